@@ -1,9 +1,25 @@
 //! What a response says, apart from its content: how to take it, how long to wait, what is left.
+//!
+//! Every provider has its own dialect, so everything here goes by the shape of a name or a value and
+//! nothing by host. Headers and body are read apart, and `classify` weighs what they yield.
+
+mod body;
+mod budget;
+mod classify;
+mod clock;
+mod headers;
+mod span;
+mod text;
+mod topic;
 
 use std::time::Duration;
 
 use http::HeaderMap;
 
+use self::body::Complaint;
+use self::budget::Budgets;
+use self::classify::Evidence;
+use self::clock::Clock;
 use crate::{Reason, Time};
 
 /// How much of a body's start [`read`] needs.
@@ -103,11 +119,48 @@ impl Signal {
 }
 
 /// Reads a response.
-pub fn read(_response: &Response<'_>) -> Signal {
-    Signal::bare(Class::Accept)
+pub fn read(response: &Response<'_>) -> Signal {
+    let clock = Clock::of(response);
+    let budgets = Budgets::read(response, clock);
+    let complaint = Complaint::read(response, clock);
+    let stated_wait = headers::wait(response.headers, clock).max(complaint.wait);
+    let retryable = headers::should_retry(response.headers).or(complaint.retryable);
+    let class =
+        Evidence { response, budgets: &budgets, complaint: &complaint, stated_wait, retryable }.class();
+
+    // A missing page says nothing about its neighbours, but it spends from their budget.
+    let holds = !matches!(class, Class::Permanent(_));
+    let wait = stated_wait.filter(|_| holds).max(budgets.wait());
+
+    // In other failures, a body's `scope` and `limit` are about permissions and page sizes.
+    let limited =
+        matches!(class, Class::Throttled | Class::Crowded | Class::Permanent(Reason::CreditExhausted));
+    let counted = complaint.scope.filter(|_| limited);
+    let crowd = complaint.limit.filter(|_| class == Class::Crowded);
+    let mut allowances = budgets.allowances;
+    if allowances.is_empty() && class == Class::Throttled {
+        allowances.extend(complaint.allowance());
+    }
+
+    Signal {
+        class,
+        wait: wait.filter(|wait| !wait.is_zero()),
+        allowances,
+        counted: counted.or_else(|| headers::counted(response.headers)).or(complaint.breadth),
+        max_in_flight: complaint
+            .max_in_flight
+            .or(budgets.max_in_flight)
+            .or(crowd)
+            .and_then(|n| n.try_into().ok()),
+        retryable,
+        error_code: complaint.code.into_text(),
+        message: complaint.message.into_text(),
+        request_id: headers::request_id(response.headers).or(complaint.request_id),
+    }
 }
 
 /// Whether a header bears on limits, waits or tracing, and so belongs in an attempt's history.
-pub fn is_telling(_name: &str) -> bool {
-    false
+pub fn is_telling(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    budget::is_declaration(&name) || headers::is_telling(&name)
 }

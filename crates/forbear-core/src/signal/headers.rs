@@ -1,0 +1,97 @@
+//! The headers that state one fact each: a wait, a scope, a reason, a challenge, an id.
+//!
+//! Vendors put their own prefix on a common name, so most are known by their ending.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderValue};
+
+use super::clock::Clock;
+use super::span::{MILLISECOND, SECOND};
+use super::text::{self, NAME_CHARS};
+use super::{Counted, topic};
+
+/// Headers that state a wait, with the unit of a bare number. The first ending that fits decides.
+const WAITS: &[(&str, Duration)] = &[
+    ("x-amz-retry-after", MILLISECOND),
+    ("retry-after", SECOND),
+    ("retry-after-ms", MILLISECOND),
+    ("retry-after-millis", MILLISECOND),
+    ("retry-after-milliseconds", MILLISECOND),
+    ("retry-after-seconds", SECOND),
+    ("retry-in", SECOND),
+];
+const SHOULD_RETRY: &[&str] = &["should-retry", "retryable"];
+const REASONS: &[&str] = &["limit-reason", "limited-reason"];
+const ERROR_CODES: &[&str] = &["error-code", "errorcode", "error-type", "errortype"];
+const SCOPES: &[&str] = &["limit-scope", "limit-type"];
+const GLOBAL: &[&str] = &["limit-global"];
+const CHALLENGES: &[&str] = &["-mitigated", "-waf-action", "-captcha"];
+const REQUEST_IDS: &[&str] = &["request-id", "requestid"];
+const TRACE_IDS: &[&str] = &["correlation-id", "trace-id", "cf-ray"];
+
+/// Each header line: a repeated header comes once for each of its values.
+fn lines(headers: &HeaderMap) -> impl Iterator<Item = (&str, &HeaderValue)> {
+    headers.iter().map(|(name, value)| (name.as_str(), value))
+}
+
+fn values<'a>(headers: &'a HeaderMap, endings: &'a [&str]) -> impl Iterator<Item = &'a str> {
+    lines(headers)
+        .filter(|(name, _)| ends_in(name, endings))
+        .filter_map(|(_, value)| Some(value.to_str().ok()?.trim()))
+}
+
+fn ends_in(name: &str, endings: &[&str]) -> bool {
+    endings.iter().any(|ending| name.ends_with(ending))
+}
+
+fn wait_unit(name: &str) -> Option<Duration> {
+    WAITS.iter().find_map(|&(ending, unit)| name.ends_with(ending).then_some(unit))
+}
+
+/// The longest wait that any header states.
+pub(super) fn wait(headers: &HeaderMap, clock: Clock<'_>) -> Option<Duration> {
+    lines(headers)
+        .filter_map(|(name, value)| Some((wait_unit(name)?, value.to_str().ok()?)))
+        .flat_map(|(unit, list)| text::members(list).filter_map(move |member| clock.until(member, unit)))
+        .map(|span| span.length)
+        .filter(|wait| !wait.is_zero())
+        .max()
+}
+
+pub(super) fn should_retry(headers: &HeaderMap) -> Option<bool> {
+    values(headers, SHOULD_RETRY).find_map(text::boolean)
+}
+
+/// Codes that name the failure, or the limit that was met.
+pub(super) fn codes(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    // AWS follows its code with a colon and a link.
+    values(headers, ERROR_CODES).chain(values(headers, REASONS)).filter_map(|code| code.split(':').next())
+}
+
+pub(super) fn counted(headers: &HeaderMap) -> Option<Counted> {
+    let global = || values(headers, GLOBAL).find_map(text::boolean).map(topic::breadth);
+    values(headers, SCOPES).chain(values(headers, REASONS)).find_map(topic::counted).or_else(global)
+}
+
+/// Whether a firewall marked the response as its own challenge or block.
+pub(super) fn is_challenge(headers: &HeaderMap) -> bool {
+    values(headers, CHALLENGES)
+        .any(|action| ["challenge", "captcha", "block"].iter().any(|word| action.eq_ignore_ascii_case(word)))
+}
+
+/// The id to quote to the server's operator: the application's if there is one, else a proxy's.
+pub(super) fn request_id(headers: &HeaderMap) -> Option<String> {
+    values(headers, REQUEST_IDS).chain(values(headers, TRACE_IDS)).find_map(|id| text::clip(id, NAME_CHARS))
+}
+
+pub(super) fn is_telling(name: &str) -> bool {
+    // Not read as signals here, but they explain a wait or a bill to whoever reads the history.
+    const CONTEXT: &[&str] = &["credits-used", "credits-reserved", "database-lag"];
+    let families =
+        [SHOULD_RETRY, REASONS, ERROR_CODES, SCOPES, GLOBAL, CHALLENGES, REQUEST_IDS, TRACE_IDS, CONTEXT];
+    matches!(name, "date" | "age" | "traceparent")
+        || name.contains("used-weight")
+        || wait_unit(name).is_some()
+        || families.iter().any(|endings| ends_in(name, endings))
+}
