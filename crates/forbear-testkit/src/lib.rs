@@ -1,0 +1,20 @@
+//! Real servers that misbehave on cue, and a sandbox in which to run the `forbear` binary against them.
+//!
+//! Everything here listens on a free loopback port, cleans up when dropped, and panics on trouble:
+//! the only callers are tests.
+
+#![allow(clippy::unwrap_used)]
+
+mod bodies;
+mod check;
+mod nginx;
+mod process;
+mod sandbox;
+mod server;
+
+pub use bodies::{Encoding, gzip_bomb, noise, sha256};
+pub use check::{assert_all_have, assert_has, in_parallel, millis, secs, wait_until};
+pub use nginx::{Access, LimitReq, Nginx};
+pub use process::{Finished, Running, Signal};
+pub use sandbox::Sandbox;
+pub use server::{ClosedPort, Protocol, Reply, Request, Server};

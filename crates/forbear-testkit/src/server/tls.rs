@@ -1,0 +1,50 @@
+//! A certificate for the loopback address, from an authority made for one server.
+
+use std::sync::Arc;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+
+/// The newest protocol that a TLS server offers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Protocol {
+    Http1,
+    /// HTTP/2, or HTTP/1.1 for a client that does not ask for it.
+    Http2,
+}
+
+pub(super) struct Tls {
+    pub acceptor: TlsAcceptor,
+    /// The authority's certificate, in PEM.
+    pub authority: String,
+}
+
+impl Tls {
+    pub fn new(protocol: Protocol) -> Self {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(DnType::CommonName, "forbear test authority");
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+
+        let key = KeyPair::generate().unwrap();
+        let subject = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+        let certificate = subject.signed_by(&key, &authority).unwrap();
+
+        #[allow(deprecated, reason = "ring lacks post-quantum algorithms, which a test server does not need")]
+        let provider = Arc::new(ring::default_provider());
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate.into()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))
+            .unwrap();
+        config.alpn_protocols = match protocol {
+            Protocol::Http1 => vec![b"http/1.1".into()],
+            Protocol::Http2 => vec![b"h2".into(), b"http/1.1".into()],
+        };
+        Self { acceptor: Arc::new(config).into(), authority: authority.pem() }
+    }
+}

@@ -1,0 +1,26 @@
+//! The built binary against real sockets, one module a topic.
+//!
+//! These tests assert on states, reasons, exit codes and what the server saw, never on wording.
+//! A lower bound on a wait is exact; an upper bound leaves room for a busy machine.
+
+#![allow(clippy::unwrap_used)]
+
+mod bodies;
+mod commands;
+mod content;
+mod durability;
+mod inputs;
+mod job;
+mod limits;
+mod nginx;
+mod pacing;
+mod redirects;
+mod retries;
+mod secrets;
+mod settings;
+mod signals;
+mod support;
+mod throttling;
+mod transport;
+mod verdict;
+mod writes;

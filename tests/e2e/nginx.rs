@@ -1,0 +1,43 @@
+//! A real site behind a real limiter.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::support::*;
+
+const PYTHON_DOCS: &str = "/usr/share/doc/python3.11/html";
+
+fn pages_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).expect("python3.11-doc is not installed: scripts/test installs it");
+    entries
+        .map(|entry| entry.unwrap().path())
+        .flat_map(|path| if path.is_dir() { pages_under(&path) } else { vec![path] })
+        .filter(|path| path.extension().is_some_and(|extension| extension == "html"))
+        .collect()
+}
+
+#[test]
+#[ignore = "needs nginx and python3.11-doc"]
+fn the_python_docs_arrive_whole_with_no_rejection_and_only_once() {
+    let pages = pages_under(Path::new(PYTHON_DOCS));
+    assert!(pages.len() > 500, "found only {} pages", pages.len());
+    let nginx = Nginx::serve(Path::new(PYTHON_DOCS), LimitReq { per_second: 50, burst: 10 });
+    let job = with_urls(pages.iter().map(|page| nginx.url(&page.to_str().unwrap()[PYTHON_DOCS.len()..])));
+
+    job.forbear("run urls.txt --rate 48/s").exits(0);
+
+    let log = nginx.access_log();
+    assert_eq!(log.iter().find(|access| access.status != 200), None);
+    assert_eq!(log.len(), pages.len());
+
+    let records = job.records();
+    assert_eq!(records.len(), pages.len());
+    for (page, record) in pages.iter().zip(&records) {
+        let original = fs::read_to_string(page).unwrap();
+        assert_has(record, accepted(&original));
+        assert!(record["document"]["content"] == original, "{} differs", page.display());
+    }
+
+    job.forbear("run urls.txt --rate 48/s").exits(0);
+    assert_eq!(nginx.access_log().len(), pages.len(), "the second run sent requests");
+}
