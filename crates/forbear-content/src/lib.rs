@@ -1,0 +1,44 @@
+//! Bytes in, facts out: what a response body is, whether it holds the evidence asked of it, and how
+//! it reads as Markdown. Nothing here touches the network or needs a runtime.
+//!
+//! [`judge`] and [`title`] stream, and stop reading once they have their answer. Only [`markdown`]
+//! holds a document in memory. No body is an error: an [`std::io::Error`] always comes from the reader.
+//!
+//! ```
+//! use forbear_content::{Judgement, Rules, Source, judge};
+//!
+//! let page = b"<title>Desk lamp</title><p><b>Price</b>:&nbsp;40</p>";
+//! let source = Source {
+//!     content_type: Some("text/html"),
+//!     url: "https://catalog.example/p/12",
+//!     len: page.len() as u64,
+//!     open: &|| Box::new(&page[..]),
+//! };
+//! let rules = Rules { expect: vec!["Price: 40".into()] };
+//!
+//! let Judgement::Accepted { evidence } = judge(&source, &rules)? else { panic!("no price") };
+//! assert_eq!(evidence[0].excerpt, "Desk lamp Price: 40");
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod charset;
+mod decode;
+mod dom;
+mod fold;
+mod json;
+mod judge;
+mod markdown;
+mod markup;
+mod media;
+mod rules;
+mod search;
+mod source;
+mod title;
+mod visible;
+
+pub use judge::{Evidence, Fault, Judgement, judge, needs_judging};
+pub use markdown::{Content, markdown};
+pub use media::media_type;
+pub use rules::Rules;
+pub use source::Source;
+pub use title::title;

@@ -1,0 +1,69 @@
+//! Makes text that reads the same compare the same: Unicode's NFKC, one space for any run of
+//! white space, and no invisible characters. Rules and bodies both pass through here.
+
+use icu_normalizer::ComposingNormalizerBorrowed;
+
+const NFKC: ComposingNormalizerBorrowed<'static> = ComposingNormalizerBorrowed::new_nfkc();
+
+/// Text is normalised in batches of this many bytes, since it arrives a few words at a time.
+const BATCH: usize = 1024;
+
+/// The end of a batch waits for combining marks that may follow. This covers the 30 in a row that
+/// Unicode's stream-safe format allows.
+const UNSETTLED: usize = 128;
+
+pub(crate) fn fold(text: &str) -> String {
+    let mut folded = String::new();
+    let mut folder = Folder::default();
+    folder.push(text, &mut folded);
+    folder.finish(&mut folded);
+    folded
+}
+
+/// Folds text that comes in pieces. The result neither starts nor ends with a space.
+#[derive(Default)]
+pub(crate) struct Folder {
+    pending: String,
+    started: bool,
+    owes_space: bool,
+}
+
+impl Folder {
+    /// Appends to `out` as much as can no longer change.
+    pub(crate) fn push(&mut self, text: &str, out: &mut String) {
+        if text.is_ascii() {
+            self.pending.push_str(text);
+        } else {
+            self.pending.extend(text.split(is_invisible));
+        }
+        if self.pending.len() >= BATCH {
+            self.settle(UNSETTLED, out);
+        }
+    }
+
+    pub(crate) fn finish(&mut self, out: &mut String) {
+        self.settle(0, out);
+    }
+
+    fn settle(&mut self, keep: usize, out: &mut String) {
+        let normal = NFKC.normalize(&self.pending);
+        let (settled, rest) = normal.split_at(normal.floor_char_boundary(normal.len().saturating_sub(keep)));
+        for (index, word) in settled.split(char::is_whitespace).enumerate() {
+            self.owes_space |= index > 0;
+            if !word.is_empty() {
+                if self.owes_space && self.started {
+                    out.push(' ');
+                }
+                out.push_str(word);
+                (self.started, self.owes_space) = (true, false);
+            }
+        }
+        self.pending = rest.to_owned();
+    }
+}
+
+/// Hints about line breaking and direction, which publishers put inside words and prices.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}')
+        || matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}

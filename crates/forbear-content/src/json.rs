@@ -1,0 +1,85 @@
+//! JSON handled as text, never as a tree: so depth needs no stack, and numbers, key order and
+//! repeated keys stay as the server wrote them.
+
+use std::io::{self, BufReader, Read};
+
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+/// Says what is wrong and where, unless `reader` holds exactly one JSON value.
+pub(crate) fn syntax_error(reader: impl Read) -> io::Result<Option<String>> {
+    // serde_json skips an ignored value with a loop, so its recursion limit does not apply.
+    match serde_json::from_reader::<_, IgnoredAny>(BufReader::new(reader)) {
+        Ok(_) => Ok(None),
+        Err(error) if error.is_io() => Err(error.into()),
+        Err(error) => Ok(Some(error.to_string())),
+    }
+}
+
+/// `text` without the white space between its tokens, if it is JSON.
+pub(crate) fn compact(text: &str) -> Option<Box<RawValue>> {
+    // Checked first, or `[1 2]` would be mended into `[12]`.
+    let mut json = serde_json::from_str::<&RawValue>(text).ok()?.get().to_owned();
+    let (mut in_string, mut escaped) = (false, false);
+    json.retain(|c| {
+        in_string ^= c == '"' && !escaped;
+        escaped = c == '\\' && !escaped;
+        in_string || !c.is_ascii_whitespace()
+    });
+    RawValue::from_string(json).ok()
+}
+
+/// Decodes string escapes in JSON that comes in pieces, and leaves the rest as it is.
+#[derive(Default)]
+pub(crate) struct Unescaper {
+    state: Escape,
+    high_surrogate: Option<u16>,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Escape {
+    #[default]
+    Outside,
+    Backslash,
+    Unicode {
+        digits: u8,
+        unit: u16,
+    },
+}
+
+impl Unescaper {
+    pub(crate) fn unescape(&mut self, text: &str) -> String {
+        let mut out = String::with_capacity(text.len());
+        out.extend(text.chars().filter_map(|c| self.step(c)));
+        out
+    }
+
+    fn step(&mut self, c: char) -> Option<char> {
+        let (state, decoded) = match (self.state, c) {
+            (Escape::Outside, '\\') => (Escape::Backslash, None),
+            (Escape::Backslash, 'u') => (Escape::Unicode { digits: 0, unit: 0 }, None),
+            // A search folds all of these to a space.
+            (Escape::Backslash, 'b' | 'f' | 'n' | 'r' | 't') => (Escape::Outside, Some(' ')),
+            (Escape::Outside | Escape::Backslash, _) => (Escape::Outside, Some(c)),
+            (Escape::Unicode { digits, unit }, _) => match c.to_digit(16).map(|d| unit << 4 | d as u16) {
+                Some(unit) if digits == 3 => (Escape::Outside, self.code_unit(unit)),
+                Some(unit) => (Escape::Unicode { digits: digits + 1, unit }, None),
+                None => (Escape::Outside, Some(c)),
+            },
+        };
+        self.state = state;
+        if decoded.is_some() {
+            self.high_surrogate = None;
+        }
+        decoded
+    }
+
+    /// A surrogate without its partner is dropped.
+    fn code_unit(&mut self, unit: u16) -> Option<char> {
+        if (0xd800..0xdc00).contains(&unit) {
+            self.high_surrogate = Some(unit);
+            return None;
+        }
+        char::decode_utf16(self.high_surrogate.take().into_iter().chain([unit])).find_map(Result::ok)
+    }
+}

@@ -1,0 +1,83 @@
+//! Markdown leaves its page behind, so its links and images must work from anywhere.
+
+use dom_query::{Document, NodeRef};
+use url::Url;
+
+pub(super) struct Links {
+    base: Option<Url>,
+}
+
+impl Links {
+    pub(super) fn new(document: &Document, url: &str) -> Self {
+        let mut page = Url::parse(url).ok();
+        if let Some(page) = &mut page {
+            // Every relative link would repeat them. This fails only for URLs that can have none.
+            let _ = (page.set_username(""), page.set_password(None));
+        }
+        let page = Self { base: page };
+        let href =
+            document.root().descendants_it().filter(|n| n.has_name("base")).find_map(|n| n.attr("href"));
+        let declared = href.and_then(|href| page.parse(&href)).filter(|base| !base.cannot_be_a_base());
+        Self { base: declared.or(page.base) }
+    }
+
+    /// Makes a link absolute, or plain text if it leads nowhere. Returns the bytes that this cost.
+    pub(super) fn anchor(&self, anchor: NodeRef<'_>) -> usize {
+        let Some(href) = anchor.attr("href") else { return 0 };
+        anchor.remove_all_attrs();
+        if href.starts_with('#') && is_permalink_mark(anchor) {
+            anchor.remove_children();
+        } else if let Some(url) = self.absolute(&href) {
+            anchor.set_attr("href", &url);
+        }
+        self.cost()
+    }
+
+    /// Makes an image's address absolute, or leaves only its description. Returns the bytes that this cost.
+    pub(super) fn image(&self, image: NodeRef<'_>) -> usize {
+        // A lazily loaded image has a placeholder in `src`, or nothing.
+        let url = ["src", "data-src", "srcset"].into_iter().find_map(|name| {
+            let value = image.attr(name)?;
+            let address = match name {
+                "srcset" => value.split_ascii_whitespace().next()?.trim_end_matches(','),
+                _ => value.trim(),
+            };
+            if address.is_empty() { None } else { self.absolute(address) }
+        });
+        match url {
+            Some(url) => {
+                image.retain_attrs(&["alt"]);
+                image.set_attr("src", &url);
+            }
+            None => {
+                image.rename("span");
+                image.set_text(image.attr("alt").unwrap_or_default());
+            }
+        }
+        self.cost()
+    }
+
+    /// `None` for scripts and inline data. An address that cannot be resolved stays as it is.
+    fn absolute(&self, address: &str) -> Option<String> {
+        match self.parse(address) {
+            Some(url) if matches!(url.scheme(), "javascript" | "vbscript" | "data") => None,
+            Some(url) => Some(url.into()),
+            None => Some(address.to_owned()),
+        }
+    }
+
+    fn parse(&self, address: &str) -> Option<Url> {
+        Url::options().base_url(self.base.as_ref()).parse(address).ok()
+    }
+
+    /// An address can grow by the length of the base, which the page chooses.
+    fn cost(&self) -> usize {
+        self.base.as_ref().map_or(0, |base| base.as_str().len())
+    }
+}
+
+/// The sign that documentation sites show beside a heading when the pointer is over it.
+fn is_permalink_mark(anchor: NodeRef<'_>) -> bool {
+    let only_child = anchor.first_child().filter(|child| child.is_text() && child.next_sibling().is_none());
+    only_child.is_some_and(|text| matches!(text.text().trim(), "¶" | "§" | "#" | "\u{200b}"))
+}

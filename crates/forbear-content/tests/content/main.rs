@@ -1,0 +1,64 @@
+//! The crate through its public API, as one test binary.
+
+mod decoding;
+mod evidence;
+mod json;
+mod limits;
+mod markdown;
+mod properties;
+mod title;
+
+use std::io::{self, Read};
+
+use forbear_content::{Content, Judgement, Rules, Source};
+
+const URL: &str = "https://shop.example/lamps/desk?page=2";
+const HTML: Option<&str> = Some("text/html");
+const JSON: Option<&str> = Some("application/json");
+
+/// Runs `f` on a body that `open` reads.
+fn with_reader<'a, R: Read + 'a, T>(
+    content_type: Option<&str>,
+    len: usize,
+    open: impl Fn() -> R,
+    f: impl FnOnce(&Source<'_>) -> io::Result<T>,
+) -> io::Result<T> {
+    f(&Source { content_type, url: URL, len: len as u64, open: &|| Box::new(open()) })
+}
+
+fn with_body<T>(content_type: Option<&str>, body: &[u8], f: impl FnOnce(&Source<'_>) -> io::Result<T>) -> T {
+    with_reader(content_type, body.len(), || body, f).expect("a slice cannot fail")
+}
+
+fn expect(texts: &[&str]) -> Rules {
+    Rules { expect: texts.iter().map(|&text| text.to_owned()).collect() }
+}
+
+fn judge(content_type: Option<&str>, body: impl AsRef<[u8]>, texts: &[&str]) -> Judgement {
+    with_body(content_type, body.as_ref(), |source| forbear_content::judge(source, &expect(texts)))
+}
+
+fn holds(content_type: Option<&str>, body: impl AsRef<[u8]>, text: &str) -> bool {
+    matches!(judge(content_type, body, &[text]), Judgement::Accepted { .. })
+}
+
+fn content(content_type: Option<&str>, body: impl AsRef<[u8]>) -> Content {
+    with_body(content_type, body.as_ref(), forbear_content::markdown)
+}
+
+#[track_caller]
+fn text(content_type: Option<&str>, body: impl AsRef<[u8]>) -> String {
+    match content(content_type, body) {
+        Content::Text(text) => text,
+        other => panic!("not text: {other:?}"),
+    }
+}
+
+/// Fails when read: chained after a body, it shows that reading stopped early.
+struct Broken;
+
+impl Read for Broken {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        Err(io::Error::other("broken reader"))
+    }
+}

@@ -1,0 +1,119 @@
+use std::io::{self, Read};
+
+use forbear_content::{Content, Source};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use crate::{HTML, JSON, content, expect, holds, with_body, with_reader};
+
+const LABELS: &[Option<&str>] = &[
+    None,
+    HTML,
+    HTML,
+    HTML,
+    JSON,
+    Some("text/plain"),
+    Some("text/xml"),
+    Some("application/xhtml+xml"),
+    Some("text/html; charset=utf-16"),
+    Some("text/html; charset=iso-2022-jp"),
+];
+
+const TAGS: &str = "a b base blockquote body br caption code col dd desc dl dt em foreignObject form frameset \
+    h1 head html img li math mi nobr noscript ol option p plaintext pre script select style svg table tbody \
+    td template textarea th thead title tr ul";
+
+#[rustfmt::skip]
+const SCRAPS: &[&str] = &[
+    "Price", "é", "e", "\u{301}", "价", "a_b", " ", "\r\n", "\0", "\u{feff}", "&amp;", "&#", "&not", "<", "</", ">",
+    "<!--", "-->", "<![CDATA[", "]]>", "<?xml ", "<meta charset=gbk>", "{", "[", "\"", "\\u", "d83d", "`", "|",
+];
+
+fn piece() -> impl Strategy<Value = Vec<u8>> {
+    let name = select(TAGS.split(' ').collect::<Vec<_>>());
+    let rest = select(&["", "", "/", " href=a src=b", " colspan=3 rowspan=0"][..]);
+    prop_oneof![
+        20 => (select(&["", "", "/"][..]), name, rest).prop_map(|(a, b, c)| format!("<{a}{b}{c}>").into_bytes()),
+        15 => select(SCRAPS).prop_map(|scrap| scrap.into()),
+        2 => prop::collection::vec(any::<u8>(), 0..8),
+        1 => (0..5000usize).prop_map(|len| "a ".repeat(len).into_bytes()),
+    ]
+}
+
+/// Bytes alone seldom make markup, so most bodies are a soup of tags.
+fn body() -> impl Strategy<Value = Vec<u8>> {
+    prop_oneof![
+        1 => prop::collection::vec(any::<u8>(), 0..300),
+        4 => prop::collection::vec(piece(), 0..60).prop_map(|pieces| pieces.concat()),
+    ]
+}
+
+fn all_results(source: &Source<'_>) -> io::Result<String> {
+    let judgement = forbear_content::judge(source, &expect(&["Price", "é"]))?;
+    Ok(format!(
+        "{judgement:?} {:?} {:?}",
+        forbear_content::title(source)?,
+        forbear_content::markdown(source)?
+    ))
+}
+
+/// Gives out as many bytes as `sizes` says, and is interrupted where it says none.
+struct Splitter<'a, I> {
+    bytes: &'a [u8],
+    sizes: I,
+}
+
+impl<I: Iterator<Item = usize>> Read for Splitter<'_, I> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.sizes.next() {
+            Some(0) | None => Err(io::ErrorKind::Interrupted.into()),
+            Some(size) => self.bytes.by_ref().take(size as u64).read(buffer),
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn no_body_panics_or_fails(label in select(LABELS), body in body()) {
+        with_body(label, &body, all_results);
+    }
+
+    #[test]
+    fn no_header_or_url_panics(header in "(text/html;)?( ?charset ?=)?.{0,9}", url in "(http://)?.{0,20}") {
+        let body = b"<a href=a>caf\xe9</a>";
+        let open = || -> Box<dyn Read> { Box::new(&body[..]) };
+        all_results(&Source { content_type: Some(&header), url: &url, len: body.len() as u64, open: &open })?;
+    }
+
+    #[test]
+    fn results_do_not_depend_on_how_the_bytes_are_split(
+        label in select(LABELS),
+        body in body(),
+        sizes in prop::collection::vec(0..40usize, 0..6),
+    ) {
+        let open = || Splitter { bytes: &body, sizes: sizes.iter().copied().chain([1]).cycle() };
+        let split = with_reader(label, body.len(), open, all_results)?;
+        prop_assert_eq!(split, with_body(label, &body, all_results));
+    }
+
+    #[test]
+    fn any_text_is_found_in_itself(text in "\\PC{0,60}", padding in 0..9000usize) {
+        let body = format!("{} {text} {0}", "-".repeat(padding));
+        prop_assert!(holds(Some("text/csv"), body, &text));
+    }
+
+    #[test]
+    fn compact_json_is_the_same_json(strings in prop::collection::vec("[ a\"\\\\\né]{0,6}", 0..6)) {
+        let Content::Json(json) = content(JSON, serde_json::to_string_pretty(&strings)?) else {
+            return Err(TestCaseError::fail("not JSON"));
+        };
+        prop_assert_eq!(json.get(), serde_json::to_string(&strings)?);
+    }
+}
