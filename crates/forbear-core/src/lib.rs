@@ -2,9 +2,15 @@
 //!
 //! This crate is a part of `forbear` and has no stable interface of its own.
 
+mod limit;
 mod outcome;
+pub mod retry;
+pub mod round;
+pub mod schedule;
+pub mod scope;
 pub mod signal;
 mod time;
 
+pub use limit::{Ceilings, Kind, Rate, Route, Scope};
 pub use outcome::{Outcome, Reason, State};
 pub use time::Time;

@@ -80,7 +80,7 @@ named! {
         InvalidJson = "invalid_json",
         /// The body is over the size limit.
         TooLarge = "too_large",
-        /// The body is in a Content-Encoding that is unknown, or is not in the one that it names.
+        /// The body cannot be decompressed as its Content-Encoding says.
         InvalidEncoding = "invalid_encoding",
         /// The input row cannot be turned into a request.
         InvalidInput = "invalid_input",

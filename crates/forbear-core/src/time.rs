@@ -18,7 +18,13 @@ impl Time {
     pub const NEVER: Time = Time(253_402_207_199_000_000);
 
     pub const fn from_micros(micros: i64) -> Time {
-        Time(if micros > Time::NEVER.0 { Time::NEVER.0 } else if micros < 0 { 0 } else { micros })
+        Time(if micros > Time::NEVER.0 {
+            Time::NEVER.0
+        } else if micros < 0 {
+            0
+        } else {
+            micros
+        })
     }
 
     pub const fn micros(self) -> i64 {

@@ -72,6 +72,6 @@ pub fn noise(seed: u64, len: usize) -> Vec<u8> {
 
 /// The SHA-256 of `bytes`, in lower-case hex.
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, bytes.as_ref());
+    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes.as_ref());
     digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 
 /// The newest protocol that a TLS server offers.
@@ -33,8 +33,7 @@ impl Tls {
         let subject = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
         let certificate = subject.signed_by(&key, &authority).unwrap();
 
-        #[allow(deprecated, reason = "ring lacks post-quantum algorithms, which a test server does not need")]
-        let provider = Arc::new(ring::default_provider());
+        let provider = Arc::new(aws_lc_rs::default_provider());
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()

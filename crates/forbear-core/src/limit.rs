@@ -1,0 +1,76 @@
+//! The limits that a user sets, and the scopes that they apply to.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::signal::Counted;
+
+/// At most `count` starts in any span of `window`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rate {
+    pub count: NonZeroU32,
+    pub window: Duration,
+}
+
+/// What a scope never exceeds, whatever is learned about it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ceilings {
+    pub rates: Vec<Rate>,
+    /// How many starts may go together after a lull. One, if absent.
+    pub burst: Option<NonZeroU32>,
+    pub concurrency: Option<NonZeroU32>,
+}
+
+/// One thing that a server counts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scope {
+    /// The same in every process that shares the scope.
+    pub name: Arc<str>,
+    pub kind: Kind,
+    pub ceilings: Ceilings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Host,
+    /// A part of a host.
+    Endpoint,
+    /// A quota that takes in whole hosts.
+    Account,
+    /// Whatever is sent with one credential.
+    Credential,
+}
+
+/// The scopes that a request spends from. Requests with equal routes queue in one lane.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub name: Arc<str>,
+    /// The host first, then the others with the narrowest of each kind first.
+    pub scopes: Vec<Scope>,
+    /// How long a scope may fail, with no success, before the lane's work is deferred.
+    pub patience: Duration,
+    /// The longest stated wait that the lane sits through.
+    pub longest_hold: Duration,
+}
+
+impl Route {
+    /// The position of the scope that a rejection speaks of.
+    ///
+    /// Where the server does not say, a quota that the user described is the best guess.
+    pub fn counted_in(&self, counted: Option<Counted>) -> usize {
+        self.first_of(match counted {
+            Some(Counted::Credential) => &[Kind::Credential, Kind::Account, Kind::Endpoint],
+            Some(Counted::Endpoint) => &[Kind::Endpoint],
+            Some(Counted::Host) => &[],
+            None => &[Kind::Endpoint, Kind::Account],
+        })
+    }
+
+    /// The position of the first scope of the earliest of `kinds`, or else the host's.
+    pub(crate) fn first_of(&self, kinds: &[Kind]) -> usize {
+        kinds.iter().find_map(|kind| self.scopes.iter().position(|scope| scope.kind == *kind)).unwrap_or(0)
+    }
+}

@@ -1,0 +1,160 @@
+//! Whether one item tries again, and when.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use crate::{Outcome, Reason, State, Time};
+
+/// The bounds on one item's failed work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Policy {
+    pub attempts: u32,
+    /// Counted from the item's first request, waits included.
+    pub budget: Duration,
+    pub backoff: Duration,
+    pub max_backoff: Duration,
+    /// False for a write that could take effect twice.
+    pub repeatable: bool,
+}
+
+/// What one item has used of its [`Policy`] in this run.
+#[derive(Clone, Debug)]
+pub(crate) struct Progress {
+    policy: Policy,
+    pub attempts: u32,
+    /// When the budget ends, once it has begun.
+    pub expires: Option<Time>,
+    pub last_failure: Option<Reason>,
+    /// Whether any request may have reached a server.
+    pub reached: bool,
+}
+
+/// A failure that another attempt might get past.
+pub(crate) struct Failure {
+    pub reason: Reason,
+    /// Whether the server finished an answer, so that a write's fate is on record.
+    pub answered: bool,
+    /// The server's floor.
+    pub wait: Option<Duration>,
+    /// Set when the whole scope is failing, to when it is next worth trying.
+    pub scope_down_until: Option<Time>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    RetryAt(Time),
+    End(Outcome),
+}
+
+impl Progress {
+    pub fn new(policy: Policy) -> Progress {
+        Progress { policy, attempts: 0, expires: None, last_failure: None, reached: false }
+    }
+
+    pub fn begin_attempt(&mut self, now: Time) {
+        self.attempts += 1;
+        self.expires.get_or_insert(now + self.policy.budget);
+    }
+
+    pub fn is_repeatable(&self) -> bool {
+        self.policy.repeatable
+    }
+
+    pub fn outlasts_budget(&self, time: Time) -> bool {
+        self.expires.is_some_and(|expires| time >= expires)
+    }
+
+    pub fn out_of_budget(&self) -> Outcome {
+        Outcome::new(State::BudgetExhausted, self.last_failure.unwrap_or(Reason::Timeout))
+    }
+
+    /// `outcome`, unless that would let the next run repeat a write.
+    pub fn ending(&self, outcome: Outcome) -> Outcome {
+        if outcome.state.resumes() && self.is_spent_write() {
+            Outcome::new(State::NeedsReview, Reason::WriteNotRepeated)
+        } else {
+            outcome
+        }
+    }
+
+    fn is_spent_write(&self) -> bool {
+        self.reached && !self.policy.repeatable
+    }
+
+    pub fn after(&mut self, now: Time, failure: &Failure, deadline: Time, rng: &mut Rng) -> Step {
+        self.last_failure = Some(failure.reason);
+        if self.is_spent_write() {
+            let reason = if failure.answered { Reason::WriteNotRepeated } else { Reason::UnknownOutcome };
+            return Step::End(Outcome::new(State::NeedsReview, reason));
+        }
+        let floor = now + failure.wait.unwrap_or_default();
+        let last_chance = self.expires.unwrap_or(Time::NEVER).min(deadline);
+        if failure.wait.is_some() && floor >= last_chance {
+            return Step::End(Outcome::deferred_until(Reason::ServerWait, floor));
+        }
+        let give_up = |own: Outcome| match failure.scope_down_until {
+            Some(until) => Step::End(Outcome::deferred_until(Reason::CircuitOpen, until.max(floor))),
+            None => Step::End(own),
+        };
+        if self.attempts >= self.policy.attempts {
+            return give_up(Outcome::new(State::RetryExhausted, failure.reason));
+        }
+        if self.outlasts_budget(floor) {
+            return give_up(self.out_of_budget());
+        }
+        // Near the end the window narrows, so that jitter alone does not cost the attempt.
+        let window = self.jitter_window().min(last_chance.since(floor));
+        Step::RetryAt(floor + window.mul_f64(rng.f64()))
+    }
+
+    fn jitter_window(&self) -> Duration {
+        let growth = 2u32.saturating_pow(self.attempts.saturating_sub(1));
+        self.policy.backoff.saturating_mul(growth).min(self.policy.max_backoff)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+    const POLICY: Policy = Policy {
+        attempts: 50,
+        budget: Duration::from_secs(3600),
+        backoff: SECOND,
+        max_backoff: Duration::from_secs(4),
+        repeatable: true,
+    };
+
+    fn delays(attempt: u32, wait: Option<Duration>) -> Vec<Duration> {
+        let mut rng = Rng::with_seed(7);
+        let failure = Failure { reason: Reason::Throttled, answered: true, wait, scope_down_until: None };
+        let mut progress = Progress::new(POLICY);
+        (0..attempt).for_each(|_| progress.begin_attempt(Time::EPOCH));
+        let mut delays: Vec<_> = (0..500)
+            .map(|_| match progress.after(Time::EPOCH, &failure, Time::NEVER, &mut rng) {
+                Step::RetryAt(at) => at.since(Time::EPOCH),
+                Step::End(outcome) => panic!("ended as {outcome:?}"),
+            })
+            .collect();
+        delays.sort();
+        delays
+    }
+
+    #[test]
+    fn jitter_fills_a_window_that_doubles_up_to_the_cap() {
+        for (attempt, window) in [(1, SECOND), (2, 2 * SECOND), (3, 4 * SECOND), (40, 4 * SECOND)] {
+            let delays = delays(attempt, None);
+            assert!(delays[0] < window / 20, "attempt {attempt}");
+            assert!((window * 19 / 20..=window).contains(&delays[499]), "attempt {attempt}");
+        }
+    }
+
+    #[test]
+    fn jitter_comes_on_top_of_a_wait_that_is_above_the_cap() {
+        let delays = delays(1, Some(60 * SECOND));
+        assert!(delays[0] >= 60 * SECOND);
+        assert!(delays[499] > 60 * SECOND + SECOND / 2);
+    }
+}

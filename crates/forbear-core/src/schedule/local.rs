@@ -1,0 +1,74 @@
+//! What one process keeps about a scope between rounds.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::lane::LaneId;
+use super::trouble::Trouble;
+use crate::round::{Observed, Report, Visit};
+use crate::{Outcome, Scope, Time};
+
+#[derive(Debug)]
+pub(super) struct Local {
+    pub scope: Scope,
+    pub lanes: Vec<LaneId>,
+    /// Lanes that wait for room here, the next in turn first.
+    pub parked: VecDeque<LaneId>,
+    /// The scope's place on the agenda.
+    pub due: Option<Time>,
+    pub in_flight: u32,
+    pub reports: Vec<Report>,
+    /// The ledger keeps holds too, but by a clock that someone can set.
+    pub held_until: Time,
+    /// When a wait from an earlier run was stated, and when it ends.
+    pub recalled: Option<(Time, Time)>,
+    pub proven: bool,
+    pub trouble: Option<Trouble>,
+    /// Set once the scope's work is given up for this run.
+    pub stopped: Option<Outcome>,
+}
+
+impl Local {
+    pub fn new(scope: Scope, recalled: Option<(Time, Time)>) -> Local {
+        Local {
+            scope,
+            lanes: Vec::new(),
+            parked: VecDeque::new(),
+            due: None,
+            in_flight: 0,
+            reports: Vec::new(),
+            held_until: Time::EPOCH,
+            recalled,
+            proven: false,
+            trouble: None,
+            stopped: None,
+        }
+    }
+
+    pub fn visit(&mut self, now: Time, leaving: bool) -> Visit {
+        Visit {
+            scope: self.scope.name.clone(),
+            ceilings: self.scope.ceilings.clone(),
+            in_flight: self.in_flight,
+            reports: std::mem::take(&mut self.reports),
+            recalled: self.recalled.take().map(|(stated, until)| (now.since(stated), until.since(now))),
+            leaving,
+        }
+    }
+
+    /// Whether we know of a reason not to send that the ledger has yet to hear.
+    pub fn has_bad_news(&self) -> bool {
+        self.reports.iter().any(|report| {
+            report.wait.is_some()
+                || !matches!(
+                    report.result,
+                    Observed::Served | Observed::Unrelated | Observed::Failed { scope_down: false }
+                )
+        })
+    }
+
+    /// What is left of a hold that this process saw stated.
+    pub fn hold_left(&self, now: Time) -> Option<Duration> {
+        (self.held_until > now).then(|| self.held_until.since(now))
+    }
+}

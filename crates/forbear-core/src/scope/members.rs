@@ -1,0 +1,101 @@
+//! The processes that use a scope: their slots, their ceilings and their turns.
+//!
+//! Nothing here needs a goodbye. A killed process stops visiting, and its entry lapses.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::round::{ProcessId, Visit};
+use crate::{Ceilings, Time};
+
+/// How often a process with requests in flight shows that it is alive.
+pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);
+/// How long past its expected visit a process keeps its slots and its ceilings.
+const LEASE: Duration = Duration::from_secs(3);
+/// A process that has waited this long goes before one that has not.
+const STARVED: Duration = Duration::from_millis(500);
+/// How late a waiting process may be before it loses its turn.
+const TURN: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Members(Vec<Member>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Member {
+    process: ProcessId,
+    ceilings: Ceilings,
+    in_flight: u32,
+    seen: Time,
+    expected: Time,
+    waiting_since: Option<Time>,
+}
+
+impl Member {
+    fn waits(&self, now: Time) -> Option<Time> {
+        self.waiting_since.filter(|_| now <= self.expected + TURN)
+    }
+}
+
+impl Members {
+    pub fn visit(&mut self, now: Time, process: ProcessId, visit: &Visit) {
+        let waiting_since = self.get(process).and_then(|member| member.waits(now));
+        self.0.retain(|member| member.process != process && now <= member.expected + LEASE);
+        for member in self.0.iter_mut().filter(|member| now > member.seen + LEASE) {
+            member.in_flight = 0;
+        }
+        if !visit.leaving || visit.in_flight > 0 {
+            let (ceilings, in_flight) = (visit.ceilings.clone(), visit.in_flight);
+            self.0.push(Member { process, ceilings, in_flight, seen: now, expected: now, waiting_since });
+        }
+    }
+
+    pub fn expect_back(&mut self, now: Time, process: ProcessId, after: Duration, waits_here: bool) {
+        if let Some(member) = self.get(process) {
+            member.expected = member.expected.max(now + after);
+            member.waiting_since = waits_here.then(|| member.waiting_since.unwrap_or(now));
+        }
+    }
+
+    pub fn start(&mut self, process: ProcessId) {
+        if let Some(member) = self.get(process) {
+            member.in_flight += 1;
+            member.waiting_since = None;
+        }
+    }
+
+    fn get(&mut self, process: ProcessId) -> Option<&mut Member> {
+        self.0.iter_mut().find(|member| member.process == process)
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.0.len() > 1
+    }
+
+    pub fn in_flight(&self) -> u32 {
+        self.0.iter().fold(0, |sum, member| sum.saturating_add(member.in_flight))
+    }
+
+    pub fn ceilings(&self) -> impl Iterator<Item = &Ceilings> + Clone {
+        self.0.iter().map(|member| &member.ceilings)
+    }
+
+    /// The strictest ceiling on requests in flight.
+    pub fn concurrency(&self) -> Option<u32> {
+        self.ceilings().filter_map(|ceilings| ceilings.concurrency).min().map(u32::from)
+    }
+
+    /// Whether room that is free now should be left to another process.
+    ///
+    /// Without this, a busy process would take back each slot in the round that frees it.
+    pub fn must_yield(&self, now: Time, process: ProcessId) -> bool {
+        let me = self.0.iter().find(|member| member.process == process);
+        let since = me.and_then(|me| me.waiting_since).unwrap_or(now).min(now - STARVED);
+        self.0.iter().any(|other| {
+            other.process != process
+                && other.expected <= now + TURN
+                && other.waits(now).is_some_and(|theirs| theirs < since)
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! Keeps a scope under the rates that users set.
+//!
+//! A rate's shortest window spaces the starts. Every window is also counted, so that a longer one
+//! lets a small job run at the shorter one's pace and a burst never overfills any of them.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Ceilings, Rate, Time};
+
+/// How late a timer may fire with no loss of pace: the next start comes that much sooner.
+pub(super) const CATCH_UP: Duration = Duration::from_millis(4);
+/// Starts are counted in this many slices of a window, which bounds the size of the state.
+const SLICES: u32 = 100;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Meter {
+    /// When the next start is due, were there no burst.
+    due: Time,
+    logs: Vec<Log>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Log {
+    window: Duration,
+    /// Each slice's last start, and how many it had.
+    slices: VecDeque<(Time, u32)>,
+}
+
+/// A window as we count it. Requests reach a server unevenly, so it is longer than the server's.
+fn padded(window: Duration) -> Duration {
+    window.saturating_add((window / 40).clamp(Duration::from_millis(10), Duration::from_secs(1)))
+}
+
+/// The gap between starts that `ceilings` asks for, if it sets a rate.
+pub(super) fn spacing(ceilings: &Ceilings) -> Option<Duration> {
+    let rate = ceilings.rates.iter().min_by_key(|rate| (rate.window, rate.count))?;
+    Some(padded(rate.window) / rate.count.get())
+}
+
+impl Meter {
+    /// The earliest start that all of `ceilings` allow.
+    pub fn next_start<'a>(&self, ceilings: impl Iterator<Item = &'a Ceilings> + Clone) -> Time {
+        let spaced = ceilings.clone().filter_map(|ceilings| {
+            let ahead = ceilings.burst.map_or(0, |burst| burst.get() - 1);
+            Some(self.due - spacing(ceilings)?.saturating_mul(ahead))
+        });
+        let counted = ceilings.flat_map(|ceilings| &ceilings.rates).filter_map(|rate| self.frees_at(*rate));
+        spaced.chain(counted).max().unwrap_or(Time::EPOCH)
+    }
+
+    /// When the window next has room, if it has been full.
+    fn frees_at(&self, rate: Rate) -> Option<Time> {
+        let log = self.logs.iter().find(|log| log.window == rate.window)?;
+        let mut counted = 0u32;
+        let (last, _) = log.slices.iter().rev().find(|(_, starts)| {
+            counted = counted.saturating_add(*starts);
+            counted >= rate.count.get()
+        })?;
+        Some(*last + padded(rate.window))
+    }
+
+    pub fn start<'a>(&mut self, now: Time, ceilings: impl Iterator<Item = &'a Ceilings> + Clone) {
+        if let Some(gap) = ceilings.clone().filter_map(spacing).max() {
+            self.due = self.due.max(now - CATCH_UP) + gap;
+        }
+        self.logs.retain_mut(|log| {
+            let lapsed = log.slices.iter().take_while(|(last, _)| *last + padded(log.window) <= now).count();
+            log.slices.drain(..lapsed);
+            !log.slices.is_empty()
+        });
+        for rate in ceilings.flat_map(|ceilings| &ceilings.rates) {
+            if self.logs.iter().all(|log| log.window != rate.window) {
+                self.logs.push(Log { window: rate.window, slices: VecDeque::new() });
+            }
+        }
+        self.logs.iter_mut().for_each(|log| log.count(now));
+    }
+}
+
+impl Log {
+    fn count(&mut self, now: Time) {
+        let width = (self.window / SLICES).as_micros().max(1);
+        let slice = |time: Time| time.since(Time::EPOCH).as_micros() / width;
+        match self.slices.back_mut() {
+            Some((last, starts)) if slice(*last) >= slice(now) => {
+                *last = now.max(*last);
+                *starts = starts.saturating_add(1);
+            }
+            _ => self.slices.push_back((now, 1)),
+        }
+    }
+}

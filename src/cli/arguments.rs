@@ -1,0 +1,113 @@
+//! Arguments that several subcommands share, as typed and then resolved.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Result, bail};
+use crate::input;
+use crate::job::{Job, Location};
+use crate::output::advice::Advice;
+use crate::output::destination::Destination;
+use crate::output::export::{Export, Format};
+use crate::output::record::Form;
+use crate::settings::{Given, Layer};
+use crate::store::{Access, Input};
+
+const DEFAULT_JOB: &str = "forbear.db";
+const DEFAULT_CONFIG: &str = "forbear.toml";
+
+#[derive(Debug, clap::Args)]
+pub struct JobArgument {
+    /// The job file, or `none` to keep nothing [default: forbear.db]
+    #[arg(long, global = true, env = "FORBEAR_JOB", hide_env_values = true, value_name = "PATH")]
+    job: Option<PathBuf>,
+}
+
+impl JobArgument {
+    pub fn is_default(&self) -> bool {
+        self.job.is_none()
+    }
+
+    pub fn location(&self) -> Result<Location> {
+        Ok(match &self.job {
+            None => Location::File(DEFAULT_JOB.into()),
+            Some(job) if job == Path::new("none") => Location::Nowhere,
+            Some(job) if job.to_string_lossy().contains("://") => {
+                bail!("--job takes the path of a file, or `none`")
+            }
+            Some(job) => Location::File(job.clone()),
+        })
+    }
+
+    /// Opens a job that must exist already.
+    pub fn open(&self, access: Access) -> Result<Job> {
+        match self.location()? {
+            Location::Nowhere => bail!("--job none keeps nothing for this command to look at"),
+            location => Job::open(&location, access),
+        }
+    }
+
+    pub fn advice(&self) -> Advice {
+        match self.job.as_deref().map(Path::to_string_lossy) {
+            None => Advice::DefaultJob,
+            Some(job) if job == "none" => Advice::NoJob,
+            Some(job) if job.contains(char::is_whitespace) => Advice::Job(format!("'{job}'")),
+            Some(job) => Advice::Job(job.into_owned()),
+        }
+    }
+
+    /// Refuses an output path that would replace the job or one of its inputs.
+    pub fn check_output(&self, output: &Path, inputs: &[Input]) -> Result<()> {
+        let location = self.location()?;
+        let mut precious = input::files(inputs, &location.base());
+        if let Location::File(job) = location {
+            precious.push(job);
+        }
+        let real = |path: &Path| fs::canonicalize(path).ok();
+        if real(output)
+            .is_some_and(|output| precious.iter().filter_map(|path| real(path)).any(|path| path == output))
+        {
+            bail!("-o {} would overwrite the job or one of its inputs", output.display());
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct SettingsArguments {
+    /// The configuration file [default: forbear.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    flags: Layer,
+}
+
+impl SettingsArguments {
+    pub fn given(self) -> Result<Given> {
+        let path = self.config.as_deref().or(Some(Path::new(DEFAULT_CONFIG)).filter(|path| path.exists()));
+        Ok(Given { file: path.map(Layer::read).transpose()?, flags: self.flags, fallback: Layer::default() })
+    }
+}
+
+/// An export at the end of a run.
+#[derive(Debug, clap::Args)]
+pub struct OutputArguments {
+    /// Export when the run ends: FILE.jsonl, FILE.json, or - for JSON Lines on standard output
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// The form of each document in the export
+    #[arg(long, value_name = "FORM", default_value = "markdown")]
+    content: Form,
+}
+
+impl OutputArguments {
+    /// Checked before the run, so that a typing error does not show only at its end.
+    pub fn checked(self, job: &JobArgument, inputs: &[Input]) -> Result<Option<(Export, PathBuf)>> {
+        let Some(path) = self.output else { return Ok(None) };
+        job.check_output(&path, inputs)?;
+        if path.is_dir() || path.is_file() || !path.exists() {
+            Destination::open(&path)?;
+        }
+        Ok(Some((Export { format: Format::of(&path)?, form: self.content, states: Vec::new() }, path)))
+    }
+}

@@ -1,0 +1,58 @@
+//! `forbear demo`: the real engine and a real job file, against a site with the usual troubles.
+
+mod site;
+
+use std::fs;
+
+use serde_json::json;
+
+use self::site::Site;
+use super::console::note;
+use super::{Exit, session};
+use crate::engine::Task;
+use crate::error::{Context, Result};
+use crate::input::{self, Plan};
+use crate::job::{Job, Location};
+use crate::output::advice::Advice;
+use crate::output::explain::Explanation;
+use crate::settings::Given;
+use crate::store::{Access, Query};
+
+const PRODUCTS: u32 = 120;
+
+pub async fn execute() -> Result<Exit> {
+    let site = Site::start().await.context(|| "cannot start the demo's site")?;
+    let folder = tempfile::tempdir().context(|| "cannot make a folder for the demo")?;
+    let list = folder.path().join("shop.jsonl");
+    fs::write(&list, rows(&site.origin)).context(|| "cannot write the demo's list")?;
+    note!(
+        "A shop at {} allows {} requests a second, and does not say so. It also",
+        site.origin,
+        site::PER_SECOND
+    );
+    note!("fails once, cuts a body short, moves a page, has lost one, and hides one behind a sign-in.");
+    note!("Fetching its {PRODUCTS} products, each of which must show a price, with default settings …\n");
+
+    let location = Location::File(folder.path().join("forbear.db"));
+    let job = Job::open(&location, Access::CreateAndWork)?;
+    let plan = Plan::new(input::named(&[list.into()], &location.base())?, &[], &location.base())?;
+    let settings = job.settings(Given::default()).await?;
+    let exit = session::work_and_report(&job, Task::Run(plan), settings, &Advice::NoJob, None).await?;
+
+    note!("\nEach item has a history, which `forbear explain` tells:\n");
+    for item in
+        job.store.items(Query::Named { id: format!("p{}", site::CUT_SHORT), urls: Vec::new() }).await?
+    {
+        note!("{}", Explanation { item: &item, advice: &Advice::NoJob });
+    }
+    note!("The demo kept nothing. For a list of your own: forbear run urls.txt -o pages.jsonl");
+    Ok(exit)
+}
+
+fn rows(origin: &str) -> String {
+    let row = |product| {
+        let required = ![site::LOST, site::BEHIND_SIGN_IN].contains(&product);
+        json!({"id": format!("p{product}"), "url": format!("{origin}/p/{product}"), "expect": "Price", "required": required})
+    };
+    (1..=PRODUCTS).map(|product| row(product).to_string() + "\n").collect()
+}

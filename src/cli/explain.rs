@@ -1,0 +1,30 @@
+//! `forbear explain`
+
+use super::Exit;
+use super::arguments::JobArgument;
+use super::console::print;
+use crate::error::{Result, bail};
+use crate::output::explain::Explanation;
+use crate::policy::redact::{mask_by_name, url_without_secrets};
+use crate::policy::request::parse_url;
+use crate::store::{Access, Query};
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// An item's id, or its URL
+    #[arg(value_name = "ID|URL")]
+    item: String,
+}
+
+pub async fn execute(Arguments { item }: Arguments, job_argument: &JobArgument) -> Result<Exit> {
+    let (job, advice) = (job_argument.open(Access::Read)?, job_argument.advice());
+    let normal = parse_url(&item, None).map(|url| url_without_secrets(&url).into_owned());
+    let urls = normal.into_iter().chain([item.clone()]).collect();
+    let found = job.store.items(Query::Named { id: item.clone(), urls }).await?;
+    if found.is_empty() {
+        bail!("the job has no item with the id or URL {}", mask_by_name(&item));
+    }
+    let told: Vec<_> = found.iter().map(|item| Explanation { item, advice: &advice }.to_string()).collect();
+    print(told.join("\n"))?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,136 @@
+//! The command line: one file a subcommand.
+
+mod arguments;
+mod console;
+mod demo;
+mod explain;
+mod export;
+mod get;
+mod retry;
+mod run;
+mod session;
+mod signals;
+mod status;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::arguments::JobArgument;
+use self::console::note;
+use crate::error::{Context, Result};
+use crate::output::status::Standing;
+
+/// Fetches a batch of URLs as fast as the servers' limits allow, keeps what it got through any
+/// crash, and says what is missing and why.
+#[derive(Debug, Parser)]
+#[command(name = "forbear", version, after_help = AFTER_HELP, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    job: JobArgument,
+}
+
+const AFTER_HELP: &str = "\
+Example:
+  forbear run urls.txt --expect Price -o pages.jsonl
+
+Exit codes:
+  0    every required item has a usable document
+  1    a required item has none; `forbear retry` may help
+  2    usage, configuration or storage error
+  75   a required item is deferred; `forbear run` again later
+  130  stopped by SIGINT (143 by SIGTERM), with everything recorded";
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Take inputs into the job and work it; without inputs, resume it
+    Run(run::Arguments),
+    /// Print one body, under the same limits, retries and rules; keep nothing
+    Get(get::Arguments),
+    /// Show the verdict, and what is unresolved; works during a run
+    Status(status::Arguments),
+    /// Tell one item's attempts in plain words, and the next action
+    Explain(explain::Arguments),
+    /// Write one record for each item
+    Export(export::Arguments),
+    /// Work exhausted items again, or those of a state or reason
+    Retry(retry::Arguments),
+    /// Run a real job against a built-in troubled site on loopback
+    Demo,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Error = 2,
+    Unfinished = 75,
+    Interrupted = 130,
+    Terminated = 143,
+}
+
+impl From<Standing> for Exit {
+    fn from(standing: Standing) -> Exit {
+        match standing {
+            Standing::Done => Exit::Done,
+            Standing::Unfinished => Exit::Unfinished,
+            Standing::Failed => Exit::Failed,
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let exit = match execute(Cli::parse()) {
+        Ok(exit) => exit,
+        Err(error) if error.is_closed_pipe() => Exit::Done,
+        Err(error) => {
+            note!("error: {error:#}");
+            Exit::Error
+        }
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn execute(Cli { command, job }: Cli) -> Result<Exit> {
+    let runtime = tokio::runtime::Runtime::new().context(|| "cannot start")?;
+    let exit = runtime.block_on(async {
+        signals::survive_file_size_limit()?;
+        match command {
+            Command::Run(arguments) => run::execute(arguments, &job).await,
+            Command::Get(arguments) => get::execute(arguments).await,
+            Command::Status(arguments) => status::execute(arguments, &job).await,
+            Command::Explain(arguments) => explain::execute(arguments, &job).await,
+            Command::Export(arguments) => export::execute(arguments, &job).await,
+            Command::Retry(arguments) => retry::execute(arguments, &job).await,
+            Command::Demo => demo::execute().await,
+        }
+    });
+    // A read of standard input or a look-up of a name cannot be cancelled, and is not waited for.
+    runtime.shutdown_background();
+    exit
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_manual_names_every_command_and_flag() {
+        let manual =
+            [include_str!("../../docs/commands.md"), include_str!("../../docs/settings.md")].concat();
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            let flags = command
+                .get_arguments()
+                .filter_map(|argument| argument.get_long())
+                .map(|long| format!("--{long}"));
+            for name in flags.chain([format!("`{}", command.get_name())]) {
+                assert!(manual.contains(&name), "the manual lacks {name}");
+            }
+        }
+    }
+}

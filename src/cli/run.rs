@@ -1,0 +1,51 @@
+//! `forbear run`
+
+use std::ffi::OsString;
+
+use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
+use super::console::note;
+use super::{Exit, session};
+use crate::engine::Task;
+use crate::error::{Result, bail};
+use crate::input::{self, Plan};
+use crate::job::{Job, Location};
+use crate::store::Access;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// URLs, files with a URL or a JSON object on each line, or - for standard input
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<OsString>,
+    /// Let the default job take in a list other than the one that it has
+    #[arg(long)]
+    add: bool,
+    #[command(flatten)]
+    output: OutputArguments,
+    #[command(flatten)]
+    settings: SettingsArguments,
+}
+
+pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
+    let location = job_argument.location()?;
+    let (base, given) = (location.base(), arguments.settings.given()?);
+    let named = input::named(&arguments.inputs, &base)?;
+    if named.is_empty() && !matches!(&location, Location::File(path) if path.exists()) {
+        bail!("nothing to do: give URLs or a list of them, as in `forbear run urls.txt`");
+    }
+    let job = Job::open(&location, Access::CreateAndWork)?;
+    let mut inputs = job.store.inputs().await?;
+    if let Some(name) =
+        input::stranger(&named, &inputs).filter(|_| job_argument.is_default() && !arguments.add)
+        && !job.store.totals().await?.tallies.is_empty()
+    {
+        bail!(
+            "forbear.db already holds another list; give {name} a job of its own with --job FILE, or join the two with --add"
+        );
+    }
+    let plan = Plan::new(named, &inputs, &base)?;
+    plan.warnings.iter().for_each(|warning| note!("warning: {warning}"));
+    inputs.extend(plan.readings.iter().map(|reading| reading.input.clone()));
+    let output = arguments.output.checked(job_argument, &inputs)?;
+    let settings = job.settings(given).await?;
+    session::work_and_report(&job, Task::Run(plan), settings, &job_argument.advice(), output).await
+}

@@ -1,0 +1,22 @@
+//! Hashes that jobs store, so they never change.
+
+use std::fmt::Write;
+
+use aws_lc_rs::digest::{Context, SHA256};
+
+/// 64 bits of SHA-256 over a list of parts, which cannot run into each other.
+pub fn key<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> i64 {
+    let mut context = Context::new(&SHA256);
+    for part in parts {
+        context.update(&(part.as_ref().len() as u64).to_be_bytes());
+        context.update(part.as_ref());
+    }
+    context.finish().as_ref().first_chunk().map_or(0, |first| i64::from_be_bytes(*first))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::with_capacity(bytes.len() * 2), |mut text, byte| {
+        let _ = write!(text, "{byte:02x}");
+        text
+    })
+}

@@ -1,0 +1,165 @@
+//! Requests leaving, landing and being cut off.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use forbear_core::schedule::{Event, Flight, Hop, Next};
+use forbear_core::{Outcome, Reason, State, Time};
+use tokio::task::{Id, JoinError};
+
+use super::work::{self, Work};
+use super::{Engine, Notice, reading};
+use crate::error::Result;
+use crate::store::{Change, Failed, Hold};
+use crate::transport::{Exchange, Response};
+
+impl Engine {
+    /// Sends a request at once, or a write once the job knows of it.
+    pub(super) fn depart(&mut self, now: Time, mut flight: Flight<Box<Work>>) {
+        if !std::mem::replace(&mut flight.work_mut().begun, true) {
+            self.windows.began(&flight.work().lane);
+        }
+        if flight.is_repeatable() || flight.is_redirect() {
+            return self.send(now, flight);
+        }
+        self.outbox.push(now, Change::Sending(flight.work().claim.request));
+        self.unrecorded.push(flight);
+    }
+
+    pub(super) fn send(&mut self, now: Time, mut flight: Flight<Box<Work>>) {
+        let request = work::prepare(&mut flight, now, &self.parts.settings, &self.jars);
+        let transport = self.parts.transport.clone();
+        let task = self.sending.spawn(async move { transport.send(request).await });
+        self.flights.insert(task.id(), flight);
+    }
+
+    pub(super) fn land(
+        &mut self,
+        now: Time,
+        joined: Result<(Id, Result<Exchange>), JoinError>,
+    ) -> Result<()> {
+        let id = joined.as_ref().map_or_else(JoinError::id, |(id, _)| *id);
+        let Some(flight) = self.flights.remove(&id) else { return Ok(()) };
+        match joined {
+            Ok((_, exchange)) => self.read(now, flight, exchange?),
+            Err(_) => self.cut_off(now, flight, true, INTERNAL_ERROR),
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, now: Time, mut flight: Flight<Box<Work>>, exchange: Exchange) {
+        let response = exchange.response.as_ref().ok();
+        let read = std::panic::catch_unwind(AssertUnwindSafe(|| {
+            let landing = reading::landing(&exchange, now);
+            (reading::account(self.run, now, &flight, response, &landing), landing.0)
+        }));
+        let Ok(((mut attempt, detail), landing)) = read else {
+            return self.cut_off(now, flight, true, INTERNAL_ERROR);
+        };
+
+        let work = flight.work_mut();
+        let request = work.claim.request;
+        work.detail = detail.or(work.detail.take());
+        if let Some(response) = response {
+            self.jars.take_from(&response.headers, &work.chain.url, work.credential(&self.parts.settings));
+        }
+        let next = self.scheduler.on_landing(now, flight, &landing);
+        if let Next::Retrying(delay) = next {
+            attempt.delay_ms = Some(reading::millis(delay));
+        }
+        self.outbox.push(now, Change::Attempt(request, Box::new(attempt)));
+
+        match (next, exchange.response) {
+            (Next::Retrying(_), _) => {}
+            (Next::Ended(work, outcome), _) => self.fail(now, *work, outcome),
+            (Next::Redirected(hop), Ok(response)) => self.follow(now, hop, &response),
+            (Next::Accepted(work), Ok(Response { status, headers, body: Some(Ok(body)), .. })) => {
+                let head = reading::head(&work, status, &headers, now);
+                self.judge_fetched(now, *work, head, body);
+            }
+            (Next::Redirected(hop), _) => self.fail(now, *hop.into_work(), INTERNAL_ERROR),
+            (Next::Accepted(work), _) => self.fail(now, *work, INTERNAL_ERROR),
+        }
+    }
+
+    fn follow(&mut self, now: Time, mut hop: Hop<Box<Work>>, response: &Response) {
+        let (work, settings) = (hop.work_mut(), &self.parts.settings);
+        match work.chain.follow(response.status, &response.headers) {
+            Ok(()) => {
+                let route = Arc::new(settings.route(&work.chain.url, work.credential(settings)));
+                self.scheduler.follow(now, hop, &route);
+            }
+            Err((reason, detail)) => {
+                work.detail = Some(detail);
+                self.fail(now, *hop.into_work(), Outcome::new(State::Permanent, reason));
+            }
+        }
+    }
+
+    /// Cancels every request in flight.
+    pub(super) fn cut_off_all(&mut self, now: Time, outcome: Outcome) -> Result<()> {
+        while let Some(joined) = self.sending.try_join_next_with_id() {
+            self.land(now, joined)?;
+        }
+        self.sending.abort_all();
+        self.sending.detach_all();
+        for (_, flight) in std::mem::take(&mut self.flights) {
+            self.cut_off(now, flight, true, outcome);
+        }
+        for flight in
+            std::mem::take(&mut self.unrecorded).into_iter().chain(std::mem::take(&mut self.recording))
+        {
+            self.cut_off(now, flight, false, outcome);
+        }
+        Ok(())
+    }
+
+    fn cut_off(&mut self, now: Time, flight: Flight<Box<Work>>, left: bool, outcome: Outcome) {
+        if left {
+            let attempt = reading::attempt(self.run, now, &flight, outcome.reason);
+            self.outbox.push(now, Change::Attempt(flight.work().claim.request, Box::new(attempt)));
+        }
+        let (mut work, outcome) = self.scheduler.abandon(now, flight, left, outcome);
+        if left {
+            work.detail = Some("the request was cut off in flight".to_owned());
+        }
+        self.fail(now, *work, outcome);
+    }
+
+    fn fail(&mut self, now: Time, work: Work, outcome: Outcome) {
+        self.windows.released(&work.lane, true);
+        let failed = if outcome == INTERNAL_ERROR {
+            internal_error()
+        } else {
+            Failed { outcome, detail: work.detail }
+        };
+        self.outbox.push(now, Change::Failed(work.claim.request, failed));
+    }
+
+    /// Records what the scheduler has decided by itself.
+    pub(super) fn take_events(&mut self, now: Time) {
+        while let Some(event) = self.scheduler.poll_event() {
+            match event {
+                Event::Ended { work, outcome } if work.begun => self.fail(now, *work, outcome),
+                // Its lane's stop, or the run's, speaks for it.
+                Event::Ended { work, .. } => self.windows.released(&work.lane, false),
+                Event::LaneStopped { route, outcome } => {
+                    self.windows.close(&route);
+                    self.outbox.push(now, Change::LaneStopped(route, outcome));
+                }
+                Event::Held { scope, until } => {
+                    (self.parts.notify)(Notice::Held { scope: &scope, wait: until.since(now) });
+                    self.outbox
+                        .push(now, Change::Held(Hold { scope: scope.to_string(), stated: now, until }));
+                }
+            }
+        }
+    }
+}
+
+const INTERNAL_ERROR: Outcome = Outcome::new(State::NeedsReview, Reason::InternalError);
+
+/// How an item ends when handling it has panicked.
+pub(super) fn internal_error() -> Failed {
+    Failed { outcome: INTERNAL_ERROR, detail: Some("forbear failed while handling this item".to_owned()) }
+}

@@ -1,0 +1,103 @@
+//! Requests coming from the store's queue, and bodies going to be judged.
+
+use std::sync::Arc;
+
+use forbear_core::Time;
+
+use super::Engine;
+use super::flights::internal_error;
+use super::work::Work;
+use crate::body::Body;
+use crate::error::{Context, Result};
+use crate::store::{Change, Claim, Document, Head, LaneName, RequestId, Stored};
+
+/// A finished judgement, and what its body held in the meantime.
+pub(super) enum Judged {
+    Fetched { change: Change, weight: u64 },
+    Stored { change: Change, lane: LaneName },
+}
+
+impl Engine {
+    pub(super) fn admit(&mut self, now: Time, lane: &LaneName, mut claim: Claim) {
+        let (request, stored, settings) = (claim.request, claim.stored.take(), self.parts.settings.clone());
+        let work = Work::new(claim, lane.clone(), &settings);
+        let change = match stored {
+            _ if work.claim.items.is_empty() => Change::Unwanted(request),
+            Some(Stored::Failure(failed)) => Change::Failed(request, failed),
+            Some(Stored::Response(document)) => return self.judge_stored(*work, document),
+            None => {
+                let route = settings.route(&work.chain.url, work.credential(&settings));
+                if route.name == *lane {
+                    return self.scheduler.push(now, &Arc::new(route), work.policy(), work);
+                }
+                // The settings have changed since it was queued.
+                Change::Moved(request, route.name)
+            }
+        };
+        self.windows.released(lane, false);
+        self.outbox.push(now, change);
+    }
+
+    pub(super) fn judge_fetched(&mut self, now: Time, work: Work, head: Head, body: Body) {
+        self.windows.released(&work.lane, true);
+        let (request, weight, jury) = (work.claim.request, body.chunks.weight(), work.jury());
+        if let Some(verdicts) = jury.at_a_glance(&head) {
+            return self.outbox.push(now, Change::Fetched(request, Box::new((head, body)), verdicts));
+        }
+        self.outbox.judging_began(weight);
+        let turns = self.cores.clone();
+        self.judging.spawn(async move {
+            let _turn = turns.acquire().await;
+            let change = deliberate(request, move || {
+                let verdicts = jury.deliberate(&head, body.len, &body.chunks)?;
+                Ok(Change::Fetched(request, Box::new((head, body)), verdicts))
+            });
+            Ok(Judged::Fetched { change: change.await?, weight })
+        });
+    }
+
+    pub(super) fn take_judgement(&mut self, now: Time, judged: Judged) {
+        let change = match judged {
+            Judged::Fetched { change, weight } => {
+                self.outbox.judging_ended(weight);
+                change
+            }
+            Judged::Stored { change, lane } => {
+                self.windows.released(&lane, false);
+                change
+            }
+        };
+        self.outbox.push(now, change);
+    }
+
+    fn judge_stored(&mut self, work: Work, document: Document) {
+        let (store, turns, lane) = (self.parts.store.clone(), self.cores.clone(), work.lane.clone());
+        let (request, jury) = (work.claim.request, work.jury());
+        self.judging.spawn(async move {
+            let _turn = turns.acquire().await;
+            let judged = move |verdicts| Change::Judged(request, document.id, verdicts);
+            let change = match jury.at_a_glance(&document.head) {
+                Some(verdicts) => judged(verdicts),
+                None => {
+                    let chunks = store.body(document.id, u64::MAX).await?;
+                    deliberate(request, move || {
+                        jury.deliberate(&document.head, document.bytes, &chunks).map(judged)
+                    })
+                    .await?
+                }
+            };
+            Ok(Judged::Stored { change, lane })
+        });
+    }
+}
+
+/// Runs a judgement off the I/O threads. A panic in it costs only its own request.
+async fn deliberate(
+    request: RequestId,
+    judge: impl FnOnce() -> std::io::Result<Change> + Send + 'static,
+) -> Result<Change> {
+    match tokio::task::spawn_blocking(judge).await {
+        Ok(change) => change.context(|| "cannot read a body back"),
+        Err(_) => Ok(Change::Failed(request, internal_error())),
+    }
+}

@@ -1,0 +1,286 @@
+//! The one loop. It owns the clock, the tasks and cancellation, and decides nothing itself.
+//!
+//! Each turn starts whatever can start: a round with the ledger, a claim, a commit. Then it waits
+//! for any of those, a response, a judgement or a timer, and hands the result on.
+
+mod flights;
+mod intake;
+mod outbox;
+mod reading;
+#[cfg(test)]
+mod tests;
+mod windows;
+mod work;
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use forbear_core::round::Answer;
+use forbear_core::schedule::{Flight, RunLimits, Scheduler};
+use forbear_core::{Outcome, Reason, State, Time};
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use tokio::sync::{Semaphore, mpsc};
+use tokio::task::{Id, JoinSet};
+
+use self::intake::Judged;
+use self::outbox::Outbox;
+use self::windows::Windows;
+use self::work::Work;
+use crate::clock::Clock;
+use crate::error::{Context, Result};
+use crate::input::{Imported, Importer, Plan};
+use crate::ledger::Ledger;
+use crate::policy::cookies::Jars;
+use crate::settings::Settings;
+use crate::store::{Claim, LaneName, Run, RunPlan, Selection, Store};
+use crate::transport::{Exchange, Transport};
+
+/// After a deadline or a signal, how long reading input and judging bodies may go on.
+const GRACE: Duration = Duration::from_millis(400);
+
+/// Everything that a run works with.
+#[derive(Clone)]
+pub struct Parts {
+    pub store: Arc<dyn Store>,
+    pub ledger: Arc<dyn Ledger>,
+    pub transport: Arc<dyn Transport>,
+    pub settings: Arc<Settings>,
+    pub clock: Clock,
+    pub max_in_flight: u32,
+    pub seed: u64,
+    pub notify: Arc<dyn Fn(Notice<'_>) + Send + Sync>,
+}
+
+/// Something that a person who watches the run would want to know.
+#[derive(Clone, Copy, Debug)]
+pub enum Notice<'a> {
+    Held { scope: &'a str, wait: Duration },
+}
+
+/// What a run is to do.
+pub enum Task {
+    /// Take in inputs, and work all that is unfinished.
+    Run(Plan),
+    Retry(Selection),
+}
+
+/// A call to the ledger or the store that has returned.
+enum Done {
+    Answered(Answer),
+    Claimed(Vec<(LaneName, u32)>, Vec<Vec<Claim>>),
+    Committed(Vec<LaneName>),
+}
+
+struct Engine {
+    parts: Parts,
+    run: Run,
+    deadline: Option<Time>,
+    scheduler: Scheduler<Box<Work>>,
+    windows: Windows,
+    outbox: Outbox,
+    jars: Jars,
+    calls: FuturesUnordered<BoxFuture<'static, Result<Done>>>,
+    is_claiming: bool,
+    /// Set while the queue may hold rows that an edited file has lost.
+    awaits_files: bool,
+    is_importing: bool,
+    /// Writes that wait for a commit to begin, and those that wait for it to end.
+    unrecorded: Vec<Flight<Box<Work>>>,
+    recording: Vec<Flight<Box<Work>>>,
+    sending: JoinSet<Result<Exchange>>,
+    flights: HashMap<Id, Flight<Box<Work>>>,
+    judging: JoinSet<Result<Judged>>,
+    cores: Arc<Semaphore>,
+    /// Why the run was cut short, and when its grace ends.
+    halted: Option<(Outcome, Time)>,
+}
+
+/// Works a job until nothing more can be done in this run, or until `cancelled` completes.
+pub async fn work(parts: Parts, task: Task, cancelled: impl Future<Output = ()>) -> Result<()> {
+    let (store, settings, now) = (parts.store.clone(), parts.settings.clone(), parts.clock.now());
+    let (plan, retry) = match task {
+        Task::Run(plan) => (plan, None),
+        Task::Retry(selection) => (Plan::default(), Some(selection)),
+    };
+    let memory = settings.memory().clone();
+    let run = store
+        .begin_run(RunPlan { now, memory, rules_fingerprint: settings.rules_fingerprint(), retry })
+        .await?;
+    let ids = store.open_inputs(plan.readings.iter().map(|reading| reading.input.clone()).collect()).await?;
+
+    let mut engine = Engine::new(parts, run, now, plan.edited);
+    for hold in store.totals().await?.holds {
+        engine.scheduler.recall_hold(hold.scope, hold.stated, hold.until);
+    }
+    engine.windows.gained(store.lanes().await?);
+    let (news, imported) = mpsc::unbounded_channel();
+    let import =
+        Importer { store, settings, run, news }.read_all(ids.into_iter().zip(plan.readings).collect());
+    let worked = engine.turn_until_done(import, imported, cancelled).await;
+    let left = engine.parts.ledger.settle(engine.scheduler.farewell(engine.parts.clock.now())).await;
+    worked.and(left.map(drop))
+}
+
+impl Engine {
+    fn new(parts: Parts, run: Run, began: Time, awaits_files: bool) -> Engine {
+        let deadline = parts.settings.deadline().map(|deadline| began + deadline);
+        let limits = RunLimits {
+            deadline,
+            max_requests: parts.settings.max_requests(),
+            max_in_flight: parts.max_in_flight,
+        };
+        Engine {
+            scheduler: Scheduler::new(limits, parts.seed),
+            parts,
+            run,
+            deadline,
+            windows: Windows::default(),
+            outbox: Outbox::default(),
+            jars: Jars::default(),
+            calls: FuturesUnordered::new(),
+            is_claiming: false,
+            awaits_files,
+            is_importing: true,
+            unrecorded: Vec::new(),
+            recording: Vec::new(),
+            sending: JoinSet::new(),
+            flights: HashMap::new(),
+            judging: JoinSet::new(),
+            cores: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from))),
+            halted: None,
+        }
+    }
+
+    async fn turn_until_done(
+        &mut self,
+        import: impl Future<Output = Result<()>> + Send + 'static,
+        mut imported: mpsc::UnboundedReceiver<Imported>,
+        cancelled: impl Future<Output = ()>,
+    ) -> Result<()> {
+        let (clock, mut cancelled) = (self.parts.clock, pin!(cancelled));
+        let mut importing = JoinSet::new();
+        importing.spawn(import);
+        let mut bad_input = Ok(());
+        loop {
+            let now = clock.now();
+            if self.deadline.is_some_and(|deadline| now >= deadline) {
+                self.halt(now, Outcome::new(State::Deferred, Reason::Deadline))?;
+            }
+            if self.halted.is_some_and(|(_, grace_ends)| now >= grace_ends) {
+                importing.abort_all();
+                self.judging.abort_all();
+                self.judging.detach_all();
+            }
+            self.advance(now);
+            if self.is_idle() && importing.is_empty() && self.outbox.is_empty() && self.calls.is_empty() {
+                break;
+            }
+            let wake = self.next_wake(now);
+            tokio::select! {
+                biased;
+                () = &mut cancelled, if self.halted.is_none() => self.halt(clock.now(), Outcome::CANCELLED)?,
+                Some(done) = self.calls.next() => self.take(clock.now(), done?),
+                Some(joined) = self.sending.join_next_with_id() => {
+                    self.land(clock.now(), joined)?;
+                    while let Some(joined) = self.sending.try_join_next_with_id() {
+                        self.land(clock.now(), joined)?;
+                    }
+                }
+                Some(judged) = self.judging.join_next() => self.take_judgement(clock.now(), judged.context(|| "judging stopped")??),
+                news = imported.recv(), if self.is_importing => match news {
+                    Some(Imported::Lanes(lanes)) => self.windows.gained(lanes),
+                    Some(Imported::Files) => self.awaits_files = false,
+                    None => self.is_importing = false,
+                },
+                Some(ended) = importing.join_next() => {
+                    bad_input = ended.unwrap_or(Ok(()));
+                    if bad_input.is_err() {
+                        self.halt(clock.now(), Outcome::CANCELLED)?;
+                    }
+                }
+                () = clock.sleep_until(wake) => {}
+            }
+        }
+        let stop = self.halted.map(|(outcome, _)| outcome).or(self.scheduler.stopped());
+        let ended = self.parts.store.end_run(self.run, clock.now(), stop).await;
+        bad_input.and(ended)
+    }
+
+    fn halt(&mut self, now: Time, outcome: Outcome) -> Result<()> {
+        if self.halted.is_some() {
+            return Ok(());
+        }
+        self.halted = Some((outcome, now + GRACE));
+        self.scheduler.stop(outcome);
+        self.cut_off_all(now, outcome)
+    }
+
+    /// Starts the calls that are due.
+    fn advance(&mut self, now: Time) {
+        let (store, run) = (self.parts.store.clone(), self.run);
+        if let Some(round) = self.scheduler.poll_round(now, !self.outbox.is_full()) {
+            let ledger = self.parts.ledger.clone();
+            self.calls.push(Box::pin(async move { ledger.settle(round).await.map(Done::Answered) }));
+        }
+        self.take_events(now);
+        if !(self.is_claiming || self.awaits_files || self.halted.is_some() || self.outbox.is_full()) {
+            let (store, wants) = (store.clone(), self.windows.wants(now, self.scheduler.stopped().is_none()));
+            if !wants.is_empty() {
+                self.is_claiming = true;
+                self.calls.push(Box::pin(async move {
+                    Ok(Done::Claimed(wants.clone(), store.claim(run, wants).await?))
+                }));
+            }
+        }
+        if let Some(changes) = self.outbox.take(now, self.is_idle()) {
+            self.recording = std::mem::take(&mut self.unrecorded);
+            self.calls.push(Box::pin(async move { store.commit(run, changes).await.map(Done::Committed) }));
+        }
+    }
+
+    fn take(&mut self, now: Time, done: Done) {
+        match done {
+            Done::Answered(answer) => {
+                self.scheduler.on_answer(now, answer).into_iter().for_each(|flight| self.depart(now, flight))
+            }
+            Done::Claimed(wants, claims) => {
+                self.is_claiming = false;
+                for ((lane, wanted), claims) in wants.into_iter().zip(claims) {
+                    self.windows.claimed(&lane, wanted, claims.len() as u32);
+                    claims.into_iter().for_each(|claim| self.admit(now, &lane, claim));
+                }
+            }
+            Done::Committed(lanes) => {
+                self.outbox.committed();
+                self.windows.gained(lanes);
+                for flight in std::mem::take(&mut self.recording) {
+                    if let Some(flight) = self.scheduler.confirm(now, flight) {
+                        self.send(now, flight);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Whether no more results are coming, unless a call brings more work.
+    fn is_idle(&self) -> bool {
+        !self.is_importing
+            && self.scheduler.is_empty()
+            && self.judging.is_empty()
+            && (self.halted.is_some() || self.windows.is_drained())
+    }
+
+    fn next_wake(&self, now: Time) -> Time {
+        let halt =
+            self.halted.map_or(self.deadline, |(_, grace_ends)| Some(grace_ends).filter(|end| *end > now));
+        [self.scheduler.next_wake(), self.outbox.due(), halt]
+            .into_iter()
+            .flatten()
+            .min()
+            .unwrap_or(Time::NEVER)
+    }
+}

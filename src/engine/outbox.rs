@@ -1,0 +1,74 @@
+//! Changes on their way to the store: many to a transaction, and never too many waiting.
+
+use std::time::Duration;
+
+use forbear_core::Time;
+
+use crate::store::Change;
+
+/// Each commit rewrites a page of every index, so results gather this long first. It is also most
+/// of what a crash can lose.
+const LINGER: Duration = Duration::from_millis(50);
+/// Past either of these, counting bodies that are being judged or written, no request starts.
+const MOST_BYTES: u64 = 32 << 20;
+const MOST_CHANGES: usize = 8192;
+
+#[derive(Debug, Default)]
+pub struct Outbox {
+    changes: Vec<Change>,
+    due: Option<Time>,
+    bytes: u64,
+    /// The size of the commit that is under way, if one is.
+    committing: Option<(u64, usize)>,
+    judging: (u64, usize),
+}
+
+impl Outbox {
+    pub fn push(&mut self, now: Time, change: Change) {
+        let linger = match &change {
+            Change::Sending(_) | Change::Held(_) | Change::Moved(..) => Duration::ZERO,
+            _ if self.bytes > MOST_BYTES / 4 || self.changes.len() > MOST_CHANGES / 4 => Duration::ZERO,
+            _ => LINGER,
+        };
+        if let Change::Fetched(_, fetched, _) = &change {
+            self.bytes += fetched.1.chunks.weight();
+        }
+        self.due = Some(self.due.unwrap_or(Time::NEVER).min(now + linger));
+        self.changes.push(change);
+    }
+
+    /// When there will be a batch to take, if only time is needed for that.
+    pub fn due(&self) -> Option<Time> {
+        self.due.filter(|_| self.committing.is_none())
+    }
+
+    /// The next batch, if it is due or nothing more is coming.
+    pub fn take(&mut self, now: Time, hurry: bool) -> Option<Vec<Change>> {
+        self.due().filter(|due| hurry || *due <= now)?;
+        self.due = None;
+        self.committing = Some((std::mem::take(&mut self.bytes), self.changes.len()));
+        Some(std::mem::take(&mut self.changes))
+    }
+
+    pub fn committed(&mut self) {
+        self.committing = None;
+    }
+
+    pub fn judging_began(&mut self, weight: u64) {
+        self.judging = (self.judging.0 + weight, self.judging.1 + 1);
+    }
+
+    pub fn judging_ended(&mut self, weight: u64) {
+        self.judging = (self.judging.0 - weight, self.judging.1 - 1);
+    }
+
+    pub fn is_full(&self) -> bool {
+        let (bytes, changes) = self.committing.unwrap_or_default();
+        self.bytes + bytes + self.judging.0 > MOST_BYTES
+            || self.changes.len() + changes + self.judging.1 > MOST_CHANGES
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.committing.is_none()
+    }
+}

@@ -1,0 +1,137 @@
+//! What the engine makes of an exchange: a landing for the scheduler, and an entry for the history.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use forbear_core::schedule::{Flight, Landing};
+use forbear_core::signal::{self, Class};
+use forbear_core::{Reason, Time};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, Method, StatusCode};
+
+use super::work::Work;
+use crate::clock::Stamp;
+use crate::store::{Attempt, Head, Run};
+use crate::transport::{Exchange, Response};
+
+/// Characters of an error body that the history keeps.
+const EXCERPT: usize = 400;
+
+/// How the request ended, and the transport's words if it was the transport that failed.
+pub fn landing(exchange: &Exchange, now: Time) -> (Landing, Option<&str>) {
+    let response = match &exchange.response {
+        Ok(response) => response,
+        Err(failure) => {
+            return (
+                Landing::unanswered(failure.class, exchange.took, failure.reached),
+                Some(&failure.detail),
+            );
+        }
+    };
+    let Response { status, headers, glimpse, body } = response;
+    let status = status.as_u16();
+    let mut signal =
+        signal::read(&signal::Response { status, headers, body: &glimpse.start, tail: &glimpse.tail, now });
+    // The head's waits and allowances stand even if the body fails.
+    let failure =
+        body.as_ref().and_then(|body| body.as_ref().err()).filter(|_| signal.class == Class::Accept);
+    signal.class = failure.map_or(signal.class, |failure| failure.class);
+    (
+        Landing { signal, status: Some(status), took: exchange.took, reached: true },
+        failure.map(|failure| &*failure.detail),
+    )
+}
+
+/// The history's entry for a request that has brought no response.
+pub fn attempt(run: Run, now: Time, flight: &Flight<Box<Work>>, reason: Option<Reason>) -> Attempt {
+    let Work { chain, secrets, .. } = &**flight.work();
+    Attempt {
+        run: run.id,
+        attempt: flight.attempt(),
+        kind: if flight.is_redirect() { "redirect" } else { "fetch" }.to_owned(),
+        observed_at: Stamp(now),
+        duration_ms: now.since(flight.sent()).as_millis() as u64,
+        method: chain.method.to_string(),
+        url: secrets.url(&chain.url),
+        scope: chain.url.origin().ascii_serialization(),
+        http_status: None,
+        target_status: None,
+        reason,
+        error_code: None,
+        retryable: None,
+        request_id: None,
+        credits_used: None,
+        retry_after_ms: None,
+        delay_ms: None,
+        headers: BTreeMap::new(),
+        excerpt: None,
+    }
+}
+
+/// The history's entry for a request that has landed, and words for its item if it failed.
+pub fn account(
+    run: Run,
+    now: Time,
+    flight: &Flight<Box<Work>>,
+    response: Option<&Response>,
+    (landing, own_words): &(Landing, Option<&str>),
+) -> (Attempt, Option<String>) {
+    let (signal, secrets) = (&landing.signal, &flight.work().secrets);
+    let reason = landing.reason();
+    let refused = response.filter(|_| reason.is_some() && own_words.is_none());
+    let attempt = Attempt {
+        scope: flight.scope(landing).to_string(),
+        http_status: landing.status,
+        error_code: signal.error_code.as_deref().map(|code| secrets.mask(code)),
+        retryable: signal.retryable,
+        request_id: signal.request_id.as_deref().map(|id| secrets.mask(id)),
+        retry_after_ms: signal.wait.map(millis),
+        headers: response
+            .map(|response| secrets.headers(&response.headers, signal::is_telling))
+            .unwrap_or_default(),
+        excerpt: refused
+            .map(|response| clip(&secrets.words(&String::from_utf8_lossy(&response.glimpse.start))))
+            .filter(|excerpt| !excerpt.is_empty()),
+        ..attempt(run, now, flight, reason)
+    };
+    let detail = refused.map(|response| {
+        let words = signal.message.as_ref().or(signal.error_code.as_ref());
+        let status = format!(
+            "{} {}",
+            response.status.as_u16(),
+            response.status.canonical_reason().unwrap_or_default()
+        );
+        let words = words
+            .filter(|words| !status.contains(&**words))
+            .map(|words| format!(": {}", secrets.words(words)));
+        format!("HTTP {}{}", status.trim_end(), words.unwrap_or_default())
+    });
+    (attempt, detail.or_else(|| own_words.map(|words| secrets.mask(words))))
+}
+
+/// What is stored of a response beside its body.
+pub fn head(work: &Work, status: StatusCode, headers: &HeaderMap, now: Time) -> Head {
+    let is_bodiless = work.chain.method == Method::HEAD
+        || matches!(status, StatusCode::NO_CONTENT | StatusCode::RESET_CONTENT);
+    let content_type = headers.get(CONTENT_TYPE).filter(|_| !is_bodiless);
+    Head {
+        status: status.as_u16(),
+        final_url: work.secrets.url(&work.chain.url),
+        content_type: content_type.map(|value| work.secrets.mask(&String::from_utf8_lossy(value.as_bytes()))),
+        headers: work.secrets.headers(headers, |_| true),
+        fetched_at: now,
+    }
+}
+
+/// Rounded up, as a wait must be.
+pub fn millis(span: Duration) -> u64 {
+    span.as_micros().div_ceil(1000).min(i64::MAX as u128) as u64
+}
+
+fn clip(text: &str) -> String {
+    let text = text.trim();
+    match text.char_indices().nth(EXCERPT) {
+        Some((end, _)) => format!("{} …", &text[..end]),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,5 @@
+//! The real engine, scheduler and store, with a scripted network and a virtual clock.
+
+mod promises;
+mod retries;
+mod world;

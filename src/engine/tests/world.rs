@@ -1,0 +1,194 @@
+//! A job and a network that answers by script.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use forbear_core::{Outcome, Time};
+use http::{HeaderMap, HeaderName, StatusCode};
+use url::Url;
+
+use crate::body::Body;
+use crate::clock::Clock;
+use crate::engine::{self, Parts, Task};
+use crate::error::Result;
+use crate::input::{Plan, Reading};
+use crate::ledger::MemoryLedger;
+use crate::settings::{Given, Settings};
+use crate::store::{Item, Position, Query, Selection, SqliteStore, Store};
+use crate::transport::{Exchange, Failure, Glimpse, Request, Response, Transport};
+
+pub const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: String,
+    pub latency: Duration,
+}
+
+impl Reply {
+    /// Not a status: the transport panics instead.
+    pub const PANIC: u16 = 0;
+
+    pub fn status(status: u16) -> Reply {
+        Reply { status, headers: Vec::new(), body: String::new(), latency: Duration::from_millis(20) }
+    }
+
+    pub fn page(body: &str) -> Reply {
+        Reply { body: body.to_owned(), ..Reply::status(200) }
+    }
+
+    pub fn throttle(retry_after: impl ToString) -> Reply {
+        Reply::status(429).header("retry-after", retry_after)
+    }
+
+    pub fn hang() -> Reply {
+        Reply { latency: Duration::MAX, ..Reply::status(200) }
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl ToString) -> Reply {
+        self.headers.push((name, value.to_string()));
+        self
+    }
+}
+
+/// A request as the network saw it.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub url: Url,
+    pub sent: Time,
+    /// When the reply was delivered, and what it was.
+    pub answered: Option<(Time, Reply)>,
+}
+
+type Script = Box<dyn FnMut(&Request) -> Reply + Send>;
+
+struct Network {
+    clock: Clock,
+    script: Mutex<Script>,
+    log: Mutex<Vec<Seen>>,
+}
+
+#[async_trait]
+impl Transport for Network {
+    async fn send(&self, request: Request) -> Result<Exchange> {
+        let reply = self.script.lock().unwrap()(&request);
+        let position = {
+            let mut log = self.log.lock().unwrap();
+            log.push(Seen { url: request.url, sent: self.clock.now(), answered: None });
+            log.len() - 1
+        };
+        assert_ne!(reply.status, Reply::PANIC, "a scripted panic");
+        let took = reply.latency.min(request.timeout);
+        tokio::time::sleep(took).await;
+        if took < reply.latency {
+            return Ok(Exchange { took, response: Err(Failure::timeout(took, "no response")) });
+        }
+        self.log.lock().unwrap()[position].answered = Some((self.clock.now(), reply.clone()));
+        let status = StatusCode::from_u16(reply.status).unwrap();
+        let headers =
+            reply.headers.iter().map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
+        let mut glimpse = Glimpse::default();
+        glimpse.see(reply.body.as_bytes());
+        let body = status.is_success().then(|| Ok(Body::of(reply.body.as_bytes())));
+        Ok(Exchange {
+            took,
+            response: Ok(Response { status, headers: HeaderMap::from_iter(headers), glimpse, body }),
+        })
+    }
+}
+
+pub struct World {
+    pub clock: Clock,
+    pub seed: u64,
+    store: Arc<SqliteStore>,
+    network: Arc<Network>,
+}
+
+impl World {
+    pub fn new(script: impl FnMut(&Request) -> Reply + Send + 'static) -> World {
+        let clock = Clock::start();
+        let network = Network { clock, script: Mutex::new(Box::new(script)), log: Mutex::default() };
+        World {
+            clock,
+            seed: 0,
+            store: Arc::new(SqliteStore::temporary().unwrap()),
+            network: Arc::new(network),
+        }
+    }
+
+    /// Gives these replies in turn, and the last one from then on.
+    pub fn replying<const N: usize>(replies: [Reply; N]) -> World {
+        let mut requests = 0;
+        World::new(move |_| {
+            requests += 1;
+            replies[requests.min(N) - 1].clone()
+        })
+    }
+
+    /// Runs the job with these lines as input, and these settings in TOML.
+    pub async fn run(&self, lines: &[impl ToString], settings: &str) -> Vec<Item> {
+        self.run_until(lines, settings, Duration::MAX).await
+    }
+
+    pub async fn run_until(
+        &self,
+        lines: &[impl ToString],
+        settings: &str,
+        cancel_after: Duration,
+    ) -> Vec<Item> {
+        let readings = vec![Reading::urls(lines.iter().map(ToString::to_string).collect())];
+        self.work(Task::Run(Plan { readings, ..Plan::default() }), settings, cancel_after).await
+    }
+
+    pub async fn retry(&self, selection: Selection, settings: &str) -> Vec<Item> {
+        self.work(Task::Retry(selection), settings, Duration::MAX).await
+    }
+
+    /// Each run has a ledger of its own, so only the job carries anything from one to the next.
+    async fn work(&self, task: Task, settings: &str, cancel_after: Duration) -> Vec<Item> {
+        let given = Given { flags: toml::from_str(settings).unwrap(), ..Given::default() };
+        let settings = Settings::resolve(given, self.store.memory().await.unwrap(), &|_| None).unwrap();
+        let parts = Parts {
+            store: self.store.clone(),
+            ledger: Arc::new(MemoryLedger::new(self.clock)),
+            transport: self.network.clone(),
+            max_in_flight: settings.max_in_flight(),
+            settings: Arc::new(settings),
+            clock: self.clock,
+            seed: self.seed,
+            notify: Arc::new(|_| {}),
+        };
+        engine::work(parts, task, tokio::time::sleep(cancel_after)).await.unwrap();
+        let all = Query::Page { after: Position::default(), states: Vec::new(), limit: u32::MAX };
+        self.store.items(all).await.unwrap()
+    }
+
+    pub fn seen(&self) -> Vec<Seen> {
+        self.network.log.lock().unwrap().clone()
+    }
+
+    /// The time from each reply to the next request.
+    pub fn waits(&self) -> Vec<Duration> {
+        let wait =
+            |pair: &[Seen]| pair[1].sent.since(pair[0].answered.as_ref().map_or(pair[0].sent, |(at, _)| *at));
+        self.seen().windows(2).map(wait).collect()
+    }
+}
+
+pub fn urls(origin: &str, count: usize) -> Vec<String> {
+    (0..count).map(|number| format!("{origin}/{number}")).collect()
+}
+
+/// An outcome as `state` or `state/reason`.
+pub fn label(outcome: Outcome) -> String {
+    outcome.reason.map_or(outcome.state.to_string(), |reason| format!("{}/{reason}", outcome.state))
+}
+
+pub fn labels(items: &[Item]) -> Vec<String> {
+    items.iter().map(|item| label(item.outcome)).collect()
+}

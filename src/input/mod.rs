@@ -1,0 +1,103 @@
+//! Inputs going into the job, while it is already being worked.
+
+mod lines;
+mod plan;
+mod row;
+
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+
+use tokio::sync::mpsc::UnboundedSender;
+
+use self::lines::Lines;
+use self::plan::Source;
+pub use self::plan::{Plan, Reading, files, named, stranger};
+use crate::error::{Context, Result};
+use crate::settings::Settings;
+use crate::store::{InputId, LaneName, Row, Run, Store};
+
+/// The first batch is small, so that the first request goes soon. Later ones grow, up to what can
+/// be written without keeping results waiting.
+const FIRST_BATCH: usize = 1024;
+const LARGEST_BATCH: usize = 8192;
+
+#[derive(Debug)]
+pub enum Imported {
+    /// These lanes have new work.
+    Lanes(Vec<LaneName>),
+    /// The job now mirrors its files.
+    Files,
+}
+
+pub struct Importer {
+    pub store: Arc<dyn Store>,
+    pub settings: Arc<Settings>,
+    pub run: Run,
+    pub news: UnboundedSender<Imported>,
+}
+
+impl Importer {
+    /// Reads arguments, then files, then streams, which may never end.
+    pub async fn read_all(self, readings: Vec<(InputId, Reading)>) -> Result<()> {
+        let of_kind = |is_kind: fn(&Source) -> bool| {
+            readings.iter().filter(move |(_, reading)| is_kind(&reading.source))
+        };
+        self.read_together(of_kind(|source| matches!(source, Source::Urls(_))).collect()).await?;
+        self.read_together(of_kind(|source| matches!(source, Source::File(_))).collect()).await?;
+        let _ = self.news.send(Imported::Files);
+        for stream in of_kind(|source| matches!(source, Source::Stream(_))).collect::<Vec<_>>() {
+            self.read_together(vec![stream]).await?;
+        }
+        Ok(())
+    }
+
+    async fn read_together(&self, readings: Vec<&(InputId, Reading)>) -> Result<()> {
+        for (id, reading) in &readings {
+            let name = reading.input.name.as_deref().unwrap_or("the command line");
+            self.read(*id, reading.source.clone()).await.context(|| format!("cannot take in {name}"))?;
+        }
+        if !readings.is_empty() {
+            self.store.close_inputs(self.run, readings.iter().map(|(id, _)| *id).collect()).await?;
+        }
+        Ok(())
+    }
+
+    async fn read(&self, input: InputId, source: Source) -> Result<()> {
+        let lines = match source {
+            Source::Urls(urls) => {
+                let rows = (1..).zip(&urls).filter_map(|(line, url)| row::parse(line, url, &self.settings));
+                return self.import(input, rows.collect()).await;
+            }
+            Source::Stream(None) => Lines::new(io::stdin(), true),
+            // Opening a named pipe waits for its writer.
+            Source::Stream(Some(path)) => Lines::new(blocking(move || File::open(path)).await?, true),
+            Source::File(path) => Lines::new(blocking(move || File::open(path)).await?, false),
+        };
+        let mut size = FIRST_BATCH;
+        let (mut lines, mut rows) = self.parse(lines, size).await?;
+        while !rows.is_empty() {
+            size = (size * 2).min(LARGEST_BATCH);
+            ((), (lines, rows)) = tokio::try_join!(self.import(input, rows), self.parse(lines, size))?;
+        }
+        Ok(())
+    }
+
+    async fn parse(&self, mut lines: Lines, most: usize) -> Result<(Lines, Vec<Row>)> {
+        let settings = self.settings.clone();
+        blocking(move || lines.batch(most, &settings).map(|rows| (lines, rows))).await
+    }
+
+    async fn import(&self, input: InputId, rows: Vec<Row>) -> Result<()> {
+        let lanes = self.store.import(self.run, input, rows).await?;
+        let _ = self.news.send(Imported::Lanes(lanes));
+        Ok(())
+    }
+}
+
+async fn blocking<T: Send + 'static>(read: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(read)
+        .await
+        .unwrap_or_else(|panic| Err(panic.into()))
+        .context(|| "reading failed")
+}

@@ -1,0 +1,160 @@
+//! Which inputs a run reads: those it is given, and the job's own files if any has changed.
+
+use std::ffi::OsString;
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::error::{Context, Result, bail};
+use crate::policy::redact::mask_by_name;
+use crate::store::Input;
+
+const ARGUMENTS: &str = "arguments:";
+const STREAM: &str = "stream:";
+const FILE: &str = "file:";
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Urls(Vec<String>),
+    File(PathBuf),
+    /// Standard input, or a pipe with a path. It can be read only once.
+    Stream(Option<PathBuf>),
+}
+
+/// An input, and where to read it.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub input: Input,
+    pub source: Source,
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub readings: Vec<Reading>,
+    /// Whether the queue may hold rows that a file has lost, so that nothing is sent before it is read.
+    pub edited: bool,
+    pub warnings: Vec<String>,
+}
+
+/// The inputs that arguments name. Files are known by their place relative to `base`, the job's
+/// folder, so that the two can move together.
+pub fn named(arguments: &[OsString], base: &Path) -> Result<Vec<Reading>> {
+    let mut readings: Vec<Reading> = Vec::new();
+    for argument in arguments {
+        let (text, path) = (argument.to_string_lossy(), Path::new(argument));
+        let reading = if text == "-" {
+            Reading::once(STREAM, Some("-"), Source::Stream(None))
+        } else if text.contains("://") {
+            if let Some(Reading { source: Source::Urls(urls), .. }) = readings.last_mut() {
+                urls.push(text.into_owned());
+                continue;
+            }
+            // URLs on either side of a file are inputs of their own, to keep their places in exports.
+            Reading::once(
+                &format!("{ARGUMENTS}{}", readings.len()),
+                None,
+                Source::Urls(vec![text.into_owned()]),
+            )
+        } else {
+            let hint = if looks_like_host(&text) { " (a URL begins with https:// or http://)" } else { "" };
+            let metadata =
+                fs::metadata(path).context(|| format!("cannot read {}{hint}", mask_by_name(&text)))?;
+            match () {
+                () if metadata.is_dir() => bail!("{text} is a folder; name the lists in it"),
+                () if metadata.is_file() => Reading::file(path, &text, &metadata, base)?,
+                () => {
+                    Reading::once(&format!("{STREAM}{text}"), Some(&text), Source::Stream(Some(path.into())))
+                }
+            }
+        };
+        if readings.iter().all(|earlier| earlier.input.key != reading.input.key) {
+            readings.push(reading);
+        }
+    }
+    Ok(readings)
+}
+
+fn looks_like_host(text: &str) -> bool {
+    let host = text.split('/').next().unwrap_or_default();
+    psl::domain(host.as_bytes()).is_some_and(|domain| domain.suffix().is_known())
+}
+
+impl Reading {
+    pub fn urls(urls: Vec<String>) -> Reading {
+        Reading::once(ARGUMENTS, None, Source::Urls(urls))
+    }
+
+    fn once(key: &str, name: Option<&str>, source: Source) -> Reading {
+        Reading {
+            input: Input {
+                key: key.to_owned(),
+                name: name.map(Into::into),
+                fingerprint: None,
+                complete: false,
+            },
+            source,
+        }
+    }
+
+    fn file(path: &Path, name: &str, metadata: &Metadata, base: &Path) -> Result<Reading> {
+        // The folder is resolved and the name is not, so a link such as `latest.txt` stays one input.
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let whole = fs::File::open(path)
+            .and_then(|_| fs::canonicalize(folder))
+            .context(|| format!("cannot read {name}"))?;
+        let whole = whole.join(path.file_name().unwrap_or_default());
+        let modified =
+            metadata.modified().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+        let input = Input {
+            key: format!("{FILE}{}", whole.strip_prefix(base).unwrap_or(&whole).display()),
+            name: Some(name.to_owned()),
+            fingerprint: Some(format!("{} {}", metadata.len(), modified.unwrap_or_default().as_nanos())),
+            complete: false,
+        };
+        Ok(Reading { input, source: Source::File(whole) })
+    }
+}
+
+/// The name of a given list that looks unrelated to those that the job has.
+pub fn stranger<'a>(given: &'a [Reading], known: &[Input]) -> Option<&'a str> {
+    let repeats_all = known.iter().all(|input| given.iter().any(|reading| reading.input.key == input.key));
+    let mut new = given.iter().filter(|reading| known.iter().all(|input| input.key != reading.input.key));
+    new.find_map(|reading| reading.input.name.as_deref()).filter(|_| !repeats_all)
+}
+
+impl Plan {
+    pub fn new(given: Vec<Reading>, known: &[Input], base: &Path) -> Result<Plan> {
+        let mut plan = Plan::default();
+        for input in known.iter().filter(|input| given.iter().all(|reading| reading.input.key != input.key)) {
+            let Some(path) = path_of(input, base) else { continue };
+            let name = input.name.as_deref().unwrap_or_default();
+            match fs::metadata(&path) {
+                Ok(metadata) => plan.readings.push(Reading::file(&path, name, &metadata, base)?),
+                Err(error) => plan
+                    .warnings
+                    .push(format!("cannot read {name} ({error}), so the job keeps the rows that it had")),
+            }
+        }
+        plan.readings.extend(given);
+
+        let is_file = |reading: &Reading| reading.input.fingerprint.is_some();
+        let last_time = |reading: &Reading| known.iter().find(|input| input.key == reading.input.key);
+        let files = || plan.readings.iter().filter(|reading| is_file(reading));
+        plan.edited = files()
+            .any(|file| last_time(file).is_some_and(|last| last.fingerprint != file.input.fingerprint));
+        // A row can move between files or stand in two, so they are read all together or not at all.
+        if !plan.edited && files().all(|file| last_time(file).is_some_and(|last| last.complete)) {
+            plan.readings.retain(|reading| !is_file(reading));
+        }
+        Ok(plan)
+    }
+}
+
+/// Where the files among a job's inputs are.
+pub fn files(known: &[Input], base: &Path) -> Vec<PathBuf> {
+    known.iter().filter_map(|input| path_of(input, base)).collect()
+}
+
+fn path_of(input: &Input, base: &Path) -> Option<PathBuf> {
+    input.key.strip_prefix(FILE).map(|path| base.join(path))
+}

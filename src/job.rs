@@ -1,0 +1,80 @@
+//! A job, opened: the store and the real world put together for the engine.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::clock::Clock;
+use crate::engine::{self, Notice, Parts, Task};
+use crate::error::Result;
+use crate::ledger::MemoryLedger;
+use crate::settings::{Given, Settings};
+use crate::store::{Access, SqliteStore, Store};
+use crate::transport::{Descriptors, Http};
+
+/// Where a job lives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    File(PathBuf),
+    /// Nothing is kept.
+    Nowhere,
+}
+
+impl Location {
+    /// The folder that the job's input files are named from.
+    pub fn base(&self) -> PathBuf {
+        let folder = match self {
+            Location::File(path) => path.parent().filter(|folder| !folder.as_os_str().is_empty()),
+            Location::Nowhere => None,
+        };
+        let folder = folder.unwrap_or(Path::new("."));
+        fs::canonicalize(folder).unwrap_or_else(|_| folder.to_owned())
+    }
+}
+
+pub struct Job {
+    pub store: Arc<dyn Store>,
+    spill_dir: Arc<Path>,
+}
+
+impl Job {
+    pub fn open(location: &Location, access: Access) -> Result<Job> {
+        let store = match location {
+            Location::File(path) => SqliteStore::open(path, access)?,
+            Location::Nowhere => SqliteStore::temporary()?,
+        };
+        Ok(Job { spill_dir: store.spill_dir(), store: Arc::new(store) })
+    }
+
+    /// What the user has given, over what the job remembers.
+    pub async fn settings(&self, given: Given) -> Result<Settings> {
+        Settings::resolve(given, self.store.memory().await?, &|name| std::env::var(name).ok())
+    }
+
+    pub async fn work(
+        &self,
+        task: Task,
+        settings: Settings,
+        notify: impl Fn(Notice<'_>) + Send + Sync + 'static,
+        cancelled: impl Future<Output = ()>,
+    ) -> Result<()> {
+        let (clock, descriptors) = (Clock::start(), Descriptors::claim(settings.max_in_flight()));
+        let parts = Parts {
+            store: self.store.clone(),
+            ledger: Arc::new(MemoryLedger::new(clock)),
+            transport: Arc::new(Http::new(descriptors, self.spill_dir.clone())),
+            settings: Arc::new(settings),
+            clock,
+            max_in_flight: descriptors.in_flight,
+            seed: seed(),
+            notify: Arc::new(notify),
+        };
+        engine::work(parts, task, cancelled).await
+    }
+}
+
+/// Differs between processes, since it names them to the ledger and spreads their retries.
+fn seed() -> u64 {
+    use std::hash::BuildHasher;
+    std::hash::RandomState::new().hash_one(std::process::id())
+}

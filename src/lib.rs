@@ -1,0 +1,21 @@
+//! A batch fetcher that stays inside servers' limits, keeps what it got through any crash, and says
+//! exactly what is missing and why.
+//!
+//! Data goes one way: input → store → schedule → transport → judge → store → output.
+
+mod body;
+#[doc(hidden)]
+pub mod cli;
+mod clock;
+mod digest;
+mod engine;
+mod error;
+mod input;
+mod job;
+mod judge;
+mod ledger;
+mod output;
+mod policy;
+mod settings;
+mod store;
+mod transport;

@@ -1,0 +1,141 @@
+//! What an outcome means, and what to do about it.
+
+use forbear_core::{Outcome, Reason, State};
+
+use crate::clock::Stamp;
+
+/// How the user gets back to the job.
+#[derive(Clone, Debug, Default)]
+pub enum Advice {
+    #[default]
+    DefaultJob,
+    /// With the argument that names it.
+    Job(String),
+    /// Nothing was kept.
+    NoJob,
+}
+
+impl Advice {
+    /// A command line on the same job, if there is one.
+    pub fn command(&self, words: &str) -> Option<String> {
+        match self {
+            Advice::DefaultJob => Some(format!("`forbear {words}`")),
+            Advice::Job(job) => Some(format!("`forbear {words} --job {job}`")),
+            Advice::NoJob => None,
+        }
+    }
+
+    fn again(&self, subcommand: &str, flags: &str) -> String {
+        match self.command(format!("{subcommand} {flags}").trim_end()) {
+            Some(command) => format!("run {command}"),
+            None if flags.is_empty() => "try again".to_owned(),
+            None => format!("try again with {flags}"),
+        }
+    }
+
+    pub fn next_action(&self, outcome: Outcome) -> Option<String> {
+        let run = self.again("run", "");
+        let Some(reason) = outcome.reason else {
+            return match outcome.state {
+                State::Success => None,
+                State::Pending => Some(format!("wait if a run is under way; otherwise {run}")),
+                _ => Some(format!("{run} to go on")),
+            };
+        };
+        let retry_with = |flags| self.again(&format!("retry --reason {reason}"), flags);
+        let retry = retry_with("");
+        let when = outcome.not_before.map_or("later".to_owned(), |time| format!("after {}", Stamp(time)));
+        Some(match (outcome.state, reason) {
+            (State::BudgetExhausted, _) => format!("{}, with a longer --budget", self.again("retry", "")),
+            (_, Reason::ServerWait) => format!("{run} {when}; a longer --budget sits through such waits"),
+            (_, Reason::CircuitOpen) => {
+                format!("check that the host is up, then {run}; a longer --patience outlasts more")
+            }
+            (_, Reason::ScopeBlocked) => {
+                format!("settle the credit, the credential or the access, then {run}")
+            }
+            (State::Deferred, _) => format!("{run} to go on"),
+            (_, Reason::Throttled) => {
+                format!("{} later, with a lower --rate or more --attempts", self.again("retry", ""))
+            }
+            (_, Reason::Timeout) => {
+                format!("{}, with a longer --timeout if the page is slow", self.again("retry", ""))
+            }
+            (_, Reason::Connection) => {
+                format!("check the host and the port, then {}", self.again("retry", ""))
+            }
+            (State::RetryExhausted, _) => {
+                format!("{} when the server has recovered", self.again("retry", ""))
+            }
+            (_, Reason::ExpectedContentMissing) => {
+                format!("if the rule is wrong, mend it and {run}; if the page was, {retry}")
+            }
+            (_, Reason::InvalidJson | Reason::InvalidEncoding) => {
+                format!("{retry} once the server is mended")
+            }
+            (_, Reason::TooLarge) => format!("to allow it, {}", retry_with("--max-body SIZE")),
+            (_, Reason::InvalidInput) => format!("mend or remove the line, then {run}"),
+            (_, Reason::NotFound) => format!("correct or remove the URL, then {run}"),
+            (_, Reason::Dns) => format!("check the host name; if it is right, {retry}"),
+            (_, Reason::Unauthorized) => {
+                format!("give a valid credential in a [[site]] of forbear.toml, then {retry}")
+            }
+            (_, Reason::Forbidden) => format!("get permission or a credential that has it, then {retry}"),
+            (_, Reason::AccessPolicy) => {
+                "ask the site for access or use its API; forbear does not get around a refusal".to_owned()
+            }
+            (_, Reason::CreditExhausted) => format!("add credit or wait for it to renew, then {retry}"),
+            (_, Reason::TooManyRedirects) => {
+                format!("open the URL in a browser to see where it leads; once mended, {retry}")
+            }
+            (_, Reason::Tls) => {
+                format!("check the certificate (SSL_CERT_FILE names a private authority), then {retry}")
+            }
+            (_, Reason::UnknownOutcome | Reason::WriteNotRepeated) => {
+                format!("check on the server whether the write took effect; to send it again, {retry}")
+            }
+            (_, Reason::InternalError) => format!("report this as a bug in forbear, then {retry}"),
+            _ => format!("read the server's answer and change the request, or {retry}"),
+        })
+    }
+}
+
+/// What an outcome means, for one item or many.
+pub fn meaning(outcome: Outcome) -> &'static str {
+    let Some(reason) = outcome.reason else {
+        return match outcome.state {
+            State::Success => "accepted",
+            State::Cancelled => "the run was stopped first",
+            _ => "not finished yet",
+        };
+    };
+    match reason {
+        Reason::ExpectedContentMissing => "the page arrived without its evidence",
+        Reason::InvalidJson => "the body is not the JSON that it claims to be",
+        Reason::TooLarge => "the body is over --max-body",
+        Reason::InvalidEncoding => "the body does not decompress",
+        Reason::InvalidInput => "the line cannot be used",
+        Reason::NotFound => "the server has no such page",
+        Reason::Unauthorized => "the server wants a valid credential",
+        Reason::Forbidden => "the server denies access",
+        Reason::AccessPolicy => "the server refuses automated access",
+        Reason::CreditExhausted => "the account's credit is spent",
+        Reason::TooManyRedirects => "the redirects do not end",
+        Reason::Tls => "there is no trusted TLS connection",
+        Reason::Dns => "the host name does not resolve",
+        Reason::UnknownOutcome => "a write was cut off, and may have happened",
+        Reason::WriteNotRepeated => "a write failed, and repeating it may not be safe",
+        Reason::InternalError => "forbear itself failed",
+        Reason::Throttled => "the server asked for fewer requests",
+        Reason::ServerError => "the server failed",
+        Reason::Timeout => "no whole answer came in time",
+        Reason::Connection => "the connection failed",
+        Reason::Truncated => "the body stopped before its end",
+        Reason::ServerWait => "the server asked for a longer wait than the run has",
+        Reason::CircuitOpen => "the whole host kept failing",
+        Reason::Deadline => "--deadline came first",
+        Reason::RequestCap => "--max-requests was reached",
+        Reason::ScopeBlocked => "the server has stopped serving this client",
+        _ => "the server refused the request",
+    }
+}

@@ -1,0 +1,40 @@
+//! What a job tells of itself: records, exports, its status, and words for people.
+
+pub mod advice;
+pub mod destination;
+pub mod explain;
+pub mod export;
+pub mod record;
+pub mod status;
+pub mod summary;
+
+use std::fmt;
+
+/// Text from a server or a file, on one line and with nothing that a terminal would obey.
+pub struct Printable<'a>(pub &'a str);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words: Vec<_> = self.0.split_whitespace().collect();
+        f.write_str(&words.join(" ").replace(char::is_control, "\u{fffd}"))
+    }
+}
+
+/// A count and its noun, which takes an `s` unless there is one.
+pub struct Count(pub u64, pub &'static str);
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", self.0, self.1, if self.0 == 1 { "" } else { "s" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_cannot_send_the_terminal_commands() {
+        assert_eq!(Printable("a\x1b[2J\r\n b\u{9b}").to_string(), "a\u{fffd}[2J b\u{fffd}");
+    }
+}

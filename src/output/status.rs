@@ -1,0 +1,179 @@
+//! The state of a whole job, and its verdict.
+
+use std::collections::BTreeMap;
+
+use forbear_core::{Outcome, Reason, State, Time};
+use serde::Serialize;
+
+use super::advice::Advice;
+use crate::clock::Stamp;
+use crate::error::Result;
+use crate::store::{Store, Tally, Totals};
+
+/// How many of a claim's missing sources are named.
+const MISSING_NAMED: u32 = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Complete,
+    /// Only optional sources are missing.
+    Partial,
+    Insufficient,
+}
+
+/// How a job stands for whoever started the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Done,
+    /// Another run can get further.
+    Unfinished,
+    Failed,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Status {
+    pub verdict: Verdict,
+    pub complete: bool,
+    pub items: u64,
+    pub usable: u64,
+    pub counts: BTreeMap<State, u64>,
+    pub requests: u64,
+    pub throttled: u64,
+    pub duplicates: u64,
+    /// Inputs that were not read to their end.
+    pub unread_inputs: Vec<String>,
+    pub claims: Vec<Claim>,
+    pub unresolved: Vec<Cause>,
+    pub holds: Vec<Hold>,
+    #[serde(skip)]
+    pub standing: Standing,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Claim {
+    pub name: String,
+    pub supported: bool,
+    /// The ids of sources that have no usable document.
+    pub missing: Vec<String>,
+}
+
+/// The items that ended in one way.
+#[derive(Debug, Serialize)]
+pub struct Cause {
+    pub state: State,
+    pub reason: Option<Reason>,
+    pub items: u64,
+    pub required: u64,
+    pub not_before: Option<Stamp>,
+    pub next_action: Option<String>,
+    #[serde(skip)]
+    pub hosts: BTreeMap<String, u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Hold {
+    pub scope: String,
+    pub until: Stamp,
+}
+
+impl Status {
+    pub async fn of(store: &dyn Store, advice: &Advice, now: Time) -> Result<Status> {
+        Ok(Status::new(store.totals().await?, &store.missing_sources(MISSING_NAMED).await?, advice, now))
+    }
+
+    fn new(totals: Totals, missing: &[(String, String)], advice: &Advice, now: Time) -> Status {
+        let Totals { tallies, requests, throttled, duplicates, unread, holds } = totals;
+        let count = |keep: &dyn Fn(&Tally) -> bool| {
+            tallies.iter().filter(|tally| keep(tally)).map(|tally| tally.items).sum::<u64>()
+        };
+        let (items, usable) = (count(&|_| true), count(&|tally| tally.usable));
+        let verdict =
+            if !unread.is_empty() || items == 0 || count(&|tally| tally.required && !tally.usable) > 0 {
+                Verdict::Insufficient
+            } else if usable < items {
+                Verdict::Partial
+            } else {
+                Verdict::Complete
+            };
+        let standing =
+            if !unread.is_empty() || count(&|tally| tally.required && tally.outcome.state.resumes()) > 0 {
+                Standing::Unfinished
+            } else if count(&|tally| tally.required && tally.outcome.state != State::Success) > 0 {
+                Standing::Failed
+            } else {
+                Standing::Done
+            };
+        let holds = holds.into_iter().filter(|hold| hold.until > now);
+        Status {
+            verdict,
+            complete: verdict == Verdict::Complete,
+            items,
+            usable,
+            counts: State::ALL
+                .iter()
+                .map(|&state| (state, count(&|tally| tally.outcome.state == state)))
+                .collect(),
+            requests,
+            throttled,
+            duplicates,
+            unread_inputs: unread,
+            claims: claims(&tallies, missing),
+            unresolved: causes(&tallies, advice),
+            holds: holds.map(|hold| Hold { scope: hold.scope, until: Stamp(hold.until) }).collect(),
+            standing,
+        }
+    }
+}
+
+/// A claim stands when all its required sources, and at least one source, are usable.
+fn claims(tallies: &[Tally], missing: &[(String, String)]) -> Vec<Claim> {
+    let mut by_name = BTreeMap::<&str, (bool, bool, Vec<String>)>::new();
+    for (tally, name) in tallies.iter().flat_map(|tally| tally.claims.iter().map(move |name| (tally, name))) {
+        let (has_source, lacks_required, _) = by_name.entry(name).or_default();
+        *has_source |= tally.usable;
+        *lacks_required |= tally.required && !tally.usable;
+    }
+    for (name, id) in missing {
+        by_name.entry(name).or_default().2.push(id.clone());
+    }
+    let claims = by_name.into_iter().map(|(name, (has_source, lacks_required, missing))| Claim {
+        name: name.to_owned(),
+        supported: has_source && !lacks_required,
+        missing,
+    });
+    claims.collect()
+}
+
+/// Those that hit required items come first, the largest first.
+fn causes(tallies: &[Tally], advice: &Advice) -> Vec<Cause> {
+    let mut causes = BTreeMap::new();
+    for tally in tallies.iter().filter(|tally| tally.outcome.state != State::Success) {
+        let Outcome { state, reason, not_before } = tally.outcome;
+        let cause = causes.entry((state, reason)).or_insert_with(|| Cause {
+            state,
+            reason,
+            items: 0,
+            required: 0,
+            not_before: None,
+            next_action: None,
+            hosts: BTreeMap::new(),
+        });
+        cause.items += tally.items;
+        cause.required += if tally.required { tally.items } else { 0 };
+        cause.not_before = cause.not_before.max(not_before.map(Stamp));
+        if let Some(host) = tally.lane.split_whitespace().next() {
+            *cause.hosts.entry(host.to_owned()).or_default() += tally.items;
+        }
+    }
+    let mut causes: Vec<_> = causes.into_values().collect();
+    causes.iter_mut().for_each(|cause| cause.next_action = advice.next_action(cause.outcome()));
+    causes.sort_by_key(|cause| std::cmp::Reverse((cause.required, cause.items)));
+    causes
+}
+
+impl Cause {
+    pub fn outcome(&self) -> Outcome {
+        Outcome { state: self.state, reason: self.reason, not_before: self.not_before.map(|stamp| stamp.0) }
+    }
+}

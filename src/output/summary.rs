@@ -1,0 +1,137 @@
+//! A job's status in words: the verdict, then what is unresolved by cause, and what would help.
+
+use std::fmt;
+
+use forbear_core::{State, Time};
+
+use super::advice::{Advice, meaning};
+use super::status::{Cause, Status, Verdict};
+use super::{Count, Printable};
+use crate::error::Result;
+use crate::settings::units::Span;
+use crate::store::{Item, Query, Store};
+
+/// How many items, hosts or ids stand for a longer list.
+const SHOWN: usize = 3;
+
+pub struct Summary<'a> {
+    status: &'a Status,
+    /// For each cause.
+    examples: Vec<Vec<Item>>,
+    advice: &'a Advice,
+    now: Time,
+}
+
+impl<'a> Summary<'a> {
+    pub async fn of(
+        status: &'a Status,
+        store: &dyn Store,
+        advice: &'a Advice,
+        now: Time,
+    ) -> Result<Summary<'a>> {
+        let mut examples = Vec::new();
+        for cause in &status.unresolved {
+            // What is left over is a matter of its hosts, and no one item's.
+            let limit = if cause.state.resumes() { 0 } else { SHOWN as u32 };
+            examples.push(store.items(Query::Examples { outcome: cause.outcome(), limit }).await?);
+        }
+        Ok(Summary { status, examples, advice, now })
+    }
+
+    fn headline(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let status = self.status;
+        let verdict = match status.verdict {
+            Verdict::Complete => "Complete",
+            Verdict::Partial => "Partial (only optional items are missing)",
+            Verdict::Insufficient => "Insufficient",
+        };
+        write!(
+            f,
+            "{verdict}: {} of {} accepted, in {}",
+            status.usable,
+            Count(status.items, "item"),
+            Count(status.requests, "request")
+        )?;
+        if status.throttled > 0 {
+            write!(f, " ({} throttled)", status.throttled)?;
+        }
+        writeln!(f, ".")?;
+        if status.duplicates > 0 {
+            writeln!(f, "{} counted once.", Count(status.duplicates, "duplicate row"))?;
+        }
+        for input in &status.unread_inputs {
+            let input = if input == "-" { "Standard input" } else { input };
+            writeln!(f, "{input} has not been read to its end, so more items may be missing.")?;
+        }
+        for claim in status.claims.iter().filter(|claim| !claim.supported) {
+            writeln!(
+                f,
+                "Unsupported claim \"{}\": it lacks {}.",
+                Printable(&claim.name),
+                some_of(&claim.missing)
+            )?;
+        }
+        for hold in status.holds.iter().take(SHOWN) {
+            writeln!(
+                f,
+                "{} asked for no requests for another {}.",
+                hold.scope,
+                Span(hold.until.0.since(self.now))
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Summary<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.headline(f)?;
+        for (cause, examples) in self.status.unresolved.iter().zip(&self.examples) {
+            describe(f, cause, examples)?;
+        }
+        let has_failures = self.status.unresolved.iter().any(|cause| !cause.state.resumes());
+        match self.advice.command("export --unresolved").zip(self.advice.command("explain URL")) {
+            Some((export, explain)) if has_failures => {
+                writeln!(f, "\n{export} lists them all; {explain} tells of one.")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn describe(f: &mut fmt::Formatter<'_>, cause: &Cause, examples: &[Item]) -> fmt::Result {
+    let reason = cause.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let optional = match cause.items - cause.required {
+        0 => String::new(),
+        _ if cause.required == 0 => ", optional".to_owned(),
+        optional => format!(", {optional} of them optional"),
+    };
+    writeln!(f, "\n{} {}{reason}{optional}: {}", cause.items, cause.state, meaning(cause.outcome()))?;
+    for item in examples {
+        match &item.file {
+            Some(file) if item.history.is_empty() && cause.state == State::Permanent => {
+                write!(f, "    {file}, line {}: ", item.position.line)?;
+            }
+            _ => f.write_str("    ")?,
+        }
+        writeln!(f, "{}", Printable(&item.url))?;
+        if let Some(detail) = &item.detail {
+            writeln!(f, "      {}", Printable(detail))?;
+        }
+    }
+    if cause.items > examples.len() as u64 && !cause.hosts.is_empty() {
+        let mut hosts: Vec<_> = cause.hosts.iter().collect();
+        hosts.sort_by_key(|(_, items)| std::cmp::Reverse(**items));
+        let hosts: Vec<_> = hosts.into_iter().map(|(host, items)| format!("{items} at {host}")).collect();
+        writeln!(f, "    {}{}", if examples.is_empty() { "" } else { "in all, " }, some_of(&hosts))?;
+    }
+    writeln!(f, "  Next: {}.", cause.next_action.as_deref().unwrap_or_default())
+}
+
+fn some_of(names: &[String]) -> String {
+    let mut text = Printable(&names[..names.len().min(SHOWN)].join(", ")).to_string();
+    if names.len() > SHOWN {
+        text.push_str(" and others");
+    }
+    text
+}

@@ -1,0 +1,6 @@
+//! What may be sent, and what may be kept of it.
+
+pub mod chain;
+pub mod cookies;
+pub mod redact;
+pub mod request;

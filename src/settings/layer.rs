@@ -1,0 +1,177 @@
+//! Settings as one source gives them: flags, a file, or a job's memory of either.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::num::NonZeroU32;
+use std::path::Path;
+use std::{fmt, fs};
+
+use serde::de::value::{SeqAccessDeserializer, StrDeserializer};
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use super::pattern::Pattern;
+use super::units::{RateSetting, Size, Span};
+use crate::error::{Context, Result};
+use crate::policy::redact::is_secret_name;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+#[command(next_help_heading = "Settings")]
+pub struct Layer {
+    /// Text that every page must hold, case-sensitive. Repeatable; '' drops what the job remembers
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub expect: Vec<String>,
+
+    /// Most starts in any such window for each host, such as 60/min. Repeatable [default: learned]
+    #[arg(long, value_name = "N/UNIT")]
+    #[serde(deserialize_with = "one_or_many")]
+    pub rate: Vec<RateSetting>,
+
+    /// Most requests in flight for each host [default: 8]
+    #[arg(long, value_name = "N")]
+    pub concurrency: Option<NonZeroU32>,
+
+    /// Most requests in flight in all [default: 256]
+    #[arg(long, value_name = "N")]
+    pub max_in_flight: Option<NonZeroU32>,
+
+    /// Attempts for an item in one run, the first and throttled ones included [default: 4]
+    #[arg(long, value_name = "N")]
+    pub attempts: Option<NonZeroU32>,
+
+    /// Time for one request, body included [default: 30s, longer while a body arrives steadily]
+    #[arg(long, value_name = "D")]
+    pub timeout: Option<Span>,
+
+    /// Time for one item from its first request, and the longest wait sat through [default: 2h; get: 2m]
+    #[arg(long, value_name = "D")]
+    pub budget: Option<Span>,
+
+    /// How long a host may fail, with no success, before its work is deferred [default: 10m]
+    #[arg(long, value_name = "D")]
+    pub patience: Option<Span>,
+
+    /// An item's first jitter window [default: 500ms]
+    #[arg(long, value_name = "D")]
+    pub backoff: Option<Span>,
+
+    /// An item's widest jitter window. It never shortens a server's wait [default: 30s]
+    #[arg(long, value_name = "D")]
+    pub max_backoff: Option<Span>,
+
+    /// Largest body, on the wire and decompressed [default: 100MB]
+    #[arg(long, value_name = "SIZE")]
+    pub max_body: Option<Size>,
+
+    /// End this run after this long, and defer the rest
+    #[arg(long, value_name = "D")]
+    #[serde(skip_serializing)]
+    pub deadline: Option<Span>,
+
+    /// End this run after this many requests, and defer the rest
+    #[arg(long, value_name = "N")]
+    #[serde(skip_serializing)]
+    pub max_requests: Option<u64>,
+
+    #[arg(skip)]
+    #[serde(rename = "site")]
+    pub sites: Vec<Site>,
+}
+
+/// Settings for the URLs that match.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Site {
+    #[serde(rename = "match")]
+    pub pattern: Pattern,
+    #[serde(default)]
+    pub headers: Values,
+    #[serde(default)]
+    pub query: Values,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub expect: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub rate: Vec<RateSetting>,
+    pub concurrency: Option<NonZeroU32>,
+    pub idempotent: Option<bool>,
+    pub attempts: Option<NonZeroU32>,
+    pub timeout: Option<Span>,
+    pub budget: Option<Span>,
+    pub patience: Option<Span>,
+    pub backoff: Option<Span>,
+    pub max_backoff: Option<Span>,
+    pub max_body: Option<Size>,
+}
+
+/// Names and values, before `${VARIABLE}` is expanded. A job remembers a written-out secret as `None`.
+pub type Values = BTreeMap<String, Option<String>>;
+
+impl Layer {
+    pub fn read(path: &Path) -> Result<Layer> {
+        let text = fs::read_to_string(path).context(|| format!("cannot read {}", path.display()))?;
+        let text = text.trim_start_matches('\u{feff}');
+        // The parser's own report quotes the line, which may hold a secret.
+        toml::from_str(text).or_else(|error: toml::de::Error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            Err(error.message())
+                .context(|| format!("{}, line {}", path.display(), before.matches('\n').count() + 1))
+        })
+    }
+
+    /// These settings, with `lower`'s where these have none.
+    pub fn over(self, lower: Layer) -> Layer {
+        fn list<T>(upper: Vec<T>, lower: Vec<T>) -> Vec<T> {
+            if upper.is_empty() { lower } else { upper }
+        }
+        Layer {
+            expect: list(self.expect, lower.expect),
+            rate: list(self.rate, lower.rate),
+            concurrency: self.concurrency.or(lower.concurrency),
+            max_in_flight: self.max_in_flight.or(lower.max_in_flight),
+            attempts: self.attempts.or(lower.attempts),
+            timeout: self.timeout.or(lower.timeout),
+            budget: self.budget.or(lower.budget),
+            patience: self.patience.or(lower.patience),
+            backoff: self.backoff.or(lower.backoff),
+            max_backoff: self.max_backoff.or(lower.max_backoff),
+            max_body: self.max_body.or(lower.max_body),
+            deadline: self.deadline.or(lower.deadline),
+            max_requests: self.max_requests.or(lower.max_requests),
+            sites: list(self.sites, lower.sites),
+        }
+    }
+
+    pub fn without_secrets(mut self) -> Layer {
+        let values = self.sites.iter_mut().flat_map(|site| site.headers.iter_mut().chain(&mut site.query));
+        for (name, value) in values {
+            value.take_if(|value| is_secret_name(name) && !value.contains("${"));
+        }
+        self
+    }
+}
+
+/// Reads a list, or one string as a list of one.
+pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    struct Visitor<T>(PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a string or a list of strings")
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
+            Ok(vec![T::deserialize(StrDeserializer::new(text))?])
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Vec<T>, A::Error> {
+            Vec::deserialize(SeqAccessDeserializer::new(list))
+        }
+    }
+
+    deserializer.deserialize_any(Visitor(PhantomData))
+}

@@ -1,0 +1,188 @@
+//! What the user said, resolved once into checked values.
+
+mod additions;
+mod layer;
+mod pattern;
+mod routes;
+#[cfg(test)]
+mod tests;
+pub mod units;
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use forbear_content::Rules;
+use forbear_core::retry::Policy;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub use self::additions::{Additions, Environment};
+use self::layer::Site;
+pub use self::layer::{Layer, one_or_many};
+pub use self::routes::Credential;
+use self::units::Span;
+use crate::error::{Context, Result, bail};
+
+const ATTEMPTS: u32 = 4;
+const TIMEOUT: Duration = Duration::from_secs(30);
+const BUDGET: Duration = Duration::from_secs(2 * 3600);
+const PATIENCE: Duration = Duration::from_secs(600);
+const BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+const MAX_BODY: u64 = 100_000_000;
+const MAX_IN_FLIGHT: u32 = 256;
+
+/// What the user has said for this run.
+#[derive(Clone, Debug, Default)]
+pub struct Given {
+    pub flags: Layer,
+    pub file: Option<Layer>,
+    /// Stands in for the built-in defaults.
+    pub fallback: Layer,
+}
+
+/// What a job keeps of its settings. The file's are apart, so that a key deleted from it is gone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    flags: Layer,
+    file: Layer,
+}
+
+#[derive(Debug)]
+pub struct Settings {
+    flags: Layer,
+    /// All layers in one, less the sites.
+    general: Layer,
+    /// The narrowest first.
+    sites: Vec<(Site, Additions)>,
+    memory: Memory,
+}
+
+/// The settings of one request.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub policy: Policy,
+    pub timeout: Duration,
+    /// Whether a body that arrives steadily may outlast the timeout.
+    pub lenient: bool,
+    pub max_body: u64,
+    pub idempotent: bool,
+    pub rules: Rules,
+}
+
+/// The value of a setting for some sites: a flag's, the narrowest site's, or the general one.
+macro_rules! pick {
+    ($settings:expr, $url:expr, $key:ident) => {
+        $settings
+            .flags
+            .$key
+            .or_else(|| $settings.sites_for($url).find_map(|(site, _)| site.$key))
+            .or($settings.general.$key)
+    };
+}
+use pick;
+
+impl Settings {
+    pub fn resolve(given: Given, remembered: Memory, environment: Environment<'_>) -> Result<Settings> {
+        let Given { flags, file, fallback } = given;
+        let below = match &file {
+            Some(file) => file.clone().over(remembered.flags.clone()),
+            None => remembered.flags.clone().over(remembered.file.clone()),
+        };
+        let memory = Memory {
+            flags: flags.clone().over(remembered.flags),
+            file: file.unwrap_or(remembered.file).without_secrets(),
+        };
+        let mut general = flags.clone().over(below).over(fallback);
+        let mut sites = Vec::new();
+        // Of two that are equally narrow, the later in the file wins.
+        for site in std::mem::take(&mut general.sites).into_iter().rev() {
+            let additions = Additions::of(&site, environment)
+                .and_then(|additions| check_spans(site.timeout, site.budget).map(|()| additions))
+                .context(|| format!("[[site]] {}", site.pattern.as_str()))?;
+            sites.push((site, additions));
+        }
+        sites.sort_by_key(|(site, _)| Reverse(site.pattern.narrowness()));
+        check_spans(general.timeout, general.budget)?;
+        Ok(Settings { flags, general, sites, memory })
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    pub fn deadline(&self) -> Option<Duration> {
+        self.general.deadline.map(|deadline| deadline.0)
+    }
+
+    pub fn max_requests(&self) -> Option<u64> {
+        self.general.max_requests
+    }
+
+    pub fn max_in_flight(&self) -> u32 {
+        self.general.max_in_flight.map_or(MAX_IN_FLIGHT, u32::from)
+    }
+
+    fn sites_for<'a>(&'a self, url: &'a Url) -> impl Iterator<Item = &'a (Site, Additions)> {
+        self.sites.iter().filter(|(site, _)| site.pattern.matches(url))
+    }
+
+    pub fn profile(&self, url: &Url) -> Profile {
+        let timeout = pick!(self, url, timeout);
+        let site_rules = self.sites_for(url).flat_map(|(site, _)| &site.expect);
+        Profile {
+            policy: Policy {
+                attempts: pick!(self, url, attempts).map_or(ATTEMPTS, u32::from),
+                budget: span_or(pick!(self, url, budget), BUDGET),
+                backoff: span_or(pick!(self, url, backoff), BACKOFF),
+                max_backoff: span_or(pick!(self, url, max_backoff), MAX_BACKOFF),
+                repeatable: true,
+            },
+            timeout: span_or(timeout, self.deadline().map_or(TIMEOUT, |deadline| TIMEOUT.min(deadline / 2))),
+            lenient: timeout.is_none(),
+            max_body: pick!(self, url, max_body).map_or(MAX_BODY, |size| size.0),
+            idempotent: self.sites_for(url).find_map(|(site, _)| site.idempotent).unwrap_or(false),
+            rules: rules(self.general.expect.iter().chain(site_rules)),
+        }
+    }
+
+    /// What sites add to a request for `url` in a chain that began at `first`.
+    ///
+    /// A credential follows a redirect within its origin, even off its site's path.
+    pub fn additions(&self, url: &Url, first: &Url) -> Additions {
+        let inherited = self.sites_for(first).filter(|_| url.origin() == first.origin());
+        let mut all = Additions::default();
+        self.sites_for(url).chain(inherited).for_each(|(_, additions)| all.fill_from(additions));
+        all
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.sites.iter().flat_map(|(_, additions)| &additions.secrets).map(String::as_str)
+    }
+
+    /// Changes when the evidence rules do, so that stored bodies are judged again.
+    pub fn rules_fingerprint(&self) -> i64 {
+        let sites = self.sites.iter().map(|(site, _)| (site.pattern.as_str(), rules(&site.expect)));
+        let all = sites.chain([("", rules(&self.general.expect))]).filter(|(_, rules)| !rules.is_empty());
+        crate::digest::key(all.map(|rules| serde_json::to_string(&rules).unwrap_or_default()))
+    }
+}
+
+/// Rules from texts as typed, where an empty one asks for nothing.
+pub fn rules<'a>(expect: impl IntoIterator<Item = &'a String>) -> Rules {
+    Rules { expect: expect.into_iter().filter(|text| !text.trim().is_empty()).cloned().collect() }
+}
+
+fn span_or(span: Option<Span>, default: Duration) -> Duration {
+    span.map_or(default, |span| span.0)
+}
+
+fn check_spans(timeout: Option<Span>, budget: Option<Span>) -> Result<()> {
+    for (name, span) in [("timeout", timeout), ("budget", budget)] {
+        if span.is_some_and(|span| span.0.is_zero()) {
+            bail!("a {name} of zero leaves no time for any request");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! Which scopes a request spends from.
+
+use std::num::NonZeroU32;
+
+use forbear_core::{Ceilings, Kind, Rate, Route, Scope};
+use url::Url;
+
+use super::units::RateSetting;
+use super::{BUDGET, PATIENCE, Settings, pick, span_or};
+use crate::policy::request::RequestSpec;
+
+const CONCURRENCY: NonZeroU32 = NonZeroU32::new(8).unwrap();
+
+/// Tells one credential from another, and is too short to recover it from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Credential(u32);
+
+impl Credential {
+    /// The same token is the same credential, with or without `Bearer` before it.
+    pub fn of(value: &str) -> Credential {
+        Credential(crate::digest::key(value.split_whitespace().last()) as u32)
+    }
+}
+
+impl Settings {
+    /// The credential that goes to `url` in a chain that began with `spec`.
+    pub fn credential(&self, spec: &RequestSpec, url: &Url) -> Option<Credential> {
+        let own = spec.credential().filter(|_| url.origin() == spec.url.origin());
+        own.map(Credential::of)
+            .or_else(|| self.additions(url, &spec.url).credential.as_deref().map(Credential::of))
+    }
+
+    pub fn route(&self, url: &Url, credential: Option<Credential>) -> Route {
+        let origin = url.origin().ascii_serialization();
+        let mut scopes =
+            vec![Scope { name: origin.as_str().into(), kind: Kind::Host, ceilings: self.host_ceilings(url) }];
+        for (site, _) in
+            self.sites_for(url).filter(|(site, _)| !site.rate.is_empty() || site.concurrency.is_some())
+        {
+            let Some(name) = site.pattern.endpoint().map(|prefix| format!("{origin}{prefix}")) else {
+                continue;
+            };
+            if scopes.iter().all(|scope| *scope.name != name) {
+                let ceilings =
+                    Ceilings { rates: rates(&site.rate), burst: None, concurrency: site.concurrency };
+                scopes.push(Scope { name: name.into(), kind: Kind::Endpoint, ceilings });
+            }
+        }
+        scopes.extend(credential.map(|Credential(id)| Scope {
+            name: format!("credential:{id:08x}").into(),
+            kind: Kind::Credential,
+            ceilings: Ceilings::default(),
+        }));
+        Route {
+            name: scopes.iter().map(|scope| &*scope.name).collect::<Vec<_>>().join(" ").into(),
+            scopes,
+            patience: span_or(pick!(self, url, patience), PATIENCE),
+            longest_hold: span_or(pick!(self, url, budget), BUDGET),
+        }
+    }
+
+    /// A site's ceilings replace the general ones. A flag can lower them, but never lifts them.
+    fn host_ceilings(&self, url: &Url) -> Ceilings {
+        let sites =
+            || self.sites_for(url).map(|(site, _)| site).filter(|site| site.pattern.endpoint().is_none());
+        let rates = match sites().find(|site| !site.rate.is_empty()) {
+            Some(site) => rates(site.rate.iter().chain(&self.flags.rate)),
+            None => rates(&self.general.rate),
+        };
+        let concurrency = match sites().find_map(|site| site.concurrency) {
+            Some(most) => self.flags.concurrency.map_or(most, |flag| flag.min(most)),
+            None => self.general.concurrency.unwrap_or(CONCURRENCY),
+        };
+        Ceilings { rates, burst: None, concurrency: Some(concurrency) }
+    }
+}
+
+fn rates<'a>(settings: impl IntoIterator<Item = &'a RateSetting>) -> Vec<Rate> {
+    settings.into_iter().filter_map(|setting| setting.0).collect()
+}

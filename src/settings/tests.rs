@@ -1,0 +1,78 @@
+use super::*;
+
+fn layer(toml: &str) -> Layer {
+    toml::from_str(toml).unwrap()
+}
+
+fn resolve(flags: &str, file: Option<&str>, remembered: &Memory) -> Result<Settings> {
+    let given = Given { flags: layer(flags), file: file.map(layer), ..Given::default() };
+    let stored = serde_json::from_str(&serde_json::to_string(remembered).unwrap()).unwrap();
+    Settings::resolve(given, stored, &|name| (name == "TOKEN").then(|| "hunter2-secret".to_owned()))
+}
+
+fn url(text: &str) -> Url {
+    text.parse().unwrap()
+}
+
+fn attempts(settings: &Settings) -> u32 {
+    settings.profile(&url("https://example.com/a")).policy.attempts
+}
+
+#[test]
+fn flags_beat_the_file_which_beats_the_memory_which_beats_the_defaults() {
+    let fresh = Memory::default();
+    assert_eq!(attempts(&resolve("", None, &fresh).unwrap()), 4);
+    let first = resolve("attempts = 7", Some("attempts = 2"), &fresh).unwrap();
+    assert_eq!(attempts(&first), 7);
+    assert_eq!(attempts(&resolve("", None, first.memory()).unwrap()), 7);
+    assert_eq!(attempts(&resolve("", Some("attempts = 2"), first.memory()).unwrap()), 2);
+}
+
+#[test]
+fn a_key_deleted_from_the_file_is_forgotten() {
+    let first = resolve("", Some("attempts = 2"), &Memory::default()).unwrap();
+    assert_eq!(attempts(&resolve("", None, first.memory()).unwrap()), 2);
+    assert_eq!(attempts(&resolve("", Some(""), first.memory()).unwrap()), 4);
+}
+
+#[test]
+fn limits_of_one_run_are_not_remembered() {
+    let first = resolve("deadline = '4s'\nmax_requests = 3", None, &Memory::default()).unwrap();
+    assert_eq!(first.profile(&url("https://example.com/")).timeout, Duration::from_secs(2));
+    let second = resolve("", None, first.memory()).unwrap();
+    assert_eq!((second.deadline(), second.max_requests()), (None, None));
+}
+
+#[test]
+fn the_narrowest_site_wins_and_rules_add_up() {
+    let file = "expect = 'a'
+        [[site]]\nmatch = 'https://example.com/a'\nattempts = 9\nexpect = 'b'
+        [[site]]\nmatch = 'example.com'\nattempts = 1";
+    let settings = resolve("", Some(file), &Memory::default()).unwrap();
+    assert_eq!(attempts(&settings), 9);
+    assert_eq!(settings.profile(&url("https://example.com/a")).rules.expect, ["a", "b"]);
+    assert_eq!(settings.profile(&url("https://example.com/b")).policy.attempts, 1);
+}
+
+#[test]
+fn secrets_are_remembered_by_name_only() {
+    let site =
+        |value: &str| format!("[[site]]\nmatch = 'example.com'\nheaders = {{ Authorization = '{value}' }}");
+    for (value, resumes) in [("Bearer ${TOKEN}", true), ("Bearer hunter2-secret", false)] {
+        let first = resolve("", Some(&site(value)), &Memory::default()).unwrap();
+        assert!(!serde_json::to_string(first.memory()).unwrap().contains("hunter2"));
+        assert_eq!(resolve("", None, first.memory()).is_ok(), resumes);
+    }
+    let error = resolve("", Some(&site("${UNSET}")), &Memory::default()).unwrap_err();
+    assert!(format!("{error:#}").contains("UNSET"));
+}
+
+#[test]
+fn a_credential_follows_a_redirect_only_within_its_origin() {
+    let file = "[[site]]\nmatch = 'https://example.com/api/'\nheaders = { X-Api-Key = '${TOKEN}' }";
+    let settings = resolve("", Some(file), &Memory::default()).unwrap();
+    let sent = |to: &str| settings.additions(&url(to), &url("https://example.com/api/1")).headers.len();
+    assert_eq!(sent("https://example.com/files/1"), 1);
+    assert_eq!(sent("http://example.com/api/1"), 0);
+    assert_eq!(sent("https://cdn.example.com/api/1"), 0);
+}

@@ -1,0 +1,61 @@
+//! The job: inputs, items, requests, their queue, and what came of them.
+//!
+//! Requests and items are stored apart. A request has the place in the queue, the history and the
+//! responses; an item has rules, an outcome and its accepted response. Many items can share one
+//! request. Every call is a batch and a transaction.
+
+#[cfg(test)]
+mod conformance;
+mod model;
+mod sqlite;
+
+use async_trait::async_trait;
+use forbear_core::{Outcome, Time};
+
+pub use self::model::*;
+pub use self::sqlite::{Access, SqliteStore};
+use crate::body::Chunks;
+use crate::error::Result;
+use crate::settings::Memory;
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// The settings that the last run left.
+    async fn memory(&self) -> Result<Memory>;
+
+    async fn inputs(&self) -> Result<Vec<Input>>;
+
+    /// Opens a run: settles writes that a crash cut off, and queues what the run is to take up.
+    async fn begin_run(&self, plan: RunPlan) -> Result<Run>;
+
+    /// Notes that these inputs are about to be read, and returns their ids.
+    async fn open_inputs(&self, inputs: Vec<Input>) -> Result<Vec<InputId>>;
+
+    /// Takes in rows, and returns the lanes that have gained work.
+    async fn import(&self, run: Run, input: InputId, rows: Vec<Row>) -> Result<Vec<LaneName>>;
+
+    /// Notes that these inputs were read to their end. Rows that a file no longer has are removed.
+    async fn close_inputs(&self, run: Run, inputs: Vec<InputId>) -> Result<()>;
+
+    /// The lanes that have queued requests.
+    async fn lanes(&self) -> Result<Vec<LaneName>>;
+
+    /// Leases up to so many requests of each lane, the most urgent first.
+    async fn claim(&self, run: Run, wants: Vec<(LaneName, u32)>) -> Result<Vec<Vec<Claim>>>;
+
+    /// Applies all of the changes or none, and returns the lanes that have gained work.
+    async fn commit(&self, run: Run, changes: Vec<Change>) -> Result<Vec<LaneName>>;
+
+    /// Closes a run. Items that it never started take `stop` as their outcome.
+    async fn end_run(&self, run: Run, now: Time, stop: Option<Outcome>) -> Result<()>;
+
+    async fn totals(&self) -> Result<Totals>;
+
+    async fn items(&self, query: Query) -> Result<Vec<Item>>;
+
+    /// Claims, and for each the ids of its first sources that have no usable document.
+    async fn missing_sources(&self, most_each: u32) -> Result<Vec<(String, String)>>;
+
+    /// A stored body, or at least its first `most` bytes.
+    async fn body(&self, response: ResponseId, most: u64) -> Result<Chunks>;
+}

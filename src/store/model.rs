@@ -1,0 +1,252 @@
+//! What goes into a store and comes out of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use forbear_content::{Evidence, Rules};
+use forbear_core::{Outcome, Reason, State, Time};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::body::Body;
+use crate::clock::Stamp;
+use crate::policy::request::RequestSpec;
+use crate::settings::Memory;
+
+pub type InputId = i64;
+pub type ItemId = i64;
+pub type RequestId = i64;
+pub type ResponseId = i64;
+/// The name of a route.
+pub type LaneName = Arc<str>;
+
+/// The lane of requests that need no sending, only their stored result applied to an item.
+pub const STORED_LANE: &str = "";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    pub id: i64,
+    /// Whether the run works only what its plan selected.
+    pub selective: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct RunPlan {
+    pub now: Time,
+    pub memory: Memory,
+    pub rules_fingerprint: i64,
+    /// The items to try again. Without it, the run resumes all that is unfinished.
+    pub retry: Option<Selection>,
+}
+
+/// Items by their outcome. An empty list allows any value.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub states: Vec<State>,
+    pub reasons: Vec<Reason>,
+}
+
+impl Selection {
+    pub fn contains(&self, outcome: Outcome) -> bool {
+        (self.states.is_empty() || self.states.contains(&outcome.state))
+            && (self.reasons.is_empty()
+                || outcome.reason.is_some_and(|reason| self.reasons.contains(&reason)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Input {
+    /// What makes it the same input in another run.
+    pub key: String,
+    /// What records call it. URLs on the command line have no name.
+    pub name: Option<String>,
+    /// Changes when a file does. Only files have one, and only files are mirrored.
+    pub fingerprint: Option<String>,
+    pub complete: bool,
+}
+
+/// One row of an input.
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub line: u64,
+    pub id: Option<String>,
+    /// What the id derives from, if the row gives none.
+    pub identity: i64,
+    /// Equal for identical rows.
+    pub fingerprint: i64,
+    /// As records show it.
+    pub url: String,
+    /// The request and its lane, or why the row has none.
+    pub request: Result<(RequestSpec, LaneName), String>,
+    pub rules: Rules,
+    pub required: bool,
+    pub priority: i64,
+    pub claims: Vec<String>,
+    /// A JSON object.
+    pub meta: Option<String>,
+}
+
+/// A leased request, with the items that wait for it.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub request: RequestId,
+    pub spec: RequestSpec,
+    pub items: Vec<Wanted>,
+    /// The result that stands for the request, if it is in the [`STORED_LANE`].
+    pub stored: Option<Stored>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub item: ItemId,
+    /// The row as it was claimed. A verdict on a row that has changed since is dropped.
+    pub fingerprint: i64,
+    pub rules: Rules,
+}
+
+#[derive(Clone, Debug)]
+pub enum Stored {
+    Response(Document),
+    Failure(Failed),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failed {
+    pub outcome: Outcome,
+    pub detail: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Change {
+    Attempt(RequestId, Box<Attempt>),
+    /// A write is about to be sent. If nothing follows, its outcome is unknown.
+    Sending(RequestId),
+    /// A whole response, and what each item makes of it.
+    Fetched(RequestId, Box<(Head, Body)>, Vec<Verdict>),
+    /// What each item makes of a response that is stored already.
+    Judged(RequestId, ResponseId, Vec<Verdict>),
+    Failed(RequestId, Failed),
+    /// No item waited for the request when it was claimed.
+    Unwanted(RequestId),
+    /// The request belongs in another lane.
+    Moved(RequestId, LaneName),
+    LaneStopped(LaneName, Outcome),
+    Held(Hold),
+}
+
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub item: ItemId,
+    pub fingerprint: i64,
+    pub result: Result<Vec<Evidence>, (Reason, String)>,
+}
+
+/// What is kept of a response beside its body. Nothing in it is secret.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Head {
+    pub status: u16,
+    pub final_url: String,
+    /// `None` also where the response has no body by its nature.
+    pub content_type: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    pub fetched_at: Time,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    pub id: ResponseId,
+    pub head: Head,
+    pub bytes: u64,
+    pub sha256: Vec<u8>,
+    pub checked_at: Time,
+}
+
+/// One request in an item's history, as records print it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Attempt {
+    pub run: i64,
+    pub attempt: u32,
+    /// `fetch` or `redirect`.
+    pub kind: String,
+    pub observed_at: Stamp,
+    pub duration_ms: u64,
+    pub method: String,
+    pub url: String,
+    pub scope: String,
+    pub http_status: Option<u16>,
+    pub target_status: Option<u16>,
+    pub reason: Option<Reason>,
+    pub error_code: Option<String>,
+    pub retryable: Option<bool>,
+    pub request_id: Option<String>,
+    pub credits_used: Option<f64>,
+    pub retry_after_ms: Option<u64>,
+    pub delay_ms: Option<u64>,
+    pub headers: BTreeMap<String, String>,
+    pub excerpt: Option<String>,
+}
+
+/// A wait that a server stated.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hold {
+    pub scope: String,
+    pub stated: Time,
+    pub until: Time,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    pub tallies: Vec<Tally>,
+    pub requests: u64,
+    pub throttled: u64,
+    pub duplicates: u64,
+    /// The names of the inputs that were not read to their end.
+    pub unread: Vec<String>,
+    pub holds: Vec<Hold>,
+}
+
+/// How many items are alike in all of these.
+#[derive(Clone, Debug)]
+pub struct Tally {
+    pub lane: String,
+    pub outcome: Outcome,
+    pub required: bool,
+    pub usable: bool,
+    pub claims: Vec<String>,
+    pub items: u64,
+}
+
+/// Which items to read. They come in the order of their inputs.
+#[derive(Clone, Debug)]
+pub enum Query {
+    /// The next `limit` after a position, of those in these states, or of all.
+    Page { after: Position, states: Vec<State>, limit: u32 },
+    /// Those with this id, or else with one of these URLs.
+    Named { id: String, urls: Vec<String> },
+    /// Some of those that a run began and that ended this way.
+    Examples { outcome: Outcome, limit: u32 },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    pub input: InputId,
+    pub pass: i64,
+    pub line: u64,
+}
+
+#[derive(Debug)]
+pub struct Item {
+    pub position: Position,
+    pub id: String,
+    pub url: String,
+    pub file: Option<String>,
+    pub required: bool,
+    pub claims: Vec<String>,
+    pub meta: Option<Box<RawValue>>,
+    pub outcome: Outcome,
+    pub detail: Option<String>,
+    /// The last accepted response.
+    pub document: Option<Document>,
+    pub evidence: Vec<Evidence>,
+    pub history: Vec<Attempt>,
+}

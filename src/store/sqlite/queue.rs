@@ -1,0 +1,91 @@
+//! The queue: putting requests in lanes, and leasing them out.
+
+use std::collections::HashMap;
+
+use rusqlite::{Connection, params};
+
+use super::bodies;
+use super::columns::{Cached, Columns};
+use crate::error::Result;
+use crate::store::{Claim, LaneName, RequestId, Run, STORED_LANE, Stored, Wanted};
+
+/// The lanes to which one transaction adds work.
+#[derive(Default)]
+pub struct Gains(HashMap<LaneName, i64>);
+
+impl Gains {
+    /// The id of a lane, which is made if it is new.
+    pub fn lane(&mut self, db: &Connection, name: &str) -> Result<i64> {
+        if let Some(&id) = self.0.get(name) {
+            return Ok(id);
+        }
+        let id = match db.first("SELECT id FROM lanes WHERE name = ?", [name], |row| row.get(0))? {
+            Some(id) => id,
+            None => db.prepare_cached("INSERT INTO lanes (name) VALUES (?)")?.insert([name])?,
+        };
+        self.0.insert(name.into(), id);
+        Ok(id)
+    }
+
+    /// Queues a request for an item that has begun to wait for it. It is sent only if it has no result.
+    pub fn enqueue(&mut self, db: &Connection, request: RequestId, lane: i64, rank: i64) -> Result<()> {
+        let sql = "SELECT 1 FROM requests WHERE id = ? AND (response NOTNULL OR failure NOTNULL)";
+        let has_result = db.first(sql, [request], |_| Ok(()))?.is_some();
+        let lane = if has_result { self.lane(db, STORED_LANE)? } else { lane };
+        db.run(
+            "INSERT INTO queue (request, lane, rank) VALUES (?, ?, ?)
+             ON CONFLICT DO UPDATE SET rank = excluded.rank WHERE excluded.rank < rank",
+            [request, lane, rank],
+        )?;
+        Ok(())
+    }
+
+    /// In the order in which the lanes were made, which is that of the input.
+    pub fn into_names(self) -> Vec<LaneName> {
+        let mut lanes: Vec<_> = self.0.into_iter().collect();
+        lanes.sort_by_key(|(_, id)| *id);
+        lanes.into_iter().map(|(name, _)| name).collect()
+    }
+}
+
+pub fn lanes(db: &Connection) -> Result<Vec<LaneName>> {
+    let sql = "SELECT name FROM lanes WHERE EXISTS (SELECT 1 FROM queue WHERE lane = lanes.id) ORDER BY id";
+    Ok(db.all(sql, [], |row| row.get(0))?)
+}
+
+pub fn claim(db: &Connection, run: Run, lane: &str, most: u32) -> Result<Vec<Claim>> {
+    let last_turn = if run.selective && lane != STORED_LANE { -run.id } else { 0 };
+    let claims = db.all(
+        "SELECT request, spec, response, failure FROM queue CROSS JOIN requests ON requests.id = request
+         WHERE lane = (SELECT id FROM lanes WHERE name = ?) AND turn <= ? AND lease <> ?
+         ORDER BY turn, rank, request LIMIT ?",
+        params![lane, last_turn, run.id, most],
+        |row| {
+            let request = row.get("request")?;
+            let stored = match row.get("response")? {
+                _ if lane != STORED_LANE => None,
+                Some(response) => bodies::document(db, response)?.map(Stored::Response),
+                None => row.optional_json("failure")?.map(Stored::Failure),
+            };
+            Ok(Claim { request, spec: row.json("spec")?, items: wanted(db, request)?, stored })
+        },
+    )?;
+    for claim in &claims {
+        db.run("UPDATE queue SET lease = ? WHERE request = ?", [run.id, claim.request])?;
+    }
+    Ok(claims)
+}
+
+fn wanted(db: &Connection, request: RequestId) -> rusqlite::Result<Vec<Wanted>> {
+    db.all(
+        "SELECT seq, fingerprint, rules FROM items WHERE request = ? AND state = 'pending' AND NOT removed",
+        [request],
+        |row| {
+            Ok(Wanted {
+                item: row.get("seq")?,
+                fingerprint: row.get("fingerprint")?,
+                rules: row.json("rules")?,
+            })
+        },
+    )
+}

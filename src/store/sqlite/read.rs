@@ -1,0 +1,137 @@
+//! What status, explain and export read.
+
+use rusqlite::{Connection, Params, params};
+
+use super::bodies;
+use super::columns::{Cached, Columns, Json, outcome_columns};
+use crate::clock::Stamp;
+use crate::digest;
+use crate::error::Result;
+use crate::store::{Attempt, Hold, Item, Position, Query, RequestId, Tally, Totals};
+
+pub fn totals(db: &Connection) -> Result<Totals> {
+    let sum = |sql| db.query_one(sql, [], |row| row.get::<_, Option<u64>>(0)).map(Option::unwrap_or_default);
+    let tallies = db.all(
+        "SELECT lanes.name, required, usable, claims, items,
+             coalesce(stop.state, tallies.state) AS state,
+             coalesce(stop.reason, nullif(tallies.reason, '')) AS reason,
+             iif(tallies.state = 'deferred',
+                 (SELECT max(not_before) FROM items WHERE state NOT IN ('success', 'pending')
+                  AND state = 'deferred' AND reason = tallies.reason),
+                 stop.not_before) AS not_before
+         FROM tallies CROSS JOIN lanes ON lanes.id = lane
+         LEFT JOIN lanes AS stop ON stop.id = lane AND tallies.state = 'pending'
+         WHERE items > 0",
+        [],
+        |row| {
+            Ok(Tally {
+                lane: row.get("name")?,
+                outcome: row.outcome()?,
+                required: row.get("required")?,
+                usable: row.get("usable")?,
+                claims: row.json("claims")?,
+                items: row.get("items")?,
+            })
+        },
+    )?;
+    Ok(Totals {
+        tallies,
+        requests: sum("SELECT sum(requests) FROM runs")?,
+        throttled: sum("SELECT sum(throttled) FROM runs")?,
+        duplicates: sum("SELECT sum(duplicates) FROM inputs")?,
+        unread: db.all(
+            "SELECT coalesce(name, 'the command line') FROM inputs WHERE NOT complete",
+            [],
+            |row| row.get(0),
+        )?,
+        holds: db.all("SELECT * FROM holds ORDER BY until DESC", [], |row| {
+            Ok(Hold { scope: row.get("scope")?, stated: row.time("stated")?, until: row.time("until")? })
+        })?,
+    })
+}
+
+pub fn items(db: &Connection, query: &Query) -> Result<Vec<Item>> {
+    match query {
+        Query::Page { after, states, limit } => select(
+            db,
+            "(input, pass, line) > (?1, ?2, ?3) AND (?4 = '[]' OR state IN (SELECT value FROM json_each(?4)))
+             ORDER BY input, pass, line LIMIT ?5",
+            params![after.input, after.pass, after.line, Json(states), limit],
+        ),
+        Query::Named { id, urls } => {
+            match select(db, "key = ? AND id = ?", params![digest::key([id]), id])? {
+                none if none.is_empty() => select(
+                    db,
+                    "url IN (SELECT value FROM json_each(?)) ORDER BY +input, pass, line",
+                    [Json(urls)],
+                ),
+                found => Ok(found),
+            }
+        }
+        Query::Examples { outcome, limit } => {
+            let (state, reason, _) = outcome_columns(*outcome);
+            let condition = "seq IN (
+                SELECT seq FROM items WHERE state NOT IN ('success', 'pending') AND state = ? AND reason IS ? AND NOT removed
+                LIMIT ?)";
+            select(db, condition, params![state, reason, limit])
+        }
+    }
+}
+
+fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<Item>> {
+    Ok(db.all(&format!("SELECT * FROM records WHERE {condition}"), params, |row| {
+        Ok(Item {
+            position: Position { input: row.get("input")?, pass: row.get("pass")?, line: row.get("line")? },
+            id: row.get("id")?,
+            url: row.get("url")?,
+            file: row.get("file")?,
+            required: row.get("required")?,
+            claims: row.json("claims")?,
+            meta: row.optional_json("meta")?,
+            outcome: row.outcome()?,
+            detail: row.get("detail")?,
+            document: row.get::<_, Option<_>>("document")?.map_or(Ok(None), |id| bodies::document(db, id))?,
+            evidence: row.optional_json("evidence")?.unwrap_or_default(),
+            history: history(db, row.get("request")?)?,
+        })
+    })?)
+}
+
+pub fn missing_sources(db: &Connection, most_each: u32) -> Result<Vec<(String, String)>> {
+    Ok(db.all(
+        "SELECT claim, id FROM (
+             SELECT claims.value AS claim, items.id,
+                 row_number() OVER (PARTITION BY claims.value ORDER BY input, pass, line) AS position
+             FROM items, json_each(items.claims) AS claims
+             WHERE items.claims <> '[]' AND NOT usable AND NOT removed)
+         WHERE position <= ?",
+        [most_each],
+        |row| Ok((row.get(0)?, row.get(1)?)),
+    )?)
+}
+
+fn history(db: &Connection, request: Option<RequestId>) -> rusqlite::Result<Vec<Attempt>> {
+    db.all("SELECT * FROM history WHERE request = ? ORDER BY position", [request], |row| {
+        Ok(Attempt {
+            run: row.get("run")?,
+            attempt: row.get("attempt")?,
+            kind: row.get("kind")?,
+            observed_at: Stamp(row.time("observed_at")?),
+            duration_ms: row.get("duration_ms")?,
+            method: row.get("method")?,
+            url: row.get("url")?,
+            scope: row.get("scope")?,
+            http_status: row.get("http_status")?,
+            target_status: row.get("target_status")?,
+            reason: row.named("reason")?,
+            error_code: row.get("error_code")?,
+            retryable: row.get("retryable")?,
+            request_id: row.get("request_id")?,
+            credits_used: row.get("credits_used")?,
+            retry_after_ms: row.get("retry_after_ms")?,
+            delay_ms: row.get("delay_ms")?,
+            headers: row.json("headers")?,
+            excerpt: row.get("excerpt")?,
+        })
+    })
+}

@@ -1,0 +1,103 @@
+//! The beginning and the end of a run.
+
+use forbear_core::{Outcome, Reason, State, Time};
+use rusqlite::{Connection, params};
+
+use super::columns::{Cached, Columns, Json, outcome_columns};
+use super::commit;
+use crate::error::Result;
+use crate::settings::Memory;
+use crate::store::{Failed, Run, RunPlan, Selection};
+
+pub fn memory(db: &Connection) -> Result<Memory> {
+    Ok(db
+        .first("SELECT settings FROM runs ORDER BY id DESC", [], |row| row.json("settings"))?
+        .unwrap_or_default())
+}
+
+pub fn begin(db: &Connection, plan: &RunPlan) -> Result<Run> {
+    let last_rules =
+        db.first("SELECT rules_fingerprint FROM runs ORDER BY id DESC", [], |row| row.get::<_, i64>(0))?;
+    db.run(
+        "INSERT INTO runs (began, settings, rules_fingerprint) VALUES (?, ?, ?)",
+        params![plan.now.micros(), Json(&plan.memory), plan.rules_fingerprint],
+    )?;
+    let run = Run { id: db.last_insert_rowid(), selective: plan.retry.is_some() };
+    db.run("DELETE FROM holds WHERE until < ?", [plan.now.micros()])?;
+    settle_cut_writes(db)?;
+    match &plan.retry {
+        Some(selection) => select_for_retry(db, run, selection)?,
+        None => resume(db)?,
+    }
+    if last_rules.is_some_and(|last| last != plan.rules_fingerprint) {
+        judge_again(db)?;
+    }
+    Ok(run)
+}
+
+fn settle_cut_writes(db: &Connection) -> Result<()> {
+    let failed = Failed {
+        outcome: Outcome::new(State::NeedsReview, Reason::UnknownOutcome),
+        detail: Some("forbear was killed while this write was on its way".to_owned()),
+    };
+    for request in db.all("DELETE FROM queue WHERE sending RETURNING request", [], |row| row.get(0))? {
+        commit::fail(db, request, &failed)?;
+    }
+    Ok(())
+}
+
+fn resume(db: &Connection) -> Result<()> {
+    let unfinished =
+        "state NOT IN ('success', 'pending') AND state IN ('deferred', 'cancelled') AND NOT removed";
+    db.execute_batch(&format!(
+        "UPDATE lanes SET state = NULL, reason = NULL, not_before = NULL WHERE state NOTNULL;
+         INSERT INTO queue (request, lane, rank) SELECT request, lane, rank FROM items WHERE {unfinished}
+             ON CONFLICT DO UPDATE SET lane = excluded.lane;
+         UPDATE items SET {PENDING} WHERE {unfinished};"
+    ))?;
+    Ok(())
+}
+
+fn select_for_retry(db: &Connection, run: Run, selection: &Selection) -> Result<()> {
+    let selected = "request NOTNULL AND seq IN (
+        SELECT seq FROM records
+        WHERE (?1 = '[]' OR state IN (SELECT value FROM json_each(?1)))
+          AND (?2 = '[]' OR reason IN (SELECT value FROM json_each(?2))))";
+    let (states, reasons) = (Json(&selection.states), Json(&selection.reasons));
+    db.execute(
+        &format!(
+            "INSERT INTO queue (request, lane, rank, turn) SELECT request, lane, rank, ?3 FROM items WHERE {selected}
+             ON CONFLICT DO UPDATE SET lane = excluded.lane, turn = excluded.turn"
+        ),
+        params![states, reasons, -run.id],
+    )?;
+    db.execute(&format!("UPDATE items SET {PENDING} WHERE {selected}"), params![states, reasons])?;
+    Ok(())
+}
+
+/// Has each stored response judged again, as the rules for all items have changed.
+fn judge_again(db: &Connection) -> Result<()> {
+    let answered = "request IN (SELECT id FROM requests WHERE response NOTNULL)";
+    db.execute_batch(&format!(
+        "INSERT INTO queue (request, lane, rank) SELECT request, 0, rank FROM items WHERE {answered} ON CONFLICT DO NOTHING;
+         UPDATE items SET {PENDING}, usable = 0 WHERE {answered};"
+    ))?;
+    Ok(())
+}
+
+/// Assignments that make an item wait for its request.
+pub const PENDING: &str = "state = 'pending', reason = NULL, detail = NULL, not_before = NULL";
+
+pub fn end(db: &Connection, run: Run, now: Time, stop: Option<Outcome>) -> Result<()> {
+    db.run("UPDATE runs SET ended = ? WHERE id = ?", [now.micros(), run.id])?;
+    if let Some((state, reason, not_before)) = stop.map(outcome_columns) {
+        // A retry speaks only for the lanes in which it left something of its own.
+        db.run(
+            "UPDATE lanes SET stopped_in = ?1, state = ?2, reason = ?3, not_before = ?4
+             WHERE state ISNULL
+                OR stopped_in <> ?1 AND EXISTS (SELECT 1 FROM queue WHERE lane = lanes.id AND turn = -?1)",
+            params![run.id, state, reason, not_before],
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,173 @@
+-- Times are microseconds since the Unix epoch.
+
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY,
+    began INTEGER NOT NULL,
+    ended INTEGER,
+    settings TEXT NOT NULL,
+    rules_fingerprint INTEGER NOT NULL,
+    requests INTEGER NOT NULL DEFAULT 0,
+    throttled INTEGER NOT NULL DEFAULT 0
+) STRICT;
+
+CREATE TABLE inputs (
+    id INTEGER PRIMARY KEY,
+    key TEXT NOT NULL UNIQUE,
+    name TEXT,
+    fingerprint TEXT,
+    complete INTEGER NOT NULL,
+    duplicates INTEGER NOT NULL
+) STRICT;
+
+-- A lane's outcome stands for each of its pending items, so that a deadline rewrites no item.
+CREATE TABLE lanes (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    stopped_in INTEGER,
+    state TEXT,
+    reason TEXT,
+    not_before INTEGER
+) STRICT;
+
+INSERT INTO lanes (id, name) VALUES (0, '');
+
+CREATE TABLE holds (
+    scope TEXT PRIMARY KEY,
+    stated INTEGER NOT NULL,
+    until INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE requests (
+    id INTEGER PRIMARY KEY,
+    key INTEGER NOT NULL, -- a hash of spec, which makes a much smaller index
+    spec TEXT NOT NULL,
+    response INTEGER, -- the last whole one, accepted or not
+    failure TEXT
+) STRICT;
+
+CREATE INDEX requests_by_key ON requests (key);
+
+CREATE TABLE queue (
+    request INTEGER PRIMARY KEY,
+    lane INTEGER NOT NULL,
+    turn INTEGER NOT NULL DEFAULT 0, -- minus the run that selected it for a retry
+    rank INTEGER NOT NULL,
+    lease INTEGER NOT NULL DEFAULT 0, -- the run that last claimed it
+    sending INTEGER NOT NULL DEFAULT 0
+) STRICT;
+
+CREATE INDEX queue_in_order ON queue (lane, turn, rank);
+CREATE INDEX queue_sending ON queue (sending) WHERE sending;
+
+CREATE TABLE history (
+    request INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    run INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    observed_at INTEGER NOT NULL,
+    duration_ms INTEGER NOT NULL,
+    method TEXT NOT NULL,
+    url TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    http_status INTEGER,
+    target_status INTEGER,
+    reason TEXT,
+    error_code TEXT,
+    retryable INTEGER,
+    request_id TEXT,
+    credits_used REAL,
+    retry_after_ms INTEGER,
+    delay_ms INTEGER,
+    headers TEXT NOT NULL,
+    excerpt TEXT,
+    PRIMARY KEY (request, position)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE responses (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    status INTEGER NOT NULL,
+    final_url TEXT NOT NULL,
+    content_type TEXT,
+    headers TEXT NOT NULL,
+    bytes INTEGER NOT NULL,
+    sha256 BLOB NOT NULL,
+    fetched_at INTEGER NOT NULL,
+    checked_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE chunks (
+    id INTEGER PRIMARY KEY, -- the response in the high bits, and the chunk's position in the low 24
+    codec TEXT NOT NULL,
+    data BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE items (
+    seq INTEGER PRIMARY KEY,
+    key INTEGER NOT NULL, -- a hash of id
+    id TEXT NOT NULL,
+    input INTEGER NOT NULL,
+    pass INTEGER NOT NULL, -- the run that last read the row
+    line INTEGER NOT NULL,
+    removed INTEGER NOT NULL DEFAULT 0,
+    fingerprint INTEGER NOT NULL,
+    url TEXT NOT NULL,
+    request INTEGER,
+    lane INTEGER NOT NULL,
+    rank INTEGER NOT NULL,
+    rules TEXT NOT NULL,
+    required INTEGER NOT NULL,
+    claims TEXT NOT NULL,
+    meta TEXT,
+    state TEXT NOT NULL,
+    reason TEXT,
+    detail TEXT,
+    not_before INTEGER,
+    document INTEGER,
+    evidence TEXT,
+    usable INTEGER NOT NULL DEFAULT 0
+) STRICT;
+
+CREATE INDEX items_by_key ON items (key);
+CREATE INDEX items_by_request ON items (request);
+CREATE INDEX items_in_order ON items (input, pass, line);
+CREATE INDEX items_missed ON items (usable) WHERE claims <> '[]' AND NOT usable;
+CREATE INDEX items_failed ON items (state, reason, not_before) WHERE state NOT IN ('success', 'pending');
+
+-- Counts of the items that are not removed. They move with each change, so status reads no item.
+CREATE TABLE tallies (
+    lane INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    required INTEGER NOT NULL,
+    usable INTEGER NOT NULL,
+    claims TEXT NOT NULL,
+    items INTEGER NOT NULL,
+    PRIMARY KEY (lane, state, reason, required, usable, claims)
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER tally_new_item AFTER INSERT ON items BEGIN
+    INSERT INTO tallies
+    VALUES (new.lane, new.state, coalesce(new.reason, ''), new.required, new.usable, new.claims, 1)
+    ON CONFLICT DO UPDATE SET items = items + 1;
+END;
+
+CREATE TRIGGER tally_changed_item AFTER UPDATE OF removed, lane, state, reason, required, usable, claims ON items BEGIN
+    INSERT INTO tallies VALUES
+        (old.lane, old.state, coalesce(old.reason, ''), old.required, old.usable, old.claims, old.removed - 1),
+        (new.lane, new.state, coalesce(new.reason, ''), new.required, new.usable, new.claims, 1 - new.removed)
+    ON CONFLICT DO UPDATE SET items = items + excluded.items;
+END;
+
+-- Items as users see them.
+CREATE VIEW records AS
+SELECT
+    items.seq, items.key, items.input, items.pass, items.line, items.id, items.url, inputs.name AS file,
+    items.required, items.claims, items.meta, items.detail, items.request, items.document, items.evidence,
+    coalesce(lanes.state, items.state) AS state,
+    coalesce(lanes.reason, items.reason) AS reason,
+    coalesce(lanes.not_before, items.not_before) AS not_before
+FROM items
+CROSS JOIN inputs ON inputs.id = items.input
+LEFT JOIN lanes ON lanes.id = items.lane AND items.state = 'pending'
+WHERE NOT items.removed;
