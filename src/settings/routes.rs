@@ -46,11 +46,17 @@ impl Settings {
                 scopes.push(Scope { name: name.into(), kind: Kind::Endpoint, ceilings });
             }
         }
-        scopes.extend(credential.map(|Credential(id)| Scope {
-            name: format!("credential:{id:08x}").into(),
-            kind: Kind::Credential,
-            ceilings: Ceilings::default(),
-        }));
+        if let Some(Credential(id)) = credential {
+            let names = [
+                (Kind::Credential, format!("credential:{id:08x}")),
+                (Kind::Client, format!("{origin}#{id:08x}")),
+            ];
+            scopes.extend(names.map(|(kind, name)| Scope {
+                name: name.into(),
+                kind,
+                ceilings: Ceilings::default(),
+            }));
+        }
         Route {
             name: scopes.iter().map(|scope| &*scope.name).collect::<Vec<_>>().join(" ").into(),
             scopes,

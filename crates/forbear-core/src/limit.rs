@@ -42,6 +42,8 @@ pub enum Kind {
     Account,
     /// Whatever is sent with one credential.
     Credential,
+    /// What is sent to one host with one credential.
+    Client,
 }
 
 /// The scopes that a request spends from. Requests with equal routes queue in one lane.

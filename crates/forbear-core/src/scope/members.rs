@@ -41,13 +41,18 @@ impl Member {
 impl Members {
     pub fn visit(&mut self, now: Time, process: ProcessId, visit: &Visit) {
         let waiting_since = self.get(process).and_then(|member| member.waits(now));
-        self.0.retain(|member| member.process != process && now <= member.expected + LEASE);
-        for member in self.0.iter_mut().filter(|member| now > member.seen + LEASE) {
-            member.in_flight = 0;
-        }
+        self.0.retain(|member| member.process != process);
+        self.lapse(now);
         if !visit.leaving || visit.in_flight > 0 {
             let (ceilings, in_flight) = (visit.ceilings.clone(), visit.in_flight);
             self.0.push(Member { process, ceilings, in_flight, seen: now, expected: now, waiting_since });
+        }
+    }
+
+    pub fn lapse(&mut self, now: Time) {
+        self.0.retain(|member| now <= member.expected + LEASE);
+        for member in self.0.iter_mut().filter(|member| now > member.seen + LEASE) {
+            member.in_flight = 0;
         }
     }
 

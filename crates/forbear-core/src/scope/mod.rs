@@ -4,6 +4,7 @@ mod breaker;
 mod learned;
 mod members;
 mod meter;
+mod view;
 
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use self::learned::Learned;
 pub(crate) use self::members::HEARTBEAT;
 use self::members::Members;
 use self::meter::Meter;
+pub use self::view::{DeclaredView, View};
 use crate::Time;
 use crate::round::{Cause, Observed, ProcessId, Report, Ticket, Visit, Wait};
 
@@ -22,6 +24,9 @@ const POLL: Duration = Duration::from_millis(10);
 /// A long wait is looked at this often at most, in case someone has lifted it.
 const RECHECK: Duration = Duration::from_secs(2);
 
+/// Longer than any window that a rate is likely to have.
+const REMEMBERED: Duration = Duration::from_secs(32 * 24 * 3600);
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ScopeState {
@@ -29,6 +34,7 @@ pub struct ScopeState {
     held_until: Time,
     /// When a person last lifted the hold.
     released: Time,
+    used: Time,
     proven: bool,
     members: Members,
     meter: Meter,
@@ -37,11 +43,47 @@ pub struct ScopeState {
 }
 
 impl ScopeState {
+    pub fn view(&self, now: Time) -> View {
+        let mut members = self.members.clone();
+        members.lapse(now);
+        let mut rates: Vec<_> = members.ceilings().flat_map(|ceilings| ceilings.rates.clone()).collect();
+        rates.sort_by_key(|rate| (rate.window, rate.count));
+        rates.dedup_by_key(|rate| rate.window);
+        View {
+            used: self.used,
+            processes: members.ceilings().count(),
+            in_flight: members.in_flight(),
+            held_until: Some(self.held_until).filter(|until| *until > now),
+            probe_at: self.episode.as_ref().map(|episode| episode.next_start().0),
+            rates,
+            concurrency: members.concurrency(),
+            learned_rate: None,
+            learned_concurrency: None,
+            declared: Vec::new(),
+        }
+    }
+
+    /// Drops what was learned and declared. A stated wait stands.
+    pub fn forget(&mut self) {
+        (self.episode, self.learned) = Default::default();
+    }
+
+    /// Lifts a stated wait, and any pause of our own.
+    pub fn release(&mut self, now: Time) {
+        (self.held_until, self.released, self.episode) = (Time::EPOCH, now, None);
+    }
+
+    /// When the state ceases to be worth keeping, if nothing uses it before.
+    pub fn expires(&self) -> Time {
+        self.held_until.max(self.used) + REMEMBERED
+    }
+
     pub(crate) fn is_proven(&self) -> bool {
         self.proven
     }
 
     pub(crate) fn receive(&mut self, now: Time, process: ProcessId, visit: &Visit) {
+        self.used = now;
         self.members.visit(now, process, visit);
         if let Some((ago, left)) = visit.recalled
             && now - ago > self.released

@@ -1,0 +1,33 @@
+//! A scope's state, for people to read.
+
+use crate::{Rate, Time};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct View {
+    /// When a process last used the scope.
+    pub used: Time,
+    pub processes: usize,
+    pub in_flight: u32,
+    /// The end of a wait that the server stated.
+    pub held_until: Option<Time>,
+    /// Set while the breaker is open, to when the next probe may go.
+    pub probe_at: Option<Time>,
+    /// The ceilings of the processes that are alive.
+    pub rates: Vec<Rate>,
+    pub concurrency: Option<u32>,
+    /// Requests a second, as measured from rejections.
+    pub learned_rate: Option<f64>,
+    pub learned_concurrency: Option<u32>,
+    pub declared: Vec<DeclaredView>,
+}
+
+/// A budget that the server declares.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeclaredView {
+    /// May be empty.
+    pub name: String,
+    pub limit: Option<u64>,
+    pub window: Option<std::time::Duration>,
+    pub remaining: Option<u64>,
+    pub resets_at: Option<Time>,
+}
