@@ -102,6 +102,10 @@ pub struct Site {
     pub backoff: Option<Span>,
     pub max_backoff: Option<Span>,
     pub max_body: Option<Size>,
+    #[serde(default, deserialize_with = "one_or_many_statuses")]
+    pub throttle_status: Vec<u16>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub throttle_text: Vec<String>,
 }
 
 /// Names and values, before `${VARIABLE}` is expanded. A job remembers a written-out secret as `None`.
@@ -149,6 +153,20 @@ impl Layer {
         }
         self
     }
+}
+
+fn one_or_many_statuses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u16>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a status such as 403, or a list of them")]
+    enum Statuses {
+        One(u16),
+        Many(Vec<u16>),
+    }
+
+    Ok(match Statuses::deserialize(deserializer)? {
+        Statuses::One(status) => vec![status],
+        Statuses::Many(statuses) => statuses,
+    })
 }
 
 /// Reads a list, or one string as a list of one.

@@ -6,6 +6,7 @@ mod pattern;
 mod routes;
 #[cfg(test)]
 mod tests;
+mod throttle;
 pub mod units;
 
 use std::cmp::Reverse;
@@ -20,6 +21,7 @@ pub use self::additions::{Additions, Environment};
 use self::layer::Site;
 pub use self::layer::{Layer, one_or_many};
 pub use self::routes::Credential;
+pub use self::throttle::ThrottleRule;
 use self::units::Span;
 use crate::error::{Context, Result, bail};
 
@@ -69,6 +71,7 @@ pub struct Profile {
     pub max_body: u64,
     pub idempotent: bool,
     pub rules: Rules,
+    pub throttle: ThrottleRule,
 }
 
 /// The value of a setting for some sites: a flag's, the narrowest site's, or the general one.
@@ -98,8 +101,9 @@ impl Settings {
         let mut sites = Vec::new();
         // Of two that are equally narrow, the later in the file wins.
         for site in std::mem::take(&mut general.sites).into_iter().rev() {
-            let additions = Additions::of(&site, environment)
-                .and_then(|additions| check_spans(site.timeout, site.budget).map(|()| additions))
+            let additions = check_spans(site.timeout, site.budget)
+                .and_then(|()| ThrottleRule::check(&site))
+                .and_then(|()| Additions::of(&site, environment))
                 .context(|| format!("[[site]] {}", site.pattern.as_str()))?;
             sites.push((site, additions));
         }
@@ -144,6 +148,7 @@ impl Settings {
             max_body: pick!(self, url, max_body).map_or(MAX_BODY, |size| size.0),
             idempotent: self.sites_for(url).find_map(|(site, _)| site.idempotent).unwrap_or(false),
             rules: rules(self.general.expect.iter().chain(site_rules)),
+            throttle: self.sites_for(url).find_map(|(site, _)| ThrottleRule::of(site)).unwrap_or_default(),
         }
     }
 

@@ -76,3 +76,26 @@ fn a_credential_follows_a_redirect_only_within_its_origin() {
     assert_eq!(sent("http://example.com/api/1"), 0);
     assert_eq!(sent("https://cdn.example.com/api/1"), 0);
 }
+
+#[test]
+fn a_throttle_rule_needs_all_that_it_names() {
+    let site = |rule: &str| {
+        resolve("", Some(&format!("[[site]]\nmatch = 'example.com'\n{rule}")), &Memory::default())
+    };
+    for (rule, expected) in [
+        ("", [false, false, false]),
+        ("throttle_status = 403", [true, true, false]),
+        ("throttle_text = ['Calm', 'Slow down']", [true, false, true]),
+        ("throttle_status = [403, 420]\nthrottle_text = 'Slow down'", [true, false, false]),
+    ] {
+        let resumed = resolve("", None, site(rule).unwrap().memory()).unwrap();
+        let throttle = resumed.profile(&url("https://example.com/")).throttle;
+        let responses = [(403, "<p>Slow down"), (403, "No"), (200, "Slow down!")];
+        assert_eq!(
+            responses.map(|(status, body)| throttle.matches(status, body.as_bytes())),
+            expected,
+            "{rule}"
+        );
+    }
+    assert!(site("throttle_text = ''").is_err() && site("throttle_status = 42").is_err());
+}

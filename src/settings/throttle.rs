@@ -1,0 +1,40 @@
+//! What means "slow down" on a site that does not say so in any usual way.
+
+use super::layer::Site;
+use crate::error::{Result, bail};
+
+#[derive(Clone, Debug, Default)]
+pub struct ThrottleRule {
+    statuses: Vec<u16>,
+    texts: Vec<String>,
+}
+
+impl ThrottleRule {
+    /// The site's rule, if it has one.
+    pub(super) fn of(site: &Site) -> Option<ThrottleRule> {
+        let rule = ThrottleRule { statuses: site.throttle_status.clone(), texts: site.throttle_text.clone() };
+        rule.is_set().then_some(rule)
+    }
+
+    pub(super) fn check(site: &Site) -> Result<()> {
+        if let Some(status) = site.throttle_status.iter().find(|status| !(200..1000).contains(*status)) {
+            bail!("throttle_status {status} is not the status of a response");
+        }
+        if site.throttle_text.iter().any(|text| text.trim().is_empty()) {
+            bail!("an empty throttle_text would be found in every response");
+        }
+        Ok(())
+    }
+
+    fn is_set(&self) -> bool {
+        !(self.statuses.is_empty() && self.texts.is_empty())
+    }
+
+    /// Whether a response has one of the statuses and one of the texts, of those that are given.
+    pub fn matches(&self, status: u16, body_start: &[u8]) -> bool {
+        let holds = |text: &String| body_start.windows(text.len()).any(|window| window == text.as_bytes());
+        self.is_set()
+            && (self.statuses.is_empty() || self.statuses.contains(&status))
+            && (self.texts.is_empty() || self.texts.iter().any(holds))
+    }
+}
