@@ -7,6 +7,7 @@ mod body;
 #[doc(hidden)]
 pub mod cli;
 mod clock;
+mod database;
 mod digest;
 mod engine;
 mod error;
