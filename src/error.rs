@@ -17,6 +17,10 @@ impl Error {
         Error { message: message.into(), cause: None }
     }
 
+    pub(crate) fn caused(message: impl Into<String>, cause: Error) -> Error {
+        Error { message: message.into(), cause: Some(cause.into()) }
+    }
+
     /// Whether the database failed, as opposed to holding something that we refuse.
     pub(crate) fn is_from_storage(&self) -> bool {
         causes(self).any(|cause| cause.is::<rusqlite::Error>())

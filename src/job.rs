@@ -4,11 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use forbear_core::Time;
+use futures_util::FutureExt;
+
 use crate::clock::Clock;
 use crate::engine::{self, Notice, Parts, Task};
-use crate::error::Result;
-use crate::ledger::MemoryLedger;
-use crate::settings::{Given, Settings};
+use crate::error::{Error, Result};
+use crate::ledger::{Ledger, MemoryLedger, SharedLedger};
+use crate::settings::{Given, LedgerPlace, Settings};
 use crate::store::{Access, SqliteStore, Store};
 use crate::transport::{Descriptors, Http};
 
@@ -51,17 +54,21 @@ impl Job {
         Settings::resolve(given, self.store.memory().await?, &|name| std::env::var(name).ok())
     }
 
+    /// `unshared` hears why, if this process has to keep its limits to itself.
     pub async fn work(
         &self,
         task: Task,
         settings: Settings,
         notify: impl Fn(Notice<'_>) + Send + Sync + 'static,
+        unshared: impl Fn(Error) + Clone + Send + 'static,
         cancelled: impl Future<Output = ()>,
     ) -> Result<()> {
         let (clock, descriptors) = (Clock::start(), Descriptors::claim(settings.max_in_flight()));
+        let ledger = open_ledger(settings.ledger(), clock, unshared);
+        let deadline = settings.deadline().map_or(Time::NEVER, |deadline| clock.now() + deadline);
         let parts = Parts {
             store: self.store.clone(),
-            ledger: Arc::new(MemoryLedger::new(clock)),
+            ledger: ledger.clone(),
             transport: Arc::new(Http::new(descriptors, self.spill_dir.clone())),
             settings: Arc::new(settings),
             clock,
@@ -69,7 +76,32 @@ impl Job {
             seed: seed(),
             notify: Arc::new(notify),
         };
-        engine::work(parts, task, cancelled).await
+        let cancelled = cancelled.shared();
+        // The engine waits for its last rounds, which a locked ledger would keep past the end.
+        let hurry = async {
+            tokio::select! {
+                () = cancelled.clone() => {}
+                () = clock.sleep_until(deadline) => {}
+            }
+            ledger.hurry();
+            std::future::pending().await
+        };
+        tokio::select! {
+            worked = engine::work(parts, task, cancelled.clone()) => worked,
+            never = hurry => never,
+        }
+    }
+}
+
+fn open_ledger(
+    place: &LedgerPlace,
+    clock: Clock,
+    unshared: impl Fn(Error) + Clone + Send + 'static,
+) -> Arc<dyn Ledger> {
+    let open = |path| SharedLedger::new(path, unshared.clone());
+    match place.path().and_then(|path| path.map(open).transpose()).map_err(&unshared) {
+        Ok(Some(shared)) => Arc::new(shared),
+        Ok(None) | Err(()) => Arc::new(MemoryLedger::new(clock)),
     }
 }
 

@@ -74,18 +74,31 @@ impl JobArgument {
 }
 
 #[derive(Debug, clap::Args)]
-pub struct SettingsArguments {
+pub struct ConfigArgument {
     /// The configuration file [default: forbear.toml, if there is one]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+}
+
+impl ConfigArgument {
+    pub fn read(&self) -> Result<Option<Layer>> {
+        let path = self.config.as_deref().or(Some(Path::new(DEFAULT_CONFIG)).filter(|path| path.exists()));
+        path.map(|path| Ok(Layer::read(path)?.anchored(path.parent().unwrap_or(path)))).transpose()
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct SettingsArguments {
+    #[command(flatten)]
+    config: ConfigArgument,
     #[command(flatten)]
     flags: Layer,
 }
 
 impl SettingsArguments {
     pub fn given(self) -> Result<Given> {
-        let path = self.config.as_deref().or(Some(Path::new(DEFAULT_CONFIG)).filter(|path| path.exists()));
-        Ok(Given { file: path.map(Layer::read).transpose()?, flags: self.flags, fallback: Layer::default() })
+        let flags = self.flags.anchored(Path::new("."));
+        Ok(Given { file: self.config.read()?, flags, fallback: Layer::default() })
     }
 }
 

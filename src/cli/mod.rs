@@ -6,6 +6,7 @@ mod demo;
 mod explain;
 mod export;
 mod get;
+mod limits;
 mod retry;
 mod run;
 mod session;
@@ -57,6 +58,8 @@ enum Command {
     Export(export::Arguments),
     /// Work exhausted items again, or those of a state or reason
     Retry(retry::Arguments),
+    /// Show what all processes know of each host and quota: holds, ceilings, learned limits
+    Limits(limits::Arguments),
     /// Run a real job against a built-in troubled site on loopback
     Demo,
 }
@@ -104,6 +107,7 @@ fn execute(Cli { command, job }: Cli) -> Result<Exit> {
             Command::Explain(arguments) => explain::execute(arguments, &job).await,
             Command::Export(arguments) => export::execute(arguments, &job).await,
             Command::Retry(arguments) => retry::execute(arguments, &job).await,
+            Command::Limits(arguments) => limits::execute(arguments).await,
             Command::Demo => demo::execute().await,
         }
     });

@@ -16,8 +16,8 @@ use crate::output::advice::Advice;
 use crate::output::export::Export;
 use crate::output::status::Status;
 use crate::output::summary::Summary;
-use crate::settings::Settings;
 use crate::settings::units::Span;
+use crate::settings::{Settings, Siblings};
 
 const STORAGE_ADVICE: &str =
     "cannot write to the job (is the disk full?); what it holds is safe, and the same command resumes it";
@@ -34,8 +34,10 @@ pub async fn work(job: &Job, task: Task, settings: Settings, shows_progress: boo
             Err(_) => std::future::pending().await,
         }
     };
+    let notify = notifier(&settings);
+    let unshared = |why| note!("warning: limits apply to this process alone: {why:#}");
     tokio::select! {
-        worked = job.work(task, settings, notifier(), cancelled) => match worked {
+        worked = job.work(task, settings, notify, unshared, cancelled) => match worked {
             Err(error) if error.is_from_storage() => Err(error).context(|| STORAGE_ADVICE)?,
             worked => worked?,
         },
@@ -73,7 +75,8 @@ pub async fn work_and_report(
     }
 }
 
-fn notifier() -> impl Fn(Notice<'_>) + Send + Sync {
+fn notifier(settings: &Settings) -> impl Fn(Notice<'_>) + Send + Sync + use<> {
+    let siblings = Mutex::new(Siblings::new(settings));
     let quiet_until = Mutex::new(Instant::now());
     move |notice| match notice {
         Notice::Held { scope, wait } => {
@@ -82,6 +85,11 @@ fn notifier() -> impl Fn(Notice<'_>) + Send + Sync {
             if wait >= NOTABLE_WAIT && Instant::now() >= *quiet_until {
                 *quiet_until = Instant::now() + NOTABLE_WAIT;
                 note!("{scope} asks for a wait of {}", Span(wait));
+            }
+        }
+        Notice::Lane { route } => {
+            if let Some(unjoined) = siblings.lock().unwrap_or_else(PoisonError::into_inner).meet(route) {
+                note!("warning: {unjoined}");
             }
         }
     }

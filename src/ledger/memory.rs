@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
+use forbear_core::Time;
 use forbear_core::round::{self, Answer, Round};
 use forbear_core::scope::ScopeState;
 
@@ -14,7 +15,7 @@ use crate::error::Result;
 #[derive(Debug)]
 pub struct MemoryLedger {
     clock: Clock,
-    states: Mutex<HashMap<Arc<str>, ScopeState>>,
+    states: Mutex<States>,
 }
 
 impl MemoryLedger {
@@ -26,11 +27,29 @@ impl MemoryLedger {
 #[async_trait]
 impl Ledger for MemoryLedger {
     async fn settle(&self, round: Round) -> Result<Answer> {
-        let mut all = self.states.lock().unwrap_or_else(PoisonError::into_inner);
-        let names = || round.visits.iter().map(|visit| visit.scope.clone());
-        let mut states: Vec<_> = names().map(|name| all.remove(&name).unwrap_or_default()).collect();
-        let answer = round::settle(&round, &mut states, self.clock.now());
-        all.extend(names().zip(states));
-        Ok(answer)
+        Ok(self.states.lock().unwrap_or_else(PoisonError::into_inner).settle(&round, self.clock.now()))
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct States(HashMap<Arc<str>, ScopeState>);
+
+impl States {
+    pub fn settle(&mut self, round: &Round, now: Time) -> Answer {
+        let mut states: Vec<_> =
+            round.visits.iter().map(|visit| self.0.remove(&visit.scope).unwrap_or_default()).collect();
+        let answer = round::settle(round, &mut states, now);
+        self.keep(round, states);
+        answer
+    }
+
+    /// Takes the states in which a round has left its scopes.
+    pub fn keep(&mut self, round: &Round, states: Vec<ScopeState>) {
+        self.0.extend(round.visits.iter().map(|visit| visit.scope.clone()).zip(states));
+    }
+
+    /// The scopes that are held, and until when.
+    pub fn holds(&self, now: Time) -> Vec<(Arc<str>, Time)> {
+        self.0.iter().filter_map(|(name, state)| Some((name.clone(), state.view(now).held_until?))).collect()
     }
 }

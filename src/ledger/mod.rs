@@ -1,14 +1,26 @@
 //! Where limits are shared. A ledger applies each round atomically, on its own clock.
 
+mod clerk;
+#[cfg(test)]
+mod conformance;
 mod memory;
+mod shared;
+mod sqlite;
+#[cfg(test)]
+mod tests;
 
 use async_trait::async_trait;
 use forbear_core::round::{Answer, Round};
 
+pub use self::clerk::Clerk;
 pub use self::memory::MemoryLedger;
+pub use self::shared::SharedLedger;
 use crate::error::Result;
 
 #[async_trait]
 pub trait Ledger: Send + Sync {
     async fn settle(&self, round: Round) -> Result<Answer>;
+
+    /// Says that the run is ending, so that no round waits long for another process.
+    fn hurry(&self) {}
 }

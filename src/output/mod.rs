@@ -4,6 +4,7 @@ pub mod advice;
 pub mod destination;
 pub mod explain;
 pub mod export;
+pub mod limits;
 pub mod record;
 pub mod status;
 pub mod summary;

@@ -10,6 +10,7 @@ use serde::de::value::{SeqAccessDeserializer, StrDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::pattern::Pattern;
+use super::quota::Quota;
 use super::units::{RateSetting, Size, Span};
 use crate::error::{Context, Result};
 use crate::policy::redact::is_secret_name;
@@ -64,6 +65,11 @@ pub struct Layer {
     #[arg(long, value_name = "SIZE")]
     pub max_body: Option<Size>,
 
+    /// The file through which processes share limits, or `none` [default: in the user's state folder]
+    /// [env: FORBEAR_LEDGER]
+    #[arg(long, value_name = "PATH")]
+    pub ledger: Option<String>,
+
     /// End this run after this long, and defer the rest
     #[arg(long, value_name = "D")]
     #[serde(skip_serializing)]
@@ -77,6 +83,10 @@ pub struct Layer {
     #[arg(skip)]
     #[serde(rename = "site")]
     pub sites: Vec<Site>,
+
+    #[arg(skip)]
+    #[serde(rename = "quota")]
+    pub quotas: Vec<Quota>,
 }
 
 /// Settings for the URLs that match.
@@ -140,9 +150,11 @@ impl Layer {
             backoff: self.backoff.or(lower.backoff),
             max_backoff: self.max_backoff.or(lower.max_backoff),
             max_body: self.max_body.or(lower.max_body),
+            ledger: self.ledger.or(lower.ledger),
             deadline: self.deadline.or(lower.deadline),
             max_requests: self.max_requests.or(lower.max_requests),
             sites: list(self.sites, lower.sites),
+            quotas: list(self.quotas, lower.quotas),
         }
     }
 

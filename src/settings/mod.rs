@@ -2,8 +2,11 @@
 
 mod additions;
 mod layer;
+mod ledger;
 mod pattern;
+mod quota;
 mod routes;
+mod siblings;
 #[cfg(test)]
 mod tests;
 mod throttle;
@@ -20,7 +23,11 @@ use url::Url;
 pub use self::additions::{Additions, Environment};
 use self::layer::Site;
 pub use self::layer::{Layer, one_or_many};
+pub use self::ledger::{LedgerPlace, NO_LEDGER};
+pub use self::quota::QUOTA_PREFIX;
+use self::quota::Quota;
 pub use self::routes::Credential;
+pub use self::siblings::Siblings;
 pub use self::throttle::ThrottleRule;
 use self::units::Span;
 use crate::error::{Context, Result, bail};
@@ -58,6 +65,7 @@ pub struct Settings {
     general: Layer,
     /// The narrowest first.
     sites: Vec<(Site, Additions)>,
+    ledger: LedgerPlace,
     memory: Memory,
 }
 
@@ -109,11 +117,19 @@ impl Settings {
         }
         sites.sort_by_key(|(site, _)| Reverse(site.pattern.narrowness()));
         check_spans(general.timeout, general.budget)?;
-        Ok(Settings { flags, general, sites, memory })
+        Quota::check_all(&general.quotas)?;
+        // Of two that match equally narrowly, the one that takes in less besides comes first.
+        general.quotas.sort_by_key(Quota::breadth);
+        let ledger = LedgerPlace::choose(&flags, &general, environment)?;
+        Ok(Settings { flags, general, sites, ledger, memory })
     }
 
     pub fn memory(&self) -> &Memory {
         &self.memory
+    }
+
+    pub fn ledger(&self) -> &LedgerPlace {
+        &self.ledger
     }
 
     pub fn deadline(&self) -> Option<Duration> {

@@ -1,5 +1,6 @@
 //! Which scopes a request spends from.
 
+use std::cmp::Reverse;
 use std::num::NonZeroU32;
 
 use forbear_core::{Ceilings, Kind, Rate, Route, Scope};
@@ -34,16 +35,9 @@ impl Settings {
         let origin = url.origin().ascii_serialization();
         let mut scopes =
             vec![Scope { name: origin.as_str().into(), kind: Kind::Host, ceilings: self.host_ceilings(url) }];
-        for (site, _) in
-            self.sites_for(url).filter(|(site, _)| !site.rate.is_empty() || site.concurrency.is_some())
-        {
-            let Some(name) = site.pattern.endpoint().map(|prefix| format!("{origin}{prefix}")) else {
-                continue;
-            };
-            if scopes.iter().all(|scope| *scope.name != name) {
-                let ceilings =
-                    Ceilings { rates: rates(&site.rate), burst: None, concurrency: site.concurrency };
-                scopes.push(Scope { name: name.into(), kind: Kind::Endpoint, ceilings });
+        for scope in self.described_scopes(url, &origin) {
+            if scopes.iter().all(|earlier| earlier.name != scope.name) {
+                scopes.push(scope);
             }
         }
         if let Some(Credential(id)) = credential {
@@ -65,6 +59,22 @@ impl Settings {
         }
     }
 
+    /// The scopes of quotas, and of sites that limit a part of a host. The narrowest come first.
+    fn described_scopes(&self, url: &Url, origin: &str) -> Vec<Scope> {
+        let sites = self.sites_for(url).map(|(site, _)| site);
+        let endpoints =
+            sites.filter(|site| !site.rate.is_empty() || site.concurrency.is_some()).filter_map(|site| {
+                let name = format!("{origin}{}", site.pattern.endpoint()?).into();
+                let ceilings =
+                    Ceilings { rates: rates(&site.rate), burst: None, concurrency: site.concurrency };
+                Some((&site.pattern, Scope { name, kind: Kind::Endpoint, ceilings }))
+            });
+        let quotas = self.general.quotas.iter().filter_map(|quota| quota.scope(url));
+        let mut scopes: Vec<_> = endpoints.chain(quotas).collect();
+        scopes.sort_by_key(|(pattern, _)| Reverse(pattern.narrowness()));
+        scopes.into_iter().map(|(_, scope)| scope).collect()
+    }
+
     /// A site's ceilings replace the general ones. A flag can lower them, but never lifts them.
     fn host_ceilings(&self, url: &Url) -> Ceilings {
         let sites =
@@ -81,6 +91,6 @@ impl Settings {
     }
 }
 
-fn rates<'a>(settings: impl IntoIterator<Item = &'a RateSetting>) -> Vec<Rate> {
+pub(super) fn rates<'a>(settings: impl IntoIterator<Item = &'a RateSetting>) -> Vec<Rate> {
     settings.into_iter().filter_map(|setting| setting.0).collect()
 }

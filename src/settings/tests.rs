@@ -1,3 +1,5 @@
+use forbear_core::Kind;
+
 use super::*;
 
 fn layer(toml: &str) -> Layer {
@@ -98,4 +100,50 @@ fn a_throttle_rule_needs_all_that_it_names() {
         );
     }
     assert!(site("throttle_text = ''").is_err() && site("throttle_status = 42").is_err());
+}
+
+#[test]
+fn quotas_stack_on_the_host_with_the_narrowest_first_and_are_remembered() {
+    let file = "
+        [[quota]]\nname = 'account'\nmatch = ['*.example.com', 'api.example.com/v1/search']
+        [[quota]]\nname = 'v1'\nmatch = 'api.example.com/v1/'\nrate = ['5/s', '100/h']\nburst = 3
+        [[quota]]\nname = 'token'\nmatch = 'https://api.example.com/'\nconcurrency = 2
+        [[site]]\nmatch = 'api.example.com/v1/search'\nrate = '1/s'";
+    let first = resolve("", Some(file), &Memory::default()).unwrap();
+    let settings = resolve("", None, first.memory()).unwrap();
+
+    let route = settings.route(&url("https://api.example.com/v1/search?q=1"), None);
+
+    let name = "https://api.example.com https://api.example.com/v1/search quota:v1 quota:token quota:account";
+    assert_eq!(&*route.name, name);
+    let kinds: Vec<_> = route.scopes.iter().map(|scope| scope.kind).collect();
+    assert_eq!(kinds, [Kind::Host, Kind::Endpoint, Kind::Endpoint, Kind::Account, Kind::Account]);
+    let v1 = &route.scopes[2].ceilings;
+    assert_eq!((v1.rates.len(), v1.burst.map(u32::from), v1.concurrency), (2, Some(3), None));
+    assert_eq!(&*settings.route(&url("https://example.org/"), None).name, "https://example.org");
+}
+
+#[test]
+fn a_senseless_quota_is_refused() {
+    for quota in [
+        "name = 'two words'\nmatch = 'a.test'",
+        "name = ''\nmatch = 'a.test'",
+        "name = 'q'\nmatch = []",
+        "name = 'q'\nmatch = 'a.test'\nburst = 5",
+        "name = 'q'\nmatch = 'a.test'\n[[quota]]\nname = 'q'\nmatch = 'b.test'",
+    ] {
+        assert!(resolve("", Some(&format!("[[quota]]\n{quota}")), &Memory::default()).is_err(), "{quota}");
+    }
+}
+
+#[test]
+fn the_ledger_is_the_flags_or_the_variables_or_the_files() {
+    let choose = |flags, variable: &str, file| {
+        LedgerPlace::choose(&layer(flags), &layer(file), &|_| Some(variable.to_owned())).ok()
+    };
+    assert_eq!(choose("ledger = 'none'", "b", "ledger = 'c'"), Some(LedgerPlace::Nowhere));
+    assert_eq!(choose("", "b", "ledger = 'c'"), Some(LedgerPlace::File("b".into())));
+    assert_eq!(choose("", "", "ledger = 'c'"), Some(LedgerPlace::File("c".into())));
+    assert_eq!(choose("ledger = ''", "", "ledger = 'c'"), Some(LedgerPlace::PerUser));
+    assert_eq!(choose("", "redis://cache", ""), None);
 }

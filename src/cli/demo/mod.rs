@@ -15,7 +15,7 @@ use crate::input::{self, Plan};
 use crate::job::{Job, Location};
 use crate::output::advice::Advice;
 use crate::output::explain::Explanation;
-use crate::settings::Given;
+use crate::settings::{Given, Layer, NO_LEDGER};
 use crate::store::{Access, Query};
 
 const PRODUCTS: u32 = 120;
@@ -36,7 +36,8 @@ pub async fn execute() -> Result<Exit> {
     let location = Location::File(folder.path().join("forbear.db"));
     let job = Job::open(&location, Access::CreateAndWork)?;
     let plan = Plan::new(input::named(&[list.into()], &location.base())?, &[], &location.base())?;
-    let settings = job.settings(Given::default()).await?;
+    let flags = Layer { ledger: Some(NO_LEDGER.to_owned()), ..Layer::default() };
+    let settings = job.settings(Given { flags, ..Given::default() }).await?;
     let exit = session::work_and_report(&job, Task::Run(plan), settings, &Advice::NoJob, None).await?;
 
     note!("\nEach item has a history, which `forbear explain` tells:\n");

@@ -1,0 +1,141 @@
+//! `forbear limits`
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+
+use forbear_core::Time;
+use forbear_core::scope::ScopeState;
+use url::Url;
+
+use super::Exit;
+use super::arguments::ConfigArgument;
+use super::console::{note, print};
+use crate::clock::system_time;
+use crate::error::{Context, Result, bail};
+use crate::ledger::Clerk;
+use crate::output::Printable;
+use crate::output::limits::Limits;
+use crate::policy::redact::mask_by_name;
+use crate::settings::{Layer, LedgerPlace, QUOTA_PREFIX};
+
+const MOST_SUGGESTED: usize = 5;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Drop what was learned of a scope: its name, a URL on its host, or a quota's name. A hold stands
+    #[arg(long, value_name = "SCOPE")]
+    forget: Option<String>,
+    /// Lift a scope's hold, although its server asked for the wait
+    #[arg(long, value_name = "SCOPE")]
+    release: Option<String>,
+    /// The ledger's file [default: in the user's state folder] [env: FORBEAR_LEDGER]
+    #[arg(long, value_name = "PATH")]
+    ledger: Option<String>,
+    #[command(flatten)]
+    config: ConfigArgument,
+}
+
+pub async fn execute(arguments: Arguments) -> Result<Exit> {
+    let path = arguments.path()?;
+    let states = match &path {
+        Some(path) if path.exists() => arguments.consult(path).await?,
+        Some(path) if !arguments.json => {
+            print(format_args!(
+                "There is no ledger at {} yet; the first request creates it.\n",
+                path.display()
+            ))?;
+            return Ok(Exit::Done);
+        }
+        _ => Vec::new(),
+    };
+    let limits = Limits::new(path, states, system_time());
+    if arguments.json { print(format_args!("{:#}\n", limits.json())) } else { print(limits) }?;
+    Ok(Exit::Done)
+}
+
+impl Arguments {
+    fn path(&self) -> Result<Option<PathBuf>> {
+        let flags = Layer { ledger: self.ledger.clone(), ..Layer::default() };
+        let file = self.config.read()?.unwrap_or_default();
+        LedgerPlace::choose(&flags, &file, &|name| std::env::var(name).ok())?.path()
+    }
+
+    /// Makes the changes that were asked for, and returns every scope as it then is.
+    async fn consult(&self, path: &Path) -> Result<Vec<(String, ScopeState)>> {
+        let clerk = Clerk::start(path.to_owned())?;
+        let unusable = || format!("cannot use the ledger {}", path.display());
+        let read = async || clerk.call(|file| file.scopes()).await.context(unusable);
+        let change = async |name: &str, change: fn(&mut ScopeState, Time)| {
+            let name = name.to_owned();
+            clerk.call(move |file| file.change(&name, change)).await.context(unusable)
+        };
+
+        let states = read().await?;
+        let names: Vec<_> = states.iter().map(|(name, _)| name.as_str()).collect();
+        let named = |typed: &Option<String>| typed.as_deref().map(|typed| find(typed, &names)).transpose();
+        let (forget, release) = (named(&self.forget)?, named(&self.release)?);
+        if let Some(name) = forget {
+            change(name, |state, _| state.forget()).await?;
+            note!("Forgot what was learned of {}.", Printable(name));
+        }
+        if let Some(name) = release {
+            change(name, ScopeState::release).await?;
+            note!("Released {}.", Printable(name));
+        }
+        if forget.or(release).is_some() { read().await } else { Ok(states) }
+    }
+}
+
+/// The scope that a person means.
+fn find<'a>(typed: &str, names: &[&'a str]) -> Result<&'a str> {
+    let urls = match typed.contains("://") {
+        true => vec![typed.to_owned()],
+        false => vec![format!("https://{typed}"), format!("http://{typed}")],
+    };
+    let origins = urls.iter().filter_map(|url| Some(Url::parse(url).ok()?.origin().ascii_serialization()));
+    let mut meanings = [typed.to_owned(), format!("{QUOTA_PREFIX}{typed}")].into_iter().chain(origins);
+    if let Some(name) = meanings.find_map(|meant| names.iter().find(|name| **name == meant)) {
+        return Ok(name);
+    }
+    let mut near = names.to_vec();
+    near.sort_by_cached_key(|name| (Reverse(likeness(typed, name)), name.len()));
+    let near: String =
+        near.iter().take(MOST_SUGGESTED).map(|name| format!("\n  {}", Printable(name))).collect();
+    let lead = if near.is_empty() { "" } else { "; the nearest are:" };
+    bail!("the ledger has no scope {}{lead}{near}", mask_by_name(typed))
+}
+
+/// How many runs of three letters in `typed` are also in `name`.
+fn likeness(typed: &str, name: &str) -> usize {
+    let is_in_name = |run: &&[u8]| name.as_bytes().windows(3).any(|other| other.eq_ignore_ascii_case(run));
+    typed.as_bytes().windows(3).filter(is_in_name).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NAMES: [&str; 4] =
+        ["http://old.test", "https://shop.test", "https://shop.test/api/", "quota:catalog"];
+
+    #[test]
+    fn a_scope_goes_by_its_name_a_url_on_its_host_or_its_quota() {
+        for (typed, name) in [
+            ("https://shop.test/api/", "https://shop.test/api/"),
+            ("https://SHOP.test:443/p/1?x", "https://shop.test"),
+            ("old.test", "http://old.test"),
+            ("catalog", "quota:catalog"),
+        ] {
+            assert_eq!(find(typed, &NAMES).unwrap(), name);
+        }
+    }
+
+    #[test]
+    fn an_unknown_scope_gets_the_nearest_name_first() {
+        let error = find("catalogue", &NAMES).unwrap_err().to_string();
+        assert_eq!(error.lines().nth(1), Some("  quota:catalog"));
+    }
+}
