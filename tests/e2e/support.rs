@@ -90,6 +90,19 @@ pub fn assert_paced(server: &Server, run: &Finished, interval: Duration) {
     }
 }
 
+/// What `limits --json` says of one scope, or null.
+#[track_caller]
+pub fn limits_of(user: &Sandbox, scope: &str) -> Value {
+    let limits = user.forbear("limits --json").exits(0).json();
+    limits["scopes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|known| known["scope"] == scope)
+        .cloned()
+        .unwrap_or_default()
+}
+
 /// Answers 404 for paths that start with `/missing`, 500 for `/broken`, and a page for all others.
 pub fn patchy() -> Server {
     Server::start(|request| match &request.path {

@@ -76,6 +76,13 @@ impl Sandbox {
         rusqlite::Connection::open(self.path(name)).unwrap().execute_batch(statements).unwrap();
     }
 
+    /// Keeps the write lock of a SQLite file until the result is dropped, as a frozen process would.
+    pub fn lock(&self, name: &str) -> impl Sized + use<> {
+        let connection = rusqlite::Connection::open(self.path(name)).unwrap();
+        connection.execute_batch("BEGIN IMMEDIATE").unwrap();
+        connection
+    }
+
     /// Runs a command to its end, with nothing on standard input.
     #[track_caller]
     pub fn forbear(&self, line: impl AsRef<str>) -> Finished {
