@@ -19,6 +19,12 @@ impl Engine {
         if !std::mem::replace(&mut flight.work_mut().begun, true) {
             self.windows.began(&flight.work().lane);
         }
+        if flight.attempt() > 1 && !flight.is_redirect() {
+            flight.work_mut().restart();
+        }
+        if let Some(route) = self.endpoints.narrowed(flight.route(), &flight.work().chain.url) {
+            return self.scheduler.put_back(now, flight, &Arc::new(route));
+        }
         if flight.is_repeatable() || flight.is_redirect() {
             return self.send(now, flight);
         }
@@ -50,7 +56,12 @@ impl Engine {
     fn read(&mut self, now: Time, mut flight: Flight<Box<Work>>, exchange: Exchange) {
         let response = exchange.response.as_ref().ok();
         let read = std::panic::catch_unwind(AssertUnwindSafe(|| {
-            let landing = reading::landing(&exchange, now);
+            let landing = reading::landing(flight.work(), &exchange, now);
+            if let Some(route) =
+                self.endpoints.discover(flight.route(), &flight.work().chain.url, &landing.0.signal)
+            {
+                self.scheduler.narrow(&mut flight, &Arc::new(route));
+            }
             (reading::account(self.run, now, &flight, response, &landing), landing.0)
         }));
         let Ok(((mut attempt, detail), landing)) = read else {
@@ -147,6 +158,8 @@ impl Engine {
                     self.windows.close(&route);
                     self.outbox.push(now, Change::LaneStopped(route, outcome));
                 }
+                Event::Endpoint(name) => self.endpoints.recall(&name),
+                Event::Opened(route) => (self.parts.notify)(Notice::Lane { route: &route }),
                 Event::Held { scope, until } => {
                     (self.parts.notify)(Notice::Held { scope: &scope, wait: until.since(now) });
                     self.outbox

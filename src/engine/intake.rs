@@ -27,10 +27,11 @@ impl Engine {
             Some(Stored::Response(document)) => return self.judge_stored(*work, document),
             None => {
                 let route = settings.route(&work.chain.url, work.credential(&settings));
+                let route = self.endpoints.narrowed(&route, &work.chain.url).unwrap_or(route);
                 if route.name == *lane {
                     return self.scheduler.push(now, &Arc::new(route), work.policy(), work);
                 }
-                // The settings have changed since it was queued.
+                // The settings, or what is known of its host, have changed since it was queued.
                 Change::Moved(request, route.name)
             }
         };

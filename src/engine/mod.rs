@@ -3,6 +3,7 @@
 //! Each turn starts whatever can start: a round with the ledger, a claim, a commit. Then it waits
 //! for any of those, a response, a judgement or a timer, and hands the result on.
 
+mod endpoints;
 mod flights;
 mod intake;
 mod outbox;
@@ -19,13 +20,14 @@ use std::time::Duration;
 
 use forbear_core::round::Answer;
 use forbear_core::schedule::{Flight, RunLimits, Scheduler};
-use forbear_core::{Outcome, Reason, State, Time};
+use forbear_core::{Outcome, Reason, Route, State, Time};
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{Id, JoinSet};
 
+use self::endpoints::Endpoints;
 use self::intake::Judged;
 use self::outbox::Outbox;
 use self::windows::Windows;
@@ -58,7 +60,14 @@ pub struct Parts {
 /// Something that a person who watches the run would want to know.
 #[derive(Clone, Copy, Debug)]
 pub enum Notice<'a> {
-    Held { scope: &'a str, wait: Duration },
+    Held {
+        scope: &'a str,
+        wait: Duration,
+    },
+    /// The run has met work with this route for the first time.
+    Lane {
+        route: &'a Route,
+    },
 }
 
 /// What a run is to do.
@@ -83,6 +92,7 @@ struct Engine {
     windows: Windows,
     outbox: Outbox,
     jars: Jars,
+    endpoints: Endpoints,
     calls: FuturesUnordered<BoxFuture<'static, Result<Done>>>,
     is_claiming: bool,
     /// Set while the queue may hold rows that an edited file has lost.
@@ -114,9 +124,12 @@ pub async fn work(parts: Parts, task: Task, cancelled: impl Future<Output = ()>)
 
     let mut engine = Engine::new(parts, run, now, plan.edited);
     for hold in store.totals().await?.holds {
+        engine.endpoints.recall(&hold.scope);
         engine.scheduler.recall_hold(hold.scope, hold.stated, hold.until);
     }
-    engine.windows.gained(store.lanes().await?);
+    let lanes = store.lanes().await?;
+    lanes.iter().for_each(|lane| engine.endpoints.recall(lane));
+    engine.windows.gained(lanes);
     let (news, imported) = mpsc::unbounded_channel();
     let import =
         Importer { store, settings, run, news }.read_all(ids.into_iter().zip(plan.readings).collect());
@@ -141,6 +154,7 @@ impl Engine {
             windows: Windows::default(),
             outbox: Outbox::default(),
             jars: Jars::default(),
+            endpoints: Endpoints::default(),
             calls: FuturesUnordered::new(),
             is_claiming: false,
             awaits_files,
@@ -245,7 +259,9 @@ impl Engine {
     fn take(&mut self, now: Time, done: Done) {
         match done {
             Done::Answered(answer) => {
-                self.scheduler.on_answer(now, answer).into_iter().for_each(|flight| self.depart(now, flight))
+                let flights = self.scheduler.on_answer(now, answer);
+                self.take_events(now);
+                flights.into_iter().for_each(|flight| self.depart(now, flight));
             }
             Done::Claimed(wants, claims) => {
                 self.is_claiming = false;
@@ -258,7 +274,10 @@ impl Engine {
                 self.outbox.committed();
                 self.windows.gained(lanes);
                 for flight in std::mem::take(&mut self.recording) {
-                    if let Some(flight) = self.scheduler.confirm(now, flight) {
+                    if self.scheduler.is_held(now, &flight) {
+                        let route = flight.route().clone();
+                        self.scheduler.put_back(now, flight, &route);
+                    } else {
                         self.send(now, flight);
                     }
                 }

@@ -18,7 +18,7 @@ use crate::transport::{Exchange, Response};
 const EXCERPT: usize = 400;
 
 /// How the request ended, and the transport's words if it was the transport that failed.
-pub fn landing(exchange: &Exchange, now: Time) -> (Landing, Option<&str>) {
+pub fn landing<'a>(work: &Work, exchange: &'a Exchange, now: Time) -> (Landing, Option<&'a str>) {
     let response = match &exchange.response {
         Ok(response) => response,
         Err(failure) => {
@@ -30,8 +30,18 @@ pub fn landing(exchange: &Exchange, now: Time) -> (Landing, Option<&str>) {
     };
     let Response { status, headers, glimpse, body } = response;
     let status = status.as_u16();
-    let mut signal =
-        signal::read(&signal::Response { status, headers, body: &glimpse.start, tail: &glimpse.tail, now });
+    // A site's own sign of a throttle is read as the usual one, waits and all.
+    let is_throttle = work.profile.throttle.matches(status, &glimpse.start);
+    let mut signal = signal::read(&signal::Response {
+        status: if is_throttle { 429 } else { status },
+        headers,
+        body: &glimpse.start,
+        tail: &glimpse.tail,
+        now,
+    });
+    if is_throttle {
+        signal.class = Class::Throttled;
+    }
     // The head's waits and allowances stand even if the body fails.
     let failure =
         body.as_ref().and_then(|body| body.as_ref().err()).filter(|_| signal.class == Class::Accept);

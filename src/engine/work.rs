@@ -36,6 +36,11 @@ impl Work {
         Box::new(Work { claim, lane, profile, chain, secrets, begun: false, detail: None })
     }
 
+    /// Each attempt begins at the first URL.
+    pub fn restart(&mut self) {
+        self.chain = Chain::begin(&self.claim.spec);
+    }
+
     pub fn policy(&self) -> Policy {
         let spec = &self.claim.spec;
         let repeatable =
@@ -55,12 +60,8 @@ impl Work {
 
 /// The request of a flight that is about to leave.
 pub fn prepare(flight: &mut Flight<Box<Work>>, now: Time, settings: &Settings, jars: &Jars) -> Request {
-    let is_retry = flight.attempt() > 1 && !flight.is_redirect();
     let budget_left = flight.expires().since(now);
     let work = flight.work_mut();
-    if is_retry {
-        work.chain = Chain::begin(&work.claim.spec);
-    }
     let Chain { url, method, headers: own, body, .. } = &work.chain;
     let (mut url, method, body) = (url.clone(), method.clone(), body.clone());
     let additions = settings.additions(&url, &work.claim.spec.url);

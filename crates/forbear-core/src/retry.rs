@@ -57,6 +57,11 @@ impl Progress {
         self.expires.get_or_insert(now + self.policy.budget);
     }
 
+    pub fn take_back_attempt(&mut self) {
+        self.attempts -= 1;
+        self.expires.take_if(|_| self.attempts == 0);
+    }
+
     pub fn is_repeatable(&self) -> bool {
         self.policy.repeatable
     }

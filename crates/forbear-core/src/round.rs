@@ -35,6 +35,8 @@ pub struct Visit {
     pub(crate) reports: Vec<Report>,
     /// A stated wait that the job remembers: how long ago it was stated, and what is left of it.
     pub(crate) recalled: Option<(Duration, Duration)>,
+    /// Parts of a host that its server has just said are limited by themselves.
+    pub(crate) endpoints: Vec<Arc<str>>,
     /// The process will send no more, so its ceilings cease to bind others.
     pub(crate) leaving: bool,
 }
@@ -55,6 +57,8 @@ pub(crate) struct Ticket {
     pub crowd: u32,
     /// Whether the learned pace is what the request last waited for.
     pub paced: bool,
+    /// Whether the pace is unproven or is being pushed, so that a rejection would be no surprise.
+    pub risky: bool,
     /// Whether the scope was closed, and this request tests it.
     pub probe: bool,
 }
@@ -65,6 +69,8 @@ pub(crate) struct Report {
     pub ticket: Ticket,
     pub took: Duration,
     pub result: Observed,
+    /// Whether the URL has failed before.
+    pub repeat: bool,
     pub wait: Option<Duration>,
     pub allowances: Vec<Allowance>,
     pub max_in_flight: Option<u32>,
@@ -75,7 +81,21 @@ pub(crate) struct Report {
 impl Report {
     pub fn bare(ticket: Ticket, took: Duration, result: Observed) -> Report {
         let (wait, allowances, max_in_flight) = Default::default();
-        Report { ticket, took, result, wait, allowances, max_in_flight, longest_pause: Duration::MAX }
+        Report {
+            ticket,
+            took,
+            result,
+            repeat: false,
+            wait,
+            allowances,
+            max_in_flight,
+            longest_pause: Duration::MAX,
+        }
+    }
+
+    /// Whether the response itself says that a budget is used up.
+    pub fn spends_budget(&self) -> bool {
+        self.allowances.iter().any(Allowance::is_spent)
     }
 }
 
@@ -85,7 +105,7 @@ pub(crate) enum Observed {
     Served,
     Throttled,
     Crowded,
-    /// A limit, an outage or a blip: a bare 503, or a rejection that may be this URL's own.
+    /// A bare 503: a limit, an outage or a blip.
     Doubtful {
         scope_down: bool,
     },
@@ -100,8 +120,18 @@ pub(crate) enum Observed {
 pub struct Answer {
     /// One for each ask.
     pub(crate) replies: Vec<Reply>,
-    /// For each visit, whether the scope has ever served a request.
-    pub(crate) proven: Vec<bool>,
+    /// One for each visit.
+    pub(crate) news: Vec<News>,
+}
+
+/// What a process may not know of a scope.
+#[derive(Clone, Debug)]
+pub(crate) struct News {
+    /// Whether it has ever served a request.
+    pub proven: bool,
+    /// How long ago a person last lifted its hold.
+    pub released: Duration,
+    pub endpoints: Vec<Arc<str>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -160,5 +190,5 @@ pub fn settle(round: &Round, states: &mut [ScopeState], now: Time) -> Answer {
         }
         replies.push(reply);
     }
-    Answer { replies, proven: states.iter().map(ScopeState::is_proven).collect() }
+    Answer { replies, news: states.iter().map(|state| state.news(now)).collect() }
 }

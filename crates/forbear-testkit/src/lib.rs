@@ -11,6 +11,7 @@ mod nginx;
 mod process;
 mod sandbox;
 mod server;
+pub mod simulation;
 
 pub use bodies::{Encoding, gzip_bomb, noise, sha256};
 pub use check::{assert_all_have, assert_has, in_parallel, millis, secs, wait_until};

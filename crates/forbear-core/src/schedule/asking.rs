@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::lane::{LaneId, ScopeId};
-use super::{Flight, Scheduler, trouble};
+use super::lane::{LaneId, Odds, ScopeId};
+use super::{Event, Flight, Scheduler, trouble};
 use crate::round::{Answer, Ask, Cause, Reply, Round, Ticket, Wait};
 use crate::scope::HEARTBEAT;
 use crate::{Outcome, Reason, Time};
@@ -99,8 +99,8 @@ impl<T> Scheduler<T> {
     pub fn on_answer(&mut self, now: Time, answer: Answer) -> Vec<Flight<T>> {
         self.enforce_limits(now);
         let Some(asked) = self.asked.take() else { return Vec::new() };
-        for (&scope, proven) in asked.scopes.iter().zip(answer.proven) {
-            self.scopes[scope].proven |= proven;
+        for (&scope, news) in asked.scopes.iter().zip(answer.news) {
+            self.events.extend(self.scopes[scope].hear(now, news).into_iter().map(Event::Endpoint));
         }
         let mut flights = Vec::new();
         let mut rechecks = HashMap::new();
@@ -152,9 +152,13 @@ impl<T> Scheduler<T> {
 
     fn launch(&mut self, now: Time, lane: LaneId, tickets: Vec<Ticket>) -> Option<Flight<T>> {
         let is_troubled = self.lanes[lane].scopes.iter().any(|&scope| self.scopes[scope].trouble.is_some());
-        let probe = is_troubled || tickets.iter().any(|ticket| ticket.probe);
+        let odds = match () {
+            () if is_troubled || tickets.iter().any(|ticket| ticket.probe) => Odds::Probe,
+            () if tickets.iter().any(|ticket| ticket.risky) => Odds::Risky,
+            () => Odds::Good,
+        };
         let mut task = loop {
-            let task = self.lanes[lane].pop(now, probe)?;
+            let task = self.lanes[lane].pop(now, odds)?;
             self.waiting -= 1;
             if !task.progress.outlasts_budget(now) {
                 break task;

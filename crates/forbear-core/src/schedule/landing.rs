@@ -1,68 +1,13 @@
-//! What follows from a request's result, for its scopes and for its item.
+//! How a request ended, and which of its scopes that speaks of.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::lane::{LaneId, ScopeId, Task};
-use super::trouble::{self, Trouble};
-use super::{Event, Scheduler};
-use crate::retry::{Failure, Step};
-use crate::round::{Observed, Report, Ticket};
-use crate::signal::{Class, Signal};
-use crate::{Kind, Outcome, Reason, Route, State, Time};
+use crate::signal::{Allowance, Class, Counted, Signal};
+use crate::{Kind, Reason, Route};
 
-/// Redirects that one attempt may follow, as in browsers.
-const MOST_HOPS: u32 = 20;
-/// The status with which nginx and its kind enforce a limit unless told otherwise.
-const UNAVAILABLE: u16 = 503;
-
-/// A request that holds a slot in each of its scopes until it is handed back.
-#[derive(Debug)]
-#[must_use]
-pub struct Flight<T> {
-    pub(super) task: Task<T>,
-    pub(super) lane: LaneId,
-    pub(super) route: Arc<Route>,
-    pub(super) tickets: Vec<Ticket>,
-    pub(super) sent: Time,
-}
-
-impl<T> Flight<T> {
-    pub fn work(&self) -> &T {
-        &self.task.work
-    }
-
-    pub fn work_mut(&mut self) -> &mut T {
-        &mut self.task.work
-    }
-
-    /// Counted from one.
-    pub fn attempt(&self) -> u32 {
-        self.task.progress.attempts
-    }
-
-    pub fn is_redirect(&self) -> bool {
-        self.task.hops > 0
-    }
-
-    pub fn is_repeatable(&self) -> bool {
-        self.task.progress.is_repeatable()
-    }
-
-    pub fn sent(&self) -> Time {
-        self.sent
-    }
-
-    /// When the item's budget ends.
-    pub fn expires(&self) -> Time {
-        self.task.progress.expires.unwrap_or(Time::NEVER)
-    }
-
-    /// The name of the scope that `landing` speaks of.
-    pub fn scope(&self, landing: &Landing) -> &Arc<str> {
-        &self.route.scopes[landing.concerns(&self.route)].name
-    }
-}
+/// Refusals in a row block a scope when their weights reach this.
+pub(super) const BLOCKING_WEIGHT: u32 = 10;
+const PAYMENT_REQUIRED: u16 = 402;
 
 /// How a request ended. One that got no whole response has a signal with only its class.
 #[derive(Clone, Debug)]
@@ -90,7 +35,7 @@ impl Landing {
     }
 
     /// Why the request is worth repeating, if it is.
-    fn retry_reason(&self) -> Option<Reason> {
+    pub(super) fn retry_reason(&self) -> Option<Reason> {
         match self.signal.class {
             Class::Throttled | Class::Crowded => Some(Reason::Throttled),
             Class::Transient(reason) => Some(reason),
@@ -98,184 +43,38 @@ impl Landing {
         }
     }
 
-    fn concerns(&self, route: &Route) -> usize {
+    /// The position of the scope that the result and its wait speak of.
+    pub(super) fn concerns(&self, route: &Route) -> usize {
+        let is_spent = self.signal.allowances.iter().any(Allowance::is_spent);
         match self.signal.class {
             // One host's failures must not stop the other hosts of an account.
             Class::Transient(_) if self.status.is_some() => route.first_of(&[Kind::Endpoint]),
             Class::Transient(_) => 0,
+            _ if is_spent => self.budgeted_in(route),
             _ => route.counted_in(self.signal.counted),
         }
     }
-}
 
-/// What the caller does next with an item.
-#[derive(Debug)]
-pub enum Next<T> {
-    /// Judge the body.
-    Accepted(T),
-    /// Pass it to [`Scheduler::follow`], or end it.
-    Redirected(Hop<T>),
-    /// Nothing: it will start again after this delay, or end in an [`Event`].
-    Retrying(Duration),
-    Ended(T, Outcome),
-}
-
-/// An item between two requests of one attempt.
-#[derive(Debug)]
-pub struct Hop<T>(Task<T>);
-
-impl<T> Hop<T> {
-    pub fn work_mut(&mut self) -> &mut T {
-        &mut self.0.work
-    }
-
-    pub fn into_work(self) -> T {
-        self.0.work
-    }
-}
-
-impl<T> Scheduler<T> {
-    pub fn on_landing(&mut self, now: Time, flight: Flight<T>, landing: &Landing) -> Next<T> {
-        let scope_down_until = self.tell_scopes(now, &flight, landing);
-        let mut task = flight.task;
-        task.progress.reached |= landing.reached;
-        let Some(reason) = landing.retry_reason() else {
-            return match landing.signal.class {
-                Class::Permanent(reason) => Next::Ended(task.work, permanent(reason)),
-                Class::Redirect if task.hops < MOST_HOPS => Next::Redirected(Hop(task)),
-                Class::Redirect => Next::Ended(task.work, permanent(Reason::TooManyRedirects)),
-                _ => Next::Accepted(task.work),
-            };
-        };
-        let answered = task.hops > 0 || matches!(reason, Reason::Throttled | Reason::ServerError);
-        let failure = Failure { reason, answered, wait: landing.signal.wait, scope_down_until };
-        match task.progress.after(now, &failure, self.deadline(), &mut self.rng) {
-            Step::End(outcome) => Next::Ended(task.work, outcome),
-            Step::RetryAt(at) => {
-                task.hops = 0;
-                self.enqueue(now, task.home, task, at);
-                Next::Retrying(at.since(now))
-            }
+    /// The position of the scope whose budgets the response declares. Each credential has its own.
+    pub(super) fn budgeted_in(&self, route: &Route) -> usize {
+        match self.signal.counted {
+            None => route.first_of(&[Kind::Endpoint, Kind::Account, Kind::Client]),
+            counted => route.counted_in(counted),
         }
     }
 
-    /// Queues the next request of a redirect chain in its own scopes.
-    pub fn follow(&mut self, now: Time, hop: Hop<T>, route: &Arc<Route>) {
-        let Hop(mut task) = hop;
-        task.hops += 1;
-        let lane = self.lane_for(route);
-        self.enqueue(now, lane, task, now);
-    }
-
-    /// Checks a first request that the caller has kept back a moment. If a wait was stated in the
-    /// meantime, it returns to its lane at no cost to its item.
-    pub fn confirm(&mut self, now: Time, flight: Flight<T>) -> Option<Flight<T>> {
-        if self.lanes[flight.lane].scopes.iter().all(|&scope| self.scopes[scope].hold_left(now).is_none()) {
-            return Some(flight);
-        }
-        self.release(now, &flight, None);
-        self.sent -= 1;
-        let mut task = flight.task;
-        task.progress.attempts -= 1;
-        self.enqueue(now, flight.lane, task, now);
-        None
-    }
-
-    /// Takes back a request that the caller cut off, and says how its item ends.
-    ///
-    /// `left` is false if the request was never handed to the network.
-    pub fn abandon(&mut self, now: Time, flight: Flight<T>, left: bool, outcome: Outcome) -> (T, Outcome) {
-        self.release(now, &flight, None);
-        let task = flight.task;
-        if left && task.hops == 0 && !task.progress.is_repeatable() {
-            return (task.work, Outcome::new(State::NeedsReview, Reason::UnknownOutcome));
-        }
-        (task.work, task.progress.ending(outcome))
-    }
-
-    /// Frees the flight's slots. The scope that a report concerns gets all of it, and the others
-    /// hear only whether the request was served.
-    fn release(&mut self, now: Time, flight: &Flight<T>, concerning: Option<(usize, &Report)>) {
-        self.in_flight -= 1;
-        for (position, &ticket) in flight.tickets.iter().enumerate() {
-            let report = match concerning {
-                Some((concerned, report)) if concerned == position => report.clone(),
-                Some((_, report)) if report.result == Observed::Served => {
-                    Report::bare(ticket, report.took, report.result)
-                }
-                _ => Report::bare(ticket, now.since(flight.sent), Observed::Unrelated),
-            };
-            let id = self.lanes[flight.lane].scopes[position];
-            let scope = &mut self.scopes[id];
-            if report.result == Observed::Served {
-                scope.proven = true;
-                scope.trouble = None;
-            }
-            scope.in_flight -= 1;
-            scope.reports.push(report);
-            self.schedule(id, Some(now));
+    /// If the response refuses more than its own URL, the position of that scope and how surely.
+    pub(super) fn refusal(&self, route: &Route) -> Option<(usize, u32)> {
+        let client = Some(route.first_of(&[Kind::Client])).filter(|position| *position != 0);
+        let account = route.counted_in(Some(Counted::Credential));
+        match (self.reason()?, client) {
+            // With no credential, this may be one page's paywall.
+            (Reason::CreditExhausted, None) if self.status == Some(PAYMENT_REQUIRED) => Some((account, 4)),
+            (Reason::CreditExhausted, _) => Some((account, BLOCKING_WEIGHT)),
+            (Reason::AccessPolicy, _) => Some((0, 2)),
+            (Reason::Unauthorized, Some(client)) => Some((client, 2)),
+            (Reason::Forbidden, Some(client)) => Some((client, 1)),
+            _ => None,
         }
     }
-
-    /// Reports a result to the flight's scopes. If the whole scope is failing, says until when.
-    fn tell_scopes(&mut self, now: Time, flight: &Flight<T>, landing: &Landing) -> Option<Time> {
-        let position = landing.concerns(&flight.route);
-        let id = self.lanes[flight.lane].scopes[position];
-        let signal = &landing.signal;
-        let result = if landing.status.is_some() { Observed::Served } else { Observed::Unrelated };
-        let mut report = Report {
-            wait: signal.wait,
-            allowances: signal.allowances.clone(),
-            max_in_flight: signal.max_in_flight,
-            ..Report::bare(flight.tickets[position], landing.took, result)
-        };
-        if let Some(until) =
-            signal.wait.map(|wait| now + wait).filter(|until| *until > self.scopes[id].held_until)
-        {
-            self.scopes[id].held_until = until;
-            self.events.push_back(Event::Held { scope: self.scopes[id].scope.name.clone(), until });
-        }
-        let down_until =
-            landing.retry_reason().and_then(|_| self.count_failure(now, id, flight, landing, &mut report));
-        self.release(now, flight, Some((position, &report)));
-        down_until
-    }
-
-    fn count_failure(
-        &mut self,
-        now: Time,
-        id: ScopeId,
-        flight: &Flight<T>,
-        landing: &Landing,
-        report: &mut Report,
-    ) -> Option<Time> {
-        let scope = &mut self.scopes[id];
-        let patience = trouble::patience(flight.route.patience, scope.proven);
-        let first = flight.task.progress.last_failure.is_none();
-        let trouble = scope.trouble.get_or_insert_with(|| Trouble::new(now));
-        trouble.count(now, first, report.ticket.probe, report.wait);
-        let scope_down = trouble.is_scope_down(scope.proven);
-        let (next_chance, patience_left) = (trouble.next_chance(now), trouble.patience_left(now, patience));
-        report.longest_pause = patience_left.unwrap_or(patience);
-        report.result = match landing.signal.class {
-            Class::Throttled => Observed::Throttled,
-            Class::Crowded => Observed::Crowded,
-            _ if landing.status == Some(UNAVAILABLE) => Observed::Doubtful { scope_down },
-            _ => Observed::Failed { scope_down },
-        };
-        if patience_left.is_none() {
-            let reason = if next_chance > now { Reason::ServerWait } else { Reason::CircuitOpen };
-            self.stop_scope(id, Outcome::deferred_until(reason, next_chance));
-        }
-        scope_down.then_some(next_chance)
-    }
-}
-
-/// How an item ends when the same request would get the same answer.
-fn permanent(reason: Reason) -> Outcome {
-    let state = match reason {
-        Reason::TooLarge | Reason::InvalidEncoding => State::ContentInvalid,
-        _ => State::Permanent,
-    };
-    Outcome::new(state, reason)
 }

@@ -30,6 +30,15 @@ pub(super) enum Place {
     Queued,
 }
 
+/// How likely a start is to be accepted.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Odds {
+    Good,
+    Risky,
+    /// The last request failed. Another URL shows soonest whether that was the URL's fault.
+    Probe,
+}
+
 #[derive(Debug)]
 pub(super) struct Lane<T> {
     pub route: Arc<Route>,
@@ -73,15 +82,15 @@ impl<T> Lane<T> {
         (fresh + self.due(now).take(most as usize - fresh).count()) as u32
     }
 
-    /// Takes the next task: begun work first, since its budget is running.
-    ///
-    /// After a failure the next request is a probe. It falls to the task that can best afford to fail,
-    /// which also shows soonest whether the trouble is one URL's or the scope's.
-    pub fn pop(&mut self, now: Time, probe: bool) -> Option<Task<T>> {
-        let begun = match probe {
-            true if !self.fresh.is_empty() => None,
-            true => self.due(now).min_by_key(|(_, task)| task.progress.attempts),
-            false => self.due(now).next(),
+    /// Takes the next task: begun work first, since its budget is running, unless it can ill
+    /// afford the odds.
+    pub fn pop(&mut self, now: Time, odds: Odds) -> Option<Task<T>> {
+        let has_fresh = !self.fresh.is_empty();
+        let begun = match odds {
+            Odds::Probe if has_fresh => None,
+            Odds::Probe => self.due(now).min_by_key(|(_, task)| task.progress.attempts),
+            Odds::Risky if has_fresh => self.due(now).next().filter(|(_, task)| task.hops > 0),
+            Odds::Risky | Odds::Good => self.due(now).next(),
         };
         match begun.map(|(key, _)| *key) {
             Some(key) => self.begun.remove(&key),

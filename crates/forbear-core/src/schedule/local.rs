@@ -1,11 +1,12 @@
 //! What one process keeps about a scope between rounds.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::lane::LaneId;
 use super::trouble::Trouble;
-use crate::round::{Observed, Report, Visit};
+use crate::round::{News, Observed, Report, Visit};
 use crate::{Outcome, Scope, Time};
 
 #[derive(Debug)]
@@ -20,9 +21,15 @@ pub(super) struct Local {
     pub reports: Vec<Report>,
     /// The ledger keeps holds too, but by a clock that someone can set.
     pub held_until: Time,
+    pub held_since: Time,
     /// When a wait from an earlier run was stated, and when it ends.
     pub recalled: Option<(Time, Time)>,
+    /// The endpoints of this host that we know of, and how many of them the ledger does.
+    pub endpoints: Vec<Arc<str>>,
+    pub endpoints_shared: usize,
     pub proven: bool,
+    /// The weight of the refusals since the last success.
+    pub refusals: u32,
     pub trouble: Option<Trouble>,
     /// Set once the scope's work is given up for this run.
     pub stopped: Option<Outcome>,
@@ -39,7 +46,11 @@ impl Local {
             reports: Vec::new(),
             held_until: Time::EPOCH,
             recalled,
+            held_since: Time::EPOCH,
+            endpoints: Vec::new(),
+            endpoints_shared: 0,
             proven: false,
+            refusals: 0,
             trouble: None,
             stopped: None,
         }
@@ -52,8 +63,21 @@ impl Local {
             in_flight: self.in_flight,
             reports: std::mem::take(&mut self.reports),
             recalled: self.recalled.take().map(|(stated, until)| (now.since(stated), until.since(now))),
+            endpoints: self.endpoints[std::mem::replace(&mut self.endpoints_shared, self.endpoints.len())..]
+                .to_vec(),
             leaving,
         }
+    }
+
+    /// Takes in what the ledger knows, and returns the endpoints that are new to us.
+    pub fn hear(&mut self, now: Time, mut news: News) -> Vec<Arc<str>> {
+        self.proven |= news.proven;
+        if now - news.released > self.held_since && self.reports.is_empty() {
+            self.held_until = Time::EPOCH;
+        }
+        news.endpoints.retain(|endpoint| !self.endpoints.contains(endpoint));
+        self.endpoints.extend(news.endpoints.iter().cloned());
+        news.endpoints
     }
 
     /// Whether we know of a reason not to send that the ledger has yet to hear.

@@ -8,9 +8,11 @@
 //! [`Scheduler::on_answer`] returns, and reports each result.
 
 mod asking;
+mod flight;
 mod landing;
 mod lane;
 mod local;
+mod reporting;
 mod trouble;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
@@ -19,7 +21,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use self::asking::Asked;
-pub use self::landing::{Flight, Hop, Landing, Next};
+pub use self::flight::{Flight, Hop, Next};
+pub use self::landing::Landing;
 use self::lane::{Lane, LaneId, Place, ScopeId, Task};
 use self::local::Local;
 use crate::retry::{Policy, Progress};
@@ -39,10 +42,14 @@ pub struct RunLimits {
 pub enum Event<T> {
     /// Waiting work has ended.
     Ended { work: T, outcome: Outcome },
+    /// Work with this route has come for the first time.
+    Opened(Arc<Route>),
     /// Nothing more of this route starts in this run.
     LaneStopped { route: Arc<str>, outcome: Outcome },
     /// A server has stated a wait.
     Held { scope: Arc<str>, until: Time },
+    /// Another process, or an earlier run, has found a part of a host with a limit of its own.
+    Endpoint(Arc<str>),
 }
 
 #[derive(Debug)]
@@ -152,6 +159,7 @@ impl<T> Scheduler<T> {
         let stopped = scopes.iter().find_map(|&scope| self.scopes[scope].stopped);
         self.lanes.push(Lane::new(route.clone(), scopes));
         self.lane_ids.insert(route.name.clone(), id);
+        self.events.push_back(Event::Opened(route.clone()));
         if let Some(outcome) = stopped {
             self.stop_lane(id, outcome);
         }

@@ -1,57 +1,197 @@
-//! The pace of a scope that states no limit.
+//! The pace of a scope that states no limit: a ramp until the first rejection, an estimate after it.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::breaker::Episode;
+use super::breaker::{Episode, Trigger};
+use super::estimate::{Cycle, Estimate};
 use super::meter::CATCH_UP;
+use super::noise::Noise;
 use crate::Time;
 use crate::round::{Cause, Ticket};
 
 /// How long an unknown scope's first request goes alone, unless it is answered sooner.
 const SCOUT: Duration = Duration::from_secs(1);
-/// The gap between starts at the foot of the ramp.
+/// The gap between starts at the foot of the ramp, and what each success leaves of it.
 const GENTLE: Duration = Duration::from_millis(50);
+const RAMP: f64 = 0.87;
+/// After a lull this long, the ramp starts again.
+const COLD: Duration = Duration::from_secs(60);
+/// A first rejection after fewer requests than this is more likely a blip than a measurement.
+const FEWEST_TO_MEASURE: f64 = 8.0;
+/// Short cycles that are joined into one measurement before it is taken as it is.
+const MOST_JOINED: u32 = 2;
+/// A rejection after at least this many successes, and before another, stands alone.
+const LONE: f64 = 10.0;
+const FIRST_PAUSE: Duration = Duration::from_millis(150);
+const BRIEF: Duration = Duration::from_secs(1);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+/// A standstill this long with no word of a limit is taken for an outage, unless it recurs.
+const OUTAGE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Learned {
     last_start: Time,
-    gap: Option<Duration>,
+    /// `None` until the scope has answered.
+    ramp: Option<Duration>,
+    estimate: Option<Estimate>,
+    span: Span,
+    noise: Noise,
+    last_standstill: Duration,
+    /// Whether the last standstill was taken for an outage.
+    excused: bool,
+}
+
+/// The traffic that the next measurement is taken over.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Span {
+    since: Time,
+    accepted: f64,
+    /// Whether it began at a reopening.
+    anchored: bool,
+    /// How many short cycles it takes in.
+    joined: u32,
 }
 
 impl Learned {
+    fn gap(&self) -> Option<Duration> {
+        self.ramp.max(self.estimate.as_ref().map(Estimate::gap))
+    }
+
+    pub fn rate(&self) -> Option<f64> {
+        self.estimate.as_ref().map(Estimate::rate)
+    }
+
+    pub fn is_confirmed(&self) -> bool {
+        self.estimate.as_ref().is_some_and(Estimate::is_confirmed)
+    }
+
+    /// `told` is true if a user has set a rate, which needs no ramp.
     pub fn next_start(&self, told: bool) -> (Time, Cause) {
-        match self.gap {
+        match self.gap() {
             Some(gap) => (self.last_start + gap, Cause::Pace),
             None if told => (Time::EPOCH, Cause::Pace),
             None => (self.last_start + SCOUT, Cause::Response),
         }
     }
 
-    pub fn start(&mut self, now: Time, told: bool) -> bool {
+    /// Counts a start, and says whether this pace is what it waited for.
+    pub fn start(&mut self, now: Time, told: bool, follows_lull: bool) -> bool {
         let (due, _) = self.next_start(told);
-        self.last_start = due.max(now - CATCH_UP);
-        now.since(due) <= CATCH_UP + self.gap.unwrap_or_default() / 2
+        let late = now.since(due);
+        if self.span.since == Time::EPOCH
+            || (follows_lull && late > SCOUT.max(self.gap().unwrap_or_default()))
+        {
+            // The limiter had room that we did not use, so a measurement across this would be too low.
+            self.span = Span { since: now, ..Span::default() };
+            if late > COLD && !told {
+                self.ramp = self.ramp.map(|_| GENTLE);
+            }
+        }
+        self.last_start = due.clamp(now - CATCH_UP, now);
+        late <= CATCH_UP + self.gap().unwrap_or_default() / 2
     }
 
     pub fn answered(&mut self, told: bool) {
         if !told {
-            self.gap.get_or_insert(GENTLE);
+            self.ramp.get_or_insert(GENTLE);
         }
     }
 
-    pub fn served(&mut self, ticket: Ticket) {
-        if let Some(gap) = self.gap.as_mut().filter(|_| ticket.paced) {
-            *gap = gap.mul_f64(0.85);
+    /// Counts a request that the limiter let through, whatever then became of it.
+    pub fn passed(&mut self, ticket: Ticket) {
+        self.noise.passed();
+        self.span.accepted += 1.0;
+        if ticket.paced {
+            let is_ramping = self.ramp == self.gap();
+            self.ramp = self.ramp.map(|gap| gap.mul_f64(RAMP));
+            self.estimate.iter_mut().filter(|_| !is_ramping).for_each(Estimate::advance);
+            if self.estimate.as_ref().is_some_and(Estimate::is_outgrown) {
+                (self.ramp, self.estimate) = (self.gap(), None);
+            }
         }
+    }
+
+    pub fn is_risky(&self) -> bool {
+        self.estimate.as_ref().is_some_and(Estimate::is_risky)
+    }
+
+    /// Counts a rejection that states no wait, and says whether to take it for the limit.
+    pub fn is_limit(&mut self, is_503: bool, repeat: bool) -> bool {
+        let is_ramping = self.estimate.is_none() && self.ramp.is_some_and(|gap| gap > GENTLE / 8);
+        self.noise.is_limit(is_503, repeat, is_ramping)
     }
 
     pub fn first_pause(&self) -> Duration {
-        Duration::from_millis(250)
+        let pause = self.estimate.as_ref().map_or(FIRST_PAUSE, Estimate::first_pause).max(SHORTEST_PAUSE);
+        // A rejection right after a reopening shows that the last standstill was none too long.
+        if self.span.accepted >= LONE {
+            pause.min(BRIEF * 2)
+        } else {
+            pause.max(self.last_standstill.min(BRIEF))
+        }
     }
 
-    pub fn reopened(&mut self, _episode: &Episode, _probe: Ticket) {
-        self.gap = Some(GENTLE * 4);
+    pub fn reopened(&mut self, episode: &Episode, probe: Ticket) {
+        let (room_made, length) = episode.room_made(self.span.since, probe.at);
+        let cycle = Cycle {
+            accepted: self.span.accepted,
+            length,
+            is_stated: episode.stated,
+            is_noisy: self.noise.is_noisy(),
+            surely_closed: episode.closed_until.min(probe.at).since(episode.first_refused),
+            closed: probe.at.since(episode.first_refused),
+        };
+        let ended =
+            std::mem::replace(&mut self.span, Span { since: room_made, anchored: true, ..Span::default() });
+        // An unconfirmed estimate is a likelier culprit than an outage.
+        let expected = self
+            .estimate
+            .as_ref()
+            .map(|estimate| if estimate.is_confirmed() { estimate.window() } else { Duration::MAX });
+        let looks_like_outage = episode.trigger == Trigger::Doubt
+            && cycle.surely_closed > OUTAGE.max(expected.unwrap_or_default());
+        self.excused = looks_like_outage && !self.excused;
+        self.last_standstill =
+            if episode.failed_probes > 0 || cycle.accepted == 1.0 { cycle.closed } else { Duration::ZERO };
+        self.noise.reopened();
+
+        match (episode.trigger, &mut self.estimate) {
+            (Trigger::Declared, _) => {}
+            (trigger, estimate) if trigger == Trigger::Outage || self.excused || cycle.accepted == 0.0 => {
+                estimate.iter_mut().for_each(Estimate::restart);
+                self.ramp = Some(GENTLE);
+            }
+            (_, None)
+                if cycle.accepted < FEWEST_TO_MEASURE && !ended.anchored && episode.failed_probes == 0 =>
+            {
+                self.ramp = Some(GENTLE);
+            }
+            (_, Some(estimate)) if !estimate.can_measure(cycle.accepted) && ended.joined < MOST_JOINED => {
+                estimate.falter();
+                if ended.anchored {
+                    self.span = Span { joined: ended.joined + 1, ..ended };
+                }
+            }
+            (trigger, estimate) => {
+                estimate.iter_mut().for_each(|estimate| estimate.revise(&cycle));
+                let estimate = estimate.get_or_insert_with(|| Estimate::first(&cycle));
+                let cycles = ended.joined + 1;
+                let are_lone = ended.anchored
+                    && !episode.stated
+                    && episode.failed_probes == 0
+                    && cycle.accepted >= LONE * f64::from(cycles);
+                let by_503 = trigger == Trigger::Doubt;
+                if let Some(rate) = self.noise.measured(
+                    if ended.anchored { cycle.rate() } else { 0.0 },
+                    if are_lone { cycles } else { 0 },
+                    by_503,
+                ) {
+                    estimate.restore(rate);
+                }
+                self.ramp = Some(Duration::ZERO);
+            }
+        }
     }
 }

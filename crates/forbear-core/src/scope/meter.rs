@@ -3,30 +3,21 @@
 //! A rate's shortest window spaces the starts. Every window is also counted, so that a longer one
 //! lets a small job run at the shorter one's pace and a burst never overfills any of them.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::log::Log;
 use crate::{Ceilings, Rate, Time};
 
 /// How late a timer may fire with no loss of pace: the next start comes that much sooner.
 pub(super) const CATCH_UP: Duration = Duration::from_millis(4);
-/// Starts are counted in this many slices of a window, which bounds the size of the state.
-const SLICES: u32 = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Meter {
     /// When the next start is due, were there no burst.
     due: Time,
-    logs: Vec<Log>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Log {
-    window: Duration,
-    /// Each slice's last start, and how many it had.
-    slices: VecDeque<(Time, u32)>,
+    logs: Vec<(Duration, Log)>,
 }
 
 /// A window as we count it. Requests reach a server unevenly, so it is longer than the server's.
@@ -53,43 +44,20 @@ impl Meter {
 
     /// When the window next has room, if it has been full.
     fn frees_at(&self, rate: Rate) -> Option<Time> {
-        let log = self.logs.iter().find(|log| log.window == rate.window)?;
-        let mut counted = 0u32;
-        let (last, _) = log.slices.iter().rev().find(|(_, starts)| {
-            counted = counted.saturating_add(*starts);
-            counted >= rate.count.get()
-        })?;
-        Some(*last + padded(rate.window))
+        let (_, log) = self.logs.iter().find(|(window, _)| *window == rate.window)?;
+        Some(log.nth_last(rate.count.get().into())? + padded(rate.window))
     }
 
     pub fn start<'a>(&mut self, now: Time, ceilings: impl Iterator<Item = &'a Ceilings> + Clone) {
         if let Some(gap) = ceilings.clone().filter_map(spacing).max() {
             self.due = self.due.max(now - CATCH_UP) + gap;
         }
-        self.logs.retain_mut(|log| {
-            let lapsed = log.slices.iter().take_while(|(last, _)| *last + padded(log.window) <= now).count();
-            log.slices.drain(..lapsed);
-            !log.slices.is_empty()
-        });
+        self.logs.retain(|(window, log)| log.nth_last(1).is_some_and(|last| last + padded(*window) > now));
         for rate in ceilings.flat_map(|ceilings| &ceilings.rates) {
-            if self.logs.iter().all(|log| log.window != rate.window) {
-                self.logs.push(Log { window: rate.window, slices: VecDeque::new() });
+            if self.logs.iter().all(|(window, _)| *window != rate.window) {
+                self.logs.push((rate.window, Log::default()));
             }
         }
-        self.logs.iter_mut().for_each(|log| log.count(now));
-    }
-}
-
-impl Log {
-    fn count(&mut self, now: Time) {
-        let width = (self.window / SLICES).as_micros().max(1);
-        let slice = |time: Time| time.since(Time::EPOCH).as_micros() / width;
-        match self.slices.back_mut() {
-            Some((last, starts)) if slice(*last) >= slice(now) => {
-                *last = now.max(*last);
-                *starts = starts.saturating_add(1);
-            }
-            _ => self.slices.push_back((now, 1)),
-        }
+        self.logs.iter_mut().for_each(|(window, log)| log.count(now, padded(*window)));
     }
 }

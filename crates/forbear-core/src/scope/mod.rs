@@ -1,23 +1,31 @@
 //! What all processes share about one scope: a small value that only pure functions change.
 
 mod breaker;
+mod crowding;
+mod declared;
+mod estimate;
 mod learned;
+mod log;
 mod members;
 mod meter;
+mod noise;
 mod view;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use self::breaker::Episode;
+use self::breaker::{Episode, Trigger};
+use self::crowding::Crowding;
+use self::declared::Declared;
 use self::learned::Learned;
 pub(crate) use self::members::HEARTBEAT;
 use self::members::Members;
 use self::meter::Meter;
 pub use self::view::{DeclaredView, View};
-use crate::Time;
-use crate::round::{Cause, Observed, ProcessId, Report, Ticket, Visit, Wait};
+use crate::round::{Cause, News, Observed, ProcessId, Report, Ticket, Visit, Wait};
+use crate::{Ceilings, Time};
 
 /// How often to ask while another process has what we wait for.
 const POLL: Duration = Duration::from_millis(10);
@@ -39,7 +47,13 @@ pub struct ScopeState {
     members: Members,
     meter: Meter,
     episode: Option<Episode>,
+    /// When we last slowed down. A rejection of a request sent before that says nothing new.
+    reacted: Time,
     learned: Learned,
+    crowding: Crowding,
+    declared: Declared,
+    /// Parts of this host that its server has said are limited by themselves.
+    endpoints: Vec<Arc<str>>,
 }
 
 impl ScopeState {
@@ -57,20 +71,21 @@ impl ScopeState {
             probe_at: self.episode.as_ref().map(|episode| episode.next_start().0),
             rates,
             concurrency: members.concurrency(),
-            learned_rate: None,
-            learned_concurrency: None,
-            declared: Vec::new(),
+            learned_rate: self.learned.rate(),
+            learned_concurrency: self.crowding.slots(),
+            declared: self.declared.view(now),
         }
     }
 
     /// Drops what was learned and declared. A stated wait stands.
     pub fn forget(&mut self) {
-        (self.episode, self.learned) = Default::default();
+        (self.episode, self.learned, self.crowding, self.declared) = Default::default();
     }
 
     /// Lifts a stated wait, and any pause of our own.
     pub fn release(&mut self, now: Time) {
         (self.held_until, self.released, self.episode) = (Time::EPOCH, now, None);
+        self.declared = Declared::default();
     }
 
     /// When the state ceases to be worth keeping, if nothing uses it before.
@@ -78,8 +93,8 @@ impl ScopeState {
         self.held_until.max(self.used) + REMEMBERED
     }
 
-    pub(crate) fn is_proven(&self) -> bool {
-        self.proven
+    pub(crate) fn news(&self, now: Time) -> News {
+        News { proven: self.proven, released: now.since(self.released), endpoints: self.endpoints.clone() }
     }
 
     pub(crate) fn receive(&mut self, now: Time, process: ProcessId, visit: &Visit) {
@@ -90,35 +105,76 @@ impl ScopeState {
         {
             self.held_until = self.held_until.max(now + left);
         }
+        for endpoint in &visit.endpoints {
+            if !self.endpoints.contains(endpoint) {
+                self.endpoints.push(endpoint.clone());
+            }
+        }
         for report in &visit.reports {
             self.learn(now, report);
         }
     }
 
     fn learn(&mut self, now: Time, report: &Report) {
-        if let Some(wait) = report.wait {
-            self.held_until = self.held_until.max(now + wait);
-        }
+        self.held_until = self.held_until.max(report.wait.map_or(Time::EPOCH, |wait| now + wait));
         self.learned.answered(self.has_set_rate());
-        let throttled = matches!(report.result, Observed::Throttled | Observed::Crowded);
-        match (report.result, &mut self.episode) {
-            (Observed::Unrelated, _) => {}
-            (Observed::Served, episode) => {
-                self.proven = true;
-                if let Some(episode) =
-                    episode.take_if(|episode| report.ticket.probe && report.ticket.at >= episode.began)
-                {
-                    self.learned.reopened(&episode, report.ticket);
-                }
-                self.learned.served(report.ticket);
+        self.declared.read(now, report);
+        report.max_in_flight.into_iter().for_each(|most| self.crowding.state(most));
+
+        let ticket = report.ticket;
+        let is_news = ticket.at >= self.reacted;
+        let trigger = match report.result {
+            Observed::Unrelated => return,
+            Observed::Served => return self.served(report, is_news),
+            Observed::Throttled | Observed::Crowded if report.spends_budget() => Trigger::Declared,
+            Observed::Throttled | Observed::Crowded => Trigger::Limit,
+            Observed::Doubtful { .. } => Trigger::Doubt,
+            Observed::Failed { .. } => Trigger::Outage,
+        };
+        match &mut self.episode {
+            _ if !is_news => {}
+            Some(episode) if ticket.probe => episode.probe_failed(now, report, trigger),
+            Some(_) => {}
+            None => self.react(now, report, trigger),
+        }
+    }
+
+    fn served(&mut self, report: &Report, is_news: bool) {
+        self.proven = true;
+        if let Some(episode) = self.episode.take_if(|_| report.ticket.probe && is_news) {
+            self.learned.reopened(&episode, report.ticket);
+        }
+        self.learned.passed(report.ticket);
+        self.crowding.served(report.ticket.crowd, report.took);
+    }
+
+    /// Takes the first sign of trouble in an open scope: lets it pass, takes a slot away, or closes.
+    fn react(&mut self, now: Time, report: &Report, trigger: Trigger) {
+        let crowd = report.ticket.crowd;
+        let is_quiet = report.wait.is_none();
+        let is_crowding = match report.result {
+            Observed::Failed { scope_down: false } if is_quiet => return self.learned.passed(report.ticket),
+            Observed::Doubtful { scope_down: false } | Observed::Throttled
+                if is_quiet
+                    && trigger != Trigger::Declared
+                    && !self
+                        .learned
+                        .is_limit(trigger == Trigger::Doubt, report.repeat && !report.ticket.risky) =>
+            {
+                return;
             }
-            (_, Some(episode)) if report.ticket.probe => episode.probe_failed(now, report, throttled),
-            (_, Some(_)) => {}
-            (Observed::Failed { scope_down: false } | Observed::Doubtful { scope_down: false }, None)
-                if report.wait.is_none() => {}
-            (_, None) => {
-                self.episode = Some(Episode::begin(now, report, throttled, self.learned.first_pause()))
+            Observed::Crowded if crowd > 1 => {
+                self.crowding.cut(crowd - 1);
+                true
             }
+            _ => {
+                matches!(trigger, Trigger::Limit | Trigger::Doubt)
+                    && self.crowding.explains(crowd, self.learned.is_confirmed(), !is_quiet)
+            }
+        };
+        self.reacted = now;
+        if !is_crowding {
+            self.episode = Some(Episode::begin(now, report, trigger, self.learned.first_pause()));
         }
     }
 
@@ -128,31 +184,35 @@ impl ScopeState {
 
     /// What keeps `process` from starting a request now, if anything does.
     pub(crate) fn wait(&self, now: Time, process: ProcessId) -> Option<Wait> {
-        let full = self.members.concurrency().is_some_and(|slots| self.members.in_flight() >= slots);
-        let own = match &self.episode {
-            Some(episode) => episode.next_start(),
-            None => self.learned.next_start(self.has_set_rate()),
-        };
+        let in_flight = self.members.in_flight();
+        let is_full = self
+            .members
+            .concurrency()
+            .into_iter()
+            .chain(self.crowding.slots())
+            .any(|slots| in_flight >= slots);
         let limits = [
             (self.held_until, Cause::Hold),
-            own,
-            (self.meter.next_start(self.members.ceilings()), Cause::Pace),
-            (if full { now + HEARTBEAT } else { now }, Cause::Response),
+            self.episode
+                .as_ref()
+                .map_or_else(|| self.learned.next_start(self.has_set_rate()), Episode::next_start),
+            (self.meter.next_start(ceilings(&self.members, &self.declared)), Cause::Pace),
+            (if is_full { now + HEARTBEAT } else { now }, Cause::Response),
         ];
-        let waits = limits.into_iter().filter(|(until, _)| *until > now).map(|(until, cause)| {
-            let left = until.since(now);
-            match cause {
-                Cause::Response if self.members.is_shared() => {
-                    Wait { cause, lasts: Duration::ZERO, recheck: left.min(POLL) }
-                }
-                Cause::Response => Wait { cause, lasts: Duration::ZERO, recheck: left },
-                _ => Wait { cause, lasts: left, recheck: left.min(RECHECK.max(left / 64)) },
-            }
-        });
-        waits.max_by_key(|wait| (wait.cause == Cause::Hold, wait.lasts)).or_else(|| {
-            let yielding = Wait { cause: Cause::Response, lasts: Duration::ZERO, recheck: POLL };
-            self.members.must_yield(now, process).then_some(yielding)
-        })
+        let waits =
+            limits.into_iter().chain(self.declared.next_starts(in_flight)).filter(|(until, _)| *until > now);
+        let waits = waits.map(|(until, cause)| self.wait_of(cause, until.since(now)));
+        waits
+            .max_by_key(|wait| (wait.cause == Cause::Hold, wait.lasts))
+            .or_else(|| self.members.must_yield(now, process).then(|| self.wait_of(Cause::Response, POLL)))
+    }
+
+    fn wait_of(&self, cause: Cause, left: Duration) -> Wait {
+        let (lasts, longest) = match cause {
+            Cause::Response => (Duration::ZERO, if self.members.is_shared() { POLL } else { RECHECK }),
+            _ => (left, RECHECK.max(left / 64)),
+        };
+        Wait { cause, lasts, recheck: left.min(longest) }
     }
 
     pub(crate) fn expect_back(&mut self, now: Time, process: ProcessId, after: Duration, waits_here: bool) {
@@ -160,12 +220,24 @@ impl ScopeState {
     }
 
     pub(crate) fn start(&mut self, now: Time, process: ProcessId) -> Ticket {
+        let follows_lull = self.members.in_flight() == 0 && self.episode.is_none();
+        let paced = self.learned.start(now, self.has_set_rate(), follows_lull);
         self.members.start(process);
-        self.meter.start(now, self.members.ceilings());
-        let paced = self.learned.start(now, self.has_set_rate());
+        self.meter.start(now, ceilings(&self.members, &self.declared));
+        self.declared.start(now);
         if let Some(episode) = &mut self.episode {
             episode.start_probe(now);
         }
-        Ticket { at: now, crowd: self.members.in_flight(), paced, probe: self.episode.is_some() }
+        Ticket {
+            at: now,
+            crowd: self.members.in_flight(),
+            paced,
+            risky: paced && self.learned.is_risky(),
+            probe: self.episode.is_some(),
+        }
     }
+}
+
+fn ceilings<'a>(members: &'a Members, declared: &'a Declared) -> impl Iterator<Item = &'a Ceilings> + Clone {
+    members.ceilings().chain([&declared.policies])
 }

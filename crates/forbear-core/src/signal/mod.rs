@@ -83,6 +83,13 @@ pub struct Allowance {
     pub window: Option<Duration>,
 }
 
+impl Allowance {
+    /// Whether nothing is left, until a time that the server states.
+    pub fn is_spent(&self) -> bool {
+        self.remaining == Some(0) && self.reset.is_some()
+    }
+}
+
 /// Everything that was read from one response.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signal {

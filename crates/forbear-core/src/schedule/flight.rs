@@ -1,0 +1,185 @@
+//! A request between its start and its landing, and what follows for its item.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::lane::{LaneId, Task};
+use super::{Landing, Scheduler};
+use crate::retry::{Failure, Step};
+use crate::round::Ticket;
+use crate::signal::Class;
+use crate::{Kind, Outcome, Reason, Route, State, Time};
+
+/// Redirects that one attempt may follow, as in browsers.
+const MOST_HOPS: u32 = 20;
+
+/// A request that holds a slot in each of its scopes until it is handed back.
+#[derive(Debug)]
+#[must_use]
+pub struct Flight<T> {
+    pub(super) task: Task<T>,
+    pub(super) lane: LaneId,
+    pub(super) route: Arc<Route>,
+    pub(super) tickets: Vec<Ticket>,
+    pub(super) sent: Time,
+}
+
+impl<T> Flight<T> {
+    pub fn work(&self) -> &T {
+        &self.task.work
+    }
+
+    pub fn work_mut(&mut self) -> &mut T {
+        &mut self.task.work
+    }
+
+    /// Counted from one.
+    pub fn attempt(&self) -> u32 {
+        self.task.progress.attempts
+    }
+
+    pub fn is_redirect(&self) -> bool {
+        self.task.hops > 0
+    }
+
+    pub fn is_repeatable(&self) -> bool {
+        self.task.progress.is_repeatable()
+    }
+
+    pub fn route(&self) -> &Arc<Route> {
+        &self.route
+    }
+
+    pub fn sent(&self) -> Time {
+        self.sent
+    }
+
+    /// When the item's budget ends.
+    pub fn expires(&self) -> Time {
+        self.task.progress.expires.unwrap_or(Time::NEVER)
+    }
+
+    /// The name of the scope that `landing` speaks of.
+    pub fn scope(&self, landing: &Landing) -> &Arc<str> {
+        &self.route.scopes[landing.concerns(&self.route)].name
+    }
+}
+
+/// What the caller does next with an item.
+#[derive(Debug)]
+pub enum Next<T> {
+    /// Judge the body.
+    Accepted(T),
+    /// Pass it to [`Scheduler::follow`], or end it.
+    Redirected(Hop<T>),
+    /// Nothing: it will start again after this delay, or end in an [`Event`].
+    Retrying(Duration),
+    Ended(T, Outcome),
+}
+
+/// An item between two requests of one attempt.
+#[derive(Debug)]
+pub struct Hop<T>(Task<T>);
+
+impl<T> Hop<T> {
+    pub fn work_mut(&mut self) -> &mut T {
+        &mut self.0.work
+    }
+
+    pub fn into_work(self) -> T {
+        self.0.work
+    }
+}
+
+impl<T> Scheduler<T> {
+    pub fn on_landing(&mut self, now: Time, flight: Flight<T>, landing: &Landing) -> Next<T> {
+        let scope_down_until = self.tell_scopes(now, &flight, landing);
+        let mut task = flight.task;
+        task.progress.reached |= landing.reached;
+        let Some(reason) = landing.retry_reason() else {
+            return match landing.signal.class {
+                Class::Permanent(reason) => Next::Ended(task.work, permanent(reason)),
+                Class::Redirect if task.hops < MOST_HOPS => Next::Redirected(Hop(task)),
+                Class::Redirect => Next::Ended(task.work, permanent(Reason::TooManyRedirects)),
+                _ => Next::Accepted(task.work),
+            };
+        };
+        let answered = task.hops > 0 || matches!(reason, Reason::Throttled | Reason::ServerError);
+        let failure = Failure { reason, answered, wait: landing.signal.wait, scope_down_until };
+        match task.progress.after(now, &failure, self.deadline(), &mut self.rng) {
+            Step::End(outcome) => Next::Ended(task.work, outcome),
+            Step::RetryAt(at) => {
+                task.hops = 0;
+                self.enqueue(now, task.home, task, at);
+                Next::Retrying(at.since(now))
+            }
+        }
+    }
+
+    /// Queues the next request of a redirect chain in its own scopes.
+    pub fn follow(&mut self, now: Time, hop: Hop<T>, route: &Arc<Route>) {
+        let Hop(mut task) = hop;
+        task.hops += 1;
+        let lane = self.lane_for(route);
+        self.enqueue(now, lane, task, now);
+    }
+
+    /// Whether a wait has been stated since the flight was cleared to leave.
+    pub fn is_held(&self, now: Time, flight: &Flight<T>) -> bool {
+        self.lanes[flight.lane].scopes.iter().any(|&scope| self.scopes[scope].hold_left(now).is_some())
+    }
+
+    /// Takes back a flight that has not left, at no cost to its item, and queues it on `route`.
+    pub fn put_back(&mut self, now: Time, flight: Flight<T>, route: &Arc<Route>) {
+        self.release(now, &flight, Vec::new());
+        self.sent -= 1;
+        let (mut task, lane) = (flight.task, self.lane_for(route));
+        if task.hops == 0 {
+            task.progress.take_back_attempt();
+            task.home = lane;
+        }
+        self.enqueue(now, lane, task, now);
+    }
+
+    /// Moves a flight to `route`, which adds an endpoint that its response has just told of.
+    pub fn narrow(&mut self, flight: &mut Flight<T>, route: &Arc<Route>) {
+        let lane = self.lane_for(route);
+        let old = self.lanes[flight.lane].scopes.clone();
+        let tickets =
+            self.lanes[lane].scopes.iter().map(|scope| match old.iter().position(|old| old == scope) {
+                Some(position) => flight.tickets[position],
+                None => {
+                    self.scopes[*scope].in_flight += 1;
+                    Ticket { probe: false, ..flight.tickets[0] }
+                }
+            });
+        flight.tickets = tickets.collect();
+        let endpoints = route.scopes.iter().filter(|scope| scope.kind == Kind::Endpoint);
+        self.scopes[old[0]].endpoints.extend(endpoints.map(|scope| scope.name.clone()));
+        (flight.lane, flight.route) = (lane, route.clone());
+        if flight.task.hops == 0 {
+            flight.task.home = lane;
+        }
+    }
+
+    /// Takes back a request that the caller cut off, and says how its item ends.
+    ///
+    /// `left` is false if the request was never handed to the network.
+    pub fn abandon(&mut self, now: Time, flight: Flight<T>, left: bool, outcome: Outcome) -> (T, Outcome) {
+        self.release(now, &flight, Vec::new());
+        let task = flight.task;
+        if left && task.hops == 0 && !task.progress.is_repeatable() {
+            return (task.work, Outcome::new(State::NeedsReview, Reason::UnknownOutcome));
+        }
+        (task.work, task.progress.ending(outcome))
+    }
+}
+
+/// How an item ends when the same request would get the same answer.
+fn permanent(reason: Reason) -> Outcome {
+    let state = match reason {
+        Reason::TooLarge | Reason::InvalidEncoding => State::ContentInvalid,
+        _ => State::Permanent,
+    };
+    Outcome::new(state, reason)
+}

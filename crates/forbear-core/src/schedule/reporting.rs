@@ -1,0 +1,100 @@
+//! What a landing means for the scopes of its flight.
+
+use super::landing::BLOCKING_WEIGHT;
+use super::lane::ScopeId;
+use super::trouble::{self, Trouble};
+use super::{Event, Flight, Landing, Scheduler};
+use crate::round::{Observed, Report};
+use crate::signal::Class;
+use crate::{Outcome, Reason, State, Time};
+
+/// The status with which nginx and its kind enforce a limit unless told otherwise.
+const UNAVAILABLE: u16 = 503;
+
+impl<T> Scheduler<T> {
+    /// Frees the flight's slots, and queues a report for each of its scopes, or else one that says nothing.
+    pub(super) fn release(&mut self, now: Time, flight: &Flight<T>, reports: Vec<Report>) {
+        self.in_flight -= 1;
+        let mut reports = reports.into_iter();
+        for (position, &ticket) in flight.tickets.iter().enumerate() {
+            let report = reports
+                .next()
+                .unwrap_or_else(|| Report::bare(ticket, now.since(flight.sent), Observed::Unrelated));
+            let id = self.lanes[flight.lane].scopes[position];
+            let scope = &mut self.scopes[id];
+            if report.result == Observed::Served {
+                (scope.proven, scope.trouble) = (true, None);
+            }
+            scope.in_flight -= 1;
+            scope.reports.push(report);
+            self.schedule(id, Some(now));
+        }
+    }
+
+    /// Reports a result to the flight's scopes. If the whole scope is failing, says until when.
+    pub(super) fn tell_scopes(&mut self, now: Time, flight: &Flight<T>, landing: &Landing) -> Option<Time> {
+        let (signal, has_failed) = (&landing.signal, landing.retry_reason().is_some());
+        let result =
+            if landing.status.is_some() && !has_failed { Observed::Served } else { Observed::Unrelated };
+        let mut reports: Vec<_> =
+            flight.tickets.iter().map(|&ticket| Report::bare(ticket, landing.took, result)).collect();
+        reports[landing.budgeted_in(&flight.route)].allowances = signal.allowances.clone();
+
+        let position = landing.concerns(&flight.route);
+        let (id, report) = (self.lanes[flight.lane].scopes[position], &mut reports[position]);
+        (report.wait, report.max_in_flight) = (signal.wait, signal.max_in_flight);
+        let scope = &mut self.scopes[id];
+        if let Some(until) = signal.wait.map(|wait| now + wait).filter(|until| *until > scope.held_until) {
+            (scope.held_since, scope.held_until) = (now, until);
+            self.events.push_back(Event::Held { scope: scope.scope.name.clone(), until });
+        }
+        let down_until = has_failed.then(|| self.count_failure(now, id, flight, landing, report)).flatten();
+        self.count_refusal(flight, landing);
+        self.release(now, flight, reports);
+        down_until
+    }
+
+    /// A refusal of access is an answer: repeated, it ends the scope's work for the run.
+    fn count_refusal(&mut self, flight: &Flight<T>, landing: &Landing) {
+        let scopes = &self.lanes[flight.lane].scopes;
+        if landing.signal.class == Class::Accept {
+            scopes.iter().for_each(|&id| self.scopes[id].refusals = 0);
+        } else if let Some((position, weight)) = landing.refusal(&flight.route) {
+            let id = scopes[position];
+            self.scopes[id].refusals += weight;
+            if self.scopes[id].refusals >= BLOCKING_WEIGHT {
+                self.stop_scope(id, Outcome::new(State::Deferred, Reason::ScopeBlocked));
+            }
+        }
+    }
+
+    fn count_failure(
+        &mut self,
+        now: Time,
+        id: ScopeId,
+        flight: &Flight<T>,
+        landing: &Landing,
+        report: &mut Report,
+    ) -> Option<Time> {
+        let scope = &mut self.scopes[id];
+        let patience = trouble::patience(flight.route.patience, scope.proven);
+        let first = flight.task.progress.last_failure.is_none();
+        let trouble = scope.trouble.get_or_insert_with(|| Trouble::new(now));
+        trouble.count(now, first, report.ticket.probe, report.wait);
+        let scope_down = trouble.is_scope_down(scope.proven);
+        let (next_chance, patience_left) = (trouble.next_chance(now), trouble.patience_left(now, patience));
+        report.longest_pause = patience_left.unwrap_or(patience);
+        report.repeat = !first;
+        report.result = match landing.signal.class {
+            Class::Throttled => Observed::Throttled,
+            Class::Crowded => Observed::Crowded,
+            _ if landing.status == Some(UNAVAILABLE) => Observed::Doubtful { scope_down },
+            _ => Observed::Failed { scope_down },
+        };
+        if patience_left.is_none() {
+            let reason = if next_chance > now { Reason::ServerWait } else { Reason::CircuitOpen };
+            self.stop_scope(id, Outcome::deferred_until(reason, next_chance));
+        }
+        scope_down.then_some(next_chance)
+    }
+}

@@ -1,0 +1,211 @@
+//! Budgets that a server declares on its responses.
+//!
+//! The rule is that no more is sent than the server said was left. Within that, work goes at once:
+//! under any kind of limiter, spreading it out could only finish later.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::DeclaredView;
+use super::log::Log;
+use crate::round::{Cause, Report};
+use crate::signal::Allowance;
+use crate::{Ceilings, Rate, Time};
+
+const MOST_BUDGETS: usize = 8;
+/// A budget that this many responses in a row leave out belongs to some other resource.
+const MOST_MISSED: u32 = 4;
+/// How long a response that would tell of the budget is waited for, before another request may go.
+const ANSWER_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Declared {
+    budgets: Vec<Budget>,
+    /// Limits stated with no count of what is left, which only an even pace can keep to.
+    pub policies: Ceilings,
+    last_start: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Budget {
+    name: String,
+    limit: Option<u64>,
+    /// As stated, or else the furthest that a reset has been.
+    window: Duration,
+    remaining: u64,
+    /// When `remaining` arrived. Any request that began later was counted after it.
+    read: Time,
+    reset: Option<Time>,
+    reset_error: Duration,
+    /// What a request takes from a budget of tokens or points.
+    cost: u64,
+    missed: u32,
+    starts: Log,
+    /// How far the reset was when the budget was first seen whole.
+    first_reset: Option<Duration>,
+    refill: Refill,
+}
+
+/// How a budget comes back, as the first response after it was spent shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+enum Refill {
+    #[default]
+    Unseen,
+    /// Whole, at times of the server's choosing. Coming back late costs nothing.
+    OnTheClock,
+    /// A window after our own requests. Coming back late delays all later windows.
+    AfterUse,
+    /// Little by little, whatever the reset says. Spending it all costs a whole window.
+    Fading,
+}
+
+impl Declared {
+    pub fn read(&mut self, now: Time, report: &Report) {
+        for budget in &mut self.budgets {
+            if report
+                .allowances
+                .iter()
+                .all(|allowance| allowance.name != budget.name || allowance.remaining.is_none())
+            {
+                budget.missed += 1;
+                budget.remaining = budget.remaining.saturating_sub(budget.cost);
+            }
+        }
+        self.budgets.retain(|budget| budget.missed < MOST_MISSED);
+        for allowance in &report.allowances {
+            let Some(remaining) = allowance.remaining else { continue };
+            if self.budgets.len() < MOST_BUDGETS
+                && self.budgets.iter().all(|budget| budget.name != allowance.name)
+            {
+                self.budgets.push(Budget { name: allowance.name.clone(), ..Budget::default() });
+            }
+            let budgets = self.budgets.iter_mut().filter(|budget| budget.name == allowance.name);
+            budgets.for_each(|budget| budget.read(now, report.ticket.at, allowance, remaining));
+        }
+        if !report.allowances.is_empty() {
+            self.policies.rates = report
+                .allowances
+                .iter()
+                .filter_map(policy)
+                .chain(self.budgets.iter().filter_map(Budget::even_pace))
+                .collect();
+        }
+    }
+
+    pub fn start(&mut self, now: Time) {
+        self.last_start = now;
+        self.budgets.iter_mut().for_each(|budget| budget.starts.count(now, budget.padded_window()));
+    }
+
+    pub fn next_starts(&self, in_flight: u32) -> impl Iterator<Item = (Time, Cause)> {
+        self.budgets.iter().filter_map(move |budget| budget.next_start(in_flight.into(), self.last_start))
+    }
+
+    pub fn view(&self, now: Time) -> Vec<DeclaredView> {
+        let counted = self.budgets.iter().map(|budget| {
+            let is_current = budget.reset.is_none_or(|reset| reset > now);
+            DeclaredView {
+                name: budget.name.clone(),
+                limit: budget.limit,
+                window: Some(budget.window).filter(|window| !window.is_zero()),
+                remaining: is_current.then_some(budget.remaining),
+                resets_at: budget.reset.filter(|_| is_current),
+            }
+        });
+        let stated = self.policies.rates.iter().map(|rate| DeclaredView {
+            name: String::new(),
+            limit: Some(rate.count.get().into()),
+            window: Some(rate.window),
+            remaining: None,
+            resets_at: None,
+        });
+        counted.chain(stated).collect()
+    }
+}
+
+fn policy(allowance: &Allowance) -> Option<Rate> {
+    rate(allowance.limit?, allowance.window?)
+        .filter(|_| allowance.counts_requests && allowance.remaining.is_none())
+}
+
+fn rate(count: u64, window: Duration) -> Option<Rate> {
+    let count = NonZeroU32::new(count.try_into().unwrap_or(u32::MAX))?;
+    (!window.is_zero()).then_some(Rate { count, window })
+}
+
+impl Budget {
+    fn read(&mut self, now: Time, sent: Time, allowance: &Allowance, remaining: u64) {
+        self.missed = 0;
+        // Of two requests that overlapped, either may have been counted last.
+        if sent < self.read && remaining >= self.remaining {
+            return;
+        }
+        let spent = self.remaining.saturating_sub(remaining);
+        self.cost = match self.cost {
+            _ if allowance.counts_requests => 1,
+            0 | 1 => spent.max(1),
+            cost if spent > 0 => cost / 2 + spent / 2,
+            cost => cost,
+        };
+        // An absolute time in whole seconds, read against a Date in whole seconds, is one too far.
+        let excess = allowance.reset_error.saturating_sub(Duration::from_secs(1));
+        let furthest = allowance.reset.map_or(Duration::ZERO, |reset| reset.saturating_sub(excess));
+        self.window = allowance.window.unwrap_or(self.window.max(furthest).max(allowance.reset_error / 2));
+        let is_whole = allowance.limit == Some(remaining.saturating_add(1));
+        let follows_reset = self.remaining == 0 && self.reset.is_some_and(|reset| sent >= reset);
+        if follows_reset && self.refill != Refill::Fading {
+            let is_scarce = allowance.limit.is_some_and(|limit| remaining < limit / 8);
+            self.refill = match self.refill {
+                _ if is_scarce && furthest > self.window * 3 / 4 && furthest > allowance.reset_error => {
+                    Refill::Fading
+                }
+                Refill::Unseen if is_whole && self.first_reset != Some(furthest) => Refill::OnTheClock,
+                Refill::Unseen => Refill::AfterUse,
+                seen => seen,
+            };
+        }
+        self.first_reset = self.first_reset.or(is_whole.then_some(furthest));
+        (self.limit, self.remaining, self.read) = (allowance.limit, remaining, now);
+        (self.reset, self.reset_error) = (allowance.reset.map(|reset| now + reset), allowance.reset_error);
+    }
+
+    fn padded_window(&self) -> Duration {
+        self.window.saturating_add((self.window / 200).max(Duration::from_millis(10)))
+    }
+
+    /// Spending the last request makes the reset a stated wait, rounded up as it is. In a short
+    /// window it is cheaper to keep that request, and send it when room has surely come back.
+    fn reserve(&self) -> u64 {
+        let rounding = self.reset_error.as_secs_f64() / 2.0;
+        let is_worth_it = |limit: u64| limit as f64 * rounding > self.window.as_secs_f64() + rounding;
+        let lateness_is_free =
+            matches!(self.refill, Refill::Unseen | Refill::OnTheClock) && self.window > self.reset_error * 2;
+        u64::from(self.cost == 1 && !lateness_is_free && self.limit.is_some_and(is_worth_it))
+    }
+
+    /// The even pace that a fading budget never runs out under.
+    fn even_pace(&self) -> Option<Rate> {
+        let limit = self.limit.filter(|_| self.refill == Refill::Fading && self.cost == 1)?;
+        rate(limit.saturating_sub(1), self.window)
+    }
+
+    fn next_start(&self, in_flight: u64, last_start: Time) -> Option<(Time, Cause)> {
+        let left = self.remaining / self.cost.max(1);
+        if left > in_flight + self.reserve() {
+            return None;
+        }
+        // With no word on when it comes back, only trying can tell.
+        let reset = self.reset.or((!self.window.is_zero()).then(|| self.read + self.window / 20));
+        Some(if left > in_flight {
+            let window_ago = self.limit.and_then(|limit| self.starts.nth_last(limit.saturating_sub(1)));
+            let frees = window_ago.map(|start| start + self.padded_window());
+            (reset.into_iter().chain(frees).min()?, Cause::Pace)
+        } else if in_flight > 0 {
+            (reset.unwrap_or(Time::EPOCH).max(last_start + ANSWER_WAIT), Cause::Response)
+        } else {
+            (reset?, if self.reset.is_some() { Cause::Hold } else { Cause::Pace })
+        })
+    }
+}

@@ -1,0 +1,240 @@
+//! The shipped scheduler and controller against simulated servers, on a virtual clock.
+//!
+//! Responses go through the real reader of signals, timers fire late, and the network jitters.
+//! Every simulation checks that no request starts inside a wait that its process has been told of.
+
+mod limiter;
+mod site;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use forbear_core::retry::Policy;
+use forbear_core::round;
+use forbear_core::schedule::{Event, Flight, Landing, Next, RunLimits, Scheduler};
+use forbear_core::scope::ScopeState;
+use forbear_core::{Ceilings, Kind, Outcome, Route, Scope, Time, signal};
+
+pub use self::limiter::{Algorithm, Limiter};
+pub use self::site::{Dialect, Site};
+use self::site::{Reply, Server};
+
+/// forbear's defaults.
+const POLICY: Policy = Policy {
+    attempts: 4,
+    budget: Duration::from_secs(7200),
+    backoff: Duration::from_millis(500),
+    max_backoff: Duration::from_secs(30),
+    repeatable: true,
+};
+const PATIENCE: Duration = Duration::from_secs(600);
+/// Pages that a process has in memory.
+const WINDOW: usize = 256;
+/// The longest that a request takes to reach the server, and that a timer is late, in seconds.
+const TRANSIT: f64 = 0.002;
+const LATENESS: f64 = 0.001;
+
+/// One request, as the server saw it. Times are seconds from the start of the simulation.
+#[derive(Clone, Copy, Debug)]
+pub struct Hit {
+    pub arrived: f64,
+    pub answered: f64,
+    pub status: u16,
+    pub rejected: bool,
+}
+
+/// A site, a ledger, and the runs that have worked them.
+pub struct Simulation {
+    pub hits: Vec<Hit>,
+    pub ceilings: Ceilings,
+    pub processes: usize,
+    server: Server,
+    ledger: [ScopeState; 1],
+    began: Time,
+    now: Time,
+    held_until: Time,
+    rng: Rng,
+}
+
+enum Step {
+    Arrive(usize, Flight<usize>),
+    Land(usize, Flight<usize>, Reply),
+}
+
+struct Process {
+    scheduler: Scheduler<usize>,
+    queue: Vec<usize>,
+    loaded: usize,
+}
+
+impl Simulation {
+    pub fn new(site: Site, seed: u64) -> Simulation {
+        let mut rng = Rng::with_seed(seed);
+        let began = Time::from_micros(1_800_000_000_000_000 + rng.i64(0..3_600_000_000));
+        Simulation {
+            hits: Vec::new(),
+            ceilings: Ceilings { concurrency: NonZeroU32::new(8), ..Ceilings::default() },
+            processes: 1,
+            server: Server::new(site, began.since(Time::EPOCH).as_secs_f64(), rng.fork()),
+            ledger: Default::default(),
+            began,
+            now: began,
+            held_until: began,
+            rng,
+        }
+    }
+
+    pub fn elapsed(&self) -> f64 {
+        self.now.since(self.began).as_secs_f64()
+    }
+
+    pub fn sleep(&mut self, seconds: f64) {
+        self.now = self.after(seconds);
+    }
+
+    fn after(&self, seconds: f64) -> Time {
+        self.now + Duration::from_secs_f64(seconds.max(0.0))
+    }
+
+    /// Works so many pages in one run, and returns the outcome of each.
+    pub fn run(&mut self, pages: usize) -> Vec<Outcome> {
+        let scope = Scope { name: "host".into(), kind: Kind::Host, ceilings: self.ceilings.clone() };
+        let route = Arc::new(Route {
+            name: "host".into(),
+            scopes: vec![scope],
+            patience: PATIENCE,
+            longest_hold: POLICY.budget,
+        });
+        let limits = RunLimits { deadline: None, max_requests: None, max_in_flight: 256 };
+        let mut processes: Vec<_> = (0..self.processes)
+            .map(|first| Process {
+                scheduler: Scheduler::new(limits, self.rng.u64(..)),
+                queue: (first..pages).step_by(self.processes).rev().collect(),
+                loaded: 0,
+            })
+            .collect();
+        let mut outcomes = vec![Outcome::PENDING; pages];
+        let (mut steps, mut order) = (BTreeMap::new(), 0u64..);
+        // The process that has just seen a response tells the ledger before any other asks it.
+        let mut first = 0;
+        loop {
+            for id in (first..processes.len()).chain(0..first) {
+                for flight in self.turn(&mut processes[id], &route, &mut outcomes) {
+                    let transit = TRANSIT * (0.5 + self.rng.f64() / 2.0);
+                    steps.insert((self.after(transit), order.next()), Step::Arrive(id, flight));
+                }
+            }
+            if processes.iter().all(|process| process.queue.is_empty() && process.scheduler.is_empty()) {
+                break;
+            }
+            let lateness = Duration::from_secs_f64(LATENESS * self.rng.f64());
+            let wake = processes
+                .iter()
+                .filter_map(|process| process.scheduler.next_wake())
+                .min()
+                .map(|wake| wake + lateness);
+            let Some(step) = steps.first_entry().filter(|step| wake.is_none_or(|wake| step.key().0 <= wake))
+            else {
+                self.now = self.now.max(wake.expect("the scheduler has work and no timer"));
+                first = self.rng.usize(..processes.len());
+                continue;
+            };
+            self.now = self.now.max(step.key().0);
+            match step.remove() {
+                Step::Arrive(id, flight) => {
+                    let arrived = self.elapsed();
+                    let reply = self.server.answer(arrived, *flight.work());
+                    self.hits.push(Hit {
+                        arrived,
+                        answered: reply.ready,
+                        status: reply.status,
+                        rejected: reply.is_rejection,
+                    });
+                    steps.insert(
+                        (self.after(reply.ready - arrived + TRANSIT), order.next()),
+                        Step::Land(id, flight, reply),
+                    );
+                }
+                Step::Land(id, flight, reply) => {
+                    self.land(&mut processes[id], flight, &reply, &mut outcomes);
+                    first = id;
+                }
+            }
+        }
+        for process in &mut processes {
+            round::settle(&process.scheduler.farewell(self.now), &mut self.ledger, self.now);
+        }
+        outcomes
+    }
+
+    /// Lets a process load work and settle rounds until it has nothing more to do now.
+    fn turn(
+        &mut self,
+        process: &mut Process,
+        route: &Arc<Route>,
+        outcomes: &mut [Outcome],
+    ) -> Vec<Flight<usize>> {
+        let mut flights = Vec::new();
+        loop {
+            while let Some(event) = process.scheduler.poll_event() {
+                if let Event::Ended { work, outcome } = event {
+                    (outcomes[work], process.loaded) = (outcome, process.loaded - 1);
+                }
+            }
+            if process.loaded < WINDOW
+                && let Some(page) = process.queue.pop()
+            {
+                process.loaded += 1;
+                process.scheduler.push(self.now, route, POLICY, page);
+                continue;
+            }
+            let Some(round) = process.scheduler.poll_round(self.now, true) else { return flights };
+            let started =
+                process.scheduler.on_answer(self.now, round::settle(&round, &mut self.ledger, self.now));
+            assert!(
+                started.is_empty() || self.now >= self.held_until,
+                "a request started inside a stated wait"
+            );
+            flights.extend(started);
+        }
+    }
+
+    fn land(
+        &mut self,
+        process: &mut Process,
+        flight: Flight<usize>,
+        reply: &Reply,
+        outcomes: &mut [Outcome],
+    ) {
+        let Reply { status, headers, .. } = reply;
+        let signal =
+            signal::read(&signal::Response { status: *status, headers, body: &[], tail: &[], now: self.now });
+        self.held_until = self.held_until.max(self.now + signal.wait.unwrap_or_default());
+        let landing =
+            Landing { signal, status: Some(*status), took: self.now.since(flight.sent()), reached: true };
+        let (page, outcome) = match process.scheduler.on_landing(self.now, flight, &landing) {
+            Next::Accepted(page) => (page, Outcome::SUCCESS),
+            Next::Ended(page, outcome) => (page, outcome),
+            Next::Retrying(_) | Next::Redirected(_) => return,
+        };
+        (outcomes[page], process.loaded) = (outcome, process.loaded - 1);
+    }
+
+    /// Pages delivered a second, between two times.
+    pub fn pace(&self, from: f64, until: f64) -> f64 {
+        self.between(from, until).filter(|hit| hit.status == 200).count() as f64 / (until - from)
+    }
+
+    /// The share of the requests after a time that were rejected.
+    pub fn rejected_after(&self, from: f64) -> f64 {
+        self.between(from, f64::MAX).filter(|hit| hit.rejected).count() as f64
+            / self.between(from, f64::MAX).count() as f64
+    }
+
+    pub fn between(&self, from: f64, until: f64) -> impl Iterator<Item = &Hit> {
+        self.hits.iter().filter(move |hit| (from..until).contains(&hit.arrived))
+    }
+}
