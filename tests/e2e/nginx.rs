@@ -16,13 +16,30 @@ fn pages_under(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-#[test]
-#[ignore = "needs nginx and python3.11-doc"]
-fn the_python_docs_arrive_whole_with_no_rejection_and_only_once() {
+fn python_docs() -> (Vec<PathBuf>, Nginx, Sandbox) {
     let pages = pages_under(Path::new(PYTHON_DOCS));
     assert!(pages.len() > 500, "found only {} pages", pages.len());
     let nginx = Nginx::serve(Path::new(PYTHON_DOCS), LimitReq { per_second: 50, burst: 10 });
     let job = with_urls(pages.iter().map(|page| nginx.url(&page.to_str().unwrap()[PYTHON_DOCS.len()..])));
+    (pages, nginx, job)
+}
+
+#[test]
+#[ignore = "needs nginx and python3.11-doc"]
+fn a_limit_that_nginx_enforces_with_bare_503s_is_found() {
+    let (pages, nginx, job) = python_docs();
+    job.forbear("run urls.txt").exits(0);
+
+    let log = nginx.access_log();
+    let rejected = log.iter().filter(|access| access.status != 200).count();
+    assert_eq!(log.len() - rejected, pages.len());
+    assert!(rejected * 100 <= log.len() * 3, "{rejected} of {} rejected", log.len());
+}
+
+#[test]
+#[ignore = "needs nginx and python3.11-doc"]
+fn the_python_docs_arrive_whole_with_no_rejection_and_only_once() {
+    let (pages, nginx, job) = python_docs();
 
     job.forbear("run urls.txt --rate 48/s").exits(0);
 

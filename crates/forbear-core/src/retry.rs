@@ -62,6 +62,10 @@ impl Progress {
         self.expires.take_if(|_| self.attempts == 0);
     }
 
+    pub fn has_one_attempt_left(&self) -> bool {
+        self.attempts + 1 == self.policy.attempts
+    }
+
     pub fn is_repeatable(&self) -> bool {
         self.policy.repeatable
     }

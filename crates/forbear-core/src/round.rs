@@ -61,6 +61,8 @@ pub(crate) struct Ticket {
     pub risky: bool,
     /// Whether the scope was closed, and this request tests it.
     pub probe: bool,
+    /// About how long the scope's limiter takes to empty, or zero if no limit has been found.
+    pub window: Duration,
 }
 
 /// How one request went, as far as one scope is concerned.

@@ -2,4 +2,5 @@
 
 mod promises;
 mod retries;
+mod scopes;
 mod world;

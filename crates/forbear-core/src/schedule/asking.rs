@@ -158,7 +158,7 @@ impl<T> Scheduler<T> {
             () => Odds::Good,
         };
         let mut task = loop {
-            let task = self.lanes[lane].pop(now, odds)?;
+            let task = self.lanes[lane].pop(now, odds, &mut self.rng)?;
             self.waiting -= 1;
             if !task.progress.outlasts_budget(now) {
                 break task;

@@ -12,6 +12,8 @@ use crate::{Kind, Outcome, Reason, Route, State, Time};
 
 /// Redirects that one attempt may follow, as in browsers.
 const MOST_HOPS: u32 = 20;
+/// The longest that an item waits for a limiter to empty before its last attempt.
+const LONGEST_DRAIN: Duration = Duration::from_secs(60);
 
 /// A request that holds a slot in each of its scopes until it is handed back.
 #[derive(Debug)]
@@ -94,6 +96,7 @@ impl<T> Hop<T> {
 impl<T> Scheduler<T> {
     pub fn on_landing(&mut self, now: Time, flight: Flight<T>, landing: &Landing) -> Next<T> {
         let scope_down_until = self.tell_scopes(now, &flight, landing);
+        let window = flight.tickets[landing.concerns(&flight.route)].window.min(LONGEST_DRAIN);
         let mut task = flight.task;
         task.progress.reached |= landing.reached;
         let Some(reason) = landing.retry_reason() else {
@@ -110,7 +113,11 @@ impl<T> Scheduler<T> {
             Step::End(outcome) => Next::Ended(task.work, outcome),
             Step::RetryAt(at) => {
                 task.hops = 0;
-                self.enqueue(now, task.home, task, at);
+                let lane = task.home;
+                self.enqueue(now, lane, task, at);
+                if landing.may_be_limit() && landing.signal.wait.is_none() && now + window < self.deadline() {
+                    self.lanes[lane].spare_last_attempts(now + window);
+                }
                 Next::Retrying(at.since(now))
             }
         }

@@ -8,6 +8,8 @@ use crate::{Kind, Reason, Route};
 /// Refusals in a row block a scope when their weights reach this.
 pub(super) const BLOCKING_WEIGHT: u32 = 10;
 const PAYMENT_REQUIRED: u16 = 402;
+/// The status with which nginx and its kind enforce a limit unless told otherwise.
+const UNAVAILABLE: u16 = 503;
 
 /// How a request ended. One that got no whole response has a signal with only its class.
 #[derive(Clone, Debug)]
@@ -41,6 +43,10 @@ impl Landing {
             Class::Transient(reason) => Some(reason),
             Class::Accept | Class::Redirect | Class::Permanent(_) => None,
         }
+    }
+
+    pub(super) fn may_be_limit(&self) -> bool {
+        self.signal.class == Class::Throttled || self.status == Some(UNAVAILABLE)
     }
 
     /// The position of the scope that the result and its wait speak of.

@@ -2,9 +2,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
 
 use crate::retry::Progress;
 use crate::{Outcome, Route, Time};
+
+/// With this much of its budget left, an item takes what odds there are.
+const LAST_CALL: Duration = Duration::from_secs(60);
 
 pub(super) type LaneId = usize;
 pub(super) type ScopeId = usize;
@@ -84,18 +90,31 @@ impl<T> Lane<T> {
 
     /// Takes the next task: begun work first, since its budget is running, unless it can ill
     /// afford the odds.
-    pub fn pop(&mut self, now: Time, odds: Odds) -> Option<Task<T>> {
+    pub fn pop(&mut self, now: Time, odds: Odds, rng: &mut Rng) -> Option<Task<T>> {
         let has_fresh = !self.fresh.is_empty();
         let begun = match odds {
             Odds::Probe if has_fresh => None,
             Odds::Probe => self.due(now).min_by_key(|(_, task)| task.progress.attempts),
             Odds::Risky if has_fresh => self.due(now).next().filter(|(_, task)| task.hops > 0),
+            // The first good odds after a rejection are the worst of them, and would else always be theirs.
+            Odds::Good if has_fresh => self
+                .due(now)
+                .next()
+                .filter(|(_, task)| task.hops > 0 || task.progress.attempts < 2 || rng.u8(..4) == 0),
             Odds::Risky | Odds::Good => self.due(now).next(),
         };
         match begun.map(|(key, _)| *key) {
             Some(key) => self.begun.remove(&key),
             None => self.fresh.pop_front(),
         }
+    }
+
+    /// Keeps last attempts back while a limiter may still be full.
+    pub fn spare_last_attempts(&mut self, until: Time) {
+        let spared = self.begun.extract_if(..(until, 0), |_, Task { progress, hops, .. }| {
+            *hops == 0 && progress.has_one_attempt_left() && !progress.outlasts_budget(until + LAST_CALL)
+        });
+        spared.collect::<Vec<_>>().into_iter().for_each(|(_, task)| self.push(task, until));
     }
 
     /// Takes the tasks whose budget ends by `time`.

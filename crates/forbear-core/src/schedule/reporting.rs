@@ -8,9 +8,6 @@ use crate::round::{Observed, Report};
 use crate::signal::Class;
 use crate::{Outcome, Reason, State, Time};
 
-/// The status with which nginx and its kind enforce a limit unless told otherwise.
-const UNAVAILABLE: u16 = 503;
-
 impl<T> Scheduler<T> {
     /// Frees the flight's slots, and queues a report for each of its scopes, or else one that says nothing.
     pub(super) fn release(&mut self, now: Time, flight: &Flight<T>, reports: Vec<Report>) {
@@ -88,7 +85,7 @@ impl<T> Scheduler<T> {
         report.result = match landing.signal.class {
             Class::Throttled => Observed::Throttled,
             Class::Crowded => Observed::Crowded,
-            _ if landing.status == Some(UNAVAILABLE) => Observed::Doubtful { scope_down },
+            _ if landing.may_be_limit() => Observed::Doubtful { scope_down },
             _ => Observed::Failed { scope_down },
         };
         if patience_left.is_none() {

@@ -71,7 +71,7 @@ impl Episode {
             // Some bans start anew with each request, and only a silence as long as they are ends them.
             Trigger::Limit | Trigger::Declared => grown,
             Trigger::Outage | Trigger::Doubt => {
-                grown.min(SHORT_OUTAGE_PAUSE).max(now.since(self.first_refused) / 4)
+                grown.min(SHORT_OUTAGE_PAUSE).max(self.pause).max(now.since(self.first_refused) / 4)
             }
         };
         self.rest(now, report);

@@ -201,7 +201,9 @@ impl Budget {
         Some(if left > in_flight {
             let window_ago = self.limit.and_then(|limit| self.starts.nth_last(limit.saturating_sub(1)));
             let frees = window_ago.map(|start| start + self.padded_window());
-            (reset.into_iter().chain(frees).min()?, Cause::Pace)
+            // In a small bucket, a reset of "now" is no promise of room for more than this one.
+            let gap = self.padded_window().div_f64(self.limit.unwrap_or(1).max(1) as f64);
+            (reset.into_iter().chain(frees).min()?.max(last_start + gap), Cause::Pace)
         } else if in_flight > 0 {
             (reset.unwrap_or(Time::EPOCH).max(last_start + ANSWER_WAIT), Cause::Response)
         } else {

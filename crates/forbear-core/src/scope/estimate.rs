@@ -12,11 +12,14 @@ use serde::{Deserialize, Serialize};
 /// How far under the estimate a cycle starts, and how far over it the cubic ends.
 const MARGIN: f64 = 0.04;
 const MOST_CAUTION: f64 = 0.2;
+const LEAST_TRUST: f64 = 0.1;
+/// A first rejection after fewer requests than this is more likely a blip than a measurement.
+pub(super) const FEWEST_TO_MEASURE: f64 = 8.0;
 /// Estimates this close confirm each other.
 const AGREEMENT: f64 = 0.12;
 /// Requests to the plateau once the estimate is confirmed. A cycle is about twice this, and costs a
 /// rejection or two.
-const CONFIRMED_PLATEAU: f64 = 38.0;
+const CONFIRMED_PLATEAU: f64 = 44.0;
 /// It is also this many times what the last standstill cost.
 const PLATEAU_OVER_STANDSTILL: f64 = 20.0;
 /// What is kept of a pace that drew a penalty.
@@ -37,6 +40,8 @@ pub(super) struct Cycle {
     pub is_stated: bool,
     /// Whether rejections were let pass, so that no pace is known to have held.
     pub is_noisy: bool,
+    /// Whether it is made of several that were too short to measure.
+    pub is_joined: bool,
 }
 
 impl Cycle {
@@ -49,6 +54,8 @@ impl Cycle {
 pub(super) struct Estimate {
     /// Requests a second.
     rate: f64,
+    /// The last cycle's average, which the rate may be above on trust.
+    measured: f64,
     /// About how many requests the limiter counts together. Going too fast shows only after so many.
     window: f64,
     /// Requests from the start of a cycle to its plateau.
@@ -65,17 +72,29 @@ pub(super) struct Estimate {
     penalizes: bool,
 }
 
+/// Even a rough estimate is kept to for a few seconds, or a small limit would be hit every few requests.
+fn shortest_plateau(rate: f64) -> f64 {
+    (rate * 3.0).clamp(1.0, 4.5)
+}
+
 impl Estimate {
     pub fn first(cycle: &Cycle) -> Estimate {
         let rate = cycle.rate();
         // After a long run with no limit, the count says nothing of the window, but the standstill does.
         let window = cycle.accepted.min(rate * (cycle.closed.as_secs_f64() * 10.0).max(1.0)).max(1.0);
         // A stated wait measures well, and makes the next rejection dear.
-        let plateau = if cycle.is_stated { window.max(4.0 * rate) } else { window * 0.75 };
+        let plateau = if cycle.is_stated {
+            window.max(4.0 * rate)
+        } else {
+            (window * 0.75).max(shortest_plateau(rate))
+        };
         // A bucket reopens at once, and a window does not.
-        let trust = if cycle.is_stated || rate * cycle.surely_closed.as_secs_f64() > 4.0 { 1.0 } else { 0.4 };
+        let trust =
+            if cycle.is_stated || rate * cycle.surely_closed.as_secs_f64() > 4.0 { 1.0 } else { 0.25 };
         Estimate {
             rate,
+            // A handful of requests may be a burst, which says nothing of the rate.
+            measured: if cycle.accepted < FEWEST_TO_MEASURE { RATES.0 } else { rate },
             window,
             plateau,
             progress: 0.0,
@@ -117,8 +136,12 @@ impl Estimate {
     /// A pace just over the limit fills a window just before its end, or a bucket just before a
     /// refill. After early rejections, a longer pause lets the limiter get clear.
     pub fn first_pause(&self) -> Duration {
-        let share = (self.caution / MARGIN).powf(1.5) / 20.0;
-        self.window().mul_f64(share).max(self.gap().min(Duration::from_secs(1)))
+        let wariness = self.caution / MARGIN;
+        let refill = self.gap().mul_f64((wariness - 1.0).min(self.window - 1.0).max(0.0) * 1.5);
+        self.window()
+            .mul_f64(wariness.powf(1.5) / 20.0)
+            .max(refill)
+            .max(self.gap().min(Duration::from_secs(1)))
     }
 
     pub fn gap(&self) -> Duration {
@@ -151,10 +174,18 @@ impl Estimate {
 
     pub fn restore(&mut self, rate: f64) {
         (self.rate, self.caution) = (rate.clamp(RATES.0, RATES.1), MARGIN);
+        self.measured = self.rate;
     }
 
     /// Begins a cycle after one that was too short to measure.
-    pub fn falter(&mut self) {
+    pub fn falter(&mut self, cycle: &Cycle) {
+        // What was taken on trust goes, as far as this cycle does not bear it out.
+        let kept = (cycle.rate().max(self.measured) / self.rate).min(1.0);
+        if kept < 1.0 {
+            (self.rate, self.window) = (self.rate * kept, (self.window * kept).max(1.0));
+            self.plateau = (self.plateau * kept).max(shortest_plateau(self.rate));
+            self.trust = (self.trust / 3.0).max(LEAST_TRUST);
+        }
         (self.progress, self.caution) = (0.0, (self.caution * 2.0).min(MOST_CAUTION));
     }
 
@@ -168,19 +199,28 @@ impl Estimate {
             () if outlasted => {
                 measured
                     + (held - measured).max(0.0)
-                        * if held > self.rate * 1.3 { self.trust.max(0.5) } else { self.trust }
+                        * if held > self.rate * 1.3 { (self.trust * 2.5).min(1.0) } else { self.trust }
             }
+            // Scraps of room in a window that is full come faster than its rate.
+            () if cycle.is_joined => measured.min(self.rate),
             () => measured,
         };
 
         // A small count is a rough measurement, and must not pass for a change.
         self.confirmed = (rate / self.rate - 1.0).abs() < AGREEMENT.max(1.0 / cycle.accepted.sqrt()).min(0.3);
         let is_early = self.confirmed && !self.is_pushing();
-        self.caution = (self.caution * if is_early && self.progress < CONFIRMED_PLATEAU { 2.0 } else { 0.6 })
-            .clamp(MARGIN, MOST_CAUTION);
-        self.trust =
-            if self.is_pushing() { (self.trust * 1.25).min(1.0) } else { (self.trust / 3.0).max(0.1) };
-        self.window = self.window.min(cycle.accepted.max(self.window * 0.7)).max(1.0);
+        self.caution = (self.caution
+            * if is_early && self.progress < CONFIRMED_PLATEAU { 2.0 } else { 0.75 })
+        .clamp(MARGIN, MOST_CAUTION);
+        self.trust = if self.is_pushing() {
+            (self.trust * 1.25).min(1.0)
+        } else {
+            (self.trust / 3.0).max(LEAST_TRUST)
+        };
+        // A limit that moves keeps the length of its window.
+        let moved = if self.confirmed { self.window } else { self.window * rate / self.rate };
+        let least = if cycle.is_joined { moved.min(self.window) } else { self.window * 0.7 };
+        self.window = moved.min(cycle.accepted.max(least)).max(1.0);
         if !self.penalizes {
             self.window = self.window.max(measured * cycle.surely_closed.as_secs_f64());
         }
@@ -191,8 +231,8 @@ impl Estimate {
         self.plateau = if self.confirmed {
             (self.plateau * 5.0).min(longest)
         } else {
-            self.window.max(2.0 * standstill).max(self.plateau * 0.4)
+            self.window.max(2.0 * standstill).max(self.plateau * 0.4).max(shortest_plateau(rate))
         };
-        (self.rate, self.progress) = (rate, 0.0);
+        (self.rate, self.measured, self.progress) = (rate, measured, 0.0);
     }
 }

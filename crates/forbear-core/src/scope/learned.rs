@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::breaker::{Episode, Trigger};
-use super::estimate::{Cycle, Estimate};
+use super::estimate::{Cycle, Estimate, FEWEST_TO_MEASURE};
 use super::meter::CATCH_UP;
 use super::noise::Noise;
 use crate::Time;
@@ -18,8 +18,6 @@ const GENTLE: Duration = Duration::from_millis(50);
 const RAMP: f64 = 0.87;
 /// After a lull this long, the ramp starts again.
 const COLD: Duration = Duration::from_secs(60);
-/// A first rejection after fewer requests than this is more likely a blip than a measurement.
-const FEWEST_TO_MEASURE: f64 = 8.0;
 /// Short cycles that are joined into one measurement before it is taken as it is.
 const MOST_JOINED: u32 = 2;
 /// A rejection after at least this many successes, and before another, stands alone.
@@ -61,6 +59,10 @@ impl Learned {
 
     pub fn rate(&self) -> Option<f64> {
         self.estimate.as_ref().map(Estimate::rate)
+    }
+
+    pub fn window(&self) -> Duration {
+        self.estimate.as_ref().map_or(Duration::ZERO, Estimate::window)
     }
 
     pub fn is_confirmed(&self) -> bool {
@@ -124,7 +126,9 @@ impl Learned {
     }
 
     pub fn first_pause(&self) -> Duration {
-        let pause = self.estimate.as_ref().map_or(FIRST_PAUSE, Estimate::first_pause).max(SHORTEST_PAUSE);
+        // A limit that so few requests reach is a slow one.
+        let unknown = FIRST_PAUSE * if self.span.accepted < FEWEST_TO_MEASURE { 3 } else { 1 };
+        let pause = self.estimate.as_ref().map_or(unknown, Estimate::first_pause).max(SHORTEST_PAUSE);
         // A rejection right after a reopening shows that the last standstill was none too long.
         if self.span.accepted >= LONE {
             pause.min(BRIEF * 2)
@@ -140,6 +144,7 @@ impl Learned {
             length,
             is_stated: episode.stated,
             is_noisy: self.noise.is_noisy(),
+            is_joined: self.span.joined > 0,
             surely_closed: episode.closed_until.min(probe.at).since(episode.first_refused),
             closed: probe.at.since(episode.first_refused),
         };
@@ -169,7 +174,7 @@ impl Learned {
                 self.ramp = Some(GENTLE);
             }
             (_, Some(estimate)) if !estimate.can_measure(cycle.accepted) && ended.joined < MOST_JOINED => {
-                estimate.falter();
+                estimate.falter(&cycle);
                 if ended.anchored {
                     self.span = Span { joined: ended.joined + 1, ..ended };
                 }

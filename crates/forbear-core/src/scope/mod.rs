@@ -234,6 +234,7 @@ impl ScopeState {
             paced,
             risky: paced && self.learned.is_risky(),
             probe: self.episode.is_some(),
+            window: self.learned.window(),
         }
     }
 }

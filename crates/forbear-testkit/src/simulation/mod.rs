@@ -167,6 +167,8 @@ impl Simulation {
         for process in &mut processes {
             round::settle(&process.scheduler.farewell(self.now), &mut self.ledger, self.now);
         }
+        // A ledger stores JSON, which has no room for a figure that is not finite.
+        self.ledger = serde_json::from_str(&serde_json::to_string(&self.ledger).unwrap()).unwrap();
         outcomes
     }
 

@@ -1,0 +1,75 @@
+//! Rivals, bans, outages and failures that are no limit.
+
+use forbear_core::State;
+
+use super::*;
+
+#[test]
+fn another_clients_share_is_left_to_it() {
+    for algorithm in ALGORITHMS {
+        for (limit, window) in [(50, 1.0), (100, 10.0), (120, 60.0)] {
+            let rate = limit as f64 / window;
+            let site = Site { rival: 0.3 * rate, ..limited(algorithm, limit, window, Dialect::Silent) };
+            let simulation = deliver(site, limit * 40, 0);
+            let pace = simulation.pace(10.0 * window, simulation.elapsed()) / (0.7 * rate);
+            let rejected = simulation.rejected_after(10.0 * window);
+            println!(
+                "{algorithm:?} {limit}/{window}s with a rival: {}, {} rejected",
+                percent(pace),
+                percent(rejected)
+            );
+            assert!(pace >= 0.75 && rejected <= 0.05);
+        }
+    }
+}
+
+#[test]
+fn a_ban_that_each_request_extends_is_waited_out() {
+    for (seed, ban) in SEEDS.zip([5.0, 30.0, 120.0]) {
+        let simulation =
+            deliver(Site { ban, ..limited(Algorithm::Sliding, 100, 10.0, Dialect::Silent) }, 3000, seed);
+        println!("a ban of {ban} s: {}", percent(simulation.pace(0.0, simulation.elapsed()) / 10.0));
+        assert!(simulation.rejected_after(0.0) <= 0.03);
+    }
+}
+
+#[test]
+fn failures_that_are_no_limit_cost_little_pace() {
+    let free = Site { latency: 0.08, ..Site::default() };
+    for clean in [free, limited(Algorithm::Sliding, 100, 10.0, Dialect::Silent)] {
+        let time = |site: Site| {
+            let broken = site.broken.map_or(0, |(every, _)| 5000 / every);
+            let mut simulation = Simulation::new(site, 0);
+            let outcomes = simulation.run(5000);
+            let count = |state| outcomes.iter().filter(|outcome| outcome.state == state).count();
+            assert_eq!((count(State::Success), count(State::RetryExhausted)), (5000 - broken, broken));
+            simulation.hits.iter().rfind(|hit| hit.status == 200).unwrap().answered
+        };
+        let best = time(clean.clone());
+        let broken = [500, 503].map(|status| Site { broken: Some((100, status)), ..clean.clone() });
+        for site in broken.into_iter().chain([Site { flaky: 0.02, ..clean.clone() }]) {
+            let cost = 1.0 - best / time(site.clone());
+            println!("flaky {}, broken {:?}: costs {}", site.flaky, site.broken, percent(cost));
+            assert!(cost < 0.1);
+        }
+    }
+}
+
+#[test]
+fn an_outage_costs_waiting_and_no_items() {
+    let site = Site { latency: 0.08, outage: Some((10.0, 310.0)), ..Site::default() };
+    let simulation = deliver(site, 3000, 0);
+    assert!(simulation.between(10.0, 310.0).count() < 50);
+    assert!(simulation.elapsed() < 430.0, "{} s", simulation.elapsed());
+    let back = simulation.hits.iter().find(|hit| hit.arrived > 310.0).unwrap().arrived;
+    assert!(simulation.pace(back, back + 0.3) < 30.0, "traffic returns gradually");
+}
+
+#[test]
+fn an_outage_past_the_patience_defers_what_is_left() {
+    let site = Site { latency: 0.08, outage: Some((10.0, 5000.0)), ..Site::default() };
+    let mut simulation = Simulation::new(site, 0);
+    let outcomes = simulation.run(3000);
+    assert!(outcomes.iter().all(|outcome| outcome.state == State::Success || outcome.not_before.is_some()));
+    assert!((610.0..620.0).contains(&simulation.elapsed()), "{} s", simulation.elapsed());
+}

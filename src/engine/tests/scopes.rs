@@ -1,0 +1,103 @@
+//! Which work a rejection or a refusal holds up, and which it leaves alone.
+
+use serde_json::json;
+
+use super::world::*;
+use crate::transport::Request;
+
+fn with_token(token: &str, count: usize) -> Vec<String> {
+    let row = |url| json!({"url": url, "headers": {"Authorization": format!("Bearer {token}")}}).to_string();
+    urls(&format!("https://api.test/{token}"), count).into_iter().map(row).collect()
+}
+
+fn is_from(request: &Request, token: &str) -> bool {
+    request.url.path().starts_with(&format!("/{token}"))
+}
+
+fn json_reply(status: u16, body: serde_json::Value) -> Reply {
+    Reply { body: body.to_string(), ..Reply::status(status) }.header("content-type", "application/json")
+}
+
+fn count(labels: &[String], label: &str) -> usize {
+    labels.iter().filter(|found| *found == label).count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_credential_that_is_spent_or_refused_is_blocked_for_the_run_and_no_other_is() {
+    let spent = json_reply(429, json!({"error": {"code": "insufficient_quota"}}));
+    for (refusal, reason) in [(spent, "credit_exhausted"), (Reply::status(401), "unauthorized")] {
+        let world = World::new(
+            move |request| if is_from(request, "ann") { refusal.clone() } else { Reply::page("") },
+        );
+        let labels = labels(&world.run(&[with_token("ann", 200), with_token("bob", 200)].concat(), "").await);
+        let refused = count(&labels[..200], &format!("permanent/{reason}"));
+        assert!((1..=12).contains(&refused), "{refused} were {reason}");
+        assert_eq!(count(&labels[..200], "deferred/scope_blocked"), 200 - refused);
+        assert_eq!(count(&labels[200..], "success"), 200);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_that_refuses_automated_access_is_left_alone() {
+    let world = World::replying([Reply::status(403).header("cf-mitigated", "challenge")]);
+    let labels = labels(&world.run(&urls("https://shop.test", 200), "").await);
+    assert!(world.seen().len() <= 12);
+    assert_eq!(count(&labels, "permanent/access_policy"), world.seen().len());
+    assert_eq!(count(&labels, "deferred/scope_blocked"), 200 - world.seen().len());
+}
+
+#[tokio::test(start_paused = true)]
+async fn forbidden_pages_block_nothing() {
+    let world = World::replying([Reply::status(403)]);
+    assert_eq!(labels(&world.run(&urls("https://shop.test", 50), "").await), ["permanent/forbidden"; 50]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_that_the_server_names_is_held_alone() {
+    let mut is_first = true;
+    let world = World::new(move |request| {
+        if is_from(request, "search") && std::mem::take(&mut is_first) {
+            json_reply(429, json!({"error": "rate_limited", "scope": "endpoint"})).header("retry-after", 300)
+        } else {
+            Reply::page("")
+        }
+    });
+    let began = world.clock.now();
+    let list = [urls("https://api.test/search", 50), urls("https://api.test/items", 50)].concat();
+    assert_eq!(labels(&world.run(&list, "").await), ["success"; 100]);
+    for seen in &world.seen()[1..] {
+        let waited = seen.sent.since(began);
+        assert_eq!(
+            seen.url.path().starts_with("/search"),
+            waited >= secs(300),
+            "{} after {waited:?}",
+            seen.url
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_credential_has_its_own_declared_budget() {
+    let world = World::new(|request| {
+        let remaining = if is_from(request, "ann") { 0 } else { 900 };
+        Reply::page("").header("ratelimit", format!("\"all\";r={remaining};t=100"))
+    });
+    let began = world.clock.now();
+    assert_eq!(
+        labels(&world.run(&[with_token("ann", 2), with_token("bob", 50)].concat(), "").await),
+        ["success"; 52]
+    );
+    let late: Vec<_> = world.seen().into_iter().filter(|seen| seen.sent.since(began) >= secs(100)).collect();
+    assert_eq!(late.iter().map(|seen| seen.url.path()).collect::<Vec<_>>(), ["/ann/1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nonsensical_allowance_causes_no_stall() {
+    for remaining in ["-1", "5000", "lots"] {
+        let reply = Reply::page("").header("x-ratelimit-limit", 60).header("x-ratelimit-reset", 3000);
+        let world = World::replying([reply.header("x-ratelimit-remaining", remaining)]);
+        let began = world.clock.now();
+        assert_eq!(labels(&world.run(&urls("https://shop.test", 100), "").await), ["success"; 100]);
+        assert!(world.clock.now().since(began) < secs(5), "{remaining}");
+    }
+}
