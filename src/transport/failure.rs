@@ -60,7 +60,7 @@ impl Failure {
     pub(super) fn of_body(error: &io::Error) -> Failure {
         if let Some(failure) = causes(error).find_map(|cause| cause.downcast_ref::<Failure>()) {
             failure.clone()
-        } else if error.kind() == io::ErrorKind::UnexpectedEof {
+        } else if is_cut_short(error) {
             Failure::new(
                 Class::Transient(Reason::Truncated),
                 "the compressed body stopped before its end".to_owned(),
@@ -72,6 +72,11 @@ impl Failure {
             )
         }
     }
+}
+
+/// The deflate decoders tell of a missing end only by this text.
+fn is_cut_short(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::UnexpectedEof || error.to_string() == "unexpected BufError"
 }
 
 /// Whether a resolver's message means that there is no such name, as opposed to no answer.

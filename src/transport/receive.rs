@@ -8,6 +8,7 @@ use async_compression::tokio::bufread::{
     BrotliDecoder, DeflateDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder,
 };
 use bytes::Bytes;
+use futures_util::StreamExt;
 use http::header::CONTENT_ENCODING;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::time::{Instant, timeout_at};
@@ -22,6 +23,9 @@ const STEADY: f64 = 50_000.0;
 /// Each layer of compression has buffers of its own, and no honest server needs more than two.
 const MOST_LAYERS: usize = 3;
 const BUFFER: usize = 64 * 1024;
+const GZIP_START: u8 = 0x1f;
+/// More than this after the last member is no padding, and could be a bomb in an outer layer.
+const MOST_PADDING: u64 = 1 << 20;
 
 pub type Reader = Pin<Box<dyn AsyncBufRead + Send>>;
 
@@ -107,18 +111,52 @@ async fn decode(coding: &str, mut reader: Reader) -> io::Result<Reader> {
         }};
     }
     Ok(match coding {
-        "gzip" | "x-gzip" => whole!(GzipDecoder, reader),
+        "gzip" | "x-gzip" => members(reader, GZIP_START, GzipDecoder::new, GzipDecoder::into_inner),
         "br" => whole!(BrotliDecoder, reader),
         "zstd" => whole!(ZstdDecoder, reader),
         "deflate" => {
             let start = reader.read_u16().await?;
             let reader = io::Cursor::new(start.to_be_bytes()).chain(reader);
             let has_zlib_header = start & 0x0f00 == 0x0800 && start % 31 == 0;
-            if has_zlib_header { whole!(ZlibDecoder, reader) } else { whole!(DeflateDecoder, reader) }
+            if has_zlib_header {
+                members(Box::pin(reader), start.to_be_bytes()[0], ZlibDecoder::new, ZlibDecoder::into_inner)
+            } else {
+                whole!(DeflateDecoder, reader)
+            }
         }
         // Servers put `none` and character sets here, and browsers ignore them.
         _ => reader,
     })
+}
+
+/// Decodes each member that begins with `first_byte`. Like browsers, it ignores what follows them.
+fn members<D: AsyncRead + Send + Unpin + 'static>(
+    reader: Reader,
+    first_byte: u8,
+    open: fn(Reader) -> D,
+    close: fn(D) -> Reader,
+) -> Reader {
+    let chunks = futures_util::stream::try_unfold(open(reader), move |mut decoder| async move {
+        let mut chunk = Vec::with_capacity(BUFFER);
+        while decoder.read_buf(&mut chunk).await? == 0 {
+            let mut rest = close(decoder);
+            if rest.fill_buf().await?.first() != Some(&first_byte) {
+                return skip_padding(rest).await.map(|()| None);
+            }
+            decoder = open(rest);
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(Some((Bytes::from(chunk), decoder)))
+    });
+    Box::pin(StreamReader::new(chunks.fuse()))
+}
+
+/// Reads to the end, which shows whether the response itself ended whole.
+async fn skip_padding(rest: Reader) -> io::Result<()> {
+    if tokio::io::copy_buf(&mut rest.take(MOST_PADDING + 1), &mut tokio::io::sink()).await? > MOST_PADDING {
+        return Err(io::Error::other("too much follows its end"));
+    }
+    Ok(())
 }
 
 fn buffered(reader: impl AsyncRead + Send + 'static) -> Reader {

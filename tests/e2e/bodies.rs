@@ -54,6 +54,29 @@ fn a_whole_body_is_accepted_however_it_is_framed() {
 }
 
 #[test]
+fn what_follows_the_last_compressed_member_is_ignored_unless_it_is_a_cut_one() {
+    in_parallel([Encoding::Gzip, Encoding::Zlib], |encoding| {
+        let member = encoding.encode(b"whole");
+        let followed_by = |rest: &[u8]| {
+            Reply::binary([&member, rest].concat()).header("content-encoding", encoding.token())
+        };
+        let record = |reply| fetch(&Server::always(reply), "--attempts 1");
+
+        for padding in [&b"\n"[..], &[0; 100_000], b"<!-- 12 ms -->"] {
+            assert_has(&record(followed_by(padding)), accepted("whole"));
+        }
+        assert_has(&record(followed_by(&[&member[..], b"\r\n"].concat())), accepted("wholewhole"));
+        for cut in [
+            followed_by(&member[..1]),
+            followed_by(&member[..member.len() - 1]),
+            followed_by(&[0; 100]).cut_after(member.len() + 50),
+        ] {
+            assert_has(&record(cut), unresolved("retry_exhausted", "truncated"));
+        }
+    });
+}
+
+#[test]
 fn an_endless_drip_or_silence_times_out_on_time() {
     in_parallel([Reply::drip(secs(1)), Reply::hang()], |reply| {
         let (server, job) = (Server::always(reply), sandbox());

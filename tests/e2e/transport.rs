@@ -97,3 +97,15 @@ fn the_user_agent_is_honest() {
     let agent = server.requests()[0].header("user-agent").unwrap().to_owned();
     assert!(agent.starts_with(concat!("forbear/", env!("CARGO_PKG_VERSION"))), "{agent}");
 }
+
+#[test]
+fn the_proxy_variables_are_followed() {
+    let (server, proxy) = (Server::healthy(), Server::always(Reply::text("by proxy")));
+    let job = || sandbox().env("http_proxy", proxy.origin());
+
+    assert_has(&run_one(&job(), &server.url("/a")), accepted("by proxy"));
+    assert_has(
+        &run_one(&job().env("no_proxy", "127.0.0.1,localhost"), &server.url("/a")),
+        accepted("page /a"),
+    );
+}
