@@ -5,7 +5,7 @@ use super::arguments::JobArgument;
 use super::console::print;
 use crate::error::{Result, bail};
 use crate::output::explain::Explanation;
-use crate::policy::redact::{mask_by_name, url_without_secrets};
+use crate::policy::redact::{mask_malformed, url_without_secrets};
 use crate::policy::request::parse_url;
 use crate::store::{Access, Query};
 
@@ -22,7 +22,7 @@ pub async fn execute(Arguments { item }: Arguments, job_argument: &JobArgument) 
     let urls = normal.into_iter().chain([item.clone()]).collect();
     let found = job.store.items(Query::Named { id: item.clone(), urls }).await?;
     if found.is_empty() {
-        bail!("the job has no item with the id or URL {}", mask_by_name(&item));
+        bail!("the job has no item with the id or URL {}", mask_malformed(&item));
     }
     let told: Vec<_> = found.iter().map(|item| Explanation { item, advice: &advice }.to_string()).collect();
     print(told.join("\n"))?;

@@ -15,7 +15,7 @@ use crate::job::{Job, Location};
 use crate::output::advice::Advice;
 use crate::output::explain::Explanation;
 use crate::output::record::{self, Form, Rendered};
-use crate::policy::redact::mask_by_name;
+use crate::policy::redact::mask_malformed;
 use crate::policy::request::parse_url;
 use crate::settings::units::Span;
 use crate::store::{Access, Document, Position, Query};
@@ -34,7 +34,7 @@ pub struct Arguments {
 }
 
 pub async fn execute(Arguments { url, content, settings }: Arguments) -> Result<Exit> {
-    parse_url(&url, None).context(|| format!("{} is not a URL", mask_by_name(&url)))?;
+    parse_url(&url, None).context(|| format!("{} is not a URL", mask_malformed(&url)))?;
     let mut given = settings.given()?;
     given.fallback.budget = Some(Span(BUDGET));
     let job = Job::open(&Location::Nowhere, Access::CreateAndWork)?;

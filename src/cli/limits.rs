@@ -15,7 +15,7 @@ use crate::error::{Context, Result, bail};
 use crate::ledger::Clerk;
 use crate::output::Printable;
 use crate::output::limits::Limits;
-use crate::policy::redact::mask_by_name;
+use crate::policy::redact::mask_malformed;
 use crate::settings::{Layer, LedgerPlace, QUOTA_PREFIX};
 
 const MOST_SUGGESTED: usize = 5;
@@ -105,7 +105,7 @@ fn find<'a>(typed: &str, names: &[&'a str]) -> Result<&'a str> {
     let near: String =
         near.iter().take(MOST_SUGGESTED).map(|name| format!("\n  {}", Printable(name))).collect();
     let lead = if near.is_empty() { "" } else { "; the nearest are:" };
-    bail!("the ledger has no scope {}{lead}{near}", mask_by_name(typed))
+    bail!("the ledger has no scope {}{lead}{near}", mask_malformed(typed))
 }
 
 /// How many runs of three letters in `typed` are also in `name`.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use crate::error::{Context, Result, bail};
-use crate::policy::redact::mask_by_name;
+use crate::policy::redact::{mask_by_name, mask_malformed};
 use crate::store::Input;
 
 const ARGUMENTS: &str = "arguments:";
@@ -57,8 +57,9 @@ pub fn named(arguments: &[OsString], base: &Path) -> Result<Vec<Reading>> {
             )
         } else {
             let hint = if looks_like_host(&text) { " (a URL begins with https:// or http://)" } else { "" };
-            let metadata =
-                fs::metadata(path).context(|| format!("cannot read {}{hint}", mask_by_name(&text)))?;
+            // A file's name may well have an `@`, but seldom a colon too.
+            let mask = if text.contains(':') { mask_malformed } else { mask_by_name };
+            let metadata = fs::metadata(path).context(|| format!("cannot read {}{hint}", mask(&text)))?;
             match () {
                 () if metadata.is_dir() => bail!("{text} is a folder; name the lists in it"),
                 () if metadata.is_file() => Reading::file(path, &text, &metadata, base)?,

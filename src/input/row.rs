@@ -1,5 +1,6 @@
 //! One line of input: a URL, or a JSON object with one.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use http::{HeaderName, HeaderValue, Method};
@@ -9,7 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::digest;
-use crate::policy::redact::{mask_by_name, url_without_secrets};
+use crate::policy::redact::{mask_malformed, url_without_secrets};
 use crate::policy::request::{IDEMPOTENCY_KEY, RequestSpec, parse_url};
 use crate::settings::{self, Settings, one_or_many};
 use crate::store::Row;
@@ -82,17 +83,20 @@ fn blank(line: u64) -> Row {
 }
 
 fn invalid(row: Row, text: &str, detail: String) -> Row {
-    let url = shown(if row.url.is_empty() { text } else { &row.url });
+    let url = if row.url.is_empty() { shown(text) } else { clip(&row.url) };
     let fingerprint = digest::key([text]);
     Row { identity: digest::key([&url]), fingerprint, url, request: Err(detail), ..row }
 }
 
 fn read_url(text: &str, row: &mut Row) -> Result<RequestSpec, String> {
-    row.url = text.to_owned();
-    let url = parse_url(text, None).map_err(|why| format!("this is not a URL: {why}"))?;
-    if let std::borrow::Cow::Owned(masked) = url_without_secrets(&url) {
-        row.url = masked;
-    }
+    let url = parse_url(text, None).map_err(|why| {
+        row.url = shown(text);
+        format!("this is not a URL: {why}")
+    })?;
+    row.url = match url_without_secrets(&url) {
+        Cow::Owned(masked) => masked,
+        Cow::Borrowed(_) => text.to_owned(),
+    };
     Ok(RequestSpec::get(url))
 }
 
@@ -155,6 +159,9 @@ fn read_request(fields: &mut Fields) -> Result<RequestParts, String> {
 }
 
 fn shown(text: &str) -> String {
-    let start: String = text.chars().take(SHOWN * 10).collect();
-    mask_by_name(&start).chars().take(SHOWN).collect()
+    clip(&mask_malformed(text))
+}
+
+fn clip(text: &str) -> String {
+    text.chars().take(SHOWN).collect()
 }

@@ -128,7 +128,7 @@ impl Layer {
         // The parser's own report quotes the line, which may hold a secret.
         toml::from_str(text).or_else(|error: toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            Err(error.message())
+            Err(without_values(error.message()))
                 .context(|| format!("{}, line {}", path.display(), before.matches('\n').count() + 1))
         })
     }
@@ -164,6 +164,22 @@ impl Layer {
             value.take_if(|value| is_secret_name(name) && !value.contains("${"));
         }
         self
+    }
+}
+
+/// A parser's message less the value that it quotes, which may be a secret in the wrong place.
+fn without_values(message: &str) -> String {
+    if let Some((_, expected)) = message.rsplit_once("` is not ").filter(|_| message.starts_with('`')) {
+        return format!("the value is not {expected}");
+    }
+    let quoting = ["invalid type", "invalid value", "unknown variant"];
+    match (message.split_once(['"', '`']), message.rsplit_once(", expected ")) {
+        (Some((kind, _)), Some((found, expected)))
+            if kind.len() < found.len() && quoting.iter().any(|start| kind.starts_with(start)) =>
+        {
+            format!("{}, expected {expected}", kind.trim_end())
+        }
+        _ => message.to_owned(),
     }
 }
 

@@ -31,6 +31,7 @@ pub use self::siblings::Siblings;
 pub use self::throttle::ThrottleRule;
 use self::units::Span;
 use crate::error::{Context, Result, bail};
+use crate::policy::redact::mask_by_name;
 
 const ATTEMPTS: u32 = 4;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -112,7 +113,7 @@ impl Settings {
             let additions = check_spans(site.timeout, site.budget)
                 .and_then(|()| ThrottleRule::check(&site))
                 .and_then(|()| Additions::of(&site, environment))
-                .context(|| format!("[[site]] {}", site.pattern.as_str()))?;
+                .context(|| format!("[[site]] {}", mask_by_name(site.pattern.as_str())))?;
             sites.push((site, additions));
         }
         sites.sort_by_key(|(site, _)| Reverse(site.pattern.narrowness()));

@@ -67,3 +67,53 @@ fn the_job_file_is_private_because_rows_may_hold_credentials() {
 
     assert_eq!(mode & 0o077, 0, "the mode is {mode:o}");
 }
+
+#[test]
+fn a_password_in_what_is_not_a_url_is_not_shown() {
+    for text in ["ann:hunter2@host/x", "http://ann:x/hunter2@host"] {
+        let job = with_urls([text.into(), json!({"url": text}).to_string(), format!(r#"{{"url": "{text}"#)]);
+        let commands = ["run urls.txt".into(), "export".into()];
+        let with_text =
+            ["get", "explain", "run --job none", "limits --release"].map(|words| format!("{words} {text}"));
+
+        for command in commands.into_iter().chain(with_text) {
+            let output = job.forbear(&command);
+            let printed = [output.text(), &output.stderr].concat();
+            assert!(!printed.contains("hunter2"), "{command}: {printed}");
+        }
+    }
+}
+
+#[test]
+fn a_bad_configuration_does_not_quote_its_values() {
+    let job = sandbox();
+    for setting in [
+        "headers = 'Bearer 4815162342'",
+        "headers = 'a\", expected 4815162342'",
+        "query = { pin = 4815162342 }",
+        "timeout = 'x4815162342'",
+        "attempts = 4815162342",
+    ] {
+        job.write("forbear.toml", format!("[[site]]\nmatch = 'example.com'\n{setting}"));
+
+        let run = job.forbear("run -").exits(2).says("line 3");
+
+        assert!(!run.stderr.contains("4815162342"), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn a_search_word_under_a_secrets_name_is_left_in_links() {
+    let server = Server::always(Reply::html("<a href='next'>More</a>"));
+    let job = with_urls([server.url("/shoes/?key=shoes"), server.url("/html/?key=html")]);
+
+    job.forbear("run urls.txt").exits(0);
+
+    for (record, word) in job.export("").iter().zip(["shoes", "html"]) {
+        let final_url = server.url(&format!("/{word}/?key=REDACTED"));
+        assert_has(&record["document"], json!({"final_url": final_url, "content_type": "text/html"}));
+        assert!(
+            record["document"]["content"].as_str().unwrap().contains(&server.url(&format!("/{word}/next")))
+        );
+    }
+}

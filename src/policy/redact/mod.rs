@@ -3,6 +3,9 @@
 //! A secret is found by its name, in a header or a query, and by its value wherever a server
 //! echoes it.
 
+#[cfg(test)]
+mod tests;
+
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -19,7 +22,11 @@ const REDACTED: &str = "REDACTED";
 const SHORTEST_SECRET: usize = 4;
 /// Cookies are mostly preferences, and only a long one can be a session.
 const SHORTEST_SECRET_COOKIE: usize = 12;
+/// A word or a number shorter than this is likely to occur in a path by chance.
+const SHORTEST_DISTINCTIVE: usize = 12;
 
+/// Query names that hold data as often as they hold a credential.
+const AMBIGUOUS_NAMES: &[&str] = &["key", "session", "sid"];
 const SECRET_NAMES: &[&str] = &["auth", "jwt", "key", "pass", "pwd", "session", "sid", "sig"];
 const SECRET_ENDINGS: &[&str] = &[
     "accesskey",
@@ -106,35 +113,69 @@ pub fn mask_by_name(text: &str) -> String {
     masked.into_owned()
 }
 
+/// Masks text that should have been a URL. With no telling where its password ends, all up to the
+/// last `@` goes.
+pub fn mask_malformed(text: &str) -> String {
+    let text = mask_by_name(text);
+    let Some((before, after)) = text.rsplit_once('@') else { return text };
+    let scheme = before.find("://").map(|end| &before[..end + "://".len()]);
+    format!("{}{REDACTED}@{after}", scheme.filter(|scheme| !scheme.contains('@')).unwrap_or_default())
+}
+
+/// Whether a value is a short word or number.
+fn is_ordinary(value: &str) -> bool {
+    value.chars().count() < SHORTEST_DISTINCTIVE
+        && (value.chars().all(|c| c.is_alphabetic() || "-_ +".contains(c))
+            || value.chars().all(|c| c.is_ascii_digit()))
+}
+
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the patterns are constants, and the tests compile each")
 }
 
 /// The secret values that one request could see echoed.
 #[derive(Clone, Debug, Default)]
-pub struct Secrets(Vec<String>);
+pub struct Secrets(Vec<Secret>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Secret {
+    text: String,
+    /// Whether it is surely an echo wherever it occurs, even in a host name or a path.
+    is_distinctive: bool,
+}
 
 impl Secrets {
     pub fn add(&mut self, value: &str) {
+        self.add_forms(value, true);
+    }
+
+    fn add_forms(&mut self, value: &str, is_surely_secret: bool) {
         // `Bearer abc` comes back as `abc` too.
         for value in [Some(value), value.split_whitespace().last()].into_iter().flatten() {
+            let is_ordinary = is_ordinary(value);
+            if is_ordinary && !is_surely_secret {
+                continue;
+            }
             let forms =
                 [value.to_owned(), byte_serialize(value.as_bytes()).collect(), value.replace('/', "\\/")];
-            for form in forms.into_iter().filter(|form| form.len() >= SHORTEST_SECRET) {
-                if !self.0.contains(&form) {
-                    self.0.push(form);
+            for text in forms.into_iter().filter(|form| form.len() >= SHORTEST_SECRET) {
+                let secret = Secret { text, is_distinctive: is_surely_secret && !is_ordinary };
+                if !self.0.contains(&secret) {
+                    self.0.push(secret);
                 }
             }
         }
-        self.0.sort_by_key(|secret| Reverse(secret.len()));
+        self.0.sort_by_key(|secret| Reverse(secret.text.len()));
     }
 
     /// Adds the credentials that a request carries.
     pub fn add_sent(&mut self, url: &Url, headers: &HeaderMap) {
         let query = url.query().into_iter().flat_map(|query| query.split('&')).filter_map(secret_pair);
-        for raw in query.map(|(_, value)| value).chain(url.password().or(Some(url.username()))) {
-            self.add(raw);
-            self.add(&percent_decode_str(raw).decode_utf8_lossy());
+        for (name, raw) in query.chain([("", url.password().unwrap_or(url.username()))]) {
+            let is_surely_secret =
+                !AMBIGUOUS_NAMES.iter().any(|ambiguous| ambiguous.eq_ignore_ascii_case(name));
+            self.add_forms(raw, is_surely_secret);
+            self.add_forms(&percent_decode_str(raw).decode_utf8_lossy(), is_surely_secret);
         }
         for (name, value) in headers.iter().filter(|(name, _)| is_secret_name(name.as_str())) {
             let value = String::from_utf8_lossy(value.as_bytes());
@@ -151,11 +192,21 @@ impl Secrets {
 
     /// Masks the known values.
     pub fn mask(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, REDACTED))
+        mask_each(self.0.iter(), text)
+    }
+
+    /// Masks text that must go on working, such as a path, sparing what may be there by chance.
+    pub fn mask_sparingly(&self, text: &str) -> String {
+        mask_each(self.0.iter().filter(|secret| secret.is_distinctive), text)
     }
 
     pub fn url(&self, url: &Url) -> String {
-        self.mask(&url_without_secrets(url))
+        self.mask_link(&url_without_secrets(url))
+    }
+
+    fn mask_link(&self, link: &str) -> String {
+        let (path, query) = link.split_at(link.find('?').unwrap_or(link.len()));
+        self.mask_sparingly(path) + &self.mask(query)
     }
 
     /// Masks all that could be private in a server's own words, email addresses included.
@@ -169,7 +220,10 @@ impl Secrets {
         let masked = headers.keys().map(|name| name.as_str()).filter(|name| keep(name)).map(|name| {
             let values: Vec<_> =
                 headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
-            let value = self.mask(&values.join(", "));
+            let value = match name {
+                "location" | "content-location" | "link" => self.mask_link(&values.join(", ")),
+                _ => self.mask(&values.join(", ")),
+            };
             let value = match () {
                 () if is_secret_name(name) => REDACTED.to_owned(),
                 () if value.contains(['?', '@']) => mask_by_name(&value),
@@ -181,58 +235,6 @@ impl Secrets {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names() {
-        for name in
-            ["Authorization", "X-Api-Key", "api_key", "access_token", "Set-Cookie", "X-Amz-Signature", "key"]
-        {
-            assert!(is_secret_name(name), "{name}");
-        }
-        for name in
-            ["pageToken", "next_token", "cursor", "x-ratelimit-remaining-tokens", "Idempotency-Key", "monkey"]
-        {
-            assert!(!is_secret_name(name), "{name}");
-        }
-    }
-
-    #[test]
-    fn urls() {
-        let masked = |url: &str| url_without_secrets(&url.parse().unwrap()).into_owned();
-        assert_eq!(
-            masked("https://ann:pw@example.com/a?q=1&api_key=abc"),
-            "https://example.com/a?q=1&api_key=REDACTED"
-        );
-        assert_eq!(masked("https://ann@example.com/a"), "https://example.com/a");
-        assert_eq!(
-            masked("https://example.com/a?q=a%20b&page_token=x"),
-            "https://example.com/a?q=a%20b&page_token=x"
-        );
-    }
-
-    #[test]
-    fn echoes() {
-        let mut secrets = Secrets::default();
-        let headers =
-            HeaderMap::from_iter([(http::header::AUTHORIZATION, "Bearer s3/cr+et".parse().unwrap())]);
-        secrets.add_sent(&"https://example.com/?key=k%2Fey1".parse().unwrap(), &headers);
-        let echo = r#"{"bad": "s3\/cr+et", "q": "s3%2Fcr%2Bet k/ey1", "to": "ann@example.com", "password": "a \" b", "at": "/x?sig=1&n=2"}"#;
-        assert_eq!(
-            secrets.words(echo),
-            r#"{"bad": "REDACTED", "q": "REDACTED REDACTED", "to": "REDACTED", "password": "REDACTED", "at": "/x?sig=REDACTED&n=2"}"#
-        );
-    }
-
-    #[test]
-    fn response_headers() {
-        let pairs =
-            [("set-cookie", "s=1"), ("location", "https://u:p@example.com/?token=abc&a=1"), ("etag", "x")];
-        let headers =
-            HeaderMap::from_iter(pairs.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())));
-        let masked: Vec<_> = Secrets::default().headers(&headers, |_| true).into_values().collect();
-        assert_eq!(masked, ["x", "https://example.com/?token=REDACTED&a=1", "REDACTED"]);
-    }
+fn mask_each<'a>(secrets: impl Iterator<Item = &'a Secret>, text: &str) -> String {
+    secrets.fold(text.to_owned(), |text, secret| text.replace(&secret.text, REDACTED))
 }
