@@ -58,7 +58,9 @@ impl Importer {
             self.read(*id, reading.source.clone()).await.context(|| format!("cannot take in {name}"))?;
         }
         if !readings.is_empty() {
-            self.store.close_inputs(self.run, readings.iter().map(|(id, _)| *id).collect()).await?;
+            let lanes =
+                self.store.close_inputs(self.run, readings.iter().map(|(id, _)| *id).collect()).await?;
+            let _ = self.news.send(Imported::Lanes(lanes));
         }
         Ok(())
     }

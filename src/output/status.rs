@@ -39,6 +39,8 @@ pub struct Status {
     pub usable: u64,
     pub counts: BTreeMap<State, u64>,
     pub requests: u64,
+    #[serde(skip)]
+    pub requests_in_last_run: u64,
     pub throttled: u64,
     pub duplicates: u64,
     /// Inputs that were not read to their end.
@@ -83,7 +85,7 @@ impl Status {
     }
 
     fn new(totals: Totals, missing: &[(String, String)], advice: &Advice, now: Time) -> Status {
-        let Totals { tallies, requests, throttled, duplicates, unread, holds } = totals;
+        let Totals { tallies, requests, requests_in_last_run, throttled, duplicates, unread, holds } = totals;
         let count = |keep: &dyn Fn(&Tally) -> bool| {
             tallies.iter().filter(|tally| keep(tally)).map(|tally| tally.items).sum::<u64>()
         };
@@ -115,6 +117,7 @@ impl Status {
                 .map(|&state| (state, count(&|tally| tally.outcome.state == state)))
                 .collect(),
             requests,
+            requests_in_last_run,
             throttled,
             duplicates,
             unread_inputs: unread,

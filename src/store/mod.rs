@@ -34,13 +34,15 @@ pub trait Store: Send + Sync {
     /// Takes in rows, and returns the lanes that have gained work.
     async fn import(&self, run: Run, input: InputId, rows: Vec<Row>) -> Result<Vec<LaneName>>;
 
-    /// Notes that these inputs were read to their end. Rows that a file no longer has are removed.
-    async fn close_inputs(&self, run: Run, inputs: Vec<InputId>) -> Result<()>;
+    /// Notes that these inputs were read to their end. Edited rows find their items, and rows
+    /// that a file no longer has are removed. Returns the lanes that have gained work.
+    async fn close_inputs(&self, run: Run, inputs: Vec<InputId>) -> Result<Vec<LaneName>>;
 
     /// The lanes that have queued requests.
     async fn lanes(&self) -> Result<Vec<LaneName>>;
 
-    /// Leases up to so many requests of each lane, the most urgent first.
+    /// Leases up to so many requests of each lane, the most urgent first. Those that failed in earlier
+    /// runs come last, so that they cannot keep the others from ever being tried.
     async fn claim(&self, run: Run, wants: Vec<(LaneName, u32)>) -> Result<Vec<Vec<Claim>>>;
 
     /// Applies all of the changes or none, and returns the lanes that have gained work.

@@ -66,7 +66,7 @@ pub struct Input {
 }
 
 /// One row of an input.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Row {
     pub line: u64,
     pub id: Option<String>,
@@ -198,6 +198,7 @@ pub struct Hold {
 pub struct Totals {
     pub tallies: Vec<Tally>,
     pub requests: u64,
+    pub requests_in_last_run: u64,
     pub throttled: u64,
     pub duplicates: u64,
     /// The names of the inputs that were not read to their end.

@@ -9,6 +9,7 @@ mod bodies;
 mod commands;
 mod content;
 mod durability;
+mod edits;
 mod inputs;
 mod job;
 mod ledger;

@@ -129,7 +129,8 @@ fn judge(
 fn replace_response(db: &Connection, request: RequestId, response: ResponseId) -> Result<()> {
     let unused = db.first(
         "SELECT response FROM requests WHERE id = ?1 AND response NOTNULL
-         AND NOT EXISTS (SELECT 1 FROM items WHERE request = ?1 AND document = response)",
+         AND NOT EXISTS (SELECT 1 FROM items WHERE request = ?1 AND document = response)
+         AND NOT (SELECT pinned FROM responses WHERE responses.id = response)",
         [request],
         |row| row.get(0),
     )?;
@@ -159,6 +160,10 @@ pub fn fail(db: &Connection, request: RequestId, failed: &Failed) -> Result<()> 
         params![state, reason, not_before, failed.detail, request],
     )?;
     let stands = (!failed.outcome.state.resumes()).then_some(Json(failed));
-    db.run("UPDATE requests SET failure = ? WHERE id = ?", params![stands, request])?;
+    // A withheld write keeps the result that it had, for which undoing the edit asks.
+    db.run(
+        "UPDATE requests SET failure = ? WHERE id = ? AND (sent_spec ISNULL OR failure ISNULL)",
+        params![stands, request],
+    )?;
     Ok(())
 }

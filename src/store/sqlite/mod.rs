@@ -9,6 +9,7 @@ mod queue;
 mod read;
 mod runs;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,7 +18,6 @@ use forbear_core::{Outcome, Time};
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::Mutex;
 
-use self::import::Places;
 pub use self::open::Access;
 use super::{
     Change, Claim, Input, InputId, Item, LaneName, Query, ResponseId, Row, Run, RunPlan, Store, Totals,
@@ -36,7 +36,6 @@ pub struct SqliteStore {
 #[derive(Debug)]
 struct Database {
     connection: Connection,
-    places: Places,
     /// After the connection, so that it is given up last.
     _lock: Option<open::Lock>,
 }
@@ -54,7 +53,7 @@ impl SqliteStore {
     }
 
     fn new(connection: Connection, lock: Option<open::Lock>, spill_dir: &Path) -> SqliteStore {
-        let database = Database { connection, places: Places::default(), _lock: lock };
+        let database = Database { connection, _lock: lock };
         SqliteStore { database: Arc::new(Mutex::new(database)), spill_dir: spill_dir.into() }
     }
 
@@ -67,26 +66,25 @@ impl SqliteStore {
         &self,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.transact(TransactionBehavior::Deferred, |connection, _| work(connection)).await
+        self.transact(TransactionBehavior::Deferred, work).await
     }
 
     async fn write<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.transact(TransactionBehavior::Immediate, |connection, _| work(connection)).await
+        self.transact(TransactionBehavior::Immediate, work).await
     }
 
     async fn transact<T: Send + 'static>(
         &self,
         behavior: TransactionBehavior,
-        work: impl FnOnce(&Connection, &mut Places) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let mut database = self.database.clone().lock_owned().await;
         let task = tokio::task::spawn_blocking(move || {
-            let Database { connection, places, .. } = &mut *database;
-            let transaction = connection.transaction_with_behavior(behavior)?;
-            let value = work(&transaction, places)?;
+            let transaction = database.connection.transaction_with_behavior(behavior)?;
+            let value = work(&transaction)?;
             transaction.commit()?;
             Ok(value)
         });
@@ -109,19 +107,24 @@ impl Store for SqliteStore {
     }
 
     async fn open_inputs(&self, inputs: Vec<Input>) -> Result<Vec<InputId>> {
-        self.transact(TransactionBehavior::Immediate, move |db, places| import::open(db, places, &inputs))
-            .await
+        self.write(move |db| import::open(db, &inputs)).await
     }
 
     async fn import(&self, run: Run, input: InputId, rows: Vec<Row>) -> Result<Vec<LaneName>> {
-        self.transact(TransactionBehavior::Immediate, move |db, places| {
-            import::rows(db, places, run, input, &rows)
-        })
-        .await
+        self.write(move |db| import::rows(db, run, input, &rows)).await
     }
 
-    async fn close_inputs(&self, run: Run, inputs: Vec<InputId>) -> Result<()> {
-        self.write(move |db| import::close(db, run, &inputs)).await
+    async fn close_inputs(&self, run: Run, inputs: Vec<InputId>) -> Result<Vec<LaneName>> {
+        let (mut gained, mut seen) = (Vec::new(), HashSet::new());
+        loop {
+            let inputs = inputs.clone();
+            let step = self.write(move |db| match import::place_some(db, run, &inputs)? {
+                None => import::close(db, run, &inputs).map(|()| None),
+                lanes => Ok(lanes),
+            });
+            let Some(lanes) = step.await? else { return Ok(gained) };
+            gained.extend(lanes.into_iter().filter(|lane| seen.insert(lane.clone())));
+        }
     }
 
     async fn lanes(&self) -> Result<Vec<LaneName>> {

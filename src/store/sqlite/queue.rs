@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use forbear_core::{Outcome, Reason, State};
 use rusqlite::{Connection, params};
 
 use super::bodies;
 use super::columns::{Cached, Columns};
 use crate::error::Result;
-use crate::store::{Claim, LaneName, RequestId, Run, STORED_LANE, Stored, Wanted};
+use crate::store::{Claim, Failed, LaneName, RequestId, Run, STORED_LANE, Stored, Wanted};
 
 /// The lanes to which one transaction adds work.
 #[derive(Default)]
@@ -29,7 +30,7 @@ impl Gains {
 
     /// Queues a request for an item that has begun to wait for it. It is sent only if it has no result.
     pub fn enqueue(&mut self, db: &Connection, request: RequestId, lane: i64, rank: i64) -> Result<()> {
-        let sql = "SELECT 1 FROM requests WHERE id = ? AND (response NOTNULL OR failure NOTNULL)";
+        let sql = "SELECT 1 FROM requests WHERE id = ? AND (response NOTNULL OR failure NOTNULL OR sent_spec NOTNULL)";
         let has_result = db.first(sql, [request], |_| Ok(()))?.is_some();
         let lane = if has_result { self.lane(db, STORED_LANE)? } else { lane };
         db.run(
@@ -56,14 +57,16 @@ pub fn lanes(db: &Connection) -> Result<Vec<LaneName>> {
 pub fn claim(db: &Connection, run: Run, lane: &str, most: u32) -> Result<Vec<Claim>> {
     let last_turn = if run.selective && lane != STORED_LANE { -run.id } else { 0 };
     let claims = db.all(
-        "SELECT request, spec, response, failure FROM queue CROSS JOIN requests ON requests.id = request
+        "SELECT request, spec, response, failure, sent_spec NOTNULL AS is_withheld
+         FROM queue CROSS JOIN requests ON requests.id = request
          WHERE lane = (SELECT id FROM lanes WHERE name = ?) AND turn <= ? AND lease <> ?
-         ORDER BY turn, rank, request LIMIT ?",
+         ORDER BY turn, failed_in, rank, request LIMIT ?",
         params![lane, last_turn, run.id, most],
         |row| {
             let request = row.get("request")?;
             let stored = match row.get("response")? {
                 _ if lane != STORED_LANE => None,
+                _ if row.get("is_withheld")? => Some(Stored::Failure(withheld_write())),
                 Some(response) => bodies::document(db, response)?.map(Stored::Response),
                 None => row.optional_json("failure")?.map(Stored::Failure),
             };
@@ -74,6 +77,13 @@ pub fn claim(db: &Connection, run: Run, lane: &str, most: u32) -> Result<Vec<Cla
         db.run("UPDATE queue SET lease = ? WHERE request = ?", [run.id, claim.request])?;
     }
     Ok(claims)
+}
+
+fn withheld_write() -> Failed {
+    Failed {
+        outcome: Outcome::new(State::NeedsReview, Reason::WriteNotRepeated),
+        detail: Some("this write, or one like it, was sent before its row changed".to_owned()),
+    }
 }
 
 fn wanted(db: &Connection, request: RequestId) -> rusqlite::Result<Vec<Wanted>> {

@@ -37,6 +37,7 @@ pub fn totals(db: &Connection) -> Result<Totals> {
     Ok(Totals {
         tallies,
         requests: sum("SELECT sum(requests) FROM runs")?,
+        requests_in_last_run: sum("SELECT (SELECT requests FROM runs ORDER BY id DESC)")?,
         throttled: sum("SELECT sum(throttled) FROM runs")?,
         duplicates: sum("SELECT sum(duplicates) FROM inputs")?,
         unread: db.all(

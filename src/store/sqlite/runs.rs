@@ -49,13 +49,23 @@ fn settle_cut_writes(db: &Connection) -> Result<()> {
 fn resume(db: &Connection) -> Result<()> {
     let unfinished =
         "state NOT IN ('success', 'pending') AND state IN ('deferred', 'cancelled') AND NOT removed";
+    let (queued_failed_in, item_failed_in) = (failed_in("queue"), failed_in("items"));
     db.execute_batch(&format!(
         "UPDATE lanes SET state = NULL, reason = NULL, not_before = NULL WHERE state NOTNULL;
-         INSERT INTO queue (request, lane, rank) SELECT request, lane, rank FROM items WHERE {unfinished}
+         UPDATE queue SET turn = 0, lease = 0, failed_in = {queued_failed_in} WHERE lease <> 0 OR turn <> 0;
+         INSERT INTO queue (request, lane, failed_in, rank)
+             SELECT request, lane, {item_failed_in}, rank FROM items WHERE {unfinished}
              ON CONFLICT DO UPDATE SET lane = excluded.lane;
          UPDATE items SET {PENDING} WHERE {unfinished};"
     ))?;
     Ok(())
+}
+
+/// The last run in which an attempt failed for the request of a row of `table`, or 0.
+fn failed_in(table: &str) -> String {
+    format!(
+        "(SELECT coalesce(max(run), 0) FROM history WHERE request = {table}.request AND history.reason NOTNULL)"
+    )
 }
 
 fn select_for_retry(db: &Connection, run: Run, selection: &Selection) -> Result<()> {
@@ -66,10 +76,18 @@ fn select_for_retry(db: &Connection, run: Run, selection: &Selection) -> Result<
     let (states, reasons) = (Json(&selection.states), Json(&selection.reasons));
     db.execute(
         &format!(
-            "INSERT INTO queue (request, lane, rank, turn) SELECT request, lane, rank, ?3 FROM items WHERE {selected}
-             ON CONFLICT DO UPDATE SET lane = excluded.lane, turn = excluded.turn"
+            "INSERT INTO queue (request, lane, failed_in, rank, turn)
+             SELECT request, lane, {}, rank, ?3 FROM items WHERE {selected}
+             ON CONFLICT DO UPDATE SET lane = excluded.lane, failed_in = excluded.failed_in, turn = excluded.turn",
+            failed_in("items"),
         ),
         params![states, reasons, -run.id],
+    )?;
+    // A retry is the user's word that an edited write may go out. The old answer is not its answer.
+    db.run(
+        "UPDATE requests SET sent_spec = NULL, response = NULL, failure = NULL
+         WHERE id IN (SELECT request FROM queue WHERE turn = ?) AND sent_spec NOTNULL",
+        [-run.id],
     )?;
     db.execute(&format!("UPDATE items SET {PENDING} WHERE {selected}"), params![states, reasons])?;
     Ok(())

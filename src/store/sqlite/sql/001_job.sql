@@ -15,6 +15,8 @@ CREATE TABLE inputs (
     key TEXT NOT NULL UNIQUE,
     name TEXT,
     fingerprint TEXT,
+    opened_as TEXT, -- the fingerprint of the reading under way
+    closed_in INTEGER NOT NULL DEFAULT 0, -- the run that last read it to its end
     complete INTEGER NOT NULL,
     duplicates INTEGER NOT NULL
 ) STRICT;
@@ -42,7 +44,8 @@ CREATE TABLE requests (
     key INTEGER NOT NULL, -- a hash of spec, which makes a much smaller index
     spec TEXT NOT NULL,
     response INTEGER, -- the last whole one, accepted or not
-    failure TEXT
+    failure TEXT,
+    sent_spec TEXT -- of a write that went out in another form, and so waits for a retry
 ) STRICT;
 
 CREATE INDEX requests_by_key ON requests (key);
@@ -51,12 +54,13 @@ CREATE TABLE queue (
     request INTEGER PRIMARY KEY,
     lane INTEGER NOT NULL,
     turn INTEGER NOT NULL DEFAULT 0, -- minus the run that selected it for a retry
+    failed_in INTEGER NOT NULL DEFAULT 0, -- the last earlier run in which an attempt failed
     rank INTEGER NOT NULL,
     lease INTEGER NOT NULL DEFAULT 0, -- the run that last claimed it
     sending INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
-CREATE INDEX queue_in_order ON queue (lane, turn, rank);
+CREATE INDEX queue_in_order ON queue (lane, turn, failed_in, rank);
 CREATE INDEX queue_sending ON queue (sending) WHERE sending;
 
 CREATE TABLE history (
@@ -93,7 +97,8 @@ CREATE TABLE responses (
     bytes INTEGER NOT NULL,
     sha256 BLOB NOT NULL,
     fetched_at INTEGER NOT NULL,
-    checked_at INTEGER NOT NULL
+    checked_at INTEGER NOT NULL,
+    pinned INTEGER NOT NULL DEFAULT 0 -- the document of an item that has left its request
 ) STRICT;
 
 CREATE TABLE chunks (
@@ -106,13 +111,18 @@ CREATE TABLE items (
     seq INTEGER PRIMARY KEY,
     key INTEGER NOT NULL, -- a hash of id
     id TEXT NOT NULL,
+    identity INTEGER NOT NULL,
+    place INTEGER NOT NULL, -- among the items whose ids derive from that identity
     input INTEGER NOT NULL,
+    joined INTEGER NOT NULL, -- the run that first read the row
     pass INTEGER NOT NULL, -- the run that last read the row
     line INTEGER NOT NULL,
+    former_line INTEGER NOT NULL,
     removed INTEGER NOT NULL DEFAULT 0,
     fingerprint INTEGER NOT NULL,
     url TEXT NOT NULL,
-    request INTEGER,
+    request INTEGER, -- null while the row is invalid
+    former_request INTEGER,
     lane INTEGER NOT NULL,
     rank INTEGER NOT NULL,
     rules TEXT NOT NULL,
@@ -131,8 +141,25 @@ CREATE TABLE items (
 CREATE INDEX items_by_key ON items (key);
 CREATE INDEX items_by_request ON items (request);
 CREATE INDEX items_in_order ON items (input, pass, line);
+CREATE INDEX siblings_by_place ON items (identity, place) WHERE place > 0;
+CREATE INDEX siblings_by_meta ON items (identity, meta, pass) WHERE place > 0;
+CREATE INDEX siblings_by_fingerprint ON items (fingerprint) WHERE place > 0;
 CREATE INDEX items_missed ON items (usable) WHERE claims <> '[]' AND NOT usable;
 CREATE INDEX items_failed ON items (state, reason, not_before) WHERE state NOT IN ('success', 'pending');
+
+-- Rows that may be edits of items, until all files are read.
+CREATE TABLE unplaced (
+    id INTEGER PRIMARY KEY,
+    identity INTEGER NOT NULL,
+    fingerprint INTEGER NOT NULL,
+    input INTEGER NOT NULL,
+    line INTEGER NOT NULL,
+    request_key INTEGER,
+    is_write INTEGER NOT NULL,
+    meta TEXT,
+    row TEXT NOT NULL,
+    UNIQUE (identity, fingerprint)
+) STRICT;
 
 -- Counts of the items that are not removed. They move with each change, so status reads no item.
 CREATE TABLE tallies (

@@ -1,0 +1,133 @@
+//! What every store must do.
+
+mod mirroring;
+mod queue;
+
+use forbear_content::Rules;
+use forbear_core::{Outcome, Reason, State, Time};
+
+use self::mirroring::*;
+use self::queue::*;
+use super::*;
+use crate::body::Body;
+use crate::digest;
+use crate::policy::request::RequestSpec;
+
+const LANE: &str = "https://shop.test";
+
+macro_rules! conformance {
+    ($($test:ident),+ $(,)?) => {
+        mod sqlite {$(
+            #[tokio::test]
+            async fn $test() {
+                super::$test(&crate::store::SqliteStore::temporary().unwrap()).await;
+            }
+        )+}
+    };
+}
+
+conformance! {
+    a_request_is_leased_once_in_a_run_and_the_most_urgent_first,
+    a_result_counts_only_while_its_run_holds_the_lease,
+    an_item_that_joins_a_leased_request_gets_the_stored_response,
+    items_never_started_take_their_lanes_outcome_or_the_runs,
+    a_removed_row_leaves_the_counts_and_comes_back_with_its_document,
+    differing_rows_for_one_url_get_ids_of_their_own,
+    a_write_that_was_on_its_way_is_not_queued_again,
+    a_rotated_credential_keeps_what_the_row_got,
+    requests_that_failed_in_earlier_runs_go_last,
+    a_document_outlives_the_request_that_its_item_has_left,
+    thousands_of_edited_siblings_keep_their_items,
+    an_edited_file_counts_as_edited_until_it_is_read_to_its_end,
+}
+
+fn row(line: u64, path: &str, expect: &[&str]) -> Row {
+    let spec = RequestSpec::get(format!("{LANE}{path}").parse().unwrap());
+    Row {
+        line,
+        id: None,
+        identity: spec.identity(),
+        fingerprint: digest::key([path].iter().chain(expect)),
+        url: spec.url.to_string(),
+        request: Ok((spec, LANE.into())),
+        rules: Rules { expect: expect.iter().map(ToString::to_string).collect() },
+        required: true,
+        priority: 0,
+        claims: Vec::new(),
+        meta: None,
+    }
+}
+
+async fn begin(store: &dyn Store) -> Run {
+    store
+        .begin_run(RunPlan { now: Time::EPOCH, memory: Memory::default(), rules_fingerprint: 0, retry: None })
+        .await
+        .unwrap()
+}
+
+async fn open_file(store: &dyn Store) -> InputId {
+    let input = Input {
+        key: "list".into(),
+        name: Some("list".into()),
+        fingerprint: Some(String::new()),
+        complete: false,
+    };
+    store.open_inputs(vec![input]).await.unwrap()[0]
+}
+
+/// Begins a run that reads a file with these rows.
+async fn run_with(store: &dyn Store, rows: Vec<Row>) -> Run {
+    let (run, input) = (begin(store).await, open_file(store).await);
+    store.import(run, input, rows).await.unwrap();
+    store.close_inputs(run, vec![input]).await.unwrap();
+    run
+}
+
+async fn claim(store: &dyn Store, run: Run, lane: &str, most: u32) -> Vec<Claim> {
+    store.claim(run, vec![(lane.into(), most)]).await.unwrap().remove(0)
+}
+
+fn accepted(claim: &Claim, body: &str) -> Change {
+    let head = Head {
+        status: 200,
+        final_url: String::new(),
+        content_type: None,
+        headers: [].into(),
+        fetched_at: Time::EPOCH,
+    };
+    let verdict =
+        |item: &Wanted| Verdict { item: item.item, fingerprint: item.fingerprint, result: Ok(Vec::new()) };
+    Change::Fetched(
+        claim.request,
+        Box::new((head, Body::of(body.as_bytes()))),
+        claim.items.iter().map(verdict).collect(),
+    )
+}
+
+async fn accept_all(store: &dyn Store, run: Run) {
+    let changes = claim(store, run, LANE, 100).await.iter().map(|claim| accepted(claim, "body")).collect();
+    store.commit(run, changes).await.unwrap();
+}
+
+/// The items, after checking that the counts agree with them.
+async fn items(store: &dyn Store) -> Vec<Item> {
+    let items = store
+        .items(Query::Page { after: Position::default(), states: Vec::new(), limit: 10_000 })
+        .await
+        .unwrap();
+    let tallies = store.totals().await.unwrap().tallies;
+    for &state in State::ALL {
+        let counted: u64 =
+            tallies.iter().filter(|tally| tally.outcome.state == state).map(|tally| tally.items).sum();
+        assert_eq!(
+            counted,
+            items.iter().filter(|item| item.outcome.state == state).count() as u64,
+            "{state}"
+        );
+    }
+    items
+}
+
+async fn outcomes(store: &dyn Store) -> Vec<Outcome> {
+    items(store).await.iter().map(|item| item.outcome).collect()
+}

@@ -1,0 +1,103 @@
+//! Finding the items that a job has already.
+//!
+//! Siblings are differing rows without ids that share an identity. The first has place 0 and is
+//! found by its id, so only the rare others need indexes.
+
+use forbear_content::Rules;
+use forbear_core::State;
+use rusqlite::{Connection, Params, params};
+
+use crate::digest;
+use crate::error::Result;
+use crate::store::sqlite::columns::{Cached, Columns};
+use crate::store::{ItemId, RequestId, Row};
+
+/// An item's line when its input was last read to its end.
+pub const SETTLED_LINE: &str =
+    "iif(pass > (SELECT closed_in FROM inputs WHERE inputs.id = input), former_line, line)";
+
+pub struct Known {
+    pub seq: ItemId,
+    pub identity: i64,
+    pub fingerprint: i64,
+    pub joined: i64,
+    pub pass: i64,
+    pub removed: bool,
+    pub from_file: bool,
+    pub file: Option<String>,
+    pub line: u64,
+    pub is_invalid: bool,
+    /// That of the row when it was last valid.
+    pub request: Option<RequestId>,
+    pub rules: Rules,
+    pub state: Option<State>,
+}
+
+pub fn derived_id(identity: i64, place: u64) -> String {
+    if place == 0 { format!("{identity:016x}") } else { format!("{identity:016x}-{}", place + 1) }
+}
+
+macro_rules! select_where {
+    ($condition:literal) => {
+        concat!(
+            "SELECT seq, identity, items.fingerprint, joined, pass, removed, inputs.fingerprint NOTNULL, name, line,
+                 request ISNULL, coalesce(request, former_request), rules, state
+             FROM items CROSS JOIN inputs ON inputs.id = input WHERE ",
+            $condition
+        )
+    };
+}
+
+pub fn by_id(db: &Connection, id: &str) -> Result<Option<Known>> {
+    find(db, select_where!("items.key = ? AND items.id = ?"), params![digest::key([id]), id])
+}
+
+pub fn by_seq(db: &Connection, seq: ItemId) -> Result<Option<Known>> {
+    find(db, select_where!("seq = ?"), [seq])
+}
+
+pub fn identical_sibling(db: &Connection, row: &Row) -> Result<Option<Known>> {
+    find(db, select_where!("place > 0 AND items.fingerprint = ?"), [row.fingerprint])
+}
+
+/// A sibling with the row's `meta` that an earlier run took from no file, and this run has not met.
+pub fn earlier_lookalike(db: &Connection, row: &Row, run: i64) -> Result<Option<Known>> {
+    let sql = select_where!(
+        "seq IN (
+             SELECT seq FROM items WHERE key = ?1
+             UNION ALL SELECT * FROM (
+                 SELECT seq FROM items WHERE place > 0 AND identity = ?2 AND meta IS ?3 AND pass < ?4 LIMIT 1))
+         AND identity = ?2 AND meta IS ?3 AND pass < ?4 AND inputs.fingerprint ISNULL"
+    );
+    find(db, sql, params![digest::key([derived_id(row.identity, 0)]), row.identity, row.meta, run])
+}
+
+pub fn free_place(db: &Connection, identity: i64) -> Result<u64> {
+    let sql = "SELECT place FROM items WHERE place > 0 AND identity = ? ORDER BY place DESC LIMIT 1";
+    let mut place = db.first(sql, [identity], |row| row.get(0))?.unwrap_or(0) + 1;
+    // A row may have given itself an id of this form.
+    while by_id(db, &derived_id(identity, place))?.is_some() {
+        place += 1;
+    }
+    Ok(place)
+}
+
+fn find(db: &Connection, sql: &str, params: impl Params) -> Result<Option<Known>> {
+    Ok(db.first(sql, params, |row| {
+        Ok(Known {
+            seq: row.get(0)?,
+            identity: row.get(1)?,
+            fingerprint: row.get(2)?,
+            joined: row.get(3)?,
+            pass: row.get(4)?,
+            removed: row.get(5)?,
+            from_file: row.get(6)?,
+            file: row.get(7)?,
+            line: row.get(8)?,
+            is_invalid: row.get(9)?,
+            request: row.get(10)?,
+            rules: row.json("rules")?,
+            state: row.named("state")?,
+        })
+    })?)
+}

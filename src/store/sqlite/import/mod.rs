@@ -1,0 +1,136 @@
+//! Rows becoming items, so that a job mirrors its input files.
+//!
+//! A row that the job knows keeps its item, wherever it has moved. One that may be an edit of
+//! another waits until all files are read, as only then is it known which rows are gone.
+
+mod edits;
+mod items;
+mod known;
+mod pairing;
+mod requests;
+
+use rusqlite::{Connection, params};
+
+pub use self::edits::place_some;
+use self::known::Known;
+use super::columns::Cached;
+use super::queue::Gains;
+use crate::error::{Result, bail};
+use crate::store::{Input, InputId, LaneName, Row, Run};
+
+pub fn inputs(db: &Connection) -> Result<Vec<Input>> {
+    Ok(db.all("SELECT key, name, fingerprint, complete FROM inputs ORDER BY id", [], |row| {
+        Ok(Input { key: row.get(0)?, name: row.get(1)?, fingerprint: row.get(2)?, complete: row.get(3)? })
+    })?)
+}
+
+pub fn open(db: &Connection, inputs: &[Input]) -> Result<Vec<InputId>> {
+    db.run("DELETE FROM unplaced", [])?;
+    // An edited file matches no fingerprint until it is read to its end, so it goes on counting as edited.
+    let mut statement = db.prepare(
+        "INSERT INTO inputs (key, name, fingerprint, opened_as, complete, duplicates) VALUES (?1, ?2, ?3, ?3, 0, 0)
+         ON CONFLICT DO UPDATE SET name = ?2, fingerprint = iif(fingerprint IS ?3, ?3, ''), opened_as = ?3,
+             complete = 0, duplicates = 0
+         RETURNING id",
+    )?;
+    let ids = inputs.iter().map(|input| {
+        statement.query_one(params![input.key, input.name, input.fingerprint], |row| row.get(0))
+    });
+    Ok(ids.collect::<Result<_, _>>()?)
+}
+
+pub fn close(db: &Connection, run: Run, inputs: &[InputId]) -> Result<()> {
+    for &input in inputs {
+        db.run(
+            "UPDATE inputs SET complete = 1, fingerprint = opened_as, closed_in = ? WHERE id = ?",
+            [run.id, input],
+        )?;
+        db.run(
+            "UPDATE items SET removed = 1
+             WHERE input = (SELECT id FROM inputs WHERE id = ? AND fingerprint NOTNULL) AND pass < ? AND NOT removed",
+            [input, run.id],
+        )?;
+    }
+    Ok(())
+}
+
+pub fn rows(db: &Connection, run: Run, input: InputId, rows: &[Row]) -> Result<Vec<LaneName>> {
+    let is_file =
+        db.query_one("SELECT fingerprint NOTNULL FROM inputs WHERE id = ?", [input], |row| row.get(0))?;
+    let mut import = Import { db, run, input, is_file, gains: Gains::default(), duplicates: 0 };
+    for row in rows {
+        match &row.id {
+            Some(id) => import.take_named(row, id)?,
+            None => import.take_unnamed(row)?,
+        }
+    }
+    db.run("UPDATE inputs SET duplicates = duplicates + ? WHERE id = ?", [import.duplicates, input])?;
+    Ok(import.gains.into_names())
+}
+
+struct Import<'a> {
+    db: &'a Connection,
+    run: Run,
+    input: InputId,
+    is_file: bool,
+    gains: Gains,
+    duplicates: i64,
+}
+
+impl Import<'_> {
+    fn take_named(&mut self, row: &Row, id: &str) -> Result<()> {
+        let Some(known) = known::by_id(self.db, id)? else { return self.add(row, id, 0) };
+        if known.fingerprint == row.fingerprint {
+            return self.take_identical(row, &known);
+        }
+        // Only files are mirrored. Any other row can be mended, but not replaced by another request.
+        let is_replaceable = known.from_file || known.is_invalid || known.identity == row.identity;
+        if self.is_taken(&known) || !is_replaceable {
+            bail!(
+                "line {} has the id `{id}`, and so has a different row, line {} of {}{}",
+                row.line,
+                known.line,
+                known.file.as_deref().unwrap_or("the command line"),
+                if known.pass < self.run.id { " in an earlier run" } else { "" },
+            );
+        }
+        self.edit(row, &known, true)
+    }
+
+    fn take_unnamed(&mut self, row: &Row) -> Result<()> {
+        let id = known::derived_id(row.identity, 0);
+        let Some(first) = known::by_id(self.db, &id)? else { return self.add(row, &id, 0) };
+        if first.fingerprint == row.fingerprint {
+            self.take_identical(row, &first)
+        } else if let Some(known) = known::identical_sibling(self.db, row)? {
+            self.take_identical(row, &known)
+        } else if self.is_file && first.joined < self.run.id {
+            self.duplicates += i64::from(!edits::set_aside(self.db, self.input, row)?);
+            Ok(())
+        } else {
+            self.add_sibling(row)
+        }
+    }
+
+    fn take_identical(&mut self, row: &Row, known: &Known) -> Result<()> {
+        if self.is_taken(known) {
+            self.duplicates += 1;
+            Ok(())
+        } else if known.removed {
+            self.edit(row, known, true)
+        } else {
+            self.move_to(row, known)
+        }
+    }
+
+    /// Whether another row stands for the item, as opposed to an earlier reading of this one.
+    /// Files are read again all together, so a row may move from one to another.
+    fn is_taken(&self, known: &Known) -> bool {
+        known.pass == self.run.id || !known.removed && known.from_file != self.is_file
+    }
+
+    fn add_sibling(&mut self, row: &Row) -> Result<()> {
+        let place = known::free_place(self.db, row.identity)?;
+        self.add(row, &known::derived_id(row.identity, place), place)
+    }
+}
