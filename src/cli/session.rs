@@ -63,7 +63,8 @@ pub async fn work_and_report(
         Some((what, path)) => export::write(job, what, path, advice).await,
         None => Ok(()),
     };
-    note!("{}", Summary::of(&status, &*job.store, advice, system_time()).await?.to_string().trim_end());
+    let summary = Summary::of(&status, &*job.store, advice, system_time()).await?.ending_a_run();
+    note!("{}", summary.to_string().trim_end());
     if let Some(command) =
         advice.command("export -o pages.jsonl").filter(|_| output.is_none() && status.usable > 0)
     {

@@ -1,8 +1,13 @@
 //! What an outcome means, and what to do about it.
 
-use forbear_core::{Outcome, Reason, State};
+use std::time::Duration;
 
-use crate::clock::Stamp;
+use forbear_core::{Outcome, Reason, State, Time};
+
+use crate::clock::{Stamp, system_time};
+
+/// A daily allowance renews sooner, so a longer wait may well be the server's mistake.
+const LONGEST_PLAUSIBLE_WAIT: Duration = Duration::from_secs(25 * 3600);
 
 /// How the user gets back to the job.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +38,16 @@ impl Advice {
         }
     }
 
+    /// What to do about an input that was not read to its end.
+    pub fn read_again(&self, is_standard_input: bool) -> String {
+        match self.command(if is_standard_input { "run -" } else { "run" }) {
+            Some(run) => {
+                format!("give {run} the whole input again; the rows that the job has keep what they got")
+            }
+            None => "try again with the whole input".to_owned(),
+        }
+    }
+
     pub fn next_action(&self, outcome: Outcome) -> Option<String> {
         let run = self.again("run", "");
         let Some(reason) = outcome.reason else {
@@ -45,8 +60,14 @@ impl Advice {
         let retry_with = |flags| self.again(&format!("retry --reason {reason}"), flags);
         let retry = retry_with("");
         let when = outcome.not_before.map_or("later".to_owned(), |time| format!("after {}", Stamp(time)));
+        let is_far_off = |time: Time| time.since(system_time()) > LONGEST_PLAUSIBLE_WAIT;
         Some(match (outcome.state, reason) {
             (State::BudgetExhausted, _) => format!("{}, with a longer --budget", self.again("retry", "")),
+            (_, Reason::ServerWait) if outcome.not_before.is_some_and(is_far_off) => {
+                format!(
+                    "{run} {when}; if so long a wait is the server's mistake, `forbear limits --release SCOPE` lifts it"
+                )
+            }
             (_, Reason::ServerWait) => format!("{run} {when}; a longer --budget sits through such waits"),
             (_, Reason::CircuitOpen) => {
                 format!("check that the host is up, then {run}; a longer --patience outlasts more")
@@ -66,6 +87,9 @@ impl Advice {
             }
             (State::RetryExhausted, _) => {
                 format!("{} when the server has recovered", self.again("retry", ""))
+            }
+            (_, Reason::ExpectedContentMissing) if matches!(self, Advice::NoJob) => {
+                "check the rule against the page, then try again".to_owned()
             }
             (_, Reason::ExpectedContentMissing) => {
                 format!("if the rule is wrong, mend it and {run}; if the page was, {retry}")
@@ -124,7 +148,7 @@ pub fn meaning(outcome: Outcome) -> &'static str {
         Reason::Tls => "there is no trusted TLS connection",
         Reason::Dns => "the host name does not resolve",
         Reason::UnknownOutcome => "a write was cut off, and may have happened",
-        Reason::WriteNotRepeated => "a write failed, and repeating it may not be safe",
+        Reason::WriteNotRepeated => "a write failed or was edited, and repeating it may not be safe",
         Reason::InternalError => "forbear itself failed",
         Reason::Throttled => "the server asked for fewer requests",
         Reason::ServerError => "the server failed",
@@ -137,5 +161,27 @@ pub fn meaning(outcome: Outcome) -> &'static str {
         Reason::RequestCap => "--max-requests was reached",
         Reason::ScopeBlocked => "the server has stopped serving this client",
         _ => "the server refused the request",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn advice_without_a_job_does_not_repeat_itself() {
+        for &reason in Reason::ALL {
+            let action = Advice::NoJob.next_action(Outcome::new(State::Permanent, reason)).unwrap();
+            assert!(action.matches("try again").count() <= 1, "{action}");
+        }
+    }
+
+    #[test]
+    fn only_an_implausible_wait_points_to_release() {
+        for (hours, points) in [(3, false), (24, false), (24 * 365, true)] {
+            let until = system_time() + Duration::from_secs(hours * 3600);
+            let action = Advice::DefaultJob.next_action(Outcome::deferred_until(Reason::ServerWait, until));
+            assert_eq!(action.unwrap().contains("limits --release"), points, "{hours} h");
+        }
     }
 }

@@ -20,6 +20,7 @@ pub struct Summary<'a> {
     examples: Vec<Vec<Item>>,
     advice: &'a Advice,
     now: Time,
+    ends_a_run: bool,
 }
 
 impl<'a> Summary<'a> {
@@ -35,7 +36,12 @@ impl<'a> Summary<'a> {
             let limit = if cause.state.resumes() { 0 } else { SHOWN as u32 };
             examples.push(store.items(Query::Examples { outcome: cause.outcome(), limit }).await?);
         }
-        Ok(Summary { status, examples, advice, now })
+        Ok(Summary { status, examples, advice, now, ends_a_run: false })
+    }
+
+    /// The summary as the run that has just ended gives it.
+    pub fn ending_a_run(self) -> Summary<'a> {
+        Summary { ends_a_run: true, ..self }
     }
 
     fn headline(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -55,13 +61,18 @@ impl<'a> Summary<'a> {
         if status.throttled > 0 {
             write!(f, " ({} throttled)", status.throttled)?;
         }
+        if self.ends_a_run && status.requests_in_last_run < status.requests {
+            write!(f, "; this run sent {}", status.requests_in_last_run)?;
+        }
         writeln!(f, ".")?;
         if status.duplicates > 0 {
             writeln!(f, "{} counted once.", Count(status.duplicates, "duplicate row"))?;
         }
         for input in &status.unread_inputs {
-            let input = if input == "-" { "Standard input" } else { input };
-            writeln!(f, "{input} has not been read to its end, so more items may be missing.")?;
+            let name = if input == "-" { "Standard input" } else { input };
+            writeln!(f, "{name} has not been read to its end, so more items may be missing.")?;
+            let unless = if self.ends_a_run { "" } else { "wait if a run is under way; otherwise " };
+            writeln!(f, "  Next: {unless}{}.", self.advice.read_again(input == "-"))?;
         }
         for claim in status.claims.iter().filter(|claim| !claim.supported) {
             writeln!(

@@ -121,3 +121,13 @@ fn a_derived_id_depends_on_neither_rules_nor_settings_nor_credentials() {
     assert_ne!(id(json!({"url": server.url("/b")}), ""), plain);
     assert_ne!(id(json!({"url": url, "method": "POST"}), ""), plain);
 }
+
+#[test]
+fn a_run_whose_standard_input_was_cut_says_how_to_go_on() {
+    let (server, job) = (Server::healthy(), sandbox());
+    let mut running = job.start("run -");
+    running.feed(&server.url("/first"));
+    server.wait_for(1);
+
+    running.stop(Signal::INT).exits(130).says("`forbear run -`");
+}

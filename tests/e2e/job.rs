@@ -146,3 +146,12 @@ fn a_foreign_file_is_refused_untouched() {
     assert_refused_untouched(&text, "forbear.db");
     assert_eq!(server.count(), 0);
 }
+
+#[test]
+fn the_summary_of_a_resumed_job_counts_this_runs_requests() {
+    let server = Server::healthy();
+    let job = with_urls(server.urls(5));
+    job.forbear("run urls.txt --max-requests 3").exits(75);
+
+    job.forbear("run").exits(0).says("5 requests").says("this run sent 2");
+}
