@@ -21,6 +21,7 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod article;
 mod charset;
 mod decode;
 mod dom;
@@ -33,12 +34,15 @@ mod media;
 mod rules;
 mod search;
 mod source;
+mod text;
 mod title;
 mod visible;
 
+pub use article::article;
 pub use judge::{Evidence, Fault, Judgement, judge, needs_judging};
 pub use markdown::{Content, markdown};
 pub use media::media_type;
 pub use rules::Rules;
 pub use source::Source;
+pub use text::text;
 pub use title::title;

@@ -1,0 +1,3 @@
+//! A body as plain text.
+
+pub use crate::markdown::markdown as text;
