@@ -23,7 +23,7 @@ impl Jury {
     pub fn at_a_glance(&self, head: &Head) -> Option<Vec<Verdict>> {
         let mut rules = self.items.iter().map(|item| &item.rules).chain([&self.shared]);
         let must_read =
-            rules.any(|rules| forbear_content::needs_judging(head.content_type.as_deref(), rules));
+            rules.any(|rules| forbear_content::needs_judging(head.content_type.as_deref(), u64::MAX, rules));
         (!must_read).then(|| self.items.iter().map(|item| verdict(item, Ok(Vec::new()))).collect())
     }
 
@@ -31,13 +31,14 @@ impl Jury {
     pub fn deliberate(&self, head: &Head, len: u64, chunks: &Chunks) -> io::Result<Vec<Verdict>> {
         let judge = |item: &Wanted| {
             let rules = self.shared.and(&item.rules);
-            let result =
-                match with_source(head, len, chunks, |source| forbear_content::judge(source, &rules))? {
-                    Judgement::Accepted { evidence } => {
-                        Ok(evidence.into_iter().map(|found| self.masked(found)).collect())
-                    }
-                    Judgement::Rejected { fault, detail } => Err((reason(fault), self.secrets.mask(&detail))),
-                };
+            let result = match with_source(head, len, chunks, |source| {
+                forbear_content::judge(source, &rules)
+            })? {
+                Judgement::Accepted { evidence, .. } => {
+                    Ok(evidence.into_iter().map(|found| self.masked(found)).collect())
+                }
+                Judgement::Rejected { fault, detail, .. } => Err((reason(fault), self.secrets.mask(&detail))),
+            };
             Ok(verdict(item, result))
         };
         self.items.iter().map(judge).collect()
@@ -51,7 +52,13 @@ impl Jury {
 /// Lends a stored body to the content crate.
 pub fn with_source<T>(head: &Head, len: u64, chunks: &Chunks, read: impl FnOnce(&Source<'_>) -> T) -> T {
     let open = || Box::new(chunks.reader()) as Box<dyn Read>;
-    read(&Source { content_type: head.content_type.as_deref(), url: &head.final_url, len, open: &open })
+    read(&Source {
+        content_type: head.content_type.as_deref(),
+        url: &head.final_url,
+        requested_url: &head.final_url,
+        len,
+        open: &open,
+    })
 }
 
 fn verdict(item: &Wanted, result: Result<Vec<Evidence>, (Reason, String)>) -> Verdict {
@@ -60,7 +67,11 @@ fn verdict(item: &Wanted, result: Result<Vec<Evidence>, (Reason, String)>) -> Ve
 
 fn reason(fault: Fault) -> Reason {
     match fault {
-        Fault::ExpectedContentMissing => Reason::ExpectedContentMissing,
+        Fault::ExpectedContentMissing | Fault::RejectedContent | Fault::InvalidShape => {
+            Reason::ExpectedContentMissing
+        }
         Fault::InvalidJson => Reason::InvalidJson,
+        Fault::Challenge => Reason::AccessPolicy,
+        Fault::TooLarge => Reason::TooLarge,
     }
 }

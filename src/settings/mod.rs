@@ -193,7 +193,10 @@ impl Settings {
 
 /// Rules from texts as typed, where an empty one asks for nothing.
 pub fn rules<'a>(expect: impl IntoIterator<Item = &'a String>) -> Rules {
-    Rules { expect: expect.into_iter().filter(|text| !text.trim().is_empty()).cloned().collect() }
+    Rules {
+        expect: expect.into_iter().filter(|text| !text.trim().is_empty()).cloned().collect(),
+        ..Rules::default()
+    }
 }
 
 fn span_or(span: Option<Span>, default: Duration) -> Duration {

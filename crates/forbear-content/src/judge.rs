@@ -27,6 +27,14 @@ pub enum Fault {
     ExpectedContentMissing,
     /// It is labelled JSON and does not parse.
     InvalidJson,
+    /// It holds text that a `reject` rule names.
+    RejectedContent,
+    /// A JSONPath matches nothing but `null`, or the body is not JSON.
+    InvalidShape,
+    /// It is marked as a bot challenge, which stands in for the page.
+    Challenge,
+    /// It is too deep or too large for a rule to be applied to it.
+    TooLarge,
 }
 
 /// What [`judge`] decided.
@@ -36,18 +44,24 @@ pub enum Judgement {
     Accepted {
         /// One for each rule, in their order.
         evidence: Vec<Evidence>,
+        /// Signs that this is not the page that was wanted, where no rule could settle it.
+        warnings: Vec<String>,
+        /// Whether it looks like a shell that only a browser would fill.
+        needs_javascript: bool,
     },
     /// The body cannot be used.
     Rejected {
         /// The cause.
         fault: Fault,
-        /// The cause in plain words.
+        /// The rules that failed and the likely reason, in plain words.
         detail: String,
+        /// Whether running the page's scripts might bring out what is missing.
+        needs_javascript: bool,
     },
 }
 
 /// False when [`judge`] would accept without reading the body.
-pub fn needs_judging(content_type: Option<&str>, rules: &Rules) -> bool {
+pub fn needs_judging(content_type: Option<&str>, _len: u64, rules: &Rules) -> bool {
     !rules.is_empty() || media::is_labelled_json(content_type)
 }
 
@@ -57,10 +71,14 @@ pub fn needs_judging(content_type: Option<&str>, rules: &Rules) -> bool {
 /// not meant to have a body.
 pub fn judge(source: &Source<'_>, rules: &Rules) -> io::Result<Judgement> {
     if let Some(detail) = json_fault(source)? {
-        return Ok(Judgement::Rejected { fault: Fault::InvalidJson, detail });
+        return Ok(Judgement::Rejected { fault: Fault::InvalidJson, detail, needs_javascript: false });
     }
     if rules.is_empty() {
-        return Ok(Judgement::Accepted { evidence: Vec::new() });
+        return Ok(Judgement::Accepted {
+            evidence: Vec::new(),
+            warnings: Vec::new(),
+            needs_javascript: false,
+        });
     }
 
     let mut search = Search::new(&rules.expect);
@@ -73,10 +91,11 @@ pub fn judge(source: &Source<'_>, rules: &Rules) -> io::Result<Judgement> {
         }
     }
     Ok(match missing.split_last() {
-        None => Judgement::Accepted { evidence },
+        None => Judgement::Accepted { evidence, warnings: Vec::new(), needs_javascript: false },
         Some((last, others)) => Judgement::Rejected {
             fault: Fault::ExpectedContentMissing,
             detail: describe_missing(others, last, kind, source),
+            needs_javascript: false,
         },
     })
 }

@@ -11,12 +11,13 @@
 //! let source = Source {
 //!     content_type: Some("text/html"),
 //!     url: "https://catalog.example/p/12",
+//!     requested_url: "https://catalog.example/p/12",
 //!     len: page.len() as u64,
 //!     open: &|| Box::new(&page[..]),
 //! };
-//! let rules = Rules { expect: vec!["Price: 40".into()] };
+//! let rules = Rules { expect: vec!["Price: 40".into()], ..Rules::default() };
 //!
-//! let Judgement::Accepted { evidence } = judge(&source, &rules)? else { panic!("no price") };
+//! let Judgement::Accepted { evidence, .. } = judge(&source, &rules)? else { panic!("no price") };
 //! assert_eq!(evidence[0].excerpt, "Desk lamp Price: 40");
 //! # Ok::<(), std::io::Error>(())
 //! ```
@@ -31,6 +32,7 @@ mod judge;
 mod markdown;
 mod markup;
 mod media;
+mod pattern;
 mod rules;
 mod search;
 mod source;
@@ -43,6 +45,6 @@ pub use judge::{Evidence, Fault, Judgement, judge, needs_judging};
 pub use markdown::{Content, markdown};
 pub use media::media_type;
 pub use rules::Rules;
-pub use source::Source;
+pub use source::{Source, is_pdf};
 pub use text::text;
 pub use title::title;

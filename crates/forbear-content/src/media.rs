@@ -13,6 +13,9 @@ const FRAGMENT_STARTS: &[&str] = &[
     "<script", "<style", "<table", "<title", "<ul",
 ];
 
+/// Readers of PDF put up with stray bytes before its header, up to here.
+pub(crate) const PDF_HEADER_WITHIN: usize = 1024;
+
 /// The media type of a `Content-Type` header, in lower case and without parameters.
 ///
 /// ```
@@ -32,6 +35,15 @@ fn is_token(text: &str) -> bool {
 /// Whether the server promised one JSON value. JSON Lines and its relatives promise several.
 pub(crate) fn is_labelled_json(content_type: Option<&str>) -> bool {
     media_type(content_type).is_some_and(|label| label == "application/json" || label.ends_with("+json"))
+}
+
+/// A page may well mention the header, so a late one counts only with the label.
+pub(crate) fn starts_pdf(content_type: Option<&str>, head: &[u8]) -> bool {
+    const HEADER: &[u8] = b"%PDF-";
+    let head = &head[..head.len().min(PDF_HEADER_WITHIN)];
+    head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start().starts_with(HEADER)
+        || media_type(content_type).is_some_and(|label| label == "application/pdf")
+            && head.windows(HEADER.len()).any(|bytes| bytes == HEADER)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +67,7 @@ impl Kind {
         let start = head.trim_ascii_start();
 
         match label {
-            _ if start.starts_with(b"%PDF-") || is_binary(head, label) => Self::Other,
+            _ if starts_pdf(content_type, head) || is_binary(head, label) => Self::Other,
             Some("application/xhtml+xml") => Self::Markup(Syntax::Xhtml),
             _ if starts_with_tag(start, DOCUMENT_STARTS) => Self::Markup(Syntax::Html),
             None | Some("text/html" | "text/plain" | "text/json") if is_json(start, whole) => Self::Json,

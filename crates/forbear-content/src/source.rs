@@ -5,7 +5,7 @@ use std::io::{self, Read};
 
 use crate::charset;
 use crate::decode::{self, Decoded};
-use crate::media::Kind;
+use crate::media::{self, Kind};
 
 /// A body and what the response said of it.
 #[derive(Clone, Copy)]
@@ -14,6 +14,8 @@ pub struct Source<'a> {
     pub content_type: Option<&'a str>,
     /// The final URL, after redirects.
     pub url: &'a str,
+    /// The URL that was asked for, before redirects.
+    pub requested_url: &'a str,
     /// The body's length in bytes.
     pub len: u64,
     /// Reads the body from its start. It may be called more than once.
@@ -32,6 +34,13 @@ impl<'a> Source<'a> {
         let encoding = stated.or_else(|| charset::declared(&head, kind));
         Ok((kind, Decoded::new(head, reader, encoding, self.url)))
     }
+}
+
+/// Whether the body is a PDF file, whatever its label says.
+pub fn is_pdf(source: &Source<'_>) -> io::Result<bool> {
+    let mut head = Vec::new();
+    decode::fill(&mut (source.open)(), &mut head, media::PDF_HEADER_WITHIN)?;
+    Ok(media::starts_pdf(source.content_type, &head))
 }
 
 impl fmt::Debug for Source<'_> {

@@ -50,7 +50,7 @@ fn row(line: u64, path: &str, expect: &[&str]) -> Row {
         fingerprint: digest::key([path].iter().chain(expect)),
         url: spec.url.to_string(),
         request: Ok((spec, LANE.into())),
-        rules: Rules { expect: expect.iter().map(ToString::to_string).collect() },
+        rules: Rules { expect: expect.iter().map(ToString::to_string).collect(), ..Rules::default() },
         required: true,
         priority: 0,
         claims: Vec::new(),

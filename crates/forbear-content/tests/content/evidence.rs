@@ -64,13 +64,19 @@ fn evidence_shows_each_match_in_context() {
         ),
         found("expect: Lamp", "Lamp some words some words some words some …"),
     ];
-    assert_eq!(judge(HTML, page, &["Price", "Lamp"]), Judgement::Accepted { evidence });
+    assert_eq!(
+        judge(HTML, page, &["Price", "Lamp"]),
+        Judgement::Accepted { evidence, warnings: vec![], needs_javascript: false }
+    );
 }
 
 #[test]
 fn the_detail_names_every_rule_that_failed() {
-    let missing =
-        |detail: &str| Judgement::Rejected { fault: Fault::ExpectedContentMissing, detail: detail.into() };
+    let missing = |detail: &str| Judgement::Rejected {
+        fault: Fault::ExpectedContentMissing,
+        detail: detail.into(),
+        needs_javascript: false,
+    };
     assert_eq!(
         judge(HTML, "<p>B", &["A", "B", "C", "D"]),
         missing(r#"the expected texts "A", "C" and "D" are not in the page's visible text"#)
@@ -109,11 +115,14 @@ fn reading_stops_once_every_rule_is_met() {
 
 #[test]
 fn only_rules_and_json_need_a_body() {
-    assert!(needs_judging(HTML, &expect(&["a"])));
-    assert!(needs_judging(JSON, &Rules::default()));
-    assert!(!needs_judging(HTML, &Rules::default()));
+    assert!(needs_judging(HTML, 1, &expect(&["a"])));
+    assert!(needs_judging(JSON, 1, &Rules::default()));
+    assert!(!needs_judging(HTML, 1, &Rules::default()));
     let judged = with_reader(HTML, 1, || Broken, |source| forbear_content::judge(source, &Rules::default()));
-    assert_eq!(judged.unwrap(), Judgement::Accepted { evidence: vec![] });
+    assert_eq!(
+        judged.unwrap(),
+        Judgement::Accepted { evidence: vec![], warnings: vec![], needs_javascript: false }
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::{Broken, JSON, content, holds, judge, text, with_reader};
 
 fn fault(content_type: Option<&str>, body: &str) -> Option<String> {
     match judge(content_type, body, &[]) {
-        Judgement::Rejected { fault: Fault::InvalidJson, detail } => Some(detail),
+        Judgement::Rejected { fault: Fault::InvalidJson, detail, .. } => Some(detail),
         _ => None,
     }
 }

@@ -23,7 +23,7 @@ fn with_reader<'a, R: Read + 'a, T>(
     open: impl Fn() -> R,
     f: impl FnOnce(&Source<'_>) -> io::Result<T>,
 ) -> io::Result<T> {
-    f(&Source { content_type, url: URL, len: len as u64, open: &|| Box::new(open()) })
+    f(&Source { content_type, url: URL, requested_url: URL, len: len as u64, open: &|| Box::new(open()) })
 }
 
 fn with_body<T>(content_type: Option<&str>, body: &[u8], f: impl FnOnce(&Source<'_>) -> io::Result<T>) -> T {
@@ -31,7 +31,7 @@ fn with_body<T>(content_type: Option<&str>, body: &[u8], f: impl FnOnce(&Source<
 }
 
 fn expect(texts: &[&str]) -> Rules {
-    Rules { expect: texts.iter().map(|&text| text.to_owned()).collect() }
+    Rules { expect: texts.iter().map(|&text| text.to_owned()).collect(), ..Rules::default() }
 }
 
 fn judge(content_type: Option<&str>, body: impl AsRef<[u8]>, texts: &[&str]) -> Judgement {

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use crate::{HTML, JSON, content, expect, holds, with_body, with_reader};
+use crate::{HTML, JSON, URL, content, expect, holds, with_body, with_reader};
 
 const LABELS: &[Option<&str>] = &[
     None,
@@ -89,7 +89,7 @@ proptest! {
     fn no_header_or_url_panics(header in "(text/html;)?( ?charset ?=)?.{0,9}", url in "(http://)?.{0,20}") {
         let body = b"<a href=a>caf\xe9</a>";
         let open = || -> Box<dyn Read> { Box::new(&body[..]) };
-        all_results(&Source { content_type: Some(&header), url: &url, len: body.len() as u64, open: &open })?;
+        all_results(&Source { content_type: Some(&header), url: &url, requested_url: URL, len: body.len() as u64, open: &open })?;
     }
 
     #[test]
