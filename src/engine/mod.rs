@@ -134,6 +134,8 @@ pub async fn work(parts: Parts, task: Task, cancelled: impl Future<Output = ()>)
     let import =
         Importer { store, settings, run, news }.read_all(ids.into_iter().zip(plan.readings).collect());
     let worked = engine.turn_until_done(import, imported, cancelled).await;
+    // After an error, a round that nobody awaits any more may still have the ledger.
+    engine.calls.clear();
     let left = engine.parts.ledger.settle(engine.scheduler.farewell(engine.parts.clock.now())).await;
     worked.and(left.map(drop))
 }

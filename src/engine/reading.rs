@@ -127,7 +127,8 @@ pub fn head(work: &Work, status: StatusCode, headers: &HeaderMap, now: Time) -> 
     Head {
         status: status.as_u16(),
         final_url: work.secrets.url(&work.chain.url),
-        content_type: content_type.map(|value| work.secrets.mask(&String::from_utf8_lossy(value.as_bytes()))),
+        content_type: content_type
+            .map(|value| work.secrets.mask_sparingly(&String::from_utf8_lossy(value.as_bytes()))),
         headers: work.secrets.headers(headers, |_| true),
         fetched_at: now,
     }

@@ -45,7 +45,8 @@ impl Work {
         let spec = &self.claim.spec;
         let repeatable =
             !spec.is_write() || self.profile.idempotent || spec.headers.contains_key(IDEMPOTENCY_KEY);
-        Policy { repeatable, ..self.profile.policy }
+        let is_suspect = self.claim.failures >= self.profile.policy.attempts.saturating_mul(2);
+        Policy { repeatable, is_suspect, ..self.profile.policy }
     }
 
     /// The credential that the chain's next request carries.

@@ -71,7 +71,14 @@ impl Process {
         let mut scheduler = Scheduler::new(limits, seed());
         let route =
             Route { name: "route".into(), scopes: scopes.to_vec(), patience: HOUR, longest_hold: HOUR };
-        let policy = Policy { attempts: 1, budget: HOUR, backoff: HOUR, max_backoff: HOUR, repeatable: true };
+        let policy = Policy {
+            attempts: 1,
+            budget: HOUR,
+            backoff: HOUR,
+            max_backoff: HOUR,
+            repeatable: true,
+            is_suspect: false,
+        };
         scheduler.push(system_time(), &Arc::new(route), policy, ());
         Process { ledger, scheduler }
     }

@@ -70,7 +70,9 @@ impl Advice {
             }
             (_, Reason::ServerWait) => format!("{run} {when}; a longer --budget sits through such waits"),
             (_, Reason::CircuitOpen) => {
-                format!("check that the host is up, then {run}; a longer --patience outlasts more")
+                format!(
+                    "check that the host is up and takes your requests, then {run}; a longer --patience outlasts more"
+                )
             }
             (_, Reason::ScopeBlocked) => {
                 format!("settle the credit, the credential or the access, then {run}")
@@ -156,7 +158,7 @@ pub fn meaning(outcome: Outcome) -> &'static str {
         Reason::Connection => "the connection failed",
         Reason::Truncated => "the body stopped before its end",
         Reason::ServerWait => "the server asked for a longer wait than the run has",
-        Reason::CircuitOpen => "the whole host kept failing",
+        Reason::CircuitOpen => "the whole host kept failing or throttling",
         Reason::Deadline => "--deadline came first",
         Reason::RequestCap => "--max-requests was reached",
         Reason::ScopeBlocked => "the server has stopped serving this client",

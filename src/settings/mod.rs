@@ -159,6 +159,7 @@ impl Settings {
                 backoff: span_or(pick!(self, url, backoff), BACKOFF),
                 max_backoff: span_or(pick!(self, url, max_backoff), MAX_BACKOFF),
                 repeatable: true,
+                is_suspect: false,
             },
             timeout: span_or(timeout, self.deadline().map_or(TIMEOUT, |deadline| TIMEOUT.min(deadline / 2))),
             lenient: timeout.is_none(),

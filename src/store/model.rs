@@ -92,6 +92,8 @@ pub struct Claim {
     pub request: RequestId,
     pub spec: RequestSpec,
     pub items: Vec<Wanted>,
+    /// Attempts that have failed in earlier runs, since the last that did not.
+    pub failures: u32,
     /// The result that stands for the request, if it is in the [`STORED_LANE`].
     pub stored: Option<Stored>,
 }

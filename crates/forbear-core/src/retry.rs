@@ -16,6 +16,8 @@ pub struct Policy {
     pub max_backoff: Duration,
     /// False for a write that could take effect twice.
     pub repeatable: bool,
+    /// Whether the URL has failed in run after run, so that one more failure says nothing of its scope.
+    pub is_suspect: bool,
 }
 
 /// What one item has used of its [`Policy`] in this run.
@@ -60,6 +62,10 @@ impl Progress {
     pub fn take_back_attempt(&mut self) {
         self.attempts -= 1;
         self.expires.take_if(|_| self.attempts == 0);
+    }
+
+    pub fn has_failed_before(&self) -> bool {
+        self.last_failure.is_some() || self.policy.is_suspect
     }
 
     pub fn has_one_attempt_left(&self) -> bool {
@@ -134,6 +140,7 @@ mod tests {
         backoff: SECOND,
         max_backoff: Duration::from_secs(4),
         repeatable: true,
+        is_suspect: false,
     };
 
     fn delays(attempt: u32, wait: Option<Duration>) -> Vec<Duration> {

@@ -101,3 +101,16 @@ async fn a_nonsensical_allowance_causes_no_stall() {
         assert!(world.clock.now().since(began) < secs(5), "{remaining}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn dead_urls_that_look_like_an_outage_are_not_deferred_for_ever() {
+    let world =
+        World::new(|request| if is_from(request, "dead") { Reply::status(500) } else { Reply::page("") });
+    let list = [urls("https://shop.test", 20), urls("https://shop.test/dead", 6)].concat();
+    assert_eq!(labels(&world.run(&list, "").await)[20..], ["deferred/circuit_open"; 6]);
+    let mut last = Vec::new();
+    for _run in 0..4 {
+        last = labels(&world.run(&list, "").await);
+    }
+    assert_eq!(last[20..], ["retry_exhausted/server_error"; 6]);
+}

@@ -57,7 +57,11 @@ pub fn lanes(db: &Connection) -> Result<Vec<LaneName>> {
 pub fn claim(db: &Connection, run: Run, lane: &str, most: u32) -> Result<Vec<Claim>> {
     let last_turn = if run.selective && lane != STORED_LANE { -run.id } else { 0 };
     let claims = db.all(
-        "SELECT request, spec, response, failure, sent_spec NOTNULL AS is_withheld
+        "SELECT request, spec, response, failure, sent_spec NOTNULL AS is_withheld,
+             iif(failed_in = 0, 0, (
+                 SELECT count(reason) FROM history WHERE history.request = queue.request AND position > (
+                     SELECT coalesce(max(position), 0) FROM history AS good
+                     WHERE good.request = queue.request AND reason ISNULL AND http_status IN (200, 304)))) AS failures
          FROM queue CROSS JOIN requests ON requests.id = request
          WHERE lane = (SELECT id FROM lanes WHERE name = ?) AND turn <= ? AND lease <> ?
          ORDER BY turn, failed_in, rank, request LIMIT ?",
@@ -70,7 +74,7 @@ pub fn claim(db: &Connection, run: Run, lane: &str, most: u32) -> Result<Vec<Cla
                 Some(response) => bodies::document(db, response)?.map(Stored::Response),
                 None => row.optional_json("failure")?.map(Stored::Failure),
             };
-            Ok(Claim { request, spec: row.json("spec")?, items: wanted(db, request)?, stored })
+            Ok(Claim { request, spec: row.json("spec")?, items: wanted(db, request)?, failures: row.get("failures")?, stored })
         },
     )?;
     for claim in &claims {

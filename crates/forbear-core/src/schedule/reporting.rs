@@ -75,7 +75,7 @@ impl<T> Scheduler<T> {
     ) -> Option<Time> {
         let scope = &mut self.scopes[id];
         let patience = trouble::patience(flight.route.patience, scope.proven);
-        let first = flight.task.progress.last_failure.is_none();
+        let first = !flight.task.progress.has_failed_before();
         let trouble = scope.trouble.get_or_insert_with(|| Trouble::new(now));
         trouble.count(now, first, report.ticket.probe, report.wait);
         let scope_down = trouble.is_scope_down(scope.proven);

@@ -29,6 +29,7 @@ const POLICY: Policy = Policy {
     backoff: Duration::from_millis(500),
     max_backoff: Duration::from_secs(30),
     repeatable: true,
+    is_suspect: false,
 };
 const PATIENCE: Duration = Duration::from_secs(600);
 /// Pages that a process has in memory.
