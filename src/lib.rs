@@ -16,7 +16,11 @@ mod job;
 mod judge;
 mod ledger;
 mod output;
+mod pdf;
 mod policy;
 mod settings;
 mod store;
 mod transport;
+
+#[doc(hidden)]
+pub use pdf::serve_if_asked as serve_pdf_if_asked;

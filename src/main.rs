@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    forbear::cli::main()
+    forbear::serve_pdf_if_asked().unwrap_or_else(forbear::cli::main)
 }

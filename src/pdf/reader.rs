@@ -1,0 +1,79 @@
+//! The process that parses one PDF: the file comes on standard input, and the answer goes to standard output.
+
+use std::io::{self, BufWriter, Read, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::{self, ExitCode};
+use std::{env, thread};
+
+use pdf_extract::{Document, PlainTextOutput};
+
+use super::{Answer, SUBCOMMAND};
+
+/// Does a reader's work, if this process was started as one.
+pub fn serve_if_asked() -> Option<ExitCode> {
+    let mut arguments = env::args_os().skip(1);
+    arguments.next().filter(|first| first == SUBCOMMAND)?;
+    let len = arguments.next()?.to_str()?.parse().ok()?;
+    Some(serve(len).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
+}
+
+fn serve(len: u64) -> io::Result<()> {
+    #[cfg(unix)]
+    limit_this_process(len);
+    let mut file = Vec::new();
+    io::stdin().take(len).read_to_end(&mut file)?;
+    thread::Builder::new().spawn(|| {
+        // The input ends only when the parent does, however that comes about.
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        process::exit(1);
+    })?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    serde_json::to_writer(&mut out, &extract(&file))?;
+    out.flush()
+}
+
+#[cfg(unix)]
+fn limit_this_process(len: u64) {
+    use rlimit::Resource;
+
+    const MEMORY: u64 = 1 << 30;
+    const PROCESSOR_SECONDS: u64 = 30;
+    let memory = len.saturating_mul(4).saturating_add(MEMORY);
+    for (resource, most) in [(Resource::AS, memory), (Resource::CPU, PROCESSOR_SECONDS), (Resource::CORE, 0)]
+    {
+        // This fails where the limit is lower already, or where the system has no such limit.
+        let _ = resource.set(most, most);
+    }
+}
+
+fn extract(file: &[u8]) -> Answer {
+    let mut document = Document::load_mem(file).map_err(|_| "the PDF is damaged")?;
+    // Many files are encrypted only to forbid printing or editing, and open with no password.
+    if document.is_encrypted() {
+        document.decrypt("").map_err(|_| "the PDF needs a password")?;
+    }
+    let pages: Vec<_> = document.get_pages().into_keys().map(|number| page(&document, number)).collect();
+    if pages.iter().flatten().all(String::is_empty) {
+        let is_whole = !pages.is_empty() && pages.iter().all(Option::is_some);
+        return Err(if is_whole {
+            "the PDF holds no text; it may be a scan"
+        } else {
+            "the PDF's pages cannot be read"
+        }
+        .to_owned());
+    }
+    let pages = pages
+        .into_iter()
+        .zip(1..)
+        .map(|(text, number)| text.unwrap_or_else(|| format!("[Page {number} cannot be read.]")));
+    Ok(pages.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n")
+}
+
+/// The parser panics on fonts and operators that it does not know, which need cost only their page.
+fn page(document: &Document, number: u32) -> Option<String> {
+    let mut text = String::new();
+    let read = || pdf_extract::output_doc_page(document, &mut PlainTextOutput::new(&mut text), number);
+    catch_unwind(AssertUnwindSafe(read)).ok()?.ok()?;
+    text.retain(|c| !c.is_control() || c.is_whitespace());
+    Some(text.trim().to_owned())
+}
