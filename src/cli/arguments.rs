@@ -7,9 +7,8 @@ use crate::error::{Result, bail};
 use crate::input;
 use crate::job::{Job, Location};
 use crate::output::advice::Advice;
-use crate::output::destination::Destination;
+use crate::output::content::Form;
 use crate::output::export::{Export, Format};
-use crate::output::record::Form;
 use crate::settings::{Given, Layer};
 use crate::store::{Access, Input};
 
@@ -64,9 +63,9 @@ impl JobArgument {
             precious.push(job);
         }
         let real = |path: &Path| fs::canonicalize(path).ok();
-        if real(output)
-            .is_some_and(|output| precious.iter().filter_map(|path| real(path)).any(|path| path == output))
-        {
+        if real(output).is_some_and(|output| {
+            precious.iter().filter_map(|path| real(path)).any(|path| path.starts_with(&output))
+        }) {
             bail!("-o {} would overwrite the job or one of its inputs", output.display());
         }
         Ok(())
@@ -105,7 +104,7 @@ impl SettingsArguments {
 /// An export at the end of a run.
 #[derive(Debug, clap::Args)]
 pub struct OutputArguments {
-    /// Export when the run ends: FILE.jsonl, FILE.json, or - for JSON Lines on standard output
+    /// Export when the run ends: FILE.jsonl, .json, .csv, .warc.gz, DIR/ for files, or - for JSON Lines on standard output
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     /// The form of each document in the export
@@ -118,9 +117,8 @@ impl OutputArguments {
     pub fn checked(self, job: &JobArgument, inputs: &[Input]) -> Result<Option<(Export, PathBuf)>> {
         let Some(path) = self.output else { return Ok(None) };
         job.check_output(&path, inputs)?;
-        if path.is_dir() || path.is_file() || !path.exists() {
-            Destination::open(&path)?;
-        }
-        Ok(Some((Export { format: Format::of(&path)?, form: self.content, states: Vec::new() }, path)))
+        let export = Export { format: Format::of(&path)?, form: self.content, states: Vec::new() };
+        export.rehearse(&path)?;
+        Ok(Some((export, path)))
     }
 }

@@ -9,9 +9,8 @@ use super::arguments::JobArgument;
 use crate::error::Result;
 use crate::job::Job;
 use crate::output::advice::Advice;
-use crate::output::destination::Destination;
+use crate::output::content::Form;
 use crate::output::export::{Export, Format};
-use crate::output::record::Form;
 use crate::store::Access;
 
 #[derive(Debug, clap::Args)]
@@ -28,7 +27,7 @@ pub struct Arguments {
     /// Only items that are not a success
     #[arg(long, conflicts_with = "states")]
     unresolved: bool,
-    /// The file to write, or - for standard output
+    /// The file or folder to write, or - for standard output
     #[arg(short, long, value_name = "PATH", default_value = "-")]
     output: PathBuf,
 }
@@ -46,7 +45,5 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
 }
 
 pub async fn write(job: &Job, export: &Export, path: &Path, advice: &Advice) -> Result<()> {
-    let mut destination = Destination::open(path)?;
-    export.write(&*job.store, advice, destination.writer()).await?;
-    destination.finish()
+    export.write(&*job.store, advice, path).await
 }

@@ -13,12 +13,12 @@ use crate::error::{Context, Result, bail};
 use crate::input::{Plan, Reading};
 use crate::job::{Job, Location};
 use crate::output::advice::Advice;
+use crate::output::content::{Form, Opened, Rendering};
 use crate::output::explain::Explanation;
-use crate::output::record::{self, Form, Rendered};
 use crate::policy::redact::mask_malformed;
 use crate::policy::request::parse_url;
 use crate::settings::units::Span;
-use crate::store::{Access, Document, Position, Query};
+use crate::store::{Access, Position, Query};
 
 /// Someone is waiting for the answer.
 const BUDGET: Duration = Duration::from_secs(120);
@@ -44,8 +44,8 @@ pub async fn execute(Arguments { url, content, settings }: Arguments) -> Result<
     }
     let first = Query::Page { after: Position::default(), states: Vec::new(), limit: 1 };
     let Some(item) = job.store.items(first).await?.pop() else { bail!("the deadline left no time to begin") };
-    match &item.document {
-        Some(document) => write(&job, document, content).await,
+    match item.document {
+        Some(document) => write(&Opened::of(document, content, &*job.store).await?),
         None => {
             note!("{}", Explanation { item: &item, advice: &Advice::NoJob }.to_string().trim_end());
             Ok(if item.outcome.state == State::Deferred { Exit::Unfinished } else { Exit::Failed })
@@ -53,21 +53,21 @@ pub async fn execute(Arguments { url, content, settings }: Arguments) -> Result<
     }
 }
 
-async fn write(job: &Job, document: &Document, form: Form) -> Result<Exit> {
-    let chunks = job.store.body(document.id, u64::MAX).await?;
-    if form == Form::Raw {
-        let mut out = io::stdout().lock();
-        io::copy(&mut chunks.reader(), &mut out)
-            .and_then(|_| out.flush())
-            .context(|| "cannot write the body")?;
-        return Ok(Exit::Done);
-    }
-    match record::render(document, &chunks, form)? {
-        Ok(Rendered { content: Some(text), .. }) => print(format_args!("{}\n", text.trim_end_matches('\n')))?,
-        Ok(Rendered { json: Some(json), .. }) => print(format_args!("{json}\n"))?,
-        Ok(_) => {}
-        Err(why) => {
-            note!("{why}");
+fn write(opened: &Opened) -> Result<Exit> {
+    match opened.render()? {
+        Rendering::Omitted => {}
+        Rendering::Raw => {
+            let mut out = io::stdout().lock();
+            io::copy(&mut opened.chunks.reader(), &mut out)
+                .and_then(|_| out.flush())
+                .context(|| "cannot write the body")?;
+        }
+        Rendering::Text(text) | Rendering::PdfText(text) => {
+            print(format_args!("{}\n", text.trim_end_matches('\n')))?
+        }
+        Rendering::Json(json) => print(format_args!("{json}\n"))?,
+        Rendering::Binary(why) | Rendering::Refused(why) => {
+            note!("{}", opened.lack(&why));
             return Ok(Exit::Failed);
         }
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::error::{Context, Result, bail};
+use crate::error::{Context, Result};
 
 pub struct Destination {
     writer: BufWriter<Box<dyn Write + Send>>,
@@ -17,9 +17,6 @@ pub struct Destination {
 impl Destination {
     /// `-` is standard output.
     pub fn open(path: &Path) -> Result<Destination> {
-        if path.is_dir() || path.as_os_str().to_string_lossy().ends_with(std::path::is_separator) {
-            bail!("{} is a folder; name a .jsonl or .json file", path.display());
-        }
         Destination::try_open(path).context(|| format!("cannot write {}", path.display()))
     }
 

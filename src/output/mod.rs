@@ -1,6 +1,7 @@
 //! What a job tells of itself: records, exports, its status, and words for people.
 
 pub mod advice;
+pub mod content;
 pub mod destination;
 pub mod explain;
 pub mod export;

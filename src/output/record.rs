@@ -1,52 +1,45 @@
 //! An item as exports print it. Every key is always present.
 
-use std::io::{self, Read};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::io::Read;
 
 use base64::Engine;
-use forbear_content::{Content, Evidence};
+use forbear_content::Evidence;
 use forbear_core::{Reason, State};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::advice::Advice;
-use crate::body::Chunks;
+use super::content::{DAMAGED, Form, Opened, Rendering};
 use crate::clock::Stamp;
 use crate::digest;
 use crate::error::{Context, Result};
-use crate::judge::with_source;
-use crate::store::{Attempt, Document, Item, Store};
+use crate::store::{Attempt, Item, Store};
 
-/// How far into a page its title is looked for, when nothing else of it is wanted.
-const TITLE_WITHIN: u64 = 1 << 20;
-
-/// The form in which a body is handed over.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Form {
-    /// No content
-    None,
-    /// The body as it was sent, decompressed
-    Raw,
-    /// HTML as Markdown, JSON parsed, other text as it is
-    Markdown,
+/// What every format is made from.
+#[derive(Debug)]
+pub struct Entry {
+    /// Without its content.
+    pub record: Record,
+    /// The content that may be handed over. No format reads a body from anywhere else.
+    pub body: Option<(Opened, Rendering)>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Record {
-    id: String,
-    url: String,
+    pub id: String,
+    pub url: String,
     source: Origin,
     parent: Option<String>,
     required: bool,
     claims: Vec<String>,
-    meta: Box<RawValue>,
-    state: State,
-    reason: Option<Reason>,
-    detail: Option<String>,
-    next_action: Option<String>,
+    pub meta: Box<RawValue>,
+    pub state: State,
+    pub reason: Option<Reason>,
+    pub detail: Option<String>,
+    pub next_action: Option<String>,
     not_before: Option<Stamp>,
-    warnings: Vec<String>,
-    document: Option<Accepted>,
+    pub warnings: Vec<String>,
+    pub document: Option<Accepted>,
     history: Vec<Attempt>,
 }
 
@@ -57,49 +50,35 @@ struct Origin {
 }
 
 #[derive(Debug, Serialize)]
-struct Accepted {
-    final_url: String,
-    title: Option<String>,
-    content_type: Option<String>,
+pub struct Accepted {
+    pub final_url: String,
+    pub title: Option<String>,
+    pub content_type: Option<String>,
     bytes: u64,
     sha256: String,
     mode: &'static str,
     fetched_at: Stamp,
-    checked_at: Stamp,
+    pub checked_at: Stamp,
     cached_at: Option<Stamp>,
-    stale: bool,
+    pub stale: bool,
     evidence: Vec<Evidence>,
-    #[serde(flatten)]
-    content: Rendered,
-}
-
-/// At most one of these is set.
-#[derive(Debug, Default, Serialize)]
-pub struct Rendered {
+    /// At most one of these three is set.
     pub content: Option<String>,
-    pub content_base64: Option<String>,
+    content_base64: Option<String>,
     pub json: Option<Box<RawValue>>,
 }
 
-impl Record {
-    pub async fn of(item: Item, form: Form, store: &dyn Store, advice: &Advice) -> Result<Record> {
-        let mut warnings = Vec::new();
-        let document = match item.document {
-            None => None,
+impl Entry {
+    pub async fn of(item: Item, form: Form, store: &dyn Store, advice: &Advice) -> Result<Entry> {
+        let (document, body) = match item.document {
+            None => (None, None),
             Some(document) => {
-                let chunks =
-                    store.body(document.id, if form == Form::None { TITLE_WITHIN } else { u64::MAX }).await?;
-                let title =
-                    guarded(|| with_source(&document.head, document.bytes, &chunks, forbear_content::title))?
-                        .flatten();
-                let content = render(&document, &chunks, form)?.unwrap_or_else(|why| {
-                    warnings.push(why);
-                    Rendered::default()
-                });
-                Some(Accepted {
+                let opened = Opened::of(document, form, store).await?;
+                let document = &opened.document;
+                let accepted = Accepted {
+                    final_url: document.head.final_url.clone(),
+                    title: opened.title()?,
                     content_type: forbear_content::media_type(document.head.content_type.as_deref()),
-                    final_url: document.head.final_url,
-                    title,
                     bytes: document.bytes,
                     sha256: digest::hex(&document.sha256),
                     mode: "fetch",
@@ -108,11 +87,15 @@ impl Record {
                     cached_at: None,
                     stale: item.outcome.state != State::Success,
                     evidence: item.evidence,
-                    content,
-                })
+                    content: None,
+                    content_base64: None,
+                    json: None,
+                };
+                let rendering = opened.render()?;
+                (Some(accepted), Some((opened, rendering)))
             }
         };
-        Ok(Record {
+        let record = Record {
             id: item.id,
             url: item.url,
             source: Origin { line: item.file.is_some().then_some(item.position.line), file: item.file },
@@ -128,44 +111,36 @@ impl Record {
             detail: item.detail,
             next_action: advice.next_action(item.outcome),
             not_before: item.outcome.not_before.map(Stamp),
-            warnings,
+            warnings: Vec::new(),
             document,
             history: item.history,
-        })
+        };
+        Ok(Entry { record, body })
     }
-}
 
-/// A body in some form, or why it has no such form.
-pub fn render(document: &Document, chunks: &Chunks, form: Form) -> Result<Result<Rendered, String>> {
-    let text = |text| Rendered { content: Some(text), ..Rendered::default() };
-    let refused = |why: &str| Err(format!("no Markdown: {why}; --content raw gives the body"));
-    Ok(match form {
-        Form::None => Ok(Rendered::default()),
-        Form::Raw => {
-            let mut bytes = Vec::with_capacity(document.bytes as usize);
-            chunks.reader().read_to_end(&mut bytes).context(|| "a stored body is damaged")?;
-            Ok(String::from_utf8(bytes).map_or_else(
-                |error| Rendered {
-                    content_base64: Some(base64::prelude::BASE64_STANDARD.encode(error.as_bytes())),
-                    ..Rendered::default()
-                },
-                text,
-            ))
-        }
-        Form::Markdown => {
-            match guarded(|| with_source(&document.head, document.bytes, chunks, forbear_content::markdown))?
-            {
-                Some(Content::Text(markdown)) => Ok(text(markdown)),
-                Some(Content::Json(json)) => Ok(Rendered { json: Some(json), ..Rendered::default() }),
-                Some(Content::Binary) => refused("the body is not text"),
-                Some(Content::Refused(why)) => refused(&why),
-                None => refused("the conversion failed"),
+    /// The record with its content inside it, or a warning that says why it has none.
+    pub fn with_content(self) -> Result<Record> {
+        let Entry { mut record, body } = self;
+        let (Some(document), Some((opened, rendering))) = (&mut record.document, body) else {
+            return Ok(record);
+        };
+        match rendering {
+            Rendering::Omitted => {}
+            Rendering::Raw => {
+                let mut bytes = Vec::with_capacity(document.bytes as usize);
+                opened.chunks.reader().read_to_end(&mut bytes).context(|| DAMAGED)?;
+                match String::from_utf8(bytes) {
+                    Ok(text) => document.content = Some(text),
+                    Err(error) => {
+                        document.content_base64 =
+                            Some(base64::prelude::BASE64_STANDARD.encode(error.as_bytes()))
+                    }
+                }
             }
+            Rendering::Text(text) | Rendering::PdfText(text) => document.content = Some(text),
+            Rendering::Json(json) => document.json = Some(json),
+            Rendering::Binary(why) | Rendering::Refused(why) => record.warnings.push(opened.lack(&why)),
         }
-    })
-}
-
-/// Reads a body with a parser whose panic must cost only that item.
-fn guarded<T>(read: impl FnOnce() -> io::Result<T>) -> Result<Option<T>> {
-    catch_unwind(AssertUnwindSafe(read)).ok().transpose().context(|| "a stored body is damaged")
+        Ok(record)
+    }
 }

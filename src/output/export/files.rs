@@ -1,0 +1,75 @@
+//! A folder with one file for each document, and an index of every item.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read};
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::folder::{Folder, INDEX};
+use super::{CANNOT_WRITE, Selection, file_name, json};
+use crate::error::{Context, Result};
+use crate::output::content::{Form, Rendering};
+use crate::output::record::{Entry, Record};
+
+/// Enough of a body to tell its type by.
+const SIGNATURE_LEN: u64 = 256;
+
+#[derive(Serialize)]
+struct IndexLine<'a> {
+    file: Option<String>,
+    #[serde(flatten)]
+    record: &'a Record,
+}
+
+pub async fn write(mut selection: Selection<'_>, form: Form, folder: Folder) -> Result<()> {
+    let mut index = BufWriter::new(File::create_new(folder.draft().join(INDEX)).context(|| CANNOT_WRITE)?);
+    while let Some(mut entry) = selection.next_entry(form).await? {
+        let file = write_document(&entry, folder.draft()).context(|| CANNOT_WRITE)?;
+        match &entry.body {
+            Some((_, Rendering::Binary(why))) => {
+                entry.record.warnings.push(format!("the file holds the raw body: {why}"))
+            }
+            Some((opened, Rendering::Refused(why))) => entry.record.warnings.push(opened.lack(why)),
+            _ => {}
+        }
+        json::write_line(&mut index, &IndexLine { file, record: &entry.record }).context(|| CANNOT_WRITE)?;
+    }
+    index
+        .into_inner()
+        .map_err(io::Error::from)
+        .and_then(|index| index.sync_all())
+        .context(|| CANNOT_WRITE)?;
+    folder.finish()
+}
+
+/// Returns the name of the file, if the item has content for one.
+fn write_document(Entry { record, body }: &Entry, folder: &Path) -> io::Result<Option<String>> {
+    let Some((opened, rendering)) = body else { return Ok(None) };
+    let label = forbear_content::media_type(opened.document.head.content_type.as_deref());
+    let (extension, mut content): (_, Box<dyn Read>) = match rendering {
+        Rendering::Omitted | Rendering::Refused(_) => return Ok(None),
+        Rendering::Raw | Rendering::Binary(_) => {
+            let mut start = Vec::new();
+            opened.chunks.reader().take(SIGNATURE_LEN).read_to_end(&mut start)?;
+            (file_name::raw_extension(label.as_deref(), &start), Box::new(opened.chunks.reader()))
+        }
+        Rendering::Text(text) => {
+            (file_name::text_extension(label.as_deref(), opened.form), Box::new(text.as_bytes()))
+        }
+        Rendering::PdfText(text) => ("txt", Box::new(text.as_bytes())),
+        Rendering::Json(json) => ("json", Box::new(json.get().as_bytes())),
+    };
+    let stem = file_name::stem(&record.url, &record.id);
+    let (mut name, mut copy) = (format!("{stem}.{extension}"), 1);
+    loop {
+        match File::create_new(folder.join(&name)) {
+            Ok(mut file) => return io::copy(&mut content, &mut file).map(|_| Some(name)),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                copy += 1;
+                name = format!("{stem}-{copy}.{extension}");
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}

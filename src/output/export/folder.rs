@@ -1,0 +1,152 @@
+//! A folder that is replaced whole, or not at all. Only what an earlier export wrote is ever deleted.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use tempfile::TempDir;
+
+use crate::error::{Context, Result, bail};
+
+pub const INDEX: &str = "index.jsonl";
+/// What a file manager leaves in a folder that it has shown.
+const LITTER: [&str; 2] = [".DS_Store", "Thumbs.db"];
+
+pub struct Folder {
+    draft: TempDir,
+    target: PathBuf,
+}
+
+/// What tells a line of our index from a line of someone else's.
+#[derive(Deserialize)]
+struct Listed {
+    // Naming the function makes the key required, though it may be null.
+    #[serde(deserialize_with = "Option::deserialize")]
+    file: Option<String>,
+    #[serde(rename = "next_action")]
+    _next_action: IgnoredAny,
+    #[serde(rename = "history")]
+    _history: IgnoredAny,
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> Result<Folder> {
+        if path == Path::new("-") {
+            bail!("--format files needs a folder: give -o DIR/");
+        }
+        let failed = || format!("cannot write {}", path.display());
+        // Without its closing slash, a name that is taken by a file is found to be so.
+        let path: PathBuf = path.components().collect();
+        let target = fs::canonicalize(&path).or_else(|_| std::path::absolute(&path)).context(failed)?;
+        if fs::canonicalize(".").is_ok_and(|working| working == target) {
+            bail!("an export cannot replace the working folder; name a new one, such as pages/");
+        }
+        check_replaceable(&target)?;
+        let beside = target.parent().unwrap_or(&target);
+        #[cfg(unix)]
+        if is_mounted(&target, beside) {
+            bail!(
+                "{} is a mounted volume, which cannot be replaced; name a folder inside it",
+                path.display()
+            );
+        }
+        let draft = tempfile::Builder::new().prefix(".forbear-").tempdir_in(beside).context(failed)?;
+        Ok(Folder { draft, target })
+    }
+
+    /// Where the files are written until [`Folder::finish`].
+    pub fn draft(&self) -> &Path {
+        self.draft.path()
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let Folder { mut draft, target } = self;
+        let failed = || format!("cannot write {}", target.display());
+        check_replaceable(&target)?;
+        let Ok(earlier) = fs::metadata(&target) else {
+            return fs::rename(draft.path(), &target).context(failed);
+        };
+        fs::set_permissions(draft.path(), earlier.permissions()).context(failed)?;
+        // The draft's name is about to hold the earlier export, which is never deleted unseen.
+        draft.disable_cleanup(true);
+        let exchanged = exchange(draft.path(), &target);
+        let removed = remove_export(draft.path());
+        exchanged.context(failed)?;
+        removed.context(|| {
+            format!("the export is written, but the earlier one is left in {}", draft.path().display())
+        })
+    }
+}
+
+#[cfg(unix)]
+fn is_mounted(folder: &Path, parent: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+
+    let device = |path| fs::metadata(path).ok().map(|folder| folder.dev());
+    device(folder).is_some_and(|own| Some(own) != device(parent))
+}
+
+fn check_replaceable(target: &Path) -> Result<()> {
+    let shown = target.display();
+    match fs::symlink_metadata(target) {
+        Err(_) => Ok(()),
+        Ok(existing) if !existing.is_dir() => bail!("{shown} is not a folder"),
+        Ok(_) if holds_only_an_export(target).context(|| format!("cannot read {shown}"))? => Ok(()),
+        Ok(_) => bail!("{shown} holds files that no export wrote; move them, or name a new folder"),
+    }
+}
+
+fn holds_only_an_export(folder: &Path) -> io::Result<bool> {
+    let mut ours = 0;
+    let counted = for_each_of_ours(folder, |_| {
+        ours += 1;
+        Ok(())
+    });
+    match counted {
+        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof) => {
+            Ok(false)
+        }
+        counted => counted.and_then(|()| Ok(ours == fs::read_dir(folder)?.count())),
+    }
+}
+
+fn remove_export(folder: &Path) -> io::Result<()> {
+    for_each_of_ours(folder, fs::remove_file)?;
+    fs::remove_dir(folder)
+}
+
+/// Visits the plain files of a folder that its index lists, then the litter and the index itself.
+fn for_each_of_ours(folder: &Path, mut visit: impl FnMut(PathBuf) -> io::Result<()>) -> io::Result<()> {
+    let plain_file = |name: &str| {
+        let is_bare = Path::new(name).file_name().is_some_and(|bare| bare == name);
+        Some(folder.join(name))
+            .filter(|path| is_bare && fs::symlink_metadata(path).is_ok_and(|file| file.is_file()))
+    };
+    if let Some(index) = plain_file(INDEX) {
+        for line in
+            serde_json::Deserializer::from_reader(BufReader::new(File::open(index)?)).into_iter::<Listed>()
+        {
+            line?.file.as_deref().and_then(plain_file).map_or(Ok(()), &mut visit)?;
+        }
+    }
+    LITTER.into_iter().chain([INDEX]).filter_map(plain_file).try_for_each(visit)
+}
+
+/// Swaps two folders: in one step where the file system can, and otherwise in three.
+fn exchange(draft: &Path, target: &Path) -> io::Result<()> {
+    #[cfg(any(target_os = "linux", target_os = "macos"))]
+    {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        if renameat_with(CWD, draft, CWD, target, RenameFlags::EXCHANGE).is_ok() {
+            return Ok(());
+        }
+    }
+    let aside = draft.with_added_extension("old");
+    fs::rename(target, &aside)?;
+    if let Err(error) = fs::rename(draft, target) {
+        return fs::rename(&aside, target).and(Err(error));
+    }
+    fs::rename(&aside, draft)
+}
