@@ -20,6 +20,19 @@ pub(crate) fn fold(text: &str) -> String {
     folded
 }
 
+/// Gives a regex's characters the forms that folded text has. `（` stays a literal as it becomes `(`.
+pub(crate) fn fold_regex(regex: &str) -> String {
+    let mut folded = String::new();
+    for c in regex.chars() {
+        if c.is_ascii() {
+            folded.push(c);
+        } else {
+            folded.push_str(&regex::escape(&NFKC.normalize(c.encode_utf8(&mut [0; 4]))));
+        }
+    }
+    NFKC.normalize(&folded).into_owned()
+}
+
 /// Folds text that comes in pieces. The result neither starts nor ends with a space.
 #[derive(Default)]
 pub(crate) struct Folder {

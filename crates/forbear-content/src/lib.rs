@@ -1,8 +1,9 @@
 //! Bytes in, facts out: what a response body is, whether it holds the evidence asked of it, and how
 //! it reads as Markdown. Nothing here touches the network or needs a runtime.
 //!
-//! [`judge`] and [`title`] stream, and stop reading once they have their answer. Only [`markdown`]
-//! holds a document in memory. No body is an error: an [`std::io::Error`] always comes from the reader.
+//! [`judge`] and [`title`] stream where they can, and stop reading once they have their answer.
+//! Whatever holds a document in memory has limits. No body is an error: an [`std::io::Error`]
+//! always comes from the reader.
 //!
 //! ```
 //! use forbear_content::{Judgement, Rules, Source, judge};
@@ -25,6 +26,7 @@
 mod article;
 mod charset;
 mod decode;
+mod diagnosis;
 mod dom;
 mod fold;
 mod json;

@@ -81,7 +81,7 @@ impl Kind {
     }
 }
 
-fn says_nothing(label: &str) -> bool {
+pub(crate) fn says_nothing(label: &str) -> bool {
     label == "*/*" || label.ends_with("/unknown") || label.ends_with("/octet-stream")
 }
 

@@ -8,6 +8,8 @@ use dom_query::Matcher;
 use regex::{Regex, RegexBuilder};
 use serde_json_path::JsonPath;
 
+use crate::fold::fold_regex;
+
 /// Patterns of one kind that a thread keeps.
 const CACHED: usize = 32;
 
@@ -21,7 +23,7 @@ const MAX_NESTING: usize = 8;
 pub(crate) fn regex(text: &str) -> Result<Rc<Regex>, String> {
     thread_local!(static CACHE: Cache<Regex> = Cache::new("regex"));
     let compile = || {
-        RegexBuilder::new(text).size_limit(MAX_REGEX).build().map_err(|error| {
+        RegexBuilder::new(&fold_regex(text)).size_limit(MAX_REGEX).build().map_err(|error| {
             // The lines before the last draw the pattern again.
             let message = error.to_string();
             message.lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()

@@ -66,7 +66,7 @@ impl<F: FnMut(&str) -> ControlFlow<()>> Visitor for Visible<F> {
         // XML does not say which elements are inline, and most of it is records.
         let is_xml = self.syntax == Syntax::Xml;
         let state = if is_xml { None } else { self.context.advance(tag) };
-        if is_xml || is_block(&tag.name) || separates_words(&tag.name) {
+        if is_xml || breaks_text(&tag.name) {
             self.text(" ")?;
         }
         ControlFlow::Continue(state)
@@ -84,6 +84,11 @@ impl<F: FnMut(&str) -> ControlFlow<()>> Visitor for Visible<F> {
 /// Whether an element holds raw text that browsers do not show.
 pub(crate) fn is_unseen(name: &[u8]) -> bool {
     matches!(name, b"script" | b"style" | b"iframe" | b"noembed" | b"noframes")
+}
+
+/// Whether the text on either side of an element's tags is read as separate words.
+pub(crate) fn breaks_text(name: &[u8]) -> bool {
+    is_block(name) || separates_words(name)
 }
 
 #[rustfmt::skip]

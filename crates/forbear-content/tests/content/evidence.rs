@@ -114,15 +114,20 @@ fn reading_stops_once_every_rule_is_met() {
 }
 
 #[test]
-fn only_rules_and_json_need_a_body() {
-    assert!(needs_judging(HTML, 1, &expect(&["a"])));
-    assert!(needs_judging(JSON, 1, &Rules::default()));
-    assert!(!needs_judging(HTML, 1, &Rules::default()));
-    let judged = with_reader(HTML, 1, || Broken, |source| forbear_content::judge(source, &Rules::default()));
-    assert_eq!(
-        judged.unwrap(),
-        Judgement::Accepted { evidence: vec![], warnings: vec![], needs_javascript: false }
-    );
+fn only_rules_json_and_small_pages_need_a_body() {
+    let none = Rules::default();
+    assert!(needs_judging(HTML, 1 << 30, &expect(&["a"])));
+    assert!(needs_judging(JSON, 1 << 30, &none));
+    assert!(needs_judging(HTML, 100, &none));
+    for (label, len) in [(HTML, 1 << 30), (Some("image/png"), 100), (Some("text/plain"), 100), (None, 0)] {
+        assert!(!needs_judging(label, len, &none));
+        let judged =
+            with_reader(label, len as usize, || Broken, |source| forbear_content::judge(source, &none));
+        assert_eq!(
+            judged.unwrap(),
+            Judgement::Accepted { evidence: vec![], warnings: vec![], needs_javascript: false }
+        );
+    }
 }
 
 #[test]

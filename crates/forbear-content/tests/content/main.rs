@@ -1,16 +1,18 @@
 //! The crate through its public API, as one test binary.
 
 mod decoding;
+mod diagnosis;
 mod evidence;
 mod json;
 mod limits;
 mod markdown;
 mod properties;
+mod rules;
 mod title;
 
 use std::io::{self, Read};
 
-use forbear_content::{Content, Judgement, Rules, Source};
+use forbear_content::{Content, Fault, Judgement, Rules, Source};
 
 const URL: &str = "https://shop.example/lamps/desk?page=2";
 const HTML: Option<&str> = Some("text/html");
@@ -36,6 +38,23 @@ fn expect(texts: &[&str]) -> Rules {
 
 fn judge(content_type: Option<&str>, body: impl AsRef<[u8]>, texts: &[&str]) -> Judgement {
     with_body(content_type, body.as_ref(), |source| forbear_content::judge(source, &expect(texts)))
+}
+
+fn rules(keys: serde_json::Value) -> Rules {
+    serde_json::from_value(keys).expect("the keys name rules")
+}
+
+fn judge_by(content_type: Option<&str>, body: impl AsRef<[u8]>, keys: serde_json::Value) -> Judgement {
+    with_body(content_type, body.as_ref(), |source| forbear_content::judge(source, &rules(keys)))
+}
+
+/// The fault, the detail and whether JavaScript might help.
+#[track_caller]
+fn rejection(judgement: Judgement) -> (Fault, String, bool) {
+    match judgement {
+        Judgement::Rejected { fault, detail, needs_javascript } => (fault, detail, needs_javascript),
+        accepted => panic!("{accepted:?}"),
+    }
 }
 
 fn holds(content_type: Option<&str>, body: impl AsRef<[u8]>, text: &str) -> bool {

@@ -4,8 +4,9 @@ use forbear_content::{Content, Source};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
+use serde_json::json;
 
-use crate::{HTML, JSON, URL, content, expect, holds, with_body, with_reader};
+use crate::{HTML, JSON, URL, content, expect, holds, rules, with_body, with_reader};
 
 const LABELS: &[Option<&str>] = &[
     None,
@@ -51,8 +52,10 @@ fn body() -> impl Strategy<Value = Vec<u8>> {
 
 fn all_results(source: &Source<'_>) -> io::Result<String> {
     let judgement = forbear_content::judge(source, &expect(&["Price", "é"]))?;
+    let patterns = rules(json!({"expect_regex": ["é.a"], "expect_css": ["p b"], "expect_json": ["$..a"]}));
+    let others = [forbear_content::judge(source, &patterns)?, forbear_content::judge(source, &expect(&[]))?];
     Ok(format!(
-        "{judgement:?} {:?} {:?}",
+        "{judgement:?} {others:?} {:?} {:?}",
         forbear_content::title(source)?,
         forbear_content::markdown(source)?
     ))

@@ -1,0 +1,64 @@
+//! A rough look at raw bytes that clears most pages for far less than tokenizing them would cost.
+//! It only decides which pages get a proper survey.
+
+use std::io;
+use std::sync::LazyLock;
+
+use encoding_rs::{Encoding, UTF_8};
+use regex::bytes::Regex;
+
+use super::{LITTLE_TEXT, MAX_SUSPECT, wording};
+use crate::decode;
+use crate::source::Source;
+
+/// Enough for most pages to show their text.
+const FIRST_LOOK: usize = 32 * 1024;
+
+/// Whether the body has plenty of text, under headings that give no cause for doubt.
+pub(super) fn is_ordinary(source: &Source<'_>) -> io::Result<bool> {
+    let (mut reader, mut bytes) = ((source.open)(), Vec::new());
+    for len in [FIRST_LOOK, MAX_SUSPECT as usize] {
+        let whole = decode::fill(&mut reader, &mut bytes, len)?;
+        if Encoding::for_bom(&bytes).is_some_and(|(encoding, _)| encoding != UTF_8) {
+            break;
+        }
+        match skim(&bytes) {
+            Some(is_ordinary) => return Ok(is_ordinary),
+            None if whole => break,
+            None => {}
+        }
+    }
+    Ok(false)
+}
+
+/// `None` if the bytes end before there is an answer.
+fn skim(mut rest: &[u8]) -> Option<bool> {
+    let (mut chars, mut in_heading) = (0, false);
+    loop {
+        let (text, markup) = rest.split_at(position(rest, b'<').unwrap_or(rest.len()));
+        if in_heading && wording::topic(&String::from_utf8_lossy(text)).is_some() {
+            return Some(false);
+        }
+        chars += text.iter().filter(|b| !matches!(b, 0..=b' ' | 0x80..0xc0)).count();
+        if chars >= LITTLE_TEXT {
+            return Some(true);
+        }
+        let opens =
+            |name: &[u8]| markup.get(1..=name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
+        in_heading = opens(b"title") || opens(b"h1");
+
+        static ENDS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+            ["(?i-u)</script[^>]*>", "(?i-u)</style[^>]*>", "-->"]
+                .map(|end| Regex::new(end).expect("these regexes are valid"))
+        });
+        let end = match [&b"script"[..], b"style", b"!--"].into_iter().position(opens) {
+            Some(unseen) => ENDS[unseen].shortest_match(markup)?,
+            None => position(markup, b'>')? + 1,
+        };
+        rest = &markup[end..];
+    }
+}
+
+fn position(bytes: &[u8], wanted: u8) -> Option<usize> {
+    bytes.iter().position(|&byte| byte == wanted)
+}
