@@ -1,3 +1,198 @@
-//! A body as plain text.
+//! A page as plain text. It is written as the markup streams by, so no page is too deep for it.
 
-pub use crate::markdown::markdown as text;
+use std::io;
+use std::ops::ControlFlow;
+
+use html5gum::State;
+
+use crate::markdown::{self, Content};
+use crate::markup::{self, Syntax, Tag, Visitor};
+use crate::media::Kind;
+use crate::source::Source;
+use crate::visible::Context;
+
+/// Converts a whole HTML page to plain text: a blank line between paragraphs, a line for each list
+/// item or table row, and tabs between cells. XML comes as its text, a line for each field. JSON
+/// comes as JSON if it parses, and other text as it is.
+pub fn text(source: &Source<'_>) -> io::Result<Content> {
+    let writer = match source.decode()? {
+        (Kind::Markup(Syntax::Xml), text) => {
+            let mut xml = Xml::default();
+            markup::scan(text, Syntax::Xml, &mut xml)?;
+            xml.writer
+        }
+        (Kind::Markup(syntax), text) => {
+            let mut html = Html::default();
+            markup::scan(text, syntax, &mut html)?;
+            html.writer
+        }
+        (kind, text) => return markdown::unconverted(kind, text),
+    };
+    Ok(Content::Text(writer.finish()))
+}
+
+/// What comes between two pieces of text. Where several meet, the widest counts.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Gap {
+    #[default]
+    None,
+    Space,
+    Line,
+    Paragraph,
+}
+
+impl Gap {
+    #[rustfmt::skip]
+    fn around(element: &[u8]) -> Self {
+        match element {
+            b"address" | b"article" | b"aside" | b"blockquote" | b"dl" | b"fieldset" | b"figure"
+            | b"footer" | b"form" | b"h1" | b"h2" | b"h3" | b"h4" | b"h5" | b"h6" | b"header" | b"hr"
+            | b"listing" | b"main" | b"nav" | b"p" | b"plaintext" | b"pre" | b"section" | b"table"
+            | b"xmp" => Self::Paragraph,
+            b"caption" | b"center" | b"dd" | b"details" | b"dialog" | b"dir" | b"div" | b"dt"
+            | b"figcaption" | b"hgroup" | b"legend" | b"li" | b"menu" | b"ol" | b"option" | b"search"
+            | b"summary" | b"tr" | b"ul" => Self::Line,
+            b"button" | b"select" | b"text" | b"textarea" => Self::Space,
+            _ => Self::None,
+        }
+    }
+}
+
+/// Holds each gap back until text follows it.
+#[derive(Default)]
+struct Writer {
+    text: String,
+    gap: Gap,
+    /// Cells that have ended since the last text of their row. Each is owed a tab, even if empty.
+    cells: usize,
+}
+
+impl Writer {
+    fn widen(&mut self, gap: Gap) {
+        self.gap = self.gap.max(gap);
+    }
+
+    fn words(&mut self, text: &str) {
+        for (index, word) in text.split(|c: char| c.is_ascii_whitespace() || c == '\u{a0}').enumerate() {
+            if index > 0 {
+                self.widen(Gap::Space);
+            }
+            self.verbatim(word);
+        }
+    }
+
+    fn verbatim(&mut self, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        match std::mem::take(&mut self.gap) {
+            _ if self.text.is_empty() => {}
+            Gap::Space if self.cells == 0 => self.text.push(' '),
+            Gap::None | Gap::Space => {}
+            lines => {
+                self.trim_end();
+                self.text.push_str(if lines == Gap::Line { "\n" } else { "\n\n" });
+            }
+        }
+        self.text.extend(std::iter::repeat_n('\t', std::mem::take(&mut self.cells)));
+        self.text.push_str(text);
+    }
+
+    fn trim_end(&mut self) {
+        self.text.truncate(self.text.trim_ascii_end().len());
+    }
+
+    fn finish(mut self) -> String {
+        self.trim_end();
+        self.text
+    }
+}
+
+#[derive(Default)]
+struct Html {
+    writer: Writer,
+    context: Context,
+    in_title: bool,
+    /// Open elements whose white space counts.
+    preformatted: usize,
+    /// Whether the row has a cell already.
+    in_row: bool,
+    /// The length of the text when the last cell began.
+    cell_start: Option<usize>,
+}
+
+impl Html {
+    fn lay_out(&mut self, tag: &Tag) {
+        let writer = &mut self.writer;
+        match &*tag.name {
+            b"br" => writer.widen(if writer.gap >= Gap::Line { Gap::Paragraph } else { Gap::Line }),
+            b"td" | b"th" if !tag.is_end => {
+                if std::mem::replace(&mut self.in_row, true) {
+                    writer.cells += 1;
+                    if self.cell_start != Some(writer.text.len()) {
+                        // A paragraph that ends with its cell does not end the row.
+                        writer.gap = Gap::None;
+                    }
+                }
+                self.cell_start = Some(writer.text.len());
+            }
+            b"tr" | b"table" => {
+                (self.in_row, self.cell_start, writer.cells) = (false, None, 0);
+                writer.widen(Gap::around(&tag.name));
+            }
+            // Nor does one that starts with its cell.
+            _ if self.cell_start == Some(writer.text.len()) => {}
+            name => writer.widen(Gap::around(name)),
+        }
+        if matches!(&*tag.name, b"listing" | b"plaintext" | b"pre" | b"xmp") {
+            self.preformatted = self.preformatted.saturating_add_signed(if tag.is_end { -1 } else { 1 });
+        }
+    }
+}
+
+impl Visitor for Html {
+    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>> {
+        let state = self.context.advance(tag);
+        self.in_title = tag.name == b"title" && state.is_some();
+        if !self.context.is_hidden() {
+            self.lay_out(tag);
+        }
+        ControlFlow::Continue(state)
+    }
+
+    fn text(&mut self, text: &str) -> ControlFlow<()> {
+        match self.preformatted {
+            _ if self.in_title || self.context.is_hidden() => {}
+            0 => self.writer.words(text),
+            _ if self.writer.gap >= Gap::Line => self.writer.verbatim(text.trim_start_matches('\n')),
+            _ => self.writer.verbatim(text),
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn in_foreign_content(&self) -> bool {
+        self.context.is_foreign()
+    }
+}
+
+/// XML does not say which elements are inline. One that follows another with no text between them
+/// is taken for a field of a record.
+#[derive(Default)]
+struct Xml {
+    writer: Writer,
+    after_element: bool,
+}
+
+impl Visitor for Xml {
+    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>> {
+        self.writer.widen(if self.after_element && !tag.is_end { Gap::Line } else { Gap::Space });
+        self.after_element = tag.is_end || tag.self_closing;
+        ControlFlow::Continue(None)
+    }
+
+    fn text(&mut self, text: &str) -> ControlFlow<()> {
+        self.after_element &= text.trim_ascii().is_empty();
+        self.writer.words(text);
+        ControlFlow::Continue(())
+    }
+}

@@ -1,3 +1,37 @@
-//! The main content of a page.
+//! The main content of a page. Readability's algorithm says which nodes belong to it; the modules
+//! here put back structure that it loses, and take out clutter that it leaves. The page itself is
+//! only ever pruned, so what remains is written just as it would be in the whole page's Markdown.
 
-pub use crate::markdown::markdown as article;
+mod clutter;
+mod outline;
+mod readability;
+mod structure;
+
+use std::io;
+
+use dom_query::Document;
+
+use self::outline::Outline;
+use crate::markdown::{self, Content};
+use crate::source::Source;
+
+/// Less than a sentence outside links is no article.
+const MIN_LETTERS: usize = 60;
+
+/// Converts the main content of an HTML page to Markdown, without the headline that repeats the
+/// page's title. A page in which none is found, or that is too large to search, is converted whole.
+/// Other bodies come as they do from [`markdown`](crate::markdown()).
+pub fn article(source: &Source<'_>) -> io::Result<Content> {
+    markdown::of_part(source, keep_main_content)
+}
+
+fn keep_main_content(document: &Document) {
+    let Some(mut outline) = Outline::new(document) else { return };
+    readability::choose(&mut outline);
+    structure::restore(&mut outline);
+    clutter::drop(&mut outline, document);
+    let found = outline.kept_text()[0];
+    if found.all - found.linked >= MIN_LETTERS {
+        outline.prune();
+    }
+}

@@ -7,8 +7,10 @@ mod table;
 
 use std::io;
 
+use dom_query::Document;
 use serde_json::value::RawValue;
 
+use crate::decode::Decoded;
 use crate::dom::{self, Excess, Page};
 use crate::json;
 use crate::markup::Syntax;
@@ -18,7 +20,7 @@ use crate::source::Source;
 /// A body as it is handed over.
 #[derive(Clone, Debug)]
 pub enum Content {
-    /// Markdown for a page, and any other text as it was decoded.
+    /// A page in the form that was asked for, and any other text as it was decoded.
     Text(String),
     /// JSON on one line, with its numbers and the order of its keys untouched.
     Json(Box<RawValue>),
@@ -31,19 +33,31 @@ pub enum Content {
 /// Converts a whole HTML page to Markdown with absolute links. JSON comes as JSON if it parses,
 /// and other text as it is.
 pub fn markdown(source: &Source<'_>) -> io::Result<Content> {
-    let (kind, text) = source.decode()?;
-    Ok(match kind {
-        Kind::Markup(syntax @ (Syntax::Html | Syntax::Xhtml)) => {
-            match dom::parse(text, syntax, source.len)?.and_then(|page| convert(page, source.url)) {
-                Ok(markdown) => Content::Text(markdown),
-                Err(excess) => Content::Refused(excess.to_string()),
-            }
+    of_part(source, |_| {})
+}
+
+/// Converts what `trim` leaves of an HTML page.
+pub(crate) fn of_part(source: &Source<'_>, trim: impl FnOnce(&Document)) -> io::Result<Content> {
+    match source.decode()? {
+        (Kind::Markup(syntax @ (Syntax::Html | Syntax::Xhtml)), text) => {
+            let markdown = dom::parse(text, syntax, source.len)?.and_then(|page| {
+                trim(&page.document);
+                convert(page, source.url)
+            });
+            Ok(markdown.map_or_else(|excess| Content::Refused(excess.to_string()), Content::Text))
         }
+        (kind, text) => unconverted(kind, text),
+    }
+}
+
+/// A body that is not a page, and so reads the same in every form.
+pub(crate) fn unconverted(kind: Kind, text: Decoded<'_>) -> io::Result<Content> {
+    Ok(match kind {
         Kind::Json => {
             let text = text.into_string()?;
             json::compact(&text).map_or(Content::Text(text), Content::Json)
         }
-        Kind::Markup(Syntax::Xml) | Kind::Text => Content::Text(text.into_string()?),
+        Kind::Markup(_) | Kind::Text => Content::Text(text.into_string()?),
         Kind::Other => Content::Binary,
     })
 }

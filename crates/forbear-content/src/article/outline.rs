@@ -1,0 +1,148 @@
+//! A page's body as a flat list in reading order, so that each question about it is one linear pass.
+
+use std::ops::Range;
+
+use dom_query::{Document, NodeData, NodeRef};
+use html5ever::LocalName;
+
+use crate::visible;
+
+/// Readability holds three copies of the page.
+const MAX_NODES: usize = 300_000;
+const MAX_TEXT: usize = 8 * 1024 * 1024;
+
+/// Readability rereads each element's content for every ancestor, and in nested lists for every
+/// pair of them. This bounds nodes times the square of their depth to a few seconds' work.
+const MAX_WORK: usize = 200_000_000;
+
+/// Reading this much text costs about as much as visiting a node.
+const BYTES_PER_STEP: usize = 64;
+
+/// An element or a run of text.
+pub(super) struct Part<'a> {
+    pub(super) node: NodeRef<'a>,
+    /// Empty for text.
+    pub(super) name: LocalName,
+    /// The body is its own parent.
+    pub(super) parent: usize,
+    /// The index after its last descendant.
+    pub(super) end: usize,
+    /// The letters and digits in a run of text.
+    pub(super) letters: usize,
+    pub(super) in_link: bool,
+    pub(super) in_code: bool,
+    /// Whether it belongs to the article.
+    pub(super) kept: bool,
+}
+
+impl Part<'_> {
+    pub(super) fn is_heading(&self) -> bool {
+        matches!(&*self.name, "h1" | "h2" | "h3" | "h4" | "h5" | "h6")
+    }
+
+    pub(super) fn is_kept_text(&self) -> bool {
+        self.kept && self.letters > 0
+    }
+}
+
+/// Whether the first of `subtree` is a table with headings.
+pub(super) fn is_data_table(subtree: &[Part<'_>]) -> bool {
+    &*subtree[0].name == "table" && subtree.iter().any(|part| &*part.name == "th")
+}
+
+/// An amount of text, in letters and digits.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Amount {
+    pub(super) all: usize,
+    pub(super) linked: usize,
+}
+
+pub(super) struct Outline<'a> {
+    /// The body comes first.
+    pub(super) parts: Vec<Part<'a>>,
+}
+
+impl<'a> Outline<'a> {
+    /// `None` if the page has no body, or one that would cost too much to search.
+    pub(super) fn new(document: &'a Document) -> Option<Self> {
+        let mut parts: Vec<Part<'a>> = Vec::new();
+        let (mut text, mut work) = (0, 0_usize);
+        let mut stack = vec![(document.body()?, 0, 0_usize)];
+        while let Some((node, parent, depth)) = stack.pop() {
+            let (name, bytes, letters) = node.query(|node| match &node.data {
+                NodeData::Element(element) => (element.name.local.clone(), 0, 0),
+                NodeData::Text { contents } => {
+                    ("".into(), contents.len(), contents.chars().filter(|c| c.is_alphanumeric()).count())
+                }
+                _ => ("".into(), 0, 0),
+            })?;
+            text += bytes;
+            work = work.saturating_add(depth.pow(2).saturating_mul(1 + bytes / BYTES_PER_STEP));
+            if parts.len() >= MAX_NODES || text > MAX_TEXT || work > MAX_WORK {
+                return None;
+            }
+
+            let index = parts.len();
+            stack.extend(node.next_sibling().filter(|_| index > 0).map(|next| (next, parent, depth)));
+            if !visible::is_unseen(name.as_bytes()) {
+                stack.extend(node.first_child().map(|child| (child, index, depth + 1)));
+            }
+            let above = parts.get(parent);
+            let in_link = above.is_some_and(|part| part.in_link) || (&*name == "a" && node.has_attr("href"));
+            let in_code = above.is_some_and(|part| part.in_code || matches!(&*part.name, "pre" | "code"));
+            parts.push(Part { node, name, parent, end: index + 1, letters, in_link, in_code, kept: false });
+        }
+        for index in (1..parts.len()).rev() {
+            let Part { parent, end, .. } = parts[index];
+            parts[parent].end = parts[parent].end.max(end);
+        }
+        Some(Self { parts })
+    }
+
+    /// The part at `index` and its descendants.
+    pub(super) fn subtree(&self, index: usize) -> Range<usize> {
+        index..self.parts[index].end
+    }
+
+    pub(super) fn set_kept(&mut self, range: Range<usize>, kept: bool) {
+        self.parts[range].iter_mut().for_each(|part| part.kept = kept);
+    }
+
+    /// From the article's first text to its last.
+    pub(super) fn extent(&self) -> Range<usize> {
+        let first = self.parts.iter().position(Part::is_kept_text);
+        let last = self.parts.iter().rposition(Part::is_kept_text);
+        first.zip(last).map_or(0..0, |(first, last)| first..last + 1)
+    }
+
+    /// For each part, how much of the article it holds.
+    pub(super) fn kept_text(&self) -> Vec<Amount> {
+        let mut amounts = vec![Amount::default(); self.parts.len()];
+        for (index, part) in self.parts.iter().enumerate().skip(1).rev() {
+            if part.is_kept_text() {
+                amounts[index] =
+                    Amount { all: part.letters, linked: if part.in_link { part.letters } else { 0 } };
+            }
+            amounts[part.parent].all += amounts[index].all;
+            amounts[part.parent].linked += amounts[index].linked;
+        }
+        amounts
+    }
+
+    /// Removes from the page whatever is not kept and holds nothing that is.
+    pub(super) fn prune(mut self) {
+        for index in (1..self.parts.len()).rev() {
+            let Part { node, parent, kept, ref name, .. } = self.parts[index];
+            match &**name {
+                _ if kept => self.parts[parent].kept = true,
+                "base" => {}
+                // Readability trades these for paragraphs of its own, which the page does not have.
+                "br" => {}
+                "" if node.is_ascii_empty() => {}
+                // Its neighbours must stay in their columns.
+                "td" | "th" => node.remove_children(),
+                _ => node.remove_from_parent(),
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Python's manual: 530 real pages full of headings, code and tables.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use dom_query::Document;
+use forbear_content::markdown;
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+
+use crate::convert;
+
+fn pages(folder: &Path) -> Vec<PathBuf> {
+    let paths =
+        fs::read_dir(folder).expect("python3.11-doc is installed").flatten().map(|entry| entry.path());
+    let paths = paths.flat_map(|path| if path.is_dir() { pages(&path) } else { vec![path] });
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == "html")).collect()
+}
+
+fn letters(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).collect()
+}
+
+/// The text of each heading, code block and table, as a Markdown reader finds them.
+#[derive(Default)]
+struct Blocks {
+    headings: Vec<String>,
+    code: Vec<String>,
+    tables: Vec<String>,
+}
+
+fn read(markdown: &str) -> Blocks {
+    let (mut blocks, mut text) = (Blocks::default(), String::new());
+    for event in Parser::new_ext(markdown, Options::ENABLE_TABLES) {
+        match event {
+            Event::Start(Tag::Heading { .. } | Tag::CodeBlock(_) | Tag::Table(_)) => text.clear(),
+            Event::Text(piece) | Event::Code(piece) => text.push_str(&piece),
+            Event::End(TagEnd::Heading(_)) => blocks.headings.push(letters(&text)),
+            Event::End(TagEnd::CodeBlock) => blocks.code.push(text.trim().to_owned()),
+            Event::End(TagEnd::Table) => blocks.tables.push(letters(&text)),
+            _ => {}
+        }
+    }
+    blocks
+}
+
+#[test]
+#[ignore = "needs python3.11-doc"]
+fn markdown_keeps_every_heading_code_block_and_table() {
+    let pages = pages(Path::new("/usr/share/doc/python3.11/html"));
+    assert!(pages.len() >= 500, "only {} pages", pages.len());
+    let mut losses = Vec::new();
+    for path in pages {
+        let html = fs::read_to_string(&path).unwrap();
+        let (page, found) = (Document::from(&*html), read(&convert(markdown, &html)));
+        let mut check = |selector, found: &[String], fold: fn(&str) -> String| {
+            let mut found = found.iter();
+            let mut wanted = page.select(selector).iter().map(|element| fold(&element.text()));
+            if let Some(lost) = wanted.find(|wanted| !found.any(|found| found == wanted)) {
+                losses.push(format!("{}: {selector}: {lost:.80}", path.display()));
+            }
+        };
+        check("h1, h2, h3, h4, h5, h6", &found.headings, letters);
+        check("pre", &found.code, |code| code.trim().to_owned());
+        // The manual's other tables lay out its indexes in columns.
+        check("table.docutils", &found.tables, letters);
+    }
+    assert!(losses.is_empty(), "{}", losses.join("\n"));
+}
