@@ -9,7 +9,7 @@ use crate::markdown::{self, Content};
 use crate::markup::{self, Syntax, Tag, Visitor};
 use crate::media::Kind;
 use crate::source::Source;
-use crate::visible::Context;
+use crate::visible::{self, Context};
 
 /// Converts a whole HTML page to plain text: a blank line between paragraphs, a line for each list
 /// item or table row, and tabs between cells. XML comes as its text, a line for each field. JSON
@@ -52,7 +52,7 @@ impl Gap {
             b"caption" | b"center" | b"dd" | b"details" | b"dialog" | b"dir" | b"div" | b"dt"
             | b"figcaption" | b"hgroup" | b"legend" | b"li" | b"menu" | b"ol" | b"option" | b"search"
             | b"summary" | b"tr" | b"ul" => Self::Line,
-            b"button" | b"select" | b"text" | b"textarea" => Self::Space,
+            _ if visible::breaks_text(element) => Self::Space,
             _ => Self::None,
         }
     }
