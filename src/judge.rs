@@ -1,76 +1,134 @@
 //! A whole body in, a verdict for each item out.
 
+use std::cell::OnceCell;
 use std::io::{self, Read};
 
 use forbear_content::{Evidence, Fault, Judgement, Rules, Source};
 use forbear_core::Reason;
 
 use crate::body::Chunks;
+use crate::pdf;
 use crate::policy::redact::Secrets;
-use crate::store::{Head, Verdict, Wanted};
+use crate::store::{Findings, Head, ResponseId, Verdict, Wanted};
+
+type Ruling = Result<Findings, (Reason, String)>;
 
 /// The items that wait for one response.
 #[derive(Debug)]
 pub struct Jury {
+    /// What was asked for, before any redirect.
+    pub url: String,
     pub items: Vec<Wanted>,
     /// The rules that settings add to each item's own.
     pub shared: Rules,
     pub secrets: Secrets,
 }
 
+/// A body that is before the jury.
+struct Exhibit<'a> {
+    head: &'a Head,
+    len: u64,
+    chunks: &'a Chunks,
+    pdf_text: OnceCell<Result<String, String>>,
+}
+
 impl Jury {
-    /// The verdicts, if no rule calls for reading the body.
-    pub fn at_a_glance(&self, head: &Head) -> Option<Vec<Verdict>> {
+    /// The verdicts, if nothing calls for reading the body.
+    pub fn at_a_glance(&self, head: &Head, len: u64) -> Option<Vec<Verdict>> {
         let mut rules = self.items.iter().map(|item| &item.rules).chain([&self.shared]);
         let must_read =
-            rules.any(|rules| forbear_content::needs_judging(head.content_type.as_deref(), u64::MAX, rules));
-        (!must_read).then(|| self.items.iter().map(|item| verdict(item, Ok(Vec::new()))).collect())
+            rules.any(|rules| forbear_content::needs_judging(head.content_type.as_deref(), len, rules));
+        (!must_read)
+            .then(|| self.items.iter().map(|item| verdict(item, Ok(Findings::default()), None)).collect())
     }
 
     /// Takes time in proportion to the body, so it belongs off the I/O threads.
-    pub fn deliberate(&self, head: &Head, len: u64, chunks: &Chunks) -> io::Result<Vec<Verdict>> {
+    ///
+    /// `earlier` has the bodies of the items' earlier documents.
+    pub fn deliberate(
+        &self,
+        head: &Head,
+        len: u64,
+        chunks: &Chunks,
+        earlier: &[(ResponseId, Chunks)],
+    ) -> io::Result<Vec<Verdict>> {
+        let exhibit = Exhibit { head, len, chunks, pdf_text: OnceCell::new() };
         let judge = |item: &Wanted| {
             let rules = self.shared.and(&item.rules);
-            let result = match with_source(head, len, chunks, |source| {
-                forbear_content::judge(source, &rules)
-            })? {
-                Judgement::Accepted { evidence, .. } => {
-                    Ok(evidence.into_iter().map(|found| self.masked(found)).collect())
-                }
-                Judgement::Rejected { fault, detail, .. } => Err((reason(fault), self.secrets.mask(&detail))),
-            };
-            Ok(verdict(item, result))
+            let ruling = self.rule_on(&exhibit, &rules)?;
+            let fallback = item.earlier.as_ref().filter(|_| ruling.is_err()).and_then(|document| {
+                let (_, chunks) = earlier.iter().find(|(id, _)| *id == document.id)?;
+                let exhibit =
+                    Exhibit { head: &document.head, len: document.bytes, chunks, pdf_text: OnceCell::new() };
+                Some(self.rule_on(&exhibit, &rules))
+            });
+            Ok(verdict(item, ruling, fallback.transpose()?.and_then(Result::ok)))
         };
         self.items.iter().map(judge).collect()
     }
 
-    fn masked(&self, Evidence { rule, excerpt }: Evidence) -> Evidence {
-        Evidence { rule: self.secrets.mask(&rule), excerpt: self.secrets.mask(&excerpt) }
+    fn rule_on(&self, exhibit: &Exhibit<'_>, rules: &Rules) -> io::Result<Ruling> {
+        let judgement = exhibit.judge(&self.url, rules)?;
+        let mask = |text: &str| self.secrets.mask(text);
+        Ok(match judgement {
+            Judgement::Accepted { evidence, warnings, .. } => Ok(Findings {
+                evidence: evidence
+                    .iter()
+                    .map(|found| Evidence { rule: mask(&found.rule), excerpt: mask(&found.excerpt) })
+                    .collect(),
+                warnings: warnings.iter().map(|warning| mask(warning)).collect(),
+            }),
+            Judgement::Rejected { fault, detail, .. } => Err((reason(fault), mask(&detail))),
+        })
+    }
+}
+
+impl Exhibit<'_> {
+    fn judge(&self, requested_url: &str, rules: &Rules) -> io::Result<Judgement> {
+        let (content_type, url) = (self.head.content_type.as_deref(), &self.head.final_url);
+        let open = || Box::new(self.chunks.reader()) as Box<dyn Read>;
+        let source = Source { content_type, url, requested_url, len: self.len, open: &open };
+        if rules.is_empty() || !forbear_content::is_pdf(&source)? {
+            return forbear_content::judge(&source, rules);
+        }
+        match self.pdf_text()? {
+            Ok(text) => {
+                let open = || Box::new(text.as_bytes()) as Box<dyn Read>;
+                let (content_type, len) = (Some("text/plain; charset=utf-8"), text.len() as u64);
+                forbear_content::judge(&Source { content_type, url, requested_url, len, open: &open }, rules)
+            }
+            Err(why) => Ok(Judgement::Rejected {
+                fault: Fault::ExpectedContentMissing,
+                detail: format!("no rule can be applied: {why}"),
+                needs_javascript: false,
+            }),
+        }
+    }
+
+    fn pdf_text(&self) -> io::Result<&Result<String, String>> {
+        match self.pdf_text.get() {
+            Some(text) => Ok(text),
+            None => pdf::text(self.chunks).map(|text| self.pdf_text.get_or_init(|| text)),
+        }
     }
 }
 
 /// Lends a stored body to the content crate.
 pub fn with_source<T>(head: &Head, len: u64, chunks: &Chunks, read: impl FnOnce(&Source<'_>) -> T) -> T {
-    let open = || Box::new(chunks.reader()) as Box<dyn Read>;
-    read(&Source {
-        content_type: head.content_type.as_deref(),
-        url: &head.final_url,
-        requested_url: &head.final_url,
-        len,
-        open: &open,
-    })
+    let (open, url) = (|| Box::new(chunks.reader()) as Box<dyn Read>, &head.final_url);
+    read(&Source { content_type: head.content_type.as_deref(), url, requested_url: url, len, open: &open })
 }
 
-fn verdict(item: &Wanted, result: Result<Vec<Evidence>, (Reason, String)>) -> Verdict {
-    Verdict { item: item.item, fingerprint: item.fingerprint, result }
+fn verdict(item: &Wanted, result: Ruling, earlier: Option<Findings>) -> Verdict {
+    Verdict { item: item.item, fingerprint: item.fingerprint, result, earlier }
 }
 
 fn reason(fault: Fault) -> Reason {
     match fault {
-        Fault::ExpectedContentMissing | Fault::RejectedContent | Fault::InvalidShape => {
-            Reason::ExpectedContentMissing
-        }
+        Fault::ExpectedContentMissing => Reason::ExpectedContentMissing,
+        Fault::RejectedContent => Reason::RejectedContent,
         Fault::InvalidJson => Reason::InvalidJson,
+        Fault::InvalidShape => Reason::InvalidShape,
         Fault::Challenge => Reason::AccessPolicy,
         Fault::TooLarge => Reason::TooLarge,
     }

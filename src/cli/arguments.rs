@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use crate::error::{Result, bail};
 use crate::input;
 use crate::job::{Job, Location};
+use crate::output::View;
 use crate::output::advice::Advice;
 use crate::output::content::Form;
 use crate::output::export::{Export, Format};
+use crate::settings::units::Span;
 use crate::settings::{Given, Layer};
 use crate::store::{Access, Input};
 
@@ -101,6 +103,23 @@ impl SettingsArguments {
     }
 }
 
+/// How a command that only reads a job sees it.
+#[derive(Debug, clap::Args)]
+pub struct ViewArguments {
+    /// Withhold documents last checked longer ago than this [default: as the job's settings say]
+    #[arg(long, value_name = "D")]
+    max_stale: Option<Span>,
+    #[command(flatten)]
+    config: ConfigArgument,
+}
+
+impl ViewArguments {
+    pub async fn of<'a>(&self, job: &'a Job, argument: &JobArgument) -> Result<View<'a>> {
+        let set = job.store.memory().await?.max_stale(self.config.read()?.as_ref());
+        Ok(View::new(&*job.store, argument.advice(), self.max_stale.or(set)))
+    }
+}
+
 /// An export at the end of a run.
 #[derive(Debug, clap::Args)]
 pub struct OutputArguments {
@@ -117,7 +136,12 @@ impl OutputArguments {
     pub fn checked(self, job: &JobArgument, inputs: &[Input]) -> Result<Option<(Export, PathBuf)>> {
         let Some(path) = self.output else { return Ok(None) };
         job.check_output(&path, inputs)?;
-        let export = Export { format: Format::of(&path)?, form: self.content, states: Vec::new() };
+        let export = Export {
+            format: Format::of(&path)?,
+            form: self.content,
+            states: Vec::new(),
+            is_unresolved: false,
+        };
         export.rehearse(&path)?;
         Ok(Some((export, path)))
     }

@@ -1,14 +1,12 @@
 //! `forbear export`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use forbear_core::State;
 
 use super::Exit;
-use super::arguments::JobArgument;
+use super::arguments::{JobArgument, ViewArguments};
 use crate::error::Result;
-use crate::job::Job;
-use crate::output::advice::Advice;
 use crate::output::content::Form;
 use crate::output::export::{Export, Format};
 use crate::store::Access;
@@ -30,20 +28,20 @@ pub struct Arguments {
     /// The file or folder to write, or - for standard output
     #[arg(short, long, value_name = "PATH", default_value = "-")]
     output: PathBuf,
+    #[command(flatten)]
+    view: ViewArguments,
 }
 
 pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
-    let Arguments { format, content, mut states, unresolved, output } = arguments;
-    if unresolved {
-        states = State::ALL.iter().copied().filter(|state| *state != State::Success).collect();
-    }
+    let Arguments { format, content, states, unresolved, output, view } = arguments;
     let job = job_argument.open(Access::Read)?;
     job_argument.check_output(&output, &job.store.inputs().await?)?;
-    let export = Export { format: format.map_or_else(|| Format::of(&output), Ok)?, form: content, states };
-    write(&job, &export, &output, &job_argument.advice()).await?;
+    let export = Export {
+        format: format.map_or_else(|| Format::of(&output), Ok)?,
+        form: content,
+        states,
+        is_unresolved: unresolved,
+    };
+    export.write(&view.of(&job, job_argument).await?, &output).await?;
     Ok(Exit::Done)
-}
-
-pub async fn write(job: &Job, export: &Export, path: &Path, advice: &Advice) -> Result<()> {
-    export.write(&*job.store, advice, path).await
 }

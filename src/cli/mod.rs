@@ -1,12 +1,14 @@
 //! The command line: one file a subcommand.
 
 mod arguments;
+mod check;
 mod console;
 mod demo;
 mod explain;
 mod export;
 mod get;
 mod limits;
+mod refresh;
 mod retry;
 mod run;
 mod session;
@@ -39,7 +41,7 @@ Example:
 
 Exit codes:
   0    every required item has a usable document
-  1    a required item has none; `forbear retry` may help
+  1    a required item has none, or its refresh failed; `forbear retry` may help
   2    usage, configuration or storage error
   75   a required item is deferred; `forbear run` again later
   130  stopped by SIGINT (143 by SIGTERM), with everything recorded";
@@ -58,6 +60,10 @@ enum Command {
     Export(export::Arguments),
     /// Work exhausted items again, or those of a state or reason
     Retry(retry::Arguments),
+    /// Judge stored bodies again under the current rules; send nothing
+    Check(check::Arguments),
+    /// Ask whether accepted documents have changed, the longest unchecked first
+    Refresh(refresh::Arguments),
     /// Show what all processes know of each host and quota: holds, ceilings, learned limits
     Limits(limits::Arguments),
     /// Run a real job against a built-in troubled site on loopback
@@ -107,6 +113,8 @@ fn execute(Cli { command, job }: Cli) -> Result<Exit> {
             Command::Explain(arguments) => explain::execute(arguments, &job).await,
             Command::Export(arguments) => export::execute(arguments, &job).await,
             Command::Retry(arguments) => retry::execute(arguments, &job).await,
+            Command::Check(arguments) => check::execute(arguments, &job).await,
+            Command::Refresh(arguments) => refresh::execute(arguments, &job).await,
             Command::Limits(arguments) => limits::execute(arguments).await,
             Command::Demo => demo::execute().await,
         }

@@ -9,6 +9,7 @@ use crate::engine::Task;
 use crate::error::{Result, bail};
 use crate::input::{self, Plan};
 use crate::job::{Job, Location};
+use crate::settings::units::Span;
 use crate::store::Access;
 
 #[derive(Debug, clap::Args)]
@@ -19,6 +20,9 @@ pub struct Arguments {
     /// Let the default job take in a list other than the one that it has
     #[arg(long)]
     add: bool,
+    /// Also refresh the documents that were last checked longer ago than this
+    #[arg(long, value_name = "D")]
+    older_than: Option<Span>,
     #[command(flatten)]
     output: OutputArguments,
     #[command(flatten)]
@@ -47,5 +51,9 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
     inputs.extend(plan.readings.iter().map(|reading| reading.input.clone()));
     let output = arguments.output.checked(job_argument, &inputs)?;
     let settings = job.settings(given).await?;
-    session::work_and_report(&job, Task::Run(plan), settings, &job_argument.advice(), output).await
+    let task = match arguments.older_than {
+        Some(Span(age)) => Task::Refresh(age, Some(plan)),
+        None => Task::Run(plan),
+    };
+    session::work_and_report(&job, task, settings, &job_argument.advice(), output).await
 }

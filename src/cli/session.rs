@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use forbear_core::State;
 
 use super::console::note;
-use super::{Exit, export, signals};
-use crate::clock::system_time;
+use super::{Exit, signals};
 use crate::engine::{Notice, Task};
 use crate::error::{Context, Result, bail};
 use crate::job::Job;
+use crate::output::View;
 use crate::output::advice::Advice;
 use crate::output::export::Export;
 use crate::output::status::Status;
@@ -54,16 +54,18 @@ pub async fn work_and_report(
     advice: &Advice,
     output: Option<(Export, PathBuf)>,
 ) -> Result<Exit> {
+    let max_stale = settings.max_stale();
     let stopped = work(job, task, settings, true).await?;
-    let status = Status::of(&*job.store, advice, system_time()).await?;
+    let view = View::new(&*job.store, advice.clone(), max_stale);
+    let status = Status::of(&view).await?;
     if status.items == 0 && status.unread_inputs.is_empty() {
         bail!("the input holds no URL");
     }
     let exported = match &output {
-        Some((what, path)) => export::write(job, what, path, advice).await,
+        Some((what, path)) => what.write(&view, path).await,
         None => Ok(()),
     };
-    let summary = Summary::of(&status, &*job.store, advice, system_time()).await?.ending_a_run();
+    let summary = Summary::of(&status, &view).await?.ending_a_run();
     note!("{}", summary.to_string().trim_end());
     if let Some(command) =
         advice.command("export -o pages.jsonl").filter(|_| output.is_none() && status.usable > 0)

@@ -1,9 +1,8 @@
 //! `forbear status`
 
 use super::Exit;
-use super::arguments::JobArgument;
+use super::arguments::{JobArgument, ViewArguments};
 use super::console::print;
-use crate::clock::system_time;
 use crate::error::Result;
 use crate::output::status::Status;
 use crate::output::summary::Summary;
@@ -14,15 +13,18 @@ pub struct Arguments {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    view: ViewArguments,
 }
 
 pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
-    let (job, advice, now) = (job_argument.open(Access::Read)?, job_argument.advice(), system_time());
-    let status = Status::of(&*job.store, &advice, now).await?;
+    let job = job_argument.open(Access::Read)?;
+    let view = arguments.view.of(&job, job_argument).await?;
+    let status = Status::of(&view).await?;
     if arguments.json {
         print(format_args!("{:#}\n", serde_json::json!(status)))?;
     } else {
-        print(Summary::of(&status, &*job.store, &advice, now).await?)?;
+        print(Summary::of(&status, &view).await?)?;
     }
     Ok(Exit::Done)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use forbear_core::schedule::{Event, Flight, Hop, Next};
 use forbear_core::{Outcome, Reason, State, Time};
+use http::StatusCode;
 use tokio::task::{Id, JoinError};
 
 use super::work::{self, Work};
@@ -84,6 +85,12 @@ impl Engine {
             (Next::Retrying(_), _) => {}
             (Next::Ended(work, outcome), _) => self.fail(now, *work, outcome),
             (Next::Redirected(hop), Ok(response)) => self.follow(now, hop, &response),
+            (Next::Accepted(work), Ok(Response { status: StatusCode::NOT_MODIFIED, .. }))
+                if let Some((response, _)) = work.revalidation() =>
+            {
+                self.windows.released(&work.lane, true);
+                self.outbox.push(now, Change::Unchanged(request, response, now));
+            }
             (Next::Accepted(work), Ok(Response { status, headers, body: Some(Ok(body)), .. })) => {
                 let head = reading::head(&work, status, &headers, now);
                 self.judge_fetched(now, *work, head, body);

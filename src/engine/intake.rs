@@ -22,7 +22,7 @@ impl Engine {
         let (request, stored, settings) = (claim.request, claim.stored.take(), self.parts.settings.clone());
         let work = Work::new(claim, lane.clone(), &settings);
         let change = match stored {
-            _ if work.claim.items.is_empty() => Change::Unwanted(request),
+            _ if work.claim.items.is_empty() || work.is_refresh_of_a_write() => Change::Unwanted(request),
             Some(Stored::Failure(failed)) => Change::Failed(request, failed),
             Some(Stored::Response(document)) => return self.judge_stored(*work, document),
             None => {
@@ -42,7 +42,7 @@ impl Engine {
     pub(super) fn judge_fetched(&mut self, now: Time, work: Work, head: Head, body: Body) {
         self.windows.released(&work.lane, true);
         let (request, weight, jury) = (work.claim.request, body.chunks.weight(), work.jury());
-        if let Some(verdicts) = jury.at_a_glance(&head) {
+        if let Some(verdicts) = jury.at_a_glance(&head, body.len) {
             return self.outbox.push(now, Change::Fetched(request, Box::new((head, body)), verdicts));
         }
         self.outbox.judging_began(weight);
@@ -50,7 +50,7 @@ impl Engine {
         self.judging.spawn(async move {
             let _turn = turns.acquire().await;
             let change = deliberate(request, move || {
-                let verdicts = jury.deliberate(&head, body.len, &body.chunks)?;
+                let verdicts = jury.deliberate(&head, body.len, &body.chunks, &[])?;
                 Ok(Change::Fetched(request, Box::new((head, body)), verdicts))
             });
             Ok(Judged::Fetched { change: change.await?, weight })
@@ -76,13 +76,17 @@ impl Engine {
         let (request, jury) = (work.claim.request, work.jury());
         self.judging.spawn(async move {
             let _turn = turns.acquire().await;
-            let judged = move |verdicts| Change::Judged(request, document.id, verdicts);
-            let change = match jury.at_a_glance(&document.head) {
-                Some(verdicts) => judged(verdicts),
+            let change = match jury.at_a_glance(&document.head, document.bytes) {
+                Some(verdicts) => Change::Judged(request, document.id, verdicts),
                 None => {
                     let chunks = store.body(document.id, u64::MAX).await?;
+                    let mut earlier = Vec::new();
+                    for document in jury.items.iter().filter_map(|item| item.earlier.as_ref()) {
+                        earlier.push((document.id, store.body(document.id, u64::MAX).await?));
+                    }
                     deliberate(request, move || {
-                        jury.deliberate(&document.head, document.bytes, &chunks).map(judged)
+                        let verdicts = jury.deliberate(&document.head, document.bytes, &chunks, &earlier)?;
+                        Ok(Change::Judged(request, document.id, verdicts))
                     })
                     .await?
                 }

@@ -38,7 +38,7 @@ use crate::input::{Imported, Importer, Plan};
 use crate::ledger::Ledger;
 use crate::policy::cookies::Jars;
 use crate::settings::Settings;
-use crate::store::{Claim, LaneName, Run, RunPlan, Selection, Store};
+use crate::store::{Aim, Claim, LaneName, Run, RunPlan, Selection, Store};
 use crate::transport::{Exchange, Transport};
 
 /// After a deadline or a signal, how long reading input and judging bodies may go on.
@@ -75,6 +75,10 @@ pub enum Task {
     /// Take in inputs, and work all that is unfinished.
     Run(Plan),
     Retry(Selection),
+    /// Revalidate the documents that were last checked this long ago. With a plan, also do as `Run` does.
+    Refresh(Duration, Option<Plan>),
+    /// Take in inputs, and judge stored bodies again.
+    Check(Plan),
 }
 
 /// A call to the ledger or the store that has returned.
@@ -112,13 +116,16 @@ struct Engine {
 /// Works a job until nothing more can be done in this run, or until `cancelled` completes.
 pub async fn work(parts: Parts, task: Task, cancelled: impl Future<Output = ()>) -> Result<()> {
     let (store, settings, now) = (parts.store.clone(), parts.settings.clone(), parts.clock.now());
-    let (plan, retry) = match task {
-        Task::Run(plan) => (plan, None),
-        Task::Retry(selection) => (Plan::default(), Some(selection)),
+    let (plan, aim) = match task {
+        Task::Run(plan) => (plan, Aim::Resume { checked_before: Time::EPOCH }),
+        Task::Retry(selection) => (Plan::default(), Aim::Retry(selection)),
+        Task::Refresh(age, Some(plan)) => (plan, Aim::Resume { checked_before: now - age }),
+        Task::Refresh(age, None) => (Plan::default(), Aim::Refresh { checked_before: now - age }),
+        Task::Check(plan) => (plan, Aim::Check),
     };
     let memory = settings.memory().clone();
     let run = store
-        .begin_run(RunPlan { now, memory, rules_fingerprint: settings.rules_fingerprint(), retry })
+        .begin_run(RunPlan { now, memory, rules_fingerprint: settings.rules_fingerprint(), aim })
         .await?;
     let ids = store.open_inputs(plan.readings.iter().map(|reading| reading.input.clone()).collect()).await?;
 

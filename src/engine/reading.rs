@@ -42,6 +42,9 @@ pub fn landing<'a>(work: &Work, exchange: &'a Exchange, now: Time) -> (Landing, 
     if is_throttle {
         signal.class = Class::Throttled;
     }
+    if status == StatusCode::NOT_MODIFIED && work.revalidation().is_some() {
+        signal.class = Class::Accept;
+    }
     // The head's waits and allowances stand even if the body fails.
     let failure =
         body.as_ref().and_then(|body| body.as_ref().err()).filter(|_| signal.class == Class::Accept);

@@ -3,6 +3,8 @@
 use forbear_core::Time;
 use forbear_core::retry::Policy;
 use forbear_core::schedule::Flight;
+use http::header::{ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
+use http::{HeaderMap, Method};
 use url::Url;
 
 use crate::judge::Jury;
@@ -11,7 +13,7 @@ use crate::policy::cookies::Jars;
 use crate::policy::redact::Secrets;
 use crate::policy::request::IDEMPOTENCY_KEY;
 use crate::settings::{Credential, Profile, Settings};
-use crate::store::{Claim, LaneName};
+use crate::store::{Claim, Document, LaneName, ResponseId};
 use crate::transport::Request;
 
 #[derive(Debug)]
@@ -49,13 +51,39 @@ impl Work {
         Policy { repeatable, is_suspect, ..self.profile.policy }
     }
 
+    /// A refresh repeats no write, unless its site says that it is really a read.
+    pub fn is_refresh_of_a_write(&self) -> bool {
+        self.claim.is_refresh && self.claim.spec.is_write() && !self.profile.idempotent
+    }
+
+    /// The stored response that the chain's next request asks about, and the headers that ask.
+    pub fn revalidation(&self) -> Option<(ResponseId, HeaderMap)> {
+        let Document { id, head, .. } = self.claim.previous.as_ref()?;
+        let conditions = [(IF_NONE_MATCH, ETAG), (IF_MODIFIED_SINCE, LAST_MODIFIED)];
+        let headers: HeaderMap = conditions
+            .into_iter()
+            .filter(|(condition, _)| !self.chain.headers.contains_key(condition))
+            .filter_map(|(condition, validator)| {
+                Some((condition, head.headers.get(validator.as_str())?.parse().ok()?))
+            })
+            .collect();
+        let is_same_resource =
+            self.chain.method == Method::GET && self.secrets.url(&self.chain.url) == head.final_url;
+        (is_same_resource && !headers.is_empty()).then_some((*id, headers))
+    }
+
     /// The credential that the chain's next request carries.
     pub fn credential(&self, settings: &Settings) -> Option<Credential> {
         settings.credential(&self.claim.spec, &self.chain.url)
     }
 
     pub fn jury(self) -> Jury {
-        Jury { items: self.claim.items, shared: self.profile.rules, secrets: self.secrets }
+        Jury {
+            url: self.secrets.url(&self.claim.spec.url),
+            items: self.claim.items,
+            shared: self.profile.rules,
+            secrets: self.secrets,
+        }
     }
 }
 
@@ -68,6 +96,7 @@ pub fn prepare(flight: &mut Flight<Box<Work>>, now: Time, settings: &Settings, j
     let additions = settings.additions(&url, &work.claim.spec.url);
     let mut headers = additions.headers;
     headers.extend(own.clone());
+    headers.extend(work.revalidation().map(|(_, conditions)| conditions).unwrap_or_default());
     add_query(&mut url, &additions.query);
     jars.add_to(&mut headers, &url, work.credential(settings));
     work.secrets.add_sent(&url, &headers);

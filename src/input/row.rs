@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use forbear_content::Rules;
 use http::{HeaderName, HeaderValue, Method};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -17,8 +18,6 @@ use crate::store::Row;
 
 /// How much of a bad line its record shows.
 const SHOWN: usize = 200;
-/// Fields that would change an item's meaning. To pass them on as `meta` would be a silent misread.
-const UNSUPPORTED: [&str; 5] = ["expect_regex", "expect_css", "expect_json", "reject", "min_chars"];
 
 #[derive(Default, Deserialize)]
 struct Texts(#[serde(deserialize_with = "one_or_many")] Vec<String>);
@@ -30,6 +29,10 @@ impl Fields {
     fn take<T: DeserializeOwned>(&mut self, name: &str, expected: &str) -> Result<Option<T>, String> {
         let Some(value) = self.0.remove(name) else { return Ok(None) };
         serde_json::from_str(value.get()).map_err(|_| format!("`{name}` must be {expected}"))
+    }
+
+    fn take_texts(&mut self, name: &str) -> Result<Vec<String>, String> {
+        Ok(self.take::<Texts>(name, "a string or a list of strings")?.unwrap_or_default().0)
     }
 
     /// A string as it reads, or any other value as it is written.
@@ -110,22 +113,32 @@ fn read_object(text: &str, row: &mut Row) -> Result<RequestSpec, String> {
     let url =
         fields.take::<String>("url", "a string").and_then(|url| url.ok_or("the row has no `url`".to_owned()));
     let spec = url.and_then(|url| read_url(url.trim(), row));
-    row.claims = fields.take::<Texts>("claims", "a string or a list of strings")?.unwrap_or_default().0;
+    row.claims = fields.take_texts("claims")?;
     row.required = fields.take("required", "true or false")?.unwrap_or(true);
     row.priority = fields.take("priority", "a whole number")?.unwrap_or(0);
-    row.rules = settings::rules(
-        &fields.take::<Texts>("expect", "a string or a list of strings")?.unwrap_or_default().0,
-    );
+    let rules = read_rules(&mut fields);
     let request = read_request(&mut fields);
-    let unsupported = UNSUPPORTED.into_iter().find(|name| fields.take_text(name).is_some());
     let mode = fields.take_text("mode").filter(|mode| mode != "fetch");
     row.meta = (!fields.0.is_empty()).then(|| serde_json::to_string(&fields.0).unwrap_or_default());
 
-    if let Some(name) = unsupported.or(mode.map(|_| "mode")) {
-        return Err(format!("this forbear does not support the row's `{name}`"));
+    if mode.is_some() {
+        return Err("this forbear does not support the row's `mode`".to_owned());
     }
+    row.rules = rules?;
     let (method, headers, body) = request?;
     Ok(RequestSpec { method, headers, body, ..spec? })
+}
+
+fn read_rules(fields: &mut Fields) -> Result<Rules, String> {
+    let rules = settings::tidied(Rules {
+        expect: fields.take_texts("expect")?,
+        expect_regex: fields.take_texts("expect_regex")?,
+        expect_css: fields.take_texts("expect_css")?,
+        expect_json: fields.take_texts("expect_json")?,
+        reject: fields.take_texts("reject")?,
+        min_chars: fields.take("min_chars", "a whole number")?,
+    });
+    rules.check().map(|()| rules)
 }
 
 type RequestParts = (Option<String>, BTreeMap<String, String>, Option<String>);

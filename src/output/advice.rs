@@ -38,6 +38,11 @@ impl Advice {
         }
     }
 
+    /// What to do about a document that is over `--max-stale`.
+    pub fn refresh(&self) -> String {
+        self.again("refresh", "")
+    }
+
     /// What to do about an input that was not read to its end.
     pub fn read_again(&self, is_standard_input: bool) -> String {
         match self.command(if is_standard_input { "run -" } else { "run" }) {
@@ -90,11 +95,14 @@ impl Advice {
             (State::RetryExhausted, _) => {
                 format!("{} when the server has recovered", self.again("retry", ""))
             }
-            (_, Reason::ExpectedContentMissing) if matches!(self, Advice::NoJob) => {
+            (_, Reason::ExpectedContentMissing | Reason::RejectedContent | Reason::InvalidShape)
+                if matches!(self, Advice::NoJob) =>
+            {
                 "check the rule against the page, then try again".to_owned()
             }
-            (_, Reason::ExpectedContentMissing) => {
-                format!("if the rule is wrong, mend it and {run}; if the page was, {retry}")
+            (_, Reason::ExpectedContentMissing | Reason::RejectedContent | Reason::InvalidShape) => {
+                let check = self.again("check", "");
+                format!("if the rule is wrong, mend it and {check}; if the page was, {retry}")
             }
             (_, Reason::InvalidJson | Reason::InvalidEncoding) => {
                 format!("{retry} once the server is mended")
@@ -137,8 +145,10 @@ pub fn meaning(outcome: Outcome) -> &'static str {
     };
     match reason {
         Reason::ExpectedContentMissing => "the page arrived without its evidence",
+        Reason::RejectedContent => "the page holds text that a rule rejects",
+        Reason::InvalidShape => "the JSON lacks what a rule asks for",
         Reason::InvalidJson => "the body is not the JSON that it claims to be",
-        Reason::TooLarge => "the body is over --max-body",
+        Reason::TooLarge => "the body is over --max-body, or too large for a rule",
         Reason::InvalidEncoding => "the body does not decompress",
         Reason::InvalidInput => "the line cannot be used",
         Reason::NotFound => "the server has no such page",

@@ -29,9 +29,18 @@ impl fmt::Display for Explanation<'_> {
         if let Some(document) = &item.document {
             let kept =
                 if item.outcome.state == State::Success { "document" } else { "an earlier document is kept" };
-            writeln!(f, "  {kept}: {}, fetched {}", Size(document.bytes), Stamp(document.head.fetched_at))?;
-            for evidence in &item.evidence {
+            writeln!(
+                f,
+                "  {kept}: {}, fetched {}, checked {}",
+                Size(document.bytes),
+                Stamp(document.head.fetched_at),
+                Stamp(document.checked_at)
+            )?;
+            for evidence in &item.findings.evidence {
                 writeln!(f, "  {}, in \"{}\"", Printable(&evidence.rule), Printable(&evidence.excerpt))?;
+            }
+            for warning in &item.findings.warnings {
+                writeln!(f, "  warning: {}", Printable(warning))?;
             }
         }
         writeln!(f, "{}", if item.history.is_empty() { "\nNo request was sent." } else { "" })?;

@@ -12,6 +12,33 @@ pub mod summary;
 
 use std::fmt;
 
+use forbear_core::Time;
+
+use self::advice::Advice;
+use crate::clock::system_time;
+use crate::settings::units::Span;
+use crate::store::{Item, Store};
+
+/// A job as it stands at one moment.
+pub struct View<'a> {
+    pub store: &'a dyn Store,
+    pub advice: Advice,
+    pub now: Time,
+    /// A document that was last checked before this is over `--max-stale`.
+    pub fresh_from: Time,
+}
+
+impl View<'_> {
+    pub fn new(store: &dyn Store, advice: Advice, max_stale: Option<Span>) -> View<'_> {
+        let (now, max_stale) = (system_time(), max_stale.filter(|age| !age.0.is_zero()));
+        View { store, advice, now, fresh_from: max_stale.map_or(Time::EPOCH, |age| now - age.0) }
+    }
+
+    pub fn is_too_stale(&self, item: &Item) -> bool {
+        item.document.as_ref().is_some_and(|document| document.checked_at < self.fresh_from)
+    }
+}
+
 /// Text from a server or a file, on one line and with nothing that a terminal would obey.
 pub struct Printable<'a>(pub &'a str);
 

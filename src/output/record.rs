@@ -8,12 +8,12 @@ use forbear_core::{Reason, State};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::advice::Advice;
+use super::View;
 use super::content::{DAMAGED, Form, Opened, Rendering};
 use crate::clock::Stamp;
 use crate::digest;
 use crate::error::{Context, Result};
-use crate::store::{Attempt, Item, Store};
+use crate::store::{Attempt, Findings, Item};
 
 /// What every format is made from.
 #[derive(Debug)]
@@ -69,11 +69,17 @@ pub struct Accepted {
 }
 
 impl Entry {
-    pub async fn of(item: Item, form: Form, store: &dyn Store, advice: &Advice) -> Result<Entry> {
+    pub async fn of(item: Item, form: Form, view: &View<'_>) -> Result<Entry> {
+        let View { store, advice, .. } = view;
+        let (is_withheld, Findings { evidence, mut warnings }) = (view.is_too_stale(&item), item.findings);
+        if is_withheld {
+            warnings.push("the document is over --max-stale, so its content is withheld".to_owned());
+        }
         let (document, body) = match item.document {
             None => (None, None),
             Some(document) => {
-                let opened = Opened::of(document, form, store).await?;
+                let opened =
+                    Opened::of(document, if is_withheld { Form::None } else { form }, *store).await?;
                 let document = &opened.document;
                 let accepted = Accepted {
                     final_url: document.head.final_url.clone(),
@@ -85,14 +91,14 @@ impl Entry {
                     fetched_at: Stamp(document.head.fetched_at),
                     checked_at: Stamp(document.checked_at),
                     cached_at: None,
-                    stale: item.outcome.state != State::Success,
-                    evidence: item.evidence,
+                    stale: is_withheld || item.outcome.state != State::Success,
+                    evidence: if is_withheld { Vec::new() } else { evidence },
                     content: None,
                     content_base64: None,
                     json: None,
                 };
                 let rendering = opened.render()?;
-                (Some(accepted), Some((opened, rendering)))
+                (Some(accepted), (!is_withheld).then_some((opened, rendering)))
             }
         };
         let record = Record {
@@ -109,9 +115,9 @@ impl Entry {
             state: item.outcome.state,
             reason: item.outcome.reason,
             detail: item.detail,
-            next_action: advice.next_action(item.outcome),
+            next_action: advice.next_action(item.outcome).or_else(|| is_withheld.then(|| advice.refresh())),
             not_before: item.outcome.not_before.map(Stamp),
-            warnings: Vec::new(),
+            warnings,
             document,
             history: item.history,
         };

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use forbear_core::{Outcome, Reason, State, Time};
 use serde::Serialize;
 
+use super::View;
 use super::advice::Advice;
 use crate::clock::Stamp;
 use crate::error::Result;
-use crate::store::{Store, Tally, Totals};
+use crate::store::{Refreshed, Tally, Totals};
 
 /// How many of a claim's missing sources are named.
 const MISSING_NAMED: u32 = 1000;
@@ -37,6 +38,13 @@ pub struct Status {
     pub complete: bool,
     pub items: u64,
     pub usable: u64,
+    /// Items that keep an earlier document, since their refresh has failed or is unfinished.
+    pub stale: u64,
+    /// Items whose document would be usable but for `--max-stale`.
+    pub too_stale: u64,
+    pub oldest_checked_at: Option<Stamp>,
+    /// Of the documents that the last run refreshed.
+    pub refreshed: Refreshed,
     pub counts: BTreeMap<State, u64>,
     pub requests: u64,
     #[serde(skip)]
@@ -80,12 +88,17 @@ pub struct Hold {
 }
 
 impl Status {
-    pub async fn of(store: &dyn Store, advice: &Advice, now: Time) -> Result<Status> {
-        Ok(Status::new(store.totals().await?, &store.missing_sources(MISSING_NAMED).await?, advice, now))
+    pub async fn of(view: &View<'_>) -> Result<Status> {
+        let (mut totals, overdue) = (view.store.totals().await?, view.store.overdue(view.fresh_from).await?);
+        let too_stale = overdue.iter().map(|tally| tally.items).sum();
+        disqualify(&mut totals.tallies, overdue);
+        let missing = view.store.missing_sources(view.fresh_from, MISSING_NAMED).await?;
+        Ok(Status { too_stale, ..Status::new(totals, &missing, &view.advice, view.now) })
     }
 
     fn new(totals: Totals, missing: &[(String, String)], advice: &Advice, now: Time) -> Status {
-        let Totals { tallies, requests, requests_in_last_run, throttled, duplicates, unread, holds } = totals;
+        let Totals { tallies, requests, requests_in_last_run, throttled, duplicates, unread, holds, .. } =
+            totals;
         let count = |keep: &dyn Fn(&Tally) -> bool| {
             tallies.iter().filter(|tally| keep(tally)).map(|tally| tally.items).sum::<u64>()
         };
@@ -98,20 +111,27 @@ impl Status {
             } else {
                 Verdict::Complete
             };
-        let standing =
-            if !unread.is_empty() || count(&|tally| tally.required && tally.outcome.state.resumes()) > 0 {
-                Standing::Unfinished
-            } else if count(&|tally| tally.required && tally.outcome.state != State::Success) > 0 {
-                Standing::Failed
-            } else {
-                Standing::Done
-            };
+        let standing = if !unread.is_empty()
+            || count(&|tally| tally.required && tally.outcome.state.resumes()) > 0
+        {
+            Standing::Unfinished
+        } else if count(&|tally| tally.required && !(tally.usable && tally.outcome.state == State::Success))
+            > 0
+        {
+            Standing::Failed
+        } else {
+            Standing::Done
+        };
         let holds = holds.into_iter().filter(|hold| hold.until > now);
         Status {
             verdict,
             complete: verdict == Verdict::Complete,
             items,
             usable,
+            stale: count(&|tally| tally.usable && tally.outcome.state != State::Success),
+            too_stale: 0,
+            oldest_checked_at: totals.oldest_check.map(Stamp),
+            refreshed: totals.refreshed,
             counts: State::ALL
                 .iter()
                 .map(|&state| (state, count(&|tally| tally.outcome.state == state)))
@@ -127,6 +147,24 @@ impl Status {
             standing,
         }
     }
+}
+
+/// Counts as unusable the items that `overdue` counts.
+fn disqualify(tallies: &mut Vec<Tally>, overdue: Vec<Tally>) {
+    let key = |tally: &Tally| {
+        (tally.lane.clone(), tally.outcome.state, tally.outcome.reason, tally.required, tally.claims.clone())
+    };
+    let mut left = BTreeMap::<_, u64>::new();
+    overdue.iter().for_each(|tally| *left.entry(key(tally)).or_default() += tally.items);
+    let mut moved = Vec::new();
+    for tally in tallies.iter_mut().filter(|tally| tally.usable && !overdue.is_empty()) {
+        let Some(left) = left.get_mut(&key(tally)) else { continue };
+        let items = tally.items.min(*left);
+        (tally.items, *left) = (tally.items - items, *left - items);
+        moved.push(Tally { usable: false, items, ..tally.clone() });
+    }
+    tallies.extend(moved);
+    tallies.retain(|tally| tally.items > 0);
 }
 
 /// A claim stands when all its required sources, and at least one source, are usable.

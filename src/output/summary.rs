@@ -6,10 +6,10 @@ use forbear_core::{State, Time};
 
 use super::advice::{Advice, meaning};
 use super::status::{Cause, Status, Verdict};
-use super::{Count, Printable};
+use super::{Count, Printable, View};
 use crate::error::Result;
 use crate::settings::units::Span;
-use crate::store::{Item, Query, Store};
+use crate::store::{Item, Query, Refreshed};
 
 /// How many items, hosts or ids stand for a longer list.
 const SHOWN: usize = 3;
@@ -24,19 +24,15 @@ pub struct Summary<'a> {
 }
 
 impl<'a> Summary<'a> {
-    pub async fn of(
-        status: &'a Status,
-        store: &dyn Store,
-        advice: &'a Advice,
-        now: Time,
-    ) -> Result<Summary<'a>> {
+    pub async fn of(status: &'a Status, view: &'a View<'_>) -> Result<Summary<'a>> {
+        let View { store, advice, now, .. } = view;
         let mut examples = Vec::new();
         for cause in &status.unresolved {
             // What is left over is a matter of its hosts, and no one item's.
             let limit = if cause.state.resumes() { 0 } else { SHOWN as u32 };
             examples.push(store.items(Query::Examples { outcome: cause.outcome(), limit }).await?);
         }
-        Ok(Summary { status, examples, advice, now, ends_a_run: false })
+        Ok(Summary { status, examples, advice, now: *now, ends_a_run: false })
     }
 
     /// The summary as the run that has just ended gives it.
@@ -46,6 +42,15 @@ impl<'a> Summary<'a> {
 
     fn headline(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let status = self.status;
+        // A thousand successes must not hide one missing source.
+        for claim in status.claims.iter().filter(|claim| !claim.supported) {
+            writeln!(
+                f,
+                "Unsupported claim \"{}\": it lacks {}.",
+                Printable(&claim.name),
+                some_of(&claim.missing)
+            )?;
+        }
         let verdict = match status.verdict {
             Verdict::Complete => "Complete",
             Verdict::Partial => "Partial (only optional items are missing)",
@@ -65,6 +70,21 @@ impl<'a> Summary<'a> {
             write!(f, "; this run sent {}", status.requests_in_last_run)?;
         }
         writeln!(f, ".")?;
+        let Refreshed { changed, unchanged } = status.refreshed;
+        if self.ends_a_run && changed + unchanged > 0 {
+            writeln!(
+                f,
+                "Refreshed {}: {changed} changed, {unchanged} unchanged.",
+                Count(changed + unchanged, "document")
+            )?;
+        }
+        if status.stale > 0 {
+            writeln!(f, "Not refreshed, and kept as stale: {}.", Count(status.stale, "document"))?;
+        }
+        if status.too_stale > 0 {
+            writeln!(f, "Over --max-stale, and withheld: {}.", Count(status.too_stale, "document"))?;
+            writeln!(f, "  Next: {}.", self.advice.refresh())?;
+        }
         if status.duplicates > 0 {
             writeln!(f, "{} counted once.", Count(status.duplicates, "duplicate row"))?;
         }
@@ -73,14 +93,6 @@ impl<'a> Summary<'a> {
             writeln!(f, "{name} has not been read to its end, so more items may be missing.")?;
             let unless = if self.ends_a_run { "" } else { "wait if a run is under way; otherwise " };
             writeln!(f, "  Next: {unless}{}.", self.advice.read_again(input == "-"))?;
-        }
-        for claim in status.claims.iter().filter(|claim| !claim.supported) {
-            writeln!(
-                f,
-                "Unsupported claim \"{}\": it lacks {}.",
-                Printable(&claim.name),
-                some_of(&claim.missing)
-            )?;
         }
         for hold in status.holds.iter().take(SHOWN) {
             writeln!(

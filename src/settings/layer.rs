@@ -24,6 +24,34 @@ pub struct Layer {
     #[serde(deserialize_with = "one_or_many")]
     pub expect: Vec<String>,
 
+    /// A regular expression that every page's text must match. Repeatable
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub expect_regex: Vec<String>,
+
+    /// A CSS selector that every page must match. Repeatable
+    #[arg(long, value_name = "SELECTOR", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub expect_css: Vec<String>,
+
+    /// A JSONPath that must find a value other than null in every body. Repeatable
+    #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub expect_json: Vec<String>,
+
+    /// Text that no page may hold. Repeatable
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub reject: Vec<String>,
+
+    /// The fewest characters of text that a page may have
+    #[arg(long, value_name = "N")]
+    pub min_chars: Option<u64>,
+
+    /// A document last checked longer ago than this is not usable, and is withheld; 0 lifts the limit
+    #[arg(long, value_name = "D")]
+    pub max_stale: Option<Span>,
+
     /// Most starts in any such window for each host, such as 60/min. Repeatable [default: learned]
     #[arg(long, value_name = "N/UNIT")]
     #[serde(deserialize_with = "one_or_many")]
@@ -102,6 +130,15 @@ pub struct Site {
     #[serde(default, deserialize_with = "one_or_many")]
     pub expect: Vec<String>,
     #[serde(default, deserialize_with = "one_or_many")]
+    pub expect_regex: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub expect_css: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub expect_json: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub reject: Vec<String>,
+    pub min_chars: Option<u64>,
+    #[serde(default, deserialize_with = "one_or_many")]
     pub rate: Vec<RateSetting>,
     pub concurrency: Option<NonZeroU32>,
     pub idempotent: Option<bool>,
@@ -140,6 +177,12 @@ impl Layer {
         }
         Layer {
             expect: list(self.expect, lower.expect),
+            expect_regex: list(self.expect_regex, lower.expect_regex),
+            expect_css: list(self.expect_css, lower.expect_css),
+            expect_json: list(self.expect_json, lower.expect_json),
+            reject: list(self.reject, lower.reject),
+            min_chars: self.min_chars.or(lower.min_chars),
+            max_stale: self.max_stale.or(lower.max_stale),
             rate: list(self.rate, lower.rate),
             concurrency: self.concurrency.or(lower.concurrency),
             max_in_flight: self.max_in_flight.or(lower.max_in_flight),

@@ -30,7 +30,7 @@ pub use self::routes::Credential;
 pub use self::siblings::Siblings;
 pub use self::throttle::ThrottleRule;
 use self::units::Span;
-use crate::error::{Context, Result, bail};
+use crate::error::{Context, Error, Result, bail};
 use crate::policy::redact::mask_by_name;
 
 const ATTEMPTS: u32 = 4;
@@ -57,6 +57,15 @@ pub struct Given {
 pub struct Memory {
     flags: Layer,
     file: Layer,
+}
+
+impl Memory {
+    /// The limit that the job remembers, unless there is a file now to say otherwise.
+    pub fn max_stale(&self, file: Option<&Layer>) -> Option<Span> {
+        file.map_or(self.flags.max_stale.or(self.file.max_stale), |file| {
+            file.max_stale.or(self.flags.max_stale)
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -95,6 +104,20 @@ macro_rules! pick {
 }
 use pick;
 
+/// The evidence rules of a [`Layer`] or a [`Site`].
+macro_rules! rules_of {
+    ($keys:expr) => {
+        tidied(Rules {
+            expect: $keys.expect.clone(),
+            expect_regex: $keys.expect_regex.clone(),
+            expect_css: $keys.expect_css.clone(),
+            expect_json: $keys.expect_json.clone(),
+            reject: $keys.reject.clone(),
+            min_chars: $keys.min_chars,
+        })
+    };
+}
+
 impl Settings {
     pub fn resolve(given: Given, remembered: Memory, environment: Environment<'_>) -> Result<Settings> {
         let Given { flags, file, fallback } = given;
@@ -112,12 +135,14 @@ impl Settings {
         for site in std::mem::take(&mut general.sites).into_iter().rev() {
             let additions = check_spans(site.timeout, site.budget)
                 .and_then(|()| ThrottleRule::check(&site))
+                .and_then(|()| rules_of!(site).check().map_err(Error::new))
                 .and_then(|()| Additions::of(&site, environment))
                 .context(|| format!("[[site]] {}", mask_by_name(site.pattern.as_str())))?;
             sites.push((site, additions));
         }
         sites.sort_by_key(|(site, _)| Reverse(site.pattern.narrowness()));
         check_spans(general.timeout, general.budget)?;
+        rules_of!(general).check().map_err(Error::new)?;
         Quota::check_all(&general.quotas)?;
         // Of two that match equally narrowly, the one that takes in less besides comes first.
         general.quotas.sort_by_key(Quota::breadth);
@@ -137,6 +162,10 @@ impl Settings {
         self.general.deadline.map(|deadline| deadline.0)
     }
 
+    pub fn max_stale(&self) -> Option<Span> {
+        self.general.max_stale
+    }
+
     pub fn max_requests(&self) -> Option<u64> {
         self.general.max_requests
     }
@@ -151,7 +180,6 @@ impl Settings {
 
     pub fn profile(&self, url: &Url) -> Profile {
         let timeout = pick!(self, url, timeout);
-        let site_rules = self.sites_for(url).flat_map(|(site, _)| &site.expect);
         Profile {
             policy: Policy {
                 attempts: pick!(self, url, attempts).map_or(ATTEMPTS, u32::from),
@@ -165,7 +193,9 @@ impl Settings {
             lenient: timeout.is_none(),
             max_body: pick!(self, url, max_body).map_or(MAX_BODY, |size| size.0),
             idempotent: self.sites_for(url).find_map(|(site, _)| site.idempotent).unwrap_or(false),
-            rules: rules(self.general.expect.iter().chain(site_rules)),
+            rules: self
+                .sites_for(url)
+                .fold(rules_of!(self.general), |all, (site, _)| all.and(&rules_of!(site))),
             throttle: self.sites_for(url).find_map(|(site, _)| ThrottleRule::of(site)).unwrap_or_default(),
         }
     }
@@ -186,18 +216,20 @@ impl Settings {
 
     /// Changes when the evidence rules do, so that stored bodies are judged again.
     pub fn rules_fingerprint(&self) -> i64 {
-        let sites = self.sites.iter().map(|(site, _)| (site.pattern.as_str(), rules(&site.expect)));
-        let all = sites.chain([("", rules(&self.general.expect))]).filter(|(_, rules)| !rules.is_empty());
+        let sites = self.sites.iter().map(|(site, _)| (site.pattern.as_str(), rules_of!(site)));
+        let all = sites.chain([("", rules_of!(self.general))]).filter(|(_, rules)| !rules.is_empty());
         crate::digest::key(all.map(|rules| serde_json::to_string(&rules).unwrap_or_default()))
     }
 }
 
-/// Rules from texts as typed, where an empty one asks for nothing.
-pub fn rules<'a>(expect: impl IntoIterator<Item = &'a String>) -> Rules {
-    Rules {
-        expect: expect.into_iter().filter(|text| !text.trim().is_empty()).cloned().collect(),
-        ..Rules::default()
+/// Rules as they were typed, less the empty ones, which ask for nothing.
+pub fn tidied(mut rules: Rules) -> Rules {
+    let Rules { expect, expect_regex, expect_css, expect_json, reject, min_chars } = &mut rules;
+    for texts in [expect, expect_regex, expect_css, expect_json, reject] {
+        texts.retain(|text| !text.trim().is_empty());
     }
+    min_chars.take_if(|least| *least == 0);
+    rules
 }
 
 fn span_or(span: Option<Span>, default: Duration) -> Duration {

@@ -41,8 +41,8 @@ pub trait Store: Send + Sync {
     /// The lanes that have queued requests.
     async fn lanes(&self) -> Result<Vec<LaneName>>;
 
-    /// Leases up to so many requests of each lane, the most urgent first. Those that failed in earlier
-    /// runs come last, so that they cannot keep the others from ever being tried.
+    /// Leases up to so many requests of each lane, the most urgent first. Among equals, those that
+    /// failed in earlier runs come last, so that they cannot keep the others from ever being tried.
     async fn claim(&self, run: Run, wants: Vec<(LaneName, u32)>) -> Result<Vec<Vec<Claim>>>;
 
     /// Applies all of the changes or none, and returns the lanes that have gained work.
@@ -53,10 +53,14 @@ pub trait Store: Send + Sync {
 
     async fn totals(&self) -> Result<Totals>;
 
+    /// Of the items that [`Store::totals`] counts as usable, those last checked before a time.
+    async fn overdue(&self, checked_before: Time) -> Result<Vec<Tally>>;
+
     async fn items(&self, query: Query) -> Result<Vec<Item>>;
 
-    /// Claims, and for each the ids of its first sources that have no usable document.
-    async fn missing_sources(&self, most_each: u32) -> Result<Vec<(String, String)>>;
+    /// Claims, and for each the ids of its first sources that have no usable document, or one last
+    /// checked before a time.
+    async fn missing_sources(&self, checked_before: Time, most_each: u32) -> Result<Vec<(String, String)>>;
 
     /// A stored body, or at least its first `most` bytes.
     async fn body(&self, response: ResponseId, most: u64) -> Result<Chunks>;

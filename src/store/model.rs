@@ -35,8 +35,23 @@ pub struct RunPlan {
     pub now: Time,
     pub memory: Memory,
     pub rules_fingerprint: i64,
-    /// The items to try again. Without it, the run resumes all that is unfinished.
-    pub retry: Option<Selection>,
+    pub aim: Aim,
+}
+
+/// Which items a run takes up.
+#[derive(Clone, Debug)]
+pub enum Aim {
+    /// All that are unfinished, and those whose documents were last checked before this.
+    Resume {
+        checked_before: Time,
+    },
+    Retry(Selection),
+    /// Only those whose documents were last checked before this.
+    Refresh {
+        checked_before: Time,
+    },
+    /// None for sending: stored bodies are judged again.
+    Check,
 }
 
 /// Items by their outcome. An empty list allows any value.
@@ -94,6 +109,10 @@ pub struct Claim {
     pub items: Vec<Wanted>,
     /// Attempts that have failed in earlier runs, since the last that did not.
     pub failures: u32,
+    /// Whether it is queued only to see if its document has changed.
+    pub is_refresh: bool,
+    /// The request's last response, if it is an item's document.
+    pub previous: Option<Document>,
     /// The result that stands for the request, if it is in the [`STORED_LANE`].
     pub stored: Option<Stored>,
 }
@@ -104,6 +123,8 @@ pub struct Wanted {
     /// The row as it was claimed. A verdict on a row that has changed since is dropped.
     pub fingerprint: i64,
     pub rules: Rules,
+    /// The item's document, if the [`Stored`] response is a later one that it rejected.
+    pub earlier: Option<Document>,
 }
 
 #[derive(Clone, Debug)]
@@ -127,8 +148,10 @@ pub enum Change {
     Fetched(RequestId, Box<(Head, Body)>, Vec<Verdict>),
     /// What each item makes of a response that is stored already.
     Judged(RequestId, ResponseId, Vec<Verdict>),
+    /// The server says that a stored response still stands at this time.
+    Unchanged(RequestId, ResponseId, Time),
     Failed(RequestId, Failed),
-    /// No item waited for the request when it was claimed.
+    /// The request was not sent. Any item that waits for it is queued anew.
     Unwanted(RequestId),
     /// The request belongs in another lane.
     Moved(RequestId, LaneName),
@@ -140,7 +163,18 @@ pub enum Change {
 pub struct Verdict {
     pub item: ItemId,
     pub fingerprint: i64,
-    pub result: Result<Vec<Evidence>, (Reason, String)>,
+    pub result: Result<Findings, (Reason, String)>,
+    /// What the item's earlier document holds, if the rules reject the response and accept that.
+    pub earlier: Option<Findings>,
+}
+
+/// What was found in an accepted body.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Findings {
+    pub evidence: Vec<Evidence>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// What is kept of a response beside its body. Nothing in it is secret.
@@ -202,10 +236,20 @@ pub struct Totals {
     pub requests: u64,
     pub requests_in_last_run: u64,
     pub throttled: u64,
+    /// Of the documents that the last run refreshed.
+    pub refreshed: Refreshed,
+    /// When the usable document that has gone longest unchecked was checked.
+    pub oldest_check: Option<Time>,
     pub duplicates: u64,
     /// The names of the inputs that were not read to their end.
     pub unread: Vec<String>,
     pub holds: Vec<Hold>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Refreshed {
+    pub changed: u64,
+    pub unchanged: u64,
 }
 
 /// How many items are alike in all of these.
@@ -250,6 +294,6 @@ pub struct Item {
     pub detail: Option<String>,
     /// The last accepted response.
     pub document: Option<Document>,
-    pub evidence: Vec<Evidence>,
+    pub findings: Findings,
     pub history: Vec<Attempt>,
 }

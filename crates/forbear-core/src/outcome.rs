@@ -76,6 +76,10 @@ named! {
     Reason {
         /// The body lacks evidence that a rule asks for.
         ExpectedContentMissing = "expected_content_missing",
+        /// The body holds text that a rule forbids.
+        RejectedContent = "rejected_content",
+        /// The body lacks a value that a JSONPath asks for.
+        InvalidShape = "invalid_shape",
         /// The body is labelled JSON and does not parse.
         InvalidJson = "invalid_json",
         /// The body is over the size limit.
@@ -155,6 +159,23 @@ impl Outcome {
 
     pub const fn deferred_until(reason: Reason, not_before: Time) -> Outcome {
         Outcome { state: State::Deferred, reason: Some(reason), not_before: Some(not_before) }
+    }
+}
+
+impl Reason {
+    /// How an item ends for this reason, when the same request would get the same answer.
+    pub const fn on_arrival(self) -> Outcome {
+        use Reason::*;
+        let state = match self {
+            ExpectedContentMissing
+            | RejectedContent
+            | InvalidShape
+            | InvalidJson
+            | TooLarge
+            | InvalidEncoding => State::ContentInvalid,
+            _ => State::Permanent,
+        };
+        Outcome::new(state, self)
     }
 }
 

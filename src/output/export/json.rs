@@ -6,7 +6,6 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{CANNOT_WRITE, Selection};
-use crate::clock::system_time;
 use crate::error::{Context, Result};
 use crate::output::content::Form;
 use crate::output::destination::Destination;
@@ -20,8 +19,7 @@ pub async fn write_lines(mut selection: Selection<'_>, form: Form, mut out: Dest
 }
 
 pub async fn write_object(mut selection: Selection<'_>, form: Form, mut out: Destination) -> Result<()> {
-    let Status { complete, verdict, claims, .. } =
-        Status::of(selection.store, selection.advice, system_time()).await?;
+    let Status { complete, verdict, claims, .. } = Status::of(selection.view).await?;
     let (verdict, claims) = (json!(verdict), json!(claims));
     write!(out.writer(), r#"{{"complete":{complete},"verdict":{verdict},"claims":{claims},"results":["#)
         .context(|| CANNOT_WRITE)?;

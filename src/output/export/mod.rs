@@ -14,11 +14,10 @@ use forbear_core::State;
 
 use self::folder::Folder;
 use self::selection::Selection;
-use super::advice::Advice;
+use super::View;
 use super::content::Form;
 use super::destination::Destination;
 use crate::error::{Result, bail};
-use crate::store::Store;
 
 const CANNOT_WRITE: &str = "cannot write the export";
 
@@ -67,6 +66,8 @@ pub struct Export {
     pub form: Form,
     /// Empty for all.
     pub states: Vec<State>,
+    /// Only items that are not a success, or whose document is over `--max-stale`.
+    pub is_unresolved: bool,
 }
 
 impl Export {
@@ -80,8 +81,8 @@ impl Export {
         }
     }
 
-    pub async fn write(&self, store: &dyn Store, advice: &Advice, path: &Path) -> Result<()> {
-        let selection = Selection::new(store, advice, &self.states);
+    pub async fn write(&self, view: &View<'_>, path: &Path) -> Result<()> {
+        let selection = Selection::new(view, self);
         if self.format != Format::Files && names_folder(path) {
             bail!("{} is a folder; name a file, or use --format files", path.display());
         }

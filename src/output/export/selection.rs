@@ -1,45 +1,62 @@
-//! The items of an export, read a page at a time.
+//! The items that an export takes, a page at a time.
 
 use std::vec;
 
-use forbear_core::State;
+use forbear_core::{State, Time};
 
+use super::Export;
 use crate::error::Result;
-use crate::output::advice::Advice;
+use crate::output::View;
 use crate::output::content::Form;
 use crate::output::record::Entry;
-use crate::store::{Item, Position, Query, Store};
+use crate::store::{Item, Position, Query};
 
 const PAGE: u32 = 256;
 
 pub struct Selection<'a> {
-    pub store: &'a dyn Store,
-    pub advice: &'a Advice,
-    states: &'a [State],
+    pub view: &'a View<'a>,
+    export: &'a Export,
     page: vec::IntoIter<Item>,
     after: Position,
 }
 
 impl<'a> Selection<'a> {
-    pub fn new(store: &'a dyn Store, advice: &'a Advice, states: &'a [State]) -> Selection<'a> {
-        Selection { store, advice, states, page: vec::IntoIter::default(), after: Position::default() }
+    pub fn new(view: &'a View<'a>, export: &'a Export) -> Selection<'a> {
+        Selection { view, export, page: vec::IntoIter::default(), after: Position::default() }
     }
 
-    /// The same items, from their start.
+    /// The same items from their start.
     pub fn rewound(&self) -> Selection<'a> {
-        Selection::new(self.store, self.advice, self.states)
+        Selection::new(self.view, self.export)
     }
 
     pub async fn next_item(&mut self) -> Result<Option<Item>> {
-        if self.page.len() == 0 {
-            let query = Query::Page { after: self.after, states: self.states.to_vec(), limit: PAGE };
-            self.page = self.store.items(query).await?.into_iter();
+        loop {
+            if self.page.as_slice().is_empty() {
+                let query = Query::Page { after: self.after, states: self.states(), limit: PAGE };
+                self.page = self.view.store.items(query).await?.into_iter();
+            }
+            let Some(item) = self.page.next() else { return Ok(None) };
+            self.after = item.position;
+            if !self.export.is_unresolved
+                || item.outcome.state != State::Success
+                || self.view.is_too_stale(&item)
+            {
+                return Ok(Some(item));
+            }
         }
-        Ok(self.page.next().inspect(|item| self.after = item.position))
     }
 
     pub async fn next_entry(&mut self, form: Form) -> Result<Option<Entry>> {
         let Some(item) = self.next_item().await? else { return Ok(None) };
-        Entry::of(item, form, self.store, self.advice).await.map(Some)
+        Entry::of(item, form, self.view).await.map(Some)
+    }
+
+    fn states(&self) -> Vec<State> {
+        if self.export.is_unresolved && self.view.fresh_from == Time::EPOCH {
+            State::ALL.iter().copied().filter(|state| *state != State::Success).collect()
+        } else {
+            self.export.states.clone()
+        }
     }
 }

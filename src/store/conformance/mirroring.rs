@@ -43,7 +43,8 @@ pub async fn a_document_outlives_the_request_that_its_item_has_left(store: &dyn 
     run_with(store, rows("/b")).await;
 
     let retry = Some(Selection { states: vec![State::Success], reasons: Vec::new() });
-    let plan = RunPlan { now: Time::EPOCH, memory: Memory::default(), rules_fingerprint: 0, retry };
+    let aim = retry.map_or(Aim::Resume { checked_before: Time::EPOCH }, Aim::Retry);
+    let plan = RunPlan { now: Time::EPOCH, memory: Memory::default(), rules_fingerprint: 0, aim };
     accept_all(store, store.begin_run(plan).await.unwrap()).await;
 
     let moved = items(store).await.remove(1);

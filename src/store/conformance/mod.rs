@@ -60,7 +60,12 @@ fn row(line: u64, path: &str, expect: &[&str]) -> Row {
 
 async fn begin(store: &dyn Store) -> Run {
     store
-        .begin_run(RunPlan { now: Time::EPOCH, memory: Memory::default(), rules_fingerprint: 0, retry: None })
+        .begin_run(RunPlan {
+            now: Time::EPOCH,
+            memory: Memory::default(),
+            rules_fingerprint: 0,
+            aim: Aim::Resume { checked_before: Time::EPOCH },
+        })
         .await
         .unwrap()
 }
@@ -95,8 +100,12 @@ fn accepted(claim: &Claim, body: &str) -> Change {
         headers: [].into(),
         fetched_at: Time::EPOCH,
     };
-    let verdict =
-        |item: &Wanted| Verdict { item: item.item, fingerprint: item.fingerprint, result: Ok(Vec::new()) };
+    let verdict = |item: &Wanted| Verdict {
+        item: item.item,
+        fingerprint: item.fingerprint,
+        result: Ok(Findings::default()),
+        earlier: None,
+    };
     Change::Fetched(
         claim.request,
         Box::new((head, Body::of(body.as_bytes()))),

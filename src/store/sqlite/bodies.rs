@@ -5,7 +5,7 @@ use rusqlite::{Connection, params};
 use super::columns::{Cached, Columns, Json};
 use crate::body::{Body, CHUNK, Chunks};
 use crate::error::{Context, Result, bail};
-use crate::store::{Document, Head, ResponseId};
+use crate::store::{Document, Head, RequestId, ResponseId};
 
 const CODEC: &str = "zstd";
 /// A chunk's id is its response's, followed by this many bits of position.
@@ -15,11 +15,11 @@ fn chunk_ids(response: ResponseId) -> [i64; 2] {
     [response << POSITION_BITS, ((response + 1) << POSITION_BITS) - 1]
 }
 
-pub fn insert(db: &Connection, head: &Head, body: &Body) -> Result<ResponseId> {
+pub fn insert(db: &Connection, request: RequestId, head: &Head, body: &Body) -> Result<ResponseId> {
     db.run(
-        "INSERT INTO responses (status, final_url, content_type, headers, bytes, sha256, fetched_at, checked_at)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)",
-        params![head.status, head.final_url, head.content_type, Json(&head.headers), body.len, body.sha256, head.fetched_at.micros()],
+        "INSERT INTO responses (status, final_url, content_type, headers, bytes, sha256, fetched_at, checked_at, request)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8)",
+        params![head.status, head.final_url, head.content_type, Json(&head.headers), body.len, body.sha256, head.fetched_at.micros(), request],
     )?;
     let response = db.last_insert_rowid();
     let [first, _] = chunk_ids(response);

@@ -1,17 +1,17 @@
 //! Results going into the job.
 
-use forbear_core::{Reason, State};
+use forbear_core::Reason;
 use rusqlite::{Connection, params};
 
-use super::bodies;
 use super::columns::{Cached, Json, outcome_columns};
 use super::queue::Gains;
+use super::verdicts;
 use crate::error::Result;
-use crate::store::{Attempt, Change, Failed, LaneName, RequestId, ResponseId, Run, Verdict};
+use crate::store::{Attempt, Change, Failed, LaneName, Refreshed, RequestId, Run};
 
 pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<LaneName>> {
     let mut gains = Gains::default();
-    let (mut requests, mut throttled) = (0, 0);
+    let (mut requests, mut throttled, mut refreshed) = (0, 0, Refreshed::default());
     // Ending a lease is the fence: a result counts only if its run still held the request.
     let end_lease = |request| {
         db.run("DELETE FROM queue WHERE request = ? AND lease = ?", [request, run.id]).map(|rows| rows > 0)
@@ -27,15 +27,24 @@ pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<Lane
                 db.run("UPDATE queue SET sending = 1 WHERE request = ?", [request])?;
             }
             Change::Fetched(request, fetched, verdicts) if end_lease(request)? => {
-                let response = bodies::insert(db, &fetched.0, &fetched.1)?;
-                judge(db, &mut gains, request, response, &verdicts, true)?;
+                verdicts::take_new(db, request, &fetched, &verdicts, &mut refreshed)?;
+                requeue_if_wanted(db, &mut gains, request)?;
             }
             Change::Judged(request, response, verdicts) if end_lease(request)? => {
-                judge(db, &mut gains, request, response, &verdicts, false)?;
+                verdicts::take_again(db, request, response, &verdicts)?;
+                requeue_if_wanted(db, &mut gains, request)?;
+            }
+            Change::Unchanged(request, response, checked_at) if end_lease(request)? => {
+                refreshed.unchanged += verdicts::confirm(db, request, response, checked_at)?;
+                requeue_if_wanted(db, &mut gains, request)?;
             }
             Change::Failed(request, failed) if end_lease(request)? => fail(db, request, &failed)?,
             Change::Unwanted(request) if end_lease(request)? => requeue_if_wanted(db, &mut gains, request)?,
-            Change::Fetched(..) | Change::Judged(..) | Change::Failed(..) | Change::Unwanted(..) => {}
+            Change::Fetched(..)
+            | Change::Judged(..)
+            | Change::Unchanged(..)
+            | Change::Failed(..)
+            | Change::Unwanted(..) => {}
             Change::Moved(request, lane) => {
                 let lane = gains.lane(db, &lane)?;
                 db.run(
@@ -61,8 +70,10 @@ pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<Lane
         }
     }
     db.run(
-        "UPDATE runs SET requests = requests + ?, throttled = throttled + ? WHERE id = ?",
-        [requests, throttled, run.id],
+        "UPDATE runs SET requests = requests + ?, throttled = throttled + ?, changed = changed + ?,
+             unchanged = unchanged + ?
+         WHERE id = ?",
+        params![requests, throttled, refreshed.changed, refreshed.unchanged, run.id],
     )?;
     Ok(gains.into_names())
 }
@@ -97,47 +108,6 @@ fn add_history(db: &Connection, request: RequestId, attempt: &Attempt) -> Result
     Ok(())
 }
 
-fn judge(
-    db: &Connection,
-    gains: &mut Gains,
-    request: RequestId,
-    response: ResponseId,
-    verdicts: &[Verdict],
-    is_new: bool,
-) -> Result<()> {
-    for Verdict { item, fingerprint, result } in verdicts {
-        match result {
-            Ok(evidence) => db.run(
-                "UPDATE items SET state = 'success', document = ?, evidence = ?, usable = 1
-                 WHERE seq = ? AND fingerprint = ? AND state = 'pending'",
-                params![response, (!evidence.is_empty()).then_some(Json(evidence)), item, fingerprint],
-            )?,
-            // The document stays: a failure never replaces one that was accepted.
-            Err((reason, detail)) => db.run(
-                "UPDATE items SET state = ?, reason = ?, detail = ? WHERE seq = ? AND fingerprint = ? AND state = 'pending'",
-                params![State::ContentInvalid.name(), reason.name(), detail, item, fingerprint],
-            )?,
-        };
-    }
-    if is_new {
-        replace_response(db, request, response)?;
-    }
-    requeue_if_wanted(db, gains, request)
-}
-
-/// Makes `response` the request's last, and drops the one before unless it is some item's document.
-fn replace_response(db: &Connection, request: RequestId, response: ResponseId) -> Result<()> {
-    let unused = db.first(
-        "SELECT response FROM requests WHERE id = ?1 AND response NOTNULL
-         AND NOT EXISTS (SELECT 1 FROM items WHERE request = ?1 AND document = response)
-         AND NOT (SELECT pinned FROM responses WHERE responses.id = response)",
-        [request],
-        |row| row.get(0),
-    )?;
-    db.run("UPDATE requests SET response = ?, failure = NULL WHERE id = ?", [response, request])?;
-    unused.map_or(Ok(()), |unused| bodies::delete(db, unused))
-}
-
 /// Queues a request again for items that joined it, or changed, while it was leased.
 fn requeue_if_wanted(db: &Connection, gains: &mut Gains, request: RequestId) -> Result<()> {
     let waiting = db.first(
@@ -162,7 +132,7 @@ pub fn fail(db: &Connection, request: RequestId, failed: &Failed) -> Result<()> 
     let stands = (!failed.outcome.state.resumes()).then_some(Json(failed));
     // A withheld write keeps the result that it had, for which undoing the edit asks.
     db.run(
-        "UPDATE requests SET failure = ? WHERE id = ? AND (sent_spec ISNULL OR failure ISNULL)",
+        "UPDATE requests SET failure = ? WHERE id = ? AND (sent_spec ISNULL OR failure ISNULL AND response ISNULL)",
         params![stands, request],
     )?;
     Ok(())

@@ -8,6 +8,7 @@ mod open;
 mod queue;
 mod read;
 mod runs;
+mod verdicts;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -20,7 +21,7 @@ use tokio::sync::Mutex;
 
 pub use self::open::Access;
 use super::{
-    Change, Claim, Input, InputId, Item, LaneName, Query, ResponseId, Row, Run, RunPlan, Store, Totals,
+    Change, Claim, Input, InputId, Item, LaneName, Query, ResponseId, Row, Run, RunPlan, Store, Tally, Totals,
 };
 use crate::body::Chunks;
 use crate::error::{Context, Result};
@@ -148,12 +149,16 @@ impl Store for SqliteStore {
         self.read(read::totals).await
     }
 
+    async fn overdue(&self, checked_before: Time) -> Result<Vec<Tally>> {
+        self.read(move |db| read::overdue(db, checked_before)).await
+    }
+
     async fn items(&self, query: Query) -> Result<Vec<Item>> {
         self.read(move |db| read::items(db, &query)).await
     }
 
-    async fn missing_sources(&self, most_each: u32) -> Result<Vec<(String, String)>> {
-        self.read(move |db| read::missing_sources(db, most_each)).await
+    async fn missing_sources(&self, checked_before: Time, most_each: u32) -> Result<Vec<(String, String)>> {
+        self.read(move |db| read::missing_sources(db, checked_before, most_each)).await
     }
 
     async fn body(&self, response: ResponseId, most: u64) -> Result<Chunks> {

@@ -8,7 +8,7 @@ use rusqlite::{Connection, params};
 use super::bodies;
 use super::columns::{Cached, Columns};
 use crate::error::Result;
-use crate::store::{Claim, Failed, LaneName, RequestId, Run, STORED_LANE, Stored, Wanted};
+use crate::store::{Claim, Failed, LaneName, RequestId, ResponseId, Run, STORED_LANE, Stored, Wanted};
 
 /// The lanes to which one transaction adds work.
 #[derive(Default)]
@@ -58,24 +58,34 @@ pub fn claim(db: &Connection, run: Run, lane: &str, most: u32) -> Result<Vec<Cla
     let last_turn = if run.selective && lane != STORED_LANE { -run.id } else { 0 };
     let claims = db.all(
         "SELECT request, spec, response, failure, sent_spec NOTNULL AS is_withheld,
-             iif(failed_in = 0, 0, (
+             is_refresh, iif(tried = 0, 0, (
                  SELECT count(reason) FROM history WHERE history.request = queue.request AND position > (
                      SELECT coalesce(max(position), 0) FROM history AS good
                      WHERE good.request = queue.request AND reason ISNULL AND http_status IN (200, 304)))) AS failures
          FROM queue CROSS JOIN requests ON requests.id = request
          WHERE lane = (SELECT id FROM lanes WHERE name = ?) AND turn <= ? AND lease <> ?
-         ORDER BY turn, failed_in, rank, request LIMIT ?",
+         ORDER BY turn, rank, tried, request LIMIT ?",
         params![lane, last_turn, run.id, most],
         |row| {
             let request = row.get("request")?;
-            let stored = match row.get("response")? {
-                _ if lane != STORED_LANE => None,
-                _ if row.get("is_withheld")? => Some(Stored::Failure(withheld_write())),
-                Some(response) => bodies::document(db, response)?.map(Stored::Response),
-                None => row.optional_json("failure")?.map(Stored::Failure),
+            let response = row.get::<_, Option<_>>("response")?.map_or(Ok(None), |id| bodies::document(db, id))?;
+            let (items, is_document) = wanted(db, request, response.as_ref().map(|response| response.id), lane == STORED_LANE)?;
+            let (previous, stored) = match response {
+                response if lane != STORED_LANE => (response.filter(|_| is_document), None),
+                _ if row.get("is_withheld")? => (None, Some(Stored::Failure(withheld_write()))),
+                Some(response) => (None, Some(Stored::Response(response))),
+                None => (None, row.optional_json("failure")?.map(Stored::Failure)),
             };
-            Ok(Claim { request, spec: row.json("spec")?, items: wanted(db, request)?, failures: row.get("failures")?, stored })
-        },
+            Ok(Claim {
+                request,
+                spec: row.json("spec")?,
+                items,
+                failures: row.get("failures")?,
+                is_refresh: row.get("is_refresh")?,
+                previous,
+                stored,
+            })
+},
     )?;
     for claim in &claims {
         db.run("UPDATE queue SET lease = ? WHERE request = ?", [run.id, claim.request])?;
@@ -90,16 +100,28 @@ fn withheld_write() -> Failed {
     }
 }
 
-fn wanted(db: &Connection, request: RequestId) -> rusqlite::Result<Vec<Wanted>> {
-    db.all(
-        "SELECT seq, fingerprint, rules FROM items WHERE request = ? AND state = 'pending' AND NOT removed",
-        [request],
-        |row| {
-            Ok(Wanted {
-                item: row.get("seq")?,
-                fingerprint: row.get("fingerprint")?,
-                rules: row.json("rules")?,
-            })
-        },
-    )
+/// The items that wait for a request, and whether its last response is the document of any.
+fn wanted(
+    db: &Connection,
+    request: RequestId,
+    response: Option<ResponseId>,
+    is_stored: bool,
+) -> rusqlite::Result<(Vec<Wanted>, bool)> {
+    let mut is_document = false;
+    // A document from another request, such as one with a credential since replaced, is not this one's.
+    let sql = "SELECT seq, fingerprint, rules,
+            (SELECT id FROM responses WHERE id = document AND responses.request = items.request) AS document
+        FROM items WHERE request = ? AND state = 'pending' AND NOT removed";
+    let items = db.all(sql, [request], |row| {
+        let document: Option<ResponseId> = row.get("document")?;
+        is_document |= document == response;
+        let earlier = document.filter(|_| is_stored && document != response);
+        Ok(Wanted {
+            item: row.get("seq")?,
+            fingerprint: row.get("fingerprint")?,
+            rules: row.json("rules")?,
+            earlier: earlier.map_or(Ok(None), |id| bodies::document(db, id))?,
+        })
+    })?;
+    Ok((items, is_document))
 }

@@ -1,13 +1,19 @@
 //! What status, explain and export read.
 
-use rusqlite::{Connection, Params, params};
+use forbear_core::Time;
+use rusqlite::{Connection, Params, Row, params};
 
 use super::bodies;
 use super::columns::{Cached, Columns, Json, outcome_columns};
 use crate::clock::Stamp;
 use crate::digest;
 use crate::error::Result;
-use crate::store::{Attempt, Hold, Item, Position, Query, RequestId, Tally, Totals};
+use crate::store::{Attempt, Hold, Item, Position, Query, Refreshed, RequestId, Tally, Totals};
+
+/// Usable items whose documents were last checked before `?1`.
+const OVERDUE: &str =
+    "responses CROSS JOIN items ON items.request = responses.request AND document = responses.id
+    AND checked_at < ?1 AND usable AND NOT removed";
 
 pub fn totals(db: &Connection) -> Result<Totals> {
     let sum = |sql| db.query_one(sql, [], |row| row.get::<_, Option<u64>>(0)).map(Option::unwrap_or_default);
@@ -23,22 +29,22 @@ pub fn totals(db: &Connection) -> Result<Totals> {
          LEFT JOIN lanes AS stop ON stop.id = lane AND tallies.state = 'pending'
          WHERE items > 0",
         [],
-        |row| {
-            Ok(Tally {
-                lane: row.get("name")?,
-                outcome: row.outcome()?,
-                required: row.get("required")?,
-                usable: row.get("usable")?,
-                claims: row.json("claims")?,
-                items: row.get("items")?,
-            })
-        },
+        tally,
     )?;
     Ok(Totals {
         tallies,
         requests: sum("SELECT sum(requests) FROM runs")?,
         requests_in_last_run: sum("SELECT (SELECT requests FROM runs ORDER BY id DESC)")?,
         throttled: sum("SELECT sum(throttled) FROM runs")?,
+        refreshed: Refreshed {
+            changed: sum("SELECT (SELECT changed FROM runs ORDER BY id DESC)")?,
+            unchanged: sum("SELECT (SELECT unchanged FROM runs ORDER BY id DESC)")?,
+        },
+        oldest_check: db.first(
+            &format!("SELECT checked_at FROM {OVERDUE} ORDER BY checked_at LIMIT 1"),
+            [Time::NEVER.micros()],
+            |row| row.time("checked_at"),
+        )?,
         duplicates: sum("SELECT sum(duplicates) FROM inputs")?,
         unread: db.all(
             "SELECT coalesce(name, 'the command line') FROM inputs WHERE NOT complete",
@@ -48,6 +54,28 @@ pub fn totals(db: &Connection) -> Result<Totals> {
         holds: db.all("SELECT * FROM holds ORDER BY until DESC", [], |row| {
             Ok(Hold { scope: row.get("scope")?, stated: row.time("stated")?, until: row.time("until")? })
         })?,
+    })
+}
+
+pub fn overdue(db: &Connection, checked_before: Time) -> Result<Vec<Tally>> {
+    let sql = format!(
+        "SELECT lanes.name, required, usable, claims, count(*) AS items, NULL AS not_before,
+             iif(items.state = 'pending', coalesce(lanes.state, 'pending'), items.state) AS state,
+             iif(items.state = 'pending', lanes.reason, items.reason) AS reason
+         FROM {OVERDUE} CROSS JOIN lanes ON lanes.id = lane
+         GROUP BY lane, items.state, items.reason, required, claims"
+    );
+    Ok(db.all(&sql, [checked_before.micros()], tally)?)
+}
+
+fn tally(row: &Row<'_>) -> rusqlite::Result<Tally> {
+    Ok(Tally {
+        lane: row.get("name")?,
+        outcome: row.outcome()?,
+        required: row.get("required")?,
+        usable: row.get("usable")?,
+        claims: row.json("claims")?,
+        items: row.get("items")?,
     })
 }
 
@@ -92,21 +120,28 @@ fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<I
             outcome: row.outcome()?,
             detail: row.get("detail")?,
             document: row.get::<_, Option<_>>("document")?.map_or(Ok(None), |id| bodies::document(db, id))?,
-            evidence: row.optional_json("evidence")?.unwrap_or_default(),
+            findings: row.optional_json("findings")?.unwrap_or_default(),
             history: history(db, row.get("request")?)?,
         })
     })?)
 }
 
-pub fn missing_sources(db: &Connection, most_each: u32) -> Result<Vec<(String, String)>> {
+pub fn missing_sources(
+    db: &Connection,
+    checked_before: Time,
+    most_each: u32,
+) -> Result<Vec<(String, String)>> {
     Ok(db.all(
-        "SELECT claim, id FROM (
-             SELECT claims.value AS claim, items.id,
-                 row_number() OVER (PARTITION BY claims.value ORDER BY input, pass, line) AS position
-             FROM items, json_each(items.claims) AS claims
-             WHERE items.claims <> '[]' AND NOT usable AND NOT removed)
-         WHERE position <= ?",
-        [most_each],
+        &format!(
+            "SELECT claim, id FROM (
+                 SELECT claims.value AS claim, items.id,
+                     row_number() OVER (PARTITION BY claims.value ORDER BY input, pass, line) AS position
+                 FROM items, json_each(items.claims) AS claims
+                 WHERE seq IN (SELECT seq FROM items WHERE claims <> '[]' AND NOT usable AND NOT removed
+                               UNION ALL SELECT seq FROM {OVERDUE} AND claims <> '[]'))
+             WHERE position <= ?2"
+        ),
+        params![checked_before.micros(), most_each],
         |row| Ok((row.get(0)?, row.get(1)?)),
     )?)
 }

@@ -7,7 +7,7 @@ use super::columns::{Cached, Columns, Json, outcome_columns};
 use super::commit;
 use crate::error::Result;
 use crate::settings::Memory;
-use crate::store::{Failed, Run, RunPlan, Selection};
+use crate::store::{Aim, Failed, Run, RunPlan, Selection};
 
 pub fn memory(db: &Connection) -> Result<Memory> {
     Ok(db
@@ -22,14 +22,21 @@ pub fn begin(db: &Connection, plan: &RunPlan) -> Result<Run> {
         "INSERT INTO runs (began, settings, rules_fingerprint) VALUES (?, ?, ?)",
         params![plan.now.micros(), Json(&plan.memory), plan.rules_fingerprint],
     )?;
-    let run = Run { id: db.last_insert_rowid(), selective: plan.retry.is_some() };
+    let run = Run { id: db.last_insert_rowid(), selective: !matches!(plan.aim, Aim::Resume { .. }) };
     db.run("DELETE FROM holds WHERE until < ?", [plan.now.micros()])?;
     settle_cut_writes(db)?;
-    match &plan.retry {
-        Some(selection) => select_for_retry(db, run, selection)?,
-        None => resume(db)?,
+    let rules_changed = last_rules.is_some_and(|last| last != plan.rules_fingerprint);
+    match &plan.aim {
+        Aim::Resume { checked_before } => {
+            resume(db)?;
+            select_for_refresh(db, 0, *checked_before)?;
+        }
+        Aim::Retry(selection) => select_for_retry(db, run, selection)?,
+        Aim::Refresh { checked_before } => select_for_refresh(db, -run.id, *checked_before)?,
+        // Those that wait for a refresh are judged too, and the next refresh finds them again.
+        Aim::Check => db.execute_batch("DELETE FROM queue WHERE is_refresh")?,
     }
-    if last_rules.is_some_and(|last| last != plan.rules_fingerprint) {
+    if rules_changed || matches!(plan.aim, Aim::Check) {
         judge_again(db)?;
     }
     Ok(run)
@@ -49,22 +56,22 @@ fn settle_cut_writes(db: &Connection) -> Result<()> {
 fn resume(db: &Connection) -> Result<()> {
     let unfinished =
         "state NOT IN ('success', 'pending') AND state IN ('deferred', 'cancelled') AND NOT removed";
-    let (queued_failed_in, item_failed_in) = (failed_in("queue"), failed_in("items"));
+    let (queued, item) = (last_failure("queue"), last_failure("items"));
     db.execute_batch(&format!(
         "UPDATE lanes SET state = NULL, reason = NULL, not_before = NULL WHERE state NOTNULL;
-         UPDATE queue SET turn = 0, lease = 0, failed_in = {queued_failed_in} WHERE lease <> 0 OR turn <> 0;
-         INSERT INTO queue (request, lane, failed_in, rank)
-             SELECT request, lane, {item_failed_in}, rank FROM items WHERE {unfinished}
+         UPDATE queue SET turn = 0, lease = 0, tried = max(tried, {queued}) WHERE lease <> 0 OR turn <> 0;
+         INSERT INTO queue (request, lane, tried, rank)
+             SELECT request, lane, {item}, rank FROM items WHERE {unfinished}
              ON CONFLICT DO UPDATE SET lane = excluded.lane;
          UPDATE items SET {PENDING} WHERE {unfinished};"
     ))?;
     Ok(())
 }
 
-/// The last run in which an attempt failed for the request of a row of `table`, or 0.
-fn failed_in(table: &str) -> String {
+/// When an attempt last failed for the request of a row of `table`, or 0.
+fn last_failure(table: &str) -> String {
     format!(
-        "(SELECT coalesce(max(run), 0) FROM history WHERE request = {table}.request AND history.reason NOTNULL)"
+        "(SELECT coalesce(max(observed_at), 0) FROM history WHERE request = {table}.request AND history.reason NOTNULL)"
     )
 }
 
@@ -76,10 +83,10 @@ fn select_for_retry(db: &Connection, run: Run, selection: &Selection) -> Result<
     let (states, reasons) = (Json(&selection.states), Json(&selection.reasons));
     db.execute(
         &format!(
-            "INSERT INTO queue (request, lane, failed_in, rank, turn)
+            "INSERT INTO queue (request, lane, tried, rank, turn)
              SELECT request, lane, {}, rank, ?3 FROM items WHERE {selected}
-             ON CONFLICT DO UPDATE SET lane = excluded.lane, failed_in = excluded.failed_in, turn = excluded.turn",
-            failed_in("items"),
+             ON CONFLICT DO UPDATE SET lane = excluded.lane, tried = excluded.tried, is_refresh = 0, turn = excluded.turn",
+            last_failure("items"),
         ),
         params![states, reasons, -run.id],
     )?;
@@ -93,7 +100,25 @@ fn select_for_retry(db: &Connection, run: Run, selection: &Selection) -> Result<
     Ok(())
 }
 
-/// Has each stored response judged again, as the rules for all items have changed.
+fn select_for_refresh(db: &Connection, turn: i64, checked_before: Time) -> Result<()> {
+    let due = "responses CROSS JOIN items ON items.request = responses.request AND document = responses.id
+        WHERE checked_at < ?1 AND NOT removed AND state <> 'needs_review'";
+    db.execute(
+        &format!(
+            "INSERT INTO queue (request, lane, rank, tried, turn, is_refresh)
+             SELECT items.request, lane, rank, checked_at, ?2, 1 FROM {due}
+             ON CONFLICT DO UPDATE SET lane = excluded.lane, turn = excluded.turn, is_refresh = 1"
+        ),
+        [checked_before.micros(), turn],
+    )?;
+    db.execute(
+        &format!("UPDATE items SET {PENDING} WHERE seq IN (SELECT seq FROM {due})"),
+        [checked_before.micros()],
+    )?;
+    Ok(())
+}
+
+/// Has each stored response judged again, under the current rules.
 fn judge_again(db: &Connection) -> Result<()> {
     let answered = "request IN (SELECT id FROM requests WHERE response NOTNULL)";
     db.execute_batch(&format!(

@@ -101,9 +101,9 @@ impl<T> Scheduler<T> {
         task.progress.reached |= landing.reached;
         let Some(reason) = landing.retry_reason() else {
             return match landing.signal.class {
-                Class::Permanent(reason) => Next::Ended(task.work, permanent(reason)),
+                Class::Permanent(reason) => Next::Ended(task.work, reason.on_arrival()),
                 Class::Redirect if task.hops < MOST_HOPS => Next::Redirected(Hop(task)),
-                Class::Redirect => Next::Ended(task.work, permanent(Reason::TooManyRedirects)),
+                Class::Redirect => Next::Ended(task.work, Reason::TooManyRedirects.on_arrival()),
                 _ => Next::Accepted(task.work),
             };
         };
@@ -180,13 +180,4 @@ impl<T> Scheduler<T> {
         }
         (task.work, task.progress.ending(outcome))
     }
-}
-
-/// How an item ends when the same request would get the same answer.
-fn permanent(reason: Reason) -> Outcome {
-    let state = match reason {
-        Reason::TooLarge | Reason::InvalidEncoding => State::ContentInvalid,
-        _ => State::Permanent,
-    };
-    Outcome::new(state, reason)
 }

@@ -135,6 +135,8 @@ impl Import<'_> {
     }
 }
 
+/// The least goes first: required items before optional ones, and then by priority.
 fn rank(row: &Row) -> i64 {
-    row.priority.saturating_neg()
+    const WIDEST: i64 = 1 << 60;
+    -row.priority.clamp(-WIDEST, WIDEST) + if row.required { 0 } else { 3 * WIDEST }
 }

@@ -7,7 +7,9 @@ CREATE TABLE runs (
     settings TEXT NOT NULL,
     rules_fingerprint INTEGER NOT NULL,
     requests INTEGER NOT NULL DEFAULT 0,
-    throttled INTEGER NOT NULL DEFAULT 0
+    throttled INTEGER NOT NULL DEFAULT 0,
+    changed INTEGER NOT NULL DEFAULT 0,
+    unchanged INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE inputs (
@@ -53,14 +55,15 @@ CREATE INDEX requests_by_key ON requests (key);
 CREATE TABLE queue (
     request INTEGER PRIMARY KEY,
     lane INTEGER NOT NULL,
-    turn INTEGER NOT NULL DEFAULT 0, -- minus the run that selected it for a retry
-    failed_in INTEGER NOT NULL DEFAULT 0, -- the last earlier run in which an attempt failed
+    turn INTEGER NOT NULL DEFAULT 0, -- minus the run that selected it, for a retry or a refresh
     rank INTEGER NOT NULL,
-    lease INTEGER NOT NULL DEFAULT 0, -- the run that last claimed it
+    tried INTEGER NOT NULL DEFAULT 0, -- when an earlier run last failed at it, or last checked its document
+    is_refresh INTEGER NOT NULL DEFAULT 0,
+lease INTEGER NOT NULL DEFAULT 0, -- the run that last claimed it
     sending INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
-CREATE INDEX queue_in_order ON queue (lane, turn, failed_in, rank);
+CREATE INDEX queue_in_order ON queue (lane, turn, rank, tried);
 CREATE INDEX queue_sending ON queue (sending) WHERE sending;
 
 CREATE TABLE history (
@@ -90,6 +93,7 @@ CREATE TABLE history (
 
 CREATE TABLE responses (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
+    request INTEGER NOT NULL,
     status INTEGER NOT NULL,
     final_url TEXT NOT NULL,
     content_type TEXT,
@@ -100,6 +104,8 @@ CREATE TABLE responses (
     checked_at INTEGER NOT NULL,
     pinned INTEGER NOT NULL DEFAULT 0 -- the document of an item that has left its request
 ) STRICT;
+
+CREATE INDEX responses_by_age ON responses (checked_at);
 
 CREATE TABLE chunks (
     id INTEGER PRIMARY KEY, -- the response in the high bits, and the chunk's position in the low 24
@@ -134,7 +140,7 @@ CREATE TABLE items (
     detail TEXT,
     not_before INTEGER,
     document INTEGER,
-    evidence TEXT,
+    findings TEXT,
     usable INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
@@ -190,7 +196,7 @@ END;
 CREATE VIEW records AS
 SELECT
     items.seq, items.key, items.input, items.pass, items.line, items.id, items.url, inputs.name AS file,
-    items.required, items.claims, items.meta, items.detail, items.request, items.document, items.evidence,
+    items.required, items.claims, items.meta, items.detail, items.request, items.document, items.findings,
     coalesce(lanes.state, items.state) AS state,
     coalesce(lanes.reason, items.reason) AS reason,
     coalesce(lanes.not_before, items.not_before) AS not_before

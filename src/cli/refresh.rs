@@ -1,0 +1,26 @@
+//! `forbear refresh`
+
+use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
+use super::{Exit, session};
+use crate::engine::Task;
+use crate::error::Result;
+use crate::settings::units::Span;
+use crate::store::Access;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// Only documents that were last checked longer ago than this [default: all]
+    #[arg(long, value_name = "D")]
+    older_than: Option<Span>,
+    #[command(flatten)]
+    output: OutputArguments,
+    #[command(flatten)]
+    settings: SettingsArguments,
+}
+
+pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
+    let (job, given) = (job_argument.open(Access::Work)?, arguments.settings.given()?);
+    let output = arguments.output.checked(job_argument, &job.store.inputs().await?)?;
+    let task = Task::Refresh(arguments.older_than.map(|age| age.0).unwrap_or_default(), None);
+    session::work_and_report(&job, task, job.settings(given).await?, &job_argument.advice(), output).await
+}
