@@ -9,6 +9,7 @@ pub mod cli;
 mod clock;
 mod database;
 mod digest;
+mod discover;
 mod engine;
 mod error;
 mod input;

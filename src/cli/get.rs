@@ -17,6 +17,7 @@ use crate::output::content::{Form, Opened, Rendering};
 use crate::output::explain::Explanation;
 use crate::policy::redact::mask_malformed;
 use crate::policy::request::parse_url;
+use crate::settings::RobotsPolicy;
 use crate::settings::units::Span;
 use crate::store::{Access, Position, Query};
 
@@ -37,6 +38,8 @@ pub async fn execute(Arguments { url, content, settings }: Arguments) -> Result<
     parse_url(&url, None).context(|| format!("{} is not a URL", mask_malformed(&url)))?;
     let mut given = settings.given()?;
     given.fallback.budget = Some(Span(BUDGET));
+    (given.flags.robots, given.flags.follow, given.flags.paginate) =
+        (Some(RobotsPolicy::Off), Some(0), Some(false));
     let job = Job::open(&Location::Nowhere, Access::CreateAndWork)?;
     let plan = Plan { readings: vec![Reading::urls(vec![url])], ..Plan::default() };
     if let Some(exit) = session::work(&job, Task::Run(plan), job.settings(given).await?, false).await? {

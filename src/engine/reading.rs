@@ -28,7 +28,7 @@ pub fn landing<'a>(work: &Work, exchange: &'a Exchange, now: Time) -> (Landing, 
             );
         }
     };
-    let Response { status, headers, glimpse, body } = response;
+    let Response { status, headers, glimpse, body, .. } = response;
     let status = status.as_u16();
     // A site's own sign of a throttle is read as the usual one, waits and all.
     let is_throttle = work.profile.throttle.matches(status, &glimpse.start);

@@ -111,6 +111,7 @@ pub fn prepare(flight: &mut Flight<Box<Work>>, now: Time, settings: &Settings, j
         timeout,
         longest: if lenient { budget_left } else { timeout },
         max_body,
+        public_only: false,
     }
 }
 

@@ -9,9 +9,11 @@ use std::{fmt, fs};
 use serde::de::value::{SeqAccessDeserializer, StrDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use super::discovery::RobotsPolicy;
 use super::pattern::Pattern;
 use super::quota::Quota;
 use super::units::{RateSetting, Size, Span};
+use crate::discover::paginate::Pagination;
 use crate::error::{Context, Result};
 use crate::policy::redact::is_secret_name;
 
@@ -51,6 +53,32 @@ pub struct Layer {
     /// A document last checked longer ago than this is not usable, and is withheld; 0 lifts the limit
     #[arg(long, value_name = "D")]
     pub max_stale: Option<Span>,
+
+    /// Follow links this far from each input, within its origin
+    #[arg(long, value_name = "DEPTH")]
+    pub follow: Option<u32>,
+
+    /// Of links and sitemap entries, only URLs that match: a regular expression, or such as *.html. Repeatable
+    #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub include: Vec<String>,
+
+    /// Of links and sitemap entries, no URL that matches. Repeatable
+    #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub exclude: Vec<String>,
+
+    /// Follow each response's next page, as a Link header or a field names it
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    pub paginate: Option<bool>,
+
+    /// Once a run has taken up this many pages, defer those that links, sitemaps and pagination find
+    #[arg(long, value_name = "N")]
+    pub max_pages: Option<u64>,
+
+    /// Whether to consult robots.txt; `get` and requests with your credentials never do [default: obey]
+    #[arg(long)]
+    pub robots: Option<RobotsPolicy>,
 
     /// Most starts in any such window for each host, such as 60/min. Repeatable [default: learned]
     #[arg(long, value_name = "N/UNIT")]
@@ -142,6 +170,8 @@ pub struct Site {
     pub rate: Vec<RateSetting>,
     pub concurrency: Option<NonZeroU32>,
     pub idempotent: Option<bool>,
+    pub robots: Option<RobotsPolicy>,
+    pub paginate: Option<Pagination>,
     pub attempts: Option<NonZeroU32>,
     pub timeout: Option<Span>,
     pub budget: Option<Span>,
@@ -183,6 +213,12 @@ impl Layer {
             reject: list(self.reject, lower.reject),
             min_chars: self.min_chars.or(lower.min_chars),
             max_stale: self.max_stale.or(lower.max_stale),
+            follow: self.follow.or(lower.follow),
+            include: list(self.include, lower.include),
+            exclude: list(self.exclude, lower.exclude),
+            paginate: self.paginate.or(lower.paginate),
+            max_pages: self.max_pages.or(lower.max_pages),
+            robots: self.robots.or(lower.robots),
             rate: list(self.rate, lower.rate),
             concurrency: self.concurrency.or(lower.concurrency),
             max_in_flight: self.max_in_flight.or(lower.max_in_flight),

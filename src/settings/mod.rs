@@ -1,6 +1,7 @@
 //! What the user said, resolved once into checked values.
 
 mod additions;
+mod discovery;
 mod layer;
 mod ledger;
 mod pattern;
@@ -21,6 +22,8 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub use self::additions::{Additions, Environment};
+pub use self::discovery::RobotsPolicy;
+use self::discovery::Sieve;
 use self::layer::Site;
 pub use self::layer::{Layer, one_or_many};
 pub use self::ledger::{LedgerPlace, NO_LEDGER};
@@ -76,6 +79,7 @@ pub struct Settings {
     /// The narrowest first.
     sites: Vec<(Site, Additions)>,
     ledger: LedgerPlace,
+    sieve: Sieve,
     memory: Memory,
 }
 
@@ -147,7 +151,7 @@ impl Settings {
         // Of two that match equally narrowly, the one that takes in less besides comes first.
         general.quotas.sort_by_key(Quota::breadth);
         let ledger = LedgerPlace::choose(&flags, &general, environment)?;
-        Ok(Settings { flags, general, sites, ledger, memory })
+        Ok(Settings { sieve: Sieve::of(&general)?, flags, general, sites, ledger, memory })
     }
 
     pub fn memory(&self) -> &Memory {
@@ -218,7 +222,10 @@ impl Settings {
     pub fn rules_fingerprint(&self) -> i64 {
         let sites = self.sites.iter().map(|(site, _)| (site.pattern.as_str(), rules_of!(site)));
         let all = sites.chain([("", rules_of!(self.general))]).filter(|(_, rules)| !rules.is_empty());
-        crate::digest::key(all.map(|rules| serde_json::to_string(&rules).unwrap_or_default()))
+        crate::digest::key(
+            all.map(|rules| serde_json::to_string(&rules).unwrap_or_default())
+                .chain([self.discovery_fingerprint()]),
+        )
     }
 }
 

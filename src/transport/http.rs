@@ -32,7 +32,7 @@ pub struct Http {
 #[async_trait]
 impl Transport for Http {
     async fn send(&self, request: Request) -> Result<Exchange> {
-        let Request { method, url, mut headers, body, timeout, longest, max_body } = request;
+        let Request { method, url, mut headers, body, timeout, longest, max_body, .. } = request;
         let client = self.clients.get(&url)?;
         let timer = Timer { began: Instant::now(), timeout, longest };
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static(receive::ACCEPT_ENCODING));
@@ -54,7 +54,7 @@ impl Transport for Http {
                     skim(response, timeout.saturating_sub(took), &mut glimpse).await;
                     None
                 };
-                Ok(Response { status, headers, glimpse, body })
+                Ok(Response { status, headers, glimpse, is_public: false, body })
             }
         };
         Ok(Exchange { took, response })

@@ -37,6 +37,8 @@ pub struct Request {
     /// How long the request may take if its body keeps arriving steadily.
     pub longest: Duration,
     pub max_body: u64,
+    /// Set when a public page led here, so that a private or loopback address is refused.
+    pub public_only: bool,
 }
 
 #[derive(Debug)]
@@ -51,6 +53,8 @@ pub struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub glimpse: Glimpse,
+    /// Whether it came from a public address.
+    pub is_public: bool,
     /// Read only for a successful status.
     pub body: Option<Result<Body, Failure>>,
 }

@@ -96,6 +96,10 @@ named! {
         Forbidden = "forbidden",
         /// The server refuses automated access.
         AccessPolicy = "access_policy",
+        /// robots.txt forbids the URL.
+        RobotsDisallowed = "robots_disallowed",
+        /// A public page led to a private or loopback address.
+        PrivateAddress = "private_address",
         /// The account's credit or long-term allowance is spent.
         CreditExhausted = "credit_exhausted",
         /// The server's answer will be the same next time.
@@ -110,6 +114,8 @@ named! {
         UnknownOutcome = "unknown_outcome",
         /// A write failed, and is not known to be safe to repeat.
         WriteNotRepeated = "write_not_repeated",
+        /// An API's pages have begun to repeat.
+        PaginationStalled = "pagination_stalled",
         /// A fault in forbear itself.
         InternalError = "internal_error",
         /// The server asked for fewer requests.
@@ -130,6 +136,10 @@ named! {
         Deadline = "deadline",
         /// The run sent as many requests as it may.
         RequestCap = "request_cap",
+        /// The run took up as many pages as it may.
+        PageCap = "page_cap",
+        /// robots.txt could not be read, so nothing is known to be allowed.
+        RobotsUnavailable = "robots_unavailable",
         /// The scope's credit is spent, or it keeps refusing this client.
         ScopeBlocked = "scope_blocked",
     }

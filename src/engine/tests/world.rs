@@ -97,7 +97,13 @@ impl Transport for Network {
         let body = status.is_success().then(|| Ok(Body::of(reply.body.as_bytes())));
         Ok(Exchange {
             took,
-            response: Ok(Response { status, headers: HeaderMap::from_iter(headers), glimpse, body }),
+            response: Ok(Response {
+                status,
+                headers: HeaderMap::from_iter(headers),
+                glimpse,
+                is_public: false,
+                body,
+            }),
         })
     }
 }
