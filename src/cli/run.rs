@@ -7,7 +7,7 @@ use super::console::note;
 use super::{Exit, session};
 use crate::engine::Task;
 use crate::error::{Result, bail};
-use crate::input::{self, Plan};
+use crate::input::{self, Plan, Reading};
 use crate::job::{Job, Location};
 use crate::settings::units::Span;
 use crate::store::Access;
@@ -17,6 +17,9 @@ pub struct Arguments {
     /// URLs, files with a URL or a JSON object on each line, or - for standard input
     #[arg(value_name = "INPUT")]
     inputs: Vec<OsString>,
+    /// Fetch every page that this sitemap, sitemap index or feed lists (repeatable)
+    #[arg(long = "sitemap", value_name = "URL")]
+    sitemaps: Vec<String>,
     /// Let the default job take in a list other than the one that it has
     #[arg(long)]
     add: bool,
@@ -32,7 +35,10 @@ pub struct Arguments {
 pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
     let location = job_argument.location()?;
     let (base, given) = (location.base(), arguments.settings.given()?);
-    let named = input::named(&arguments.inputs, &base)?;
+    let mut named = input::named(&arguments.inputs, &base)?;
+    if !arguments.sitemaps.is_empty() {
+        named.push(Reading::sitemaps(arguments.sitemaps));
+    }
     if named.is_empty() && !matches!(&location, Location::File(path) if path.exists()) {
         bail!("nothing to do: give URLs or a list of them, as in `forbear run urls.txt`");
     }

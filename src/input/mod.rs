@@ -3,16 +3,17 @@
 mod lines;
 mod plan;
 mod row;
+mod rows;
 
-use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedSender;
 
-use self::lines::Lines;
 use self::plan::Source;
 pub use self::plan::{Plan, Reading, files, named, stranger};
+pub use self::row::of_request;
+pub use self::rows::Rows;
 use crate::error::{Context, Result};
 use crate::settings::Settings;
 use crate::store::{InputId, LaneName, Row, Run, Store};
@@ -43,7 +44,10 @@ impl Importer {
         let of_kind = |is_kind: fn(&Source) -> bool| {
             readings.iter().filter(move |(_, reading)| is_kind(&reading.source))
         };
-        self.read_together(of_kind(|source| matches!(source, Source::Urls(_))).collect()).await?;
+        self.read_together(
+            of_kind(|source| matches!(source, Source::Urls(_) | Source::Sitemaps(_))).collect(),
+        )
+        .await?;
         self.read_together(of_kind(|source| matches!(source, Source::File(_))).collect()).await?;
         let _ = self.news.send(Imported::Files);
         for stream in of_kind(|source| matches!(source, Source::Stream(_))).collect::<Vec<_>>() {
@@ -55,7 +59,7 @@ impl Importer {
     async fn read_together(&self, readings: Vec<&(InputId, Reading)>) -> Result<()> {
         for (id, reading) in &readings {
             let name = reading.input.name.as_deref().unwrap_or("the command line");
-            self.read(*id, reading.source.clone()).await.context(|| format!("cannot take in {name}"))?;
+            self.read(*id, reading.clone()).await.context(|| format!("cannot take in {name}"))?;
         }
         if !readings.is_empty() {
             let lanes =
@@ -65,29 +69,20 @@ impl Importer {
         Ok(())
     }
 
-    async fn read(&self, input: InputId, source: Source) -> Result<()> {
-        let lines = match source {
-            Source::Urls(urls) => {
-                let rows = (1..).zip(&urls).filter_map(|(line, url)| row::parse(line, url, &self.settings));
-                return self.import(input, rows.collect()).await;
-            }
-            Source::Stream(None) => Lines::new(io::stdin(), true),
-            // Opening a named pipe waits for its writer.
-            Source::Stream(Some(path)) => Lines::new(blocking(move || File::open(path)).await?, true),
-            Source::File(path) => Lines::new(blocking(move || File::open(path)).await?, false),
-        };
+    async fn read(&self, input: InputId, reading: Reading) -> Result<()> {
+        let reader = blocking(move || Rows::open(&reading)).await?;
         let mut size = FIRST_BATCH;
-        let (mut lines, mut rows) = self.parse(lines, size).await?;
+        let (mut reader, mut rows) = self.parse(reader, size).await?;
         while !rows.is_empty() {
             size = (size * 2).min(LARGEST_BATCH);
-            ((), (lines, rows)) = tokio::try_join!(self.import(input, rows), self.parse(lines, size))?;
+            ((), (reader, rows)) = tokio::try_join!(self.import(input, rows), self.parse(reader, size))?;
         }
         Ok(())
     }
 
-    async fn parse(&self, mut lines: Lines, most: usize) -> Result<(Lines, Vec<Row>)> {
+    async fn parse(&self, mut reader: Rows, most: usize) -> Result<(Rows, Vec<Row>)> {
         let settings = self.settings.clone();
-        blocking(move || lines.batch(most, &settings).map(|rows| (lines, rows))).await
+        blocking(move || reader.batch(most, &settings).map(|rows| (reader, rows))).await
     }
 
     async fn import(&self, input: InputId, rows: Vec<Row>) -> Result<()> {

@@ -10,12 +10,14 @@ use crate::policy::redact::{mask_by_name, mask_malformed};
 use crate::store::Input;
 
 const ARGUMENTS: &str = "arguments:";
+const SITEMAPS: &str = "sitemaps:";
 const STREAM: &str = "stream:";
 const FILE: &str = "file:";
 
 #[derive(Clone, Debug)]
 pub enum Source {
     Urls(Vec<String>),
+    Sitemaps(Vec<String>),
     File(PathBuf),
     /// Standard input, or a pipe with a path. It can be read only once.
     Stream(Option<PathBuf>),
@@ -83,6 +85,10 @@ fn looks_like_host(text: &str) -> bool {
 impl Reading {
     pub fn urls(urls: Vec<String>) -> Reading {
         Reading::once(ARGUMENTS, None, Source::Urls(urls))
+    }
+
+    pub fn sitemaps(urls: Vec<String>) -> Reading {
+        Reading::once(SITEMAPS, None, Source::Sitemaps(urls))
     }
 
     fn once(key: &str, name: Option<&str>, source: Source) -> Reading {

@@ -50,17 +50,24 @@ pub fn parse(line: u64, text: &str, settings: &Settings) -> Option<Row> {
     }
     let mut row = blank(line);
     let spec = if text.starts_with('{') { read_object(text, &mut row) } else { read_url(text, &mut row) };
-    match spec {
-        Ok(spec) => {
-            let Row { id, rules, required, priority, claims, meta, .. } = &row;
-            let fields = serde_json::to_vec(&(&spec, id, rules, required, priority, claims, meta));
-            (row.identity, row.fingerprint) = (spec.identity(), digest::key(fields));
-            let lane = settings.route(&spec.url, settings.credential(&spec, &spec.url)).name;
-            row.request = Ok((spec, lane));
-        }
-        Err(detail) => row = invalid(row, text, detail),
+    Some(match spec {
+        Ok(spec) => valid(row, spec, settings),
+        Err(detail) => invalid(row, text, detail),
+    })
+}
+
+/// The row of a URL that `--sitemap` gives.
+pub fn of_sitemap(line: u64, text: &str, settings: &Settings) -> Row {
+    let mut row = Row { is_sitemap: true, ..blank(line) };
+    match read_url(text, &mut row) {
+        Ok(spec) => valid(row, spec, settings),
+        Err(detail) => invalid(row, text, detail),
     }
-    Some(row)
+}
+
+/// The row of a request that forbear itself found.
+pub fn of_request(spec: RequestSpec, settings: &Settings) -> Row {
+    valid(Row { url: url_without_secrets(&spec.url).into_owned(), ..blank(0) }, spec, settings)
 }
 
 /// The row of a line that is of no use.
@@ -82,7 +89,15 @@ fn blank(line: u64) -> Row {
         priority,
         claims,
         meta,
+        is_sitemap: false,
     }
+}
+
+fn valid(row: Row, spec: RequestSpec, settings: &Settings) -> Row {
+    let Row { id, rules, required, priority, claims, meta, is_sitemap, .. } = &row;
+    let fields = serde_json::to_vec(&(&spec, id, rules, required, priority, claims, meta, is_sitemap));
+    let lane = settings.route(&spec.url, settings.credential(&spec, &spec.url)).name;
+    Row { identity: spec.identity(), fingerprint: digest::key(fields), request: Ok((spec, lane)), ..row }
 }
 
 fn invalid(row: Row, text: &str, detail: String) -> Row {

@@ -99,6 +99,8 @@ pub struct Row {
     pub claims: Vec<String>,
     /// A JSON object.
     pub meta: Option<String>,
+    /// Whether its document is a sitemap, whose URLs join the job.
+    pub is_sitemap: bool,
 }
 
 /// A leased request, with the items that wait for it.

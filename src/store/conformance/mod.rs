@@ -55,6 +55,7 @@ fn row(line: u64, path: &str, expect: &[&str]) -> Row {
         priority: 0,
         claims: Vec::new(),
         meta: None,
+        is_sitemap: false,
     }
 }
 
