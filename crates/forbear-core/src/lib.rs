@@ -5,6 +5,7 @@
 mod limit;
 mod outcome;
 pub mod retry;
+pub mod robots;
 pub mod round;
 pub mod schedule;
 pub mod scope;

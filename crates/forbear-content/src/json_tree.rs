@@ -1,0 +1,216 @@
+//! JSON that is searched by JSONPath. The search needs a tree, which can be many times its source
+//! and rounds large numbers, so what it finds is handed over as the text that the server wrote.
+
+use std::collections::HashMap;
+use std::{fmt, io};
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::judge::Fault;
+use crate::media::Kind;
+use crate::source::Source;
+use crate::{json, pattern};
+
+const MAX_BYTES: u64 = 64 * 1024 * 1024;
+
+/// A value takes a hundred bytes or more in a tree, however short it is in the source.
+const MAX_VALUES: usize = 2_000_000;
+
+/// A checked JSONPath, which keeps its spelling.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct JsonPath {
+    text: String,
+    compiled: serde_json_path::JsonPath,
+}
+
+impl JsonPath {
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+impl std::str::FromStr for JsonPath {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<JsonPath, String> {
+        Ok(JsonPath {
+            compiled: std::rc::Rc::unwrap_or_clone(pattern::json_path(text)?),
+            text: text.to_owned(),
+        })
+    }
+}
+
+impl TryFrom<String> for JsonPath {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<JsonPath, String> {
+        text.parse()
+    }
+}
+
+impl From<JsonPath> for String {
+    fn from(path: JsonPath) -> String {
+        path.text
+    }
+}
+
+impl fmt::Display for JsonPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// Whether the body is JSON, or is labelled so.
+pub fn is_json(source: &Source<'_>) -> io::Result<bool> {
+    Ok(source.decode()?.0 == Kind::Json)
+}
+
+/// A whole JSON document.
+#[derive(Debug)]
+pub struct Json {
+    raw: Box<RawValue>,
+    tree: Value,
+}
+
+impl Json {
+    /// The inner error says why the body is not JSON, or which limit it is over.
+    pub fn read(source: &Source<'_>) -> io::Result<Result<Json, String>> {
+        Ok(load(source)?.map_err(|(_, why)| why).and_then(|(text, tree)| Json::of(&text, tree)))
+    }
+
+    pub fn parse(text: &str) -> Result<Json, String> {
+        Json::of(text, tree(text).map_err(|(_, why)| why)?)
+    }
+
+    fn of(text: &str, tree: Value) -> Result<Json, String> {
+        Ok(Json { raw: json::compact(text).ok_or("the body is not JSON")?, tree })
+    }
+
+    pub fn root(&self) -> Node<'_> {
+        Node(&self.raw)
+    }
+
+    pub fn select(&self, path: &JsonPath) -> Vec<Node<'_>> {
+        // Each container is split once, however many matches lie in it.
+        let mut split: HashMap<*const u8, HashMap<String, Node<'_>>> = HashMap::new();
+        let matches = path.compiled.query_located(&self.tree);
+        let found = matches.locations().filter_map(|location| {
+            location.iter().try_fold(self.root(), |node, step| {
+                let children = split.entry(node.text().as_ptr()).or_insert_with(|| node.children());
+                let name = step.as_name().map(str::to_owned).or(step.as_index().map(|at| at.to_string()))?;
+                children.get(&name).copied()
+            })
+        });
+        found.collect()
+    }
+}
+
+/// A value as it was written, less the white space between its tokens.
+#[derive(Clone, Copy, Debug)]
+pub struct Node<'a>(&'a RawValue);
+
+impl<'a> Node<'a> {
+    pub fn text(self) -> &'a str {
+        self.0.get()
+    }
+
+    pub fn as_bool(self) -> Option<bool> {
+        self.text().parse().ok()
+    }
+
+    /// A string's content, or a number's digits.
+    pub fn scalar(self) -> Option<String> {
+        let is_number = self.text().starts_with(|c: char| c == '-' || c.is_ascii_digit());
+        if is_number { Some(self.text().to_owned()) } else { serde_json::from_str(self.text()).ok() }
+    }
+
+    /// Whether it is null, false, or an empty string, array or object.
+    pub fn is_blank(self) -> bool {
+        matches!(self.text(), "null" | "false" | "\"\"" | "[]" | "{}")
+    }
+
+    pub fn elements(self) -> Option<Vec<Node<'a>>> {
+        Some(serde_json::from_str::<Vec<_>>(self.text()).ok()?.into_iter().map(Node).collect())
+    }
+
+    /// An object's members, in order.
+    pub fn members(self) -> Option<Vec<(String, Node<'a>)>> {
+        serde_json::Deserializer::from_str(self.text()).deserialize_map(Members).ok()
+    }
+
+    pub fn get(self, name: &str) -> Option<Node<'a>> {
+        self.members()?.into_iter().rfind(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    /// By name or by index.
+    fn children(self) -> HashMap<String, Node<'a>> {
+        match self.elements() {
+            Some(elements) => (0usize..).map(|at| at.to_string()).zip(elements).collect(),
+            None => self.members().into_iter().flatten().collect(),
+        }
+    }
+}
+
+struct Members;
+
+impl<'a> Visitor<'a> for Members {
+    type Value = Vec<(String, Node<'a>)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut members = Vec::new();
+        while let Some((name, value)) = map.next_entry()? {
+            members.push((name, Node(value)));
+        }
+        Ok(members)
+    }
+}
+
+type Refusal = (Fault, String);
+
+/// The body's text and its tree.
+pub(crate) fn load(source: &Source<'_>) -> io::Result<Result<(String, Value), Refusal>> {
+    let (Kind::Json | Kind::Text, text) = source.decode()? else {
+        return Ok(Err((Fault::InvalidShape, "the body is not JSON".to_owned())));
+    };
+    if source.len > MAX_BYTES {
+        return Ok(Err((Fault::TooLarge, format!("the body is over {} MiB", MAX_BYTES >> 20))));
+    }
+    let text = text.into_string()?;
+    Ok(tree(&text).map(|tree| (text, tree)))
+}
+
+fn tree(text: &str) -> Result<Value, Refusal> {
+    if count_values(text) > MAX_VALUES {
+        return Err((Fault::TooLarge, format!("the body has more than {MAX_VALUES} values")));
+    }
+    serde_json::from_str(text).map_err(|error| match error.to_string() {
+        // serde_json tells this error from the others only in words.
+        why if why.starts_with("recursion limit") => {
+            (Fault::TooLarge, "the JSON is nested too deeply".to_owned())
+        }
+        why => (Fault::InvalidShape, format!("the body cannot be read as JSON: {why}")),
+    })
+}
+
+/// Every value but the root follows a comma or opens a container, which costs room for a few more.
+fn count_values(json: &str) -> usize {
+    let (mut in_string, mut escaped) = (false, false);
+    let weight = |byte| {
+        in_string ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        match byte {
+            b',' if !in_string => 1,
+            b'[' | b'{' if !in_string => 3,
+            _ => 0,
+        }
+    };
+    json.bytes().map(weight).sum()
+}

@@ -1,0 +1,95 @@
+//! The URLs in a sitemap, a sitemap index or a feed: all of them, or the reason why not.
+
+mod xml;
+
+use std::io::{self, Read};
+
+use flate2::read::MultiGzDecoder;
+use url::Url;
+
+use crate::links::{self, Distinct};
+use crate::source::Source;
+
+/// The protocol allows 50 MiB and 50,000 URLs, and real sitemaps overstep both.
+const MAX_BYTES: u64 = 100 * 1024 * 1024;
+const MAX_URLS: usize = 500_000;
+
+const GZIP: &[u8] = &[0x1f, 0x8b];
+
+/// Distinct http and https URLs, in order and without fragments.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sitemap {
+    pub pages: Vec<Url>,
+    /// The entries of an index.
+    pub sitemaps: Vec<Url>,
+}
+
+/// Reads a sitemap in XML or text, an index, or an RSS or Atom feed, gzipped or not and whatever
+/// its label. The inner error says why the body is none of them, or not a whole one.
+pub fn sitemap(source: &Source<'_>) -> io::Result<Result<Sitemap, String>> {
+    let mut bytes = Vec::new();
+    (source.open)().take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    let bytes = match inflated(bytes) {
+        Ok(bytes) => bytes,
+        Err(why) => return Ok(Err(why)),
+    };
+    let open = || -> Box<dyn Read + '_> { Box::new(&bytes[..]) };
+    // A byte-order mark or the XML declaration knows the encoding better than a label for gzip does.
+    let plain = Source {
+        content_type: Some("application/xml"),
+        url: source.url,
+        requested_url: source.requested_url,
+        len: bytes.len() as u64,
+        open: &open,
+    };
+    let text = plain.decode()?.1.into_string()?;
+    if text.trim_start().starts_with('<') {
+        xml::parse(&text, Url::parse(source.url).ok())
+    } else {
+        Ok(from_lines(&text))
+    }
+}
+
+fn inflated(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
+    if bytes.starts_with(GZIP) && bytes.len() as u64 <= MAX_BYTES {
+        let packed = std::mem::take(&mut bytes);
+        let read = MultiGzDecoder::new(&packed[..]).take(MAX_BYTES + 1).read_to_end(&mut bytes);
+        read.map_err(|error| format!("the sitemap's gzip is damaged or cut short: {error}"))?;
+    }
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(format!("the sitemap is over {} MiB", MAX_BYTES >> 20));
+    }
+    Ok(bytes)
+}
+
+fn from_lines(text: &str) -> Result<Sitemap, String> {
+    let mut found = Found::default();
+    let lines =
+        (1u64..).zip(text.lines()).flat_map(|(at, line)| line.split('\r').map(move |l| (at, l.trim())));
+    for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
+        let url = links::resolve(line, None);
+        found.add(url.ok_or_else(|| format!("the body is not a sitemap: line {number} is not a URL"))?)?;
+    }
+    if found.distinct.urls.is_empty() {
+        return Err("the body is empty, so it is not a sitemap".to_owned());
+    }
+    Ok(Sitemap { pages: found.distinct.urls, sitemaps: Vec::new() })
+}
+
+#[derive(Default)]
+struct Found {
+    distinct: Distinct,
+    /// Counted apart from the body's, since relative URLs grow as they resolve.
+    bytes: u64,
+}
+
+impl Found {
+    fn add(&mut self, url: Url) -> Result<(), String> {
+        self.bytes += url.as_str().len() as u64;
+        self.distinct.insert(url);
+        if self.distinct.urls.len() > MAX_URLS || self.bytes > MAX_BYTES {
+            return Err(format!("the sitemap has over {MAX_URLS} URLs, or {} MiB of them", MAX_BYTES >> 20));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,193 @@
+//! Sitemaps and feeds in XML. Each is a root, entries in it, and a field of an entry with its URL.
+
+use std::io;
+use std::ops::ControlFlow;
+
+use html5gum::State;
+use url::Url;
+
+use super::{Found, Sitemap};
+use crate::links;
+use crate::markup::{self, Syntax, Tag, Visitor};
+
+const MAX_DEPTH: usize = 256;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Urls,
+    Index,
+    Rss,
+    Atom,
+}
+
+impl Format {
+    fn of(root: &str) -> Result<Format, String> {
+        Ok(match split(root).1 {
+            "urlset" => Format::Urls,
+            "sitemapindex" => Format::Index,
+            "rss" | "rdf" => Format::Rss,
+            "feed" => Format::Atom,
+            "html" | "head" | "body" => return Err("the body is an HTML page, not a sitemap".to_owned()),
+            _ => return Err(format!("the body is not a sitemap or a feed: it starts with <{root}>")),
+        })
+    }
+
+    fn entry(self) -> &'static str {
+        match self {
+            Format::Urls => "url",
+            Format::Index => "sitemap",
+            Format::Rss => "item",
+            Format::Atom => "entry",
+        }
+    }
+}
+
+pub(super) fn parse(text: &str, url: Option<Url>) -> io::Result<Result<Sitemap, String>> {
+    let mut reader = Reader { url, ..Reader::default() };
+    markup::scan(escape_bare_ampersands(text).as_bytes(), Syntax::Xml, &mut reader)?;
+    let urls = reader.found.distinct.urls;
+    Ok(match (reader.refusal, reader.format) {
+        (Some(why), _) => Err(why),
+        (None, None) => Err("the body is not a sitemap: it has no elements".to_owned()),
+        _ if !reader.open.is_empty() => Err("the sitemap is cut short".to_owned()),
+        (None, Some(Format::Index)) => Ok(Sitemap { pages: Vec::new(), sitemaps: urls }),
+        (None, Some(_)) => Ok(Sitemap { pages: urls, sitemaps: Vec::new() }),
+    })
+}
+
+/// Many sitemaps leave `&` unescaped, and the tokenizer would read `&region=` as HTML's `®ion=`.
+fn escape_bare_ampersands(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    let mut in_cdata = false;
+    for piece in text.split_inclusive('&') {
+        let name = piece.trim_start_matches(|c: char| c == '#' || c.is_ascii_alphanumeric());
+        let is_reference = name.len() < piece.len() && name.starts_with(';');
+        if !escaped.is_empty() && !in_cdata && !is_reference {
+            escaped.push_str("amp;");
+        }
+        escaped.push_str(piece);
+        let (opened, closed) = (piece.rfind("<![CDATA["), piece.rfind("]]>"));
+        in_cdata = opened > closed || (in_cdata && closed.is_none());
+    }
+    escaped
+}
+
+struct Element {
+    name: String,
+    /// Its `xml:base`, resolved.
+    base: Option<Url>,
+}
+
+#[derive(Default)]
+struct Entry {
+    /// How many elements are open around it.
+    depth: usize,
+    link: Option<Url>,
+    /// An RSS `guid`, which stands in for a missing link.
+    permalink: Option<Url>,
+}
+
+#[derive(Default)]
+struct Reader {
+    url: Option<Url>,
+    format: Option<Format>,
+    open: Vec<Element>,
+    entry: Option<Entry>,
+    /// The text so far of a field that holds a URL.
+    field: Option<String>,
+    found: Found,
+    refusal: Option<String>,
+}
+
+impl Reader {
+    fn start(&mut self, name: &str, tag: &Tag) -> Result<(), String> {
+        let format = match self.format {
+            Some(format) => format,
+            None => *self.format.insert(Format::of(name)?),
+        };
+        let depth = self.open.len();
+        if depth == MAX_DEPTH {
+            return Err(format!("the sitemap is nested over {MAX_DEPTH} deep"));
+        }
+        let attribute = |name| tag.attribute(name).map(String::from_utf8_lossy);
+        let (prefix, local) = split(name);
+        // An extension's `image:loc` or `atom:link` lies deeper, or has a prefix that its entry lacks.
+        let is_field = self.entry.as_ref().is_some_and(|entry| entry.depth + 1 == depth)
+            && self.open.last().is_some_and(|entry| split(&entry.name).0 == prefix);
+        let base = attribute("xml:base").and_then(|base| self.resolve(&base));
+        self.open.push(Element { name: name.to_owned(), base });
+
+        match (format, local) {
+            _ if self.entry.is_none() && local == format.entry() && depth <= 2 => {
+                self.entry = Some(Entry { depth, ..Entry::default() });
+            }
+            _ if !is_field => {}
+            (Format::Urls | Format::Index, "loc") | (Format::Rss, "link") => self.field = Some(String::new()),
+            (Format::Rss, "guid") if attribute("ispermalink").is_none_or(|is| is != "false") => {
+                self.field = Some(String::new());
+            }
+            (Format::Atom, "link") if attribute("rel").is_none_or(|rel| rel == "alternate") => {
+                self.link(&attribute("href").unwrap_or_default());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, name: &str) -> Result<(), String> {
+        // Feeds carry stray HTML, so an end tag closes all that was left open inside its element.
+        let Some(depth) = self.open.iter().rposition(|element| element.name == name) else { return Ok(()) };
+        match (self.field.take(), &mut self.entry) {
+            (Some(text), Some(entry)) if split(name).1 == "guid" => {
+                entry.permalink = links::resolve(text.trim(), None);
+            }
+            (Some(text), _) => self.link(&text),
+            (None, _) => {}
+        }
+        let is_feed = matches!(self.format, Some(Format::Rss | Format::Atom));
+        if let Some(unclosed) = self.open.get(depth + 1).filter(|_| !is_feed) {
+            return Err(format!("the sitemap is malformed: <{}> is never closed", unclosed.name));
+        }
+        self.open.truncate(depth);
+        let entry = self.entry.take_if(|entry| entry.depth >= depth);
+        entry.and_then(|entry| entry.link.or(entry.permalink)).map_or(Ok(()), |url| self.found.add(url))
+    }
+
+    fn link(&mut self, text: &str) {
+        let url = self.resolve(text);
+        if let Some(entry) = &mut self.entry {
+            entry.link = entry.link.take().or(url);
+        }
+    }
+
+    fn resolve(&self, text: &str) -> Option<Url> {
+        let base = self.open.iter().rev().find_map(|element| element.base.as_ref()).or(self.url.as_ref());
+        links::resolve(Some(text.trim()).filter(|text| !text.is_empty())?, base)
+    }
+}
+
+impl Visitor for Reader {
+    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>> {
+        let name = String::from_utf8_lossy(&tag.name);
+        self.refusal = if tag.is_end { self.end(&name) } else { self.start(&name, tag) }.err();
+        // What follows the root, such as a host's injected script, is no part of the sitemap.
+        let is_over = self.refusal.is_some() || self.open.is_empty();
+        if is_over { ControlFlow::Break(()) } else { ControlFlow::Continue(None) }
+    }
+
+    fn text(&mut self, text: &str) -> ControlFlow<()> {
+        if let Some(field) = &mut self.field {
+            field.push_str(text);
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn wants_attributes(&self, _: &[u8]) -> bool {
+        true
+    }
+}
+
+/// A name's prefix and local part.
+fn split(name: &str) -> (&str, &str) {
+    name.split_once(':').unwrap_or(("", name))
+}

@@ -1,0 +1,98 @@
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn parse(text: &str) -> Robots {
+    Robots::parse(text.as_bytes(), "forbear/1.0 (+https://example.com/other)")
+}
+
+#[test]
+fn groups_that_name_us_merge_and_replace_those_for_anyone() {
+    let robots = parse(
+        "Disallow: /early\nUser-agent: *\nDisallow: /\nCrawl-delay: 9\n\
+         User-agent: FORBEAR/2\n\nSitemap: /s.xml\nUser-agent: other\nDisallow: /a\n\
+         User-agent: forbear-news\nUser-agent: for\nDisallow: /b\nuser-agent : forbear # us\ndisallow:/c",
+    );
+    assert_eq!(["/early", "/a", "/b", "/c"].map(|path| robots.allows(path)), [true, false, true, false]);
+    assert_eq!(robots.crawl_delay(), None);
+    assert!(parse("User-agent: *\nDisallow: /\nUser-agent: forbear").allows("/a"));
+    assert!(parse("User-agent: forbear\nDisallow:\nUser-agent: *\nDisallow: /").allows("/a"));
+}
+
+#[test]
+fn any_line_ending_will_do_and_the_file_itself_is_allowed() {
+    for end in ["\n", "\r", "\r\n"] {
+        let robots = parse(&format!("\u{feff}User-agent: *{end}Disallow: /{end}"));
+        assert_eq!(["", "/a", "/robots.txt"].map(|path| robots.allows(path)), [false, false, true]);
+    }
+}
+
+#[test]
+fn the_longest_rule_wins_and_allow_wins_a_tie() {
+    let robots = parse("User-agent: *\nDisallow: /a\nAllow: /a/b\nDisallow: /a/b/c\nDisallow: /t\nAllow: /t");
+    assert_eq!(["/a", "/a/b", "/a/b/c", "/t"].map(|path| robots.allows(path)), [false, true, false, true]);
+}
+
+#[test]
+fn wildcards_anchors_and_escapes() {
+    for (rule, path, matches) in [
+        ("/*.pdf$", "/a.pdf.pdf", true),
+        ("/*.pdf$", "/a.pdf?x", false),
+        ("/$", "/", true),
+        ("/$", "/a", false),
+        ("/ab*b$", "/ab", false),
+        ("*a*b", "/xaxbx", true),
+        ("/A", "/a", false),
+        ("/ツ", "/%e3%83%84", true),
+        ("/%62%7e", "/b~", true),
+        ("/a%2Fb", "/a/b", false),
+        ("/a%2A", "/a*", true),
+        ("/a%2A", "/ab", false),
+        ("/a$b", "/a%24b", true),
+        ("/go?to=https://a", "/go?to=https%3A%2F%2Fa", true),
+    ] {
+        assert_eq!(
+            !parse(&format!("User-agent: *\nDisallow: {rule}")).allows(path),
+            matches,
+            "{rule} {path}"
+        );
+    }
+    assert!(parse(&format!("User-agent: *\nDisallow: /{}b", "*a".repeat(5000))).allows(&"a".repeat(50_000)));
+}
+
+#[test]
+fn a_delay_is_a_positive_number_of_seconds() {
+    let delay = |value| parse(&format!("User-agent: *\nCrawl-delay: {value}")).crawl_delay();
+    assert_eq!(delay("0.5"), Some(Duration::from_millis(500)));
+    assert_eq!(delay("2\nCrawl-delay: 1"), Some(Duration::from_secs(2)));
+    assert_eq!(delay("1e300"), Some(LONGEST_DELAY));
+    assert_eq!(["0", "-1", "NaN", "soon"].map(delay), [None; 4]);
+}
+
+#[test]
+fn a_line_cut_by_the_limit_is_dropped() {
+    let (start, end) = ("User-agent: *\nDisallow: /\n", "\nAllow: /p");
+    let padding = "#".repeat(LONGEST - start.len() - end.len());
+    assert!(!parse(&format!("{start}{padding}{end}ublic\n")).allows("/private"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(9309), ..ProptestConfig::default() })]
+
+    #[test]
+    fn no_bytes_cause_a_panic(
+        pieces in prop::collection::vec(prop_oneof![
+            select(&["\nUser-agent:*", "\nAllow:", "\nDisallow:/", "\nCrawl-delay:", "*", "$", "%", "%2", "9"][..])
+                .prop_map(Vec::from),
+            prop::collection::vec(any::<u8>(), 0..6),
+        ], 0..60),
+        agent: String,
+        path: String,
+    ) {
+        let robots = Robots::parse(&pieces.concat(), &agent);
+        robots.allows(&path);
+        prop_assert!(robots.allows("/robots.txt"));
+    }
+}

@@ -1,0 +1,94 @@
+//! What APIs commonly call things. Names are compared without case or punctuation, so that
+//! `next_url` and `nextUrl` are one.
+
+use forbear_content::{JsonPath, Node};
+
+/// Objects that describe a page, beside its data.
+const ENVELOPES: &str =
+    "links paging pagination meta metadata page pageinfo info cursor cursors responsemetadata";
+const NEXT: &str = "next nexturl nexturi nextlink nexthref nextpage nextpageurl nextpageuri nextpagelink \
+    odatanextlink nextrecordsurl";
+const CURSORS: &str = "nextcursor nexttoken nextpagetoken continuationtoken nextpage nextoffset";
+const MORE: &str = "hasmore hasnext hasnextpage hasmorepages hasmoreresults moreresults";
+const LAST: &str = "islast islastpage";
+
+/// Whether `name` is among the space-separated `names`.
+pub fn is_among(name: &str, names: &str) -> bool {
+    let plain = name.replace(|c: char| !c.is_alphanumeric(), "");
+    names.split(' ').any(|usual| usual.eq_ignore_ascii_case(&plain))
+}
+
+/// The members of an object, then those of its envelopes, then those of theirs.
+fn fields(object: Node<'_>) -> Vec<(String, Node<'_>)> {
+    let mut fields = object.members().unwrap_or_default();
+    let mut searched = 0;
+    for _ in 0..2 {
+        let envelopes = fields[searched..].iter().filter(|(name, _)| is_among(name, ENVELOPES));
+        let inner: Vec<_> = envelopes.filter_map(|(_, envelope)| envelope.members()).flatten().collect();
+        searched = fields.len();
+        fields.extend(inner);
+    }
+    fields
+}
+
+/// The next page's URL or path. A cursor alone shows that the chain goes on, but not how.
+pub fn next_url(root: Node<'_>) -> Result<Option<String>, String> {
+    let fields = fields(root);
+    let named = |names| fields.iter().filter(move |(name, _)| is_among(name, names));
+    let listed = named("links link").filter_map(|(_, links)| links.elements()).flatten().filter(|link| {
+        ["rel", "relation"].iter().any(|name| link.get(name).is_some_and(|rel| rel.text() == r#""next""#))
+    });
+    let url = named(NEXT).map(|(_, link)| *link).chain(listed).find_map(target);
+    let is_cursor = |value: Node<'_>| value.scalar().is_some_and(|text| !["", "0", "-1"].contains(&&*text));
+    match named(CURSORS).find(|(_, value)| is_cursor(*value)) {
+        Some((name, _)) if url.is_none() => Err(format!(
+            "the page's `{name:.40}` is no URL; give its [[site]] a `paginate` that sends it back"
+        )),
+        _ => Ok(url),
+    }
+}
+
+fn target(link: Node<'_>) -> Option<String> {
+    let inner = ["href", "url", "uri", "link"].iter().find_map(|name| link.get(name));
+    inner.unwrap_or(link).scalar().filter(|text| {
+        let starts =
+            |start: &&str| text.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
+        let has_query = text.contains('?') && text.contains('=') && !text.contains(' ');
+        has_query || ["http://", "https://", "/", "./", "../"].iter().any(starts)
+    })
+}
+
+/// Whether more pages follow, by the flag that is nearest to where `near` points.
+pub fn has_more(root: Node<'_>, near: Option<&JsonPath>) -> Option<bool> {
+    let path = near.map_or("", JsonPath::as_str).replace("['", ".").replace("']", "");
+    // The way down ends at a list: a flag inside one of its objects is about that object.
+    let names = path.split('[').next()?.split('.').filter(|name| *name != "$");
+    let mut objects = vec![root];
+    objects.extend(names.scan(root, |object, name| {
+        *object = object.get(name)?;
+        Some(*object)
+    }));
+    objects.into_iter().rev().flat_map(fields).find_map(|(name, value)| match name {
+        _ if is_among(&name, MORE) => truth(value),
+        _ if is_among(&name, LAST) => truth(value).map(|is_last| !is_last),
+        // OData's link is a promise of more, even on an empty page.
+        _ => (name == "@odata.nextLink" && !value.is_blank()).then_some(true),
+    })
+}
+
+pub fn truth(value: Node<'_>) -> Option<bool> {
+    value.as_bool().or_else(|| match value.scalar()?.as_str() {
+        "true" | "1" => Some(true),
+        "false" | "0" => Some(false),
+        _ => None,
+    })
+}
+
+/// Whether this is a failure under a success's status, as GraphQL and many others send.
+pub fn reports_error(root: Node<'_>) -> bool {
+    root.members().into_iter().flatten().any(|(name, value)| match name.as_str() {
+        "error" | "errors" => !value.is_blank() && truth(value) != Some(false),
+        "ok" | "success" => value.as_bool() == Some(false),
+        _ => false,
+    })
+}

@@ -1,0 +1,113 @@
+//! The `paginate` table, checked as it is read so that an error has its line.
+
+use std::fmt;
+
+use forbear_content::JsonPath;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// A site's `paginate`. The default goes by what each page says.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields)]
+pub struct Pagination {
+    pub(super) next: Option<JsonPath>,
+    pub(super) cursor: Option<JsonPath>,
+    param: Option<String>,
+    page: Option<String>,
+    offset: Option<String>,
+    /// The page number or offset of a request that states none.
+    pub(super) start: Option<u64>,
+    #[serde(rename = "in")]
+    pub(super) place: Option<Place>,
+    pub(super) has_more: Option<JsonPath>,
+    pub(super) until: Option<JsonPath>,
+    pub items: Option<JsonPath>,
+    /// What tells one object from another, from the object as `$`.
+    pub key: Option<JsonPath>,
+}
+
+/// Where a request carries its cursor, page number or offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Place {
+    Query,
+    Body,
+}
+
+/// How a page leads to the next. Each text names a parameter of the request.
+pub(super) enum Scheme<'a> {
+    Automatic,
+    Next(&'a JsonPath),
+    Cursor(&'a JsonPath, &'a str),
+    Numbers(&'a str),
+    Offsets(&'a str),
+}
+
+impl Pagination {
+    pub(super) fn scheme(&self) -> Scheme<'_> {
+        match self {
+            Pagination { next: Some(path), .. } => Scheme::Next(path),
+            Pagination { cursor: Some(path), param: Some(name), .. } => Scheme::Cursor(path, name),
+            Pagination { page: Some(name), .. } => Scheme::Numbers(name),
+            Pagination { offset: Some(name), .. } => Scheme::Offsets(name),
+            _ => Scheme::Automatic,
+        }
+    }
+
+    pub(super) fn needs_json(&self) -> bool {
+        !matches!(self.scheme(), Scheme::Automatic)
+            || [&self.items, &self.has_more, &self.until].iter().any(|path| path.is_some())
+    }
+
+    fn checked(self) -> Result<Pagination, &'static str> {
+        let schemes =
+            [self.next.is_some(), self.cursor.is_some(), self.page.is_some(), self.offset.is_some()];
+        let name = self.param.as_ref().or(self.page.as_ref()).or(self.offset.as_ref());
+        Err(if schemes.iter().filter(|is_given| **is_given).count() > 1 {
+            "`paginate` takes only one of `next`, `cursor`, `page` and `offset`"
+        } else if self.cursor.is_some() && self.param.is_none() {
+            "`cursor` needs `param`, the name under which it is sent"
+        } else if self.cursor.is_none() && self.param.is_some() {
+            "`param` needs `cursor`; to count instead, give the parameter's name as `page` or `offset`"
+        } else if name.is_some_and(|name| name.is_empty() || name.starts_with("$.")) {
+            "`param`, `page` and `offset` take the name of a request's parameter"
+        } else if self.start.is_some() && self.page.is_none() && self.offset.is_none() {
+            "`start` needs `page` or `offset`"
+        } else if self.place.is_some() && name.is_none() {
+            "`in` needs `cursor`, `page` or `offset`"
+        } else {
+            return Ok(self);
+        })
+    }
+}
+
+impl Serialize for Pagination {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Pagination::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Pagination {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Pagination, D::Error> {
+        deserializer.deserialize_any(TrueOrTable)
+    }
+}
+
+struct TrueOrTable;
+
+impl<'de> Visitor<'de> for TrueOrTable {
+    type Value = Pagination;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("true, or a table of pagination keys")
+    }
+
+    fn visit_bool<E: Error>(self, is_on: bool) -> Result<Pagination, E> {
+        is_on.then(Pagination::default).ok_or_else(|| E::custom("a site's `paginate` is true or a table"))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Pagination, A::Error> {
+        Pagination::deserialize(MapAccessDeserializer::new(map))?.checked().map_err(Error::custom)
+    }
+}

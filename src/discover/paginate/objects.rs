@@ -1,0 +1,70 @@
+//! The API's objects within a page.
+
+use forbear_content::{Json, JsonPath, Node};
+
+use super::conventions::is_among;
+
+const LISTS: &str = "items data results records value values entries edges nodes hits objects rows elements";
+
+/// Members that accompany a page's list, and never hold it.
+const ASIDES: &str =
+    "errors warnings links link included includes meta metadata facets extensions pagination";
+
+/// How many objects may lie around a list that is evident.
+const DEEPEST: u32 = 6;
+
+/// What `path` matches, a list standing for its elements; or, with no path, the one evident list.
+pub fn objects<'a>(json: &'a Json, path: Option<&JsonPath>) -> Result<Vec<Node<'a>>, String> {
+    let Some(path) = path else {
+        return evident(json.root(), DEEPEST).and_then(|(_, list)| list.elements()).ok_or_else(|| {
+            "the page has no one evident list; name it with `items` in the site's `paginate`".to_owned()
+        });
+    };
+    let matches = json.select(path);
+    if matches.is_empty() && !selects_from_list(json, path) {
+        return Err(format!("the JSONPath {path} matches nothing in the page"));
+    }
+    if path.as_str().ends_with("[*]") {
+        return Ok(matches);
+    }
+    let present = matches.into_iter().filter(|found| found.text() != "null");
+    Ok(present.flat_map(|found| found.elements().unwrap_or_else(|| vec![found])).collect())
+}
+
+/// Whether `path` came to nothing only because its list is empty, or its filter let nothing pass.
+fn selects_from_list(json: &Json, path: &JsonPath) -> bool {
+    let text = path.as_str();
+    let Some(at) = ["[*]", ".*", "[?"].iter().filter_map(|each| text.find(each)).min() else { return false };
+    let lists = text[..at].parse().map(|list| json.select(&list)).unwrap_or_default();
+    lists.iter().any(|list| list.text() == "[]" || is_list(*list) && text[at..].starts_with("[?"))
+}
+
+/// The evident list, if its name too says that it is the page's data.
+pub fn usual_list(root: Node<'_>) -> Option<Vec<Node<'_>>> {
+    evident(root, DEEPEST).filter(|(is_usual, _)| *is_usual)?.1.elements()
+}
+
+/// The list, and whether it has a usual name.
+fn evident(node: Node<'_>, depth: u32) -> Option<(bool, Node<'_>)> {
+    if is_list(node) {
+        return Some((true, node));
+    }
+    let inner = depth.checked_sub(1)?;
+    let members = node.members()?.into_iter().filter(|(name, _)| !is_among(name, ASIDES));
+    let mut lists: Vec<_> = members
+        .filter_map(|(name, value)| {
+            if is_list(value) { Some((is_among(&name, LISTS), value)) } else { evident(value, inner) }
+        })
+        .collect();
+    if lists.iter().any(|(is_usual, _)| *is_usual) {
+        lists.retain(|(is_usual, _)| *is_usual);
+    }
+    if lists.len() > 1 {
+        lists.retain(|(_, list)| list.text().starts_with("[{") || list.is_blank());
+    }
+    lists.pop().filter(|_| lists.is_empty())
+}
+
+fn is_list(node: Node<'_>) -> bool {
+    node.text().starts_with('[')
+}

@@ -1,0 +1,110 @@
+//! The one value that differs from a request to the next. All else stays as the user wrote it.
+
+use forbear_content::{Json, Node};
+use serde_json::Value;
+use url::form_urlencoded;
+
+use super::keys::Place;
+use crate::policy::request::RequestSpec;
+
+pub struct Parameter<'a> {
+    request: &'a RequestSpec,
+    name: &'a str,
+    carrier: Carrier<'a>,
+}
+
+enum Carrier<'a> {
+    Query,
+    Form,
+    /// The body, and the names that lead to the parameter in it.
+    Json(Json, Vec<&'a str>),
+}
+
+impl<'a> Parameter<'a> {
+    /// With no `place`, it is where the request has it already, or else in a JSON body if there is one.
+    pub fn of(request: &'a RequestSpec, name: &'a str, place: Option<Place>) -> Parameter<'a> {
+        let body = request.body.as_deref().unwrap_or_default();
+        let is_in_query = pair(request.url.query().unwrap_or_default(), name).is_some();
+        let carrier = match Json::parse(body) {
+            _ if place.map_or(is_in_query, |place| place == Place::Query) => Carrier::Query,
+            Ok(json) => {
+                let query = json.root().get("query").and_then(Node::scalar).unwrap_or_default();
+                let is_graphql = query.contains('{') || json.root().get("variables").is_some();
+                let variables = (is_graphql && !name.starts_with("variables.")).then_some("variables");
+                Carrier::Json(json, variables.into_iter().chain(name.split('.')).collect())
+            }
+            Err(_) if place.is_some() || pair(body, name).is_some() => Carrier::Form,
+            Err(_) => Carrier::Query,
+        };
+        Parameter { request, name, carrier }
+    }
+
+    /// The request with a number that is larger by `step`, counting from `start` if it has none.
+    pub fn advanced(&self, start: u64, step: u64) -> Result<RequestSpec, String> {
+        let (now, is_string) = match &self.carrier {
+            Carrier::Query => (pair(self.request.url.query().unwrap_or_default(), self.name), false),
+            Carrier::Form => (pair(self.request.body.as_deref().unwrap_or_default(), self.name), false),
+            Carrier::Json(json, names) => {
+                let now = names.iter().try_fold(json.root(), |object, name| object.get(name));
+                (now.and_then(Node::scalar), now.is_some_and(|now| now.text().starts_with('"')))
+            }
+        };
+        let next = now
+            .filter(|now| !now.is_empty())
+            .map_or(Some(start), |now| now.parse().ok())
+            .and_then(|now| now.checked_add(step))
+            .ok_or_else(|| format!("the request's `{}` is not a number to count on from", self.name))?;
+        self.set(Json::parse(&if is_string { format!("\"{next}\"") } else { next.to_string() })?.root())
+    }
+
+    pub fn set(&self, value: Node<'_>) -> Result<RequestSpec, String> {
+        let mut request = self.request.clone();
+        let in_pairs = |pairs: Option<&str>| -> Result<String, String> {
+            let value = value.scalar().ok_or("the cursor is neither a string nor a number")?;
+            Ok(with_pair(pairs.unwrap_or_default(), self.name, &value))
+        };
+        match &self.carrier {
+            Carrier::Query => request.url.set_query(Some(&in_pairs(self.request.url.query())?)),
+            Carrier::Form if request.body.is_none() => {
+                return Err(format!("the request has no body to carry `{}`", self.name));
+            }
+            Carrier::Form => request.body = Some(in_pairs(self.request.body.as_deref())?),
+            Carrier::Json(json, names) => {
+                let body = with_member(Some(json.root()), names, value.text());
+                let lack = || format!("the request's body has no object to carry `{}`", self.name);
+                request.body = Some(body.ok_or_else(lack)?);
+            }
+        }
+        Ok(request)
+    }
+}
+
+fn pair(pairs: &str, name: &str) -> Option<String> {
+    form_urlencoded::parse(pairs.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+}
+
+fn with_pair(pairs: &str, name: &str, value: &str) -> String {
+    let new = form_urlencoded::Serializer::new(String::new()).append_pair(name, value).finish();
+    let others = pairs.split('&').filter(|old| !old.is_empty());
+    let mut all: Vec<_> = others.map(|old| if pair(old, name).is_some() { &new } else { old }).collect();
+    if pair(pairs, name).is_none() {
+        all.push(&new);
+    }
+    all.join("&")
+}
+
+/// The text of `object` with `value` at the end of `names`, making the objects that are missing.
+fn with_member(object: Option<Node<'_>>, names: &[&str], value: &str) -> Option<String> {
+    let Some((&name, deeper)) = names.split_first() else { return Some(value.to_owned()) };
+    let object = object.filter(|object| !object.is_blank());
+    let old = object.and_then(|object| object.get(name));
+    let new = with_member(old, deeper, value)?;
+    let members = object.map_or(Some(Vec::new()), Node::members)?;
+    let written: Vec<_> = members
+        .iter()
+        .map(|(key, kept)| (key.as_str(), if key == name { &new } else { kept.text() }))
+        .chain(old.is_none().then_some((name, new.as_str())))
+        .map(|(key, text)| format!("{}:{text}", Value::from(key)))
+        .collect();
+    Some(format!("{{{}}}", written.join(",")))
+}
