@@ -66,11 +66,12 @@ impl Job {
         let (clock, descriptors) = (Clock::start(), Descriptors::claim(settings.max_in_flight()));
         let ledger = open_ledger(settings.ledger(), clock, unshared);
         let deadline = settings.deadline().map_or(Time::NEVER, |deadline| clock.now() + deadline);
+        let settings = Arc::new(settings);
         let parts = Parts {
             store: self.store.clone(),
             ledger: ledger.clone(),
-            transport: Arc::new(Http::new(descriptors, self.spill_dir.clone())),
-            settings: Arc::new(settings),
+            transport: Arc::new(Http::new(descriptors, self.spill_dir.clone(), settings.clone())),
+            settings: settings.clone(),
             clock,
             max_in_flight: descriptors.in_flight,
             seed: seed(),
@@ -87,7 +88,7 @@ impl Job {
             std::future::pending().await
         };
         tokio::select! {
-            worked = engine::work(parts, task, cancelled.clone()) => worked,
+            worked = engine::work(parts, task, cancelled.clone()) => worked.and_then(|()| settings.check_admissions()),
             never = hurry => never,
         }
     }

@@ -84,7 +84,7 @@ pub struct ConfigArgument {
 impl ConfigArgument {
     pub fn read(&self) -> Result<Option<Layer>> {
         let path = self.config.as_deref().or(Some(Path::new(DEFAULT_CONFIG)).filter(|path| path.exists()));
-        path.map(|path| Ok(Layer::read(path)?.anchored(path.parent().unwrap_or(path)))).transpose()
+        path.map(Layer::read).transpose()
     }
 }
 
@@ -98,7 +98,7 @@ pub struct SettingsArguments {
 
 impl SettingsArguments {
     pub fn given(self) -> Result<Given> {
-        let flags = self.flags.anchored(Path::new("."));
+        let flags = self.flags.loaded(Path::new("."))?;
         Ok(Given { file: self.config.read()?, flags, fallback: Layer::default() })
     }
 }
@@ -115,7 +115,9 @@ pub struct ViewArguments {
 
 impl ViewArguments {
     pub async fn of<'a>(&self, job: &'a Job, argument: &JobArgument) -> Result<View<'a>> {
-        let set = job.store.memory().await?.max_stale(self.config.read()?.as_ref());
+        let memory = job.store.memory().await?;
+        memory.recall_secret_names();
+        let set = memory.max_stale(self.config.read()?.as_ref());
         Ok(View::new(&*job.store, argument.advice(), self.max_stale.or(set)))
     }
 }

@@ -1,5 +1,6 @@
 //! What may be sent, and what may be kept of it.
 
+pub mod address;
 pub mod chain;
 pub mod cookies;
 pub mod redact;

@@ -1,13 +1,12 @@
-//! The headers and query values that a `[[site]]` adds when a request is sent.
+//! The headers and query values that settings add when a request is sent.
 
+use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::layer::{Site, Values};
+use super::layer::Site;
+use super::variables::{Environment, Expanded, expand, has_reference};
 use crate::error::{Context, Result, bail};
-use crate::policy::redact::is_secret_name;
-
-/// Looks up an environment variable.
-pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+use crate::policy::redact::is_credential;
 
 #[derive(Clone, Debug, Default)]
 pub struct Additions {
@@ -20,20 +19,49 @@ pub struct Additions {
 }
 
 impl Additions {
-    pub fn of(site: &Site, environment: Environment<'_>) -> Result<Additions> {
-        let mut additions = Additions::default();
-        for (name, value) in additions.expand(&site.headers, environment)? {
-            let header = HeaderName::try_from(&name).context(|| format!("`{name}` cannot name a header"))?;
-            let value = HeaderValue::try_from(value.trim())
-                .context(|| format!("the header {name} cannot be sent"))?;
+    pub(super) fn of(site: &Site, environment: Environment<'_>) -> Result<Additions> {
+        let agent = site.user_agent.iter().map(|agent| Additions::user_agent(agent, environment));
+        let headers =
+            site.headers.iter().map(|(name, value)| Additions::header(name, value.as_deref(), environment));
+        let query =
+            site.query.iter().map(|(name, value)| Additions::query(name, value.as_deref(), environment));
+        let parts: Vec<_> = agent.chain(headers).chain(query).collect::<Result<_>>()?;
+        let mut all = Additions::default();
+        for part in &parts {
+            all.fill_from(part);
+            all.secrets.extend_from_slice(&part.secrets);
+        }
+        // What is named as a credential is a surer guess than what merely comes from a variable.
+        all.credential = parts.iter().rev().find_map(Additions::named_credential).or(all.credential);
+        Ok(all)
+    }
+
+    pub(super) fn user_agent(template: &str, environment: Environment<'_>) -> Result<Additions> {
+        Additions::header(USER_AGENT.as_str(), Some(template), environment)
+    }
+
+    /// A header with an empty value adds nothing.
+    pub(super) fn header(name: &str, template: Option<&str>, environment: Environment<'_>) -> Result<Additions> {
+        let header = HeaderName::try_from(name).context(|| format!("`{name}` cannot name a header"))?;
+        let (mut additions, value) = Additions::expand(name, template, environment)?;
+        let value =
+            HeaderValue::try_from(value.trim()).context(|| format!("the header {name} cannot be sent"))?;
+        if header == USER_AGENT {
+            additions = Additions::default();
+        }
+        if !value.is_empty() {
             additions.headers.insert(header, value);
         }
-        additions.query = additions.expand(&site.query, environment)?;
         Ok(additions)
     }
 
+    pub(super) fn query(name: &str, template: Option<&str>, environment: Environment<'_>) -> Result<Additions> {
+        let (additions, value) = Additions::expand(name, template, environment)?;
+        Ok(Additions { query: vec![(name.to_owned(), value)], ..additions })
+    }
+
     /// Adds `other`'s values under the names that these lack.
-    pub fn fill_from(&mut self, other: &Additions) {
+    pub(super) fn fill_from(&mut self, other: &Additions) {
         for (name, value) in &other.headers {
             self.headers.entry(name).or_insert_with(|| value.clone());
         }
@@ -45,36 +73,21 @@ impl Additions {
         self.credential = self.credential.take().or_else(|| other.credential.clone());
     }
 
-    fn expand(&mut self, values: &Values, environment: Environment<'_>) -> Result<Vec<(String, String)>> {
-        let mut expanded = Vec::new();
-        for (name, template) in values {
-            let Some(template) = template else {
-                bail!(
-                    "the job does not keep the secret in `{name}`; give its configuration again with --config"
-                );
-            };
-            let mut value = String::new();
-            let mut rest = template.as_str();
-            while let Some((before, after)) = rest.split_once("${") {
-                let Some((variable, after)) = after.split_once('}') else {
-                    bail!("`{name}` has a ${{ with no }}")
-                };
-                let Some(secret) = environment(variable).filter(|secret| !secret.is_empty()) else {
-                    bail!("`{name}` needs the environment variable {variable}, which is not set");
-                };
-                value.extend([before, &secret]);
-                self.secrets.push(secret);
-                rest = after;
-            }
-            value.push_str(rest);
-            if is_secret_name(name) {
-                self.secrets.push(value.clone());
-            }
-            if is_secret_name(name) || (template.contains("${") && self.credential.is_none()) {
-                self.credential = Some(value.clone());
-            }
-            expanded.push((name.clone(), value));
-        }
-        Ok(expanded)
+    fn named_credential(&self) -> Option<String> {
+        let names = self.headers.keys().map(HeaderName::as_str);
+        let mut names = names.chain(self.query.iter().map(|(name, _)| name.as_str()));
+        self.credential.clone().filter(|value| names.any(|name| is_credential(name, value)))
+    }
+
+    /// A value, and what is secret about it.
+    fn expand(name: &str, template: Option<&str>, environment: Environment<'_>) -> Result<(Additions, String)> {
+        let Some(template) = template else {
+            bail!("the job does not keep the secret in `{name}`; give it again, with -H or --config as before");
+        };
+        let Expanded { text, variables } = expand(name, template, environment)?;
+        let is_named = is_credential(name, &text);
+        let secrets = variables.into_iter().map(|(_, value)| value).chain(is_named.then(|| text.clone()));
+        let credential = (is_named || has_reference(template)).then(|| text.clone());
+        Ok((Additions { secrets: secrets.collect(), credential, ..Additions::default() }, text))
     }
 }

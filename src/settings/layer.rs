@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::num::NonZeroU32;
-use std::path::Path;
-use std::{fmt, fs};
+use std::fmt;
 
 use serde::de::value::{SeqAccessDeserializer, StrDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use super::connection::Proxy;
 use super::discovery::RobotsPolicy;
+use super::file::Places;
+use super::variables::has_reference;
 use super::pattern::Pattern;
 use super::quota::Quota;
 use super::units::{RateSetting, Size, Span};
 use crate::discover::paginate::Pagination;
-use crate::error::{Context, Result};
-use crate::policy::redact::is_secret_name;
+use crate::policy::redact::is_credential;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
@@ -80,6 +81,40 @@ pub struct Layer {
     #[arg(long)]
     pub robots: Option<RobotsPolicy>,
 
+    /// The method of rows that name none [default: GET, or POST with a body]
+    #[arg(short = 'X', long, value_name = "METHOD")]
+    pub request: Option<String>,
+
+    /// A header to send, as 'Name: value'; 'Name:' drops what the job remembers. Repeatable
+    #[arg(short = 'H', long, value_name = "HEADER")]
+    #[serde(deserialize_with = "one_or_many", skip_serializing)]
+    pub header: Vec<String>,
+
+    #[arg(skip)]
+    pub headers: Values,
+
+    /// The body of rows that have none, or @FILE. Repeatable, and joined with &
+    #[arg(short, long, value_name = "DATA", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub data: Vec<String>,
+
+    /// What to call ourselves, to servers and in robots.txt [default: forbear/VERSION]
+    #[arg(short = 'A', long, value_name = "NAME")]
+    pub user_agent: Option<String>,
+
+    /// The proxy, as [http://][USER:PASSWORD@]HOST:PORT, or '' for none [default: as HTTPS_PROXY and the like say]
+    #[arg(short = 'x', long, value_name = "URL")]
+    pub proxy: Option<String>,
+
+    /// Trust the certificates in this PEM file in place of the system's
+    #[arg(long, value_name = "FILE")]
+    pub cacert: Option<String>,
+
+    /// More names of headers and query values that hold credentials.
+    #[arg(skip)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub secrets: Vec<String>,
+
     /// Most starts in any such window for each host, such as 60/min. Repeatable [default: learned]
     #[arg(long, value_name = "N/UNIT")]
     #[serde(deserialize_with = "one_or_many")]
@@ -143,6 +178,10 @@ pub struct Layer {
     #[arg(skip)]
     #[serde(rename = "quota")]
     pub quotas: Vec<Quota>,
+
+    #[arg(skip)]
+    #[serde(skip)]
+    pub places: Places,
 }
 
 /// Settings for the URLs that match.
@@ -155,6 +194,9 @@ pub struct Site {
     pub headers: Values,
     #[serde(default)]
     pub query: Values,
+    pub user_agent: Option<String>,
+    pub proxy: Option<String>,
+    pub cacert: Option<String>,
     #[serde(default, deserialize_with = "one_or_many")]
     pub expect: Vec<String>,
     #[serde(default, deserialize_with = "one_or_many")]
@@ -189,17 +231,6 @@ pub struct Site {
 pub type Values = BTreeMap<String, Option<String>>;
 
 impl Layer {
-    pub fn read(path: &Path) -> Result<Layer> {
-        let text = fs::read_to_string(path).context(|| format!("cannot read {}", path.display()))?;
-        let text = text.trim_start_matches('\u{feff}');
-        // The parser's own report quotes the line, which may hold a secret.
-        toml::from_str(text).or_else(|error: toml::de::Error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            Err(without_values(error.message()))
-                .context(|| format!("{}, line {}", path.display(), before.matches('\n').count() + 1))
-        })
-    }
-
     /// These settings, with `lower`'s where these have none.
     pub fn over(self, lower: Layer) -> Layer {
         fn list<T>(upper: Vec<T>, lower: Vec<T>) -> Vec<T> {
@@ -219,6 +250,14 @@ impl Layer {
             paginate: self.paginate.or(lower.paginate),
             max_pages: self.max_pages.or(lower.max_pages),
             robots: self.robots.or(lower.robots),
+            request: self.request.or(lower.request),
+            header: list(self.header, lower.header),
+            headers: lower.headers.into_iter().chain(self.headers).collect(),
+            data: list(self.data, lower.data),
+            user_agent: self.user_agent.or(lower.user_agent),
+            proxy: self.proxy.or(lower.proxy),
+            cacert: self.cacert.or(lower.cacert),
+            secrets: list(self.secrets, lower.secrets),
             rate: list(self.rate, lower.rate),
             concurrency: self.concurrency.or(lower.concurrency),
             max_in_flight: self.max_in_flight.or(lower.max_in_flight),
@@ -234,31 +273,19 @@ impl Layer {
             max_requests: self.max_requests.or(lower.max_requests),
             sites: list(self.sites, lower.sites),
             quotas: list(self.quotas, lower.quotas),
+            places: Places::default(),
         }
     }
 
     pub fn without_secrets(mut self) -> Layer {
         let values = self.sites.iter_mut().flat_map(|site| site.headers.iter_mut().chain(&mut site.query));
-        for (name, value) in values {
-            value.take_if(|value| is_secret_name(name) && !value.contains("${"));
+        for (name, value) in values.chain(&mut self.headers) {
+            value.take_if(|value| is_credential(name, value) && !has_reference(value));
         }
+        let proxies = self.sites.iter_mut().map(|site| &mut site.proxy).chain([&mut self.proxy]);
+        proxies.flatten().for_each(Proxy::withhold);
+        self.places = Places::default();
         self
-    }
-}
-
-/// A parser's message less the value that it quotes, which may be a secret in the wrong place.
-fn without_values(message: &str) -> String {
-    if let Some((_, expected)) = message.rsplit_once("` is not ").filter(|_| message.starts_with('`')) {
-        return format!("the value is not {expected}");
-    }
-    let quoting = ["invalid type", "invalid value", "unknown variant"];
-    match (message.split_once(['"', '`']), message.rsplit_once(", expected ")) {
-        (Some((kind, _)), Some((found, expected)))
-            if kind.len() < found.len() && quoting.iter().any(|start| kind.starts_with(start)) =>
-        {
-            format!("{}, expected {expected}", kind.trim_end())
-        }
-        _ => message.to_owned(),
     }
 }
 

@@ -43,7 +43,7 @@ impl LedgerPlace {
 
 impl Layer {
     /// Takes a relative ledger to be in `folder`, so that a job finds the same one from anywhere.
-    pub fn anchored(mut self, folder: &Path) -> Layer {
+    pub(super) fn anchored(mut self, folder: &Path) -> Layer {
         if let Some(ledger) = self.ledger.as_mut().filter(|ledger| is_path(ledger))
             && let Some(whole) = path::absolute(folder.join(&ledger)).ok().as_deref().and_then(Path::to_str)
         {

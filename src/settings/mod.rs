@@ -1,17 +1,23 @@
 //! What the user said, resolved once into checked values.
 
 mod additions;
+mod check;
+mod connection;
 mod discovery;
+mod file;
+mod headers;
 mod layer;
 mod ledger;
 mod pattern;
 mod quota;
+mod requests;
 mod routes;
 mod siblings;
 #[cfg(test)]
 mod tests;
 mod throttle;
 pub mod units;
+mod variables;
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -21,7 +27,12 @@ use forbear_core::retry::Policy;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-pub use self::additions::{Additions, Environment};
+pub use self::additions::Additions;
+use self::connection::Connections;
+pub use self::connection::{Connection, Proxy};
+use self::headers::JobHeaders;
+pub use self::headers::OWN_USER_AGENT;
+pub use self::variables::Environment;
 pub use self::discovery::RobotsPolicy;
 use self::discovery::Sieve;
 use self::layer::Site;
@@ -33,8 +44,8 @@ pub use self::routes::Credential;
 pub use self::siblings::Siblings;
 pub use self::throttle::ThrottleRule;
 use self::units::Span;
-use crate::error::{Context, Error, Result, bail};
-use crate::policy::redact::mask_by_name;
+use crate::error::Result;
+use crate::policy::redact::add_secret_names;
 
 const ATTEMPTS: u32 = 4;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -63,6 +74,11 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// Makes redaction know the names that the job was given, for a command that only reads it.
+    pub fn recall_secret_names(&self) {
+        add_secret_names(&self.file.secrets);
+    }
+
     /// The limit that the job remembers, unless there is a file now to say otherwise.
     pub fn max_stale(&self, file: Option<&Layer>) -> Option<Span> {
         file.map_or(self.flags.max_stale.or(self.file.max_stale), |file| {
@@ -80,6 +96,9 @@ pub struct Settings {
     sites: Vec<(Site, Additions)>,
     ledger: LedgerPlace,
     sieve: Sieve,
+    headers: JobHeaders,
+    connections: Connections,
+    reshapes_rows: bool,
     memory: Memory,
 }
 
@@ -121,37 +140,49 @@ macro_rules! rules_of {
         })
     };
 }
+use rules_of;
 
 impl Settings {
     pub fn resolve(given: Given, remembered: Memory, environment: Environment<'_>) -> Result<Settings> {
-        let Given { flags, file, fallback } = given;
-        let below = match &file {
-            Some(file) => file.clone().over(remembered.flags.clone()),
-            None => remembered.flags.clone().over(remembered.file.clone()),
-        };
+        let Given { mut flags, mut file, fallback } = given;
+        add_secret_names(&file.as_ref().unwrap_or(&remembered.file).secrets);
+        flags.gather_headers()?;
+        if let Some(file) = &mut file {
+            // By itself first, while it still knows its lines.
+            file.check(environment)?;
+            file.gather_headers()?;
+        }
+        let last_time = remembered.flags.clone().over(remembered.file.clone());
+        let below = file.clone().map_or(last_time.clone(), |file| file.over(remembered.flags.clone()));
         let memory = Memory {
-            flags: flags.clone().over(remembered.flags),
+            flags: flags.clone().over(remembered.flags).without_secrets(),
             file: file.unwrap_or(remembered.file).without_secrets(),
         };
         let mut general = flags.clone().over(below).over(fallback);
+        general.check(environment)?;
+        let connections = Connections::of(&general, environment)?;
         let mut sites = Vec::new();
         // Of two that are equally narrow, the later in the file wins.
-        for site in std::mem::take(&mut general.sites).into_iter().rev() {
-            let additions = check_spans(site.timeout, site.budget)
-                .and_then(|()| ThrottleRule::check(&site))
-                .and_then(|()| rules_of!(site).check().map_err(Error::new))
-                .and_then(|()| Additions::of(&site, environment))
-                .context(|| format!("[[site]] {}", mask_by_name(site.pattern.as_str())))?;
+        for mut site in std::mem::take(&mut general.sites).into_iter().rev() {
+            site.pattern.expand(environment)?;
+            let additions = Additions::of(&site, environment)?;
             sites.push((site, additions));
         }
         sites.sort_by_key(|(site, _)| Reverse(site.pattern.narrowness()));
-        check_spans(general.timeout, general.budget)?;
-        rules_of!(general).check().map_err(Error::new)?;
-        Quota::check_all(&general.quotas)?;
+        general.quotas.iter_mut().try_for_each(|quota| quota.expand(environment))?;
         // Of two that match equally narrowly, the one that takes in less besides comes first.
         general.quotas.sort_by_key(Quota::breadth);
-        let ledger = LedgerPlace::choose(&flags, &general, environment)?;
-        Ok(Settings { sieve: Sieve::of(&general)?, flags, general, sites, ledger, memory })
+        Ok(Settings {
+            ledger: LedgerPlace::choose(&flags, &general, environment)?,
+            sieve: Sieve::of(&general)?,
+            headers: JobHeaders::of(&flags, &general, environment)?,
+            reshapes_rows: general.row_shape() != last_time.row_shape(),
+            connections,
+            flags,
+            general,
+            sites,
+            memory,
+        })
     }
 
     pub fn memory(&self) -> &Memory {
@@ -204,18 +235,9 @@ impl Settings {
         }
     }
 
-    /// What sites add to a request for `url` in a chain that began at `first`.
-    ///
-    /// A credential follows a redirect within its origin, even off its site's path.
-    pub fn additions(&self, url: &Url, first: &Url) -> Additions {
-        let inherited = self.sites_for(first).filter(|_| url.origin() == first.origin());
-        let mut all = Additions::default();
-        self.sites_for(url).chain(inherited).for_each(|(_, additions)| all.fill_from(additions));
-        all
-    }
-
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        self.sites.iter().flat_map(|(_, additions)| &additions.secrets).map(String::as_str)
+        let additions = self.sites.iter().map(|(_, additions)| additions).chain(self.headers.all());
+        additions.flat_map(|additions| &additions.secrets).chain(&self.connections.secrets).map(String::as_str)
     }
 
     /// Changes when the evidence rules do, so that stored bodies are judged again.
@@ -241,13 +263,4 @@ pub fn tidied(mut rules: Rules) -> Rules {
 
 fn span_or(span: Option<Span>, default: Duration) -> Duration {
     span.map_or(default, |span| span.0)
-}
-
-fn check_spans(timeout: Option<Span>, budget: Option<Span>) -> Result<()> {
-    for (name, span) in [("timeout", timeout), ("budget", budget)] {
-        if span.is_some_and(|span| span.0.is_zero()) {
-            bail!("a {name} of zero leaves no time for any request");
-        }
-    }
-    Ok(())
 }

@@ -3,8 +3,11 @@
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
 
+use super::variables::{Environment, expand, has_reference};
+use crate::error::Error;
+
 /// An origin and a path prefix. The scheme may be left out, and the host may begin with `*.`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Pattern {
     text: String,
@@ -13,12 +16,18 @@ pub struct Pattern {
     host: String,
     port: Option<u16>,
     prefix: String,
+    /// The prefix as scopes are named, with references in place of their values.
+    shown_prefix: String,
 }
 
 impl TryFrom<String> for Pattern {
     type Error = String;
 
     fn try_from(text: String) -> Result<Pattern, String> {
+        if has_reference(&text) {
+            // It matches nothing until it is expanded.
+            return Ok(Pattern { text, ..Pattern::default() });
+        }
         let (scheme, rest) =
             text.split_once("://").map_or((None, &*text), |(scheme, rest)| (Some(scheme), rest));
         let (dot, rest) = rest.strip_prefix("*.").map_or(("", rest), |rest| (".", rest));
@@ -27,6 +36,7 @@ impl TryFrom<String> for Pattern {
         let url = parse(scheme.unwrap_or("https"))
             .filter(|url| matches!(url.scheme(), "http" | "https") && !rest.contains('*') && url.username().is_empty())
             .ok_or("expected an origin and a path prefix, such as \"https://example.com/api/\" or \"*.example.com\"")?;
+        let prefix = url[Position::BeforePath..Position::AfterQuery].to_owned();
         Ok(Pattern {
             scheme: scheme.map(|_| url.scheme().to_owned()),
             host: format!("{dot}{}", url.host_str().unwrap_or_default()),
@@ -36,7 +46,8 @@ impl TryFrom<String> for Pattern {
             } else {
                 url.port().or_else(|| parse("http")?.port())
             },
-            prefix: url[Position::BeforePath..Position::AfterQuery].to_owned(),
+            shown_prefix: prefix.clone(),
+            prefix,
             text,
         })
     }
@@ -49,6 +60,17 @@ impl From<Pattern> for String {
 }
 
 impl Pattern {
+    /// Fills in `${VARIABLE}` for matching. The pattern is still stored and shown as it was written.
+    pub(super) fn expand(&mut self, environment: Environment<'_>) -> Result<(), Error> {
+        let expanded = expand("match", &self.text, environment)?;
+        let mut pattern = Pattern::try_from(expanded.text).map_err(Error::new)?;
+        for (name, value) in expanded.variables {
+            pattern.shown_prefix = pattern.shown_prefix.replace(&value, &format!("${{{name}}}"));
+        }
+        *self = Pattern { text: std::mem::take(&mut self.text), ..pattern };
+        Ok(())
+    }
+
     pub fn matches(&self, url: &Url) -> bool {
         let host = url.host_str().unwrap_or_default();
         self.scheme.as_ref().is_none_or(|scheme| scheme == url.scheme())
@@ -63,7 +85,7 @@ impl Pattern {
 
     /// The path prefix, unless the pattern takes in whole hosts.
     pub fn endpoint(&self) -> Option<&str> {
-        Some(&*self.prefix).filter(|prefix| *prefix != "/")
+        Some(&*self.shown_prefix).filter(|prefix| *prefix != "/")
     }
 
     /// Greater for a pattern that takes in less.

@@ -11,7 +11,8 @@ use super::layer::one_or_many;
 use super::pattern::Pattern;
 use super::routes::rates;
 use super::units::RateSetting;
-use crate::error::{Context, Result, bail};
+use super::variables::Environment;
+use crate::error::{Error, Result};
 
 /// Comes before a quota's name in the name of its scope.
 pub const QUOTA_PREFIX: &str = "quota:";
@@ -29,29 +30,30 @@ pub struct Quota {
 }
 
 impl Quota {
-    pub(super) fn check_all(quotas: &[Quota]) -> Result<()> {
-        let mut names = HashSet::new();
-        for quota in quotas {
-            quota.check().context(|| format!("[[quota]] {:?}", quota.name))?;
-            if !names.insert(&quota.name) {
-                bail!("two quotas are named {:?}; one quota can match a list of patterns", quota.name);
-            }
-        }
-        Ok(())
+    pub(super) fn name(&self) -> &str {
+        &self.name
     }
 
-    fn check(&self) -> Result<()> {
+    /// The result of checking each key. `names` are those of the quotas before this one.
+    pub(super) fn findings<'a>(
+        &'a self,
+        names: &mut HashSet<&'a str>,
+        environment: Environment<'_>,
+    ) -> [(&'static str, Result<()>); 5] {
+        let need = |holds: bool, why: &str| if holds { Ok(()) } else { Err(Error::new(why)) };
         // Spaces part the scopes in a route's name.
-        if self.name.is_empty() || self.name.contains(|c: char| c.is_whitespace() || c.is_control()) {
-            bail!("a name is one word, such as \"catalog-token\"");
-        }
-        if self.patterns.is_empty() {
-            bail!("`match` needs at least one pattern");
-        }
-        if self.burst.is_some() && rates(&self.rate).is_empty() {
-            bail!("a burst needs a rate");
-        }
-        Ok(())
+        let is_word = !self.name.is_empty() && !self.name.contains(|c: char| c.is_whitespace() || c.is_control());
+        [
+            ("name", need(is_word, "a name is one word, such as \"catalog-token\"")),
+            ("name", need(names.insert(&self.name), "two quotas have this name; one can match a list")),
+            ("match", need(!self.patterns.is_empty(), "`match` needs at least one pattern")),
+            ("match", self.clone().expand(environment)),
+            ("burst", need(self.burst.is_none() || !rates(&self.rate).is_empty(), "a burst needs a rate")),
+        ]
+    }
+
+    pub(super) fn expand(&mut self, environment: Environment<'_>) -> Result<()> {
+        self.patterns.iter_mut().try_for_each(|pattern| pattern.expand(environment))
     }
 
     /// The quota's scope if it takes in `url`, and the pattern by which it does.

@@ -16,11 +16,15 @@ impl ThrottleRule {
         rule.is_set().then_some(rule)
     }
 
-    pub(super) fn check(site: &Site) -> Result<()> {
-        if let Some(status) = site.throttle_status.iter().find(|status| !(200..1000).contains(*status)) {
+    pub(super) fn check_statuses(statuses: &[u16]) -> Result<()> {
+        if let Some(status) = statuses.iter().find(|status| !(200..1000).contains(*status)) {
             bail!("throttle_status {status} is not the status of a response");
         }
-        if site.throttle_text.iter().any(|text| text.trim().is_empty()) {
+        Ok(())
+    }
+
+    pub(super) fn check_texts(texts: &[String]) -> Result<()> {
+        if texts.iter().any(|text| text.trim().is_empty()) {
             bail!("an empty throttle_text would be found in every response");
         }
         Ok(())

@@ -5,14 +5,17 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::Client;
-use rustls::ClientConfig;
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
+use rustls::client::WantsClientCert;
 use rustls_platform_verifier::BuilderVerifierExt;
 use url::{Origin, Url};
 
+use super::resolver::{PoolResolver, Resolver};
 use crate::error::{Context, Result};
+use crate::settings::{Connection, OWN_USER_AGENT, Proxy};
 
-const USER_AGENT: &str = concat!("forbear/", env!("CARGO_PKG_VERSION"));
 /// Descriptors left for the job, the ledger, inputs and the runtime.
 const RESERVED: u64 = 48;
 /// A request can hold a socket and a spilled body, and leave another body waiting for the store.
@@ -43,67 +46,108 @@ impl Descriptors {
     }
 }
 
-#[derive(Debug)]
 pub(super) struct Clients {
     most: usize,
     pools: Mutex<Pools>,
+    resolver: Arc<Resolver>,
     /// Reading the system's certificates takes longer than a local request, so it waits for https.
-    trusting: OnceLock<Result<ClientConfig, rustls::Error>>,
+    system_tls: OnceLock<Result<ClientConfig, rustls::Error>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone)]
+pub(super) struct Pool {
+    pub client: Client,
+    pub is_proxied: bool,
+}
+
+#[derive(Default)]
 struct Pools {
     uses: u64,
-    by_origin: HashMap<Origin, (Client, u64)>,
+    by_key: HashMap<Key, (Pool, u64)>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    origin: Origin,
+    kind: [Option<Arc<str>>; 2],
+    /// A connection that was made unchecked must not serve a request that needs the check.
+    public_only: bool,
 }
 
 impl Clients {
-    pub fn new(descriptors: Descriptors) -> Clients {
-        Clients { most: descriptors.pools, pools: Mutex::default(), trusting: OnceLock::new() }
+    pub fn new(descriptors: Descriptors, resolver: Resolver) -> Clients {
+        let (most, resolver) = (descriptors.pools, Arc::new(resolver));
+        Clients { most, pools: Mutex::default(), resolver, system_tls: OnceLock::new() }
     }
 
-    pub fn get(&self, url: &Url) -> Result<Client> {
+    pub fn get(&self, url: &Url, connection: &Connection, public_only: bool) -> Result<Pool> {
         let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
         pools.uses += 1;
-        let (origin, now) = (url.origin(), pools.uses);
-        if let Some((client, used)) = pools.by_origin.get_mut(&origin) {
+        let (key, now) = (Key { origin: url.origin(), kind: connection.kind.clone(), public_only }, pools.uses);
+        if let Some((pool, used)) = pools.by_key.get_mut(&key) {
             *used = now;
-            return Ok(client.clone());
+            return Ok(pool.clone());
         }
-        if pools.by_origin.len() >= self.most {
-            let oldest = pools.by_origin.values().map(|(_, used)| *used).min();
-            pools.by_origin.retain(|_, (_, used)| Some(*used) != oldest);
+        if pools.by_key.len() >= self.most {
+            let oldest = pools.by_key.values().map(|(_, used)| *used).min();
+            pools.by_key.retain(|_, (_, used)| Some(*used) != oldest);
         }
-        let client = self.build(url.scheme() == "https")?;
-        pools.by_origin.insert(origin, (client.clone(), now));
-        Ok(client)
+        let pool = self.build(url, connection, public_only)?;
+        pools.by_key.insert(key, (pool.clone(), now));
+        Ok(pool)
     }
 
-    fn build(&self, secure: bool) -> Result<Client> {
-        let tls =
-            if secure { self.trusting.get_or_init(|| tls_config(true)).clone() } else { tls_config(false) };
-        Client::builder()
+    fn build(&self, url: &Url, connection: &Connection, public_only: bool) -> Result<Pool> {
+        let (proxy, is_proxy_secure) = proxy_for(url, &connection.proxy)?.unzip();
+        let is_proxied = proxy.is_some();
+        let tls = match &connection.authorities {
+            Some(roots) => tls_config(|tls| Ok(tls.with_root_certificates(roots.clone()))),
+            None if url.scheme() == "https" || is_proxy_secure == Some(true) => {
+                self.system_tls.get_or_init(|| tls_config(BuilderVerifierExt::with_platform_verifier)).clone()
+            }
+            None => tls_config(|tls| Ok(tls.with_root_certificates(RootCertStore::empty()))),
+        };
+        // Behind a proxy, the only name that we look up is the proxy's own.
+        let resolver = PoolResolver { resolver: self.resolver.clone(), public_only: public_only && !is_proxied };
+        let client = (proxy.into_iter().fold(Client::builder().no_proxy(), reqwest::ClientBuilder::proxy))
             .tls_backend_preconfigured(tls.context(|| "cannot load the system's certificates")?)
+            .dns_resolver(resolver)
             .retry(reqwest::retry::never())
             .redirect(reqwest::redirect::Policy::none())
-            .user_agent(USER_AGENT)
+            .user_agent(OWN_USER_AGENT)
             .http1_title_case_headers()
             .http1_allow_obsolete_multiline_headers_in_responses(true)
             .http1_ignore_invalid_headers_in_responses(true)
-            .build()
-            .context(|| "cannot set up the HTTP client")
+            .build();
+        Ok(Pool { client: client.context(|| "cannot set up the HTTP client")?, is_proxied })
     }
 }
 
-fn tls_config(trusting: bool) -> Result<ClientConfig, rustls::Error> {
+/// The proxy that `url` goes through, if any, and whether that itself speaks TLS.
+fn proxy_for(url: &Url, proxy: &Proxy) -> Result<Option<(reqwest::Proxy, bool)>> {
+    let matcher = match proxy {
+        Proxy::None => return Ok(None),
+        Proxy::AsTheEnvironmentSays => Matcher::from_env(),
+        Proxy::At(proxy) => {
+            let exempt = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default();
+            Matcher::builder().all(proxy.as_str()).no(exempt).build()
+        }
+    };
+    let origin = url.origin().ascii_serialization().parse();
+    let Some(found) = origin.ok().and_then(|origin| matcher.intercept(&origin)) else { return Ok(None) };
+    let proxy = reqwest::Proxy::all(found.uri().to_string()).context(|| "cannot use the proxy")?;
+    let proxy = found.basic_auth().cloned().into_iter().fold(proxy, reqwest::Proxy::custom_http_auth);
+    Ok(Some((proxy, found.uri().scheme_str() == Some("https"))))
+}
+
+type Tls<Stage> = ConfigBuilder<ClientConfig, Stage>;
+
+fn tls_config(
+    trust: impl FnOnce(Tls<WantsVerifier>) -> Result<Tls<WantsClientCert>, rustls::Error>,
+) -> Result<ClientConfig, rustls::Error> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let builder = if trusting {
-        builder.with_platform_verifier()?
-    } else {
-        builder.with_root_certificates(rustls::RootCertStore::empty())
-    };
-    let mut config = builder.with_no_client_auth();
+    let mut config = trust(builder)?.with_no_client_auth();
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(config)
 }

@@ -23,6 +23,11 @@ impl Failure {
         Failure::new(Class::Permanent(Reason::TooLarge), format!("the body is larger than {}", Size(limit)))
     }
 
+    pub(super) fn private_address() -> Failure {
+        let detail = "a public page led to a private or local address, which is not fetched".to_owned();
+        Failure { class: Class::Permanent(Reason::PrivateAddress), detail, reached: false }
+    }
+
     pub(super) fn truncated(received: u64, promised: Option<u64>) -> Failure {
         let of = promised.map(|promised| format!(" of {promised}")).unwrap_or_default();
         Failure::new(
@@ -33,6 +38,9 @@ impl Failure {
 
     /// A request that got no response.
     pub(super) fn of_request(error: reqwest::Error) -> Failure {
+        if let Some(failure) = causes(&error).find_map(|cause| cause.downcast_ref::<Failure>()) {
+            return failure.clone();
+        }
         // The URL may hold a credential.
         let error = error.without_url();
         let cause = causes(&error).last().map(ToString::to_string).unwrap_or_default();

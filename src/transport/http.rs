@@ -11,20 +11,23 @@ use http::header::ACCEPT_ENCODING;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use tokio::time::{Instant, timeout_at};
 
-use super::clients::{Clients, Descriptors};
+use super::clients::{Clients, Descriptors, Pool};
+use super::resolver::Resolver;
 use super::receive::{self, Timer};
 use super::{Exchange, Failure, Glimpse, Request, Response, Transport};
 use crate::body::{Body, Spool};
 use crate::clock::after;
 use crate::error::{Context, Result};
+use crate::policy::address;
+use crate::settings::Settings;
 
 /// A rejection's wait holds no other request back until its body is in, so that gets little time.
 const ERROR_BODY_TIME: Duration = Duration::from_millis(500);
 /// Reading a short error page to its end keeps the connection for the next request.
 const ERROR_BODY_SIZE: u64 = 4 * BODY_PREFIX as u64;
 
-#[derive(Debug)]
 pub struct Http {
+    settings: Arc<Settings>,
     clients: Clients,
     spill_dir: Arc<Path>,
 }
@@ -32,8 +35,12 @@ pub struct Http {
 #[async_trait]
 impl Transport for Http {
     async fn send(&self, request: Request) -> Result<Exchange> {
-        let Request { method, url, mut headers, body, timeout, longest, max_body, .. } = request;
-        let client = self.clients.get(&url)?;
+        let Request { method, url, mut headers, body, timeout, longest, max_body, public_only } = request;
+        let seems_public = address::seems_public(&url);
+        if public_only && !seems_public {
+            return Ok(Exchange { took: Duration::ZERO, response: Err(Failure::private_address()) });
+        }
+        let Pool { client, is_proxied } = self.clients.get(&url, &self.settings.connection(&url), public_only)?;
         let timer = Timer { began: Instant::now(), timeout, longest };
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static(receive::ACCEPT_ENCODING));
         let request = client.request(method, url).headers(headers);
@@ -47,6 +54,8 @@ impl Transport for Http {
             Ok(Ok(response)) => {
                 let (status, headers, mut glimpse) =
                     (response.status(), response.headers().clone(), Glimpse::default());
+                let peer = response.remote_addr().filter(|_| !is_proxied);
+                let is_public = peer.map_or(seems_public, |peer| address::is_public(peer.ip()));
                 let body = if status.is_success() {
                     let body = self.keep(response, timer, max_body, &mut glimpse).await;
                     Some(body.context(|| format!("cannot write a body to {}", self.spill_dir.display()))?)
@@ -54,7 +63,7 @@ impl Transport for Http {
                     skim(response, timeout.saturating_sub(took), &mut glimpse).await;
                     None
                 };
-                Ok(Response { status, headers, glimpse, is_public: false, body })
+                Ok(Response { status, headers, glimpse, is_public, body })
             }
         };
         Ok(Exchange { took, response })
@@ -62,8 +71,17 @@ impl Transport for Http {
 }
 
 impl Http {
-    pub fn new(descriptors: Descriptors, spill_dir: Arc<Path>) -> Http {
-        Http { clients: Clients::new(descriptors), spill_dir }
+    pub fn new(descriptors: Descriptors, spill_dir: Arc<Path>, settings: Arc<Settings>) -> Http {
+        Http::with_resolver(descriptors, spill_dir, settings, Resolver::system())
+    }
+
+    pub(super) fn with_resolver(
+        descriptors: Descriptors,
+        spill_dir: Arc<Path>,
+        settings: Arc<Settings>,
+        resolver: Resolver,
+    ) -> Http {
+        Http { settings, clients: Clients::new(descriptors, resolver), spill_dir }
     }
 
     /// Reads a whole body. The outer error is the disk's, and the inner one the server's.

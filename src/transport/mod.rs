@@ -4,6 +4,9 @@ mod clients;
 mod failure;
 mod http;
 mod receive;
+mod resolver;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

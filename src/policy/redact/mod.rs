@@ -3,6 +3,7 @@
 //! A secret is found by its name, in a header or a query, and by its value wherever a server
 //! echoes it.
 
+mod names;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,8 @@ use regex::{Captures, Regex};
 use url::Url;
 use url::form_urlencoded::byte_serialize;
 
+pub use self::names::{add_secret_names, is_credential, is_secret_name};
+
 const REDACTED: &str = "REDACTED";
 /// Replacing shorter values everywhere would shred ordinary text.
 const SHORTEST_SECRET: usize = 4;
@@ -27,38 +30,6 @@ const SHORTEST_DISTINCTIVE: usize = 12;
 
 /// Query names that hold data as often as they hold a credential.
 const AMBIGUOUS_NAMES: &[&str] = &["key", "session", "sid"];
-const SECRET_NAMES: &[&str] = &["auth", "jwt", "key", "pass", "pwd", "session", "sid", "sig"];
-const SECRET_ENDINGS: &[&str] = &[
-    "accesskey",
-    "accesskeyid",
-    "apikey",
-    "appkey",
-    "authkey",
-    "authorization",
-    "cookie",
-    "credential",
-    "passwd",
-    "password",
-    "privatekey",
-    "secret",
-    "secretkey",
-    "sessionid",
-    "signature",
-    "subscriptionkey",
-    "token",
-    "xauth",
-];
-/// A token that names a page is no secret.
-const CURSOR_WORDS: &[&str] = &["continuation", "cursor", "next", "page", "pagination", "skip", "sync"];
-
-/// Whether a header or a query parameter of this name holds a credential.
-pub fn is_secret_name(name: &str) -> bool {
-    let name: String =
-        name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
-    let is_cursor = name.ends_with("token") && CURSOR_WORDS.iter().any(|word| name.contains(word));
-    !is_cursor
-        && (SECRET_NAMES.contains(&&*name) || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending)))
-}
 
 /// The name and raw value of each secret in a URL's query.
 fn secret_pair(pair: &str) -> Option<(&str, &str)> {

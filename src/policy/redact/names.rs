@@ -1,0 +1,54 @@
+//! The names under which credentials travel.
+
+use std::collections::BTreeSet;
+use std::sync::{PoisonError, RwLock};
+
+const SECRET_NAMES: &[&str] = &["auth", "jwt", "key", "pass", "pwd", "session", "sid", "sig"];
+const SECRET_ENDINGS: &[&str] = &[
+    "accesskey",
+    "accesskeyid",
+    "apikey",
+    "appkey",
+    "authkey",
+    "authorization",
+    "cookie",
+    "credential",
+    "passwd",
+    "password",
+    "privatekey",
+    "secret",
+    "secretkey",
+    "sessionid",
+    "signature",
+    "subscriptionkey",
+    "token",
+    "xauth",
+];
+/// A token that names a page is no secret.
+const CURSOR_WORDS: &[&str] = &["continuation", "cursor", "next", "page", "pagination", "skip", "sync"];
+
+/// The user's own names. They hold for the whole process, since any message may quote a URL.
+static ADDED: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
+
+pub fn add_secret_names(names: &[String]) {
+    let names = names.iter().map(|name| bare(name)).filter(|name| !name.is_empty());
+    ADDED.write().unwrap_or_else(PoisonError::into_inner).extend(names);
+}
+
+/// Whether a header or a query parameter of this name holds a credential.
+pub fn is_secret_name(name: &str) -> bool {
+    let name = bare(name);
+    let is_cursor = name.ends_with("token") && CURSOR_WORDS.iter().any(|word| name.contains(word));
+    let is_known = SECRET_NAMES.contains(&&*name) || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending));
+    (is_known && !is_cursor) || ADDED.read().unwrap_or_else(PoisonError::into_inner).contains(&name)
+}
+
+/// Whether a setting is a credential, by its name or by the scheme before its value.
+pub fn is_credential(name: &str, value: &str) -> bool {
+    let has_scheme = value.split_once(' ').is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    has_scheme || (is_secret_name(name) && !value.is_empty())
+}
+
+fn bare(name: &str) -> String {
+    name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+}

@@ -1,0 +1,133 @@
+//! Headers that are given for the whole job, and the one origin that a credential among them is for.
+
+use std::sync::OnceLock;
+
+use http::header::{ACCEPT, ACCEPT_LANGUAGE, CONTENT_TYPE, HeaderName, USER_AGENT};
+use url::{Origin, Url};
+
+use super::layer::Values;
+use super::{Additions, Environment, Layer, Settings};
+use crate::error::{Error, Result, bail};
+
+pub const OWN_USER_AGENT: &str = concat!("forbear/", env!("CARGO_PKG_VERSION"));
+/// These follow a redirect to another origin. Any other might be a credential under an unusual name.
+const HARMLESS: [HeaderName; 4] = [ACCEPT, ACCEPT_LANGUAGE, CONTENT_TYPE, USER_AGENT];
+
+/// One [`Additions`] for each header.
+#[derive(Debug, Default)]
+pub(super) struct JobHeaders {
+    /// These beat a site's.
+    flags: Vec<Additions>,
+    others: Vec<Additions>,
+    /// The origin of the first input. Until there is one, no credential goes anywhere.
+    home: OnceLock<Origin>,
+    stranger: OnceLock<Origin>,
+}
+
+impl JobHeaders {
+    pub fn of(flags: &Layer, general: &Layer, environment: Environment<'_>) -> Result<JobHeaders> {
+        let mut all = JobHeaders::default();
+        for (name, value) in &general.headers {
+            let list = if flags.headers.contains_key(name) { &mut all.flags } else { &mut all.others };
+            list.push(Additions::header(name, value.as_deref(), environment)?);
+        }
+        Ok(all)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Additions> {
+        self.flags.iter().chain(&self.others)
+    }
+
+    fn credential_name(&self) -> Option<&HeaderName> {
+        self.all().filter(|header| header.credential.is_some()).find_map(|header| header.headers.keys().next())
+    }
+
+    fn may_go(&self, header: &Additions, url: &Url, first: &Url) -> bool {
+        match header.credential {
+            Some(_) => self.home.get() == Some(&url.origin()) && url.origin() == first.origin(),
+            None => header.headers.keys().all(|name| HARMLESS.contains(name)) || url.origin() == first.origin(),
+        }
+    }
+
+    fn refusal(&self, other: &Origin) -> Option<Error> {
+        let (name, [home, other]) =
+            (self.credential_name()?, [self.home.get()?, other].map(Origin::ascii_serialization));
+        Some(Error::new(format!(
+            "the header {name} holds a credential, and the inputs are on several hosts ({home}, {other}); \
+             give it to its own host with a [[site]] in forbear.toml"
+        )))
+    }
+}
+
+impl Settings {
+    /// What settings add to a request for `url` in a chain that began at `first`.
+    ///
+    /// A credential follows a redirect within its origin, even off its site's path.
+    pub fn additions(&self, url: &Url, first: &Url) -> Additions {
+        let mut all = Additions::default();
+        self.sources(url, first).for_each(|additions| all.fill_from(additions));
+        all
+    }
+
+    /// The User-Agent that goes to `url`, unless a row has its own.
+    pub fn user_agent(&self, url: &Url) -> &str {
+        let given = self.sources(url, url).find_map(|additions| additions.headers.get(USER_AGENT));
+        given.and_then(|agent| str::from_utf8(agent.as_bytes()).ok()).unwrap_or(OWN_USER_AGENT)
+    }
+
+    /// The strongest first.
+    fn sources<'a>(&'a self, url: &Url, first: &Url) -> impl Iterator<Item = &'a Additions> {
+        let general = |list: &'a [Additions]| list.iter().filter(|header| self.headers.may_go(header, url, first));
+        let own = self.sites.iter().filter(|(site, _)| site.pattern.matches(url));
+        let inherited =
+            self.sites.iter().filter(|(site, _)| site.pattern.matches(first) && url.origin() == first.origin());
+        let sites = own.chain(inherited).map(|(_, additions)| additions);
+        general(&self.headers.flags).chain(sites).chain(general(&self.headers.others))
+    }
+
+    /// Whether a credential is given with no `[[site]]` to say whose it is.
+    pub fn has_loose_credential(&self) -> bool {
+        self.headers.credential_name().is_some()
+    }
+
+    /// Takes note of an input. A loose credential is for the first one's origin, and refuses all others.
+    pub fn admit(&self, input: &Url) -> Result<()> {
+        if !self.has_loose_credential() || *self.headers.home.get_or_init(|| input.origin()) == input.origin() {
+            return Ok(());
+        }
+        self.headers.stranger.get_or_init(|| input.origin());
+        self.headers.refusal(&input.origin()).map_or(Ok(()), Err)
+    }
+
+    /// Fails if any input has been refused.
+    pub fn check_admissions(&self) -> Result<()> {
+        self.headers.stranger.get().and_then(|other| self.headers.refusal(other)).map_or(Ok(()), Err)
+    }
+}
+
+impl Layer {
+    /// Puts `header` and `user_agent` among `headers`, by lower-case name, so that layers merge by name.
+    pub(super) fn gather_headers(&mut self) -> Result<()> {
+        let table = std::mem::take(&mut self.headers).into_iter();
+        let mut headers: Values = table.map(|(name, value)| (name.to_ascii_lowercase(), value)).collect();
+        let mut lines = Values::new();
+        for line in std::mem::take(&mut self.header) {
+            let (name, value) = split(&line)?;
+            let separator = if name == "cookie" { "; " } else { ", " };
+            let earlier = lines.remove(&name).flatten().map(|earlier| earlier + separator);
+            lines.insert(name, Some(earlier.unwrap_or_default() + value));
+        }
+        headers.extend(self.user_agent.take().map(|agent| (USER_AGENT.to_string(), Some(agent))));
+        headers.extend(lines);
+        self.headers = headers;
+        Ok(())
+    }
+}
+
+/// The name and value of `Name: value`. An error quotes neither, since either may be the secret.
+pub(super) fn split(line: &str) -> Result<(String, &str)> {
+    match line.split_once(':').map(|(name, value)| (HeaderName::try_from(name.trim()), value)) {
+        Some((Ok(name), value)) => Ok((name.to_string(), value.trim())),
+        _ => bail!("a header is written 'Name: value', as in -H 'Accept: application/json'"),
+    }
+}

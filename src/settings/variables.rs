@@ -1,0 +1,34 @@
+//! `${VARIABLE}` references, which a job stores as they are written.
+
+use crate::error::{Result, bail};
+
+/// Looks up an environment variable.
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub(super) struct Expanded {
+    pub text: String,
+    /// The name and value of each variable that went into it.
+    pub variables: Vec<(String, String)>,
+}
+
+pub(super) fn has_reference(template: &str) -> bool {
+    template.contains("${")
+}
+
+/// Fills in the references of the setting called `key`.
+pub(super) fn expand(key: &str, template: &str, environment: Environment<'_>) -> Result<Expanded> {
+    let (mut text, mut variables, mut rest) = (String::new(), Vec::new(), template);
+    while let Some((before, after)) = rest.split_once("${") {
+        let Some((variable, after)) = after.split_once('}') else { bail!("`{key}` has a ${{ with no }}") };
+        if variable.is_empty() || !variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            bail!("`{key}` has a ${{…}} that holds something other than the name of a variable");
+        }
+        let Some(value) = environment(variable).filter(|value| !value.is_empty()) else {
+            bail!("`{key}` needs the environment variable {variable}, which is not set");
+        };
+        text.extend([before, &value]);
+        variables.push((variable.to_owned(), value));
+        rest = after;
+    }
+    Ok(Expanded { text: text + rest, variables })
+}
