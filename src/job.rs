@@ -4,16 +4,21 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use forbear_core::Time;
+use forbear_core::{Reason, Time};
 use futures_util::FutureExt;
 
 use crate::clock::Clock;
 use crate::engine::{self, Notice, Parts, Task};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
+use crate::input::{Reading, Rows};
 use crate::ledger::{Ledger, MemoryLedger, SharedLedger};
+use crate::policy::request::parse_url;
 use crate::settings::{Given, LedgerPlace, Settings};
-use crate::store::{Access, SqliteStore, Store};
+use crate::store::{Access, Input, Position, Query, Row, SqliteStore, Store};
 use crate::transport::{Descriptors, Http};
+
+/// How many rows or items are looked through at a time.
+const BATCH: u32 = 1024;
 
 /// Where a job lives.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,6 +68,9 @@ impl Job {
         unshared: impl Fn(Error) + Clone + Send + 'static,
         cancelled: impl Future<Output = ()>,
     ) -> Result<()> {
+        if settings.has_loose_credential() {
+            self.admit_inputs(&task, &settings).await?;
+        }
         let (clock, descriptors) = (Clock::start(), Descriptors::claim(settings.max_in_flight()));
         let ledger = open_ledger(settings.ledger(), clock, unshared);
         let deadline = settings.deadline().map_or(Time::NEVER, |deadline| clock.now() + deadline);
@@ -92,6 +100,53 @@ impl Job {
             never = hurry => never,
         }
     }
+
+    /// Shows the settings every input but those yet to come from a stream, before anything is sent.
+    async fn admit_inputs(&self, task: &Task, settings: &Settings) -> Result<()> {
+        let readings = match task {
+            Task::Run(plan) | Task::Check(plan) | Task::Refresh(_, Some(plan)) => &plan.readings[..],
+            _ => &[],
+        };
+        // A file that is about to be read again may have lost the rows that the job has of it.
+        let files =
+            || readings.iter().map(|reading| &reading.input).filter(|input| input.fingerprint.is_some());
+        let mut after = Position::default();
+        loop {
+            let items = self.store.items(Query::Page { after, states: Vec::new(), limit: BATCH }).await?;
+            let Some(last) = items.last() else { break };
+            after = last.position;
+            let inputs = items.iter().filter(|item| item.outcome.reason != Some(Reason::InvalidInput));
+            for item in inputs.filter(|item| files().all(|file| file.name != item.file)) {
+                let url =
+                    parse_url(&item.url, None).or_else(|_| parse_url(&format!("https://{}", item.url), None));
+                url.iter().try_for_each(|url| settings.admit(url))?;
+            }
+        }
+        readings
+            .iter()
+            .filter(|reading| !reading.is_stream())
+            .try_for_each(|reading| read_rows(reading, settings, drop))
+    }
+}
+
+/// Reads an input to its end without taking it into a job. It blocks.
+pub fn read_rows(reading: &Reading, settings: &Settings, mut take: impl FnMut(Row)) -> Result<()> {
+    let unreadable =
+        || format!("cannot take in {}", reading.input.name.as_deref().unwrap_or("the command line"));
+    let mut reader = Rows::open(reading).context(unreadable)?;
+    loop {
+        let rows = reader.batch(BATCH as usize, settings).context(unreadable)?;
+        settings.check_admissions()?;
+        if rows.is_empty() {
+            return Ok(());
+        }
+        rows.into_iter().for_each(&mut take);
+    }
+}
+
+/// Makes a job's files look edited, so that a plan reads them again.
+pub fn outdate_files(inputs: &mut [Input]) {
+    inputs.iter_mut().filter_map(|input| input.fingerprint.as_mut()).for_each(String::clear);
 }
 
 fn open_ledger(

@@ -4,6 +4,7 @@ mod arguments;
 mod check;
 mod console;
 mod demo;
+mod dry_run;
 mod explain;
 mod export;
 mod get;

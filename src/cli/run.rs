@@ -4,11 +4,11 @@ use std::ffi::OsString;
 
 use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
 use super::console::note;
-use super::{Exit, session};
+use super::{Exit, dry_run, session};
 use crate::engine::Task;
 use crate::error::{Result, bail};
 use crate::input::{self, Plan, Reading};
-use crate::job::{Job, Location};
+use crate::job::{self, Job, Location};
 use crate::settings::units::Span;
 use crate::store::Access;
 
@@ -26,6 +26,9 @@ pub struct Arguments {
     /// Also refresh the documents that were last checked longer ago than this
     #[arg(long, value_name = "D")]
     older_than: Option<Span>,
+    /// Show items, duplicates, hosts, quotas and the least time; send nothing and change no job
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     output: OutputArguments,
     #[command(flatten)]
@@ -42,6 +45,9 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
     if named.is_empty() && !matches!(&location, Location::File(path) if path.exists()) {
         bail!("nothing to do: give URLs or a list of them, as in `forbear run urls.txt`");
     }
+    if arguments.dry_run {
+        return dry_run::execute(named, given, &location).await;
+    }
     let job = Job::open(&location, Access::CreateAndWork)?;
     let mut inputs = job.store.inputs().await?;
     if let Some(name) =
@@ -52,11 +58,14 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
             "forbear.db already holds another list; give {name} a job of its own with --job FILE, or join the two with --add"
         );
     }
+    let settings = job.settings(given).await?;
+    if settings.reshapes_rows() {
+        job::outdate_files(&mut inputs);
+    }
     let plan = Plan::new(named, &inputs, &base)?;
     plan.warnings.iter().for_each(|warning| note!("warning: {warning}"));
     inputs.extend(plan.readings.iter().map(|reading| reading.input.clone()));
     let output = arguments.output.checked(job_argument, &inputs)?;
-    let settings = job.settings(given).await?;
     let task = match arguments.older_than {
         Some(Span(age)) => Task::Refresh(age, Some(plan)),
         None => Task::Run(plan),

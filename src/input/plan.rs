@@ -91,6 +91,10 @@ impl Reading {
         Reading::once(SITEMAPS, None, Source::Sitemaps(urls))
     }
 
+    pub fn is_stream(&self) -> bool {
+        matches!(self.source, Source::Stream(_))
+    }
+
     fn once(key: &str, name: Option<&str>, source: Source) -> Reading {
         Reading {
             input: Input {

@@ -50,7 +50,7 @@ pub fn parse(line: u64, text: &str, settings: &Settings) -> Option<Row> {
     }
     let mut row = blank(line);
     let spec = if text.starts_with('{') { read_object(text, &mut row) } else { read_url(text, &mut row) };
-    Some(match spec {
+    Some(match spec.and_then(|spec| settings.complete(spec).map_err(|error| error.to_string())) {
         Ok(spec) => valid(row, spec, settings),
         Err(detail) => invalid(row, text, detail),
     })
@@ -59,7 +59,9 @@ pub fn parse(line: u64, text: &str, settings: &Settings) -> Option<Row> {
 /// The row of a URL that `--sitemap` gives.
 pub fn of_sitemap(line: u64, text: &str, settings: &Settings) -> Row {
     let mut row = Row { is_sitemap: true, ..blank(line) };
-    match read_url(text, &mut row) {
+    let admit =
+        |spec: RequestSpec| settings.admit(&spec.url).map(|()| spec).map_err(|error| error.to_string());
+    match read_url(text, &mut row).and_then(admit) {
         Ok(spec) => valid(row, spec, settings),
         Err(detail) => invalid(row, text, detail),
     }
@@ -165,11 +167,10 @@ fn read_request(fields: &mut Fields) -> Result<RequestParts, String> {
     let body = fields.take_text("body");
     let key = fields.take_text("idempotency_key").filter(|key| !key.is_empty());
 
-    let method = match fields.take::<String>("method", "a string")? {
-        Some(name) => name.to_ascii_uppercase().parse().map_err(|_| "`method` is not an HTTP method")?,
-        None if body.is_some() => Method::POST,
-        None => Method::GET,
-    };
+    let method = fields.take::<String>("method", "a string")?.map(|name| name.to_ascii_uppercase());
+    if method.as_ref().is_some_and(|name| name.parse::<Method>().is_err()) {
+        return Err("`method` is not an HTTP method".to_owned());
+    }
     let mut headers = BTreeMap::new();
     for (name, value) in
         given?.into_iter().flatten().chain(key.map(|key| (IDEMPOTENCY_KEY.to_owned(), key.into())))
@@ -183,7 +184,7 @@ fn read_request(fields: &mut Fields) -> Result<RequestParts, String> {
     if is_json {
         headers.entry("content-type".to_owned()).or_insert("application/json".to_owned());
     }
-    Ok(((method != Method::GET).then(|| method.to_string()), headers, body))
+    Ok((method, headers, body))
 }
 
 fn shown(text: &str) -> String {

@@ -30,16 +30,17 @@ pub fn seems_public(url: &Url) -> bool {
 
 fn is_public_v4(address: Ipv4Addr) -> bool {
     // This network, carrier-grade NAT, protocol assignments, and multicast with all that lies above it.
-    let is_special = matches!(address.octets(), [0, ..] | [100, 64..128, ..] | [192, 0, 0, _] | [224.., ..]);
+    let is_special =
+        matches!(address.octets(), [0, ..] | [100, 64..128, ..] | [192, 0, 0, _] | [224..=255, ..]);
     !(is_special || address.is_private() || address.is_loopback() || address.is_link_local())
 }
 
 /// The IPv4 address that a mapped, NAT64 or 6to4 address leads to.
 fn embedded(address: Ipv6Addr) -> Option<Ipv4Addr> {
     match address.segments() {
-        [0, 0, 0, 0, 0, 0xffff, high, low] | [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-            Some(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)))
-        }
+        [0, 0, 0, 0, 0, 0xffff, high, low]
+        | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
+        | [0x2002, high, low, ..] => Some(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low))),
         _ => None,
     }
 }
@@ -69,7 +70,8 @@ mod tests {
 
     #[test]
     fn hosts() {
-        let private = "localhost LOCALHOST. a.localhost printer.local db.internal intranet 2130706433 0x7f.1 [::1]";
+        let private =
+            "localhost LOCALHOST. a.localhost printer.local db.internal intranet 2130706433 0x7f.1 [::1]";
         for (hosts, expected) in [(private, false), ("example.com localhost.example.com a.notlocal", true)] {
             for host in hosts.split_whitespace() {
                 assert_eq!(seems_public(&format!("http://{host}/").parse().unwrap()), expected, "{host}");

@@ -41,7 +41,11 @@ impl Additions {
     }
 
     /// A header with an empty value adds nothing.
-    pub(super) fn header(name: &str, template: Option<&str>, environment: Environment<'_>) -> Result<Additions> {
+    pub(super) fn header(
+        name: &str,
+        template: Option<&str>,
+        environment: Environment<'_>,
+    ) -> Result<Additions> {
         let header = HeaderName::try_from(name).context(|| format!("`{name}` cannot name a header"))?;
         let (mut additions, value) = Additions::expand(name, template, environment)?;
         let value =
@@ -55,7 +59,11 @@ impl Additions {
         Ok(additions)
     }
 
-    pub(super) fn query(name: &str, template: Option<&str>, environment: Environment<'_>) -> Result<Additions> {
+    pub(super) fn query(
+        name: &str,
+        template: Option<&str>,
+        environment: Environment<'_>,
+    ) -> Result<Additions> {
         let (additions, value) = Additions::expand(name, template, environment)?;
         Ok(Additions { query: vec![(name.to_owned(), value)], ..additions })
     }
@@ -80,9 +88,15 @@ impl Additions {
     }
 
     /// A value, and what is secret about it.
-    fn expand(name: &str, template: Option<&str>, environment: Environment<'_>) -> Result<(Additions, String)> {
+    fn expand(
+        name: &str,
+        template: Option<&str>,
+        environment: Environment<'_>,
+    ) -> Result<(Additions, String)> {
         let Some(template) = template else {
-            bail!("the job does not keep the secret in `{name}`; give it again, with -H or --config as before");
+            bail!(
+                "the job does not keep the secret in `{name}`; give it again, with -H or --config as before"
+            );
         };
         let Expanded { text, variables } = expand(name, template, environment)?;
         let is_named = is_credential(name, &text);

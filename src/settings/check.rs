@@ -65,7 +65,8 @@ impl Layer {
         let sieve = |layer: Layer| Sieve::of(&layer).map(drop);
         let mut findings = common_findings!(self, environment);
         findings.extend(self.header.iter().enumerate().map(|(n, line)| {
-            let header = split(line).and_then(|(name, value)| Additions::header(&name, Some(value), environment));
+            let header =
+                split(line).and_then(|(name, value)| Additions::header(&name, Some(value), environment));
             (format!("header.{n}"), header.map(drop))
         }));
         findings.extend(named([

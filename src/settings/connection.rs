@@ -58,7 +58,8 @@ impl Connections {
                 all.authorities.insert(path.into(), authorities(path)?.map(Arc::new));
             }
         }
-        let ambient = PROXY_VARIABLES.iter().filter_map(|name| Proxy::parse(&environment(name)?, environment).ok());
+        let ambient =
+            PROXY_VARIABLES.iter().filter_map(|name| Proxy::parse(&environment(name)?, environment).ok());
         all.secrets = ambient.flat_map(|proxy| proxy.secrets()).collect();
         all.secrets.extend(all.proxies.values().flat_map(|proxy| proxy.secrets()));
         Ok(all)
@@ -77,7 +78,8 @@ impl Settings {
                     .unzip()
             };
         }
-        let ((proxy_text, proxy), (path, authorities)) = (chosen!(proxy, proxies), chosen!(cacert, authorities));
+        let ((proxy_text, proxy), (path, authorities)) =
+            (chosen!(proxy, proxies), chosen!(cacert, authorities));
         Connection {
             kind: [proxy_text, path],
             proxy: proxy.unwrap_or_default(),

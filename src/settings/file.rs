@@ -72,7 +72,9 @@ impl Layer {
         };
         let text = match str::from_utf8(bytes) {
             Ok(text) => text,
-            Err(error) => return refuse(error.valid_up_to(), "this is not UTF-8; save the file as that".into()),
+            Err(error) => {
+                return refuse(error.valid_up_to(), "this is not UTF-8; save the file as that".into());
+            }
         };
         match toml::from_str(text).and_then(|layer| Ok((layer, DeTable::parse(text)?))) {
             Ok((layer, table)) => {

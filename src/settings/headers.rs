@@ -39,13 +39,17 @@ impl JobHeaders {
     }
 
     fn credential_name(&self) -> Option<&HeaderName> {
-        self.all().filter(|header| header.credential.is_some()).find_map(|header| header.headers.keys().next())
+        self.all()
+            .filter(|header| header.credential.is_some())
+            .find_map(|header| header.headers.keys().next())
     }
 
     fn may_go(&self, header: &Additions, url: &Url, first: &Url) -> bool {
         match header.credential {
             Some(_) => self.home.get() == Some(&url.origin()) && url.origin() == first.origin(),
-            None => header.headers.keys().all(|name| HARMLESS.contains(name)) || url.origin() == first.origin(),
+            None => {
+                header.headers.keys().all(|name| HARMLESS.contains(name)) || url.origin() == first.origin()
+            }
         }
     }
 
@@ -77,10 +81,13 @@ impl Settings {
 
     /// The strongest first.
     fn sources<'a>(&'a self, url: &Url, first: &Url) -> impl Iterator<Item = &'a Additions> {
-        let general = |list: &'a [Additions]| list.iter().filter(|header| self.headers.may_go(header, url, first));
+        let general =
+            |list: &'a [Additions]| list.iter().filter(|header| self.headers.may_go(header, url, first));
         let own = self.sites.iter().filter(|(site, _)| site.pattern.matches(url));
-        let inherited =
-            self.sites.iter().filter(|(site, _)| site.pattern.matches(first) && url.origin() == first.origin());
+        let inherited = self
+            .sites
+            .iter()
+            .filter(|(site, _)| site.pattern.matches(first) && url.origin() == first.origin());
         let sites = own.chain(inherited).map(|(_, additions)| additions);
         general(&self.headers.flags).chain(sites).chain(general(&self.headers.others))
     }
@@ -92,7 +99,8 @@ impl Settings {
 
     /// Takes note of an input. A loose credential is for the first one's origin, and refuses all others.
     pub fn admit(&self, input: &Url) -> Result<()> {
-        if !self.has_loose_credential() || *self.headers.home.get_or_init(|| input.origin()) == input.origin() {
+        if !self.has_loose_credential() || *self.headers.home.get_or_init(|| input.origin()) == input.origin()
+        {
             return Ok(());
         }
         self.headers.stranger.get_or_init(|| input.origin());

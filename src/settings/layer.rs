@@ -1,9 +1,9 @@
 //! Settings as one source gives them: flags, a file, or a job's memory of either.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::marker::PhantomData;
 use std::num::NonZeroU32;
-use std::fmt;
 
 use serde::de::value::{SeqAccessDeserializer, StrDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -11,10 +11,10 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use super::connection::Proxy;
 use super::discovery::RobotsPolicy;
 use super::file::Places;
-use super::variables::has_reference;
 use super::pattern::Pattern;
 use super::quota::Quota;
 use super::units::{RateSetting, Size, Span};
+use super::variables::has_reference;
 use crate::discover::paginate::Pagination;
 use crate::policy::redact::is_credential;
 

@@ -30,11 +30,10 @@ use url::Url;
 pub use self::additions::Additions;
 use self::connection::Connections;
 pub use self::connection::{Connection, Proxy};
-use self::headers::JobHeaders;
-pub use self::headers::OWN_USER_AGENT;
-pub use self::variables::Environment;
 pub use self::discovery::RobotsPolicy;
 use self::discovery::Sieve;
+use self::headers::JobHeaders;
+pub use self::headers::OWN_USER_AGENT;
 use self::layer::Site;
 pub use self::layer::{Layer, one_or_many};
 pub use self::ledger::{LedgerPlace, NO_LEDGER};
@@ -44,6 +43,7 @@ pub use self::routes::Credential;
 pub use self::siblings::Siblings;
 pub use self::throttle::ThrottleRule;
 use self::units::Span;
+pub use self::variables::Environment;
 use crate::error::Result;
 use crate::policy::redact::add_secret_names;
 
@@ -237,7 +237,10 @@ impl Settings {
 
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let additions = self.sites.iter().map(|(_, additions)| additions).chain(self.headers.all());
-        additions.flat_map(|additions| &additions.secrets).chain(&self.connections.secrets).map(String::as_str)
+        additions
+            .flat_map(|additions| &additions.secrets)
+            .chain(&self.connections.secrets)
+            .map(String::as_str)
     }
 
     /// Changes when the evidence rules do, so that stored bodies are judged again.

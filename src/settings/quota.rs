@@ -42,7 +42,8 @@ impl Quota {
     ) -> [(&'static str, Result<()>); 5] {
         let need = |holds: bool, why: &str| if holds { Ok(()) } else { Err(Error::new(why)) };
         // Spaces part the scopes in a route's name.
-        let is_word = !self.name.is_empty() && !self.name.contains(|c: char| c.is_whitespace() || c.is_control());
+        let is_word =
+            !self.name.is_empty() && !self.name.contains(|c: char| c.is_whitespace() || c.is_control());
         [
             ("name", need(is_word, "a name is one word, such as \"catalog-token\"")),
             ("name", need(names.insert(&self.name), "two quotas have this name; one can match a list")),

@@ -147,3 +147,89 @@ fn the_ledger_is_the_flags_or_the_variables_or_the_files() {
     assert_eq!(choose("ledger = ''", "", "ledger = 'c'"), Some(LedgerPlace::PerUser));
     assert_eq!(choose("", "redis://cache", ""), None);
 }
+
+fn fault(file: impl AsRef<[u8]>) -> Option<String> {
+    let resolved = Layer::parse(file.as_ref(), "f.toml").and_then(|file| {
+        Settings::resolve(Given { file: Some(file), ..Given::default() }, Memory::default(), &|_| None)
+    });
+    resolved.err().map(|error| format!("{error:#}"))
+}
+
+#[test]
+fn every_fault_in_a_file_names_its_line_and_its_cause() {
+    let (site, quota) = ("[[site]]\nmatch = 'a.test'", "[[quota]]\nname = 'q'\nmatch = 'a.test'");
+    for (before, line, cause) in [
+        ("", "atempts = 2", "did you mean `attempts`?"),
+        ("", "User-Agent = 'a'", "did you mean `user_agent`?"),
+        ("", "[[sites]]", "did you mean `site`?"),
+        ("", "expect = “Price”", "curly quotes"),
+        ("", "timeout = '0s'", "zero"),
+        ("", "expect_css = 'a['", "a["),
+        ("", "exclude = '('", "pattern"),
+        ("", "ledger = 'redis://x'", "ledger"),
+        ("", "request = 'a b'", "method"),
+        ("", "proxy = 'socks5://a.test'", "SOCKS"),
+        ("", "cacert = 'absent.pem'", "absent.pem"),
+        ("header = [\n'A: b',", "'B: ${UNSET}']", "UNSET"),
+        ("[[site]]", "match = 'https://${UNSET}/'", "UNSET"),
+        (site, "header = {}", "did you mean `headers`?"),
+        (site, "deadline = '1s'", "above the first"),
+        (site, "throttle_status = 42", "42"),
+        (site, "query = { key = '${UNSET}' }", "UNSET"),
+        (&format!("{site}\n{site}\n[site.headers]\nA = 'b'"), "B = '${UNSET}'", "UNSET"),
+        (quota, "burst = 5", "needs a rate"),
+        (&format!("{quota}\n[[quota]]\nmatch = 'b.test'"), "name = 'q'", "two quotas"),
+    ] {
+        let file = format!("attempts = 2\n{before}\n{line}");
+        let fault = fault(&file).unwrap_or_default();
+        let place = format!("f.toml, line {}: ", file.lines().count());
+        assert!(fault.starts_with(&place) && fault.contains(cause), "{line}: {fault}");
+    }
+}
+
+#[test]
+fn a_file_may_be_utf_16() {
+    let bytes: Vec<_> = "\u{feff}expect = 'é'\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(Layer::parse(&bytes, "f.toml").unwrap().expect, ["é"]);
+}
+
+#[test]
+fn no_file_makes_the_reader_panic() {
+    let sample =
+        "header = 'A: ${B}'\nproxy = 'a:b@c'\n[[site]]\nmatch = 'a.test/${C}'\nquery = { k = 'é' }\n";
+    let mut random = fastrand::Rng::with_seed(5);
+    for _ in 0..2000 {
+        let mut bytes = sample.as_bytes().to_vec();
+        for _ in 0..random.usize(1..4) {
+            let (to, from) = (random.usize(..bytes.len()), random.usize(..bytes.len()));
+            bytes[to] = if random.bool() { bytes[from] } else { random.u8(..) };
+        }
+        assert!(fault(&bytes).is_none_or(|fault| fault.starts_with("f.toml, line ")), "{:?}", fault(&bytes));
+    }
+}
+
+#[test]
+fn a_loose_credential_goes_only_to_the_inputs_origin() {
+    let flags = "header = ['X-Api-Key: k', 'X-Trace: t', 'Accept: a']\nuser_agent = 'ours/1'";
+    let settings = resolve(flags, None, &Memory::default()).unwrap();
+    let (home, other) = (url("https://a.test/"), url("https://b.test/"));
+    let sent = |to, first| settings.additions(to, first).headers.len();
+    assert_eq!(sent(&home, &home), 3, "no input yet");
+
+    settings.admit(&home).unwrap();
+
+    assert_eq!([sent(&home, &home), sent(&other, &other), sent(&other, &home)], [4, 3, 2]);
+    assert_eq!(settings.user_agent(&other), "ours/1");
+    assert!(settings.admit(&other).is_err() && settings.check_admissions().is_err());
+}
+
+#[test]
+fn a_variable_in_a_pattern_stays_out_of_the_memory_and_of_scope_names() {
+    let file = "[[site]]\nmatch = 'https://a.test/bot${TOKEN}/'\nrate = '1/s'";
+    let settings = resolve("", Some(file), &Memory::default()).unwrap();
+
+    let route = settings.route(&url("https://a.test/bothunter2-secret/send"), None);
+
+    assert_eq!(&*route.name, "https://a.test https://a.test/bot${TOKEN}/");
+    assert!(!serde_json::to_string(settings.memory()).unwrap().contains("hunter2"));
+}

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::Client;
-use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use rustls::client::WantsClientCert;
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use rustls_platform_verifier::BuilderVerifierExt;
 use url::{Origin, Url};
 
@@ -83,7 +83,8 @@ impl Clients {
     pub fn get(&self, url: &Url, connection: &Connection, public_only: bool) -> Result<Pool> {
         let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
         pools.uses += 1;
-        let (key, now) = (Key { origin: url.origin(), kind: connection.kind.clone(), public_only }, pools.uses);
+        let (key, now) =
+            (Key { origin: url.origin(), kind: connection.kind.clone(), public_only }, pools.uses);
         if let Some((pool, used)) = pools.by_key.get_mut(&key) {
             *used = now;
             return Ok(pool.clone());
@@ -108,7 +109,8 @@ impl Clients {
             None => tls_config(|tls| Ok(tls.with_root_certificates(RootCertStore::empty()))),
         };
         // Behind a proxy, the only name that we look up is the proxy's own.
-        let resolver = PoolResolver { resolver: self.resolver.clone(), public_only: public_only && !is_proxied };
+        let resolver =
+            PoolResolver { resolver: self.resolver.clone(), public_only: public_only && !is_proxied };
         let client = (proxy.into_iter().fold(Client::builder().no_proxy(), reqwest::ClientBuilder::proxy))
             .tls_backend_preconfigured(tls.context(|| "cannot load the system's certificates")?)
             .dns_resolver(resolver)

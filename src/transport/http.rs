@@ -12,8 +12,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use tokio::time::{Instant, timeout_at};
 
 use super::clients::{Clients, Descriptors, Pool};
-use super::resolver::Resolver;
 use super::receive::{self, Timer};
+use super::resolver::Resolver;
 use super::{Exchange, Failure, Glimpse, Request, Response, Transport};
 use crate::body::{Body, Spool};
 use crate::clock::after;
@@ -40,7 +40,8 @@ impl Transport for Http {
         if public_only && !seems_public {
             return Ok(Exchange { took: Duration::ZERO, response: Err(Failure::private_address()) });
         }
-        let Pool { client, is_proxied } = self.clients.get(&url, &self.settings.connection(&url), public_only)?;
+        let Pool { client, is_proxied } =
+            self.clients.get(&url, &self.settings.connection(&url), public_only)?;
         let timer = Timer { began: Instant::now(), timeout, longest };
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static(receive::ACCEPT_ENCODING));
         let request = client.request(method, url).headers(headers);

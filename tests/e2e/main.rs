@@ -8,6 +8,8 @@
 mod bodies;
 mod commands;
 mod content;
+mod credentials;
+mod dry_run;
 mod durability;
 mod edits;
 mod evidence;
@@ -22,6 +24,7 @@ mod pdf;
 mod quotas;
 mod redirects;
 mod refresh;
+mod requests;
 mod retries;
 mod secrets;
 mod settings;

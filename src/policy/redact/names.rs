@@ -39,7 +39,8 @@ pub fn add_secret_names(names: &[String]) {
 pub fn is_secret_name(name: &str) -> bool {
     let name = bare(name);
     let is_cursor = name.ends_with("token") && CURSOR_WORDS.iter().any(|word| name.contains(word));
-    let is_known = SECRET_NAMES.contains(&&*name) || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending));
+    let is_known =
+        SECRET_NAMES.contains(&&*name) || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending));
     (is_known && !is_cursor) || ADDED.read().unwrap_or_else(PoisonError::into_inner).contains(&name)
 }
 
