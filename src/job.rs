@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 
 use crate::clock::Clock;
 use crate::engine::{self, Notice, Parts, Task};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, Result, bail};
 use crate::input::{Reading, Rows};
 use crate::ledger::{Ledger, MemoryLedger, SharedLedger};
 use crate::policy::request::parse_url;
@@ -68,6 +68,9 @@ impl Job {
         unshared: impl Fn(Error) + Clone + Send + 'static,
         cancelled: impl Future<Output = ()>,
     ) -> Result<()> {
+        if settings.reshapes_rows() && !matches!(task, Task::Run(_) | Task::Refresh(_, Some(_))) {
+            bail!("another --request or --data makes other items, which only `forbear run` takes in");
+        }
         if settings.has_loose_credential() {
             self.admit_inputs(&task, &settings).await?;
         }

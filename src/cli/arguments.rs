@@ -115,9 +115,7 @@ pub struct ViewArguments {
 
 impl ViewArguments {
     pub async fn of<'a>(&self, job: &'a Job, argument: &JobArgument) -> Result<View<'a>> {
-        let memory = job.store.memory().await?;
-        memory.recall_secret_names();
-        let set = memory.max_stale(self.config.read()?.as_ref());
+        let set = job.store.memory().await?.max_stale(self.config.read()?.as_ref());
         Ok(View::new(&*job.store, argument.advice(), self.max_stale.or(set)))
     }
 }

@@ -18,6 +18,7 @@ pub struct Arguments {
 
 pub async fn execute(Arguments { item }: Arguments, job_argument: &JobArgument) -> Result<Exit> {
     let (job, advice) = (job_argument.open(Access::Read)?, job_argument.advice());
+    job.store.memory().await?.recall_secret_names();
     let normal = parse_url(&item, None).map(|url| url_without_secrets(&url).into_owned());
     let urls = normal.into_iter().chain([item.clone()]).collect();
     let found = job.store.items(Query::Named { id: item.clone(), urls }).await?;

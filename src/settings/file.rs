@@ -87,7 +87,7 @@ impl Layer {
                 let offset = error.span().map_or(0, |span| span.start);
                 let line = text.lines().nth(breaks.line_of(offset) - 1).unwrap_or_default();
                 let why = unknown_key(error.message()).unwrap_or_else(|| without_values(error.message()));
-                refuse(offset, why + look_alike(line))
+                refuse(offset, in_plain_words(why) + look_alike(line))
             }
         }
     }
@@ -101,6 +101,19 @@ fn from_utf16(bytes: &[u8]) -> Option<String> {
         _ => return None,
     };
     char::decode_utf16(bytes.as_chunks().0.iter().map(|pair| unit(*pair))).collect::<Result<_, _>>().ok()
+}
+
+/// A parser's message, less the names of Rust's types.
+fn in_plain_words(message: String) -> String {
+    let Some((found, expected)) = message.rsplit_once(", expected ") else { return message };
+    let expected = match expected {
+        "a nonzero u32" => "a whole number above 0, without quotes",
+        "u32" | "u64" => "a whole number, without quotes",
+        "a boolean" => "true or false, without quotes",
+        "a map" => "a table, such as { Name = \"value\" }",
+        other => other,
+    };
+    format!("{found}, expected {expected}")
 }
 
 /// What a word processor may have put in a line, unseen.

@@ -29,7 +29,7 @@ impl Layer {
 
     /// The settings that enter rows as they are read.
     pub(super) fn row_shape(&self) -> impl PartialEq + use<> {
-        (self.request.clone(), self.data.clone(), self.secrets.clone())
+        (self.request.clone(), self.data.clone())
     }
 }
 

@@ -163,6 +163,7 @@ fn every_fault_in_a_file_names_its_line_and_its_cause() {
         ("", "User-Agent = 'a'", "did you mean `user_agent`?"),
         ("", "[[sites]]", "did you mean `site`?"),
         ("", "expect = “Price”", "curly quotes"),
+        ("", "concurrency = '2'", "a whole number above 0"),
         ("", "timeout = '0s'", "zero"),
         ("", "expect_css = 'a['", "a["),
         ("", "exclude = '('", "pattern"),

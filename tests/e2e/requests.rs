@@ -48,6 +48,7 @@ fn a_job_remembers_its_data_and_other_data_makes_other_items() {
     job.write_lines("urls.txt", server.urls(2));
     job.forbear("run").exits(0);
     let first = job.records()[0]["id"].clone();
+    job.forbear("retry -d a=2").exits(2).says("forbear run");
     job.forbear("run -d a=2").exits(0);
 
     let bodies: Vec<_> = server.requests().into_iter().map(|request| request.body).collect();
