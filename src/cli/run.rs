@@ -10,16 +10,22 @@ use crate::error::{Result, bail};
 use crate::input::{self, Plan, Reading};
 use crate::job::{self, Job, Location};
 use crate::settings::units::Span;
-use crate::store::Access;
+use crate::store::{Access, Layout};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
-    /// URLs, files with a URL or a JSON object on each line, or - for standard input
+    /// URLs, lists (text, CSV, TSV, xlsx, JSON, JSON Lines; gzipped or not), or - for standard input
     #[arg(value_name = "INPUT")]
     inputs: Vec<OsString>,
     /// Fetch every page that this sitemap, sitemap index or feed lists (repeatable)
     #[arg(long = "sitemap", value_name = "URL")]
     sitemaps: Vec<String>,
+    /// The sheet to read, of a workbook that has URLs on several
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// The column that holds a field, by name or number, as in url=Website (repeatable)
+    #[arg(long = "column", value_name = "FIELD=NAME", value_parser = input::parse_column)]
+    columns: Vec<(String, String)>,
     /// Let the default job take in a list other than the one that it has
     #[arg(long)]
     add: bool,
@@ -39,6 +45,9 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
     let location = job_argument.location()?;
     let (base, given) = (location.base(), arguments.settings.given()?);
     let mut named = input::named(&arguments.inputs, &base)?;
+    let layout =
+        Layout { sheet: arguments.sheet.clone(), columns: arguments.columns.iter().cloned().collect() };
+    named.iter_mut().for_each(|reading| reading.input.layout = layout.clone());
     if !arguments.sitemaps.is_empty() {
         named.push(Reading::sitemaps(arguments.sitemaps));
     }
@@ -61,6 +70,9 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
     let settings = job.settings(given).await?;
     if settings.reshapes_rows() {
         job::outdate_files(&mut inputs);
+    }
+    if named.is_empty() {
+        inputs.iter_mut().for_each(|input| input.layout = layout.over(&input.layout));
     }
     let plan = Plan::new(named, &inputs, &base)?;
     plan.warnings.iter().for_each(|warning| note!("warning: {warning}"));

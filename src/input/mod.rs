@@ -1,20 +1,30 @@
 //! Inputs going into the job, while it is already being worked.
 
+mod address;
+mod array;
+mod bytes;
+mod fields;
 mod lines;
+mod list;
+mod names;
 mod plan;
 mod row;
 mod rows;
+mod table;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedSender;
 
+pub use self::names::parse_column;
 use self::plan::Source;
 pub use self::plan::{Plan, Reading, files, named, stranger};
 pub use self::row::of_request;
 pub use self::rows::Rows;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::settings::Settings;
 use crate::store::{InputId, LaneName, Row, Run, Store};
 
@@ -93,8 +103,6 @@ impl Importer {
 }
 
 async fn blocking<T: Send + 'static>(read: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(read)
-        .await
-        .unwrap_or_else(|panic| Err(panic.into()))
-        .context(|| "reading failed")
+    let result = tokio::task::spawn_blocking(read).await.unwrap_or_else(|panic| Err(panic.into()));
+    result.map_err(|error| Error::new(error.to_string()))
 }

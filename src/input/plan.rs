@@ -5,9 +5,10 @@ use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::address;
 use crate::error::{Context, Result, bail};
 use crate::policy::redact::{mask_by_name, mask_malformed};
-use crate::store::Input;
+use crate::store::{Input, Layout};
 
 const ARGUMENTS: &str = "arguments:";
 const SITEMAPS: &str = "sitemaps:";
@@ -58,7 +59,11 @@ pub fn named(arguments: &[OsString], base: &Path) -> Result<Vec<Reading>> {
                 Source::Urls(vec![text.into_owned()]),
             )
         } else {
-            let hint = if looks_like_host(&text) { " (a URL begins with https:// or http://)" } else { "" };
+            let hint = if address::begins_with_host(&text) {
+                " (a URL begins with https:// or http://)"
+            } else {
+                ""
+            };
             // A file's name may well have an `@`, but seldom a colon too.
             let mask = if text.contains(':') { mask_malformed } else { mask_by_name };
             let metadata = fs::metadata(path).context(|| format!("cannot read {}{hint}", mask(&text)))?;
@@ -77,11 +82,6 @@ pub fn named(arguments: &[OsString], base: &Path) -> Result<Vec<Reading>> {
     Ok(readings)
 }
 
-fn looks_like_host(text: &str) -> bool {
-    let host = text.split('/').next().unwrap_or_default();
-    psl::domain(host.as_bytes()).is_some_and(|domain| domain.suffix().is_known())
-}
-
 impl Reading {
     pub fn urls(urls: Vec<String>) -> Reading {
         Reading::once(ARGUMENTS, None, Source::Urls(urls))
@@ -95,6 +95,17 @@ impl Reading {
         matches!(self.source, Source::Stream(_))
     }
 
+    /// A file is read as it was before, but for what is said anew. Any change counts as an edit.
+    fn recall_layout(&mut self, known: &[Input]) {
+        let Input { key, layout, fingerprint: Some(fingerprint), .. } = &mut self.input else { return };
+        if let Some(last) = known.iter().find(|input| input.key == *key) {
+            *layout = layout.over(&last.layout);
+        }
+        if *layout != Layout::default() {
+            fingerprint.push_str(&serde_json::to_string(layout).unwrap_or_default());
+        }
+    }
+
     fn once(key: &str, name: Option<&str>, source: Source) -> Reading {
         Reading {
             input: Input {
@@ -102,6 +113,7 @@ impl Reading {
                 name: name.map(Into::into),
                 fingerprint: None,
                 complete: false,
+                layout: Layout::default(),
             },
             source,
         }
@@ -121,6 +133,7 @@ impl Reading {
             name: Some(name.to_owned()),
             fingerprint: Some(format!("{} {}", metadata.len(), modified.unwrap_or_default().as_nanos())),
             complete: false,
+            layout: Layout::default(),
         };
         Ok(Reading { input, source: Source::File(whole) })
     }
@@ -147,6 +160,7 @@ impl Plan {
             }
         }
         plan.readings.extend(given);
+        plan.readings.iter_mut().for_each(|reading| reading.recall_layout(known));
 
         let is_file = |reading: &Reading| reading.input.fingerprint.is_some();
         let last_time = |reading: &Reading| known.iter().find(|input| input.key == reading.input.key);

@@ -6,43 +6,67 @@ use std::iter::Zip;
 use std::ops::RangeFrom;
 use std::vec;
 
-use super::lines::Lines;
+use super::bytes::Bytes;
+use super::list::{self, Entry, List};
 use super::plan::{Reading, Source};
 use super::row;
 use crate::settings::Settings;
-use crate::store::Row;
+use crate::store::{Layout, Row};
+
+const BATCH_BYTES: usize = 4 << 20;
 
 /// Reads an input in bounded memory. It needs no store, and its calls block.
 pub struct Rows(Kind);
 
 enum Kind {
-    Urls(Zip<RangeFrom<u64>, vec::IntoIter<String>>),
-    Sitemaps(Zip<RangeFrom<u64>, vec::IntoIter<String>>),
-    Lines(Lines),
+    Arguments { urls: Zip<RangeFrom<u64>, vec::IntoIter<String>>, are_sitemaps: bool },
+    List(Box<dyn List>, Layout),
 }
 
 impl Rows {
-    /// Opening a named pipe waits for its writer.
+    /// Reads enough to tell what kind of list it is, so it waits for a pipe's writer.
     pub fn open(reading: &Reading) -> io::Result<Rows> {
-        Ok(Rows(match &reading.source {
-            Source::Urls(urls) => Kind::Urls((1..).zip(urls.clone())),
-            Source::Sitemaps(urls) => Kind::Sitemaps((1..).zip(urls.clone())),
-            Source::Stream(None) => Kind::Lines(Lines::new(io::stdin(), true)),
-            Source::Stream(Some(path)) => Kind::Lines(Lines::new(File::open(path)?, true)),
-            Source::File(path) => Kind::Lines(Lines::new(File::open(path)?, false)),
-        }))
+        let (bytes, may_stall): (Bytes, _) = match &reading.source {
+            Source::Urls(urls) | Source::Sitemaps(urls) => {
+                let are_sitemaps = matches!(reading.source, Source::Sitemaps(_));
+                return Ok(Rows(Kind::Arguments { urls: (1..).zip(urls.clone()), are_sitemaps }));
+            }
+            Source::Stream(None) => (Box::new(io::stdin()), true),
+            Source::Stream(Some(path)) => (Box::new(File::open(path)?), true),
+            Source::File(path) => (Box::new(File::open(path)?), false),
+        };
+        let name = reading.input.name.as_deref().unwrap_or_default();
+        Rows::of_list(bytes, name, &reading.input.layout, may_stall)
+    }
+
+    pub(super) fn of_list(bytes: Bytes, name: &str, layout: &Layout, may_stall: bool) -> io::Result<Rows> {
+        Ok(Rows(Kind::List(list::open(bytes, name, layout, may_stall)?, layout.clone())))
     }
 
     /// Up to `most` rows, or fewer if more would mean waiting. None at all means the end.
     pub fn batch(&mut self, most: usize, settings: &Settings) -> io::Result<Vec<Row>> {
-        Ok(match &mut self.0 {
-            Kind::Urls(urls) => {
-                urls.filter_map(|(line, url)| row::parse(line, &url, settings)).take(most).collect()
+        let (list, layout) = match &mut self.0 {
+            Kind::Arguments { urls, are_sitemaps } => {
+                let rows = urls.map(|(line, url)| row::of_argument(line, &url, *are_sitemaps, settings));
+                return Ok(rows.take(most).collect());
             }
-            Kind::Sitemaps(urls) => {
-                urls.map(|(line, url)| row::of_sitemap(line, &url, settings)).take(most).collect()
+            Kind::List(list, layout) => (list, &*layout),
+        };
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        while rows.is_empty() || (rows.len() < most && bytes < BATCH_BYTES && !list.would_wait()) {
+            match list.next_entry()? {
+                None => break,
+                Some(Entry::Blank) => {}
+                Some(Entry::Line(line)) => {
+                    bytes += line.text.len();
+                    rows.extend(row::of_line(line, layout, settings));
+                }
+                Some(Entry::Fields(line, fields)) => {
+                    bytes += fields.size();
+                    rows.push(row::of_fields(line, fields, settings));
+                }
             }
-            Kind::Lines(lines) => lines.batch(most, settings)?,
-        })
+        }
+        Ok(rows)
     }
 }

@@ -78,6 +78,23 @@ pub struct Input {
     /// Changes when a file does. Only files have one, and only files are mirrored.
     pub fingerprint: Option<String>,
     pub complete: bool,
+    pub layout: Layout,
+}
+
+/// What the user has said of where a list keeps its rows and their fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    pub sheet: Option<String>,
+    /// Each field's column, by name or number. An empty name means no column.
+    pub columns: BTreeMap<String, String>,
+}
+
+impl Layout {
+    /// This layout, with what it leaves unsaid taken from an earlier one.
+    pub fn over(&self, earlier: &Layout) -> Layout {
+        let columns = if self.columns.is_empty() { &earlier.columns } else { &self.columns };
+        Layout { sheet: self.sheet.clone().or_else(|| earlier.sheet.clone()), columns: columns.clone() }
+    }
 }
 
 /// One row of an input.

@@ -18,6 +18,7 @@ mod inputs;
 mod job;
 mod ledger;
 mod limits;
+mod lists;
 mod nginx;
 mod pacing;
 mod pdf;

@@ -77,6 +77,7 @@ async fn open_file(store: &dyn Store) -> InputId {
         name: Some("list".into()),
         fingerprint: Some(String::new()),
         complete: false,
+        layout: Default::default(),
     };
     store.open_inputs(vec![input]).await.unwrap()[0]
 }

@@ -13,14 +13,20 @@ use rusqlite::{Connection, params};
 
 pub use self::edits::place_some;
 use self::known::Known;
-use super::columns::Cached;
+use super::columns::{Cached, Json};
 use super::queue::Gains;
 use crate::error::{Result, bail};
 use crate::store::{Input, InputId, LaneName, Row, Run};
 
 pub fn inputs(db: &Connection) -> Result<Vec<Input>> {
-    Ok(db.all("SELECT key, name, fingerprint, complete FROM inputs ORDER BY id", [], |row| {
-        Ok(Input { key: row.get(0)?, name: row.get(1)?, fingerprint: row.get(2)?, complete: row.get(3)? })
+    Ok(db.all("SELECT key, name, fingerprint, complete, layout FROM inputs ORDER BY id", [], |row| {
+        Ok(Input {
+            key: row.get(0)?,
+            name: row.get(1)?,
+            fingerprint: row.get(2)?,
+            complete: row.get(3)?,
+            layout: row.get::<_, Json<_>>(4)?.0,
+        })
     })?)
 }
 
@@ -28,13 +34,16 @@ pub fn open(db: &Connection, inputs: &[Input]) -> Result<Vec<InputId>> {
     db.run("DELETE FROM unplaced", [])?;
     // An edited file matches no fingerprint until it is read to its end, so it goes on counting as edited.
     let mut statement = db.prepare(
-        "INSERT INTO inputs (key, name, fingerprint, opened_as, complete, duplicates) VALUES (?1, ?2, ?3, ?3, 0, 0)
+        "INSERT INTO inputs (key, name, fingerprint, opened_as, layout, complete, duplicates)
+         VALUES (?1, ?2, ?3, ?3, ?4, 0, 0)
          ON CONFLICT DO UPDATE SET name = ?2, fingerprint = iif(fingerprint IS ?3, ?3, ''), opened_as = ?3,
-             complete = 0, duplicates = 0
+             layout = ?4, complete = 0, duplicates = 0
          RETURNING id",
     )?;
     let ids = inputs.iter().map(|input| {
-        statement.query_one(params![input.key, input.name, input.fingerprint], |row| row.get(0))
+        statement.query_one(params![input.key, input.name, input.fingerprint, Json(&input.layout)], |row| {
+            row.get(0)
+        })
     });
     Ok(ids.collect::<Result<_, _>>()?)
 }

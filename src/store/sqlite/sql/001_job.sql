@@ -17,6 +17,7 @@ CREATE TABLE inputs (
     key TEXT NOT NULL UNIQUE,
     name TEXT,
     fingerprint TEXT,
+    layout TEXT NOT NULL DEFAULT '{"columns":{}}', -- its --sheet and --column
     opened_as TEXT, -- the fingerprint of the reading under way
     closed_in INTEGER NOT NULL DEFAULT 0, -- the run that last read it to its end
     complete INTEGER NOT NULL,

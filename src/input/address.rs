@@ -1,0 +1,70 @@
+//! URLs as people write them in lists.
+
+use std::borrow::Cow;
+use std::net::Ipv4Addr;
+
+/// Less white space, and the invisible marks that come with copied text.
+pub fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| {
+        c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{1a}')
+    })
+}
+
+/// The URL that a list means: out of its quotes or brackets, and https if it has no scheme.
+pub fn complete(text: &str) -> Cow<'_, str> {
+    let text = trim(text);
+    if has_scheme(text) {
+        return text.into();
+    }
+    let inside = |(open, close)| text.strip_prefix(open)?.strip_suffix(close);
+    let text =
+        [('"', '"'), ('\'', '\''), ('<', '>'), ('“', '”')].into_iter().find_map(inside).map_or(text, trim);
+    let bare = text.strip_prefix("//").unwrap_or(text);
+    if begins_with_host(bare) { format!("https://{bare}").into() } else { text.into() }
+}
+
+pub fn is_url(text: &str) -> bool {
+    has_scheme(&complete(text))
+}
+
+pub fn has_scheme(text: &str) -> bool {
+    ["https://", "http://"]
+        .iter()
+        .any(|scheme| text.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
+}
+
+/// `example.com` does, and so does `wiki.internal/page`; `notes.txt`, `1.5/2` and `ann@example.com` do not.
+pub fn begins_with_host(text: &str) -> bool {
+    let authority = text.split(['/', '?', '#']).next().unwrap_or_default();
+    let (host, port) = authority.split_once(':').map_or((authority, None), |(host, port)| (host, Some(port)));
+    let is_label =
+        |label: &str| !label.is_empty() && label.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+    if !host.split('.').all(is_label) || port.is_some_and(|port| port.parse::<u16>().is_err()) {
+        return false;
+    }
+    let host = host.to_lowercase();
+    let is_dotted_name = host.rsplit_once('.').is_some_and(|(_, last)| last.chars().all(char::is_alphabetic));
+    host == "localhost"
+        || host.parse::<Ipv4Addr>().is_ok()
+        || is_dotted_name && text.len() > host.len()
+        || psl::domain(host.as_bytes()).is_some_and(|domain| domain.suffix().is_known())
+}
+
+/// Refuses what a URL parser would quietly join into one address.
+pub fn check(text: &str) -> Result<(), String> {
+    if text.bytes().all(|byte| byte > b' ') {
+        Ok(())
+    } else if text.bytes().any(|byte| byte < b' ') {
+        Err("it holds a tab, a line break or another control character".to_owned())
+    } else if text.split(' ').skip(1).any(has_scheme) {
+        Err("another URL begins inside it; give each its own line".to_owned())
+    } else {
+        Ok(())
+    }
+}
+
+/// A line less the comment that follows its URL.
+pub fn without_comment(line: &str) -> &str {
+    let comment = line.match_indices('#').find(|&(at, _)| line[..at].ends_with([' ', '\t']));
+    comment.map_or(line, |(at, _)| &line[..at])
+}
