@@ -110,7 +110,7 @@ pub struct ViewArguments {
     #[arg(long, value_name = "D")]
     max_stale: Option<Span>,
     #[command(flatten)]
-    config: ConfigArgument,
+    pub config: ConfigArgument,
 }
 
 impl ViewArguments {

@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
+use forbear_content::JsonPath;
 use forbear_core::State;
 
 use super::Exit;
 use super::arguments::{JobArgument, ViewArguments};
+use super::console::note;
 use crate::error::Result;
 use crate::output::content::Form;
-use crate::output::export::{Export, Format};
+use crate::output::export::{Export, Format, Items};
 use crate::store::Access;
 
 #[derive(Debug, clap::Args)]
@@ -25,6 +27,13 @@ pub struct Arguments {
     /// Only items that are not a success
     #[arg(long, conflicts_with = "states")]
     unresolved: bool,
+    /// One JSON line for each object of an API's pages, in place of records [default: the site's
+    /// `paginate.items`, or each page's one list]
+    #[arg(long, value_name = "JSONPATH", conflicts_with_all = ["content", "unresolved"])]
+    items: Option<Option<JsonPath>>,
+    /// Write objects that share this value once, as in $.id [default: the site's `paginate.key`]
+    #[arg(long, value_name = "JSONPATH", requires = "items")]
+    key: Option<JsonPath>,
     /// The file or folder to write, or - for standard output
     #[arg(short, long, value_name = "PATH", default_value = "-")]
     output: PathBuf,
@@ -33,7 +42,7 @@ pub struct Arguments {
 }
 
 pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
-    let Arguments { format, content, states, unresolved, output, view } = arguments;
+    let Arguments { format, content, states, unresolved, items, key, output, view } = arguments;
     let job = job_argument.open(Access::Read)?;
     job_argument.check_output(&output, &job.store.inputs().await?)?;
     let export = Export {
@@ -42,6 +51,13 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
         states,
         is_unresolved: unresolved,
     };
-    export.write(&view.of(&job, job_argument).await?, &output).await?;
+    let seen = view.of(&job, job_argument).await?;
+    if let Some(path) = items {
+        let sites = job.store.memory().await?.paginated_sites(view.config.read()?.as_ref());
+        let warnings = Items { path, key, sites }.write(&export, &seen, &output).await?;
+        warnings.iter().for_each(|warning| note!("warning: {warning}"));
+    } else {
+        export.write(&seen, &output).await?;
+    }
     Ok(Exit::Done)
 }

@@ -5,6 +5,8 @@ mod keys;
 mod link_header;
 mod objects;
 mod parameter;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 

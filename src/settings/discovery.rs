@@ -4,7 +4,8 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Layer, Settings, pick};
+use super::pattern::Pattern;
+use super::{Layer, Memory, Settings, pick};
 use crate::discover::paginate::Pagination;
 use crate::error::{Context, Result};
 
@@ -36,6 +37,29 @@ fn pattern(text: &str) -> Result<Regex> {
     let wildcard = || text.split('*').map(regex::escape).collect::<Vec<_>>().join(".*") + "$";
     let source = if text.starts_with('*') { wildcard() } else { text.to_owned() };
     Regex::new(&source).context(|| format!("`{text}` is not a pattern for --include or --exclude"))
+}
+
+/// The sites that have a `paginate`, for a command that sends nothing and so needs no secrets.
+#[derive(Debug)]
+pub struct PaginatedSites(Vec<(Pattern, Pagination)>);
+
+impl PaginatedSites {
+    /// The narrowest that matches, and its `match`.
+    pub fn find(&self, url: &Url) -> Option<(&str, &Pagination)> {
+        let matching = self.0.iter().filter(|(pattern, _)| pattern.matches(url));
+        let (pattern, pagination) = matching.max_by_key(|(pattern, _)| pattern.narrowness())?;
+        Some((pattern.as_str(), pagination))
+    }
+}
+
+impl Memory {
+    /// Those that the job remembers, unless there is a file now to say otherwise.
+    pub fn paginated_sites(&self, file: Option<&Layer>) -> PaginatedSites {
+        let sites = file.unwrap_or(&self.file).sites.iter();
+        PaginatedSites(
+            sites.filter_map(|site| Some((site.pattern.clone(), site.paginate.clone()?))).collect(),
+        )
+    }
 }
 
 impl Settings {

@@ -30,7 +30,7 @@ use url::Url;
 pub use self::additions::Additions;
 use self::connection::Connections;
 pub use self::connection::{Connection, Proxy};
-pub use self::discovery::RobotsPolicy;
+pub use self::discovery::{PaginatedSites, RobotsPolicy};
 use self::discovery::Sieve;
 use self::headers::JobHeaders;
 pub use self::headers::OWN_USER_AGENT;

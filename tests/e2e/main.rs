@@ -15,6 +15,7 @@ mod edits;
 mod evidence;
 mod exports;
 mod inputs;
+mod items;
 mod job;
 mod ledger;
 mod limits;

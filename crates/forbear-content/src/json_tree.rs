@@ -2,6 +2,8 @@
 //! and rounds large numbers, so what it finds is handed over as the text that the server wrote.
 
 use std::collections::HashMap;
+use std::rc::Rc;
+use std::str::FromStr;
 use std::{fmt, io};
 
 use serde::de::{MapAccess, Visitor};
@@ -33,14 +35,11 @@ impl JsonPath {
     }
 }
 
-impl std::str::FromStr for JsonPath {
+impl FromStr for JsonPath {
     type Err = String;
 
     fn from_str(text: &str) -> Result<JsonPath, String> {
-        Ok(JsonPath {
-            compiled: std::rc::Rc::unwrap_or_clone(pattern::json_path(text)?),
-            text: text.to_owned(),
-        })
+        Ok(JsonPath { compiled: Rc::unwrap_or_clone(pattern::json_path(text)?), text: text.to_owned() })
     }
 }
 

@@ -45,22 +45,24 @@ pub fn usual_list(root: Node<'_>) -> Option<Vec<Node<'_>>> {
 }
 
 /// The list, and whether it has a usual name.
-fn evident(node: Node<'_>, depth: u32) -> Option<(bool, Node<'_>)> {
+fn evident<'a>(node: Node<'a>, depth: u32) -> Option<(bool, Node<'a>)> {
     if is_list(node) {
         return Some((true, node));
     }
     let inner = depth.checked_sub(1)?;
     let members = node.members()?.into_iter().filter(|(name, _)| !is_among(name, ASIDES));
-    let mut lists: Vec<_> = members
-        .filter_map(|(name, value)| {
-            if is_list(value) { Some((is_among(&name, LISTS), value)) } else { evident(value, inner) }
-        })
-        .collect();
-    if lists.iter().any(|(is_usual, _)| *is_usual) {
-        lists.retain(|(is_usual, _)| *is_usual);
-    }
-    if lists.len() > 1 {
-        lists.retain(|(_, list)| list.text().starts_with("[{") || list.is_blank());
+    let (usual, other): (Vec<_>, Vec<_>) = members.partition(|(name, _)| is_among(name, LISTS));
+    let lists_in = |members: Vec<(String, Node<'a>)>, is_usual: bool| -> Vec<_> {
+        let list_in = |(_, value): (_, Node<'a>)| match value.text() {
+            _ if !is_list(value) => evident(value, inner),
+            // Under another name, a list of plain values is more likely one object's tags.
+            text => (is_usual || text == "[]" || text.starts_with("[{")).then_some((is_usual, value)),
+        };
+        members.into_iter().filter_map(list_in).collect()
+    };
+    let mut lists = lists_in(usual, true);
+    if lists.is_empty() {
+        lists = lists_in(other, false);
     }
     lists.pop().filter(|_| lists.is_empty())
 }

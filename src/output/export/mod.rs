@@ -4,6 +4,7 @@ mod csv;
 mod file_name;
 mod files;
 mod folder;
+mod items;
 mod json;
 mod selection;
 mod warc;
@@ -13,6 +14,7 @@ use std::path::Path;
 use forbear_core::State;
 
 use self::folder::Folder;
+pub use self::items::Items;
 use self::selection::Selection;
 use super::View;
 use super::content::Form;

@@ -5,9 +5,11 @@ mod diagnosis;
 mod evidence;
 mod json;
 mod limits;
+mod links;
 mod markdown;
 mod properties;
 mod rules;
+mod sitemap;
 mod title;
 
 use std::io::{self, Read};
