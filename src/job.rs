@@ -68,7 +68,7 @@ impl Job {
         unshared: impl Fn(Error) + Clone + Send + 'static,
         cancelled: impl Future<Output = ()>,
     ) -> Result<()> {
-        if settings.reshapes_rows() && !matches!(task, Task::Run(_) | Task::Refresh(_, Some(_))) {
+        if settings.reshapes_rows() && !matches!(task, Task::Run(_) | Task::RunAndRefresh(..)) {
             bail!("another --request or --data makes other items, which only `forbear run` takes in");
         }
         if settings.has_loose_credential() {
@@ -107,8 +107,10 @@ impl Job {
     /// Shows the settings every input but those yet to come from a stream, before anything is sent.
     async fn admit_inputs(&self, task: &Task, settings: &Settings) -> Result<()> {
         let readings = match task {
-            Task::Run(plan) | Task::Check(plan) | Task::Refresh(_, Some(plan)) => &plan.readings[..],
-            _ => &[],
+            Task::Run(plan) | Task::Check(plan) | Task::Refresh(plan, _) | Task::RunAndRefresh(plan, _) => {
+                &plan.readings[..]
+            }
+            Task::Retry(_) => &[],
         };
         // A file that is about to be read again may have lost the rows that the job has of it.
         let files =
@@ -118,7 +120,9 @@ impl Job {
             let items = self.store.items(Query::Page { after, states: Vec::new(), limit: BATCH }).await?;
             let Some(last) = items.last() else { break };
             after = last.position;
-            let inputs = items.iter().filter(|item| item.outcome.reason != Some(Reason::InvalidInput));
+            let inputs = items
+                .iter()
+                .filter(|item| item.parent.is_none() && item.outcome.reason != Some(Reason::InvalidInput));
             for item in inputs.filter(|item| files().all(|file| file.name != item.file)) {
                 let url =
                     parse_url(&item.url, None).or_else(|_| parse_url(&format!("https://{}", item.url), None));

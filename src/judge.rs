@@ -7,9 +7,10 @@ use forbear_content::{Evidence, Fault, Judgement, Rules, Source};
 use forbear_core::Reason;
 
 use crate::body::Chunks;
+use crate::discover::{Lead, Role, Scout};
 use crate::pdf;
 use crate::policy::redact::Secrets;
-use crate::store::{Findings, Head, ResponseId, Verdict, Wanted};
+use crate::store::{Findings, Finds, Head, ResponseId, Verdict, Wanted};
 
 type Ruling = Result<Findings, (Reason, String)>;
 
@@ -22,6 +23,7 @@ pub struct Jury {
     /// The rules that settings add to each item's own.
     pub shared: Rules,
     pub secrets: Secrets,
+    pub scout: Scout,
 }
 
 /// A body that is before the jury.
@@ -36,10 +38,14 @@ impl Jury {
     /// The verdicts, if nothing calls for reading the body.
     pub fn at_a_glance(&self, head: &Head, len: u64) -> Option<Vec<Verdict>> {
         let mut rules = self.items.iter().map(|item| &item.rules).chain([&self.shared]);
-        let must_read =
-            rules.any(|rules| forbear_content::needs_judging(head.content_type.as_deref(), len, rules));
-        (!must_read)
-            .then(|| self.items.iter().map(|item| verdict(item, Ok(Findings::default()), None)).collect())
+        let must_read = self.items.iter().any(|item| self.scout.must_read(item.lead))
+            || rules.any(|rules| forbear_content::needs_judging(head.content_type.as_deref(), len, rules));
+        (!must_read).then(|| {
+            self.items
+                .iter()
+                .map(|item| verdict(item, Ok(Findings::default()), None, Finds::default()))
+                .collect()
+        })
     }
 
     /// Takes time in proportion to the body, so it belongs off the I/O threads.
@@ -54,17 +60,34 @@ impl Jury {
     ) -> io::Result<Vec<Verdict>> {
         let exhibit = Exhibit { head, len, chunks, pdf_text: OnceCell::new() };
         let judge = |item: &Wanted| {
-            let rules = self.shared.and(&item.rules);
-            let ruling = self.rule_on(&exhibit, &rules)?;
+            // Evidence is asked of the pages that a sitemap lists, not of the sitemap.
+            let rules =
+                if item.lead.role == Role::Sitemap { Rules::default() } else { self.shared.and(&item.rules) };
+            let (ruling, finds) = self.explore(&exhibit, item.lead, self.rule_on(&exhibit, &rules)?)?;
             let fallback = item.earlier.as_ref().filter(|_| ruling.is_err()).and_then(|document| {
                 let (_, chunks) = earlier.iter().find(|(id, _)| *id == document.id)?;
                 let exhibit =
                     Exhibit { head: &document.head, len: document.bytes, chunks, pdf_text: OnceCell::new() };
                 Some(self.rule_on(&exhibit, &rules))
             });
-            Ok(verdict(item, ruling, fallback.transpose()?.and_then(Result::ok)))
+            Ok(verdict(item, ruling, fallback.transpose()?.and_then(Result::ok), finds))
         };
         self.items.iter().map(judge).collect()
+    }
+
+    fn explore(&self, exhibit: &Exhibit<'_>, lead: Lead, ruling: Ruling) -> io::Result<(Ruling, Finds)> {
+        let is_refusal = matches!(ruling, Err((Reason::AccessPolicy, _)));
+        if is_refusal || !self.scout.must_read(lead) {
+            return Ok((ruling, Finds::default()));
+        }
+        let Exhibit { head, len, chunks, .. } = exhibit;
+        let explored = with_source(head, *len, chunks, |source| {
+            self.scout.explore(source, lead, head.is_public, ruling.is_ok())
+        })?;
+        Ok(match explored {
+            Ok(finds) => (ruling, finds),
+            Err(why) => (Err((Reason::InvalidShape, self.secrets.mask(&why))), Finds::default()),
+        })
     }
 
     fn rule_on(&self, exhibit: &Exhibit<'_>, rules: &Rules) -> io::Result<Ruling> {
@@ -119,8 +142,8 @@ pub fn with_source<T>(head: &Head, len: u64, chunks: &Chunks, read: impl FnOnce(
     read(&Source { content_type: head.content_type.as_deref(), url, requested_url: url, len, open: &open })
 }
 
-fn verdict(item: &Wanted, result: Ruling, earlier: Option<Findings>) -> Verdict {
-    Verdict { item: item.item, fingerprint: item.fingerprint, result, earlier }
+fn verdict(item: &Wanted, result: Ruling, earlier: Option<Findings>, finds: Finds) -> Verdict {
+    Verdict { item: item.item, fingerprint: item.fingerprint, result, earlier, finds }
 }
 
 fn reason(fault: Fault) -> Reason {

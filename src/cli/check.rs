@@ -1,11 +1,9 @@
 //! `forbear check`
 
 use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
-use super::console::note;
 use super::{Exit, session};
 use crate::engine::Task;
 use crate::error::Result;
-use crate::input::Plan;
 use crate::store::Access;
 
 #[derive(Debug, clap::Args)]
@@ -18,11 +16,8 @@ pub struct Arguments {
 
 pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
     let (job, given) = (job_argument.open(Access::Work)?, arguments.settings.given()?);
-    let inputs = job.store.inputs().await?;
-    let output = arguments.output.checked(job_argument, &inputs)?;
-    // The rules that have been mended may be in the rows.
-    let plan = Plan::new(Vec::new(), &inputs, &job_argument.location()?.base())?;
-    plan.warnings.iter().for_each(|warning| note!("warning: {warning}"));
+    let output = arguments.output.checked(job_argument, &job.store.inputs().await?)?;
+    let plan = session::own_files(&job, job_argument).await?;
     session::work_and_report(
         &job,
         Task::Check(plan),

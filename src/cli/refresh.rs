@@ -21,6 +21,9 @@ pub struct Arguments {
 pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
     let (job, given) = (job_argument.open(Access::Work)?, arguments.settings.given()?);
     let output = arguments.output.checked(job_argument, &job.store.inputs().await?)?;
-    let task = Task::Refresh(arguments.older_than.map(|age| age.0).unwrap_or_default(), None);
+    let task = Task::Refresh(
+        session::own_files(&job, job_argument).await?,
+        arguments.older_than.map(|age| age.0).unwrap_or_default(),
+    );
     session::work_and_report(&job, task, job.settings(given).await?, &job_argument.advice(), output).await
 }

@@ -79,7 +79,7 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
     inputs.extend(plan.readings.iter().map(|reading| reading.input.clone()));
     let output = arguments.output.checked(job_argument, &inputs)?;
     let task = match arguments.older_than {
-        Some(Span(age)) => Task::Refresh(age, Some(plan)),
+        Some(Span(age)) => Task::RunAndRefresh(plan, age),
         None => Task::Run(plan),
     };
     session::work_and_report(&job, task, settings, &job_argument.advice(), output).await

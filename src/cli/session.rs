@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 
 use forbear_core::State;
 
+use super::arguments::JobArgument;
 use super::console::note;
 use super::{Exit, signals};
 use crate::engine::{Notice, Task};
 use crate::error::{Context, Result, bail};
+use crate::input::Plan;
 use crate::job::Job;
 use crate::output::View;
 use crate::output::advice::Advice;
@@ -24,6 +26,13 @@ const STORAGE_ADVICE: &str =
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 /// A wait shorter than this is over before anyone wonders about it.
 const NOTABLE_WAIT: Duration = Duration::from_secs(2);
+
+/// The plan to read the job's own files again, if any has changed.
+pub async fn own_files(job: &Job, argument: &JobArgument) -> Result<Plan> {
+    let plan = Plan::new(Vec::new(), &job.store.inputs().await?, &argument.location()?.base())?;
+    plan.warnings.iter().for_each(|warning| note!("warning: {warning}"));
+    Ok(plan)
+}
 
 /// Works a job, and returns the exit code of the signal that stopped it, if one did.
 pub async fn work(job: &Job, task: Task, settings: Settings, shows_progress: bool) -> Result<Option<Exit>> {
@@ -90,6 +99,10 @@ fn notifier(settings: &Settings) -> impl Fn(Notice<'_>) + Send + Sync + use<> {
                 note!("{scope} asks for a wait of {}", Span(wait));
             }
         }
+        Notice::CrawlDelay { scope, delay } if delay >= NOTABLE_WAIT => {
+            note!("{scope}/robots.txt asks for {} between requests", Span(delay))
+        }
+        Notice::CrawlDelay { .. } => {}
         Notice::Lane { route } => {
             if let Some(unjoined) = siblings.lock().unwrap_or_else(PoisonError::into_inner).meet(route) {
                 note!("warning: {unjoined}");

@@ -1,3 +1,150 @@
 //! The items that a response leads to: a sitemap's entries, a page's links, an API's next page.
 
 pub mod paginate;
+
+use std::io;
+use std::sync::Arc;
+
+use forbear_content::{Sitemap, Source};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use self::paginate::{Page, Pagination};
+use crate::input;
+use crate::policy::request::{RequestSpec, parse_url};
+use crate::settings::Settings;
+use crate::store::{Finds, Found, Sequel};
+
+/// The protocol allows one index over the sitemaps, and real sites nest a few.
+const DEEPEST_SITEMAP: u32 = 5;
+
+/// How an item came to be in the job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lead {
+    pub role: Role,
+    /// Steps of its own kind from where they began: links, nested sitemaps, or pages.
+    pub depth: u32,
+    /// Whether a public page named it, so that it may not be at a private address.
+    pub public_only: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    #[default]
+    Input,
+    Sitemap,
+    /// An entry of a sitemap.
+    Listed,
+    Link,
+    /// A later page of an input.
+    Page,
+}
+
+impl Lead {
+    pub fn links_away(self) -> u32 {
+        if self.role == Role::Link { self.depth } else { 0 }
+    }
+}
+
+/// Looks through one response.
+#[derive(Debug)]
+pub struct Scout {
+    pub settings: Arc<Settings>,
+    pub request: RequestSpec,
+    /// These two as they came. What the job stores of them may be masked.
+    pub final_url: Url,
+    pub link_header: Option<String>,
+}
+
+impl Scout {
+    pub fn must_read(&self, lead: Lead) -> bool {
+        lead.role == Role::Sitemap || self.follows_links(lead) || self.pagination(lead).is_some()
+    }
+
+    fn follows_links(&self, lead: Lead) -> bool {
+        // A link that redirects off its site must not start a crawl of another.
+        let has_strayed = lead.role == Role::Link && self.final_url.origin() != self.request.url.origin();
+        lead.links_away() < self.settings.follow() && !has_strayed
+    }
+
+    fn pagination(&self, lead: Lead) -> Option<Pagination> {
+        let described = || self.settings.pagination(&self.request.url);
+        match lead.role {
+            Role::Input => described(),
+            // A chain that leaves its site's paths has not thereby ended.
+            Role::Page => Some(described().unwrap_or_default()),
+            Role::Sitemap | Role::Listed | Role::Link => None,
+        }
+    }
+
+    /// What a body leads to, or why it is not what its role needs it to be.
+    ///
+    /// A page that lacks its evidence may well be an index of those that have it, so its links count.
+    pub fn explore(
+        &self,
+        source: &Source<'_>,
+        lead: Lead,
+        is_public: bool,
+        is_accepted: bool,
+    ) -> io::Result<Result<Finds, String>> {
+        let next = |role, depth| Lead { role, depth, public_only: is_public };
+        let mut finds = Finds::default();
+        if lead.role == Role::Sitemap {
+            let Sitemap { pages, sitemaps } = match forbear_content::sitemap(source)? {
+                Ok(sitemap) if sitemap.sitemaps.is_empty() || lead.depth < DEEPEST_SITEMAP => sitemap,
+                Ok(_) => {
+                    return Ok(Err(format!("sitemap indexes are nested more than {DEEPEST_SITEMAP} deep")));
+                }
+                Err(why) => return Ok(Err(why)),
+            };
+            finds
+                .items
+                .extend(sitemaps.iter().filter_map(|url| self.get(url, next(Role::Sitemap, lead.depth + 1))));
+            let wanted = pages.iter().filter(|url| self.settings.wants(url));
+            finds.items.extend(wanted.filter_map(|url| self.get(url, next(Role::Listed, 0))));
+            return Ok(Ok(finds));
+        }
+        if self.follows_links(lead) {
+            let (links, origin) = (forbear_content::links(source)?, self.final_url.origin());
+            let wanted = links.iter().filter(|url| url.origin() == origin && self.settings.wants(url));
+            finds
+                .items
+                .extend(wanted.filter_map(|url| self.get(url, next(Role::Link, lead.links_away() + 1))));
+        }
+        if let Some(pagination) = self.pagination(lead).filter(|_| is_accepted) {
+            let Scout { request, final_url, link_header, .. } = self;
+            // A source's lifetime cannot shrink to that of the page around it, so it is lent anew.
+            let Source { content_type, url, requested_url, len, open } = *source;
+            let open = || open() as Box<dyn io::Read>;
+            let source = &Source { content_type, url, requested_url, len, open: &open };
+            finds.sequel = match pagination.next(&Page {
+                request,
+                final_url,
+                link_header: link_header.as_deref(),
+                source,
+            })? {
+                Ok(Some(request)) => Sequel::Next(Box::new(
+                    self.found(request, next(Role::Page, lead.depth.saturating_add(1))),
+                )),
+                Ok(None) => Sequel::End,
+                Err(why) => return Ok(Err(why)),
+            };
+        }
+        Ok(Ok(finds))
+    }
+
+    fn get(&self, url: &Url, lead: Lead) -> Option<Found> {
+        let mut request = RequestSpec::get(parse_url(url.as_str(), None).ok()?);
+        if !self.request.is_write() {
+            request.headers = self.request.headers.clone();
+        }
+        Some(self.found(request, lead))
+    }
+
+    fn found(&self, mut request: RequestSpec, lead: Lead) -> Found {
+        crate::policy::inherit::credentials(&mut request, &self.request, &self.settings);
+        Found { row: input::of_request(request, &self.settings), lead }
+    }
+}

@@ -8,10 +8,11 @@ use forbear_core::{Outcome, Reason, State, Time};
 use http::StatusCode;
 use tokio::task::{Id, JoinError};
 
+use super::gate::Visitor;
 use super::work::{self, Work};
 use super::{Engine, Notice, reading};
 use crate::error::Result;
-use crate::store::{Change, Failed, Hold};
+use crate::store::{Attempt, Change, Failed, Hold, ROBOTS, RequestId};
 use crate::transport::{Exchange, Response};
 
 impl Engine {
@@ -70,16 +71,20 @@ impl Engine {
         };
 
         let work = flight.work_mut();
-        let request = work.claim.request;
+        let (request, is_errand) = (work.claim.request, work.is_errand);
+        work.status = landing.status;
         work.detail = detail.or(work.detail.take());
         if let Some(response) = response {
             self.jars.take_from(&response.headers, &work.chain.url, work.credential(&self.parts.settings));
+        }
+        if is_errand {
+            work.attempts.push(Attempt { kind: ROBOTS.to_owned(), ..attempt.clone() });
         }
         let next = self.scheduler.on_landing(now, flight, &landing);
         if let Next::Retrying(delay) = next {
             attempt.delay_ms = Some(reading::millis(delay));
         }
-        self.outbox.push(now, Change::Attempt(request, Box::new(attempt)));
+        self.record(now, request, is_errand, attempt);
 
         match (next, exchange.response) {
             (Next::Retrying(_), _) => {}
@@ -91,21 +96,31 @@ impl Engine {
                 self.windows.released(&work.lane, true);
                 self.outbox.push(now, Change::Unchanged(request, response, now));
             }
-            (Next::Accepted(work), Ok(Response { status, headers, body: Some(Ok(body)), .. })) => {
-                let head = reading::head(&work, status, &headers, now);
-                self.judge_fetched(now, *work, head, body);
+            (Next::Accepted(work), Ok(Response { body: Some(Ok(body)), .. })) if is_errand => {
+                self.robots_arrived(now, &work, &body)
+            }
+            (Next::Accepted(work), Ok(Response { status, headers, is_public, body: Some(Ok(body)), .. })) => {
+                let head = reading::head(&work, status, &headers, is_public, now);
+                self.judge_fetched(now, *work, head, reading::link_header(&headers), body);
             }
             (Next::Redirected(hop), _) => self.fail(now, *hop.into_work(), INTERNAL_ERROR),
             (Next::Accepted(work), _) => self.fail(now, *work, INTERNAL_ERROR),
         }
     }
 
+    fn record(&mut self, now: Time, request: RequestId, is_errand: bool, attempt: Attempt) {
+        let attempt = Box::new(attempt);
+        self.outbox
+            .push(now, if is_errand { Change::Errand(attempt) } else { Change::Attempt(request, attempt) });
+    }
+
     fn follow(&mut self, now: Time, mut hop: Hop<Box<Work>>, response: &Response) {
         let (work, settings) = (hop.work_mut(), &self.parts.settings);
+        work.chain.public_only |= response.is_public;
         match work.chain.follow(response.status, &response.headers) {
             Ok(()) => {
                 let route = Arc::new(settings.route(&work.chain.url, work.credential(settings)));
-                self.scheduler.follow(now, hop, &route);
+                self.pass_gate(now, Visitor::Redirected(hop, route));
             }
             Err((reason, detail)) => {
                 work.detail = Some(detail);
@@ -135,7 +150,7 @@ impl Engine {
     fn cut_off(&mut self, now: Time, flight: Flight<Box<Work>>, left: bool, outcome: Outcome) {
         if left {
             let attempt = reading::attempt(self.run, now, &flight, outcome.reason);
-            self.outbox.push(now, Change::Attempt(flight.work().claim.request, Box::new(attempt)));
+            self.record(now, flight.work().claim.request, flight.work().is_errand, attempt);
         }
         let (mut work, outcome) = self.scheduler.abandon(now, flight, left, outcome);
         if left {
@@ -144,8 +159,11 @@ impl Engine {
         self.fail(now, *work, outcome);
     }
 
-    fn fail(&mut self, now: Time, work: Work, outcome: Outcome) {
-        self.windows.released(&work.lane, true);
+    pub(super) fn fail(&mut self, now: Time, work: Work, outcome: Outcome) {
+        if work.is_errand {
+            return self.robots_failed(now, work, outcome);
+        }
+        self.windows.released(&work.lane, work.begun);
         let failed = if outcome == INTERNAL_ERROR {
             internal_error()
         } else {
@@ -163,7 +181,8 @@ impl Engine {
                 Event::Ended { work, .. } => self.windows.released(&work.lane, false),
                 Event::LaneStopped { route, outcome } => {
                     self.windows.close(&route);
-                    self.outbox.push(now, Change::LaneStopped(route, outcome));
+                    self.outbox
+                        .push(now, Change::LaneStopped(route.clone(), self.gate.explain(&route, outcome)));
                 }
                 Event::Endpoint(name) => self.endpoints.recall(&name),
                 Event::Opened(route) => (self.parts.notify)(Notice::Lane { route: &route }),

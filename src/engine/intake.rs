@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use forbear_core::Time;
+use forbear_core::{Outcome, Reason, Route, State, Time};
 
 use super::Engine;
 use super::flights::internal_error;
+use super::gate::Visitor;
 use super::work::Work;
 use crate::body::Body;
+use crate::discover::Role;
 use crate::error::{Context, Result};
 use crate::store::{Change, Claim, Document, Head, LaneName, RequestId, Stored};
 
@@ -29,7 +31,7 @@ impl Engine {
                 let route = settings.route(&work.chain.url, work.credential(&settings));
                 let route = self.endpoints.narrowed(&route, &work.chain.url).unwrap_or(route);
                 if route.name == *lane {
-                    return self.scheduler.push(now, &Arc::new(route), work.policy(), work);
+                    return self.take_up(now, work, route);
                 }
                 // The settings, or what is known of its host, have changed since it was queued.
                 Change::Moved(request, route.name)
@@ -39,9 +41,28 @@ impl Engine {
         self.outbox.push(now, change);
     }
 
-    pub(super) fn judge_fetched(&mut self, now: Time, work: Work, head: Head, body: Body) {
+    fn take_up(&mut self, now: Time, work: Box<Work>, route: Route) {
+        let has_role = |role| work.claim.items.iter().any(|item| item.lead.role == role);
+        if !has_role(Role::Sitemap) {
+            if self.pages_left == 0 && !has_role(Role::Input) {
+                return self.fail(now, *work, Outcome::new(State::Deferred, Reason::PageCap));
+            }
+            self.pages_left = self.pages_left.saturating_sub(1);
+        }
+        self.pass_gate(now, Visitor::First(work, Arc::new(route)));
+    }
+
+    pub(super) fn judge_fetched(
+        &mut self,
+        now: Time,
+        work: Work,
+        head: Head,
+        link_header: Option<String>,
+        body: Body,
+    ) {
         self.windows.released(&work.lane, true);
-        let (request, weight, jury) = (work.claim.request, body.chunks.weight(), work.jury());
+        let (request, weight, jury) =
+            (work.claim.request, body.chunks.weight(), work.jury(&self.parts.settings, link_header));
         if let Some(verdicts) = jury.at_a_glance(&head, body.len) {
             return self.outbox.push(now, Change::Fetched(request, Box::new((head, body)), verdicts));
         }
@@ -71,9 +92,11 @@ impl Engine {
         self.outbox.push(now, change);
     }
 
-    fn judge_stored(&mut self, work: Work, document: Document) {
+    fn judge_stored(&mut self, mut work: Work, document: Document) {
+        work.arrive_at(&document.head.final_url);
         let (store, turns, lane) = (self.parts.store.clone(), self.cores.clone(), work.lane.clone());
-        let (request, jury) = (work.claim.request, work.jury());
+        let (request, jury) =
+            (work.claim.request, work.jury(&self.parts.settings, document.head.headers.get("link").cloned()));
         self.judging.spawn(async move {
             let _turn = turns.acquire().await;
             let change = match jury.at_a_glance(&document.head, document.bytes) {

@@ -5,6 +5,7 @@
 
 mod endpoints;
 mod flights;
+mod gate;
 mod intake;
 mod outbox;
 mod reading;
@@ -28,6 +29,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{Id, JoinSet};
 
 use self::endpoints::Endpoints;
+use self::gate::Gate;
 use self::intake::Judged;
 use self::outbox::Outbox;
 use self::windows::Windows;
@@ -64,6 +66,10 @@ pub enum Notice<'a> {
         scope: &'a str,
         wait: Duration,
     },
+    CrawlDelay {
+        scope: &'a str,
+        delay: Duration,
+    },
     /// The run has met work with this route for the first time.
     Lane {
         route: &'a Route,
@@ -75,8 +81,9 @@ pub enum Task {
     /// Take in inputs, and work all that is unfinished.
     Run(Plan),
     Retry(Selection),
-    /// Revalidate the documents that were last checked this long ago. With a plan, also do as `Run` does.
-    Refresh(Duration, Option<Plan>),
+    /// Take in inputs, and revalidate the documents that were last checked this long ago.
+    Refresh(Plan, Duration),
+    RunAndRefresh(Plan, Duration),
     /// Take in inputs, and judge stored bodies again.
     Check(Plan),
 }
@@ -97,6 +104,9 @@ struct Engine {
     outbox: Outbox,
     jars: Jars,
     endpoints: Endpoints,
+    gate: Gate,
+    /// What `--max-pages` still allows.
+    pages_left: u64,
     calls: FuturesUnordered<BoxFuture<'static, Result<Done>>>,
     is_claiming: bool,
     /// Set while the queue may hold rows that an edited file has lost.
@@ -119,8 +129,8 @@ pub async fn work(parts: Parts, task: Task, cancelled: impl Future<Output = ()>)
     let (plan, aim) = match task {
         Task::Run(plan) => (plan, Aim::Resume { checked_before: Time::EPOCH }),
         Task::Retry(selection) => (Plan::default(), Aim::Retry(selection)),
-        Task::Refresh(age, Some(plan)) => (plan, Aim::Resume { checked_before: now - age }),
-        Task::Refresh(age, None) => (Plan::default(), Aim::Refresh { checked_before: now - age }),
+        Task::RunAndRefresh(plan, age) => (plan, Aim::Resume { checked_before: now - age }),
+        Task::Refresh(plan, age) => (plan, Aim::Refresh { checked_before: now - age }),
         Task::Check(plan) => (plan, Aim::Check),
     };
     let memory = settings.memory().clone();
@@ -157,6 +167,8 @@ impl Engine {
         };
         Engine {
             scheduler: Scheduler::new(limits, parts.seed),
+            pages_left: parts.settings.max_pages().unwrap_or(u64::MAX),
+            gate: Gate::default(),
             parts,
             run,
             deadline,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use forbear_core::Time;
 
-use crate::store::Change;
+use crate::store::{Change, Sequel};
 
 /// Each commit rewrites a page of every index, so results gather this long first. It is also most
 /// of what a crash can lose.
@@ -27,6 +27,12 @@ impl Outbox {
     pub fn push(&mut self, now: Time, change: Change) {
         let linger = match &change {
             Change::Sending(_) | Change::Held(_) | Change::Moved(..) => Duration::ZERO,
+            // The next page cannot be asked for until it is in the queue.
+            Change::Fetched(_, _, verdicts)
+                if verdicts.iter().any(|verdict| matches!(verdict.finds.sequel, Sequel::Next(_))) =>
+            {
+                Duration::ZERO
+            }
             _ if self.bytes > MOST_BYTES / 4 || self.changes.len() > MOST_CHANGES / 4 => Duration::ZERO,
             _ => LINGER,
         };

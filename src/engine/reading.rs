@@ -6,7 +6,7 @@ use std::time::Duration;
 use forbear_core::schedule::{Flight, Landing};
 use forbear_core::signal::{self, Class};
 use forbear_core::{Reason, Time};
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, LINK};
 use http::{HeaderMap, Method, StatusCode};
 
 use super::work::Work;
@@ -123,7 +123,7 @@ pub fn account(
 }
 
 /// What is stored of a response beside its body.
-pub fn head(work: &Work, status: StatusCode, headers: &HeaderMap, now: Time) -> Head {
+pub fn head(work: &Work, status: StatusCode, headers: &HeaderMap, is_public: bool, now: Time) -> Head {
     let is_bodiless = work.chain.method == Method::HEAD
         || matches!(status, StatusCode::NO_CONTENT | StatusCode::RESET_CONTENT);
     let content_type = headers.get(CONTENT_TYPE).filter(|_| !is_bodiless);
@@ -134,7 +134,14 @@ pub fn head(work: &Work, status: StatusCode, headers: &HeaderMap, now: Time) -> 
             .map(|value| work.secrets.mask_sparingly(&String::from_utf8_lossy(value.as_bytes()))),
         headers: work.secrets.headers(headers, |_| true),
         fetched_at: now,
+        is_public,
     }
+}
+
+pub fn link_header(headers: &HeaderMap) -> Option<String> {
+    let values: Vec<_> =
+        headers.get_all(LINK).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+    (!values.is_empty()).then(|| values.join(", "))
 }
 
 /// Rounded up, as a wait must be.

@@ -91,9 +91,9 @@ impl Windows {
         });
     }
 
-    /// Leaves the rest of a lane in the store.
-    pub fn close(&mut self, lane: &LaneName) {
-        self.update(lane, |window| window.closed = true);
+    /// Leaves the rest of a lane in the store, and says whether it was open.
+    pub fn close(&mut self, lane: &LaneName) -> bool {
+        !std::mem::replace(&mut self.lanes.entry(lane.clone()).or_default().closed, true)
     }
 
     /// Whether nothing is in memory and nothing is left to claim.

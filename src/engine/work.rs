@@ -1,5 +1,7 @@
 //! One request's state while the engine has it, and how that becomes something to send.
 
+use std::sync::Arc;
+
 use forbear_core::Time;
 use forbear_core::retry::Policy;
 use forbear_core::schedule::Flight;
@@ -7,14 +9,18 @@ use http::header::{ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 use http::{HeaderMap, Method};
 use url::Url;
 
+use crate::discover::Scout;
 use crate::judge::Jury;
 use crate::policy::chain::Chain;
 use crate::policy::cookies::Jars;
 use crate::policy::redact::Secrets;
-use crate::policy::request::IDEMPOTENCY_KEY;
+use crate::policy::request::{IDEMPOTENCY_KEY, RequestSpec};
 use crate::settings::{Credential, Profile, Settings};
-use crate::store::{Claim, Document, LaneName, ResponseId};
+use crate::store::{Attempt, Claim, Document, LaneName, ResponseId};
 use crate::transport::Request;
+
+/// Far more than is read of it, whatever `--max-body` says of pages.
+const LARGEST_ROBOTS: u64 = 16 << 20;
 
 #[derive(Debug)]
 pub struct Work {
@@ -23,24 +29,71 @@ pub struct Work {
     pub lane: LaneName,
     pub profile: Profile,
     pub chain: Chain,
+    /// Whether only public pages have asked for it.
+    public_only: bool,
     pub secrets: Secrets,
     pub begun: bool,
+    /// Set for robots.txt, which is in no lane of the store and has no item.
+    pub is_errand: bool,
+    /// An errand's own history, which an item gets if the errand fails it.
+    pub attempts: Vec<Attempt>,
+    /// Of the last response.
+    pub status: Option<u16>,
     /// What last went wrong, in words.
     pub detail: Option<String>,
 }
 
 impl Work {
-    pub fn new(claim: Claim, lane: LaneName, settings: &Settings) -> Box<Work> {
-        let (profile, chain) = (settings.profile(&claim.spec.url), Chain::begin(&claim.spec));
+    pub fn new(mut claim: Claim, lane: LaneName, settings: &Settings) -> Box<Work> {
+        let profile = settings.profile(&claim.spec.url);
+        // That the first page has not changed says nothing of the rest.
+        claim.previous.take_if(|_| settings.pagination(&claim.spec.url).is_some());
+        let public_only = claim.items.iter().all(|item| item.lead.public_only);
+        let chain = Chain::begin(&claim.spec, public_only);
         let mut secrets = Secrets::default();
         settings.secrets().for_each(|secret| secrets.add(secret));
         secrets.add_sent(&chain.url, &chain.headers);
-        Box::new(Work { claim, lane, profile, chain, secrets, begun: false, detail: None })
+        Box::new(Work {
+            claim,
+            lane,
+            profile,
+            chain,
+            public_only,
+            secrets,
+            begun: false,
+            is_errand: false,
+            attempts: Vec::new(),
+            status: None,
+            detail: None,
+        })
+    }
+
+    /// The errand of fetching the robots.txt that governs `page`.
+    pub fn for_robots(page: &Url, public_only: bool, settings: &Settings) -> Box<Work> {
+        let url = Url::parse(&format!("{}/robots.txt", page.origin().ascii_serialization()))
+            .unwrap_or_else(|_| page.clone());
+        let (request, items, failures, is_refresh, previous, stored) = Default::default();
+        let claim =
+            Claim { request, spec: RequestSpec::get(url), items, failures, is_refresh, previous, stored };
+        let mut work = Work::new(claim, LaneName::default(), settings);
+        (work.begun, work.is_errand, work.public_only) = (true, true, public_only);
+        work.profile.max_body = work.profile.max_body.max(LARGEST_ROBOTS);
+        work.restart();
+        work
     }
 
     /// Each attempt begins at the first URL.
     pub fn restart(&mut self) {
-        self.chain = Chain::begin(&self.claim.spec);
+        self.chain = Chain::begin(&self.claim.spec, self.public_only);
+    }
+
+    /// Puts the chain where a stored response says that it ended.
+    pub fn arrive_at(&mut self, final_url: &str) {
+        if self.secrets.url(&self.chain.url) != final_url
+            && let Ok(url) = final_url.parse()
+        {
+            self.chain.url = url;
+        }
     }
 
     pub fn policy(&self) -> Policy {
@@ -48,7 +101,7 @@ impl Work {
         let repeatable =
             !spec.is_write() || self.profile.idempotent || spec.headers.contains_key(IDEMPOTENCY_KEY);
         let is_suspect = self.claim.failures >= self.profile.policy.attempts.saturating_mul(2);
-        Policy { repeatable, is_suspect, ..self.profile.policy }
+        Policy { repeatable, is_suspect, is_errand: self.is_errand, ..self.profile.policy }
     }
 
     /// A refresh repeats no write, unless its site says that it is really a read.
@@ -77,12 +130,14 @@ impl Work {
         settings.credential(&self.claim.spec, &self.chain.url)
     }
 
-    pub fn jury(self) -> Jury {
+    pub fn jury(self, settings: &Arc<Settings>, link_header: Option<String>) -> Jury {
+        let Work { claim: Claim { items, spec, .. }, profile, chain, secrets, .. } = self;
         Jury {
-            url: self.secrets.url(&self.claim.spec.url),
-            items: self.claim.items,
-            shared: self.profile.rules,
-            secrets: self.secrets,
+            url: secrets.url(&spec.url),
+            items,
+            shared: profile.rules,
+            secrets,
+            scout: Scout { settings: settings.clone(), request: spec, final_url: chain.url, link_header },
         }
     }
 }
@@ -111,7 +166,7 @@ pub fn prepare(flight: &mut Flight<Box<Work>>, now: Time, settings: &Settings, j
         timeout,
         longest: if lenient { budget_left } else { timeout },
         max_body,
-        public_only: false,
+        public_only: work.chain.public_only,
     }
 }
 

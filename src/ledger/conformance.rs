@@ -78,6 +78,7 @@ impl Process {
             max_backoff: HOUR,
             repeatable: true,
             is_suspect: false,
+            is_errand: false,
         };
         scheduler.push(system_time(), &Arc::new(route), policy, ());
         Process { ledger, scheduler }

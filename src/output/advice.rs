@@ -82,6 +82,10 @@ impl Advice {
             (_, Reason::ScopeBlocked) => {
                 format!("settle the credit, the credential or the access, then {run}")
             }
+            (_, Reason::RobotsUnavailable) => {
+                format!("check that the host is up and serves /robots.txt, then {run}")
+            }
+            (_, Reason::PageCap) => format!("{run} for as many more, or raise --max-pages"),
             (State::Deferred, _) => format!("{run} to go on"),
             (_, Reason::Throttled) => {
                 format!("{} later, with a lower --rate or more --attempts", self.again("retry", ""))
@@ -107,7 +111,10 @@ impl Advice {
             (_, Reason::InvalidJson | Reason::InvalidEncoding) => {
                 format!("{retry} once the server is mended")
             }
-            (_, Reason::TooLarge) => format!("to allow it, {}", retry_with("--max-body SIZE")),
+            (_, Reason::TooLarge) => format!(
+                "if it is over --max-body, {}; otherwise use a text rule",
+                retry_with("--max-body SIZE")
+            ),
             (_, Reason::InvalidInput) => format!("mend or remove the line, then {run}"),
             (_, Reason::NotFound) => format!("correct or remove the URL, then {run}"),
             (_, Reason::Dns) => format!("check the host name; if it is right, {retry}"),
@@ -117,6 +124,15 @@ impl Advice {
             (_, Reason::Forbidden) => format!("get permission or a credential that has it, then {retry}"),
             (_, Reason::AccessPolicy) => {
                 "ask the site for access or use its API; forbear does not get around a refusal".to_owned()
+            }
+            (_, Reason::RobotsDisallowed) => {
+                format!("remove the URL, or with the site's permission {}", retry_with("--robots off"))
+            }
+            (_, Reason::PrivateAddress) => {
+                "if that address is yours and you want it, give it as an input".to_owned()
+            }
+            (_, Reason::PaginationStalled) => {
+                format!("check the site's `paginate` against the last page, then {}", self.refresh())
             }
             (_, Reason::CreditExhausted) => format!("add credit or wait for it to renew, then {retry}"),
             (_, Reason::TooManyRedirects) => {
@@ -146,7 +162,9 @@ pub fn meaning(outcome: Outcome) -> &'static str {
     match reason {
         Reason::ExpectedContentMissing => "the page arrived without its evidence",
         Reason::RejectedContent => "the page holds text that a rule rejects",
-        Reason::InvalidShape => "the JSON lacks what a rule asks for",
+        Reason::InvalidShape => {
+            "the body is not the JSON, the sitemap or the page of results that was asked for"
+        }
         Reason::InvalidJson => "the body is not the JSON that it claims to be",
         Reason::TooLarge => "the body is over --max-body, or too large for a rule",
         Reason::InvalidEncoding => "the body does not decompress",
@@ -156,6 +174,11 @@ pub fn meaning(outcome: Outcome) -> &'static str {
         Reason::Forbidden => "the server denies access",
         Reason::AccessPolicy => "the server refuses automated access",
         Reason::CreditExhausted => "the account's credit is spent",
+        Reason::RobotsDisallowed => "robots.txt forbids it",
+        Reason::RobotsUnavailable => "robots.txt cannot be read, so nothing is known to be allowed",
+        Reason::PrivateAddress => "a public page led to a private address",
+        Reason::PaginationStalled => "the pages have begun to repeat, so the chain may be incomplete",
+        Reason::PageCap => "--max-pages was reached",
         Reason::TooManyRedirects => "the redirects do not end",
         Reason::Tls => "there is no trusted TLS connection",
         Reason::Dns => "the host name does not resolve",

@@ -1,7 +1,7 @@
 //! Where an export goes. A file is replaced whole, or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
@@ -22,6 +22,9 @@ impl Destination {
 
     fn try_open(path: &Path) -> io::Result<Destination> {
         let existing = fs::metadata(path).ok();
+        if existing.as_ref().is_some_and(fs::Metadata::is_file) && is_database(path) {
+            return Err(io::Error::other("it is a database, such as a job or a ledger"));
+        }
         let (writer, draft): (Box<dyn Write + Send>, _) = if path == Path::new("-") {
             (Box::new(io::stdout()), None)
         } else if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
@@ -50,4 +53,10 @@ impl Destination {
         let replaced = file.sync_all().and_then(|()| Ok(name.persist(&target)?));
         replaced.context(|| format!("cannot write {}", target.display()))
     }
+}
+
+fn is_database(path: &Path) -> bool {
+    let mut start = [0; 16];
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == *b"SQLite format 3\0"
 }

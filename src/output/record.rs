@@ -105,7 +105,7 @@ impl Entry {
             id: item.id,
             url: item.url,
             source: Origin { line: item.file.is_some().then_some(item.position.line), file: item.file },
-            parent: None,
+            parent: item.parent,
             required: item.required,
             claims: item.claims,
             meta: item

@@ -10,7 +10,7 @@ use super::request::{RequestSpec, parse_url};
 use crate::digest;
 
 /// Headers of a row that go on to another origin. Any other might be a credential.
-const HARMLESS: [HeaderName; 4] =
+pub(super) const HARMLESS: [HeaderName; 4] =
     [header::ACCEPT, header::ACCEPT_LANGUAGE, header::CONTENT_TYPE, header::USER_AGENT];
 /// A server may send us back to a URL while it prepares an answer, but not more often than this.
 const MOST_VISITS: usize = 5;
@@ -22,13 +22,22 @@ pub struct Chain {
     pub method: Method,
     pub headers: HeaderMap,
     pub body: Option<Bytes>,
+    /// Set once a public page has led here, which no private address may follow.
+    pub public_only: bool,
     visited: Vec<i64>,
 }
 
 impl Chain {
-    pub fn begin(spec: &RequestSpec) -> Chain {
+    pub fn begin(spec: &RequestSpec, public_only: bool) -> Chain {
         let (url, method, headers) = (spec.url.clone(), spec.method(), spec.header_map());
-        Chain { url, method, headers, body: spec.body.clone().map(Bytes::from), visited: Vec::new() }
+        Chain {
+            url,
+            method,
+            headers,
+            body: spec.body.clone().map(Bytes::from),
+            public_only,
+            visited: Vec::new(),
+        }
     }
 
     /// Moves on to where a redirect points, or says why not.
@@ -72,12 +81,15 @@ mod tests {
     use super::*;
 
     fn post() -> Chain {
-        Chain::begin(&RequestSpec {
-            url: "https://ann:pw@example.com/a".parse().unwrap(),
-            method: Some("POST".into()),
-            headers: [("x-custom".into(), "1".into()), ("accept".into(), "text/html".into())].into(),
-            body: Some("data".into()),
-        })
+        Chain::begin(
+            &RequestSpec {
+                url: "https://ann:pw@example.com/a".parse().unwrap(),
+                method: Some("POST".into()),
+                headers: [("x-custom".into(), "1".into()), ("accept".into(), "text/html".into())].into(),
+                body: Some("data".into()),
+            },
+            false,
+        )
     }
 
     fn follow(chain: &mut Chain, status: u16, location: &str) -> Result<(), Reason> {

@@ -3,5 +3,6 @@
 pub mod address;
 pub mod chain;
 pub mod cookies;
+pub mod inherit;
 pub mod redact;
 pub mod request;

@@ -30,8 +30,8 @@ use url::Url;
 pub use self::additions::Additions;
 use self::connection::Connections;
 pub use self::connection::{Connection, Proxy};
-pub use self::discovery::{PaginatedSites, RobotsPolicy};
 use self::discovery::Sieve;
+pub use self::discovery::{PaginatedSites, RobotsPolicy};
 use self::headers::JobHeaders;
 pub use self::headers::OWN_USER_AGENT;
 use self::layer::Site;
@@ -223,6 +223,7 @@ impl Settings {
                 max_backoff: span_or(pick!(self, url, max_backoff), MAX_BACKOFF),
                 repeatable: true,
                 is_suspect: false,
+                is_errand: false,
             },
             timeout: span_or(timeout, self.deadline().map_or(TIMEOUT, |deadline| TIMEOUT.min(deadline / 2))),
             lenient: timeout.is_none(),

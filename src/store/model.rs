@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::body::Body;
 use crate::clock::Stamp;
+use crate::discover::Lead;
 use crate::policy::request::RequestSpec;
 use crate::settings::Memory;
 
@@ -22,12 +23,22 @@ pub type LaneName = Arc<str>;
 
 /// The lane of requests that need no sending, only their stored result applied to an item.
 pub const STORED_LANE: &str = "";
+/// The `kind` of an attempt that was counted as an errand, and is in a history only to explain it.
+pub const ROBOTS: &str = "robots";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Run {
     pub id: i64,
-    /// Whether the run works only what its plan selected.
-    pub selective: bool,
+    pub reach: Reach,
+}
+
+/// Which of the queued requests a run sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    All,
+    /// Those that its [`Aim`] selects, and those that they lead to.
+    Selected,
+    None,
 }
 
 #[derive(Clone, Debug)]
@@ -142,8 +153,9 @@ pub struct Wanted {
     /// The row as it was claimed. A verdict on a row that has changed since is dropped.
     pub fingerprint: i64,
     pub rules: Rules,
-    /// The item's document, if the [`Stored`] response is a later one that it rejected.
+    /// A document that the item accepted before the [`Stored`] response came.
     pub earlier: Option<Document>,
+    pub lead: Lead,
 }
 
 #[derive(Clone, Debug)]
@@ -161,6 +173,8 @@ pub struct Failed {
 #[derive(Debug)]
 pub enum Change {
     Attempt(RequestId, Box<Attempt>),
+    /// A request that no item has asked for, such as for robots.txt.
+    Errand(Box<Attempt>),
     /// A write is about to be sent. If nothing follows, its outcome is unknown.
     Sending(RequestId),
     /// A whole response, and what each item makes of it.
@@ -185,6 +199,28 @@ pub struct Verdict {
     pub result: Result<Findings, (Reason, String)>,
     /// What the item's earlier document holds, if the rules reject the response and accept that.
     pub earlier: Option<Findings>,
+    pub finds: Finds,
+}
+
+/// What a response leads to.
+#[derive(Clone, Debug, Default)]
+pub struct Finds {
+    pub items: Vec<Found>,
+    pub sequel: Sequel,
+}
+
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub row: Row,
+    pub lead: Lead,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Sequel {
+    #[default]
+    NotPaginated,
+    End,
+    Next(Box<Found>),
 }
 
 /// What was found in an accepted body.
@@ -205,6 +241,8 @@ pub struct Head {
     pub content_type: Option<String>,
     pub headers: BTreeMap<String, String>,
     pub fetched_at: Time,
+    /// Whether it came from a public address.
+    pub is_public: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -221,7 +259,7 @@ pub struct Document {
 pub struct Attempt {
     pub run: i64,
     pub attempt: u32,
-    /// `fetch` or `redirect`.
+    /// `fetch`, `redirect` or [`ROBOTS`].
     pub kind: String,
     pub observed_at: Stamp,
     pub duration_ms: u64,
@@ -271,6 +309,12 @@ pub struct Refreshed {
     pub unchanged: u64,
 }
 
+impl Refreshed {
+    pub fn count(&mut self, is_same: bool) {
+        *if is_same { &mut self.unchanged } else { &mut self.changed } += 1;
+    }
+}
+
 /// How many items are alike in all of these.
 #[derive(Clone, Debug)]
 pub struct Tally {
@@ -306,6 +350,8 @@ pub struct Item {
     pub id: String,
     pub url: String,
     pub file: Option<String>,
+    /// The id of the item that led to it.
+    pub parent: Option<String>,
     pub required: bool,
     pub claims: Vec<String>,
     pub meta: Option<Box<RawValue>>,

@@ -97,7 +97,7 @@ fn status_counts_states_and_requests_and_exits_zero_on_a_failed_job() {
     assert_has(
         &job.status(),
         json!({
-            "verdict": "insufficient", "complete": false, "requests": 4, "throttled": 0, "claims": [],
+            "verdict": "insufficient", "complete": false, "requests": 5, "throttled": 0, "claims": [],
             "counts": {"success": 1, "permanent": 1, "retry_exhausted": 1},
         }),
     );

@@ -17,7 +17,7 @@ fn assert_keys(object: &Value, keys: &str) {
 fn every_key_is_present_whatever_the_outcome() {
     let server = patchy();
     let job = with_urls([server.url("/a"), server.url("/missing"), "not a URL".into(), server.url("/late")]);
-    job.forbear("run urls.txt --max-requests 2").exits(75);
+    job.forbear("run urls.txt --max-requests 2 --robots off").exits(75);
 
     let records = job.export("--content none");
 

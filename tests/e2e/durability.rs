@@ -58,7 +58,7 @@ fn a_full_disk_stops_the_run_with_its_cause_and_the_job_resumes() {
     let body = |n: u64| noise(n, 200_000);
     let server = Server::start(move |request| Reply::binary(body(request.path[1..].parse().unwrap())));
     let job = with_urls(server.urls(40));
-    job.forbear("run urls.txt --max-requests 3").exits(75);
+    job.forbear("run urls.txt --max-requests 3 --robots off").exits(75);
 
     let full = job.forbear_with_file_limit(2 * MIB, "run urls.txt");
 

@@ -119,7 +119,7 @@ fn a_write_that_changes_before_it_is_sent_goes_out_as_edited() {
     let orders = Orders::new();
     let list = |shop| [orders.server.url("/"), orders.row(json!({"headers": {"X-Shop": shop}}))];
     orders.job.write_lines("items.jsonl", list("7"));
-    orders.job.forbear("run items.jsonl --max-requests 1").exits(75);
+    orders.job.forbear("run items.jsonl --max-requests 1 --robots off").exits(75);
 
     assert_eq!(orders.run(list("8"), 0), 1);
 

@@ -76,7 +76,7 @@ fn required_and_urgent_items_go_first() {
     let server = Server::healthy();
     let row = |path: &str, required: bool, priority: i64| json!({"url": server.url(path), "required": required, "priority": priority});
     let job = with_rows([row("/4", false, 0), row("/3", false, 9), row("/2", true, -1), row("/1", true, 5)]);
-    job.forbear("run items.jsonl --concurrency 1 --max-requests 3").exits(0);
+    job.forbear("run items.jsonl --concurrency 1 --max-requests 3 --robots off").exits(0);
     assert_eq!(server.paths(), ["/1", "/2", "/3"]);
     assert_eq!(job.status()["verdict"], "partial");
 }

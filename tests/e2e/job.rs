@@ -126,7 +126,7 @@ fn assert_refused_untouched(job: &Sandbox, word: &str) {
 fn a_job_from_a_newer_version_is_refused_untouched() {
     let server = Server::healthy();
     let job = with_urls(server.urls(2));
-    job.forbear("run urls.txt --max-requests 1").exits(75);
+    job.forbear("run urls.txt --max-requests 1 --robots off").exits(75);
 
     job.sql("forbear.db", "PRAGMA user_version = 9999");
 
@@ -151,7 +151,7 @@ fn a_foreign_file_is_refused_untouched() {
 fn the_summary_of_a_resumed_job_counts_this_runs_requests() {
     let server = Server::healthy();
     let job = with_urls(server.urls(5));
-    job.forbear("run urls.txt --max-requests 3").exits(75);
+    job.forbear("run urls.txt --max-requests 3 --robots off").exits(75);
 
     job.forbear("run").exits(0).says("5 requests").says("this run sent 2");
 }

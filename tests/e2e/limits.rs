@@ -27,7 +27,7 @@ fn the_request_cap_defers_the_rest_and_lasts_one_run() {
     let server = Server::healthy();
     let job = with_urls(server.urls(10));
 
-    job.forbear("run urls.txt --max-requests 3").exits(75);
+    job.forbear("run urls.txt --max-requests 3 --robots off").exits(75);
 
     assert_eq!(server.count(), 3);
     assert_all_have(&job.export("--unresolved"), 7, unresolved("deferred", "request_cap"));
@@ -40,7 +40,7 @@ fn the_request_cap_defers_the_rest_and_lasts_one_run() {
 fn retries_spend_from_the_request_cap() {
     let server = Server::always(Reply::status(500));
 
-    let record = fetch(&server, &format!("--max-requests 2 {QUICK}"));
+    let record = fetch(&server, &format!("--max-requests 2 --robots off {QUICK}"));
 
     assert_has(&record, unresolved("deferred", "request_cap"));
     assert_eq!(server.count(), 2);

@@ -58,3 +58,24 @@ fn the_python_docs_arrive_whole_with_no_rejection_and_only_once() {
     job.forbear("run urls.txt --rate 48/s").exits(0);
     assert_eq!(nginx.access_log().len(), pages.len(), "the second run sent requests");
 }
+
+#[test]
+#[ignore = "needs nginx, python3.11-doc and wget"]
+fn following_links_finds_every_page_that_wget_does_and_each_once() {
+    let serve = || Nginx::serve(Path::new(PYTHON_DOCS), LimitReq { per_second: 10_000, burst: 10_000 });
+    let (ours, theirs, job) = (serve(), serve(), sandbox());
+    let mut wget = std::process::Command::new("wget");
+    wget.args(["-q", "-r", "-l", "inf", "--no-proxy", "-P"])
+        .arg(job.path("wget"))
+        .arg(theirs.url("/index.html"));
+    wget.status().expect("wget is not installed: scripts/test installs it");
+    job.forbear(format!("run {} --follow 20", ours.url("/index.html"))).exits(0);
+
+    let paths: Vec<_> = ours.access_log().into_iter().map(|access| access.path).collect();
+    let distinct: std::collections::HashSet<_> = paths.iter().collect();
+    assert_eq!(distinct.len(), paths.len());
+    let pages: Vec<_> =
+        theirs.access_log().into_iter().filter(|access| access.path.ends_with(".html")).collect();
+    assert!(pages.len() > 500);
+    assert_eq!(pages.iter().find(|page| !distinct.contains(&page.path)), None);
+}

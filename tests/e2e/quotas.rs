@@ -9,7 +9,7 @@ fn a_quota_paces_its_hosts_together_and_the_job_remembers_it() {
     let hosts = servers.each_ref().map(Server::origin);
     job.write("quota.toml", format!("[[quota]]\nname = 'both'\nmatch = {hosts:?}\nrate = '5/s'"));
 
-    let first = job.forbear("run urls.txt --config quota.toml --max-requests 2").exits(75);
+    let first = job.forbear("run urls.txt --config quota.toml --max-requests 2 --robots off").exits(75);
     job.forbear("run").exits(0);
 
     let mut arrivals: Vec<_> =

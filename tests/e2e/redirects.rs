@@ -83,7 +83,7 @@ fn hops_spend_from_the_rate() {
 fn hops_spend_from_the_request_cap() {
     let server = chain(4);
 
-    assert_has(&fetch(&server, "--max-requests 3"), unresolved("deferred", "request_cap"));
+    assert_has(&fetch(&server, "--max-requests 3 --robots off"), unresolved("deferred", "request_cap"));
     assert_eq!(server.count(), 3);
 }
 

@@ -81,8 +81,8 @@ fn the_longest_unchecked_go_first_and_the_next_run_takes_up_the_rest() {
     job.write_lines("urls.txt", [server.url("/new"), server.url("/old")]);
     job.forbear("run").exits(0);
 
-    job.forbear("refresh --max-requests 1").exits(75);
-    job.forbear("refresh --max-requests 1").exits(75);
+    job.forbear("refresh --max-requests 1 --robots off").exits(75);
+    job.forbear("refresh --max-requests 1 --robots off").exits(75);
     job.forbear("run").exits(0);
     assert_eq!(server.paths(), ["/old", "/new", "/old", "/new", "/old"]);
 }
@@ -111,4 +111,47 @@ fn a_refresh_repeats_no_write() {
     job.forbear("run items.jsonl").exits(0);
     job.forbear("refresh").exits(0);
     assert_eq!((server.count(), &job.record()["state"]), (1, &json!("success")));
+}
+
+#[test]
+fn judging_again_neither_loses_a_document_nor_ends_its_refresh() {
+    let (server, serve) = changing(version(1));
+    let job = with_urls([server.url("/page")]);
+    job.forbear("run urls.txt --expect Price --ledger none").exits(0);
+    serve(Reply::throttle("99999"));
+    for command in ["refresh --expect 'Price: 1'", "check", "run", "check --expect Price", "refresh", "check"]
+    {
+        job.forbear(command).exits(75);
+        assert_has(
+            &job.record(),
+            json!({"state": "deferred", "reason": "server_wait", "document": {"stale": true}}),
+        );
+        assert_eq!(job.status()["verdict"], "complete", "after {command}");
+    }
+}
+
+#[test]
+fn a_rule_that_is_restored_restores_the_document_that_it_accepted() {
+    let (server, serve) = changing(version(1));
+    let job = with_urls([server.url("/page")]);
+    job.forbear("run urls.txt --expect Price").exits(0);
+    serve(Reply::html("<p>Back soon</p>"));
+    job.forbear("refresh").exits(1);
+    job.forbear("check --expect ''").exits(0);
+    job.forbear("check --expect Price").exits(1);
+    assert_has(&job.record(), json!({"document": {"content": "<p>Price: 1</p>", "stale": true}}));
+    assert_eq!(job.status()["verdict"], "complete");
+}
+
+#[test]
+fn a_refresh_follows_the_list_and_every_item_judges_its_answer() {
+    let (server, serve) = changing(version(1));
+    let row = |path: &str, expect: &str| json!({"url": server.url(path), "expect": expect});
+    let job = with_rows([row("/page", "1"), row("/page", "2"), row("/gone", "1")]);
+    job.forbear("run items.jsonl").exits(1);
+    job.write_lines("items.jsonl", [row("/page", "1"), row("/page", "2")]);
+    serve(version(2));
+    job.forbear("refresh").exits(1);
+    assert_eq!(column(&job.records(), "state"), ["content_invalid", "success"]);
+    assert_eq!(server.visits("/gone"), 1);
 }

@@ -23,7 +23,7 @@ fn each_source_of_settings_beats_the_next() {
 fn a_resumed_job_remembers_its_rules_and_its_rate() {
     let server = Server::healthy();
     let job = with_urls(server.urls(5));
-    job.forbear("run urls.txt --expect Price --rate 3/s --max-requests 1").exits(75);
+    job.forbear("run urls.txt --expect Price --rate 3/s --max-requests 1 --robots off").exits(75);
 
     let resumed = job.forbear("run").exits(1);
 

@@ -28,7 +28,7 @@ fn a_signal_keeps_what_is_done_and_cancels_the_rest_for_the_next_run() {
 
         assert_all_have(&job.export("--state success"), 3, json!({"reason": null}));
         assert_all_have(&job.export("--unresolved"), 7, json!({"state": "cancelled", "document": null}));
-        assert_eq!(job.status()["requests"], 5);
+        assert_eq!(job.status()["requests"], 6, "five pages and robots.txt");
 
         job.forbear("run").exits(0);
         assert_eq!(server.count(), 5 + 7);

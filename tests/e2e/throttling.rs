@@ -84,7 +84,7 @@ fn one_throttle_holds_every_url_of_its_host_and_no_other_host() {
 
     assert!(gaps(&held)[0] >= secs(3), "waited {:?}", gaps(&held));
     assert!(free.requests()[9].arrived < held.requests()[1].arrived, "the free host waited too");
-    assert_has(&job.status(), json!({"requests": 13, "throttled": 1}));
+    assert_has(&job.status(), json!({"requests": 15, "throttled": 1}));
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn cookies_last_for_the_run_and_no_longer() {
     let server = Server::always(Reply::text("ok").header("set-cookie", "visitor=7; Path=/; Max-Age=3600"));
     let job = with_urls(server.urls(3));
 
-    job.forbear("run urls.txt --concurrency 1 --max-requests 2").exits(75);
+    job.forbear("run urls.txt --concurrency 1 --max-requests 2 --robots off").exits(75);
     job.forbear("run").exits(0);
 
     let requests = server.requests();

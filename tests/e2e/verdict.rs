@@ -27,7 +27,7 @@ fn a_deferred_item_decides_the_exit_code_before_a_failed_one() {
     let server = patchy();
     let job = with_urls(["/missing", "/a"].map(|path| server.url(path)));
 
-    job.forbear("run urls.txt --max-requests 1").exits(75);
+    job.forbear("run urls.txt --max-requests 1 --robots off").exits(75);
     job.forbear("run").exits(1);
 }
 
@@ -37,7 +37,7 @@ fn an_optional_item_that_is_deferred_does_not_ask_for_another_run() {
     let job =
         with_rows([json!({"url": server.url("/a")}), json!({"url": server.url("/b"), "required": false})]);
 
-    job.forbear("run items.jsonl --max-requests 1").exits(0);
+    job.forbear("run items.jsonl --max-requests 1 --robots off").exits(0);
 
     assert_has(&job.status(), json!({"verdict": "partial", "counts": {"success": 1, "deferred": 1}}));
 }

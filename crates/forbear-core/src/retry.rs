@@ -18,6 +18,8 @@ pub struct Policy {
     pub repeatable: bool,
     /// Whether the URL has failed in run after run, so that one more failure says nothing of its scope.
     pub is_suspect: bool,
+    /// Set for robots.txt, whose answer is no proof that its host serves pages.
+    pub is_errand: bool,
 }
 
 /// What one item has used of its [`Policy`] in this run.
@@ -62,6 +64,10 @@ impl Progress {
     pub fn take_back_attempt(&mut self) {
         self.attempts -= 1;
         self.expires.take_if(|_| self.attempts == 0);
+    }
+
+    pub fn is_errand(&self) -> bool {
+        self.policy.is_errand
     }
 
     pub fn has_failed_before(&self) -> bool {
@@ -141,6 +147,7 @@ mod tests {
         max_backoff: Duration::from_secs(4),
         repeatable: true,
         is_suspect: false,
+        is_errand: false,
     };
 
     fn delays(attempt: u32, wait: Option<Duration>) -> Vec<Duration> {

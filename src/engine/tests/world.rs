@@ -157,7 +157,8 @@ impl World {
 
     /// Each run has a ledger of its own, so only the job carries anything from one to the next.
     async fn work(&self, task: Task, settings: &str, cancel_after: Duration) -> Vec<Item> {
-        let given = Given { flags: toml::from_str(settings).unwrap(), ..Given::default() };
+        let fallback = toml::from_str("robots = 'off'").unwrap();
+        let given = Given { flags: toml::from_str(settings).unwrap(), fallback, file: None };
         let settings = Settings::resolve(given, self.store.memory().await.unwrap(), &|_| None).unwrap();
         let parts = Parts {
             store: self.store.clone(),

@@ -101,12 +101,14 @@ fn accepted(claim: &Claim, body: &str) -> Change {
         content_type: None,
         headers: [].into(),
         fetched_at: Time::EPOCH,
+        is_public: false,
     };
     let verdict = |item: &Wanted| Verdict {
         item: item.item,
         fingerprint: item.fingerprint,
         result: Ok(Findings::default()),
         earlier: None,
+        finds: Finds::default(),
     };
     Change::Fetched(
         claim.request,

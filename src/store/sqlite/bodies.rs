@@ -17,9 +17,9 @@ fn chunk_ids(response: ResponseId) -> [i64; 2] {
 
 pub fn insert(db: &Connection, request: RequestId, head: &Head, body: &Body) -> Result<ResponseId> {
     db.run(
-        "INSERT INTO responses (status, final_url, content_type, headers, bytes, sha256, fetched_at, checked_at, request)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8)",
-        params![head.status, head.final_url, head.content_type, Json(&head.headers), body.len, body.sha256, head.fetched_at.micros(), request],
+        "INSERT INTO responses (status, final_url, content_type, headers, bytes, sha256, fetched_at, checked_at, request, is_public)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9)",
+        params![head.status, head.final_url, head.content_type, Json(&head.headers), body.len, body.sha256, head.fetched_at.micros(), request, head.is_public],
     )?;
     let response = db.last_insert_rowid();
     let [first, _] = chunk_ids(response);
@@ -44,6 +44,7 @@ pub fn document(db: &Connection, id: ResponseId) -> rusqlite::Result<Option<Docu
             content_type: row.get("content_type")?,
             headers: row.json("headers")?,
             fetched_at: row.time("fetched_at")?,
+            is_public: row.get("is_public")?,
         };
         Ok(Document {
             id,

@@ -1,37 +1,49 @@
 //! Results going into the job.
 
+use std::time::Duration;
+
 use forbear_core::Reason;
 use rusqlite::{Connection, params};
 
 use super::columns::{Cached, Json, outcome_columns};
 use super::queue::Gains;
-use super::verdicts;
+use super::{chains, verdicts};
 use crate::error::Result;
-use crate::store::{Attempt, Change, Failed, LaneName, Refreshed, RequestId, Run};
+use crate::store::{Attempt, Change, Failed, LaneName, ROBOTS, Refreshed, RequestId, Run};
 
 pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<LaneName>> {
-    let mut gains = Gains::default();
+    let mut gains = Gains::within(run);
     let (mut requests, mut throttled, mut refreshed) = (0, 0, Refreshed::default());
     // Ending a lease is the fence: a result counts only if its run still held the request.
     let end_lease = |request| {
         db.run("DELETE FROM queue WHERE request = ? AND lease = ?", [request, run.id]).map(|rows| rows > 0)
     };
+    let (mut ended, holds) = (Vec::new(), db.all("SELECT scope FROM holds", [], |row| row.get(0))?);
     for change in changes {
+        if let Change::Attempt(_, attempt) | Change::Errand(attempt) = &change
+            && attempt.kind != ROBOTS
+        {
+            lift_released_hold(db, &holds, attempt)?;
+            requests += 1;
+            throttled += i64::from(attempt.reason == Some(Reason::Throttled));
+        }
+        if let Change::Fetched(request, ..) | Change::Judged(request, ..) | Change::Failed(request, _) =
+            &change
+        {
+            ended.push(*request);
+        }
         match change {
-            Change::Attempt(request, attempt) => {
-                requests += 1;
-                throttled += i64::from(attempt.reason == Some(Reason::Throttled));
-                add_history(db, request, &attempt)?;
-            }
+            Change::Attempt(request, attempt) => add_history(db, request, &attempt)?,
+            Change::Errand(_) => {}
             Change::Sending(request) => {
                 db.run("UPDATE queue SET sending = 1 WHERE request = ?", [request])?;
             }
             Change::Fetched(request, fetched, verdicts) if end_lease(request)? => {
-                verdicts::take_new(db, request, &fetched, &verdicts, &mut refreshed)?;
+                verdicts::take_new(db, &mut gains, request, &fetched, &verdicts, &mut refreshed)?;
                 requeue_if_wanted(db, &mut gains, request)?;
             }
             Change::Judged(request, response, verdicts) if end_lease(request)? => {
-                verdicts::take_again(db, request, response, &verdicts)?;
+                verdicts::take_again(db, run, &mut gains, request, response, &verdicts)?;
                 requeue_if_wanted(db, &mut gains, request)?;
             }
             Change::Unchanged(request, response, checked_at) if end_lease(request)? => {
@@ -39,7 +51,10 @@ pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<Lane
                 requeue_if_wanted(db, &mut gains, request)?;
             }
             Change::Failed(request, failed) if end_lease(request)? => fail(db, request, &failed)?,
-            Change::Unwanted(request) if end_lease(request)? => requeue_if_wanted(db, &mut gains, request)?,
+            Change::Unwanted(request) if end_lease(request)? => {
+                db.run("UPDATE requests SET due = NULL WHERE id = ? AND due = 'refresh'", [request])?;
+                requeue_if_wanted(db, &mut gains, request)?;
+            }
             Change::Fetched(..)
             | Change::Judged(..)
             | Change::Unchanged(..)
@@ -69,6 +84,7 @@ pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<Lane
             }
         }
     }
+    chains::settle(db, &ended, &mut refreshed)?;
     db.run(
         "UPDATE runs SET requests = requests + ?, throttled = throttled + ?, changed = changed + ?,
              unchanged = unchanged + ?
@@ -76,6 +92,15 @@ pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<Lane
         params![requests, throttled, refreshed.changed, refreshed.unchanged, run.id],
     )?;
     Ok(gains.into_names())
+}
+
+/// A request that left well inside a hold shows that a person has lifted it.
+fn lift_released_hold(db: &Connection, holds: &[String], attempt: &Attempt) -> Result<()> {
+    if holds.contains(&attempt.scope) {
+        let sent = attempt.observed_at.0 - Duration::from_millis(attempt.duration_ms.saturating_add(100));
+        db.run("DELETE FROM holds WHERE scope = ? AND stated < ?", params![attempt.scope, sent.micros()])?;
+    }
+    Ok(())
 }
 
 fn add_history(db: &Connection, request: RequestId, attempt: &Attempt) -> Result<()> {
@@ -112,7 +137,7 @@ fn add_history(db: &Connection, request: RequestId, attempt: &Attempt) -> Result
 fn requeue_if_wanted(db: &Connection, gains: &mut Gains, request: RequestId) -> Result<()> {
     let waiting = db.first(
         "SELECT lanes.name, rank FROM items CROSS JOIN lanes ON lanes.id = lane
-         WHERE request = ? AND items.state = 'pending' AND NOT removed",
+         WHERE request = ? AND items.state = 'pending' AND NOT removed AND awaited ISNULL",
         [request],
         |row| Ok((row.get::<_, String>(0)?, row.get(1)?)),
     )?;
@@ -126,14 +151,14 @@ pub fn fail(db: &Connection, request: RequestId, failed: &Failed) -> Result<()> 
     let (state, reason, not_before) = outcome_columns(failed.outcome);
     db.run(
         "UPDATE items SET state = ?, reason = ?, not_before = ?, detail = ?
-         WHERE request = ? AND state = 'pending' AND NOT removed",
+         WHERE request = ? AND state = 'pending' AND NOT removed AND awaited ISNULL",
         params![state, reason, not_before, failed.detail, request],
     )?;
-    let stands = (!failed.outcome.state.resumes()).then_some(Json(failed));
     // A withheld write keeps the result that it had, for which undoing the edit asks.
     db.run(
-        "UPDATE requests SET failure = ? WHERE id = ? AND (sent_spec ISNULL OR failure ISNULL AND response ISNULL)",
-        params![stands, request],
+        "UPDATE requests SET failure = iif(?1 AND response ISNULL, NULL, ?2), due = iif(?1, due, NULL)
+         WHERE id = ?3 AND (sent_spec ISNULL OR failure ISNULL AND response ISNULL)",
+        params![failed.outcome.state.resumes(), Json(failed), request],
     )?;
     Ok(())
 }

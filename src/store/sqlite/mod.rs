@@ -1,8 +1,10 @@
 //! A job in one SQLite file, worked by one process and read by any number.
 
 mod bodies;
+mod chains;
 mod columns;
 mod commit;
+mod found;
 mod import;
 mod open;
 mod queue;
@@ -11,6 +13,7 @@ mod runs;
 mod verdicts;
 
 use std::collections::HashSet;
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -120,11 +123,15 @@ impl Store for SqliteStore {
         loop {
             let inputs = inputs.clone();
             let step = self.write(move |db| match import::place_some(db, run, &inputs)? {
-                None => import::close(db, run, &inputs).map(|()| None),
-                lanes => Ok(lanes),
+                None => import::close(db, run, &inputs).map(ControlFlow::Break),
+                Some(lanes) => Ok(ControlFlow::Continue(lanes)),
             });
-            let Some(lanes) = step.await? else { return Ok(gained) };
-            gained.extend(lanes.into_iter().filter(|lane| seen.insert(lane.clone())));
+            let step = step.await?;
+            let (ControlFlow::Continue(lanes) | ControlFlow::Break(lanes)) = &step;
+            gained.extend(lanes.iter().filter(|&lane| seen.insert(lane.clone())).cloned());
+            if step.is_break() {
+                return Ok(gained);
+            }
         }
     }
 

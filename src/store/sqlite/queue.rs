@@ -8,42 +8,50 @@ use rusqlite::{Connection, params};
 use super::bodies;
 use super::columns::{Cached, Columns};
 use crate::error::Result;
-use crate::store::{Claim, Failed, LaneName, RequestId, ResponseId, Run, STORED_LANE, Stored, Wanted};
+use crate::store::{Claim, Failed, LaneName, Reach, RequestId, ResponseId, Run, STORED_LANE, Stored, Wanted};
 
 /// The lanes to which one transaction adds work.
 #[derive(Default)]
-pub struct Gains(HashMap<LaneName, i64>);
+pub struct Gains {
+    lanes: HashMap<LaneName, i64>,
+    turn: i64,
+}
 
 impl Gains {
+    /// For work that `run`'s own results bring, which even a retry or a refresh goes on to do.
+    pub fn within(run: Run) -> Gains {
+        Gains { turn: if run.reach == Reach::Selected { -run.id } else { 0 }, ..Gains::default() }
+    }
+
     /// The id of a lane, which is made if it is new.
     pub fn lane(&mut self, db: &Connection, name: &str) -> Result<i64> {
-        if let Some(&id) = self.0.get(name) {
+        if let Some(&id) = self.lanes.get(name) {
             return Ok(id);
         }
         let id = match db.first("SELECT id FROM lanes WHERE name = ?", [name], |row| row.get(0))? {
             Some(id) => id,
             None => db.prepare_cached("INSERT INTO lanes (name) VALUES (?)")?.insert([name])?,
         };
-        self.0.insert(name.into(), id);
+        self.lanes.insert(name.into(), id);
         Ok(id)
     }
 
     /// Queues a request for an item that has begun to wait for it. It is sent only if it has no result.
     pub fn enqueue(&mut self, db: &Connection, request: RequestId, lane: i64, rank: i64) -> Result<()> {
-        let sql = "SELECT 1 FROM requests WHERE id = ? AND (response NOTNULL OR failure NOTNULL OR sent_spec NOTNULL)";
+        let sql = "SELECT 1 FROM requests WHERE id = ? AND due ISNULL AND (response NOTNULL OR failure NOTNULL OR sent_spec NOTNULL)";
         let has_result = db.first(sql, [request], |_| Ok(()))?.is_some();
         let lane = if has_result { self.lane(db, STORED_LANE)? } else { lane };
         db.run(
-            "INSERT INTO queue (request, lane, rank) VALUES (?, ?, ?)
+            "INSERT INTO queue (request, lane, rank, turn) VALUES (?, ?, ?, ?)
              ON CONFLICT DO UPDATE SET rank = excluded.rank WHERE excluded.rank < rank",
-            [request, lane, rank],
+            [request, lane, rank, self.turn],
         )?;
         Ok(())
     }
 
     /// In the order in which the lanes were made, which is that of the input.
     pub fn into_names(self) -> Vec<LaneName> {
-        let mut lanes: Vec<_> = self.0.into_iter().collect();
+        let mut lanes: Vec<_> = self.lanes.into_iter().collect();
         lanes.sort_by_key(|(_, id)| *id);
         lanes.into_iter().map(|(name, _)| name).collect()
     }
@@ -55,10 +63,10 @@ pub fn lanes(db: &Connection) -> Result<Vec<LaneName>> {
 }
 
 pub fn claim(db: &Connection, run: Run, lane: &str, most: u32) -> Result<Vec<Claim>> {
-    let last_turn = if run.selective && lane != STORED_LANE { -run.id } else { 0 };
+    let last_turn = if run.reach != Reach::All && lane != STORED_LANE { -run.id } else { 0 };
     let claims = db.all(
         "SELECT request, spec, response, failure, sent_spec NOTNULL AS is_withheld,
-             is_refresh, iif(tried = 0, 0, (
+             due IS 'refresh' AS is_refresh, iif(tried = 0, 0, (
                  SELECT count(reason) FROM history WHERE history.request = queue.request AND position > (
                      SELECT coalesce(max(position), 0) FROM history AS good
                      WHERE good.request = queue.request AND reason ISNULL AND http_status IN (200, 304)))) AS failures
@@ -109,17 +117,19 @@ fn wanted(
 ) -> rusqlite::Result<(Vec<Wanted>, bool)> {
     let mut is_document = false;
     // A document from another request, such as one with a credential since replaced, is not this one's.
-    let sql = "SELECT seq, fingerprint, rules,
-            (SELECT id FROM responses WHERE id = document AND responses.request = items.request) AS document
-        FROM items WHERE request = ? AND state = 'pending' AND NOT removed";
+    let sql = "SELECT seq, fingerprint, rules, lead,
+            (SELECT id FROM responses WHERE id = document AND responses.request = items.request) AS document,
+            (SELECT id FROM responses WHERE id = spare AND responses.request = items.request) AS spare
+        FROM items WHERE request = ? AND state = 'pending' AND NOT removed AND awaited ISNULL";
     let items = db.all(sql, [request], |row| {
         let document: Option<ResponseId> = row.get("document")?;
         is_document |= document == response;
-        let earlier = document.filter(|_| is_stored && document != response);
+        let earlier = if document == response { row.get("spare")? } else { document }.filter(|_| is_stored);
         Ok(Wanted {
             item: row.get("seq")?,
             fingerprint: row.get("fingerprint")?,
             rules: row.json("rules")?,
+            lead: row.optional_json("lead")?.unwrap_or_default(),
             earlier: earlier.map_or(Ok(None), |id| bodies::document(db, id))?,
         })
     })?;

@@ -13,7 +13,7 @@ use crate::store::{Attempt, Hold, Item, Position, Query, Refreshed, RequestId, T
 /// Usable items whose documents were last checked before `?1`.
 const OVERDUE: &str =
     "responses CROSS JOIN items ON items.request = responses.request AND document = responses.id
-    AND checked_at < ?1 AND usable AND NOT removed";
+    AND checked_at < ?1 AND usable AND NOT removed AND NOT staged";
 
 pub fn totals(db: &Connection) -> Result<Totals> {
     let sum = |sql| db.query_one(sql, [], |row| row.get::<_, Option<u64>>(0)).map(Option::unwrap_or_default);
@@ -114,6 +114,7 @@ fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<I
             id: row.get("id")?,
             url: row.get("url")?,
             file: row.get("file")?,
+            parent: row.get("parent")?,
             required: row.get("required")?,
             claims: row.json("claims")?,
             meta: row.optional_json("meta")?,
@@ -137,7 +138,7 @@ pub fn missing_sources(
                  SELECT claims.value AS claim, items.id,
                      row_number() OVER (PARTITION BY claims.value ORDER BY input, pass, line) AS position
                  FROM items, json_each(items.claims) AS claims
-                 WHERE seq IN (SELECT seq FROM items WHERE claims <> '[]' AND NOT usable AND NOT removed
+                 WHERE seq IN (SELECT seq FROM items WHERE claims <> '[]' AND NOT usable AND NOT removed AND NOT staged
                                UNION ALL SELECT seq FROM {OVERDUE} AND claims <> '[]'))
              WHERE position <= ?2"
         ),

@@ -7,7 +7,7 @@ use super::columns::{Cached, Columns, Json, outcome_columns};
 use super::commit;
 use crate::error::Result;
 use crate::settings::Memory;
-use crate::store::{Aim, Failed, Run, RunPlan, Selection};
+use crate::store::{Aim, Failed, Reach, Run, RunPlan, Selection};
 
 pub fn memory(db: &Connection) -> Result<Memory> {
     Ok(db
@@ -22,7 +22,12 @@ pub fn begin(db: &Connection, plan: &RunPlan) -> Result<Run> {
         "INSERT INTO runs (began, settings, rules_fingerprint) VALUES (?, ?, ?)",
         params![plan.now.micros(), Json(&plan.memory), plan.rules_fingerprint],
     )?;
-    let run = Run { id: db.last_insert_rowid(), selective: !matches!(plan.aim, Aim::Resume { .. }) };
+    let reach = match plan.aim {
+        Aim::Resume { .. } => Reach::All,
+        Aim::Retry(_) | Aim::Refresh { .. } => Reach::Selected,
+        Aim::Check => Reach::None,
+    };
+    let run = Run { id: db.last_insert_rowid(), reach };
     db.run("DELETE FROM holds WHERE until < ?", [plan.now.micros()])?;
     settle_cut_writes(db)?;
     let rules_changed = last_rules.is_some_and(|last| last != plan.rules_fingerprint);
@@ -33,8 +38,7 @@ pub fn begin(db: &Connection, plan: &RunPlan) -> Result<Run> {
         }
         Aim::Retry(selection) => select_for_retry(db, run, selection)?,
         Aim::Refresh { checked_before } => select_for_refresh(db, -run.id, *checked_before)?,
-        // Those that wait for a refresh are judged too, and the next refresh finds them again.
-        Aim::Check => db.execute_batch("DELETE FROM queue WHERE is_refresh")?,
+        Aim::Check => {}
     }
     if rules_changed || matches!(plan.aim, Aim::Check) {
         judge_again(db)?;
@@ -61,7 +65,7 @@ fn resume(db: &Connection) -> Result<()> {
         "UPDATE lanes SET state = NULL, reason = NULL, not_before = NULL WHERE state NOTNULL;
          UPDATE queue SET turn = 0, lease = 0, tried = max(tried, {queued}) WHERE lease <> 0 OR turn <> 0;
          INSERT INTO queue (request, lane, tried, rank)
-             SELECT request, lane, {item}, rank FROM items WHERE {unfinished}
+             SELECT request, lane, {item}, rank FROM items WHERE {unfinished} AND awaited ISNULL
              ON CONFLICT DO UPDATE SET lane = excluded.lane;
          UPDATE items SET {PENDING} WHERE {unfinished};"
     ))?;
@@ -76,7 +80,7 @@ fn last_failure(table: &str) -> String {
 }
 
 fn select_for_retry(db: &Connection, run: Run, selection: &Selection) -> Result<()> {
-    let selected = "request NOTNULL AND seq IN (
+    let selected = "request NOTNULL AND awaited ISNULL AND seq IN (
         SELECT seq FROM records
         WHERE (?1 = '[]' OR state IN (SELECT value FROM json_each(?1)))
           AND (?2 = '[]' OR reason IN (SELECT value FROM json_each(?2))))";
@@ -85,10 +89,14 @@ fn select_for_retry(db: &Connection, run: Run, selection: &Selection) -> Result<
         &format!(
             "INSERT INTO queue (request, lane, tried, rank, turn)
              SELECT request, lane, {}, rank, ?3 FROM items WHERE {selected}
-             ON CONFLICT DO UPDATE SET lane = excluded.lane, tried = excluded.tried, is_refresh = 0, turn = excluded.turn",
+             ON CONFLICT DO UPDATE SET lane = excluded.lane, tried = excluded.tried, turn = excluded.turn",
             last_failure("items"),
         ),
         params![states, reasons, -run.id],
+    )?;
+    db.run(
+        "UPDATE requests SET due = 'retry' WHERE id IN (SELECT request FROM queue WHERE turn = ?)",
+        [-run.id],
     )?;
     // A retry is the user's word that an edited write may go out. The old answer is not its answer.
     db.run(
@@ -102,27 +110,43 @@ fn select_for_retry(db: &Connection, run: Run, selection: &Selection) -> Result<
 
 fn select_for_refresh(db: &Connection, turn: i64, checked_before: Time) -> Result<()> {
     let due = "responses CROSS JOIN items ON items.request = responses.request AND document = responses.id
-        WHERE checked_at < ?1 AND NOT removed AND state <> 'needs_review'";
+        WHERE checked_at < ?1 AND NOT removed AND page ISNULL AND awaited ISNULL";
+    // A refresh of a chain that was cut off goes on from its last page.
+    let cut_off = "seq IN (
+        SELECT page.seq FROM items AS root INDEXED BY items_awaiting CROSS JOIN items AS page
+        WHERE root.awaited NOTNULL AND page.pass = root.seq AND page.staged = 1 AND page.page NOTNULL
+          AND page.state <> 'success' AND NOT root.removed)";
+    db.execute_batch(&format!(
+        "INSERT INTO queue (request, lane, rank, turn) SELECT request, lane, rank, {turn} FROM items WHERE {cut_off}
+             ON CONFLICT DO UPDATE SET turn = excluded.turn;
+         UPDATE items SET {PENDING} WHERE {cut_off};
+         UPDATE items SET {PENDING} WHERE awaited NOTNULL;"
+    ))?;
     db.execute(
         &format!(
-            "INSERT INTO queue (request, lane, rank, tried, turn, is_refresh)
-             SELECT items.request, lane, rank, checked_at, ?2, 1 FROM {due}
-             ON CONFLICT DO UPDATE SET lane = excluded.lane, turn = excluded.turn, is_refresh = 1"
+            "INSERT INTO queue (request, lane, rank, tried, turn)
+             SELECT items.request, lane, rank, checked_at, ?2 FROM {due}
+             ON CONFLICT DO UPDATE SET lane = excluded.lane, turn = excluded.turn"
         ),
         [checked_before.micros(), turn],
     )?;
-    db.execute(
-        &format!("UPDATE items SET {PENDING} WHERE seq IN (SELECT seq FROM {due})"),
-        [checked_before.micros()],
-    )?;
+    // Items that rejected the last answer get to judge the next.
+    let requests = format!("(SELECT items.request FROM {due})");
+    for update in [
+        format!("UPDATE requests SET due = 'refresh' WHERE id IN {requests}"),
+        format!("UPDATE items SET {PENDING} WHERE request IN {requests} AND NOT removed"),
+    ] {
+        db.execute(&update, [checked_before.micros()])?;
+    }
     Ok(())
 }
 
-/// Has each stored response judged again, under the current rules.
+/// Has each stored response judged again, under the current rules. One that is due is sent after that.
 fn judge_again(db: &Connection) -> Result<()> {
-    let answered = "request IN (SELECT id FROM requests WHERE response NOTNULL)";
+    let answered = "awaited ISNULL AND request IN (SELECT id FROM requests WHERE response NOTNULL)";
     db.execute_batch(&format!(
-        "INSERT INTO queue (request, lane, rank) SELECT request, 0, rank FROM items WHERE {answered} ON CONFLICT DO NOTHING;
+        "INSERT INTO queue (request, lane, rank) SELECT request, 0, rank FROM items WHERE {answered}
+             ON CONFLICT DO UPDATE SET lane = 0;
          UPDATE items SET {PENDING}, usable = 0 WHERE {answered};"
     ))?;
     Ok(())

@@ -1,17 +1,22 @@
 //! What items make of responses. A failure never erases or replaces an accepted document.
 
-use forbear_core::Time;
+use forbear_core::{Outcome, Time};
 use rusqlite::{Connection, params};
 
-use super::bodies;
 use super::columns::{Cached, Columns, Json, outcome_columns};
+use super::found::{self, Parent};
+use super::queue::Gains;
+use super::{bodies, chains};
 use crate::body::Body;
 use crate::error::Result;
-use crate::store::{Failed, Findings, Head, Refreshed, RequestId, ResponseId, Verdict};
+use crate::store::{
+    Failed, Findings, Finds, Head, ItemId, Reach, Refreshed, RequestId, ResponseId, Run, Sequel, Verdict,
+};
 
 /// Stores a response that has just arrived, and drops those that it makes useless.
 pub fn take_new(
     db: &Connection,
+    gains: &mut Gains,
     request: RequestId,
     (head, body): &(Head, Body),
     verdicts: &[Verdict],
@@ -22,40 +27,87 @@ pub fn take_new(
     let response = bodies::insert(db, request, head, body)?;
     let mut replaced = Vec::from_iter(last);
     for verdict in verdicts {
-        if last.is_some() && verdict.result.is_ok() {
-            let sql =
-                "SELECT id, sha256 = ? FROM responses WHERE id = (SELECT document FROM items WHERE seq = ?)";
-            let found =
-                db.first(sql, params![body.sha256, verdict.item], |row| Ok((row.get(0)?, row.get(1)?)))?;
-            if let Some((document, is_same)) = found {
-                replaced.push(document);
-                *if is_same { &mut refreshed.unchanged } else { &mut refreshed.changed } += 1;
-            }
+        if let Some(findings) = restarts_a_chain(db, verdict)? {
+            chains::begin_anew(db, verdict.item, response, findings.clone())?;
+            add_finds(db, gains, verdict, true)?;
+            continue;
         }
-        apply(db, response, verdict)?;
+        if last.is_some()
+            && verdict.result.is_ok()
+            && let Some((document, is_same)) = compare(db, verdict.item, response)?
+        {
+            replaced.push(document);
+            refreshed.count(is_same);
+            replaced.extend(
+                db.first("SELECT spare FROM items WHERE seq = ?", [verdict.item], |row| {
+                    row.get::<_, Option<ResponseId>>(0)
+                })?
+                .flatten(),
+            );
+        }
+        if apply(db, response, verdict, true)? {
+            add_finds(db, gains, verdict, false)?;
+        }
     }
-    db.run("UPDATE requests SET response = ?, failure = NULL WHERE id = ?", [response, request])?;
+    db.run("UPDATE requests SET response = ?, failure = NULL, due = NULL WHERE id = ?", [response, request])?;
     replaced.into_iter().try_for_each(|old| drop_if_unused(db, old))
 }
 
-/// Takes verdicts on a stored response. A refresh that has failed since it arrived is still a failure.
+/// An item's document, and whether `response` has the same body.
+pub fn compare(db: &Connection, item: ItemId, response: ResponseId) -> Result<Option<(ResponseId, bool)>> {
+    let sql = "SELECT id, sha256 = (SELECT sha256 FROM responses WHERE id = ?)
+        FROM responses WHERE id = (SELECT document FROM items WHERE seq = ?)";
+    Ok(db.first(sql, [response, item], |row| row.try_into())?)
+}
+
+fn restarts_a_chain<'a>(db: &Connection, verdict: &'a Verdict) -> Result<Option<&'a Findings>> {
+    let is_paginated = !matches!(verdict.finds.sequel, Sequel::NotPaginated);
+    Ok(if is_paginated && chains::has_pages(db, verdict.item)? { verdict.result.as_ref().ok() } else { None })
+}
+
+fn add_finds(db: &Connection, gains: &mut Gains, verdict: &Verdict, is_staged: bool) -> Result<()> {
+    let Finds { items, sequel } = &verdict.finds;
+    if items.is_empty() && !matches!(sequel, Sequel::Next(_)) {
+        return Ok(());
+    }
+    let parent = Parent::of(db, verdict.item)?;
+    if let Sequel::Next(next) = sequel {
+        chains::extend(db, gains, &parent, next, is_staged || parent.is_staged)?;
+    }
+    items.iter().try_for_each(|item| found::add(db, gains, &parent, item))
+}
+
+/// Takes verdicts on a stored response. They say what is usable, but undo no failure that came after
+/// it, and settle no request that is due.
 pub fn take_again(
     db: &Connection,
+    run: Run,
+    gains: &mut Gains,
     request: RequestId,
     response: ResponseId,
     verdicts: &[Verdict],
 ) -> Result<()> {
-    let failed: Option<Failed> = db
-        .first("SELECT failure FROM requests WHERE id = ?", [request], |row| row.optional_json("failure"))?
-        .flatten();
+    let (failed, is_due): (Option<Failed>, bool) = db
+        .prepare_cached("SELECT failure, due NOTNULL FROM requests WHERE id = ?")?
+        .query_one([request], |row| Ok((row.optional_json("failure")?, row.get(1)?)))?;
+    let standing = match failed {
+        Some(failed) if !is_due || (run.reach == Reach::None && failed.outcome.state.resumes()) => {
+            Some(failed)
+        }
+        _ => is_due.then_some(Failed { outcome: Outcome::PENDING, detail: None }),
+    };
     for verdict in verdicts {
-        if apply(db, response, verdict)?
-            && let Some(Failed { outcome, detail }) = failed.as_ref().filter(|_| verdict.result.is_ok())
+        if !apply(db, response, verdict, false)? {
+            continue;
+        }
+        add_finds(db, gains, verdict, false)?;
+        if let Some(Failed { outcome, detail }) =
+            standing.as_ref().filter(|_| is_due || verdict.result.is_ok())
         {
-            let (state, reason, _) = outcome_columns(*outcome);
+            let (state, reason, not_before) = outcome_columns(*outcome);
             db.run(
-                "UPDATE items SET state = ?, reason = ?, detail = ? WHERE seq = ?",
-                params![state, reason, detail, verdict.item],
+                "UPDATE items SET state = ?, reason = ?, not_before = ?, detail = ? WHERE seq = ?",
+                params![state, reason, not_before, detail, verdict.item],
             )?;
         }
     }
@@ -65,24 +117,26 @@ pub fn take_again(
 /// Notes that a response still stands, and returns how many items that settles.
 pub fn confirm(db: &Connection, request: RequestId, response: ResponseId, checked_at: Time) -> Result<u64> {
     db.run("UPDATE responses SET checked_at = ? WHERE id = ?", [checked_at.micros(), response])?;
-    db.run("UPDATE requests SET failure = NULL WHERE id = ?", [request])?;
+    db.run("UPDATE requests SET failure = NULL, due = NULL WHERE id = ?", [request])?;
     let sql = "UPDATE items SET state = 'success' WHERE request = ? AND document = ? AND state = 'pending' AND usable";
     Ok(db.run(sql, [request, response])? as u64)
 }
 
 /// Returns false if the item's row has changed since it was judged.
-fn apply(db: &Connection, response: ResponseId, verdict: &Verdict) -> Result<bool> {
-    let Verdict { item, fingerprint, result, earlier } = verdict;
+fn apply(db: &Connection, response: ResponseId, verdict: &Verdict, is_new: bool) -> Result<bool> {
+    let Verdict { item, fingerprint, result, earlier, .. } = verdict;
     let rows = match result {
         Ok(findings) => db.run(
-            "UPDATE items SET state = 'success', document = ?, findings = ?, usable = 1
-             WHERE seq = ? AND fingerprint = ? AND state = 'pending'",
-            params![response, column(findings), item, fingerprint],
+            "UPDATE items SET state = 'success', document = ?1, findings = ?2, usable = 1,
+                 spare = CASE WHEN ?3 THEN NULL WHEN document = ?1 THEN spare ELSE document END
+             WHERE seq = ?4 AND fingerprint = ?5 AND state = 'pending'",
+            params![response, column(findings), is_new, item, fingerprint],
         )?,
         Err((reason, detail)) => {
             let outcome = reason.on_arrival();
             db.run(
-                "UPDATE items SET state = ?1, reason = ?2, detail = ?3, usable = usable OR ?4, findings = iif(?4, ?5, findings)
+                "UPDATE items SET state = ?1, reason = ?2, detail = ?3, usable = usable OR ?4, findings = iif(?4, ?5, findings),
+                     document = iif(?4 AND document = ?8, spare, document)
                  WHERE seq = ?6 AND fingerprint = ?7 AND state = 'pending'",
                 params![
                     outcome.state.name(),
@@ -91,7 +145,7 @@ fn apply(db: &Connection, response: ResponseId, verdict: &Verdict) -> Result<boo
                     earlier.is_some(),
                     earlier.as_ref().and_then(column),
                     item,
-                    fingerprint
+                    fingerprint, response
                 ],
             )?
         }
@@ -103,8 +157,8 @@ fn column(findings: &Findings) -> Option<Json<&Findings>> {
     (*findings != Findings::default()).then_some(Json(findings))
 }
 
-fn drop_if_unused(db: &Connection, response: ResponseId) -> Result<()> {
+pub fn drop_if_unused(db: &Connection, response: ResponseId) -> Result<()> {
     let sql = "SELECT 1 FROM responses WHERE id = ?1 AND NOT pinned
-        AND NOT EXISTS (SELECT 1 FROM items WHERE items.request = responses.request AND document = ?1)";
+        AND NOT EXISTS (SELECT 1 FROM items WHERE items.request = responses.request AND ?1 IN (document, spare))";
     db.first(sql, [response], |_| Ok(()))?.map_or(Ok(()), |()| bodies::delete(db, response))
 }

@@ -88,6 +88,11 @@ impl<T> Hop<T> {
         &mut self.0.work
     }
 
+    /// `outcome`, unless that would let the next run repeat a write.
+    pub fn ending(&self, outcome: Outcome) -> Outcome {
+        self.0.progress.ending(outcome)
+    }
+
     pub fn into_work(self) -> T {
         self.0.work
     }

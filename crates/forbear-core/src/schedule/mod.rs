@@ -27,7 +27,7 @@ use self::lane::{Lane, LaneId, Place, ScopeId, Task};
 use self::local::Local;
 use crate::retry::{Policy, Progress};
 use crate::round::ProcessId;
-use crate::{Outcome, Reason, Route, Scope, State, Time};
+use crate::{Outcome, Rate, Reason, Route, Scope, State, Time};
 
 /// The limits of one run.
 #[derive(Clone, Copy, Debug)]
@@ -101,6 +101,15 @@ impl<T> Scheduler<T> {
     /// Restores a wait that a server stated to an earlier run. Call it before adding work.
     pub fn recall_hold(&mut self, scope: String, stated: Time, until: Time) {
         self.recalled.insert(scope, (stated, until));
+    }
+
+    /// Adds a ceiling to a scope that work has come for.
+    pub fn restrict(&mut self, scope: &str, rate: Rate) {
+        let Some(&id) = self.scope_ids.get(scope) else { return };
+        let rates = &mut self.scopes[id].scope.ceilings.rates;
+        if !rates.contains(&rate) {
+            rates.push(rate);
+        }
     }
 
     pub fn push(&mut self, now: Time, route: &Arc<Route>, policy: Policy, work: T) {

@@ -31,8 +31,12 @@ impl<T> Scheduler<T> {
     /// Reports a result to the flight's scopes. If the whole scope is failing, says until when.
     pub(super) fn tell_scopes(&mut self, now: Time, flight: &Flight<T>, landing: &Landing) -> Option<Time> {
         let (signal, has_failed) = (&landing.signal, landing.retry_reason().is_some());
-        let result =
-            if landing.status.is_some() && !has_failed { Observed::Served } else { Observed::Unrelated };
+        let is_served = landing.status.is_some() && !has_failed;
+        let result = if is_served && !flight.task.progress.is_errand() {
+            Observed::Served
+        } else {
+            Observed::Unrelated
+        };
         let mut reports: Vec<_> =
             flight.tickets.iter().map(|&ticket| Report::bare(ticket, landing.took, result)).collect();
         reports[landing.budgeted_in(&flight.route)].allowances = signal.allowances.clone();
@@ -41,6 +45,7 @@ impl<T> Scheduler<T> {
         let (id, report) = (self.lanes[flight.lane].scopes[position], &mut reports[position]);
         (report.wait, report.max_in_flight) = (signal.wait, signal.max_in_flight);
         let scope = &mut self.scopes[id];
+        scope.trouble.take_if(|_| is_served);
         if let Some(until) = signal.wait.map(|wait| now + wait).filter(|until| *until > scope.held_until) {
             (scope.held_since, scope.held_until) = (now, until);
             self.events.push_back(Event::Held { scope: scope.scope.name.clone(), until });

@@ -207,7 +207,7 @@ impl Budget {
         } else if in_flight > 0 {
             (reset.unwrap_or(Time::EPOCH).max(last_start + ANSWER_WAIT), Cause::Response)
         } else {
-            (reset?, if self.reset.is_some() { Cause::Hold } else { Cause::Pace })
+            (reset?, Cause::Hold)
         })
     }
 }

@@ -37,6 +37,13 @@ impl Server {
         Self::listen(Site::new(handler), None)
     }
 
+    /// The same, with `/robots.txt` handled and logged like any other path.
+    pub fn start_with_robots(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        let mut site = Site::new(handler);
+        site.handles_robots = true;
+        Self::listen(site, None)
+    }
+
     /// Speaks `protocol` over TLS, under a new authority that nobody trusts yet.
     pub fn start_tls(
         protocol: Protocol,

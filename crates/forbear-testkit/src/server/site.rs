@@ -43,11 +43,12 @@ pub(super) struct Log {
 pub(super) struct Site {
     handler: Box<dyn Fn(&Request) -> Reply + Send + Sync>,
     log: Mutex<Log>,
+    pub handles_robots: bool,
 }
 
 impl Site {
     pub fn new(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
-        Self { handler: Box::new(handler), log: Mutex::default() }
+        Self { handler: Box::new(handler), log: Mutex::default(), handles_robots: false }
     }
 
     pub fn log(&self) -> MutexGuard<'_, Log> {
@@ -62,7 +63,7 @@ impl Site {
     ) -> (Reply, Option<InFlight<'_>>) {
         let (head, body) = request.into_parts();
         let path = head.uri.path_and_query().unwrap().to_string();
-        if path == "/robots.txt" {
+        if path == "/robots.txt" && !self.handles_robots {
             return (Reply::status(404), None);
         }
 

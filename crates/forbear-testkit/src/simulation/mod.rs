@@ -30,6 +30,7 @@ const POLICY: Policy = Policy {
     max_backoff: Duration::from_secs(30),
     repeatable: true,
     is_suspect: false,
+    is_errand: false,
 };
 const PATIENCE: Duration = Duration::from_secs(600);
 /// Pages that a process has in memory.

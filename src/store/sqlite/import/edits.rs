@@ -8,7 +8,6 @@ use super::{Import, requests};
 use crate::digest;
 use crate::error::Result;
 use crate::store::sqlite::columns::{Cached, Columns, Json};
-use crate::store::sqlite::queue::Gains;
 use crate::store::{InputId, ItemId, LaneName, Row, Run};
 
 /// About as many rows as one transaction places.
@@ -46,7 +45,7 @@ pub fn place_some(db: &Connection, run: Run, inputs: &[InputId]) -> Result<Optio
         return Ok(None);
     }
     let is_mending = has_lost_an_invalid_row(db, run, inputs)?;
-    let mut import = Import { db, run, input: 0, is_file: true, gains: Gains::default(), duplicates: 0 };
+    let mut import = Import::new(db, run, 0, true)?;
     let mut placed = 0;
     while placed < BATCH
         && let Some((identity, is_write)) = next()?

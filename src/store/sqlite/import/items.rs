@@ -7,20 +7,25 @@ use super::Import;
 use super::known::{self, Known, SETTLED_LINE};
 use super::requests::{self, Revision};
 use crate::digest;
+use crate::discover::{Lead, Role};
 use crate::error::Result;
 use crate::policy::request::IDEMPOTENCY_KEY;
 use crate::store::sqlite::columns::{Cached, Json};
+use crate::store::sqlite::found;
 use crate::store::sqlite::runs::PENDING;
 use crate::store::{ItemId, RequestId, Row};
 
 impl Import<'_> {
     pub(super) fn add(&mut self, row: &Row, id: &str, place: u64) -> Result<()> {
+        if self.has_found_items {
+            found::forget(self.db, id)?;
+        }
         let request = self.request_of_new(row, place)?;
         let lane = self.lane(row)?;
         self.db.run(
             "INSERT INTO items (key, id, place, input, joined, pass, line, former_line, identity, fingerprint, url,
-                 request, lane, rank, rules, required, claims, meta, state)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, 'pending')",
+                 request, lane, rank, rules, required, claims, meta, lead, state)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, 'pending')",
             params![
                 digest::key([id]),
                 id,
@@ -38,6 +43,7 @@ impl Import<'_> {
                 row.required,
                 Json(&row.claims),
                 row.meta,
+                lead(row),
             ],
         )?;
         match request {
@@ -87,7 +93,7 @@ impl Import<'_> {
         self.move_to(row, known)?;
         db.run(
             "UPDATE items SET removed = 0, identity = ?, fingerprint = ?, url = ?, request = ?, former_request = ?,
-                 lane = ?, rank = ?, rules = ?, required = ?, claims = ?, meta = ?
+                 lane = ?, rank = ?, rules = ?, required = ?, claims = ?, meta = ?, lead = ?
              WHERE seq = ?",
             params![
                 row.identity,
@@ -101,7 +107,8 @@ impl Import<'_> {
                 row.required,
                 Json(&row.claims),
                 row.meta,
-                known.seq,
+ lead(row),
+ known.seq,
             ],
         )?;
         if revision.map(|revision| revision.request) != known.request {
@@ -113,7 +120,9 @@ impl Import<'_> {
         let is_outdated = !stands || known.is_invalid || known.rules != row.rules;
         if is_outdated || known.state.is_some_and(State::resumes) {
             db.run(
-                &format!("UPDATE items SET {PENDING}, usable = usable AND NOT ? WHERE seq = ?"),
+                &format!(
+                    "UPDATE items SET {PENDING}, awaited = NULL, usable = usable AND NOT ? WHERE seq = ?"
+                ),
                 params![is_outdated, known.seq],
             )?;
             self.gains.enqueue(db, request, lane, rank(row))?;
@@ -136,7 +145,15 @@ impl Import<'_> {
 }
 
 /// The least goes first: required items before optional ones, and then by priority.
-fn rank(row: &Row) -> i64 {
+pub fn rank_of(required: bool, priority: i64) -> i64 {
     const WIDEST: i64 = 1 << 60;
-    -row.priority.clamp(-WIDEST, WIDEST) + if row.required { 0 } else { 3 * WIDEST }
+    -priority.clamp(-WIDEST, WIDEST) + if required { 0 } else { 3 * WIDEST }
+}
+
+fn rank(row: &Row) -> i64 {
+    rank_of(row.required, row.priority)
+}
+
+fn lead(row: &Row) -> Option<Json<Lead>> {
+    row.is_sitemap.then(|| Json(Lead { role: Role::Sitemap, ..Lead::default() }))
 }

@@ -12,8 +12,12 @@ mod requests;
 use rusqlite::{Connection, params};
 
 pub use self::edits::place_some;
+pub use self::items::rank_of;
 use self::known::Known;
+pub use self::known::derived_id;
+pub use self::requests::{encode, find_or_add};
 use super::columns::{Cached, Json};
+use super::found;
 use super::queue::Gains;
 use crate::error::{Result, bail};
 use crate::store::{Input, InputId, LaneName, Row, Run};
@@ -48,7 +52,7 @@ pub fn open(db: &Connection, inputs: &[Input]) -> Result<Vec<InputId>> {
     Ok(ids.collect::<Result<_, _>>()?)
 }
 
-pub fn close(db: &Connection, run: Run, inputs: &[InputId]) -> Result<()> {
+pub fn close(db: &Connection, run: Run, inputs: &[InputId]) -> Result<Vec<LaneName>> {
     for &input in inputs {
         db.run(
             "UPDATE inputs SET complete = 1, fingerprint = opened_as, closed_in = ? WHERE id = ?",
@@ -60,13 +64,15 @@ pub fn close(db: &Connection, run: Run, inputs: &[InputId]) -> Result<()> {
             [input, run.id],
         )?;
     }
-    Ok(())
+    let mut gains = Gains::default();
+    found::follow_roots(db, &mut gains)?;
+    Ok(gains.into_names())
 }
 
 pub fn rows(db: &Connection, run: Run, input: InputId, rows: &[Row]) -> Result<Vec<LaneName>> {
     let is_file =
         db.query_one("SELECT fingerprint NOTNULL FROM inputs WHERE id = ?", [input], |row| row.get(0))?;
-    let mut import = Import { db, run, input, is_file, gains: Gains::default(), duplicates: 0 };
+    let mut import = Import::new(db, run, input, is_file)?;
     for row in rows {
         match &row.id {
             Some(id) => import.take_named(row, id)?,
@@ -82,11 +88,24 @@ struct Import<'a> {
     run: Run,
     input: InputId,
     is_file: bool,
+    has_found_items: bool,
     gains: Gains,
     duplicates: i64,
 }
 
-impl Import<'_> {
+impl<'a> Import<'a> {
+    fn new(db: &'a Connection, run: Run, input: InputId, is_file: bool) -> Result<Import<'a>> {
+        Ok(Import {
+            db,
+            run,
+            input,
+            is_file,
+            has_found_items: found::any(db)?,
+            gains: Gains::default(),
+            duplicates: 0,
+        })
+    }
+
     fn take_named(&mut self, row: &Row, id: &str) -> Result<()> {
         let Some(known) = known::by_id(self.db, id)? else { return self.add(row, id, 0) };
         if known.fingerprint == row.fingerprint {

@@ -92,7 +92,7 @@ fn may_have_been_sent(db: &Connection, run: Run, request: RequestId) -> Result<b
     let sql = "SELECT 1 FROM requests WHERE id = ?1 AND (
         response NOTNULL OR failure NOTNULL OR sent_spec NOTNULL
         OR EXISTS (SELECT 1 FROM queue WHERE request = ?1 AND lease = ?2)
-        OR EXISTS (SELECT 1 FROM history WHERE request = ?1 AND coalesce(reason, '') NOT IN ('throttled', 'connection')))";
+        OR EXISTS (SELECT 1 FROM history WHERE request = ?1 AND kind <> 'robots' AND coalesce(reason, '') NOT IN ('throttled', 'connection')))";
     Ok(db.first(sql, [request, run.id], |_| Ok(()))?.is_some())
 }
 

@@ -48,6 +48,7 @@ CREATE TABLE requests (
     spec TEXT NOT NULL,
     response INTEGER, -- the last whole one, accepted or not
     failure TEXT,
+    due TEXT, -- 'retry' or 'refresh', while it is to be sent though it has a result
     sent_spec TEXT -- of a write that went out in another form, and so waits for a retry
 ) STRICT;
 
@@ -59,7 +60,6 @@ CREATE TABLE queue (
     turn INTEGER NOT NULL DEFAULT 0, -- minus the run that selected it, for a retry or a refresh
     rank INTEGER NOT NULL,
     tried INTEGER NOT NULL DEFAULT 0, -- when an earlier run last failed at it, or last checked its document
-    is_refresh INTEGER NOT NULL DEFAULT 0,
 lease INTEGER NOT NULL DEFAULT 0, -- the run that last claimed it
     sending INTEGER NOT NULL DEFAULT 0
 ) STRICT;
@@ -103,6 +103,7 @@ CREATE TABLE responses (
     sha256 BLOB NOT NULL,
     fetched_at INTEGER NOT NULL,
     checked_at INTEGER NOT NULL,
+    is_public INTEGER NOT NULL,
     pinned INTEGER NOT NULL DEFAULT 0 -- the document of an item that has left its request
 ) STRICT;
 
@@ -122,7 +123,7 @@ CREATE TABLE items (
     place INTEGER NOT NULL, -- among the items whose ids derive from that identity
     input INTEGER NOT NULL,
     joined INTEGER NOT NULL, -- the run that first read the row
-    pass INTEGER NOT NULL, -- the run that last read the row
+    pass INTEGER NOT NULL, -- the run that last read the row; for a found item, the seq of the row it comes from
     line INTEGER NOT NULL,
     former_line INTEGER NOT NULL,
     removed INTEGER NOT NULL DEFAULT 0,
@@ -141,8 +142,14 @@ CREATE TABLE items (
     detail TEXT,
     not_before INTEGER,
     document INTEGER,
+    spare INTEGER, -- the document before, if only a change of rules has replaced it
     findings TEXT,
-    usable INTEGER NOT NULL DEFAULT 0
+    usable INTEGER NOT NULL DEFAULT 0,
+    lead TEXT, -- how it came to be in the job, unless as a plain row
+    parent TEXT,
+    page INTEGER, -- how many pages of its chain come before it
+    staged INTEGER NOT NULL DEFAULT 0, -- a page of a chain that is to replace another
+    awaited TEXT -- the first page of such a chain
 ) STRICT;
 
 CREATE INDEX items_by_key ON items (key);
@@ -151,6 +158,9 @@ CREATE INDEX items_in_order ON items (input, pass, line);
 CREATE INDEX siblings_by_place ON items (identity, place) WHERE place > 0;
 CREATE INDEX siblings_by_meta ON items (identity, meta, pass) WHERE place > 0;
 CREATE INDEX siblings_by_fingerprint ON items (fingerprint) WHERE place > 0;
+CREATE INDEX pages_in_order ON items (pass, staged, page) WHERE page NOTNULL;
+CREATE INDEX pages_by_request ON items (pass, staged, fingerprint) WHERE page NOTNULL;
+CREATE INDEX items_awaiting ON items (request) WHERE awaited NOTNULL;
 CREATE INDEX items_missed ON items (usable) WHERE claims <> '[]' AND NOT usable;
 CREATE INDEX items_failed ON items (state, reason, not_before) WHERE state NOT IN ('success', 'pending');
 
@@ -168,7 +178,7 @@ CREATE TABLE unplaced (
     UNIQUE (identity, fingerprint)
 ) STRICT;
 
--- Counts of the items that are not removed. They move with each change, so status reads no item.
+-- Counts of the items that are neither removed nor staged. They move with each change, so status reads no item.
 CREATE TABLE tallies (
     lane INTEGER NOT NULL,
     state TEXT NOT NULL,
@@ -182,14 +192,21 @@ CREATE TABLE tallies (
 
 CREATE TRIGGER tally_new_item AFTER INSERT ON items BEGIN
     INSERT INTO tallies
-    VALUES (new.lane, new.state, coalesce(new.reason, ''), new.required, new.usable, new.claims, 1)
-    ON CONFLICT DO UPDATE SET items = items + 1;
+    VALUES (new.lane, new.state, coalesce(new.reason, ''), new.required, new.usable, new.claims, NOT new.staged)
+    ON CONFLICT DO UPDATE SET items = items + excluded.items;
 END;
 
-CREATE TRIGGER tally_changed_item AFTER UPDATE OF removed, lane, state, reason, required, usable, claims ON items BEGIN
+CREATE TRIGGER tally_deleted_item AFTER DELETE ON items WHEN NOT (old.removed OR old.staged) BEGIN
+    UPDATE tallies SET items = items - 1
+    WHERE (lane, state, reason, required, usable, claims)
+        = (old.lane, old.state, coalesce(old.reason, ''), old.required, old.usable, old.claims);
+END;
+
+CREATE TRIGGER tally_changed_item AFTER UPDATE OF removed, staged, lane, state, reason, required, usable, claims ON items
+BEGIN
     INSERT INTO tallies VALUES
-        (old.lane, old.state, coalesce(old.reason, ''), old.required, old.usable, old.claims, old.removed - 1),
-        (new.lane, new.state, coalesce(new.reason, ''), new.required, new.usable, new.claims, 1 - new.removed)
+        (old.lane, old.state, coalesce(old.reason, ''), old.required, old.usable, old.claims, -(NOT (old.removed OR old.staged))),
+        (new.lane, new.state, coalesce(new.reason, ''), new.required, new.usable, new.claims, NOT (new.removed OR new.staged))
     ON CONFLICT DO UPDATE SET items = items + excluded.items;
 END;
 
@@ -198,10 +215,11 @@ CREATE VIEW records AS
 SELECT
     items.seq, items.key, items.input, items.pass, items.line, items.id, items.url, inputs.name AS file,
     items.required, items.claims, items.meta, items.detail, items.request, items.document, items.findings,
+    items.parent,
     coalesce(lanes.state, items.state) AS state,
     coalesce(lanes.reason, items.reason) AS reason,
     coalesce(lanes.not_before, items.not_before) AS not_before
 FROM items
-CROSS JOIN inputs ON inputs.id = items.input
+LEFT JOIN inputs ON inputs.id = items.input
 LEFT JOIN lanes ON lanes.id = items.lane AND items.state = 'pending'
-WHERE NOT items.removed;
+WHERE NOT items.removed AND NOT items.staged;

@@ -1,0 +1,135 @@
+//! Chains of pages: resumed, cut short, stalled and refreshed.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use crate::support::*;
+
+fn cursor(request: &Request) -> usize {
+    request.path.split_once("cursor=").map_or(0, |(_, rest)| rest.split('&').next().unwrap().parse().unwrap())
+}
+
+/// Each page repeats the last object of the one before, as those of a live collection may.
+fn page(number: usize, pages: usize, edition: usize) -> Reply {
+    let items: Vec<_> =
+        (number * 2..=number * 2 + 2).map(|id| json!({"id": id, "edition": edition})).collect();
+    Reply::json(
+        json!({"items": items, "next_cursor": (number + 1 < pages).then(|| (number + 1).to_string())})
+            .to_string(),
+    )
+}
+
+fn job_for(server: &Server) -> Sandbox {
+    let job = with_rows([json!({"url": server.url("/items"), "id": "all", "claims": "stock"})]);
+    let paginate = r#"{ cursor = "$.next_cursor", param = "cursor", items = "$.items", key = "$.id" }"#;
+    job.write("forbear.toml", format!("[[site]]\nmatch = '{}'\npaginate = {paginate}", server.origin()));
+    job
+}
+
+fn objects(job: &Sandbox, key: &str) -> Vec<u64> {
+    job.forbear("export --items")
+        .exits(0)
+        .json_lines()
+        .iter()
+        .map(|object| object[key].as_u64().unwrap())
+        .collect()
+}
+
+#[test]
+fn a_chain_that_is_killed_three_times_gives_every_object_once() {
+    let server = Server::start(|request| match request.number % 70 {
+        0 => Reply::throttle("0.2"),
+        _ => page(cursor(request), 200, 1),
+    });
+    let job = job_for(&server);
+    for requests in [30, 90, 150] {
+        let run = job.start("run items.jsonl --rate 200/s");
+        server.wait_for(requests);
+        run.stop(Signal::KILL);
+        assert_eq!(job.status()["complete"], false);
+    }
+    job.forbear("run").exits(0);
+    assert_eq!(objects(&job, "id"), (0..=400).collect::<Vec<_>>());
+    assert!(server.count() <= 200 + 3 + 6, "{} requests", server.count());
+    assert_has(
+        &job.records()[199],
+        json!({"id": "all~200", "parent": "all~199", "required": true, "claims": ["stock"]}),
+    );
+}
+
+#[test]
+fn a_chain_that_is_cut_short_is_not_complete() {
+    let server = Server::start(|request| page(cursor(request), 9, 1));
+    let job = job_for(&server);
+    job.forbear("run items.jsonl --max-pages 5").exits(75);
+    assert_has(&job.status(), json!({"verdict": "insufficient", "claims": [{"supported": false}]}));
+    job.forbear("run").exits(0);
+    assert_eq!(server.count(), 9);
+}
+
+#[test]
+fn a_retry_goes_on_to_the_end_of_its_chain() {
+    let server = Server::start(|request| match (cursor(request), request.visit) {
+        (2, 1) => Reply::status(500),
+        (number, _) => page(number, 5, 1),
+    });
+    let job = job_for(&server);
+    job.forbear("run items.jsonl --attempts 1").exits(1);
+    job.forbear("retry").exits(0);
+    assert_eq!(job.records().len(), 5);
+}
+
+#[test]
+fn pages_that_repeat_stall() {
+    let server = Server::start(|request| page(cursor(request) % 3, 9, 1));
+    let job = job_for(&server);
+    job.forbear("run items.jsonl").exits(1);
+    assert_has(job.records().last().unwrap(), unresolved("needs_review", "pagination_stalled"));
+    assert_eq!(server.count(), 4);
+}
+
+#[test]
+fn a_refresh_replaces_the_old_chain_only_once_the_new_one_is_whole() {
+    let edition = Arc::new(AtomicUsize::new(1));
+    let current = edition.clone();
+    let server = Server::start(move |request| match (current.load(SeqCst), cursor(request)) {
+        (1, number) => page(number, 5, 1),
+        (2, 2) => Reply::status(404),
+        (edition, number) => page(number, 3, edition),
+    });
+    let job = job_for(&server);
+    job.forbear("run items.jsonl").exits(0);
+    job.forbear("refresh").exits(0).says("0 changed, 1 unchanged");
+
+    edition.store(2, SeqCst);
+    for command in ["refresh", "check"] {
+        job.forbear(command).exits(1).says("page 3");
+        assert_eq!(objects(&job, "edition"), [1; 11]);
+        assert_has(&job.records()[0], json!({"reason": "not_found", "document": {"stale": true}}));
+    }
+
+    edition.store(3, SeqCst);
+    job.forbear("refresh --max-pages 2").exits(75);
+    assert_eq!(objects(&job, "edition"), [1; 11]);
+    let before = server.count();
+    job.forbear("refresh").exits(0).says("1 changed");
+    assert_eq!(server.count(), before + 1, "it goes on from its cursor");
+    assert_eq!(objects(&job, "edition"), [3; 7]);
+    assert_has(&job.status(), json!({"items": 3, "usable": 3, "complete": true}));
+}
+
+#[test]
+fn a_key_that_the_next_link_echoes_is_not_stored() {
+    let server = Server::start(|request| match cursor(request) {
+        0 => Reply::json("[1]").header("link", "</items?cursor=1&api_key=hunter2hunter2>; rel=\"next\""),
+        _ => Reply::json("[2]"),
+    });
+    let job = sandbox().env("KEY", "hunter2hunter2");
+    job.write(
+        "forbear.toml",
+        format!("[[site]]\nmatch = '{}'\nquery = {{ api_key = '${{KEY}}' }}", server.origin()),
+    );
+    job.forbear(format!("run {} --paginate", server.url("/items"))).exits(0);
+    assert_eq!(server.paths()[1], "/items?cursor=1&api_key=hunter2hunter2");
+    assert!(!String::from_utf8_lossy(&job.read("forbear.db")).contains("hunter2"));
+}
