@@ -1,0 +1,98 @@
+//! The browser's process and profile, on Unix.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+use std::{env, thread};
+
+use rustix::process::{Pid, Signal, geteuid, kill_process_group};
+use tempfile::TempDir;
+
+use super::devtools::Connection;
+
+/// Chromium reads commands from descriptor 3, answers on 4, and exits when they close. So even if
+/// we are killed it ends, and the shell then removes the profile.
+const SUPERVISOR: &str =
+    r#"profile=$1; shift; "$@" --user-data-dir="$profile" 3<&0 4<&0 </dev/null; rm -rf -- "$profile""#;
+
+/// The rest of our environment may hold keys and proxy settings.
+const INHERITED: [&str; 7] =
+    ["PATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "FONTCONFIG_FILE", "FONTCONFIG_PATH"];
+
+pub fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+pub struct Process {
+    shell: Child,
+    profile: TempDir,
+    log: File,
+}
+
+impl Process {
+    pub fn spawn(program: &Path, flags: &[&str]) -> io::Result<(Process, Connection)> {
+        let private = Permissions::from_mode(0o700);
+        let profile = tempfile::Builder::new().prefix("forbear-").permissions(private).tempdir()?;
+        let log_path = profile.path().join("stderr");
+        let (stderr, log) = (File::create(&log_path)?, File::open(&log_path)?);
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let (reader, writer) = tokio::net::UnixStream::from_std(ours)?.into_split();
+
+        let shell = Command::new("/bin/sh")
+            .args(["-c", SUPERVISOR, "sh"])
+            .args([profile.path(), program])
+            .args(flags)
+            // Keeps what pages print out of the log.
+            .arg("--log-level=2")
+            // Chromium refuses to start as root with its sandbox on.
+            .args(geteuid().is_root().then_some("--no-sandbox"))
+            .env_clear()
+            .envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))))
+            .envs([("HOME", profile.path()), ("TMPDIR", profile.path())])
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(stderr)
+            // Ctrl-C does not reach it, and one signal of ours reaches all its helpers.
+            .process_group(0)
+            .spawn()?;
+        Ok((Process { shell, profile, log }, Connection::new(reader, writer)))
+    }
+
+    /// The last line that a browser printed before it failed to start.
+    pub fn last_words(&self) -> Option<String> {
+        let mut log = Vec::new();
+        (&self.log).take(64 << 10).read_to_end(&mut log).ok()?;
+        String::from_utf8_lossy(&log).trim().lines().last().map(str::to_owned)
+    }
+
+    pub fn kill(&self) {
+        // The shell is reaped only on drop, so its id cannot have passed to a stranger.
+        let _ = kill_process_group(Pid::from_child(&self.shell), Signal::KILL);
+    }
+
+    #[cfg(test)]
+    pub fn group_and_profile(&self) -> (u32, std::path::PathBuf) {
+        (self.shell.id(), self.profile.path().to_owned())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        let _ = self.shell.wait();
+        // A helper that is still dying can add a file while we remove the others.
+        for _ in 0..10 {
+            match fs::remove_dir_all(self.profile.path()) {
+                Err(_) if self.profile.path().exists() => thread::sleep(Duration::from_millis(20)),
+                _ => break,
+            }
+        }
+    }
+}
