@@ -65,10 +65,14 @@ impl Watch<'_> {
         let mut has_evidence = false;
         let mut requests = None;
         let mut last_activity = start;
+        let mut last_timer = None;
         loop {
             sleep(POLL).await;
-            // Read first, so that a script that runs during the snapshot is not taken for idleness.
-            let has_timers = self.has_timers().await;
+            if self.has_timers().await {
+                last_timer = Some(Instant::now());
+            }
+            // A timer that has just fired counts too: its request may not have reached us yet.
+            let has_timers = last_timer.is_some_and(|seen| seen.elapsed() < QUIET);
             let snapshot = match self.snapshot().await {
                 Ok(snapshot) => snapshot,
                 Err(failure) if start.elapsed() >= budget => return Err(failure),

@@ -288,3 +288,17 @@ async fn a_page_has_a_bounded_number_of_requests() {
     assert!(rendered(&browser(), page).await.is_settled);
     assert_eq!(log.lock().expect("log").len(), requests::MAX_SUBREQUESTS);
 }
+
+#[tokio::test]
+#[ignore = "needs chromium"]
+async fn a_page_cannot_read_a_file() {
+    let folder = tempfile::tempdir().expect("folder");
+    let file = folder.path().join("private.js");
+    std::fs::write(&file, "document.write('Private')").expect("file");
+    let file = Url::from_file_path(file).expect("url");
+    let html = format!("<script src={file}></script><p>Public</p><script>location = '{file}'</script>");
+    let (page, log) = page(&html, &[]);
+    let done = rendered(&browser(), page).await;
+    assert!(done.html.contains("Public") && !done.html.contains("Private"), "{}", done.html);
+    assert!(log.lock().expect("log").is_empty());
+}
