@@ -98,6 +98,8 @@ pub struct Body {
     pub len: u64,
     pub sha256: Vec<u8>,
     pub chunks: Chunks,
+    /// A PNG of the page that it makes.
+    pub picture: Option<Vec<u8>>,
 }
 
 /// A body that is still arriving.
@@ -145,7 +147,12 @@ impl Spool {
         if !self.plain.is_empty() {
             self.compress()?;
         }
-        Ok(Body { len: self.len, sha256: self.hash.finish().as_ref().to_vec(), chunks: self.chunks })
+        Ok(Body {
+            len: self.len,
+            sha256: self.hash.finish().as_ref().to_vec(),
+            chunks: self.chunks,
+            picture: None,
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use forbear_core::{Reason, Time};
 use futures_util::FutureExt;
 
+use crate::browser::OnDemand;
 use crate::clock::Clock;
 use crate::engine::{self, Notice, Parts, Task};
 use crate::error::{Context, Error, Result, bail};
@@ -74,6 +75,10 @@ impl Job {
         if settings.has_loose_credential() {
             self.admit_inputs(&task, &settings).await?;
         }
+        let browser = Arc::new(OnDemand::new(settings.browser()));
+        if settings.needs_browser() && !matches!(task, Task::Check(_)) {
+            browser.get()?;
+        }
         let (clock, descriptors) = (Clock::start(), Descriptors::claim(settings.max_in_flight()));
         let ledger = open_ledger(settings.ledger(), clock, unshared);
         let deadline = settings.deadline().map_or(Time::NEVER, |deadline| clock.now() + deadline);
@@ -82,6 +87,8 @@ impl Job {
             store: self.store.clone(),
             ledger: ledger.clone(),
             transport: Arc::new(Http::new(descriptors, self.spill_dir.clone(), settings.clone())),
+            browser: browser.clone(),
+            spill_dir: self.spill_dir.clone(),
             settings: settings.clone(),
             clock,
             max_in_flight: descriptors.in_flight,
@@ -98,10 +105,12 @@ impl Job {
             ledger.hurry();
             std::future::pending().await
         };
-        tokio::select! {
+        let worked = tokio::select! {
             worked = engine::work(parts, task, cancelled.clone()) => worked.and_then(|()| settings.check_admissions()),
             never = hurry => never,
-        }
+        };
+        browser.close().await;
+        worked
     }
 
     /// Shows the settings every input but those yet to come from a stream, before anything is sent.

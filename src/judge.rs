@@ -12,10 +12,13 @@ use crate::pdf;
 use crate::policy::redact::Secrets;
 use crate::store::{Findings, Finds, Head, ResponseId, Verdict, Wanted};
 
+/// The type of a page as a browser gives it back, whatever its `<meta>` still says.
+pub const RENDERED: &str = "text/html; charset=utf-8";
+
 type Ruling = Result<Findings, (Reason, String)>;
 
 /// The items that wait for one response.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Jury {
     /// What was asked for, before any redirect.
     pub url: String,
@@ -40,12 +43,7 @@ impl Jury {
         let mut rules = self.items.iter().map(|item| &item.rules).chain([&self.shared]);
         let must_read = self.items.iter().any(|item| self.scout.must_read(item.lead))
             || rules.any(|rules| forbear_content::needs_judging(head.content_type.as_deref(), len, rules));
-        (!must_read).then(|| {
-            self.items
-                .iter()
-                .map(|item| verdict(item, Ok(Findings::default()), None, Finds::default()))
-                .collect()
-        })
+        (!must_read).then(|| self.items.iter().map(|item| verdict(item, Ok(Findings::default()))).collect())
     }
 
     /// Takes time in proportion to the body, so it belongs off the I/O threads.
@@ -63,14 +61,22 @@ impl Jury {
             // Evidence is asked of the pages that a sitemap lists, not of the sitemap.
             let rules =
                 if item.lead.role == Role::Sitemap { Rules::default() } else { self.shared.and(&item.rules) };
-            let (ruling, finds) = self.explore(&exhibit, item.lead, self.rule_on(&exhibit, &rules)?)?;
+            let judgement = exhibit.judge(&self.url, &rules)?;
+            let (Judgement::Accepted { needs_javascript, .. } | Judgement::Rejected { needs_javascript, .. }) =
+                judgement;
+            let (ruling, finds) = self.explore(&exhibit, item.lead, self.ruling(judgement))?;
             let fallback = item.earlier.as_ref().filter(|_| ruling.is_err()).and_then(|document| {
                 let (_, chunks) = earlier.iter().find(|(id, _)| *id == document.id)?;
                 let exhibit =
                     Exhibit { head: &document.head, len: document.bytes, chunks, pdf_text: OnceCell::new() };
-                Some(self.rule_on(&exhibit, &rules))
+                Some(exhibit.judge(&self.url, &rules).map(|judgement| self.ruling(judgement)))
             });
-            Ok(verdict(item, ruling, fallback.transpose()?.and_then(Result::ok), finds))
+            Ok(Verdict {
+                earlier: fallback.transpose()?.and_then(Result::ok),
+                finds,
+                needs_javascript,
+                ..verdict(item, ruling)
+            })
         };
         self.items.iter().map(judge).collect()
     }
@@ -90,10 +96,31 @@ impl Jury {
         })
     }
 
-    fn rule_on(&self, exhibit: &Exhibit<'_>, rules: &Rules) -> io::Result<Ruling> {
-        let judgement = exhibit.judge(&self.url, rules)?;
+    /// Whether each item asks for something, so that a page that is loading can be waited for.
+    pub fn awaits_evidence(&self) -> bool {
+        self.rules().all(|rules| !Rules { reject: Vec::new(), ..rules }.is_empty())
+    }
+
+    pub fn is_satisfied_by(&self, html: &str) -> bool {
+        let (url, open) = (&self.url, || Box::new(html.as_bytes()) as Box<dyn Read>);
+        let source = Source {
+            content_type: Some(RENDERED),
+            url,
+            requested_url: url,
+            len: html.len() as u64,
+            open: &open,
+        };
+        self.rules()
+            .all(|rules| matches!(forbear_content::judge(&source, &rules), Ok(Judgement::Accepted { .. })))
+    }
+
+    fn rules(&self) -> impl Iterator<Item = Rules> {
+        self.items.iter().map(|item| self.shared.and(&item.rules))
+    }
+
+    fn ruling(&self, judgement: Judgement) -> Ruling {
         let mask = |text: &str| self.secrets.mask(text);
-        Ok(match judgement {
+        match judgement {
             Judgement::Accepted { evidence, warnings, .. } => Ok(Findings {
                 evidence: evidence
                     .iter()
@@ -102,13 +129,13 @@ impl Jury {
                 warnings: warnings.iter().map(|warning| mask(warning)).collect(),
             }),
             Judgement::Rejected { fault, detail, .. } => Err((reason(fault), mask(&detail))),
-        })
+        }
     }
 }
 
 impl Exhibit<'_> {
     fn judge(&self, requested_url: &str, rules: &Rules) -> io::Result<Judgement> {
-        let (content_type, url) = (self.head.content_type.as_deref(), &self.head.final_url);
+        let (content_type, url) = (self.head.content_type.as_deref(), self.head.base());
         let open = || Box::new(self.chunks.reader()) as Box<dyn Read>;
         let source = Source { content_type, url, requested_url, len: self.len, open: &open };
         if rules.is_empty() || !forbear_content::is_pdf(&source)? {
@@ -138,12 +165,13 @@ impl Exhibit<'_> {
 
 /// Lends a stored body to the content crate.
 pub fn with_source<T>(head: &Head, len: u64, chunks: &Chunks, read: impl FnOnce(&Source<'_>) -> T) -> T {
-    let (open, url) = (|| Box::new(chunks.reader()) as Box<dyn Read>, &head.final_url);
+    let (open, url) = (|| Box::new(chunks.reader()) as Box<dyn Read>, head.base());
     read(&Source { content_type: head.content_type.as_deref(), url, requested_url: url, len, open: &open })
 }
 
-fn verdict(item: &Wanted, result: Ruling, earlier: Option<Findings>, finds: Finds) -> Verdict {
-    Verdict { item: item.item, fingerprint: item.fingerprint, result, earlier, finds }
+fn verdict(item: &Wanted, result: Ruling) -> Verdict {
+    let (earlier, finds, needs_javascript) = Default::default();
+    Verdict { item: item.item, fingerprint: item.fingerprint, result, earlier, finds, needs_javascript }
 }
 
 fn reason(fault: Fault) -> Reason {

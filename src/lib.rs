@@ -4,7 +4,6 @@
 //! Data goes one way: input → store → schedule → transport → judge → store → output.
 
 mod body;
-#[allow(dead_code, unused_imports)]
 mod browser;
 #[doc(hidden)]
 pub mod cli;

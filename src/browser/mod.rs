@@ -5,6 +5,7 @@
 
 mod devtools;
 mod launch;
+mod on_demand;
 #[cfg_attr(not(unix), path = "unsupported.rs")]
 mod process;
 mod requests;
@@ -25,7 +26,8 @@ use url::Url;
 
 use self::devtools::Connection;
 use self::launch::Instance;
-pub use self::launch::find;
+use self::launch::find;
+pub use self::on_demand::OnDemand;
 use self::tab::Tab;
 use crate::error::{Context, Result};
 
@@ -49,6 +51,7 @@ pub struct Page {
 }
 
 /// A response with its body decompressed. The browser follows a redirect by asking again.
+#[derive(Clone, Debug)]
 pub struct Resource {
     pub status: u16,
     pub headers: HeaderMap,

@@ -49,7 +49,7 @@ impl Lead {
 }
 
 /// Looks through one response.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Scout {
     pub settings: Arc<Settings>,
     pub request: RequestSpec,
@@ -137,6 +137,7 @@ impl Scout {
 
     fn get(&self, url: &Url, lead: Lead) -> Option<Found> {
         let mut request = RequestSpec::get(parse_url(url.as_str(), None).ok()?);
+        request.mode = self.request.mode;
         if !self.request.is_write() {
             request.headers = self.request.headers.clone();
         }

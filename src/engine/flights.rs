@@ -9,9 +9,11 @@ use http::StatusCode;
 use tokio::task::{Id, JoinError};
 
 use super::gate::Visitor;
-use super::work::{self, Work};
+use super::rendering::answer_page;
+use super::work::{self, Purpose, Work};
 use super::{Engine, Notice, reading};
 use crate::error::Result;
+use crate::policy::request::Mode;
 use crate::store::{Attempt, Change, Failed, Hold, ROBOTS, RequestId};
 use crate::transport::{Exchange, Response};
 
@@ -27,7 +29,10 @@ impl Engine {
         if let Some(route) = self.endpoints.narrowed(flight.route(), &flight.work().chain.url) {
             return self.scheduler.put_back(now, flight, &Arc::new(route));
         }
-        if flight.is_repeatable() || flight.is_redirect() {
+        if matches!(&flight.work().purpose, Purpose::Resource(reply, _) if reply.is_closed()) {
+            return self.cut_off(now, flight, false, Outcome::CANCELLED);
+        }
+        if flight.is_repeatable() || flight.is_redirect() || flight.work().is_errand() {
             return self.send(now, flight);
         }
         self.outbox.push(now, Change::Sending(flight.work().claim.request));
@@ -71,15 +76,17 @@ impl Engine {
         };
 
         let work = flight.work_mut();
-        let (request, is_errand) = (work.claim.request, work.is_errand);
+        let (request, is_errand) = (work.claim.request, work.is_errand());
         work.status = landing.status;
         work.detail = detail.or(work.detail.take());
         if let Some(response) = response {
             self.jars.take_from(&response.headers, &work.chain.url, work.credential(&self.parts.settings));
         }
-        if is_errand {
-            work.attempts.push(Attempt { kind: ROBOTS.to_owned(), ..attempt.clone() });
+        if let Purpose::Robots(attempts) = &mut work.purpose {
+            attempts.push(Attempt { kind: ROBOTS.to_owned(), ..attempt.clone() });
         }
+        let is_for_page = matches!(work.purpose, Purpose::Resource(..));
+        let fetch = (work.mode != Mode::Fetch).then(|| attempt.clone());
         let next = self.scheduler.on_landing(now, flight, &landing);
         if let Next::Retrying(delay) = next {
             attempt.delay_ms = Some(reading::millis(delay));
@@ -88,6 +95,13 @@ impl Engine {
 
         match (next, exchange.response) {
             (Next::Retrying(_), _) => {}
+            (Next::Ended(work, outcome), response) if is_for_page => {
+                answer_page(*work, response.ok(), Some(outcome))
+            }
+            (Next::Accepted(work), response) if is_for_page => answer_page(*work, response.ok(), None),
+            (Next::Redirected(hop), response) if is_for_page => {
+                answer_page(*hop.into_work(), response.ok(), None)
+            }
             (Next::Ended(work, outcome), _) => self.fail(now, *work, outcome),
             (Next::Redirected(hop), Ok(response)) => self.follow(now, hop, &response),
             (Next::Accepted(work), Ok(Response { status: StatusCode::NOT_MODIFIED, .. }))
@@ -101,7 +115,10 @@ impl Engine {
             }
             (Next::Accepted(work), Ok(Response { status, headers, is_public, body: Some(Ok(body)), .. })) => {
                 let head = reading::head(&work, status, &headers, is_public, now);
-                self.judge_fetched(now, *work, head, reading::link_header(&headers), body);
+                match fetch.filter(|_| work.is_page(&head, body.len)) {
+                    Some(fetch) => self.render(*work, fetch, headers, (head, body)),
+                    None => self.judge_fetched(now, *work, head, reading::link_header(&headers), body),
+                }
             }
             (Next::Redirected(hop), _) => self.fail(now, *hop.into_work(), INTERNAL_ERROR),
             (Next::Accepted(work), _) => self.fail(now, *work, INTERNAL_ERROR),
@@ -150,7 +167,7 @@ impl Engine {
     fn cut_off(&mut self, now: Time, flight: Flight<Box<Work>>, left: bool, outcome: Outcome) {
         if left {
             let attempt = reading::attempt(self.run, now, &flight, outcome.reason);
-            self.record(now, flight.work().claim.request, flight.work().is_errand, attempt);
+            self.record(now, flight.work().claim.request, flight.work().is_errand(), attempt);
         }
         let (mut work, outcome) = self.scheduler.abandon(now, flight, left, outcome);
         if left {
@@ -160,8 +177,10 @@ impl Engine {
     }
 
     pub(super) fn fail(&mut self, now: Time, work: Work, outcome: Outcome) {
-        if work.is_errand {
-            return self.robots_failed(now, work, outcome);
+        match work.purpose {
+            Purpose::Robots(_) => return self.robots_failed(now, work, outcome),
+            Purpose::Resource(..) => return answer_page(work, None, Some(outcome)),
+            Purpose::Item => {}
         }
         self.windows.released(&work.lane, work.begun);
         let failed = if outcome == INTERNAL_ERROR {

@@ -14,7 +14,7 @@ use forbear_core::schedule::Hop;
 use forbear_core::{Outcome, Rate, Reason, Route, State, Time};
 use url::{Position, Url};
 
-use super::work::Work;
+use super::work::{Purpose, Work};
 use super::{Engine, Notice};
 use crate::body::Body;
 use crate::store::{Change, Failed};
@@ -78,7 +78,7 @@ impl Engine {
     pub(super) fn pass_gate(&mut self, now: Time, mut visitor: Visitor) {
         let (work, settings) = (visitor.work(), &self.parts.settings);
         let url = &work.chain.url;
-        if work.is_errand || !settings.obeys_robots(url) || work.credential(settings).is_some() {
+        if work.is_errand() || !settings.obeys_robots(url) || work.credential(settings).is_some() {
             return self.let_in(now, visitor);
         }
         match self.gate.0.get_mut(&origin(url)) {
@@ -149,7 +149,9 @@ impl Engine {
     }
 
     pub(super) fn robots_failed(&mut self, now: Time, errand: Work, outcome: Outcome) {
-        let Work { claim, chain, status, detail, attempts, .. } = errand;
+        let Work { claim, chain, status, detail, purpose: Purpose::Robots(attempts), .. } = errand else {
+            return;
+        };
         let (url, has_moved) = (&claim.spec.url, chain.url.origin() != claim.spec.url.origin());
         let Some(Entry::Asking(waiting, errands)) = self.gate.0.get_mut(&origin(url)) else { return };
         let is_of_the_host = !has_moved && status.is_none();

@@ -11,12 +11,14 @@ use super::work::Work;
 use crate::body::Body;
 use crate::discover::Role;
 use crate::error::{Context, Result};
+use crate::policy::request::Mode;
 use crate::store::{Change, Claim, Document, Head, LaneName, RequestId, Stored};
 
 /// A finished judgement, and what its body held in the meantime.
 pub(super) enum Judged {
     Fetched { change: Change, weight: u64 },
     Stored { change: Change, lane: LaneName },
+    Rendered(Vec<Change>),
 }
 
 impl Engine {
@@ -49,7 +51,9 @@ impl Engine {
             }
             self.pages_left = self.pages_left.saturating_sub(1);
         }
-        self.pass_gate(now, Visitor::First(work, Arc::new(route)));
+        let must_wait = work.mode != Mode::Fetch && self.backlog.is_full();
+        let visitor = Visitor::First(work, Arc::new(route));
+        if must_wait { self.backlog.waiting.push_back(visitor) } else { self.pass_gate(now, visitor) }
     }
 
     pub(super) fn judge_fetched(
@@ -70,7 +74,7 @@ impl Engine {
         let turns = self.cores.clone();
         self.judging.spawn(async move {
             let _turn = turns.acquire().await;
-            let change = deliberate(request, move || {
+            let change = off_thread(request, move || {
                 let verdicts = jury.deliberate(&head, body.len, &body.chunks, &[])?;
                 Ok(Change::Fetched(request, Box::new((head, body)), verdicts))
             });
@@ -84,6 +88,10 @@ impl Engine {
                 self.outbox.judging_ended(weight);
                 change
             }
+            Judged::Rendered(changes) => {
+                changes.into_iter().for_each(|change| self.outbox.push(now, change));
+                return self.rendering_ended(now);
+            }
             Judged::Stored { change, lane } => {
                 self.windows.released(&lane, false);
                 change
@@ -93,7 +101,7 @@ impl Engine {
     }
 
     fn judge_stored(&mut self, mut work: Work, document: Document) {
-        work.arrive_at(&document.head.final_url);
+        work.arrive_at(document.head.base());
         let (store, turns, lane) = (self.parts.store.clone(), self.cores.clone(), work.lane.clone());
         let (request, jury) =
             (work.claim.request, work.jury(&self.parts.settings, document.head.headers.get("link").cloned()));
@@ -107,7 +115,7 @@ impl Engine {
                     for document in jury.items.iter().filter_map(|item| item.earlier.as_ref()) {
                         earlier.push((document.id, store.body(document.id, u64::MAX).await?));
                     }
-                    deliberate(request, move || {
+                    off_thread(request, move || {
                         let verdicts = jury.deliberate(&document.head, document.bytes, &chunks, &earlier)?;
                         Ok(Change::Judged(request, document.id, verdicts))
                     })
@@ -120,7 +128,7 @@ impl Engine {
 }
 
 /// Runs a judgement off the I/O threads. A panic in it costs only its own request.
-async fn deliberate(
+pub(super) async fn off_thread(
     request: RequestId,
     judge: impl FnOnce() -> std::io::Result<Change> + Send + 'static,
 ) -> Result<Change> {

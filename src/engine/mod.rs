@@ -9,12 +9,14 @@ mod gate;
 mod intake;
 mod outbox;
 mod reading;
+mod rendering;
 #[cfg(test)]
 mod tests;
 mod windows;
 mod work;
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,8 +34,10 @@ use self::endpoints::Endpoints;
 use self::gate::Gate;
 use self::intake::Judged;
 use self::outbox::Outbox;
+use self::rendering::{Backlog, Tab};
 use self::windows::Windows;
 use self::work::Work;
+use crate::browser::{OnDemand, Subrequest};
 use crate::clock::Clock;
 use crate::error::{Context, Result};
 use crate::input::{Imported, Importer, Plan};
@@ -52,6 +56,9 @@ pub struct Parts {
     pub store: Arc<dyn Store>,
     pub ledger: Arc<dyn Ledger>,
     pub transport: Arc<dyn Transport>,
+    pub browser: Arc<OnDemand>,
+    /// Where large bodies wait.
+    pub spill_dir: Arc<Path>,
     pub settings: Arc<Settings>,
     pub clock: Clock,
     pub max_in_flight: u32,
@@ -105,6 +112,10 @@ struct Engine {
     jars: Jars,
     endpoints: Endpoints,
     gate: Gate,
+    backlog: Backlog,
+    /// The requests of pages in the browser.
+    errands: mpsc::UnboundedSender<(Subrequest, Arc<Tab>)>,
+    errands_given: mpsc::UnboundedReceiver<(Subrequest, Arc<Tab>)>,
     /// What `--max-pages` still allows.
     pages_left: u64,
     calls: FuturesUnordered<BoxFuture<'static, Result<Done>>>,
@@ -165,7 +176,11 @@ impl Engine {
             max_requests: parts.settings.max_requests(),
             max_in_flight: parts.max_in_flight,
         };
+        let (errands, errands_given) = mpsc::unbounded_channel();
         Engine {
+            backlog: Backlog::default(),
+            errands,
+            errands_given,
             scheduler: Scheduler::new(limits, parts.seed),
             pages_left: parts.settings.max_pages().unwrap_or(u64::MAX),
             gate: Gate::default(),
@@ -226,6 +241,7 @@ impl Engine {
                     }
                 }
                 Some(judged) = self.judging.join_next() => self.take_judgement(clock.now(), judged.context(|| "judging stopped")??),
+                Some((request, tab)) = self.errands_given.recv() => self.fetch_for_page(clock.now(), request, tab),
                 news = imported.recv(), if self.is_importing => match news {
                     Some(Imported::Lanes(lanes)) => self.windows.gained(lanes),
                     Some(Imported::Files) => self.awaits_files = false,

@@ -11,6 +11,7 @@ use http::{HeaderMap, Method, StatusCode};
 
 use super::work::Work;
 use crate::clock::Stamp;
+use crate::policy::request::Mode;
 use crate::store::{Attempt, Head, Run};
 use crate::transport::{Exchange, Response};
 
@@ -78,6 +79,7 @@ pub fn attempt(run: Run, now: Time, flight: &Flight<Box<Work>>, reason: Option<R
         delay_ms: None,
         headers: BTreeMap::new(),
         excerpt: None,
+        is_billed: false,
     }
 }
 
@@ -127,9 +129,14 @@ pub fn head(work: &Work, status: StatusCode, headers: &HeaderMap, is_public: boo
     let is_bodiless = work.chain.method == Method::HEAD
         || matches!(status, StatusCode::NO_CONTENT | StatusCode::RESET_CONTENT);
     let content_type = headers.get(CONTENT_TYPE).filter(|_| !is_bodiless);
+    let url = work.secrets.url(&work.chain.url);
     Head {
         status: status.as_u16(),
-        final_url: work.secrets.url(&work.chain.url),
+        url: url.clone(),
+        final_url: Some(url),
+        mode: Mode::Fetch,
+        title: None,
+        cached_at: None,
         content_type: content_type
             .map(|value| work.secrets.mask_sparingly(&String::from_utf8_lossy(value.as_bytes()))),
         headers: work.secrets.headers(headers, |_| true),

@@ -5,22 +5,37 @@ use std::sync::Arc;
 use forbear_core::Time;
 use forbear_core::retry::Policy;
 use forbear_core::schedule::Flight;
-use http::header::{ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
+use http::header::{ACCEPT_ENCODING, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 use http::{HeaderMap, Method};
+use tokio::sync::oneshot;
 use url::Url;
 
-use crate::discover::Scout;
+use super::rendering::Tab;
+use crate::browser::{Resource, Subrequest};
+use crate::policy::inherit;
+
+use crate::discover::{Role, Scout};
 use crate::judge::Jury;
 use crate::policy::chain::Chain;
 use crate::policy::cookies::Jars;
-use crate::policy::redact::Secrets;
-use crate::policy::request::{IDEMPOTENCY_KEY, RequestSpec};
-use crate::settings::{Credential, Profile, Settings};
-use crate::store::{Attempt, Claim, Document, LaneName, ResponseId};
+use crate::policy::redact::{Secrets, is_secret_name};
+use crate::policy::request::{IDEMPOTENCY_KEY, Mode, RequestSpec, parse_url};
+use crate::settings::{Additions, Credential, Profile, Settings};
+use crate::store::{Attempt, Claim, Document, Head, LaneName, ResponseId};
 use crate::transport::Request;
 
 /// Far more than is read of it, whatever `--max-body` says of pages.
 const LARGEST_ROBOTS: u64 = 16 << 20;
+
+/// Who waits for a request. All but an item's are errands, which are in no lane of the store.
+#[derive(Debug)]
+pub enum Purpose {
+    Item,
+    /// With the errand's own history, which an item gets if the errand fails it.
+    Robots(Vec<Attempt>),
+    /// A page in the browser has asked for it.
+    Resource(oneshot::Sender<Option<Resource>>, Arc<Tab>),
+}
 
 #[derive(Debug)]
 pub struct Work {
@@ -33,10 +48,10 @@ pub struct Work {
     public_only: bool,
     pub secrets: Secrets,
     pub begun: bool,
-    /// Set for robots.txt, which is in no lane of the store and has no item.
-    pub is_errand: bool,
-    /// An errand's own history, which an item gets if the errand fails it.
-    pub attempts: Vec<Attempt>,
+    pub purpose: Purpose,
+    pub mode: Mode,
+    /// When the item's budget ends, as of its last request.
+    pub expires: Time,
     /// Of the last response.
     pub status: Option<u16>,
     /// What last went wrong, in words.
@@ -46,8 +61,13 @@ pub struct Work {
 impl Work {
     pub fn new(mut claim: Claim, lane: LaneName, settings: &Settings) -> Box<Work> {
         let profile = settings.profile(&claim.spec.url);
-        // That the first page has not changed says nothing of the rest.
-        claim.previous.take_if(|_| settings.pagination(&claim.spec.url).is_some());
+        let mode = settings.mode(&claim.spec);
+        // That a page has not changed says nothing of the pages after it, or of what its scripts fetch.
+        claim.previous.take_if(|previous| {
+            previous.head.mode != Mode::Fetch
+                || !matches!(mode, Mode::Fetch | Mode::Auto)
+                || settings.pagination(&claim.spec.url).is_some()
+        });
         let public_only = claim.items.iter().all(|item| item.lead.public_only);
         let chain = Chain::begin(&claim.spec, public_only);
         let mut secrets = Secrets::default();
@@ -61,8 +81,9 @@ impl Work {
             public_only,
             secrets,
             begun: false,
-            is_errand: false,
-            attempts: Vec::new(),
+            purpose: Purpose::Item,
+            mode,
+            expires: Time::NEVER,
             status: None,
             detail: None,
         })
@@ -72,19 +93,64 @@ impl Work {
     pub fn for_robots(page: &Url, public_only: bool, settings: &Settings) -> Box<Work> {
         let url = Url::parse(&format!("{}/robots.txt", page.origin().ascii_serialization()))
             .unwrap_or_else(|_| page.clone());
-        let (request, items, failures, is_refresh, previous, stored) = Default::default();
-        let claim =
-            Claim { request, spec: RequestSpec::get(url), items, failures, is_refresh, previous, stored };
-        let mut work = Work::new(claim, LaneName::default(), settings);
-        (work.begun, work.is_errand, work.public_only) = (true, true, public_only);
+        let mut work =
+            Work::errand(RequestSpec::get(url), Purpose::Robots(Vec::new()), public_only, settings);
         work.profile.max_body = work.profile.max_body.max(LARGEST_ROBOTS);
-        work.restart();
         work
+    }
+
+    /// The errand of a page's own request, if it is one that can be sent.
+    pub fn for_page(request: Subrequest, tab: Arc<Tab>, settings: &Settings) -> Option<Box<Work>> {
+        let Subrequest { method, url, headers, body, reply } = request;
+        let mut spec = RequestSpec::get(parse_url(url.as_str(), None).ok()?);
+        spec.method = (method != Method::GET).then(|| method.to_string());
+        spec.headers = tab
+            .page
+            .headers
+            .iter()
+            .filter(|(name, _)| is_secret_name(name))
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect();
+        inherit::credentials(&mut spec, &tab.page, settings);
+        let public_only = tab.is_public;
+        let mut work = Work::errand(spec, Purpose::Resource(reply, tab), public_only, settings);
+        work.chain.headers.extend(headers);
+        work.chain.headers.remove(ACCEPT_ENCODING);
+        work.chain.body = body;
+        Some(work)
+    }
+
+    fn errand(spec: RequestSpec, purpose: Purpose, public_only: bool, settings: &Settings) -> Box<Work> {
+        let (request, items, failures, is_refresh, previous, stored) = Default::default();
+        let claim = Claim { request, spec, items, failures, is_refresh, previous, stored };
+        let mut work = Work::new(claim, LaneName::default(), settings);
+        (work.begun, work.purpose, work.public_only, work.chain.public_only) =
+            (true, purpose, public_only, public_only);
+        work
+    }
+
+    /// Whether a browser could make anything of the response.
+    pub fn is_page(&self, head: &Head, len: u64) -> bool {
+        let is_html = forbear_content::media_type(head.content_type.as_deref())
+            .is_none_or(|label| label.contains("html"));
+        is_html && len > 0 && self.claim.items.iter().all(|item| item.lead.role != Role::Sitemap)
+    }
+
+    pub fn is_errand(&self) -> bool {
+        !matches!(self.purpose, Purpose::Item)
+    }
+
+    /// Whether a page has asked for it from another origin, and so may not borrow that origin's credentials.
+    fn is_third_party(&self) -> bool {
+        matches!(&self.purpose, Purpose::Resource(_, tab) if tab.page.url.origin() != self.chain.url.origin())
     }
 
     /// Each attempt begins at the first URL.
     pub fn restart(&mut self) {
-        self.chain = Chain::begin(&self.claim.spec, self.public_only);
+        // The browser follows its own redirects.
+        if !matches!(self.purpose, Purpose::Resource(..)) {
+            self.chain = Chain::begin(&self.claim.spec, self.public_only);
+        }
     }
 
     /// Puts the chain where a stored response says that it ended.
@@ -101,7 +167,12 @@ impl Work {
         let repeatable =
             !spec.is_write() || self.profile.idempotent || spec.headers.contains_key(IDEMPOTENCY_KEY);
         let is_suspect = self.claim.failures >= self.profile.policy.attempts.saturating_mul(2);
-        Policy { repeatable, is_suspect, is_errand: self.is_errand, ..self.profile.policy }
+        Policy {
+            repeatable,
+            is_suspect,
+            is_errand: matches!(self.purpose, Purpose::Robots(_)),
+            ..self.profile.policy
+        }
     }
 
     /// A refresh repeats no write, unless its site says that it is really a read.
@@ -121,13 +192,13 @@ impl Work {
             })
             .collect();
         let is_same_resource =
-            self.chain.method == Method::GET && self.secrets.url(&self.chain.url) == head.final_url;
+            self.chain.method == Method::GET && self.secrets.url(&self.chain.url) == head.url;
         (is_same_resource && !headers.is_empty()).then_some((*id, headers))
     }
 
     /// The credential that the chain's next request carries.
     pub fn credential(&self, settings: &Settings) -> Option<Credential> {
-        settings.credential(&self.claim.spec, &self.chain.url)
+        settings.credential(&self.claim.spec, &self.chain.url).filter(|_| !self.is_third_party())
     }
 
     pub fn jury(self, settings: &Arc<Settings>, link_header: Option<String>) -> Jury {
@@ -144,11 +215,16 @@ impl Work {
 
 /// The request of a flight that is about to leave.
 pub fn prepare(flight: &mut Flight<Box<Work>>, now: Time, settings: &Settings, jars: &Jars) -> Request {
-    let budget_left = flight.expires().since(now);
-    let work = flight.work_mut();
+    let (expires, work) = (flight.expires(), flight.work_mut());
+    let budget_left = expires.since(now);
+    work.expires = expires;
     let Chain { url, method, headers: own, body, .. } = &work.chain;
     let (mut url, method, body) = (url.clone(), method.clone(), body.clone());
-    let additions = settings.additions(&url, &work.claim.spec.url);
+    let additions = if work.is_third_party() {
+        Additions::default()
+    } else {
+        settings.additions(&url, &work.claim.spec.url)
+    };
     let mut headers = additions.headers;
     headers.extend(own.clone());
     headers.extend(work.revalidation().map(|(_, conditions)| conditions).unwrap_or_default());

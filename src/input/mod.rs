@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedSender;
 
+pub use self::fields::canonical;
 pub use self::names::parse_column;
 use self::plan::Source;
 pub use self::plan::{Plan, Reading, files, named, stranger};

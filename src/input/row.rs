@@ -118,15 +118,14 @@ fn read_fields(mut fields: Fields, row: &mut Row) -> Result<RequestSpec, String>
     row.priority = fields.take_whole("priority")?.unwrap_or(0);
     let rules = read_rules(&mut fields);
     let request = read_request(&mut fields);
-    let mode = fields.take_text("mode").filter(|mode| !mode.eq_ignore_ascii_case("fetch"));
+    let mode = fields.take_text("mode").filter(|mode| !mode.is_empty());
     row.meta = fields.to_json();
 
-    if mode.is_some() {
-        return Err("this forbear does not support the row's `mode`".to_owned());
-    }
+    let mode = mode.map(|mode| serde_json::from_value(mode.to_ascii_lowercase().into())).transpose();
+    let mode = mode.map_err(|_| "`mode` must be fetch, render, auto or screenshot")?;
     row.rules = rules?;
     let (method, headers, body) = request?;
-    Ok(RequestSpec { method, headers, body, ..spec? })
+    Ok(RequestSpec { method, headers, body, mode, ..spec? })
 }
 
 fn read_rules(fields: &mut Fields) -> Result<Rules, String> {

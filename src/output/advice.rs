@@ -106,7 +106,12 @@ impl Advice {
             }
             (_, Reason::ExpectedContentMissing | Reason::RejectedContent | Reason::InvalidShape) => {
                 let check = self.again("check", "");
-                format!("if the rule is wrong, mend it and {check}; if the page was, {retry}")
+                let render = if reason == Reason::ExpectedContentMissing {
+                    ", with --mode auto if it needs JavaScript"
+                } else {
+                    ""
+                };
+                format!("if the rule is wrong, mend it and {check}; if the page was, {retry}{render}")
             }
             (_, Reason::InvalidJson | Reason::InvalidEncoding) => {
                 format!("{retry} once the server is mended")

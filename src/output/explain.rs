@@ -51,6 +51,15 @@ impl fmt::Display for Explanation<'_> {
 
 fn tell(f: &mut fmt::Formatter<'_>, attempt: &Attempt) -> fmt::Result {
     let span = |millis| Span(Duration::from_millis(millis));
+    if attempt.kind == "render" {
+        let failure = attempt.excerpt.as_deref().map(|why| format!("; it failed: {}", Printable(why)));
+        return writeln!(
+            f,
+            "  in the browser for {}{}",
+            span(attempt.duration_ms),
+            failure.unwrap_or_default()
+        );
+    }
     if attempt.kind == "redirect" {
         write!(f, "  redirected to {}: ", Printable(&attempt.url))?;
     } else {

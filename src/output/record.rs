@@ -13,6 +13,7 @@ use super::content::{DAMAGED, Form, Opened, Rendering};
 use crate::clock::Stamp;
 use crate::digest;
 use crate::error::{Context, Result};
+use crate::policy::request::Mode;
 use crate::store::{Attempt, Findings, Item};
 
 /// What every format is made from.
@@ -51,12 +52,12 @@ struct Origin {
 
 #[derive(Debug, Serialize)]
 pub struct Accepted {
-    pub final_url: String,
+    pub final_url: Option<String>,
     pub title: Option<String>,
     pub content_type: Option<String>,
     bytes: u64,
     sha256: String,
-    mode: &'static str,
+    pub mode: Mode,
     fetched_at: Stamp,
     pub checked_at: Stamp,
     cached_at: Option<Stamp>,
@@ -83,14 +84,14 @@ impl Entry {
                 let document = &opened.document;
                 let accepted = Accepted {
                     final_url: document.head.final_url.clone(),
-                    title: opened.title()?,
+                    title: document.head.title.clone().or(opened.title()?),
                     content_type: forbear_content::media_type(document.head.content_type.as_deref()),
                     bytes: document.bytes,
                     sha256: digest::hex(&document.sha256),
-                    mode: "fetch",
+                    mode: document.head.mode,
                     fetched_at: Stamp(document.head.fetched_at),
                     checked_at: Stamp(document.checked_at),
-                    cached_at: None,
+                    cached_at: document.head.cached_at.map(Stamp),
                     stale: is_withheld || item.outcome.state != State::Success,
                     evidence: if is_withheld { Vec::new() } else { evidence },
                     content: None,

@@ -9,7 +9,7 @@ use super::View;
 use super::advice::Advice;
 use crate::clock::Stamp;
 use crate::error::Result;
-use crate::store::{Refreshed, Tally, Totals};
+use crate::store::{Credits, Refreshed, Tally, Totals};
 
 /// How many of a claim's missing sources are named.
 const MISSING_NAMED: u32 = 1000;
@@ -50,6 +50,7 @@ pub struct Status {
     #[serde(skip)]
     pub requests_in_last_run: u64,
     pub throttled: u64,
+    pub credits: Credits,
     pub duplicates: u64,
     /// Inputs that were not read to their end.
     pub unread_inputs: Vec<String>,
@@ -132,6 +133,7 @@ impl Status {
             too_stale: 0,
             oldest_checked_at: totals.oldest_check.map(Stamp),
             refreshed: totals.refreshed,
+            credits: totals.credits,
             counts: State::ALL
                 .iter()
                 .map(|&state| (state, count(&|tally| tally.outcome.state == state)))

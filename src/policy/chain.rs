@@ -87,6 +87,7 @@ mod tests {
                 method: Some("POST".into()),
                 headers: [("x-custom".into(), "1".into()), ("accept".into(), "text/html".into())].into(),
                 body: Some("data".into()),
+                mode: None,
             },
             false,
         )

@@ -24,11 +24,29 @@ pub struct RequestSpec {
     pub headers: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
+    /// `None` leaves it to the settings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+}
+
+/// How a page is obtained.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// As the server sends it
+    #[default]
+    Fetch,
+    /// After its scripts have run in a browser
+    Render,
+    /// Fetch, and render only if the page seems to need JavaScript
+    Auto,
+    /// Render, and keep a picture too
+    Screenshot,
 }
 
 impl RequestSpec {
     pub fn get(url: Url) -> RequestSpec {
-        RequestSpec { url, method: None, headers: BTreeMap::new(), body: None }
+        RequestSpec { url, method: None, headers: BTreeMap::new(), body: None, mode: None }
     }
 
     pub fn method(&self) -> Method {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 
 use serde::de::value::{SeqAccessDeserializer, StrDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -17,6 +18,7 @@ use super::units::{RateSetting, Size, Span};
 use super::variables::has_reference;
 use crate::discover::paginate::Pagination;
 use crate::policy::redact::is_credential;
+use crate::policy::request::Mode;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
@@ -80,6 +82,18 @@ pub struct Layer {
     /// Whether to consult robots.txt; `get` and requests with your credentials never do [default: obey]
     #[arg(long)]
     pub robots: Option<RobotsPolicy>,
+
+    /// How pages are obtained [default: fetch]
+    #[arg(long)]
+    pub mode: Option<Mode>,
+
+    /// Time for rendering one page [default: 60s]
+    #[arg(long, value_name = "D")]
+    pub render_budget: Option<Span>,
+
+    /// The Chromium or Chrome to render with [default: the one on the PATH]
+    #[arg(long, value_name = "PATH")]
+    pub browser: Option<PathBuf>,
 
     /// The method of rows that name none [default: GET, or POST with a body]
     #[arg(short = 'X', long, value_name = "METHOD")]
@@ -212,6 +226,8 @@ pub struct Site {
     pub rate: Vec<RateSetting>,
     pub concurrency: Option<NonZeroU32>,
     pub idempotent: Option<bool>,
+    pub mode: Option<Mode>,
+    pub render_budget: Option<Span>,
     pub robots: Option<RobotsPolicy>,
     pub paginate: Option<Pagination>,
     pub attempts: Option<NonZeroU32>,
@@ -250,6 +266,9 @@ impl Layer {
             paginate: self.paginate.or(lower.paginate),
             max_pages: self.max_pages.or(lower.max_pages),
             robots: self.robots.or(lower.robots),
+            mode: self.mode.or(lower.mode),
+            render_budget: self.render_budget.or(lower.render_budget),
+            browser: self.browser.or(lower.browser),
             request: self.request.or(lower.request),
             header: list(self.header, lower.header),
             headers: lower.headers.into_iter().chain(self.headers).collect(),

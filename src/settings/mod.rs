@@ -10,6 +10,7 @@ mod layer;
 mod ledger;
 mod pattern;
 mod quota;
+mod rendering;
 mod requests;
 mod routes;
 mod siblings;

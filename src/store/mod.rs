@@ -64,4 +64,7 @@ pub trait Store: Send + Sync {
 
     /// A stored body, or at least its first `most` bytes.
     async fn body(&self, response: ResponseId, most: u64) -> Result<Chunks>;
+
+    /// The PNG that was kept beside a body.
+    async fn picture(&self, response: ResponseId) -> Result<Option<Vec<u8>>>;
 }

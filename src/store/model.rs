@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use crate::body::Body;
 use crate::clock::Stamp;
 use crate::discover::Lead;
-use crate::policy::request::RequestSpec;
+use crate::policy::request::{Mode, RequestSpec};
 use crate::settings::Memory;
 
 pub type InputId = i64;
@@ -131,6 +131,13 @@ pub struct Row {
     pub is_sitemap: bool,
 }
 
+impl Row {
+    /// Equal for equal `meta`, in whatever order its keys are.
+    pub fn meta_key(&self) -> i64 {
+        self.meta.as_deref().map_or(0, |meta| crate::digest::key([crate::input::canonical(meta)]))
+    }
+}
+
 /// A leased request, with the items that wait for it.
 #[derive(Clone, Debug)]
 pub struct Claim {
@@ -177,6 +184,8 @@ pub enum Change {
     Errand(Box<Attempt>),
     /// A write is about to be sent. If nothing follows, its outcome is unknown.
     Sending(RequestId),
+    /// A request that may be billed is about to be sent. If no attempt follows, this one stands for it.
+    Billing(RequestId, Box<Attempt>),
     /// A whole response, and what each item makes of it.
     Fetched(RequestId, Box<(Head, Body)>, Vec<Verdict>),
     /// What each item makes of a response that is stored already.
@@ -200,6 +209,8 @@ pub struct Verdict {
     /// What the item's earlier document holds, if the rules reject the response and accept that.
     pub earlier: Option<Findings>,
     pub finds: Finds,
+    /// Whether the page seems to be a shell that scripts would fill.
+    pub needs_javascript: bool,
 }
 
 /// What a response leads to.
@@ -236,13 +247,27 @@ pub struct Findings {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Head {
     pub status: u16,
-    pub final_url: String,
+    /// Of the last request.
+    pub url: String,
+    /// Where the page turned out to be. A gateway may not say.
+    pub final_url: Option<String>,
+    pub mode: Mode,
+    /// What a gateway says of the page, where the body cannot.
+    pub title: Option<String>,
+    pub cached_at: Option<Time>,
     /// `None` also where the response has no body by its nature.
     pub content_type: Option<String>,
     pub headers: BTreeMap<String, String>,
     pub fetched_at: Time,
     /// Whether it came from a public address.
     pub is_public: bool,
+}
+
+impl Head {
+    /// What the body's links are relative to.
+    pub fn base(&self) -> &str {
+        self.final_url.as_ref().unwrap_or(&self.url)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -259,7 +284,7 @@ pub struct Document {
 pub struct Attempt {
     pub run: i64,
     pub attempt: u32,
-    /// `fetch`, `redirect` or [`ROBOTS`].
+    /// `fetch`, `redirect`, `render`, `gateway` or [`ROBOTS`].
     pub kind: String,
     pub observed_at: Stamp,
     pub duration_ms: u64,
@@ -277,6 +302,9 @@ pub struct Attempt {
     pub delay_ms: Option<u64>,
     pub headers: BTreeMap<String, String>,
     pub excerpt: Option<String>,
+    /// Whether it may have cost credits.
+    #[serde(skip)]
+    pub is_billed: bool,
 }
 
 /// A wait that a server stated.
@@ -297,6 +325,7 @@ pub struct Totals {
     pub refreshed: Refreshed,
     /// When the usable document that has gone longest unchecked was checked.
     pub oldest_check: Option<Time>,
+    pub credits: Credits,
     pub duplicates: u64,
     /// The names of the inputs that were not read to their end.
     pub unread: Vec<String>,
@@ -307,6 +336,16 @@ pub struct Totals {
 pub struct Refreshed {
     pub changed: u64,
     pub unchanged: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Credits {
+    /// The sum of those that gateways have reported, if any has.
+    pub known: Option<f64>,
+    /// Attempts that may have been billed, and did not say.
+    pub unknown_attempts: u64,
+    /// Of the first thousand of those that have one.
+    pub unknown_request_ids: Vec<String>,
 }
 
 impl Refreshed {

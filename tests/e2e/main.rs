@@ -28,6 +28,7 @@ mod pdf;
 mod quotas;
 mod redirects;
 mod refresh;
+mod rendering;
 mod requests;
 mod retries;
 mod robots;

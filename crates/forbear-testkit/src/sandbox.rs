@@ -105,7 +105,11 @@ impl Sandbox {
 
     fn spawn(&self, mut command: Command, line: &str) -> Running {
         command.args(shlex::split(line).expect("balanced quotes")).current_dir(&self.folder);
-        command.env_clear().env("HOME", self.home()).envs(self.env.iter().cloned());
+        command
+            .env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .env("HOME", self.home())
+            .envs(self.env.iter().cloned());
         Running::spawn(command, line)
     }
 

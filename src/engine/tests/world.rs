@@ -164,6 +164,8 @@ impl World {
             store: self.store.clone(),
             ledger: Arc::new(MemoryLedger::new(self.clock)),
             transport: self.network.clone(),
+            browser: Arc::default(),
+            spill_dir: self.store.spill_dir(),
             max_in_flight: settings.max_in_flight(),
             settings: Arc::new(settings),
             clock: self.clock,

@@ -29,7 +29,7 @@ const TRAILING: [Column; 10] = [
     ("detail", |record| record.detail.clone()),
     ("next_action", |record| record.next_action.clone()),
     ("warnings", |record| Some(record.warnings.join("\n"))),
-    ("final_url", |record| Some(record.document.as_ref()?.final_url.clone())),
+    ("final_url", |record| record.document.as_ref()?.final_url.clone()),
     ("title", |record| record.document.as_ref()?.title.clone()),
     ("content_type", |record| record.document.as_ref()?.content_type.clone()),
     ("checked_at", |record| Some(record.document.as_ref()?.checked_at.to_string())),

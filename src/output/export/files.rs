@@ -11,6 +11,7 @@ use super::{CANNOT_WRITE, Selection, file_name, json};
 use crate::error::{Context, Result};
 use crate::output::content::{Form, Rendering};
 use crate::output::record::{Entry, Record};
+use crate::policy::request::Mode;
 
 /// Enough of a body to tell its type by.
 const SIGNATURE_LEN: u64 = 256;
@@ -18,6 +19,7 @@ const SIGNATURE_LEN: u64 = 256;
 #[derive(Serialize)]
 struct IndexLine<'a> {
     file: Option<String>,
+    screenshot: Option<String>,
     #[serde(flatten)]
     record: &'a Record,
 }
@@ -26,6 +28,15 @@ pub async fn write(mut selection: Selection<'_>, form: Form, folder: Folder) -> 
     let mut index = BufWriter::new(File::create_new(folder.draft().join(INDEX)).context(|| CANNOT_WRITE)?);
     while let Some(mut entry) = selection.next_entry(form).await? {
         let file = write_document(&entry, folder.draft()).context(|| CANNOT_WRITE)?;
+        let screenshot = match &entry.body {
+            Some((opened, _)) if opened.document.head.mode == Mode::Screenshot => {
+                let png = selection.view.store.picture(opened.document.id).await?;
+                png.map(|png| write_new(&entry.record, "png", &mut &png[..], folder.draft()))
+                    .transpose()
+                    .context(|| CANNOT_WRITE)?
+            }
+            _ => None,
+        };
         match &entry.body {
             Some((_, Rendering::Binary(why))) => {
                 entry.record.warnings.push(format!("the file holds the raw body: {why}"))
@@ -33,7 +44,8 @@ pub async fn write(mut selection: Selection<'_>, form: Form, folder: Folder) -> 
             Some((opened, Rendering::Refused(why))) => entry.record.warnings.push(opened.lack(why)),
             _ => {}
         }
-        json::write_line(&mut index, &IndexLine { file, record: &entry.record }).context(|| CANNOT_WRITE)?;
+        json::write_line(&mut index, &IndexLine { file, screenshot, record: &entry.record })
+            .context(|| CANNOT_WRITE)?;
     }
     index
         .into_inner()
@@ -60,11 +72,15 @@ fn write_document(Entry { record, body }: &Entry, folder: &Path) -> io::Result<O
         Rendering::PdfText(text) => ("txt", Box::new(text.as_bytes())),
         Rendering::Json(json) => ("json", Box::new(json.get().as_bytes())),
     };
+    write_new(record, extension, &mut content, folder).map(Some)
+}
+
+fn write_new(record: &Record, extension: &str, content: &mut dyn Read, folder: &Path) -> io::Result<String> {
     let stem = file_name::stem(&record.url, &record.id);
     let (mut name, mut copy) = (format!("{stem}.{extension}"), 1);
     loop {
         match File::create_new(folder.join(&name)) {
-            Ok(mut file) => return io::copy(&mut content, &mut file).map(|_| Some(name)),
+            Ok(mut file) => return io::copy(content, &mut file).map(|_| name),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 copy += 1;
                 name = format!("{stem}-{copy}.{extension}");

@@ -25,6 +25,7 @@ struct Listed {
     // Naming the function makes the key required, though it may be null.
     #[serde(deserialize_with = "Option::deserialize")]
     file: Option<String>,
+    screenshot: Option<String>,
     #[serde(rename = "next_action")]
     _next_action: IgnoredAny,
     #[serde(rename = "history")]
@@ -128,7 +129,12 @@ fn for_each_of_ours(folder: &Path, mut visit: impl FnMut(PathBuf) -> io::Result<
         for line in
             serde_json::Deserializer::from_reader(BufReader::new(File::open(index)?)).into_iter::<Listed>()
         {
-            line?.file.as_deref().and_then(plain_file).map_or(Ok(()), &mut visit)?;
+            let Listed { file, screenshot, .. } = line?;
+            [file, screenshot]
+                .iter()
+                .flatten()
+                .filter_map(|name| plain_file(name))
+                .try_for_each(&mut visit)?;
         }
     }
     LITTER.into_iter().chain([INDEX]).filter_map(plain_file).try_for_each(visit)

@@ -57,7 +57,7 @@ impl<W: Write> Archive<W> {
         let mut fields = vec![("Content-Type", "application/json".to_owned())];
         if let Some((opened, _)) = &entry.body {
             fields.push(("WARC-Refers-To", self.response(opened)?));
-            fields.push(("WARC-Target-URI", opened.document.head.final_url.clone()));
+            fields.push(("WARC-Target-URI", opened.document.head.base().to_owned()));
         }
         self.record("metadata", Stamp(system_time()), fields, &serde_json::to_vec(&entry.record)?, None)
             .map(drop)
@@ -66,7 +66,7 @@ impl<W: Write> Archive<W> {
     fn response(&mut self, Opened { document, chunks, .. }: &Opened) -> io::Result<String> {
         let fields = vec![
             ("Content-Type", "application/http;msgtype=response".to_owned()),
-            ("WARC-Target-URI", document.head.final_url.clone()),
+            ("WARC-Target-URI", document.head.base().to_owned()),
             ("WARC-Payload-Digest", format!("sha256:{}", hex(&document.sha256))),
         ];
         self.record(

@@ -97,7 +97,11 @@ async fn claim(store: &dyn Store, run: Run, lane: &str, most: u32) -> Vec<Claim>
 fn accepted(claim: &Claim, body: &str) -> Change {
     let head = Head {
         status: 200,
-        final_url: String::new(),
+        url: String::new(),
+        final_url: None,
+        mode: Default::default(),
+        title: None,
+        cached_at: None,
         content_type: None,
         headers: [].into(),
         fetched_at: Time::EPOCH,
@@ -109,6 +113,7 @@ fn accepted(claim: &Claim, body: &str) -> Change {
         result: Ok(Findings::default()),
         earlier: None,
         finds: Finds::default(),
+        needs_javascript: false,
     };
     Change::Fetched(
         claim.request,

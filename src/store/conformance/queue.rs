@@ -82,6 +82,7 @@ fn failed_attempt(run: Run, claim: &Claim) -> Change {
         delay_ms: None,
         headers: [].into(),
         excerpt: None,
+        is_billed: false,
     };
     Change::Attempt(claim.request, Box::new(attempt))
 }

@@ -1,5 +1,6 @@
 //! Responses and their bodies.
 
+use forbear_core::Time;
 use rusqlite::{Connection, params};
 
 use super::columns::{Cached, Columns, Json};
@@ -16,10 +17,13 @@ fn chunk_ids(response: ResponseId) -> [i64; 2] {
 }
 
 pub fn insert(db: &Connection, request: RequestId, head: &Head, body: &Body) -> Result<ResponseId> {
+    let Head { status, url, final_url, mode, title, cached_at, content_type, headers, fetched_at, is_public } =
+        head;
     db.run(
-        "INSERT INTO responses (status, final_url, content_type, headers, bytes, sha256, fetched_at, checked_at, request, is_public)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9)",
-        params![head.status, head.final_url, head.content_type, Json(&head.headers), body.len, body.sha256, head.fetched_at.micros(), request, head.is_public],
+        "INSERT INTO responses (fetched_at, checked_at, request, status, url, final_url, mode, title, cached_at,
+             content_type, headers, is_public, bytes, sha256)
+         VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        params![fetched_at.micros(), request, status, url, final_url, Json(mode), title, cached_at.map(Time::micros), content_type, Json(headers), is_public, body.len, body.sha256],
     )?;
     let response = db.last_insert_rowid();
     let [first, _] = chunk_ids(response);
@@ -27,11 +31,15 @@ pub fn insert(db: &Connection, request: RequestId, head: &Head, body: &Body) -> 
         let frame = frame.context(|| "cannot read a body back from disk")?;
         db.run("INSERT INTO chunks VALUES (?, ?, ?)", params![id, CODEC, frame])?;
     }
+    if let Some(png) = &body.picture {
+        db.run("INSERT INTO pictures VALUES (?, ?)", params![response, png])?;
+    }
     Ok(response)
 }
 
 pub fn delete(db: &Connection, response: ResponseId) -> Result<()> {
     db.run("DELETE FROM responses WHERE id = ?", [response])?;
+    db.run("DELETE FROM pictures WHERE response = ?", [response])?;
     db.run("DELETE FROM chunks WHERE id BETWEEN ? AND ?", chunk_ids(response))?;
     Ok(())
 }
@@ -40,6 +48,10 @@ pub fn document(db: &Connection, id: ResponseId) -> rusqlite::Result<Option<Docu
     db.first("SELECT * FROM responses WHERE id = ?", [id], |row| {
         let head = Head {
             status: row.get("status")?,
+            url: row.get("url")?,
+            mode: row.json("mode")?,
+            title: row.get("title")?,
+            cached_at: row.get::<_, Option<_>>("cached_at")?.map(Time::from_micros),
             final_url: row.get("final_url")?,
             content_type: row.get("content_type")?,
             headers: row.json("headers")?,
@@ -71,4 +83,8 @@ pub fn read(db: &Connection, response: ResponseId, most: u64, mut chunks: Chunks
         chunks.push(row.get(1)?).context(|| "cannot write a body to disk")?;
     }
     Ok(chunks)
+}
+
+pub fn picture(db: &Connection, response: ResponseId) -> Result<Option<Vec<u8>>> {
+    Ok(db.first("SELECT png FROM pictures WHERE response = ?", [response], |row| row.get(0))?)
 }

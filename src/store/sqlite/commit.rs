@@ -18,13 +18,15 @@ pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<Lane
     let end_lease = |request| {
         db.run("DELETE FROM queue WHERE request = ? AND lease = ?", [request, run.id]).map(|rows| rows > 0)
     };
+    let mut credits = None;
     let (mut ended, holds) = (Vec::new(), db.all("SELECT scope FROM holds", [], |row| row.get(0))?);
     for change in changes {
         if let Change::Attempt(_, attempt) | Change::Errand(attempt) = &change
             && attempt.kind != ROBOTS
         {
             lift_released_hold(db, &holds, attempt)?;
-            requests += 1;
+            requests += i64::from(attempt.kind != "render");
+            credits = attempt.credits_used.map(|used| used + credits.unwrap_or(0.0)).or(credits);
             throttled += i64::from(attempt.reason == Some(Reason::Throttled));
         }
         if let Change::Fetched(request, ..) | Change::Judged(request, ..) | Change::Failed(request, _) =
@@ -33,7 +35,8 @@ pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<Lane
             ended.push(*request);
         }
         match change {
-            Change::Attempt(request, attempt) => add_history(db, request, &attempt)?,
+            Change::Attempt(request, attempt) => add_history(db, request, &attempt, false)?,
+            Change::Billing(request, attempt) => add_history(db, request, &attempt, true)?,
             Change::Errand(_) => {}
             Change::Sending(request) => {
                 db.run("UPDATE queue SET sending = 1 WHERE request = ?", [request])?;
@@ -86,10 +89,10 @@ pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<Lane
     }
     chains::settle(db, &ended, &mut refreshed)?;
     db.run(
-        "UPDATE runs SET requests = requests + ?, throttled = throttled + ?, changed = changed + ?,
-             unchanged = unchanged + ?
-         WHERE id = ?",
-        params![requests, throttled, refreshed.changed, refreshed.unchanged, run.id],
+        "UPDATE runs SET requests = requests + ?1, throttled = throttled + ?2, changed = changed + ?3,
+             unchanged = unchanged + ?4, credits = coalesce(credits + ?5, credits, ?5)
+         WHERE id = ?6",
+        params![requests, throttled, refreshed.changed, refreshed.unchanged, credits, run.id],
     )?;
     Ok(gains.into_names())
 }
@@ -103,10 +106,16 @@ fn lift_released_hold(db: &Connection, holds: &[String], attempt: &Attempt) -> R
     Ok(())
 }
 
-fn add_history(db: &Connection, request: RequestId, attempt: &Attempt) -> Result<()> {
+fn add_history(db: &Connection, request: RequestId, attempt: &Attempt, is_provisional: bool) -> Result<()> {
+    if attempt.kind == "gateway" {
+        db.run(
+            "DELETE FROM history WHERE request = ? AND run = ? AND is_provisional",
+            [request, attempt.run],
+        )?;
+    }
     db.run(
         "INSERT INTO history VALUES (?1, (SELECT coalesce(max(position), 0) + 1 FROM history WHERE request = ?1),
-         ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+         ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             request,
             attempt.run,
@@ -127,7 +136,7 @@ fn add_history(db: &Connection, request: RequestId, attempt: &Attempt) -> Result
             attempt.retry_after_ms,
             attempt.delay_ms,
             Json(&attempt.headers),
-            attempt.excerpt,
+            attempt.excerpt, attempt.is_billed, is_provisional,
         ],
     )?;
     Ok(())

@@ -172,4 +172,8 @@ impl Store for SqliteStore {
         let chunks = Chunks::new(self.spill_dir());
         self.read(move |db| bodies::read(db, response, most, chunks)).await
     }
+
+    async fn picture(&self, response: ResponseId) -> Result<Option<Vec<u8>>> {
+        self.read(move |db| bodies::picture(db, response)).await
+    }
 }

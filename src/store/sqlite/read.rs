@@ -8,7 +8,7 @@ use super::columns::{Cached, Columns, Json, outcome_columns};
 use crate::clock::Stamp;
 use crate::digest;
 use crate::error::Result;
-use crate::store::{Attempt, Hold, Item, Position, Query, Refreshed, RequestId, Tally, Totals};
+use crate::store::{Attempt, Credits, Hold, Item, Position, Query, Refreshed, RequestId, Tally, Totals};
 
 /// Usable items whose documents were last checked before `?1`.
 const OVERDUE: &str =
@@ -45,6 +45,15 @@ pub fn totals(db: &Connection) -> Result<Totals> {
             [Time::NEVER.micros()],
             |row| row.time("checked_at"),
         )?,
+        credits: Credits {
+            known: db.query_one("SELECT sum(credits) FROM runs", [], |row| row.get(0))?,
+            unknown_attempts: sum("SELECT count(*) FROM history WHERE is_billed AND credits_used ISNULL")?,
+            unknown_request_ids: db.all(
+                "SELECT request_id FROM history WHERE is_billed AND credits_used ISNULL AND request_id NOTNULL LIMIT 1000",
+                [],
+                |row| row.get(0),
+            )?,
+        },
         duplicates: sum("SELECT sum(duplicates) FROM inputs")?,
         unread: db.all(
             "SELECT coalesce(name, 'the command line') FROM inputs WHERE NOT complete",
@@ -169,6 +178,7 @@ fn history(db: &Connection, request: Option<RequestId>) -> rusqlite::Result<Vec<
             delay_ms: row.get("delay_ms")?,
             headers: row.json("headers")?,
             excerpt: row.get("excerpt")?,
+            is_billed: row.get("is_billed")?,
         })
     })
 }

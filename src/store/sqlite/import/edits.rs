@@ -17,7 +17,7 @@ const BATCH: usize = 4096;
 pub fn set_aside(db: &Connection, input: InputId, row: &Row) -> Result<bool> {
     let request = row.request.as_ref().ok().map(|(spec, _)| spec);
     let added = db.run(
-        "INSERT OR IGNORE INTO unplaced (identity, fingerprint, input, line, request_key, is_write, meta, row)
+        "INSERT OR IGNORE INTO unplaced (identity, fingerprint, input, line, request_key, is_write, meta_key, row)
          VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             row.identity,
@@ -26,7 +26,7 @@ pub fn set_aside(db: &Connection, input: InputId, row: &Row) -> Result<bool> {
             row.line,
             request.map(|spec| requests::encode(spec).0),
             request.is_some_and(|spec| spec.is_write()),
-            row.meta,
+            row.meta_key(),
             Json(row),
         ],
     )?;
@@ -78,7 +78,7 @@ fn has_lost_an_invalid_row(db: &Connection, run: Run, inputs: &[InputId]) -> Res
 
 fn unplaced(db: &Connection, identity: i64) -> rusqlite::Result<Vec<(i64, Look)>> {
     let sql =
-        "SELECT id, input, line, request_key, meta FROM unplaced WHERE identity = ? ORDER BY input, line";
+        "SELECT id, input, line, request_key, meta_key FROM unplaced WHERE identity = ? ORDER BY input, line";
     db.all(sql, [identity], |row| Ok((row.get("id")?, look(row)?)))
 }
 
@@ -90,7 +90,7 @@ fn siblings(
     is_mending: bool,
 ) -> rusqlite::Result<Vec<(ItemId, Sibling)>> {
     let sql = format!(
-        "SELECT seq, pass, removed, input, {SETTLED_LINE} AS line, line AS line_now, meta,
+        "SELECT seq, pass, removed, input, {SETTLED_LINE} AS line, line AS line_now, meta_key,
              (SELECT key FROM requests WHERE id = coalesce(request, former_request)) AS request_key
          FROM items
          WHERE seq IN (SELECT seq FROM items WHERE key = ?1 AND identity = ?2
@@ -114,6 +114,6 @@ fn look(row: &rusqlite::Row<'_>) -> rusqlite::Result<Look> {
     Ok(Look {
         spot: (row.get("input")?, row.get("line")?),
         request: row.get("request_key")?,
-        meta: digest::key(row.get::<_, Option<String>>("meta")?),
+        meta: row.get("meta_key")?,
     })
 }

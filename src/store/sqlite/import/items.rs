@@ -24,8 +24,8 @@ impl Import<'_> {
         let lane = self.lane(row)?;
         self.db.run(
             "INSERT INTO items (key, id, place, input, joined, pass, line, former_line, identity, fingerprint, url,
-                 request, lane, rank, rules, required, claims, meta, lead, state)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, 'pending')",
+                 request, lane, rank, rules, required, claims, meta, meta_key, lead, state)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, 'pending')",
             params![
                 digest::key([id]),
                 id,
@@ -42,7 +42,7 @@ impl Import<'_> {
                 Json(&row.rules),
                 row.required,
                 Json(&row.claims),
-                row.meta,
+                row.meta, row.meta_key(),
                 lead(row),
             ],
         )?;
@@ -93,7 +93,7 @@ impl Import<'_> {
         self.move_to(row, known)?;
         db.run(
             "UPDATE items SET removed = 0, identity = ?, fingerprint = ?, url = ?, request = ?, former_request = ?,
-                 lane = ?, rank = ?, rules = ?, required = ?, claims = ?, meta = ?, lead = ?
+                 lane = ?, rank = ?, rules = ?, required = ?, claims = ?, meta = ?, meta_key = ?, lead = ?
              WHERE seq = ?",
             params![
                 row.identity,
@@ -106,7 +106,7 @@ impl Import<'_> {
                 Json(&row.rules),
                 row.required,
                 Json(&row.claims),
-                row.meta,
+                row.meta, row.meta_key(),
  lead(row),
  known.seq,
             ],

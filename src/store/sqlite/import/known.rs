@@ -66,10 +66,10 @@ pub fn earlier_lookalike(db: &Connection, row: &Row, run: i64) -> Result<Option<
         "seq IN (
              SELECT seq FROM items WHERE key = ?1
              UNION ALL SELECT * FROM (
-                 SELECT seq FROM items WHERE place > 0 AND identity = ?2 AND meta IS ?3 AND pass < ?4 LIMIT 1))
-         AND identity = ?2 AND meta IS ?3 AND pass < ?4 AND inputs.fingerprint ISNULL"
+                 SELECT seq FROM items WHERE place > 0 AND identity = ?2 AND meta_key = ?3 AND pass < ?4 LIMIT 1))
+         AND identity = ?2 AND meta_key = ?3 AND pass < ?4 AND inputs.fingerprint ISNULL"
     );
-    find(db, sql, params![digest::key([derived_id(row.identity, 0)]), row.identity, row.meta, run])
+    find(db, sql, params![digest::key([derived_id(row.identity, 0)]), row.identity, row.meta_key(), run])
 }
 
 pub fn free_place(db: &Connection, identity: i64) -> Result<u64> {

@@ -8,6 +8,7 @@ CREATE TABLE runs (
     rules_fingerprint INTEGER NOT NULL,
     requests INTEGER NOT NULL DEFAULT 0,
     throttled INTEGER NOT NULL DEFAULT 0,
+    credits REAL,
     changed INTEGER NOT NULL DEFAULT 0,
     unchanged INTEGER NOT NULL DEFAULT 0
 ) STRICT;
@@ -89,14 +90,22 @@ CREATE TABLE history (
     delay_ms INTEGER,
     headers TEXT NOT NULL,
     excerpt TEXT,
+    is_billed INTEGER NOT NULL,
+    is_provisional INTEGER NOT NULL, -- written before sending, and replaced by what comes of that
     PRIMARY KEY (request, position)
 ) STRICT, WITHOUT ROWID;
+
+CREATE INDEX history_unpriced ON history (request_id) WHERE is_billed AND credits_used ISNULL;
 
 CREATE TABLE responses (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     request INTEGER NOT NULL,
     status INTEGER NOT NULL,
-    final_url TEXT NOT NULL,
+    url TEXT NOT NULL,
+    final_url TEXT,
+    mode TEXT NOT NULL,
+    title TEXT,
+    cached_at INTEGER,
     content_type TEXT,
     headers TEXT NOT NULL,
     bytes INTEGER NOT NULL,
@@ -113,6 +122,11 @@ CREATE TABLE chunks (
     id INTEGER PRIMARY KEY, -- the response in the high bits, and the chunk's position in the low 24
     codec TEXT NOT NULL,
     data BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE pictures (
+    response INTEGER PRIMARY KEY,
+    png BLOB NOT NULL
 ) STRICT;
 
 CREATE TABLE items (
@@ -137,6 +151,7 @@ CREATE TABLE items (
     required INTEGER NOT NULL,
     claims TEXT NOT NULL,
     meta TEXT,
+    meta_key INTEGER NOT NULL DEFAULT 0,
     state TEXT NOT NULL,
     reason TEXT,
     detail TEXT,
@@ -156,7 +171,7 @@ CREATE INDEX items_by_key ON items (key);
 CREATE INDEX items_by_request ON items (request);
 CREATE INDEX items_in_order ON items (input, pass, line);
 CREATE INDEX siblings_by_place ON items (identity, place) WHERE place > 0;
-CREATE INDEX siblings_by_meta ON items (identity, meta, pass) WHERE place > 0;
+CREATE INDEX siblings_by_meta ON items (identity, meta_key, pass) WHERE place > 0;
 CREATE INDEX siblings_by_fingerprint ON items (fingerprint) WHERE place > 0;
 CREATE INDEX pages_in_order ON items (pass, staged, page) WHERE page NOTNULL;
 CREATE INDEX pages_by_request ON items (pass, staged, fingerprint) WHERE page NOTNULL;
@@ -173,7 +188,7 @@ CREATE TABLE unplaced (
     line INTEGER NOT NULL,
     request_key INTEGER,
     is_write INTEGER NOT NULL,
-    meta TEXT,
+    meta_key INTEGER NOT NULL,
     row TEXT NOT NULL,
     UNIQUE (identity, fingerprint)
 ) STRICT;

@@ -1,0 +1,31 @@
+//! Which pages go through a browser, and which browser.
+
+use std::path::Path;
+use std::time::Duration;
+
+use url::Url;
+
+use super::{Settings, pick, span_or};
+use crate::policy::request::{Mode, RequestSpec};
+
+const RENDER_BUDGET: Duration = Duration::from_secs(60);
+
+impl Settings {
+    pub fn mode(&self, request: &RequestSpec) -> Mode {
+        request.mode.or(pick!(self, &request.url, mode)).unwrap_or_default()
+    }
+
+    pub fn render_budget(&self, url: &Url) -> Duration {
+        span_or(pick!(self, url, render_budget), RENDER_BUDGET)
+    }
+
+    pub fn browser(&self) -> Option<&Path> {
+        self.general.browser.as_deref()
+    }
+
+    /// Whether the settings ask for a browser. A row may, even if they do not.
+    pub fn needs_browser(&self) -> bool {
+        let sites = self.sites.iter().filter(|_| self.flags.mode.is_none()).map(|(site, _)| site.mode);
+        sites.chain([self.general.mode]).flatten().any(|mode| mode != Mode::Fetch)
+    }
+}

@@ -1,0 +1,113 @@
+//! Pages that need JavaScript, in a real browser.
+
+use crate::support::*;
+
+const SHELL: &str = "<title>Shop</title><div id=root></div><img src=/photo.png><script src=/app.js></script>";
+const SCRIPT: &str = "setTimeout(async () => root.textContent = await (await fetch('/data')).text(), 700)";
+
+fn app(data: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Server {
+    Server::start(move |request| match &*request.path {
+        "/app.js" => Reply::status(200).body("text/javascript", SCRIPT),
+        "/data" => data(request),
+        "/static" => Reply::html("<p>Price: 40</p>"),
+        "/missing" => Reply::status(404),
+        "/endless" => Reply::html("<script>for (;;) {}</script>"),
+        _ => Reply::html(SHELL),
+    })
+}
+
+fn shop() -> Server {
+    app(|_| Reply::text("Price: 40"))
+}
+
+fn kinds(record: &Value) -> Vec<&str> {
+    column(record["history"].as_array().unwrap(), "kind")
+}
+
+#[test]
+fn a_missing_browser_is_an_error_before_the_run() {
+    let server = shop();
+    let run = format!("run {} --mode auto --browser /no/such/chromium", server.url("/page"));
+    sandbox().forbear(run).exits(2).says("/no/such/chromium");
+    assert_eq!(server.count(), 0);
+}
+
+#[test]
+fn auto_starts_no_browser_for_a_static_page_or_a_missing_one() {
+    let server = shop();
+    let job = with_urls([server.url("/static"), server.url("/missing")]);
+    job.forbear("run urls.txt --mode auto --browser /bin/false --expect Price").exits(1);
+    assert_eq!(column(&job.records(), "state"), ["success", "permanent"]);
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn text_that_a_script_fetches_late_is_missing_under_fetch_and_found_under_render_and_auto() {
+    let record = fetch(&shop(), "--expect Price");
+    assert_has(&record, unresolved("content_invalid", "expected_content_missing"));
+    assert!(record["detail"].as_str().unwrap().contains("JavaScript"));
+    for mode in ["render", "auto"] {
+        let server = shop();
+        let record = fetch(&server, &format!("--expect 'Price: 40' --mode {mode}"));
+        assert_has(&record, json!({"state": "success", "document": {"mode": "render", "title": "Shop"}}));
+        assert_eq!(kinds(&record), ["fetch", "render"]);
+        assert_eq!(server.paths(), ["/page", "/app.js", "/data"]);
+    }
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_429_on_a_pages_own_request_holds_the_host_and_the_tab_holds_no_slot() {
+    let server =
+        app(|request| if request.visit == 1 { Reply::throttle("2") } else { Reply::text("Price: 40") });
+    assert_eq!(fetch(&server, "--expect Price --mode render --concurrency 1")["state"], "success");
+    assert!(*gaps(&server).last().unwrap() >= secs(2));
+
+    let server = app(|_| Reply::throttle("99999"));
+    assert_has(&fetch(&server, "--expect Price --mode render"), unresolved("deferred", "server_wait"));
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn an_endless_script_costs_its_attempts_and_no_other_page() {
+    let server = shop();
+    let job = with_urls([server.url("/endless"), server.url("/page")]);
+    job.write(
+        "forbear.toml",
+        format!("[[site]]\nmatch = '{}'\nrender_budget = '2s'", server.url("/endless")),
+    );
+    job.forbear("run urls.txt --mode render --attempts 2 --expect Price").exits(1);
+    let records = job.records();
+    assert_has(&records[0], unresolved("retry_exhausted", "timeout"));
+    assert_eq!(
+        (kinds(&records[0]), &records[1]["state"]),
+        (vec!["fetch", "render", "render"], &json!("success"))
+    );
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_browser_that_is_killed_costs_one_attempt() {
+    let server = app(|request| if request.visit == 1 { Reply::hang() } else { Reply::text("Price: 40") });
+    let job = with_urls([server.url("/page")]);
+    job.write("browser", format!("#!/bin/sh\necho $$ > {}\nexec chromium \"$@\"", job.path("pid").display()));
+    std::process::Command::new("chmod").arg("+x").arg(job.path("browser")).status().unwrap();
+    let run = job.start("run urls.txt --mode render --expect Price --browser ./browser --timeout 3s");
+    server.wait_for(3);
+    let pid = String::from_utf8(job.read("pid")).unwrap();
+    assert!(std::process::Command::new("kill").args(["-9", pid.trim()]).status().unwrap().success());
+    run.wait().exits(0);
+    assert_eq!(kinds(&job.record()), ["fetch", "render", "render"]);
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_screenshot_is_written_beside_its_document() {
+    let server = shop();
+    let job = with_rows([json!({"url": server.url("/page"), "mode": "screenshot", "expect": "Price"})]);
+    job.forbear("run items.jsonl -o out/").exits(0);
+    job.forbear("export -o out/").exits(0);
+    let index: Value = serde_json::from_slice(&job.read("out/index.jsonl")).unwrap();
+    assert!(job.read(&format!("out/{}", index["screenshot"].as_str().unwrap())).starts_with(b"\x89PNG"));
+    assert_eq!(index["document"]["mode"], "screenshot");
+}
