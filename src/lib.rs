@@ -20,6 +20,8 @@ mod ledger;
 mod output;
 mod pdf;
 mod policy;
+#[allow(dead_code, unused_imports)]
+mod postgres;
 mod settings;
 mod store;
 mod transport;

@@ -8,6 +8,8 @@
 mod bodies;
 mod check;
 mod nginx;
+#[cfg(unix)]
+mod postgres;
 mod process;
 mod sandbox;
 mod server;
@@ -16,6 +18,8 @@ pub mod simulation;
 pub use bodies::{Encoding, gzip_bomb, noise, sha256};
 pub use check::{assert_all_have, assert_has, in_parallel, millis, secs, wait_until};
 pub use nginx::{Access, LimitReq, Nginx};
+#[cfg(unix)]
+pub use postgres::Postgres;
 pub use process::{Finished, Running, Signal};
 pub use sandbox::Sandbox;
 pub use server::{ClosedPort, Protocol, Reply, Request, Server};

@@ -1,0 +1,180 @@
+//! A throwaway PostgreSQL cluster.
+
+use std::fs::{self, File, Permissions};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustix::process::{Pid, Signal, geteuid, kill_process};
+use tempfile::TempDir;
+
+use crate::wait_until;
+
+/// Who runs the server for root, whom PostgreSQL refuses.
+const NOBODY: u32 = 65534;
+const SETTINGS: [&str; 5] =
+    ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "shared_buffers=32MB", "jit=off"];
+
+/// A cluster on a free loopback port, with all its state in a temporary folder. Stopped when dropped.
+pub struct Postgres {
+    server: Option<Child>,
+    port: u16,
+    databases: AtomicU32,
+    folder: TempDir,
+}
+
+impl Postgres {
+    /// That of the superuser, `tester`.
+    pub const PASSWORD: &str = "swordfish-7f3a";
+
+    pub fn start() -> Self {
+        Self::create().on_a_free_port()
+    }
+
+    /// Offers TLS too, with a certificate for 127.0.0.1 from [`Self::authority`].
+    pub fn start_with_tls() -> Self {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(DnType::CommonName, "forbear test authority");
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+        let key = KeyPair::generate().unwrap();
+        let subject = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+
+        let cluster = Self::create();
+        cluster.write("authority.pem", &authority.pem());
+        cluster.write("data/server.crt", &subject.signed_by(&key, &authority).unwrap().pem());
+        cluster.write("data/server.key", &key.serialize_pem());
+        cluster.write("data/postgresql.auto.conf", "ssl = on\n");
+        cluster.on_a_free_port()
+    }
+
+    /// The PEM file with the certificate of the authority.
+    pub fn authority(&self) -> PathBuf {
+        self.path("authority.pem")
+    }
+
+    /// Makes an empty database, and returns its URL with the password in it.
+    pub fn database(&self) -> String {
+        let name = format!("test{}", self.databases.fetch_add(1, Ordering::Relaxed));
+        self.query(&self.url("postgres"), &format!("CREATE DATABASE {name}"));
+        self.url(&name)
+    }
+
+    /// What `psql` prints for `sql`: a line for each row, with `|` between columns.
+    pub fn query(&self, url: &str, sql: &str) -> String {
+        succeed(self.command("psql").args(["-XqAt", "-d", url, "-c", sql]))
+    }
+
+    /// Shuts down as an administrator would, ending every session.
+    pub fn stop(&mut self) {
+        self.end(Signal::INT);
+    }
+
+    /// Stops at once, losing the commits that were not waited for.
+    pub fn crash(&mut self) {
+        self.end(Signal::QUIT);
+    }
+
+    /// Starts again on the same port, after stopping if need be.
+    pub fn restart(&mut self) {
+        self.stop();
+        assert!(self.launch(), "PostgreSQL did not start again:\n{}", self.log());
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.path("log")).unwrap()
+    }
+
+    fn create() -> Self {
+        let folder = TempDir::with_prefix("forbear-postgres-").unwrap();
+        hand_over(folder.path());
+        let cluster = Self { server: None, port: 0, databases: AtomicU32::new(0), folder };
+        cluster.write("password", Self::PASSWORD);
+        let options = "-D data -U tester --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync";
+        succeed(cluster.command("initdb").args(options.split(' ')));
+        cluster
+    }
+
+    /// PostgreSQL cannot choose a port itself, and another test may take ours before it is bound again.
+    fn on_a_free_port(mut self) -> Self {
+        let is_up = (0..3).any(|_| {
+            self.port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port();
+            self.launch()
+        });
+        assert!(is_up, "PostgreSQL did not start:\n{}", self.log());
+        self
+    }
+
+    fn launch(&mut self) -> bool {
+        let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
+        let mut command = self.command("postgres");
+        command.args(["-D", "data", "-p", &self.port.to_string()]).stdout(Stdio::null()).stderr(log);
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        let pid_file = self.path("data/postmaster.pid");
+        let is_ready = || fs::read_to_string(&pid_file).is_ok_and(|text| text.trim_end().ends_with("ready"));
+        let server = self.server.insert(command.spawn().unwrap());
+        wait_until("PostgreSQL started", || is_ready() || server.try_wait().unwrap().is_some());
+        self.server.take_if(|server| server.try_wait().unwrap().is_some()).is_none()
+    }
+
+    /// The server ends its own children before it exits.
+    fn end(&mut self, signal: Signal) {
+        if let Some(mut server) = self.server.take() {
+            let _ = kill_process(Pid::from_child(&server), signal);
+            let _ = server.wait();
+        }
+    }
+
+    fn url(&self, database: &str) -> String {
+        format!("postgres://tester:{}@127.0.0.1:{}/{database}", Self::PASSWORD, self.port)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.path(name), text).unwrap();
+        fs::set_permissions(self.path(name), Permissions::from_mode(0o600)).unwrap();
+        hand_over(&self.path(name));
+    }
+
+    fn command(&self, name: &str) -> Command {
+        let mut command = Command::new(program(name));
+        command.current_dir(self.folder.path()).stdin(Stdio::null());
+        if geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.crash();
+    }
+}
+
+fn hand_over(path: &Path) {
+    if geteuid().is_root() {
+        chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
+    }
+}
+
+/// Debian keeps the server's programs off the PATH, in a folder for each version.
+fn program(name: &str) -> PathBuf {
+    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let folders =
+        versions.map(|version| version.path().join("bin")).filter(|bin| bin.join("initdb").exists());
+    folders.max().unwrap_or_default().join(name)
+}
+
+fn succeed(command: &mut Command) -> String {
+    let output = command.output().expect("PostgreSQL is not installed: scripts/test installs it");
+    assert!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+}
