@@ -60,7 +60,7 @@ impl Job {
         Settings::resolve(given, self.store.memory().await?, &|name| std::env::var(name).ok())
     }
 
-    /// `unshared` hears why, if this process has to keep its limits to itself.
+    /// `unshared` hears why, if this process has to keep its limits to itself or to wait for the ledger.
     pub async fn work(
         &self,
         task: Task,
@@ -80,7 +80,7 @@ impl Job {
             browser.get()?;
         }
         let (clock, descriptors) = (Clock::start(), Descriptors::claim(settings.max_in_flight()));
-        let ledger = open_ledger(settings.ledger(), clock, unshared);
+        let ledger = open_ledger(settings.ledger(), clock, unshared)?;
         let deadline = settings.deadline().map_or(Time::NEVER, |deadline| clock.now() + deadline);
         let settings = Arc::new(settings);
         let parts = Parts {
@@ -169,12 +169,17 @@ fn open_ledger(
     place: &LedgerPlace,
     clock: Clock,
     unshared: impl Fn(Error) + Clone + Send + 'static,
-) -> Arc<dyn Ledger> {
-    let open = |path| SharedLedger::new(path, unshared.clone());
-    match place.path().and_then(|path| path.map(open).transpose()).map_err(&unshared) {
+) -> Result<Arc<dyn Ledger>> {
+    #[cfg(feature = "postgres")]
+    if let LedgerPlace::Postgres(address) = place {
+        return Ok(Arc::new(crate::ledger::PostgresLedger::new(address.clone(), unshared)?));
+    }
+    let alone = move |why| unshared(Error::caused("limits apply to this process alone", why));
+    let open = |path| SharedLedger::new(path, alone.clone());
+    Ok(match place.path().and_then(|path| path.map(open).transpose()).map_err(&alone) {
         Ok(Some(shared)) => Arc::new(shared),
         Ok(None) | Err(()) => Arc::new(MemoryLedger::new(clock)),
-    }
+    })
 }
 
 /// Differs between processes, since it names them to the ledger and spreads their retries.

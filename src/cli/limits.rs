@@ -1,7 +1,7 @@
 //! `forbear limits`
 
 use std::cmp::Reverse;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use forbear_core::Time;
 use forbear_core::scope::ScopeState;
@@ -31,49 +31,73 @@ pub struct Arguments {
     /// Lift a scope's hold, although its server asked for the wait
     #[arg(long, value_name = "SCOPE")]
     release: Option<String>,
-    /// The ledger's file [default: in the user's state folder] [env: FORBEAR_LEDGER]
+    /// The ledger's file or postgres:// address [default: in the user's state folder] [env: FORBEAR_LEDGER]
     #[arg(long, value_name = "PATH")]
     ledger: Option<String>,
     #[command(flatten)]
     config: ConfigArgument,
 }
 
+/// Every scope, and the time on the ledger's clock.
+type Survey = (Vec<(String, ScopeState)>, Time);
+type Change = fn(&mut ScopeState, Time);
+
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
-    let path = arguments.path()?;
-    let states = match &path {
-        Some(path) if path.exists() => arguments.consult(path).await?,
-        Some(path) if !arguments.json => {
+    let place = arguments.place()?;
+    let (shown, (states, now)) = match (&place, place.path()?) {
+        #[cfg(feature = "postgres")]
+        (LedgerPlace::Postgres(address), _) => {
+            (Some(address.to_string().into()), arguments.consult_database(address).await?)
+        }
+        (_, Some(path)) if path.exists() => (Some(path.clone()), arguments.consult_file(&path).await?),
+        (_, Some(path)) if !arguments.json => {
             print(format_args!(
                 "There is no ledger at {} yet; the first request creates it.\n",
                 path.display()
             ))?;
             return Ok(Exit::Done);
         }
-        _ => Vec::new(),
+        (_, path) => (path, (Vec::new(), system_time())),
     };
-    let limits = Limits::new(path, states, system_time());
+    let limits = Limits::new(shown, states, now);
     if arguments.json { print(format_args!("{:#}\n", limits.json())) } else { print(limits) }?;
     Ok(Exit::Done)
 }
 
 impl Arguments {
-    fn path(&self) -> Result<Option<PathBuf>> {
+    fn place(&self) -> Result<LedgerPlace> {
         let flags = Layer { ledger: self.ledger.clone(), ..Layer::default() };
         let file = self.config.read()?.unwrap_or_default();
-        LedgerPlace::choose(&flags, &file, &|name| std::env::var(name).ok())?.path()
+        LedgerPlace::choose(&flags, &file, &|name| std::env::var(name).ok())
     }
 
-    /// Makes the changes that were asked for, and returns every scope as it then is.
-    async fn consult(&self, path: &Path) -> Result<Vec<(String, ScopeState)>> {
+    async fn consult_file(&self, path: &Path) -> Result<Survey> {
         let clerk = Clerk::start(path.to_owned())?;
         let unusable = || format!("cannot use the ledger {}", path.display());
-        let read = async || clerk.call(|file| file.scopes()).await.context(unusable);
-        let change = async |name: &str, change: fn(&mut ScopeState, Time)| {
+        let read = async || clerk.call(|file| Ok((file.scopes()?, system_time()))).await.context(unusable);
+        let change = async |name: &str, change: Change| {
             let name = name.to_owned();
             clerk.call(move |file| file.change(&name, change)).await.context(unusable)
         };
+        self.consult(read, change).await
+    }
 
-        let states = read().await?;
+    #[cfg(feature = "postgres")]
+    async fn consult_database(&self, address: &crate::postgres::Address) -> Result<Survey> {
+        let line = crate::ledger::Line::start(address.clone())?;
+        let unusable = || format!("cannot use the ledger {address}");
+        let read = async || line.scopes().await.context(unusable);
+        let change = async |name: &str, change: Change| line.change(name, change).await.context(unusable);
+        self.consult(read, change).await
+    }
+
+    /// Makes the changes that were asked for, and returns every scope as it then is.
+    async fn consult(
+        &self,
+        read: impl AsyncFn() -> Result<Survey>,
+        change: impl AsyncFn(&str, Change) -> Result<()>,
+    ) -> Result<Survey> {
+        let (states, now) = read().await?;
         let names: Vec<_> = states.iter().map(|(name, _)| name.as_str()).collect();
         let named = |typed: &Option<String>| typed.as_deref().map(|typed| find(typed, &names)).transpose();
         let (forget, release) = (named(&self.forget)?, named(&self.release)?);
@@ -85,7 +109,7 @@ impl Arguments {
             change(name, ScopeState::release).await?;
             note!("Released {}.", Printable(name));
         }
-        if forget.or(release).is_some() { read().await } else { Ok(states) }
+        if forget.or(release).is_some() { read().await } else { Ok((states, now)) }
     }
 }
 

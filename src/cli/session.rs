@@ -44,7 +44,7 @@ pub async fn work(job: &Job, task: Task, settings: Settings, shows_progress: boo
         }
     };
     let notify = notifier(&settings);
-    let unshared = |why| note!("warning: limits apply to this process alone: {why:#}");
+    let unshared = |why| note!("warning: {why:#}");
     tokio::select! {
         worked = job.work(task, settings, notify, unshared, cancelled) => match worked {
             Err(error) if error.is_from_storage() => Err(error).context(|| STORAGE_ADVICE)?,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use forbear_core::retry::Policy;
+use forbear_core::round::Round;
 use forbear_core::schedule::{Flight, Landing, RunLimits, Scheduler};
 use forbear_core::signal::Class;
 use forbear_core::{Ceilings, Kind, Rate, Route, Scope};
@@ -31,6 +32,16 @@ macro_rules! conformance {
             async fn $test() {
                 let folder = tempfile::tempdir().unwrap();
                 super::$test(&|| crate::ledger::tests::sound(&folder.path().join("ledger.db"))).await;
+            }
+        )+}
+        #[cfg(all(feature = "postgres", unix))]
+        mod postgres {$(
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL"]
+            async fn $test() {
+                let cluster = forbear_testkit::Postgres::start();
+                let url = cluster.database();
+                super::$test(&|| crate::ledger::postgres::tests::join(&url)).await;
             }
         )+}
     };
@@ -95,9 +106,13 @@ impl Process {
         None
     }
 
+    pub fn round(&mut self) -> Option<Round> {
+        self.scheduler.poll_round(system_time(), true)
+    }
+
     /// Takes a round to the ledger, if one is due.
     pub async fn ask(&mut self) -> Option<Flight<()>> {
-        let round = self.scheduler.poll_round(system_time(), true)?;
+        let round = self.round()?;
         let answer = self.ledger.settle(round).await.unwrap();
         self.scheduler.on_answer(system_time(), answer).pop()
     }

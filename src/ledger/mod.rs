@@ -4,8 +4,11 @@ mod clerk;
 #[cfg(test)]
 mod conformance;
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod shared;
 mod sqlite;
+mod stored;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +17,8 @@ use forbear_core::round::{Answer, Round};
 
 pub use self::clerk::Clerk;
 pub use self::memory::MemoryLedger;
+#[cfg(feature = "postgres")]
+pub use self::postgres::{Line, PostgresLedger};
 pub use self::shared::SharedLedger;
 use crate::error::Result;
 

@@ -13,8 +13,8 @@ use forbear_core::round::{self, Answer, Round};
 use forbear_core::scope::ScopeState;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior};
-use serde_json::{Value, json};
 
+use super::stored::{self, held, long_holds};
 use crate::clock::system_time;
 use crate::database::{self, Format, beside};
 use crate::error::{Context, Result};
@@ -29,8 +29,6 @@ const FORMAT: Format<'_> = Format {
 /// About as long as a round keeps the lock. SQLite's own sleeps are ten to a thousand times that.
 const BUSY_PAUSE: Duration = Duration::from_micros(100);
 const BUSY_TRIES: i32 = 300;
-/// A shorter hold is over before a machine that has lost power is back.
-const DURABLE_HOLD: Duration = Duration::from_secs(10);
 const ROUNDS_BETWEEN_TIDYINGS: u64 = 256;
 const MOST_PRUNED_AT_ONCE: u32 = 1000;
 /// The size of the write-ahead log past which it is emptied: rarely under load, since that stops
@@ -82,13 +80,12 @@ impl LedgerFile {
         let (answer, states, extends_hold) = self.transact(|db, now| {
             let mut states =
                 round.visits.iter().map(|visit| load(db, &visit.scope)).collect::<Result<Vec<_>>>()?;
-            let long_hold = |state: &ScopeState| state.view(now).held_until.max(Some(now + DURABLE_HOLD));
-            let before: Vec<_> = states.iter().map(long_hold).collect();
+            let before = long_holds(&states, now);
             let answer = round::settle(round, &mut states, now);
             for (visit, state) in round.visits.iter().zip(&states) {
                 save(db, &visit.scope, state)?;
             }
-            let extends_hold = states.iter().map(long_hold).ne(before);
+            let extends_hold = long_holds(&states, now) != before;
             Ok((answer, states, extends_hold))
         })?;
         self.rounds += 1;
@@ -176,23 +173,6 @@ fn save(db: &Connection, name: &str, state: &ScopeState) -> Result<()> {
     Ok(())
 }
 
-/// A state that does not parse, as one from another version may not, starts afresh but for its hold.
 fn state_in(row: &Row<'_>) -> rusqlite::Result<ScopeState> {
-    let json = row.get_ref(0)?.as_bytes().unwrap_or_default();
-    Ok(serde_json::from_slice(json).unwrap_or_else(|_| {
-        held(ScopeState::default(), hold_in(&serde_json::from_slice(json).unwrap_or_default()))
-    }))
-}
-
-/// The one key of a stored state that every version must keep.
-const HOLD: &str = "held_until";
-
-fn hold_in(state: &Value) -> Time {
-    Time::from_micros(state[HOLD].as_i64().unwrap_or(0))
-}
-
-fn held(state: ScopeState, until: Time) -> ScopeState {
-    let mut stored = json!(state);
-    stored[HOLD] = json!(hold_in(&stored).max(until));
-    serde_json::from_value(stored).unwrap_or(state)
+    Ok(stored::parse(row.get_ref(0)?.as_bytes().unwrap_or_default()))
 }

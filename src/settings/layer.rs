@@ -170,8 +170,8 @@ pub struct Layer {
     #[arg(long, value_name = "SIZE")]
     pub max_body: Option<Size>,
 
-    /// The file through which processes share limits, or `none` [default: in the user's state folder]
-    /// [env: FORBEAR_LEDGER]
+    /// The file or postgres:// address through which processes share limits, or `none`
+    /// [default: in the user's state folder] [env: FORBEAR_LEDGER]
     #[arg(long, value_name = "PATH")]
     pub ledger: Option<String>,
 
@@ -303,6 +303,7 @@ impl Layer {
         }
         let proxies = self.sites.iter_mut().map(|site| &mut site.proxy).chain([&mut self.proxy]);
         proxies.flatten().for_each(Proxy::withhold);
+        super::LedgerPlace::withhold(&mut self.ledger);
         self.places = Places::default();
         self
     }

@@ -5,6 +5,7 @@ use std::path::{self, Path, PathBuf};
 
 use super::{Environment, Layer};
 use crate::error::{Error, Result, bail};
+use crate::postgres::Address;
 
 /// Keeps limits within the process.
 pub const NO_LEDGER: &str = "none";
@@ -13,6 +14,8 @@ pub const NO_LEDGER: &str = "none";
 pub enum LedgerPlace {
     PerUser,
     File(PathBuf),
+    #[cfg(feature = "postgres")]
+    Postgres(Address),
     Nowhere,
 }
 
@@ -24,10 +27,32 @@ impl LedgerPlace {
             None | Some("") => LedgerPlace::PerUser,
             Some(NO_LEDGER) => LedgerPlace::Nowhere,
             Some(path) if is_path(path) => LedgerPlace::File(path.into()),
-            Some(_) => bail!("the ledger is the path of a file, or `none`"),
+            #[cfg(feature = "postgres")]
+            Some(url) if Address::is_meant(url) => LedgerPlace::Postgres(Address::parse(url, environment)?),
+            #[cfg(not(feature = "postgres"))]
+            Some(url) if Address::is_meant(url) => bail!("{}", crate::postgres::LEFT_OUT),
+            Some(_) => bail!("the ledger is the path of a file, a postgres:// address, or `none`"),
         })
     }
 
+    /// The place for a job that lives in `database`: that same database, unless another was chosen.
+    #[cfg(feature = "postgres")]
+    #[allow(dead_code)]
+    pub fn for_job_in(&self, database: &Address) -> LedgerPlace {
+        match self {
+            LedgerPlace::PerUser => LedgerPlace::Postgres(database.clone()),
+            chosen => chosen.clone(),
+        }
+    }
+
+    /// Leaves the password out of a setting that a job is to remember.
+    pub(super) fn withhold(setting: &mut Option<String>) {
+        if let Some(url) = setting.take_if(|ledger| Address::is_meant(ledger)) {
+            *setting = Address::parse(&url, &|_| None).ok().map(|address| address.to_string());
+        }
+    }
+
+    /// The ledger's file, if it is one.
     pub fn path(&self) -> Result<Option<PathBuf>> {
         match self {
             LedgerPlace::PerUser => {
@@ -36,6 +61,8 @@ impl LedgerPlace {
                 })
             }
             LedgerPlace::File(path) => Ok(Some(path.clone())),
+            #[cfg(feature = "postgres")]
+            LedgerPlace::Postgres(_) => Ok(None),
             LedgerPlace::Nowhere => Ok(None),
         }
     }

@@ -15,6 +15,8 @@ mod durability;
 mod edits;
 mod evidence;
 mod exports;
+#[cfg(feature = "postgres")]
+mod fleet_limits;
 mod inputs;
 mod items;
 mod job;

@@ -1,0 +1,116 @@
+//! What is particular to a ledger in PostgreSQL.
+
+use std::num::NonZeroU32;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Instant;
+
+use forbear_core::{Ceilings, Scope};
+use forbear_testkit::{Postgres, millis, secs};
+use futures_util::FutureExt;
+
+use super::session::Session;
+use super::*;
+use crate::ledger::conformance::{HOUR, Process, hourly, scope};
+
+fn address(url: &str) -> Address {
+    Address::parse(url, &|_| None).unwrap()
+}
+
+pub fn join(url: &str) -> Arc<dyn Ledger> {
+    Arc::new(PostgresLedger::new(address(url), drop).unwrap())
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_name_may_be_long_and_full_of_quotes() {
+    let cluster = Postgres::start();
+    let url = cluster.database();
+    let name: String = (0..2000).map(|n| format!(r#"{n}\'"é"#)).collect();
+
+    Process::new(join(&url), &[hourly(&name)]).run(None).await;
+
+    let (scopes, _) = Line::start(address(&url)).unwrap().scopes().await.unwrap();
+    assert_eq!(scopes.into_iter().map(|(name, _)| name).collect::<Vec<_>>(), [name]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_process_frozen_in_a_transaction_loses_its_locks() {
+    let cluster = Postgres::start();
+    let url = cluster.database();
+    let ((locked, has_locked), (thaw, thawed)) = (mpsc::channel(), mpsc::channel());
+    let place = address(&url);
+    let frozen = thread::spawn(move || {
+        let freeze = |_: &mut [ScopeState], _| (locked.send(()), thawed.recv());
+        Session::open(&place)?.transact(&["a"], freeze).map(drop)
+    });
+    has_locked.recv().unwrap();
+
+    let flight = timeout(secs(8), Process::new(join(&url), &[scope("a")]).start()).await;
+
+    thaw.send(()).unwrap();
+    assert!(flight.unwrap().is_some());
+    assert!(is_transient(&frozen.join().unwrap().unwrap_err()));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_grant_that_is_collected_late_is_not_used() {
+    let cluster = Postgres::start();
+    let url = cluster.database();
+    let ledger = Arc::new(PostgresLedger::new(address(&url), drop).unwrap());
+    Process::new(ledger.clone(), &[scope("other")]).run(None).await;
+    let ceilings = Ceilings { concurrency: Some(NonZeroU32::MIN), ..Ceilings::default() };
+    let scopes = [Scope { ceilings, ..scope("a") }];
+    let mut sleeper = Process::new(ledger.clone(), &scopes);
+    // Behind this, the round cannot be answered before the process has fallen asleep.
+    let busy = ledger.line.call(|_| {
+        thread::sleep(millis(100));
+        Ok(())
+    });
+    let mut asking = pin!(sleeper.ask());
+    assert!(busy.now_or_never().is_none() && (&mut asking).now_or_never().is_none());
+
+    // The sleeper's slot lapses, and goes to another.
+    sleep(secs(4)).await;
+    assert!(Process::new(join(&url), &scopes).start().await.is_some());
+
+    assert!(asking.await.is_none());
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_hold_that_is_stated_in_an_outage_arrives_after_it() {
+    let mut cluster = Postgres::start();
+    let url = cluster.database();
+    let mut process = Process::new(join(&url), &[scope("a")]);
+    let flight = process.start().await.unwrap();
+    cluster.stop();
+
+    tokio::join!(process.finish(flight, Some(HOUR)), async {
+        sleep(millis(600)).await;
+        cluster.restart();
+    });
+    cluster.crash();
+    cluster.restart();
+
+    assert!(Process::new(join(&url), &[scope("a")]).start().await.is_none());
+}
+
+#[tokio::test]
+async fn a_database_that_stays_away_is_warned_of_once_and_then_an_error() {
+    let port = forbear_testkit::ClosedPort::reserve();
+    let (sender, warnings) = mpsc::channel();
+    let warn = move |why| sender.send(why).unwrap();
+    let ledger = PostgresLedger::new(address(&port.url("/d").replace("http", "postgres")), warn).unwrap();
+    let ledger = Arc::new(PostgresLedger { patience: secs(3), ..ledger });
+    let round = Process::new(ledger.clone(), &[scope("a")]).round().unwrap();
+    let began = Instant::now();
+
+    let error = ledger.settle(round.clone()).await.unwrap_err();
+
+    assert!(began.elapsed() >= secs(3) && format!("{error:#}").contains("refused"), "{error:#}");
+    assert_eq!(warnings.try_iter().count(), 1);
+    assert!(timeout(TICK, ledger.settle(round)).await.is_ok(), "the farewell waited");
+}
