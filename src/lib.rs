@@ -17,6 +17,7 @@ mod input;
 mod job;
 mod judge;
 mod ledger;
+mod observe;
 mod output;
 mod pdf;
 mod policy;

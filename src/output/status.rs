@@ -9,6 +9,7 @@ use super::View;
 use super::advice::Advice;
 use crate::clock::Stamp;
 use crate::error::Result;
+use crate::observe::{self, Figures, Observed, ScopeFigures};
 use crate::store::{Credits, Refreshed, Tally, Totals};
 
 /// How many of a claim's missing sources are named.
@@ -57,6 +58,9 @@ pub struct Status {
     pub claims: Vec<Claim>,
     pub unresolved: Vec<Cause>,
     pub holds: Vec<Hold>,
+    pub figures: Figures,
+    /// Those that matter most come first.
+    pub scopes: Vec<ScopeFigures>,
     #[serde(skip)]
     pub standing: Standing,
 }
@@ -94,10 +98,17 @@ impl Status {
         let too_stale = overdue.iter().map(|tally| tally.items).sum();
         disqualify(&mut totals.tallies, overdue);
         let missing = view.store.missing_sources(view.fresh_from, MISSING_NAMED).await?;
-        Ok(Status { too_stale, ..Status::new(totals, &missing, &view.advice, view.now) })
+        let observed = view.store.observed().await?;
+        Ok(Status { too_stale, ..Status::new(totals, &observed, &missing, &view.advice, view.now) })
     }
 
-    fn new(totals: Totals, missing: &[(String, String)], advice: &Advice, now: Time) -> Status {
+    fn new(
+        totals: Totals,
+        observed: &[Observed],
+        missing: &[(String, String)],
+        advice: &Advice,
+        now: Time,
+    ) -> Status {
         let Totals { tallies, requests, requests_in_last_run, throttled, duplicates, unread, holds, .. } =
             totals;
         let count = |keep: &dyn Fn(&Tally) -> bool| {
@@ -123,6 +134,7 @@ impl Status {
         } else {
             Standing::Done
         };
+        let (figures, scopes) = observe::figures(observed, &tallies, now);
         let holds = holds.into_iter().filter(|hold| hold.until > now);
         Status {
             verdict,
@@ -146,6 +158,8 @@ impl Status {
             claims: claims(&tallies, missing),
             unresolved: causes(&tallies, advice),
             holds: holds.map(|hold| Hold { scope: hold.scope, until: Stamp(hold.until) }).collect(),
+            figures,
+            scopes,
             standing,
         }
     }

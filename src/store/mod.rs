@@ -16,6 +16,7 @@ pub use self::model::*;
 pub use self::sqlite::{Access, SqliteStore};
 use crate::body::Chunks;
 use crate::error::Result;
+use crate::observe::{Observed, Point};
 use crate::settings::Memory;
 
 #[async_trait]
@@ -55,6 +56,16 @@ pub trait Store: Send + Sync {
 
     /// Of the items that [`Store::totals`] counts as usable, those last checked before a time.
     async fn overdue(&self, checked_before: Time) -> Result<Vec<Tally>>;
+
+    /// What runs have recorded of each scope, and of the whole job.
+    async fn observed(&self) -> Result<Vec<Observed>> {
+        Ok(Vec::new())
+    }
+
+    /// A scope's traffic over time, in order.
+    async fn timeline(&self, _scope: &str, _most_points: usize) -> Result<Vec<Point>> {
+        Ok(Vec::new())
+    }
 
     async fn items(&self, query: Query) -> Result<Vec<Item>>;
 

@@ -2,6 +2,7 @@
 //!
 //! This crate is a part of `forbear` and has no stable interface of its own.
 
+pub mod health;
 mod limit;
 mod outcome;
 pub mod retry;

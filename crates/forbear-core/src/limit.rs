@@ -15,6 +15,12 @@ pub struct Rate {
     pub window: Duration,
 }
 
+impl Rate {
+    pub fn per_second(self) -> f64 {
+        f64::from(self.count.get()) / self.window.as_secs_f64()
+    }
+}
+
 /// What a scope never exceeds, whatever is learned about it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ceilings {

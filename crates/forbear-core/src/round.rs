@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::health::Pace;
 use crate::scope::ScopeState;
 use crate::signal::Allowance;
 use crate::{Ceilings, Time};
@@ -133,6 +134,8 @@ pub(crate) struct News {
     pub proven: bool,
     /// How long ago a person last lifted its hold.
     pub released: Duration,
+    pub pace: Option<Pace>,
+    pub is_breaker_open: bool,
     pub endpoints: Vec<Arc<str>>,
 }
 

@@ -107,6 +107,7 @@ impl<T> Scheduler<T> {
         let mut passed_over = Vec::new();
         for (&lane, reply) in asked.lanes.iter().zip(answer.replies) {
             let Reply { grants, blocked } = self.vetted(now, lane, reply);
+            self.note_wait(now, lane, blocked);
             let served = !grants.is_empty();
             flights.extend(grants.into_iter().filter_map(|tickets| self.launch(now, lane, tickets)));
             let Some((position, wait)) = blocked else {

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::lane::LaneId;
+use super::lane::{LaneId, ScopeId};
 use super::trouble::Trouble;
-use crate::round::{News, Observed, Report, Visit};
+use crate::health::Pace;
+use crate::round::{Cause, News, Observed, Report, Visit};
 use crate::{Outcome, Scope, Time};
 
 #[derive(Debug)]
@@ -33,6 +34,13 @@ pub(super) struct Local {
     pub trouble: Option<Trouble>,
     /// Set once the scope's work is given up for this run.
     pub stopped: Option<Outcome>,
+    pub pace: Option<Pace>,
+    pub is_breaker_open: bool,
+    /// Where, why and until when its work was last told to wait.
+    pub blocked: Option<(ScopeId, Cause, Time)>,
+    /// How long work will have waited here by `waits_until`.
+    pub waited: Duration,
+    pub waits_until: Time,
 }
 
 impl Local {
@@ -53,6 +61,11 @@ impl Local {
             refusals: 0,
             trouble: None,
             stopped: None,
+            pace: None,
+            is_breaker_open: false,
+            blocked: None,
+            waited: Duration::ZERO,
+            waits_until: Time::EPOCH,
         }
     }
 
@@ -72,6 +85,7 @@ impl Local {
     /// Takes in what the ledger knows, and returns the endpoints that are new to us.
     pub fn hear(&mut self, now: Time, mut news: News) -> Vec<Arc<str>> {
         self.proven |= news.proven;
+        (self.pace, self.is_breaker_open) = (news.pace, news.is_breaker_open);
         if now - news.released > self.held_since && self.reports.is_empty() {
             self.held_until = Time::EPOCH;
         }

@@ -9,6 +9,7 @@
 
 mod asking;
 mod flight;
+mod gauging;
 mod landing;
 mod lane;
 mod local;

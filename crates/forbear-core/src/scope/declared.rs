@@ -103,6 +103,13 @@ impl Declared {
         self.budgets.iter().filter_map(move |budget| budget.next_start(in_flight.into(), self.last_start))
     }
 
+    /// What each budget allows in the long run.
+    pub fn rates(&self) -> impl Iterator<Item = Rate> {
+        let budgets =
+            self.budgets.iter().filter_map(|budget| rate(budget.limit? / budget.cost.max(1), budget.window));
+        budgets.chain(self.policies.rates.iter().copied())
+    }
+
     pub fn view(&self, now: Time) -> Vec<DeclaredView> {
         let counted = self.budgets.iter().map(|budget| {
             let is_current = budget.reset.is_none_or(|reset| reset > now);

@@ -24,6 +24,7 @@ pub(crate) use self::members::HEARTBEAT;
 use self::members::Members;
 use self::meter::Meter;
 pub use self::view::{DeclaredView, View};
+use crate::health::{Pace, Source};
 use crate::round::{Cause, News, Observed, ProcessId, Report, Ticket, Visit, Wait};
 use crate::{Ceilings, Time};
 
@@ -94,7 +95,23 @@ impl ScopeState {
     }
 
     pub(crate) fn news(&self, now: Time) -> News {
-        News { proven: self.proven, released: now.since(self.released), endpoints: self.endpoints.clone() }
+        News {
+            proven: self.proven,
+            released: now.since(self.released),
+            pace: self.pace(),
+            is_breaker_open: self.episode.is_some(),
+            endpoints: self.endpoints.clone(),
+        }
+    }
+
+    fn pace(&self) -> Option<Pace> {
+        let set = self.members.ceilings().flat_map(|ceilings| &ceilings.rates);
+        (set.map(|rate| (rate.per_second(), Source::Set)))
+            .chain(self.declared.rates().map(|rate| (rate.per_second(), Source::Declared)))
+            .chain(self.learned.rate().map(|rate| (rate, Source::Learned)))
+            .map(|(per_second, source)| Pace { per_second, source })
+            .filter(|pace| pace.per_second.is_normal())
+            .min_by(|a, b| a.per_second.total_cmp(&b.per_second))
     }
 
     pub(crate) fn receive(&mut self, now: Time, process: ProcessId, visit: &Visit) {

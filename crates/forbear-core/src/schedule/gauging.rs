@@ -1,0 +1,49 @@
+//! What each scope's work waits for, for those who watch.
+
+use super::Scheduler;
+use super::lane::{LaneId, Place, ScopeId};
+use crate::Time;
+use crate::health::{self, Awaits, Gauge};
+use crate::round::{Cause, Wait};
+
+impl<T> Scheduler<T> {
+    pub fn gauge(&self, now: Time, scope: &str) -> Gauge {
+        let Some(&id) = self.scope_ids.get(scope) else { return Gauge::default() };
+        let local = &self.scopes[id];
+        let is_queued = local.lanes.iter().any(|&lane| self.lanes[lane].place == Place::Queued);
+        let (awaits, until, other) = match local.blocked.filter(|_| is_queued) {
+            _ if local.held_until > now && local.trouble.is_some() => {
+                (Awaits::RetryAfter, local.held_until, None)
+            }
+            _ if local.held_until > now => (Awaits::Reset, local.held_until, None),
+            Some((other, _, until)) if other != id => {
+                (Awaits::OtherScope, until, Some(self.scopes[other].scope.name.clone()))
+            }
+            Some((_, Cause::Hold, until)) => (Awaits::Reset, until, None),
+            Some((_, Cause::Pause, until)) => (Awaits::Probe, until, None),
+            Some((_, Cause::Pace, until)) => (Awaits::Pace, until, None),
+            Some((_, Cause::Response, _)) | None => (Awaits::Slot, now, None),
+        };
+        Gauge {
+            pace: local.pace,
+            is_breaker_open: local.is_breaker_open,
+            in_flight: local.in_flight,
+            wait: (is_queued || until > now).then_some(health::Wait { awaits, until, scope: other }),
+            waited: local.waited.saturating_sub(local.waits_until.since(now)),
+            stopped: local.stopped,
+        }
+    }
+
+    /// Tells each of a lane's scopes where the lane has to wait, if anywhere.
+    pub(super) fn note_wait(&mut self, now: Time, lane: LaneId, blocked: Option<(usize, Wait)>) {
+        let scopes = &self.lanes[lane].scopes;
+        let blocked: Option<(ScopeId, _, _)> =
+            blocked.map(|(position, wait)| (scopes[position], wait.cause, now + wait.lasts));
+        scopes.iter().for_each(|&id| self.scopes[id].blocked = blocked);
+        if let Some((id, _, until)) = blocked {
+            let local = &mut self.scopes[id];
+            local.waited = local.waited.saturating_sub(local.waits_until.since(now)) + until.since(now);
+            local.waits_until = until;
+        }
+    }
+}
