@@ -13,6 +13,7 @@ mod digest;
 mod discover;
 mod engine;
 mod error;
+mod gateway;
 mod input;
 mod job;
 mod judge;

@@ -68,6 +68,8 @@ struct Census {
     faults: Vec<String>,
     reads: HashSet<i64>,
     requests: u64,
+    /// The prices of those requests.
+    credits: u64,
     scopes: BTreeMap<Arc<str>, (Scope, u64)>,
 }
 
@@ -76,7 +78,7 @@ impl Census {
         if !self.items.insert(row.fingerprint) {
             return self.duplicates += 1;
         }
-        match &row.request {
+        match &row.request.and_then(|request| settings.gateway_refusal(&request.0).map_or(Ok(request), Err)) {
             Err(why) => {
                 self.invalid += 1;
                 if self.faults.len() < MOST_LISTED {
@@ -85,7 +87,9 @@ impl Census {
             }
             Ok((spec, _)) if spec.is_write() || self.reads.insert(digest::key(serde_json::to_vec(spec))) => {
                 self.requests += 1;
-                for scope in settings.route(&spec.url, settings.credential(spec, &spec.url)).scopes {
+                let route = settings.first_route(spec);
+                self.credits += u64::from(route.price);
+                for scope in route.scopes {
                     self.scopes.entry(scope.name.clone()).or_insert((scope, 0)).1 += 1;
                 }
             }
@@ -188,7 +192,7 @@ impl Forecast {
 
 impl fmt::Display for Forecast {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Census { items, duplicates, invalid, faults, requests, .. } = &self.census;
+        let Census { items, duplicates, invalid, faults, requests, credits, .. } = &self.census;
         writeln!(
             f,
             "{} ({invalid} invalid) and {} make {}. Nothing was sent.",
@@ -199,8 +203,12 @@ impl fmt::Display for Forecast {
         faults.iter().try_for_each(|fault| writeln!(f, "  {}", Printable(fault)))?;
         more(f, *invalid)?;
         self.list(f, "host", |scope| scope.kind == Kind::Host)?;
+        self.list(f, "gateway target", |scope| scope.kind == Kind::Target && !is_quota(scope))?;
         self.list(f, "limited path", |scope| scope.kind == Kind::Endpoint && !is_quota(scope))?;
         self.list(f, "quota", is_quota)?;
+        if *credits > 0 {
+            writeln!(f, "They reserve {}; retries and later steps cost more.", Count(*credits, "credit"))?;
+        }
         match self.loads.first().and_then(|slowest| Some((slowest.time()?, &slowest.scope.name))) {
             Some((time, scope)) => writeln!(f, "At least {}, set by {}.", Span(time), Printable(scope)),
             None => writeln!(f, "No known limit sets a least time."),

@@ -9,6 +9,7 @@ use http::StatusCode;
 use tokio::task::{Id, JoinError};
 
 use super::gate::Visitor;
+use super::relay::{self, Relayed};
 use super::rendering::answer_page;
 use super::work::{self, Purpose, Work};
 use super::{Engine, Notice, reading};
@@ -18,7 +19,7 @@ use crate::store::{Attempt, Change, Failed, Hold, ROBOTS, RequestId};
 use crate::transport::{Exchange, Response};
 
 impl Engine {
-    /// Sends a request at once, or a write once the job knows of it.
+    /// Sends a request at once, or a write or a billed one once the job knows of it.
     pub(super) fn depart(&mut self, now: Time, mut flight: Flight<Box<Work>>) {
         if !std::mem::replace(&mut flight.work_mut().begun, true) {
             self.windows.began(&flight.work().lane);
@@ -32,6 +33,10 @@ impl Engine {
         if matches!(&flight.work().purpose, Purpose::Resource(reply, _) if reply.is_closed()) {
             return self.cut_off(now, flight, false, Outcome::CANCELLED);
         }
+        if flight.route().price > 0 {
+            self.note_billing(now, &flight, true);
+            return self.unrecorded.push(flight);
+        }
         if flight.is_repeatable() || flight.is_redirect() || flight.work().is_errand() {
             return self.send(now, flight);
         }
@@ -42,19 +47,29 @@ impl Engine {
     pub(super) fn send(&mut self, now: Time, mut flight: Flight<Box<Work>>) {
         let request = work::prepare(&mut flight, now, &self.parts.settings, &self.jars);
         let transport = self.parts.transport.clone();
-        let task = self.sending.spawn(async move { transport.send(request).await });
+        let order = flight.work().order().map(|order| (order, self.parts.spill_dir.clone()));
+        let task = self.sending.spawn(async move {
+            let exchange = transport.send(request).await?;
+            match order {
+                Some((order, spill_dir)) => relay::unwrap(order, exchange, spill_dir).await,
+                None => Ok((exchange, None)),
+            }
+        });
         self.flights.insert(task.id(), flight);
     }
 
     pub(super) fn land(
         &mut self,
         now: Time,
-        joined: Result<(Id, Result<Exchange>), JoinError>,
+        joined: Result<(Id, Result<(Exchange, Option<Relayed>)>), JoinError>,
     ) -> Result<()> {
         let id = joined.as_ref().map_or_else(JoinError::id, |(id, _)| *id);
         let Some(flight) = self.flights.remove(&id) else { return Ok(()) };
         match joined {
-            Ok((_, exchange)) => self.read(now, flight, exchange?),
+            Ok((_, sent)) => match (sent?, flight.work().order()) {
+                ((exchange, relayed), Some(_)) => self.read_relayed(now, flight, &exchange, relayed),
+                ((exchange, _), None) => self.read(now, flight, exchange),
+            },
             Err(_) => self.cut_off(now, flight, true, INTERNAL_ERROR),
         }
         Ok(())
@@ -113,6 +128,9 @@ impl Engine {
             (Next::Accepted(work), Ok(Response { body: Some(Ok(body)), .. })) if is_errand => {
                 self.robots_arrived(now, &work, &body)
             }
+            (Next::Accepted(work), Ok(Response { body: Some(Ok(body)), .. })) if work.relay.is_some() => {
+                self.picture_arrived(now, work, &body)
+            }
             (Next::Accepted(work), Ok(Response { status, headers, is_public, body: Some(Ok(body)), .. })) => {
                 let head = reading::head(&work, status, &headers, is_public, now);
                 match fetch.filter(|_| work.is_page(&head, body.len)) {
@@ -159,6 +177,7 @@ impl Engine {
         for flight in
             std::mem::take(&mut self.unrecorded).into_iter().chain(std::mem::take(&mut self.recording))
         {
+            self.note_billing(now, &flight, false);
             self.cut_off(now, flight, false, outcome);
         }
         Ok(())
@@ -176,13 +195,21 @@ impl Engine {
         self.fail(now, *work, outcome);
     }
 
-    pub(super) fn fail(&mut self, now: Time, work: Work, outcome: Outcome) {
+    pub(super) fn fail(&mut self, now: Time, mut work: Work, outcome: Outcome) {
         match work.purpose {
             Purpose::Robots(_) => return self.robots_failed(now, work, outcome),
             Purpose::Resource(..) => return answer_page(work, None, Some(outcome)),
             Purpose::Item => {}
         }
         self.windows.released(&work.lane, work.begun);
+        if let Some(relay) = work.relay {
+            if let Some(fetched) = relay.fallback.filter(|_| !outcome.state.resumes()) {
+                return self.outbox.push(now, fetched);
+            }
+            if relay.page.is_some() {
+                work.detail = work.detail.map(|why| format!("the page came, but not its picture: {why}"));
+            }
+        }
         let failed = if outcome == INTERNAL_ERROR {
             internal_error()
         } else {
@@ -215,7 +242,7 @@ impl Engine {
     }
 }
 
-const INTERNAL_ERROR: Outcome = Outcome::new(State::NeedsReview, Reason::InternalError);
+pub(super) const INTERNAL_ERROR: Outcome = Outcome::new(State::NeedsReview, Reason::InternalError);
 
 /// How an item ends when handling it has panicked.
 pub(super) fn internal_error() -> Failed {

@@ -78,7 +78,11 @@ impl Engine {
     pub(super) fn pass_gate(&mut self, now: Time, mut visitor: Visitor) {
         let (work, settings) = (visitor.work(), &self.parts.settings);
         let url = &work.chain.url;
-        if work.is_errand() || !settings.obeys_robots(url) || work.credential(settings).is_some() {
+        if work.is_errand()
+            || work.relay.is_some()
+            || !settings.obeys_robots(url)
+            || work.credential(settings).is_some()
+        {
             return self.let_in(now, visitor);
         }
         match self.gate.0.get_mut(&origin(url)) {

@@ -12,13 +12,14 @@ use crate::body::Body;
 use crate::discover::Role;
 use crate::error::{Context, Result};
 use crate::policy::request::Mode;
-use crate::store::{Change, Claim, Document, Head, LaneName, RequestId, Stored};
+use crate::store::{Change, Claim, Document, Failed, Head, LaneName, RequestId, Stored};
 
 /// A finished judgement, and what its body held in the meantime.
 pub(super) enum Judged {
     Fetched { change: Change, weight: u64 },
     Stored { change: Change, lane: LaneName },
     Rendered(Vec<Change>),
+    Relayed { change: Change, weight: u64, work: Box<Work> },
 }
 
 impl Engine {
@@ -30,7 +31,7 @@ impl Engine {
             Some(Stored::Failure(failed)) => Change::Failed(request, failed),
             Some(Stored::Response(document)) => return self.judge_stored(*work, document),
             None => {
-                let route = settings.route(&work.chain.url, work.credential(&settings));
+                let route = settings.first_route(&work.claim.spec);
                 let route = self.endpoints.narrowed(&route, &work.chain.url).unwrap_or(route);
                 if route.name == *lane {
                     return self.take_up(now, work, route);
@@ -43,7 +44,11 @@ impl Engine {
         self.outbox.push(now, change);
     }
 
-    fn take_up(&mut self, now: Time, work: Box<Work>, route: Route) {
+    fn take_up(&mut self, now: Time, mut work: Box<Work>, route: Route) {
+        if let Err(Failed { outcome, detail }) = self.book(&mut work) {
+            work.detail = detail;
+            return self.fail(now, *work, outcome);
+        }
         let has_role = |role| work.claim.items.iter().any(|item| item.lead.role == role);
         if !has_role(Role::Sitemap) {
             if self.pages_left == 0 && !has_role(Role::Input) {
@@ -51,7 +56,7 @@ impl Engine {
             }
             self.pages_left = self.pages_left.saturating_sub(1);
         }
-        let must_wait = work.mode != Mode::Fetch && self.backlog.is_full();
+        let must_wait = work.mode != Mode::Fetch && work.relay.is_none() && self.backlog.is_full();
         let visitor = Visitor::First(work, Arc::new(route));
         if must_wait { self.backlog.waiting.push_back(visitor) } else { self.pass_gate(now, visitor) }
     }
@@ -91,6 +96,10 @@ impl Engine {
             Judged::Rendered(changes) => {
                 changes.into_iter().for_each(|change| self.outbox.push(now, change));
                 return self.rendering_ended(now);
+            }
+            Judged::Relayed { change, weight, work } => {
+                self.outbox.judging_ended(weight);
+                return self.relayed_judged(now, work, change);
             }
             Judged::Stored { change, lane } => {
                 self.windows.released(&lane, false);

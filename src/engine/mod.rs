@@ -9,6 +9,8 @@ mod gate;
 mod intake;
 mod outbox;
 mod reading;
+mod relay;
+mod relaying;
 mod rendering;
 #[cfg(test)]
 mod tests;
@@ -34,6 +36,7 @@ use self::endpoints::Endpoints;
 use self::gate::Gate;
 use self::intake::Judged;
 use self::outbox::Outbox;
+use self::relay::Relayed;
 use self::rendering::{Backlog, Tab};
 use self::windows::Windows;
 use self::work::Work;
@@ -123,10 +126,10 @@ struct Engine {
     /// Set while the queue may hold rows that an edited file has lost.
     awaits_files: bool,
     is_importing: bool,
-    /// Writes that wait for a commit to begin, and those that wait for it to end.
+    /// Writes and billed requests that wait for a commit to begin, and those that wait for it to end.
     unrecorded: Vec<Flight<Box<Work>>>,
     recording: Vec<Flight<Box<Work>>>,
-    sending: JoinSet<Result<Exchange>>,
+    sending: JoinSet<Result<(Exchange, Option<Relayed>)>>,
     flights: HashMap<Id, Flight<Box<Work>>>,
     judging: JoinSet<Result<Judged>>,
     cores: Arc<Semaphore>,
@@ -174,6 +177,7 @@ impl Engine {
         let limits = RunLimits {
             deadline,
             max_requests: parts.settings.max_requests(),
+            max_credits: parts.settings.max_credits(),
             max_in_flight: parts.max_in_flight,
         };
         let (errands, errands_given) = mpsc::unbounded_channel();
@@ -313,6 +317,7 @@ impl Engine {
                 for flight in std::mem::take(&mut self.recording) {
                     if self.scheduler.is_held(now, &flight) {
                         let route = flight.route().clone();
+                        self.note_billing(now, &flight, false);
                         self.scheduler.put_back(now, flight, &route);
                     } else {
                         self.send(now, flight);

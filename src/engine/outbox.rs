@@ -26,7 +26,7 @@ pub struct Outbox {
 impl Outbox {
     pub fn push(&mut self, now: Time, change: Change) {
         let linger = match &change {
-            Change::Sending(_) | Change::Held(_) | Change::Moved(..) => Duration::ZERO,
+            Change::Sending(_) | Change::Billing(..) | Change::Held(_) | Change::Moved(..) => Duration::ZERO,
             // The next page cannot be asked for until it is in the queue.
             Change::Fetched(_, _, verdicts)
                 if verdicts.iter().any(|verdict| matches!(verdict.finds.sequel, Sequel::Next(_))) =>

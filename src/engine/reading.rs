@@ -58,16 +58,22 @@ pub fn landing<'a>(work: &Work, exchange: &'a Exchange, now: Time) -> (Landing, 
 
 /// The history's entry for a request that has brought no response.
 pub fn attempt(run: Run, now: Time, flight: &Flight<Box<Work>>, reason: Option<Reason>) -> Attempt {
-    let Work { chain, secrets, .. } = &**flight.work();
+    let Work { chain, secrets, relay, .. } = &**flight.work();
+    let provider = flight.work().order().map(|(provider, _)| provider);
+    let kind = match provider {
+        Some(_) => "gateway",
+        None if flight.is_redirect() => "redirect",
+        None => "fetch",
+    };
     Attempt {
         run: run.id,
-        attempt: flight.attempt(),
-        kind: if flight.is_redirect() { "redirect" } else { "fetch" }.to_owned(),
+        attempt: flight.attempt() + relay.as_ref().map_or(0, |relay| relay.failures),
+        kind: kind.to_owned(),
         observed_at: Stamp(now),
         duration_ms: now.since(flight.sent()).as_millis() as u64,
-        method: chain.method.to_string(),
+        method: provider.map_or(chain.method.clone(), |provider| provider.method()).to_string(),
         url: secrets.url(&chain.url),
-        scope: chain.url.origin().ascii_serialization(),
+        scope: flight.route().scopes[0].name.to_string(),
         http_status: None,
         target_status: None,
         reason,
@@ -79,7 +85,7 @@ pub fn attempt(run: Run, now: Time, flight: &Flight<Box<Work>>, reason: Option<R
         delay_ms: None,
         headers: BTreeMap::new(),
         excerpt: None,
-        is_billed: false,
+        is_billed: flight.route().price > 0,
     }
 }
 

@@ -10,11 +10,13 @@ use http::{HeaderMap, Method};
 use tokio::sync::oneshot;
 use url::Url;
 
+use super::relay::{Relay, Step};
 use super::rendering::Tab;
 use crate::browser::{Resource, Subrequest};
 use crate::policy::inherit;
 
 use crate::discover::{Role, Scout};
+use crate::gateway::{Provider, Service};
 use crate::judge::Jury;
 use crate::policy::chain::Chain;
 use crate::policy::cookies::Jars;
@@ -50,6 +52,8 @@ pub struct Work {
     pub begun: bool,
     pub purpose: Purpose,
     pub mode: Mode,
+    /// Set if a gateway is to fetch it.
+    pub relay: Option<Box<Relay>>,
     /// When the item's budget ends, as of its last request.
     pub expires: Time,
     /// Of the last response.
@@ -83,6 +87,7 @@ impl Work {
             begun: false,
             purpose: Purpose::Item,
             mode,
+            relay: None,
             expires: Time::NEVER,
             status: None,
             detail: None,
@@ -147,10 +152,22 @@ impl Work {
 
     /// Each attempt begins at the first URL.
     pub fn restart(&mut self) {
-        // The browser follows its own redirects.
-        if !matches!(self.purpose, Purpose::Resource(..)) {
+        if let Some(Relay { step: Step::Download(picture, public_only), .. }) = self.relay.as_deref() {
+            self.chain = Chain::begin(picture, *public_only);
+        } else if !matches!(self.purpose, Purpose::Resource(..)) {
+            // The browser follows its own redirects.
             self.chain = Chain::begin(&self.claim.spec, self.public_only);
         }
+    }
+
+    /// Who the next request goes to, and for what, if it goes to a gateway.
+    pub fn order(&self) -> Option<(Provider, Service)> {
+        let Relay { gateway, step: Step::Order(service), .. } = self.relay.as_deref()? else { return None };
+        Some((gateway.provider, *service))
+    }
+
+    pub fn service(&self) -> Option<Service> {
+        self.order().map(|(_, service)| service)
     }
 
     /// Puts the chain where a stored response says that it ended.
@@ -201,6 +218,11 @@ impl Work {
         settings.credential(&self.claim.spec, &self.chain.url).filter(|_| !self.is_third_party())
     }
 
+    /// A jury for work that may go on after the verdict.
+    pub fn jury_meanwhile(&self, settings: &Arc<Settings>) -> Jury {
+        Work::new(self.claim.clone(), self.lane.clone(), settings).jury(settings, None)
+    }
+
     pub fn jury(self, settings: &Arc<Settings>, link_header: Option<String>) -> Jury {
         let Work { claim: Claim { items, spec, .. }, profile, chain, secrets, .. } = self;
         Jury {
@@ -233,8 +255,10 @@ pub fn prepare(flight: &mut Flight<Box<Work>>, now: Time, settings: &Settings, j
     work.secrets.add_sent(&url, &headers);
 
     let Profile { timeout, lenient, max_body, .. } = work.profile;
-    let timeout = timeout.min(budget_left);
-    Request {
+    // A gateway's browser gets the time that ours would, unless the user has said how long to wait.
+    let renders = lenient && work.service().is_some_and(|service| service != Service::Fetch);
+    let timeout = if renders { timeout.max(settings.render_budget(&url)) } else { timeout }.min(budget_left);
+    let direct = Request {
         method,
         url,
         headers,
@@ -243,6 +267,10 @@ pub fn prepare(flight: &mut Flight<Box<Work>>, now: Time, settings: &Settings, j
         longest: if lenient { budget_left } else { timeout },
         max_body,
         public_only: work.chain.public_only,
+    };
+    match work.relay.as_ref().zip(work.service()) {
+        Some((relay, service)) => relay.request(service, direct, settings),
+        None => direct,
     }
 }
 

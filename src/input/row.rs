@@ -85,7 +85,7 @@ fn valid(row: Row, spec: RequestSpec, settings: &Settings) -> Row {
     let Row { id, rules, required, priority, claims, meta, is_sitemap, .. } = &row;
     let meta = meta.as_deref().map(fields::canonical);
     let fields = serde_json::to_vec(&(&spec, id, rules, required, priority, claims, meta, is_sitemap));
-    let lane = settings.route(&spec.url, settings.credential(&spec, &spec.url)).name;
+    let lane = settings.first_route(&spec).name;
     Row { identity: spec.identity(), fingerprint: digest::key(fields), request: Ok((spec, lane)), ..row }
 }
 

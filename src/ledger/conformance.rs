@@ -78,10 +78,15 @@ pub struct Process {
 
 impl Process {
     pub fn new(ledger: Arc<dyn Ledger>, scopes: &[Scope]) -> Process {
-        let limits = RunLimits { deadline: None, max_requests: None, max_in_flight: 8 };
+        let limits = RunLimits { deadline: None, max_requests: None, max_credits: None, max_in_flight: 8 };
         let mut scheduler = Scheduler::new(limits, seed());
-        let route =
-            Route { name: "route".into(), scopes: scopes.to_vec(), patience: HOUR, longest_hold: HOUR };
+        let route = Route {
+            name: "route".into(),
+            scopes: scopes.to_vec(),
+            patience: HOUR,
+            price: 0,
+            longest_hold: HOUR,
+        };
         let policy = Policy {
             attempts: 1,
             budget: HOUR,

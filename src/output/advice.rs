@@ -86,6 +86,7 @@ impl Advice {
                 format!("check that the host is up and serves /robots.txt, then {run}")
             }
             (_, Reason::PageCap) => format!("{run} for as many more, or raise --max-pages"),
+            (_, Reason::CreditCap) => format!("{run} with a new --max-credits, or with none"),
             (State::Deferred, _) => format!("{run} to go on"),
             (_, Reason::Throttled) => {
                 format!("{} later, with a lower --rate or more --attempts", self.again("retry", ""))
@@ -124,7 +125,9 @@ impl Advice {
             (_, Reason::NotFound) => format!("correct or remove the URL, then {run}"),
             (_, Reason::Dns) => format!("check the host name; if it is right, {retry}"),
             (_, Reason::Unauthorized) => {
-                format!("give a valid credential in a [[site]] of forbear.toml, then {retry}")
+                format!(
+                    "give a valid credential in a [[site]] of forbear.toml, or a valid key to a gateway, then {retry}"
+                )
             }
             (_, Reason::Forbidden) => format!("get permission or a credential that has it, then {retry}"),
             (_, Reason::AccessPolicy) => {
@@ -148,6 +151,14 @@ impl Advice {
             }
             (_, Reason::UnknownOutcome | Reason::WriteNotRepeated) => {
                 format!("check on the server whether the write took effect; to send it again, {retry}")
+            }
+            (_, Reason::TargetError) => {
+                format!("see what the page's own status means; to ask again, which may be billed, {retry}")
+            }
+            (_, Reason::GatewayUnsupported) => {
+                format!(
+                    "change the row, or give its [[site]] via = \"direct\" (a --via flag beats that), then {retry}"
+                )
             }
             (_, Reason::InternalError) => format!("report this as a bug in forbear, then {retry}"),
             _ => format!("read the server's answer and change the request, or {retry}"),
@@ -199,6 +210,9 @@ pub fn meaning(outcome: Outcome) -> &'static str {
         Reason::CircuitOpen => "the whole host kept failing or throttling",
         Reason::Deadline => "--deadline came first",
         Reason::RequestCap => "--max-requests was reached",
+        Reason::CreditCap => "one more request could pass --max-credits",
+        Reason::TargetError => "the gateway reports that the page's own server failed",
+        Reason::GatewayUnsupported => "the request cannot go through its gateway",
         Reason::ScopeBlocked => "the server has stopped serving this client",
         _ => "the server refused the request",
     }

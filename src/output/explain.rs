@@ -36,6 +36,9 @@ impl fmt::Display for Explanation<'_> {
                 Stamp(document.head.fetched_at),
                 Stamp(document.checked_at)
             )?;
+            if let Some(cached_at) = document.head.cached_at {
+                writeln!(f, "  from the gateway's cache, as of {}", Stamp(cached_at))?;
+            }
             for evidence in &item.findings.evidence {
                 writeln!(f, "  {}, in \"{}\"", Printable(&evidence.rule), Printable(&evidence.excerpt))?;
             }
@@ -65,6 +68,9 @@ fn tell(f: &mut fmt::Formatter<'_>, attempt: &Attempt) -> fmt::Result {
     } else {
         write!(f, "Run {}, attempt {}, {}: ", attempt.run, attempt.attempt, attempt.observed_at)?;
     }
+    if attempt.kind == "gateway" {
+        f.write_str("from the gateway, ")?;
+    }
     match attempt.http_status {
         Some(status) => write!(f, "HTTP {status} in {}", span(attempt.duration_ms))?,
         None => write!(f, "no response after {}", span(attempt.duration_ms))?,
@@ -73,7 +79,10 @@ fn tell(f: &mut fmt::Formatter<'_>, attempt: &Attempt) -> fmt::Result {
         write!(f, "; {}", meaning(Outcome::new(State::Pending, reason)))?;
     }
     writeln!(f)?;
+    let unknown_cost = attempt.is_billed.then(|| "its cost is unknown".to_owned());
     let notes = [
+        attempt.target_status.map(|status| format!("the page's own status: HTTP {status}")),
+        attempt.credits_used.map(|credits| format!("credits used: {credits}")).or(unknown_cost),
         attempt.excerpt.as_ref().map(|excerpt| format!("it said: {}", Printable(excerpt))),
         attempt.request_id.as_ref().map(|id| format!("its id for the request: {}", Printable(id))),
         attempt.retry_after_ms.map(|wait| {

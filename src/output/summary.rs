@@ -9,7 +9,7 @@ use super::status::{Cause, Status, Verdict};
 use super::{Count, Printable, View};
 use crate::error::Result;
 use crate::settings::units::Span;
-use crate::store::{Item, Query, Refreshed};
+use crate::store::{Credits, Item, Query, Refreshed};
 
 /// How many items, hosts or ids stand for a longer list.
 const SHOWN: usize = 3;
@@ -70,6 +70,7 @@ impl<'a> Summary<'a> {
             write!(f, "; this run sent {}", status.requests_in_last_run)?;
         }
         writeln!(f, ".")?;
+        spending(f, &status.credits)?;
         let Refreshed { changed, unchanged } = status.refreshed;
         if self.ends_a_run && changed + unchanged > 0 {
             writeln!(
@@ -120,6 +121,20 @@ impl fmt::Display for Summary<'_> {
             _ => Ok(()),
         }
     }
+}
+
+fn spending(f: &mut fmt::Formatter<'_>, credits: &Credits) -> fmt::Result {
+    if let Some(known) = credits.known {
+        writeln!(f, "Credits that gateways have reported: {}.", (known * 1e6).round() / 1e6)?;
+    }
+    if credits.unknown_attempts > 0 {
+        write!(f, "Of unknown cost: {}", Count(credits.unknown_attempts, "attempt"))?;
+        if !credits.unknown_request_ids.is_empty() {
+            write!(f, " (request ids {})", some_of(&credits.unknown_request_ids))?;
+        }
+        writeln!(f, ".")?;
+    }
+    Ok(())
 }
 
 fn describe(f: &mut fmt::Formatter<'_>, cause: &Cause, examples: &[Item]) -> fmt::Result {

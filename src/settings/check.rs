@@ -73,6 +73,7 @@ impl Layer {
             ("include", sieve(Layer { include: self.include.clone(), ..Layer::default() })),
             ("exclude", sieve(Layer { exclude: self.exclude.clone(), ..Layer::default() })),
             ("ledger", LedgerPlace::choose(self, self, &|_| None).map(drop)),
+            ("via_url", each(&self.via_url, super::gateways::base)),
             ("request", each(&self.request, parse_method)),
         ]));
         findings

@@ -17,6 +17,7 @@ use super::quota::Quota;
 use super::units::{RateSetting, Size, Span};
 use super::variables::has_reference;
 use crate::discover::paginate::Pagination;
+use crate::gateway::Via;
 use crate::policy::redact::is_credential;
 use crate::policy::request::Mode;
 
@@ -94,6 +95,14 @@ pub struct Layer {
     /// The Chromium or Chrome to render with [default: the one on the PATH]
     #[arg(long, value_name = "PATH")]
     pub browser: Option<PathBuf>,
+
+    /// The gateway that fetches pages for you [default: direct]
+    #[arg(long, value_name = "GATEWAY")]
+    pub via: Option<Via>,
+
+    /// Another base address for the gateway, or '' for its own
+    #[arg(long, value_name = "URL")]
+    pub via_url: Option<String>,
 
     /// The method of rows that name none [default: GET, or POST with a body]
     #[arg(short = 'X', long, value_name = "METHOD")]
@@ -185,6 +194,11 @@ pub struct Layer {
     #[serde(skip_serializing)]
     pub max_requests: Option<u64>,
 
+    /// Send a gateway nothing that could take this run's credits past this, and defer the rest
+    #[arg(long, value_name = "N")]
+    #[serde(skip_serializing)]
+    pub max_credits: Option<u64>,
+
     #[arg(skip)]
     #[serde(rename = "site")]
     pub sites: Vec<Site>,
@@ -228,6 +242,7 @@ pub struct Site {
     pub idempotent: Option<bool>,
     pub mode: Option<Mode>,
     pub render_budget: Option<Span>,
+    pub via: Option<Via>,
     pub robots: Option<RobotsPolicy>,
     pub paginate: Option<Pagination>,
     pub attempts: Option<NonZeroU32>,
@@ -269,6 +284,8 @@ impl Layer {
             mode: self.mode.or(lower.mode),
             render_budget: self.render_budget.or(lower.render_budget),
             browser: self.browser.or(lower.browser),
+            via: self.via.or(lower.via),
+            via_url: self.via_url.or(lower.via_url),
             request: self.request.or(lower.request),
             header: list(self.header, lower.header),
             headers: lower.headers.into_iter().chain(self.headers).collect(),
@@ -290,6 +307,7 @@ impl Layer {
             ledger: self.ledger.or(lower.ledger),
             deadline: self.deadline.or(lower.deadline),
             max_requests: self.max_requests.or(lower.max_requests),
+            max_credits: self.max_credits.or(lower.max_credits),
             sites: list(self.sites, lower.sites),
             quotas: list(self.quotas, lower.quotas),
             places: Places::default(),

@@ -5,6 +5,7 @@ mod check;
 mod connection;
 mod discovery;
 mod file;
+mod gateways;
 mod headers;
 mod layer;
 mod ledger;
@@ -21,6 +22,7 @@ pub mod units;
 mod variables;
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 use std::time::Duration;
 
 use forbear_content::Rules;
@@ -46,6 +48,7 @@ pub use self::throttle::ThrottleRule;
 use self::units::Span;
 pub use self::variables::Environment;
 use crate::error::Result;
+use crate::gateway::Gateway;
 use crate::policy::redact::add_secret_names;
 
 const ATTEMPTS: u32 = 4;
@@ -99,6 +102,7 @@ pub struct Settings {
     sieve: Sieve,
     headers: JobHeaders,
     connections: Connections,
+    gateways: Vec<Arc<Gateway>>,
     reshapes_rows: bool,
     memory: Memory,
 }
@@ -177,6 +181,7 @@ impl Settings {
             ledger: LedgerPlace::choose(&flags, &general, environment)?,
             sieve: Sieve::of(&general)?,
             headers: JobHeaders::of(&flags, &general, environment)?,
+            gateways: gateways::resolve(&flags, &general, &sites, environment)?,
             reshapes_rows: general.row_shape() != last_time.row_shape(),
             connections,
             flags,
@@ -242,6 +247,7 @@ impl Settings {
         additions
             .flat_map(|additions| &additions.secrets)
             .chain(&self.connections.secrets)
+            .chain(self.gateways.iter().flat_map(|gateway| &gateway.key))
             .map(String::as_str)
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use url::Url;
 
 use super::{Settings, pick, span_or};
+use crate::gateway::Via;
 use crate::policy::request::{Mode, RequestSpec};
 
 const RENDER_BUDGET: Duration = Duration::from_secs(60);
@@ -25,7 +26,11 @@ impl Settings {
 
     /// Whether the settings ask for a browser. A row may, even if they do not.
     pub fn needs_browser(&self) -> bool {
-        let sites = self.sites.iter().filter(|_| self.flags.mode.is_none()).map(|(site, _)| site.mode);
-        sites.chain([self.general.mode]).flatten().any(|mode| mode != Mode::Fetch)
+        let (flags, general) = (&self.flags, &self.general);
+        let sites = self.sites.iter().map(|(site, _)| (flags.mode.or(site.mode), flags.via.or(site.via)));
+        sites.chain([(None, None)]).any(|(mode, via)| {
+            let is_direct = via.or(general.via).and_then(Via::provider).is_none();
+            is_direct && mode.or(general.mode).unwrap_or_default() != Mode::Fetch
+        })
     }
 }

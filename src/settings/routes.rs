@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use forbear_core::{Ceilings, Kind, Rate, Route, Scope};
 use url::Url;
 
+use super::layer::Site;
 use super::units::RateSetting;
 use super::{BUDGET, PATIENCE, Settings, pick, span_or};
 use crate::policy::request::RequestSpec;
@@ -56,6 +57,7 @@ impl Settings {
             scopes,
             patience: span_or(pick!(self, url, patience), PATIENCE),
             longest_hold: span_or(pick!(self, url, budget), BUDGET),
+            price: 0,
         }
     }
 
@@ -75,10 +77,25 @@ impl Settings {
         scopes.into_iter().map(|(_, scope)| scope).collect()
     }
 
+    /// Only a site limits a gateway's host: the general ceilings are meant for each of the targets.
+    pub(super) fn gateway_ceilings(&self, url: &Url) -> Ceilings {
+        let site = self.whole_sites(url).find(|site| !site.rate.is_empty());
+        let concurrency = self.whole_sites(url).find_map(|site| site.concurrency).unwrap_or(CONCURRENCY);
+        Ceilings {
+            rates: rates(site.iter().flat_map(|site| &site.rate)),
+            burst: None,
+            concurrency: Some(concurrency),
+        }
+    }
+
+    /// The sites that take in all of a URL's host.
+    fn whole_sites<'a>(&'a self, url: &'a Url) -> impl Iterator<Item = &'a Site> {
+        self.sites_for(url).map(|(site, _)| site).filter(|site| site.pattern.endpoint().is_none())
+    }
+
     /// A site's ceilings replace the general ones. A flag can lower them, but never lifts them.
     fn host_ceilings(&self, url: &Url) -> Ceilings {
-        let sites =
-            || self.sites_for(url).map(|(site, _)| site).filter(|site| site.pattern.endpoint().is_none());
+        let sites = || self.whole_sites(url);
         let rates = match sites().find(|site| !site.rate.is_empty()) {
             Some(site) => rates(site.rate.iter().chain(&self.flags.rate)),
             None => rates(&self.general.rate),

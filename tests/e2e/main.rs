@@ -17,6 +17,7 @@ mod evidence;
 mod exports;
 #[cfg(feature = "postgres")]
 mod fleet_limits;
+mod gateways;
 mod inputs;
 mod items;
 mod job;

@@ -50,6 +50,8 @@ pub enum Kind {
     Credential,
     /// What is sent to one host with one credential.
     Client,
+    /// A scope of the page that a gateway is asked for. It limits, but the gateway's waits are not its.
+    Target,
 }
 
 /// The scopes that a request spends from. Requests with equal routes queue in one lane.
@@ -62,6 +64,8 @@ pub struct Route {
     pub patience: Duration,
     /// The longest stated wait that the lane sits through.
     pub longest_hold: Duration,
+    /// The most credits that a request is expected to cost.
+    pub price: u32,
 }
 
 impl Route {

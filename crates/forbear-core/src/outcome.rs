@@ -110,6 +110,10 @@ named! {
         Tls = "tls",
         /// The host name does not exist.
         Dns = "dns",
+        /// The request is not one that its gateway can be given.
+        GatewayUnsupported = "gateway_unsupported",
+        /// A gateway did its work, and reports that the page's own server failed.
+        TargetError = "target_error",
         /// A write was cut off, and may have happened.
         UnknownOutcome = "unknown_outcome",
         /// A write failed, and is not known to be safe to repeat.
@@ -136,6 +140,8 @@ named! {
         Deadline = "deadline",
         /// The run sent as many requests as it may.
         RequestCap = "request_cap",
+        /// One more request could cost more credits than the run has left.
+        CreditCap = "credit_cap",
         /// The run took up as many pages as it may.
         PageCap = "page_cap",
         /// robots.txt could not be read, so nothing is known to be allowed.
@@ -183,6 +189,7 @@ impl Reason {
             | InvalidJson
             | TooLarge
             | InvalidEncoding => State::ContentInvalid,
+            TargetError => State::NeedsReview,
             _ => State::Permanent,
         };
         Outcome::new(state, self)

@@ -22,7 +22,8 @@ const LONG_WAIT: Duration = Duration::from_millis(100);
 pub(super) struct Asked {
     scopes: Vec<ScopeId>,
     positions: HashMap<ScopeId, usize>,
-    lanes: Vec<LaneId>,
+    /// Each with the credit that is set aside for one start, and for how many.
+    lanes: Vec<(LaneId, f64, u32)>,
 }
 
 impl Asked {
@@ -50,14 +51,14 @@ impl<T> Scheduler<T> {
         while asks.len() < MOST_IN_A_ROUND.min(room as usize)
             && let Some(id) = self.ready.pop_front()
         {
-            let lane = &self.lanes[id];
-            match lane.ready(now, room) {
-                0 => self.place(now, id),
-                want => {
-                    let scopes = lane.scopes.iter().map(|&scope| asked.position(scope)).collect();
-                    asks.push(Ask { scopes, want });
-                    asked.lanes.push(id);
-                }
+            let ready = self.lanes[id].ready(now, room);
+            if ready == 0 {
+                self.place(now, id);
+            } else if let want @ 1.. = self.reserve(id, ready) {
+                let lane = &self.lanes[id];
+                let scopes = lane.scopes.iter().map(|&scope| asked.position(scope)).collect();
+                asks.push(Ask { scopes, want });
+                asked.lanes.push((id, lane.price, want));
             }
         }
         if asked.scopes.is_empty() {
@@ -105,11 +106,13 @@ impl<T> Scheduler<T> {
         let mut flights = Vec::new();
         let mut rechecks = HashMap::new();
         let mut passed_over = Vec::new();
-        for (&lane, reply) in asked.lanes.iter().zip(answer.replies) {
+        for (&(lane, price, want), reply) in asked.lanes.iter().zip(answer.replies) {
             let Reply { grants, blocked } = self.vetted(now, lane, reply);
             self.note_wait(now, lane, blocked);
             let served = !grants.is_empty();
-            flights.extend(grants.into_iter().filter_map(|tickets| self.launch(now, lane, tickets)));
+            let before = flights.len();
+            flights.extend(grants.into_iter().filter_map(|tickets| self.launch(now, lane, tickets, price)));
+            self.settle(price * (f64::from(want) - (flights.len() - before) as f64), 0.0);
             let Some((position, wait)) = blocked else {
                 self.place(now, lane);
                 continue;
@@ -151,7 +154,7 @@ impl<T> Scheduler<T> {
         if blocked.is_some() { Reply { grants: Vec::new(), blocked } } else { reply }
     }
 
-    fn launch(&mut self, now: Time, lane: LaneId, tickets: Vec<Ticket>) -> Option<Flight<T>> {
+    fn launch(&mut self, now: Time, lane: LaneId, tickets: Vec<Ticket>, price: f64) -> Option<Flight<T>> {
         let is_troubled = self.lanes[lane].scopes.iter().any(|&scope| self.scopes[scope].trouble.is_some());
         let odds = match () {
             () if is_troubled || tickets.iter().any(|ticket| ticket.probe) => Odds::Probe,
@@ -173,7 +176,15 @@ impl<T> Scheduler<T> {
         self.lanes[lane].scopes.iter().for_each(|&scope| self.scopes[scope].in_flight += 1);
         self.in_flight += 1;
         self.sent += 1;
-        Some(Flight { task, lane, route: self.lanes[lane].route.clone(), tickets, sent: now })
+        Some(Flight {
+            task,
+            lane,
+            route: self.lanes[lane].route.clone(),
+            tickets,
+            sent: now,
+            price,
+            cost: price,
+        })
     }
 
     /// Ends at once the work that cannot sit through `wait`.

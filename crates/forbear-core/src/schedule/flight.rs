@@ -24,6 +24,9 @@ pub struct Flight<T> {
     pub(super) route: Arc<Route>,
     pub(super) tickets: Vec<Ticket>,
     pub(super) sent: Time,
+    /// The credit that is set aside for it, and what it is taken to have cost.
+    pub(super) price: f64,
+    pub(super) cost: f64,
 }
 
 impl<T> Flight<T> {
@@ -54,6 +57,11 @@ impl<T> Flight<T> {
 
     pub fn sent(&self) -> Time {
         self.sent
+    }
+
+    /// Says what the request has cost. Untold, the scheduler takes it to have cost its price.
+    pub fn bill(&mut self, credits: f64) {
+        self.cost = credits;
     }
 
     /// When the item's budget ends.
@@ -142,7 +150,8 @@ impl<T> Scheduler<T> {
     }
 
     /// Takes back a flight that has not left, at no cost to its item, and queues it on `route`.
-    pub fn put_back(&mut self, now: Time, flight: Flight<T>, route: &Arc<Route>) {
+    pub fn put_back(&mut self, now: Time, mut flight: Flight<T>, route: &Arc<Route>) {
+        flight.bill(0.0);
         self.release(now, &flight, Vec::new());
         self.sent -= 1;
         let (mut task, lane) = (flight.task, self.lane_for(route));
@@ -177,7 +186,16 @@ impl<T> Scheduler<T> {
     /// Takes back a request that the caller cut off, and says how its item ends.
     ///
     /// `left` is false if the request was never handed to the network.
-    pub fn abandon(&mut self, now: Time, flight: Flight<T>, left: bool, outcome: Outcome) -> (T, Outcome) {
+    pub fn abandon(
+        &mut self,
+        now: Time,
+        mut flight: Flight<T>,
+        left: bool,
+        outcome: Outcome,
+    ) -> (T, Outcome) {
+        if !left {
+            flight.bill(0.0);
+        }
         self.release(now, &flight, Vec::new());
         let task = flight.task;
         if left && task.hops == 0 && !task.progress.is_repeatable() {

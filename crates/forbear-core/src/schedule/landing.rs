@@ -53,6 +53,10 @@ impl Landing {
     pub(super) fn concerns(&self, route: &Route) -> usize {
         let is_spent = self.signal.allowances.iter().any(Allowance::is_spent);
         match self.signal.class {
+            // Nor must a target's failures stop a gateway's other work.
+            Class::Transient(_) if self.signal.counted == Some(Counted::Host) => {
+                route.first_of(&[Kind::Target, Kind::Endpoint])
+            }
             // One host's failures must not stop the other hosts of an account.
             Class::Transient(_) if self.status.is_some() => route.first_of(&[Kind::Endpoint]),
             Class::Transient(_) => 0,
@@ -73,7 +77,12 @@ impl Landing {
     pub(super) fn refusal(&self, route: &Route) -> Option<(usize, u32)> {
         let client = Some(route.first_of(&[Kind::Client])).filter(|position| *position != 0);
         let account = route.counted_in(Some(Counted::Credential));
+        let is_relayed = route.first_of(&[Kind::Target]) != 0;
         match (self.reason()?, client) {
+            // A gateway's word is about the account, whatever the page.
+            (Reason::Unauthorized | Reason::CreditExhausted, _) if is_relayed => {
+                Some((account, BLOCKING_WEIGHT))
+            }
             // With no credential, this may be one page's paywall.
             (Reason::CreditExhausted, None) if self.status == Some(PAYMENT_REQUIRED) => Some((account, 4)),
             (Reason::CreditExhausted, _) => Some((account, BLOCKING_WEIGHT)),

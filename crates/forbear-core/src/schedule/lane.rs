@@ -51,6 +51,8 @@ pub(super) struct Lane<T> {
     /// In the order of the route's scopes.
     pub scopes: Vec<ScopeId>,
     pub place: Place,
+    /// The route's, or the most that a request has cost if that is more.
+    pub price: f64,
     /// Set once the lane's work is given up for this run.
     pub stopped: Option<Outcome>,
     fresh: VecDeque<Task<T>>,
@@ -62,7 +64,16 @@ pub(super) struct Lane<T> {
 impl<T> Lane<T> {
     pub fn new(route: Arc<Route>, scopes: Vec<ScopeId>) -> Lane<T> {
         let (fresh, begun) = Default::default();
-        Lane { route, scopes, place: Place::Idle, stopped: None, fresh, begun, arrivals: 0 }
+        Lane {
+            price: route.price.into(),
+            route,
+            scopes,
+            place: Place::Idle,
+            stopped: None,
+            fresh,
+            begun,
+            arrivals: 0,
+        }
     }
 
     pub fn push(&mut self, task: Task<T>, not_before: Time) {

@@ -13,6 +13,7 @@ mod gauging;
 mod landing;
 mod lane;
 mod local;
+mod purse;
 mod reporting;
 mod trouble;
 
@@ -26,6 +27,7 @@ pub use self::flight::{Flight, Hop, Next};
 pub use self::landing::Landing;
 use self::lane::{Lane, LaneId, Place, ScopeId, Task};
 use self::local::Local;
+use self::purse::Purse;
 use crate::retry::{Policy, Progress};
 use crate::round::ProcessId;
 use crate::{Outcome, Rate, Reason, Route, Scope, State, Time};
@@ -35,6 +37,7 @@ use crate::{Outcome, Rate, Reason, Route, Scope, State, Time};
 pub struct RunLimits {
     pub deadline: Option<Time>,
     pub max_requests: Option<u64>,
+    pub max_credits: Option<u64>,
     pub max_in_flight: u32,
 }
 
@@ -71,6 +74,7 @@ pub struct Scheduler<T> {
     waiting: usize,
     in_flight: u32,
     sent: u64,
+    purse: Purse,
     stopped: Option<Outcome>,
     events: VecDeque<Event<T>>,
 }
@@ -94,6 +98,7 @@ impl<T> Scheduler<T> {
             waiting: 0,
             in_flight: 0,
             sent: 0,
+            purse: Purse::default(),
             stopped: None,
             events: VecDeque::new(),
         }

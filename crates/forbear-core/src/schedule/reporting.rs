@@ -12,6 +12,9 @@ impl<T> Scheduler<T> {
     /// Frees the flight's slots, and queues a report for each of its scopes, or else one that says nothing.
     pub(super) fn release(&mut self, now: Time, flight: &Flight<T>, reports: Vec<Report>) {
         self.in_flight -= 1;
+        self.settle(flight.price, flight.cost);
+        let lane = &mut self.lanes[flight.lane];
+        lane.price = lane.price.max(flight.cost.ceil());
         let mut reports = reports.into_iter();
         for (position, &ticket) in flight.tickets.iter().enumerate() {
             let report = reports

@@ -108,9 +108,10 @@ impl Simulation {
             name: "host".into(),
             scopes: vec![scope],
             patience: PATIENCE,
+            price: 0,
             longest_hold: POLICY.budget,
         });
-        let limits = RunLimits { deadline: None, max_requests: None, max_in_flight: 256 };
+        let limits = RunLimits { deadline: None, max_requests: None, max_credits: None, max_in_flight: 256 };
         let mut processes: Vec<_> = (0..self.processes)
             .map(|first| Process {
                 scheduler: Scheduler::new(limits, self.rng.u64(..)),

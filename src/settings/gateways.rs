@@ -1,0 +1,121 @@
+//! Which requests go through a gateway, which of them cannot, and what they spend from.
+
+use std::sync::Arc;
+
+use forbear_core::{Kind, Route, Scope};
+use http::HeaderName;
+use url::Url;
+
+use super::layer::Site;
+use super::{Additions, Credential, Environment, Layer, Settings, pick};
+use crate::error::{Error, Result, bail};
+use crate::gateway::{Gateway, Provider, Service, Via};
+use crate::policy::chain::HARMLESS;
+use crate::policy::redact::url_without_secrets;
+use crate::policy::request::{RequestSpec, parse_url};
+
+/// The gateways that the settings name, each with its key.
+pub(super) fn resolve(
+    flags: &Layer,
+    general: &Layer,
+    sites: &[(Site, Additions)],
+    environment: Environment<'_>,
+) -> Result<Vec<Arc<Gateway>>> {
+    let base = base(general.via_url.as_deref().unwrap_or_default())?;
+    let choices = sites.iter().map(|(site, _)| (flags.via.or(site.via), flags.mode.or(site.mode)));
+    let mut gateways: Vec<Arc<Gateway>> = Vec::new();
+    for (via, mode) in choices.chain([(general.via, general.mode)]) {
+        let Some(provider) = via.and_then(Via::provider) else { continue };
+        provider.check(mode.unwrap_or_default()).map_err(Error::new)?;
+        if gateways.iter().all(|gateway| gateway.provider != provider) {
+            let base =
+                base.clone().map_or_else(|| parse_url(provider.base(), None), Ok).map_err(Error::new)?;
+            gateways.push(Arc::new(Gateway { provider, base, key: key(provider, environment)? }));
+        }
+    }
+    Ok(gateways)
+}
+
+/// `None` for the empty address, which drops what the job remembers.
+pub(super) fn base(text: &str) -> Result<Option<Url>> {
+    match parse_url(text, None) {
+        _ if text.is_empty() => Ok(None),
+        Err(why) => bail!("--via-url takes a gateway's base address: {why}"),
+        Ok(url) if url.query().is_some() || !url.username().is_empty() || url.password().is_some() => {
+            bail!(
+                "--via-url takes a base address with no user and no query; the key comes from the environment"
+            )
+        }
+        Ok(url) => Ok(Some(url)),
+    }
+}
+
+fn key(provider: Provider, environment: Environment<'_>) -> Result<Option<String>> {
+    let Some(variable) = provider.key_variable() else { return Ok(None) };
+    match environment(variable).as_deref().map(str::trim).unwrap_or_default() {
+        "" => bail!("--via {} needs the environment variable {variable}, which is not set", provider.name()),
+        key if key.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Some(key.to_owned())),
+        _ => bail!("{variable} holds a space or another character that no key has"),
+    }
+}
+
+impl Settings {
+    pub fn gateway(&self, url: &Url) -> Option<&Arc<Gateway>> {
+        let provider = self.gateways.first().and_then(|_| pick!(self, url, via)?.provider())?;
+        self.gateways.iter().find(|gateway| gateway.provider == provider)
+    }
+
+    pub fn max_credits(&self) -> Option<u64> {
+        self.general.max_credits
+    }
+
+    /// Why a request cannot go through the gateway that it is meant for.
+    pub fn gateway_refusal(&self, spec: &RequestSpec) -> Option<String> {
+        let (url, provider) = (&spec.url, self.gateway(&spec.url)?.provider);
+        if let Err(why) = provider.check(self.mode(spec)) {
+            return Some(why.to_owned());
+        }
+        let added = self.additions(url, url);
+        let is_telling = |name: &HeaderName| !HARMLESS.contains(name);
+        let what = if spec.method.is_some() || spec.body.is_some() {
+            "is not a plain GET"
+        } else if self.credential(spec, url).is_some()
+            || url_without_secrets(url) != url.as_str()
+            || self.secrets().any(|secret| url.as_str().contains(secret))
+        {
+            "carries a credential, which goes only to its own origin"
+        } else if !added.query.is_empty()
+            || added.headers.keys().chain(spec.header_map().keys()).any(is_telling)
+        {
+            "has headers or query values of its own, which a gateway would not pass on"
+        } else {
+            return None;
+        };
+        Some(format!("nothing was sent to {}: the request {what}", provider.name()))
+    }
+
+    /// The route of a row's first request.
+    pub fn first_route(&self, spec: &RequestSpec) -> Route {
+        match self.gateway(&spec.url) {
+            Some(gateway) => self.route_via(gateway, Service::first(self.mode(spec)), &spec.url),
+            None => self.route(&spec.url, self.credential(spec, &spec.url)),
+        }
+    }
+
+    /// The gateway's scopes, which its answers speak of, and then the target's, whose ceilings still bind.
+    pub fn route_via(&self, gateway: &Gateway, service: Service, target: &Url) -> Route {
+        let endpoint = gateway.endpoint(service);
+        let mut scopes = self.route(&endpoint, gateway.key.as_deref().map(Credential::of)).scopes;
+        scopes[0].ceilings = self.gateway_ceilings(&endpoint);
+        let direct = self.route(target, None);
+        for scope in direct.scopes {
+            if scopes.iter().all(|earlier| earlier.name != scope.name) {
+                scopes.push(Scope { kind: Kind::Target, ..scope });
+            }
+        }
+        let price = gateway.provider.price(service);
+        let names: Vec<_> = scopes.iter().map(|scope| &*scope.name).collect();
+        // A lane has one price, so that a dear request never keeps a cheap one from its credit.
+        Route { name: format!("{} credits:{price}", names.join(" ")).into(), scopes, price, ..direct }
+    }
+}
