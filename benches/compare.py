@@ -1,0 +1,133 @@
+"""forbear beside its peers, in turn, against a free nginx and a limited one. Prints medians and ratios."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import rig
+
+IN_FLIGHT = 32
+LIMITED_PAGES = 500
+PEERS = Path(__file__).with_name("peers.py").resolve()
+LOCATIONS = """
+location /pages/ { }
+location /limited/ { alias pages/; limit_req zone=limited burst=10 nodelay; access_log access.log brief; }
+"""
+
+Command = list[str | Path]
+
+
+@dataclass(frozen=True)
+class Run:
+    usage: rig.Usage
+    pages: int
+    stored_bytes: int
+
+
+class Bench:
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        self.forbear = Path(options.forbear).resolve()
+        self.curl: str = options.curl
+        self.rounds: int = options.rounds
+        self.folder = folder
+        self.runs = 0
+
+    def lists(self, urls: list[str]) -> tuple[Path, Path]:
+        """The URLs as a plain list, and as curl's configuration."""
+        return (
+            rig.write_lines(self.folder / f"{len(urls)}.txt", urls),
+            rig.write_lines(self.folder / f"{len(urls)}.curl", (f"url = {url}" for url in urls)),
+        )
+
+    def run(self, command: Command) -> Run:
+        # Each run gets a new folder, and none is deleted meanwhile, which would slow the next one's disk.
+        self.runs += 1
+        folder = self.folder / f"run-{self.runs}"
+        subprocess.run(["sync"], check=True)
+        usage = rig.measure(command, folder)
+        if command[0] == self.forbear:
+            status = subprocess.run([self.forbear, "status", "--json"], cwd=folder, capture_output=True, check=True)
+            return Run(usage, json.loads(status.stdout)["usable"], (folder / "forbear.db").stat().st_size)
+        sizes = [path.stat().st_size for path in folder.glob("*.html")]
+        return Run(usage, sum(size > rig.PAGE_BYTES // 2 for size in sizes), sum(sizes))
+
+    def free(self, server: rig.Nginx, pages: int, scrapy_pages: int) -> None:
+        urls = [server.url(f"/pages/{number}.html") for number in range(pages)]
+        (plain, for_curl), (short, _) = self.lists(urls), self.lists(urls[:scrapy_pages])
+        forbear: Command = [self.forbear, "run", plain, "--concurrency", str(IN_FLIGHT)]
+        parallel = ["--parallel", "--parallel-max", str(IN_FLIGHT)]
+        tools: dict[str, tuple[Command, int]] = {
+            "forbear": (forbear, pages),
+            "forbear --expect": ([*forbear, "--expect", rig.EVIDENCE], pages),
+            "curl": ([self.curl, "-sf", *parallel, "--remote-name-all", "-K", for_curl], pages),
+            "aiohttp": ([sys.executable, PEERS, "aiohttp", plain, str(IN_FLIGHT)], pages),
+            "Scrapy": ([sys.executable, PEERS, "scrapy", short, str(IN_FLIGHT)], scrapy_pages),
+        }
+        runs: dict[str, list[Run]] = {name: [] for name, (_, count) in tools.items() if count}
+        for _ in range(self.rounds):
+            for name, done in runs.items():
+                command, count = tools[name]
+                done.append(self.run(command))
+                if done[-1].pages != count:
+                    raise SystemExit(f"{name} got {done[-1].pages} of {count} pages")
+
+        rates = {name: median(run.pages / run.usage.seconds for run in done) for name, done in runs.items()}
+        print(f"\n{pages} pages of 17 KB, {IN_FLIGHT} in flight; medians of {self.rounds}")
+        print(f"{'':18}{'pages/s':>9}{'to curl':>9}{'CPU µs/page':>13}{'peak MB':>9}")
+        for name, done in runs.items():
+            cpu = median(run.usage.cpu_seconds / run.pages for run in done) * 1e6
+            memory = median(run.usage.peak_megabytes for run in done)
+            print(f"{name:18}{rates[name]:9.0f}{rates[name] / rates['curl']:9.2f}{cpu:13.0f}{memory:9.0f}")
+        print(f"forbear to aiohttp: {rates['forbear'] / rates['aiohttp']:.2f}")
+        print(f"with --expect to without: {rates['forbear --expect'] / rates['forbear']:.2f}")
+        print(f"job file to bodies: {runs['forbear'][0].stored_bytes / runs['curl'][0].stored_bytes:.2f}")
+
+    def limited(self, server: rig.Nginx, rounds: int) -> None:
+        plain, for_curl = self.lists([server.url(f"/limited/{number}.html") for number in range(LIMITED_PAGES)])
+        curl: Command = [self.curl, "-sf", "--retry", "3", "--remote-name-all", "-K", for_curl]
+        tools: dict[str, Command] = {
+            "forbear": [self.forbear, "run", plain],
+            "curl, one at a time": curl,
+            "curl --parallel": [*curl, "--parallel", "--parallel-max", "8"],
+            "Scrapy": [sys.executable, PEERS, "scrapy", plain, "8"],
+        }
+        print(f"\n{LIMITED_PAGES} pages behind limit_req at 50/s with a burst of 10; medians of {rounds}")
+        print(f"{'':22}{'pages':>7}{'seconds':>9}{'rejections':>12}")
+        for name, command in tools.items():
+            results = [(self.run(command), server.take_log()) for _ in range(rounds)]
+            delivered = median(run.pages for run, _ in results)
+            seconds = median(run.usage.seconds for run, _ in results)
+            rejections = median(sum(status == "503" for status, _ in log) for _, log in results)
+            print(f"{name:22}{delivered:7.0f}{seconds:9.1f}{rejections:12.0f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--forbear", default="target/release/forbear")
+    parser.add_argument("--curl", default=shutil.which("curl"))
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--pages", type=int, default=20_000)
+    parser.add_argument("--scrapy-pages", type=int, default=2_000, help="it is too slow for them all; 0 leaves it out")
+    parser.add_argument("--limited-rounds", type=int, default=1, help="0 leaves the limited server out")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        rig.write_pages(folder / "pages", max(options.pages, LIMITED_PAGES))
+        with rig.nginx(folder, LOCATIONS) as server:
+            bench = Bench(options, folder)
+            if options.rounds:
+                bench.free(server, options.pages, options.scrapy_pages)
+            if options.limited_rounds:
+                bench.limited(server, options.limited_rounds)
+
+
+if __name__ == "__main__":
+    main()

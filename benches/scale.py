@@ -1,0 +1,113 @@
+"""forbear at its extremes: long lists, many origins, large bodies, idling, and starting up."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import rig
+
+ORIGINS = [f"127.0.{1 + number // 250}.{1 + number % 250}" for number in range(10_000)]
+LOCATIONS = """
+location /small/ { return 200 '<title>$uri</title><p>Price of $uri</p>'; }
+location /logged/ { access_log access.log brief; return 200 '<p>$uri</p>'; }
+location /large/ { try_files /large.bin =404; default_type application/octet-stream; }
+location /held/ { add_header Retry-After 3600 always; return 429; }
+"""
+
+
+class Scale:
+    def __init__(self, forbear: Path, folder: Path, server: rig.Nginx) -> None:
+        self.forbear, self.folder, self.server = forbear, folder, server
+
+    def urls(self, kind: str, count: int) -> Path:
+        urls = (self.server.url(f"/{kind}/{number}") for number in range(count))
+        return rig.write_lines(self.folder / f"{kind}-{count}.txt", urls)
+
+    def complete(self, job: str, *arguments: str | Path) -> rig.Usage:
+        usage = rig.measure([self.forbear, *arguments], self.folder / job)
+        if usage.exit_code:
+            raise SystemExit((self.folder / job / "output.log").read_text())
+        return usage
+
+    def million(self) -> None:
+        each = {}
+        for count in (100_000, 1_000_000):
+            usage = self.complete(str(count), "run", self.urls("small", count), "--concurrency", "32")
+            each[count] = usage.seconds / count
+            print(f"{count} small pages: {each[count] * 1e6:.0f} µs each, peak {usage.peak_megabytes:.0f} MB")
+        print(f"  time for each item, a million to 100,000: {each[1_000_000] / each[100_000]:.2f}")
+        for command in ("status", "run"):
+            print(f"  {command} on the million: {self.complete('1000000', command).seconds:.2f} s")
+        for job in map(str, each):
+            usage = self.complete(job, "export", "--content", "raw", "-o", os.devnull)
+            print(f"  export of {job}: {usage.seconds:.0f} s, peak {usage.peak_megabytes:.0f} MB")
+
+    def long_list(self) -> None:
+        urls = self.urls("logged", 10_000_000)
+        began = time.perf_counter()
+        process = rig.start([self.forbear, "run", urls, "--max-requests", "1000"], self.folder / "long")
+        while not self.server.log.stat().st_size and process.poll() is None:
+            time.sleep(0.005)
+        first = time.perf_counter() - began
+        usage = rig.finish(process, began)
+        print(
+            f"10,000,000 lines: first request after {first:.2f} s, all taken in after "
+            f"{usage.seconds:.0f} s, peak {usage.peak_megabytes:.0f} MB"
+        )
+
+    def origins(self) -> None:
+        urls = (f"http://{address}:{self.server.port}/small/0" for address in ORIGINS)
+        command = ["sh", "-c", 'ulimit -n 256; exec "$0" run "$1"', self.forbear]
+        usage = rig.measure([*command, rig.write_lines(self.folder / "origins.txt", urls)], self.folder / "origins")
+        status = subprocess.check_output([self.forbear, "status", "--json"], cwd=self.folder / "origins")
+        print(
+            f"{len(ORIGINS)} origins under ulimit -n 256: {json.loads(status)['usable']} fetched "
+            f"in {usage.seconds:.1f} s, peak {usage.peak_megabytes:.0f} MB"
+        )
+
+    def large(self) -> None:
+        # An eighth is noise, so that the bodies neither vanish in compression nor fill the disk.
+        (self.folder / "large.bin").write_bytes(b"".join(os.urandom(500) + bytes(3500) for _ in range(10_000)))
+        usage = self.complete("large", "run", self.urls("large", 256), "--concurrency", "256", "--timeout", "5m")
+        print(f"256 responses of 40 MB: {usage.seconds:.0f} s, peak {usage.peak_megabytes:.0f} MB")
+
+    def hold(self) -> None:
+        def cpu_seconds(pid: int) -> float:
+            tasks = Path(f"/proc/{pid}/task").iterdir()
+            return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+        process = rig.start([self.forbear, "run", self.urls("held", 1000)], self.folder / "held")
+        time.sleep(12)
+        before = cpu_seconds(process.pid)
+        time.sleep(20)
+        print(f"waiting out a hold: {(cpu_seconds(process.pid) - before) / 20:.3%} of a core")
+        process.terminate()
+        process.wait()
+
+    def get(self) -> None:
+        times = [self.complete("get", "get", self.server.url("/small/0")).seconds for _ in range(21)]
+        print(f"get of a local page: {median(times) * 1000:.0f} ms")
+
+
+def main() -> None:
+    cases = ["million", "long_list", "origins", "large", "hold", "get"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--forbear", default="target/release/forbear")
+    parser.add_argument("--only", action="append", choices=cases)
+    options = parser.parse_args()
+    for case in options.only or cases:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            with rig.nginx(folder, LOCATIONS, ORIGINS if case == "origins" else ["127.0.0.1"]) as server:
+                getattr(Scale(Path(options.forbear).resolve(), folder, server), case)()
+
+
+if __name__ == "__main__":
+    main()
