@@ -92,7 +92,7 @@ impl Jury {
         })?;
         Ok(match explored {
             Ok(finds) => (ruling, finds),
-            Err(why) => (Err((Reason::InvalidShape, self.secrets.mask(&why))), Finds::default()),
+            Err((reason, why)) => (Err((reason, self.secrets.mask(&why))), Finds::default()),
         })
     }
 

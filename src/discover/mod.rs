@@ -6,11 +6,13 @@ use std::io;
 use std::sync::Arc;
 
 use forbear_content::{Sitemap, Source};
+use forbear_core::Reason;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use self::paginate::{Page, Pagination};
+use self::paginate::{Page, Pagination, Shape};
 use crate::input;
+use crate::policy::redact::is_masked;
 use crate::policy::request::{RequestSpec, parse_url};
 use crate::settings::Settings;
 use crate::store::{Finds, Found, Sequel};
@@ -27,6 +29,9 @@ pub struct Lead {
     pub depth: u32,
     /// Whether a public page named it, so that it may not be at a private address.
     pub public_only: bool,
+    /// Of the page before it in its chain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<Shape>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,16 +93,19 @@ impl Scout {
         lead: Lead,
         is_public: bool,
         is_accepted: bool,
-    ) -> io::Result<Result<Finds, String>> {
-        let next = |role, depth| Lead { role, depth, public_only: is_public };
+    ) -> io::Result<Result<Finds, (Reason, String)>> {
+        let next = |role, depth| Lead { role, depth, public_only: is_public, before: None };
         let mut finds = Finds::default();
         if lead.role == Role::Sitemap {
             let Sitemap { pages, sitemaps } = match forbear_content::sitemap(source)? {
                 Ok(sitemap) if sitemap.sitemaps.is_empty() || lead.depth < DEEPEST_SITEMAP => sitemap,
                 Ok(_) => {
-                    return Ok(Err(format!("sitemap indexes are nested more than {DEEPEST_SITEMAP} deep")));
+                    return Ok(Err((
+                        Reason::InvalidShape,
+                        format!("sitemap indexes are nested more than {DEEPEST_SITEMAP} deep"),
+                    )));
                 }
-                Err(why) => return Ok(Err(why)),
+                Err(why) => return Ok(Err((Reason::InvalidShape, why))),
             };
             finds
                 .items
@@ -114,25 +122,51 @@ impl Scout {
                 .extend(wanted.filter_map(|url| self.get(url, next(Role::Link, lead.links_away() + 1))));
         }
         if let Some(pagination) = self.pagination(lead).filter(|_| is_accepted) {
-            let Scout { request, final_url, link_header, .. } = self;
-            // A source's lifetime cannot shrink to that of the page around it, so it is lent anew.
-            let Source { content_type, url, requested_url, len, open } = *source;
-            let open = || open() as Box<dyn io::Read>;
-            let source = &Source { content_type, url, requested_url, len, open: &open };
-            finds.sequel = match pagination.next(&Page {
-                request,
-                final_url,
-                link_header: link_header.as_deref(),
+            finds.sequel = match self.sequel(
                 source,
-            })? {
-                Ok(Some(request)) => Sequel::Next(Box::new(
-                    self.found(request, next(Role::Page, lead.depth.saturating_add(1))),
-                )),
-                Ok(None) => Sequel::End,
-                Err(why) => return Ok(Err(why)),
+                &pagination,
+                lead.before,
+                next(Role::Page, lead.depth.saturating_add(1)),
+            )? {
+                Ok(sequel) => sequel,
+                Err(fault) => return Ok(Err(fault)),
             };
         }
+        if let Sequel::Next(page) = &finds.sequel {
+            finds.items.retain(|link| link.row.identity != page.row.identity);
+        }
         Ok(Ok(finds))
+    }
+
+    fn sequel(
+        &self,
+        source: &Source<'_>,
+        pagination: &Pagination,
+        before: Option<Shape>,
+        lead: Lead,
+    ) -> io::Result<Result<Sequel, (Reason, String)>> {
+        let Scout { request, final_url, link_header, .. } = self;
+        let next =
+            pagination.next(&Page { request, final_url, link_header: link_header.as_deref(), source })?;
+        let shape = Shape::of(source, pagination)?;
+        let unusable = |why: &str| Err((Reason::InvalidShape, why.to_owned()));
+        Ok(match next {
+            Err(why) => unusable(&why),
+            Ok(None) if before.is_some_and(|before| shape.breaks_with(before)) => unusable(
+                "the page is nothing like the one before it, so it is no sign that the chain has ended",
+            ),
+            Ok(None) => Ok(Sequel::End),
+            Ok(Some(_)) if before.is_some_and(|before| shape.repeats(before)) => Err((
+                Reason::PaginationStalled,
+                "the page has the same objects as the one before it".to_owned(),
+            )),
+            Ok(Some(next)) if is_masked(&next.url) && !is_masked(&request.url) => {
+                unusable("the link to the next page was stored masked, so this page must be fetched again")
+            }
+            Ok(Some(next)) => {
+                Ok(Sequel::Next(Box::new(self.found(next, Lead { before: Some(shape), ..lead }))))
+            }
+        })
     }
 
     fn get(&self, url: &Url, lead: Lead) -> Option<Found> {

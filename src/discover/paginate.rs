@@ -5,6 +5,7 @@ mod keys;
 mod link_header;
 mod objects;
 mod parameter;
+mod shape;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ pub use self::keys::Pagination;
 use self::keys::Scheme;
 pub use self::objects::objects;
 use self::parameter::Parameter;
+pub use self::shape::Shape;
 use crate::digest;
 use crate::policy::request::{IDEMPOTENCY_KEY, RequestSpec, parse_url};
 
@@ -25,12 +27,12 @@ const NOT_CARRIED: &[&str] = &["content-length", "if-modified-since", "if-none-m
 
 /// An accepted response, and the request that it answers.
 #[derive(Clone, Copy)]
-pub struct Page<'a> {
+pub struct Page<'a, 'body> {
     pub request: &'a RequestSpec,
     pub final_url: &'a Url,
     /// All `Link` headers, joined by commas.
     pub link_header: Option<&'a str>,
-    pub source: &'a Source<'a>,
+    pub source: &'a Source<'body>,
 }
 
 /// The next request, the end of the chain, or why a page does not tell which.
@@ -39,7 +41,7 @@ type Step = Result<Option<RequestSpec>, String>;
 impl Pagination {
     /// The request after `page`, or `None` if it is the last. The inner error is for a page that
     /// does not tell, so that a chain cut short never looks complete.
-    pub fn next(&self, page: &Page<'_>) -> io::Result<Result<Option<RequestSpec>, String>> {
+    pub fn next(&self, page: &Page<'_, '_>) -> io::Result<Result<Option<RequestSpec>, String>> {
         let step = if self.needs_json() || forbear_content::is_json(page.source)? {
             match Json::read(page.source)? {
                 Ok(json) => self.after_json(page, &json),
@@ -54,7 +56,7 @@ impl Pagination {
         Ok(step.map(|next| next.map(with_own_headers)))
     }
 
-    fn after_json(&self, page: &Page<'_>, json: &Json) -> Step {
+    fn after_json(&self, page: &Page<'_, '_>, json: &Json) -> Step {
         let count = self.count(json)?;
         let has_more = self.has_more(json)?;
         let is_met = |until| json.select(until).iter().any(|found| !found.is_blank());
@@ -92,7 +94,7 @@ impl Pagination {
         flag.map(Some).ok_or_else(|| format!("`has_more`, {path}, matches neither true nor false"))
     }
 
-    fn successor(&self, page: &Page<'_>, json: &Json, count: Option<usize>) -> Step {
+    fn successor(&self, page: &Page<'_, '_>, json: &Json, count: Option<usize>) -> Step {
         let parameter = |name| Parameter::of(page.request, name, self.place);
         let advance = |name, first, by: usize| match count {
             Some(0) => Ok(None),
@@ -108,6 +110,13 @@ impl Pagination {
                     |found: Node<'_>| found.scalar().ok_or_else(|| format!("`next`, {path}, is no URL"));
                 page.follow(last(json, path).map(url).transpose()?)
             }
+            Scheme::Cursor(path, _)
+                if json.select(path).is_empty() && conventions::next_url(json.root()).is_err() =>
+            {
+                Err(format!(
+                    "`cursor`, {path}, matches nothing, though the page has a cursor by another name"
+                ))
+            }
             Scheme::Cursor(path, name) => {
                 last(json, path).map(|found| parameter(name).set(found)).transpose()
             }
@@ -117,7 +126,7 @@ impl Pagination {
     }
 }
 
-impl Page<'_> {
+impl Page<'_, '_> {
     fn linked(&self) -> Option<String> {
         link_header::next(self.link_header?).map(str::to_owned)
     }
@@ -126,7 +135,14 @@ impl Page<'_> {
         let Some(target) = target else { return Ok(None) };
         let url = parse_url(&target, Some(self.final_url))
             .map_err(|why| format!("the next page's URL cannot be used: {why}"))?;
-        Ok(Some(RequestSpec { url, ..self.request.clone() }))
+        // A body is for the place that it was written for, and no redirect or link takes it elsewhere.
+        let has_moved = *self.final_url != self.request.url || url.origin() != self.request.url.origin();
+        let mut next = RequestSpec { url, ..self.request.clone() };
+        if has_moved && next.is_write() {
+            (next.method, next.body) = (None, None);
+            next.headers.remove("content-type");
+        }
+        Ok(Some(next))
     }
 }
 

@@ -147,7 +147,7 @@ pub async fn work(parts: Parts, task: Task, cancelled: impl Future<Output = ()>)
         Task::Refresh(plan, age) => (plan, Aim::Refresh { checked_before: now - age }),
         Task::Check(plan) => (plan, Aim::Check),
     };
-    let memory = settings.memory().clone();
+    let memory = settings.memory();
     let run = store
         .begin_run(RunPlan { now, memory, rules_fingerprint: settings.rules_fingerprint(), aim })
         .await?;

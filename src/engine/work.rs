@@ -5,7 +5,7 @@ use std::sync::Arc;
 use forbear_core::Time;
 use forbear_core::retry::Policy;
 use forbear_core::schedule::Flight;
-use http::header::{ACCEPT_ENCODING, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 use http::{HeaderMap, Method};
 use tokio::sync::oneshot;
 use url::Url;
@@ -250,6 +250,9 @@ pub fn prepare(flight: &mut Flight<Box<Work>>, now: Time, settings: &Settings, j
     let mut headers = additions.headers;
     headers.extend(own.clone());
     headers.extend(work.revalidation().map(|(_, conditions)| conditions).unwrap_or_default());
+    if body.is_none() {
+        headers.remove(CONTENT_LENGTH);
+    }
     add_query(&mut url, &additions.query);
     jars.add_to(&mut headers, &url, work.credential(settings));
     work.secrets.add_sent(&url, &headers);

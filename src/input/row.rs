@@ -40,10 +40,13 @@ pub fn of_fields(line: u64, fields: Fields, settings: &Settings) -> Row {
     finished(row, spec, &text, settings)
 }
 
-/// The row of a URL on the command line, which must have its scheme.
+/// The row of an argument: a URL with its scheme, or a JSON object.
 pub fn of_argument(line: u64, text: &str, is_sitemap: bool, settings: &Settings) -> Row {
     let (mut row, text) = (Row { is_sitemap, ..blank(line) }, address::trim(text));
-    let spec = read_url(text, &mut row);
+    let spec = match text.starts_with('{') {
+        true => Fields::of_object(text, &Layout::default()).and_then(|fields| read_fields(fields, &mut row)),
+        false => read_url(text, &mut row),
+    };
     finished(row, spec, text, settings)
 }
 

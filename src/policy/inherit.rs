@@ -6,6 +6,9 @@ use super::chain::HARMLESS;
 use super::request::RequestSpec;
 use crate::settings::Settings;
 
+/// A shorter value may equal a secret by chance.
+const SHORTEST_TOKEN: usize = 8;
+
 /// Makes `found` carry `parent`'s credentials if it is for the same origin, and none otherwise.
 pub fn credentials(found: &mut RequestSpec, parent: &RequestSpec, settings: &Settings) {
     if found.url.origin() != parent.url.origin() {
@@ -17,11 +20,15 @@ pub fn credentials(found: &mut RequestSpec, parent: &RequestSpec, settings: &Set
         let _ = found.url.set_username(parent.url.username());
         let _ = found.url.set_password(parent.url.password());
     }
-    // A server may echo what a site adds when sending. It is added again, and must not be stored.
+    // A server may echo what settings add when sending. It is added again, and must not be stored.
     let added = settings.additions(&parent.url, &parent.url).query;
+    let is_secret =
+        |value: &str| settings.secrets().any(|secret| secret.split_whitespace().last() == Some(value));
     let is_echo = |pair: &&str| {
-        url::form_urlencoded::parse(pair.as_bytes())
-            .any(|(name, value)| added.iter().any(|added| added.0 == name && added.1 == value))
+        url::form_urlencoded::parse(pair.as_bytes()).any(|(name, value)| {
+            (value.len() >= SHORTEST_TOKEN && is_secret(&value))
+                || added.iter().any(|added| added.0 == name && added.1 == value)
+        })
     };
     if let Some(query) = found.url.query().filter(|query| query.split('&').any(|pair| is_echo(&pair))) {
         let kept = query.split('&').filter(|pair| !is_echo(pair)).collect::<Vec<_>>().join("&");

@@ -34,6 +34,17 @@ impl JobHeaders {
         Ok(all)
     }
 
+    /// A credential stays with the origin that it had, whatever becomes of the list, until a flag gives it anew.
+    pub fn remembering(self, home: Option<Url>) -> JobHeaders {
+        let is_given_anew = self.flags.iter().any(|header| header.credential.is_some());
+        let home = home.filter(|_| !is_given_anew && self.credential_name().is_some());
+        JobHeaders { home: home.map(|home| home.origin().into()).unwrap_or_default(), ..self }
+    }
+
+    pub fn home_url(&self) -> Option<Url> {
+        self.home.get()?.ascii_serialization().parse().ok()
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Additions> {
         self.flags.iter().chain(&self.others)
     }

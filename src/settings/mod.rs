@@ -75,6 +75,8 @@ pub struct Given {
 pub struct Memory {
     flags: Layer,
     file: Layer,
+    /// The origin that a credential among the headers was given for.
+    home: Option<Url>,
 }
 
 impl Memory {
@@ -162,6 +164,7 @@ impl Settings {
         let memory = Memory {
             flags: flags.clone().over(remembered.flags).without_secrets(),
             file: file.unwrap_or(remembered.file).without_secrets(),
+            home: None,
         };
         let mut general = flags.clone().over(below).over(fallback);
         general.check(environment)?;
@@ -180,8 +183,8 @@ impl Settings {
         Ok(Settings {
             ledger: LedgerPlace::choose(&flags, &general, environment)?,
             sieve: Sieve::of(&general)?,
-            headers: JobHeaders::of(&flags, &general, environment)?,
             gateways: gateways::resolve(&flags, &general, &sites, environment)?,
+            headers: JobHeaders::of(&flags, &general, environment)?.remembering(remembered.home),
             reshapes_rows: general.row_shape() != last_time.row_shape(),
             connections,
             flags,
@@ -191,8 +194,8 @@ impl Settings {
         })
     }
 
-    pub fn memory(&self) -> &Memory {
-        &self.memory
+    pub fn memory(&self) -> Memory {
+        Memory { home: self.headers.home_url(), ..self.memory.clone() }
     }
 
     pub fn ledger(&self) -> &LedgerPlace {

@@ -26,22 +26,22 @@ fn flags_beat_the_file_which_beats_the_memory_which_beats_the_defaults() {
     assert_eq!(attempts(&resolve("", None, &fresh).unwrap()), 4);
     let first = resolve("attempts = 7", Some("attempts = 2"), &fresh).unwrap();
     assert_eq!(attempts(&first), 7);
-    assert_eq!(attempts(&resolve("", None, first.memory()).unwrap()), 7);
-    assert_eq!(attempts(&resolve("", Some("attempts = 2"), first.memory()).unwrap()), 2);
+    assert_eq!(attempts(&resolve("", None, &first.memory()).unwrap()), 7);
+    assert_eq!(attempts(&resolve("", Some("attempts = 2"), &first.memory()).unwrap()), 2);
 }
 
 #[test]
 fn a_key_deleted_from_the_file_is_forgotten() {
     let first = resolve("", Some("attempts = 2"), &Memory::default()).unwrap();
-    assert_eq!(attempts(&resolve("", None, first.memory()).unwrap()), 2);
-    assert_eq!(attempts(&resolve("", Some(""), first.memory()).unwrap()), 4);
+    assert_eq!(attempts(&resolve("", None, &first.memory()).unwrap()), 2);
+    assert_eq!(attempts(&resolve("", Some(""), &first.memory()).unwrap()), 4);
 }
 
 #[test]
 fn limits_of_one_run_are_not_remembered() {
     let first = resolve("deadline = '4s'\nmax_requests = 3", None, &Memory::default()).unwrap();
     assert_eq!(first.profile(&url("https://example.com/")).timeout, Duration::from_secs(2));
-    let second = resolve("", None, first.memory()).unwrap();
+    let second = resolve("", None, &first.memory()).unwrap();
     assert_eq!((second.deadline(), second.max_requests()), (None, None));
 }
 
@@ -62,8 +62,8 @@ fn secrets_are_remembered_by_name_only() {
         |value: &str| format!("[[site]]\nmatch = 'example.com'\nheaders = {{ Authorization = '{value}' }}");
     for (value, resumes) in [("Bearer ${TOKEN}", true), ("Bearer hunter2-secret", false)] {
         let first = resolve("", Some(&site(value)), &Memory::default()).unwrap();
-        assert!(!serde_json::to_string(first.memory()).unwrap().contains("hunter2"));
-        assert_eq!(resolve("", None, first.memory()).is_ok(), resumes);
+        assert!(!serde_json::to_string(&first.memory()).unwrap().contains("hunter2"));
+        assert_eq!(resolve("", None, &first.memory()).is_ok(), resumes);
     }
     let error = resolve("", Some(&site("${UNSET}")), &Memory::default()).unwrap_err();
     assert!(format!("{error:#}").contains("UNSET"));
@@ -110,7 +110,7 @@ fn quotas_stack_on_the_host_with_the_narrowest_first_and_are_remembered() {
         [[quota]]\nname = 'token'\nmatch = 'https://api.example.com/'\nconcurrency = 2
         [[site]]\nmatch = 'api.example.com/v1/search'\nrate = '1/s'";
     let first = resolve("", Some(file), &Memory::default()).unwrap();
-    let settings = resolve("", None, first.memory()).unwrap();
+    let settings = resolve("", None, &first.memory()).unwrap();
 
     let route = settings.route(&url("https://api.example.com/v1/search?q=1"), None);
 
@@ -232,5 +232,5 @@ fn a_variable_in_a_pattern_stays_out_of_the_memory_and_of_scope_names() {
     let route = settings.route(&url("https://a.test/bothunter2-secret/send"), None);
 
     assert_eq!(&*route.name, "https://a.test https://a.test/bot${TOKEN}/");
-    assert!(!serde_json::to_string(settings.memory()).unwrap().contains("hunter2"));
+    assert!(!serde_json::to_string(&settings.memory()).unwrap().contains("hunter2"));
 }

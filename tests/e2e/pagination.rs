@@ -133,3 +133,35 @@ fn a_key_that_the_next_link_echoes_is_not_stored() {
     assert_eq!(server.paths()[1], "/items?cursor=1&api_key=hunter2hunter2");
     assert!(!String::from_utf8_lossy(&job.read("forbear.db")).contains("hunter2"));
 }
+
+#[test]
+fn a_page_that_is_no_page_of_its_chain_does_not_end_it() {
+    let cases = [
+        (Reply::html("<p>Down for maintenance"), "invalid_shape"),
+        (Reply::json(r#"{"message": "Try later"}"#), "invalid_shape"),
+        (Reply::json(r#"{"items": [2], "next": "abc"}"#), "invalid_shape"),
+        (Reply::json(r#"{"items": [1], "next": "/3", "took": 2}"#), "pagination_stalled"),
+    ];
+    in_parallel(cases, |(second, reason)| {
+        let first = Reply::json(r#"{"items": [1], "next": "/2", "took": 1}"#);
+        let server =
+            Server::start(move |request| if request.path == "/1" { first.clone() } else { second.clone() });
+        let job = sandbox();
+        job.forbear(format!("run {} --paginate", server.url("/1"))).exits(1);
+        assert_eq!(job.records()[1]["reason"], reason);
+    });
+}
+
+#[test]
+fn a_write_is_not_repeated_for_the_pages_of_what_it_redirects_to() {
+    let server = Server::start(|request| match &*request.path {
+        "/order" => Reply::status(303).header("location", "/result"),
+        "/result" => Reply::json(r#"{"items": [1], "next": "/result?page=2"}"#),
+        _ => Reply::json(r#"{"items": [2]}"#),
+    });
+    sandbox().forbear(format!("run {} -d lamp=1 --paginate", server.url("/order"))).exits(0);
+    assert_eq!(
+        server.requests().iter().map(|request| &*request.method).collect::<Vec<_>>(),
+        ["POST", "GET", "GET"]
+    );
+}

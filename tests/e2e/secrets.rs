@@ -117,3 +117,13 @@ fn a_search_word_under_a_secrets_name_is_left_in_links() {
         );
     }
 }
+
+#[test]
+fn a_remembered_credential_does_not_move_to_the_host_of_a_new_list() {
+    let (first, second) = (Server::healthy(), Server::healthy());
+    let job = with_urls([first.url("/")]).env("TOKEN", "hunter2hunter2");
+    job.forbear("run urls.txt -H 'Authorization: Bearer ${TOKEN}'").exits(0);
+    job.write_lines("urls.txt", [second.url("/other")]);
+    job.forbear("run").exits(2).says("[[site]]");
+    assert_eq!(second.count(), 0);
+}

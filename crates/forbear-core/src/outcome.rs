@@ -189,7 +189,7 @@ impl Reason {
             | InvalidJson
             | TooLarge
             | InvalidEncoding => State::ContentInvalid,
-            TargetError => State::NeedsReview,
+            TargetError | PaginationStalled => State::NeedsReview,
             _ => State::Permanent,
         };
         Outcome::new(state, self)

@@ -8,7 +8,7 @@ const ENVELOPES: &str =
     "links paging pagination meta metadata page pageinfo info cursor cursors responsemetadata";
 const NEXT: &str = "next nexturl nexturi nextlink nexthref nextpage nextpageurl nextpageuri nextpagelink \
     odatanextlink nextrecordsurl";
-const CURSORS: &str = "nextcursor nexttoken nextpagetoken continuationtoken nextpage nextoffset";
+const CURSORS: &str = "next nextcursor nexttoken nextpagetoken continuationtoken nextpage nextoffset";
 const MORE: &str = "hasmore hasnext hasnextpage hasmorepages hasmoreresults moreresults";
 const LAST: &str = "islast islastpage";
 
@@ -39,7 +39,8 @@ pub fn next_url(root: Node<'_>) -> Result<Option<String>, String> {
         ["rel", "relation"].iter().any(|name| link.get(name).is_some_and(|rel| rel.text() == r#""next""#))
     });
     let url = named(NEXT).map(|(_, link)| *link).chain(listed).find_map(target);
-    let is_cursor = |value: Node<'_>| value.scalar().is_some_and(|text| !["", "0", "-1"].contains(&&*text));
+    let is_cursor =
+        |value: Node<'_>| value.scalar().is_some_and(|text| !["", "0", "-1", "false"].contains(&&*text));
     match named(CURSORS).find(|(_, value)| is_cursor(*value)) {
         Some((name, _)) if url.is_none() => Err(format!(
             "the page's `{name:.40}` is no URL; give its [[site]] a `paginate` that sends it back"

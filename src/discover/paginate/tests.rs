@@ -62,7 +62,7 @@ fn the_usual_fields_are_followed_where_they_hold_a_url() {
     ] {
         assert_eq!(after("true", body), Ok(Some(get("?p=2"))), "{body}");
     }
-    for body in [r#"{"next":"tuesday"}"#, r#"{"next":null}"#, r#"{"items":[{"next":"/a"}]}"#, "words"] {
+    for body in [r#"{"next":false}"#, r#"{"next":null}"#, r#"{"items":[{"next":"/a"}]}"#, "words"] {
         assert_eq!(after("true", body), Ok(None), "{body}");
     }
     assert_eq!(after("{ next = '$.more' }", r#"{"more":"list?p=2"}"#), Ok(Some(get("?p=2"))));

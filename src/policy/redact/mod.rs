@@ -38,6 +38,11 @@ fn secret_pair(pair: &str) -> Option<(&str, &str)> {
     })
 }
 
+/// Whether a URL has lost a value to masking, and so leads nowhere.
+pub fn is_masked(url: &Url) -> bool {
+    url.query_pairs().any(|(_, value)| value == REDACTED)
+}
+
 /// A URL with no user info, and with its secret query values masked.
 pub fn url_without_secrets(url: &Url) -> Cow<'_, str> {
     let pairs = || url.query().into_iter().flat_map(|query| query.split('&'));
