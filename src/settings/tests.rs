@@ -90,7 +90,7 @@ fn a_throttle_rule_needs_all_that_it_names() {
         ("throttle_text = ['Calm', 'Slow down']", [true, false, true]),
         ("throttle_status = [403, 420]\nthrottle_text = 'Slow down'", [true, false, false]),
     ] {
-        let resumed = resolve("", None, site(rule).unwrap().memory()).unwrap();
+        let resumed = resolve("", None, &site(rule).unwrap().memory()).unwrap();
         let throttle = resumed.profile(&url("https://example.com/")).throttle;
         let responses = [(403, "<p>Slow down"), (403, "No"), (200, "Slow down!")];
         assert_eq!(
