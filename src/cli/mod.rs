@@ -10,6 +10,7 @@ mod export;
 mod get;
 mod limits;
 mod refresh;
+mod report;
 mod retry;
 mod run;
 mod session;
@@ -59,6 +60,8 @@ enum Command {
     Explain(explain::Arguments),
     /// Write one record for each item
     Export(export::Arguments),
+    /// Write one offline HTML page: the verdict, causes, charts and searchable items
+    Report(report::Arguments),
     /// Work exhausted items again, or those of a state or reason
     Retry(retry::Arguments),
     /// Judge stored bodies again under the current rules; send nothing
@@ -113,6 +116,7 @@ fn execute(Cli { command, job }: Cli) -> Result<Exit> {
             Command::Status(arguments) => status::execute(arguments, &job).await,
             Command::Explain(arguments) => explain::execute(arguments, &job).await,
             Command::Export(arguments) => export::execute(arguments, &job).await,
+            Command::Report(arguments) => report::execute(arguments, &job).await,
             Command::Retry(arguments) => retry::execute(arguments, &job).await,
             Command::Check(arguments) => check::execute(arguments, &job).await,
             Command::Refresh(arguments) => refresh::execute(arguments, &job).await,

@@ -7,6 +7,7 @@ pub mod explain;
 pub mod export;
 pub mod limits;
 pub mod record;
+pub mod report;
 pub mod status;
 pub mod summary;
 

@@ -32,6 +32,7 @@ mod quotas;
 mod redirects;
 mod refresh;
 mod rendering;
+mod report;
 mod requests;
 mod retries;
 mod robots;

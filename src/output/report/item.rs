@@ -1,0 +1,134 @@
+//! An item as the page's table shows it. Of a document it has only the title, size and age.
+
+use forbear_core::{Outcome, Reason, State};
+use serde::Serialize;
+
+use super::clip;
+use crate::clock::Stamp;
+use crate::error::Result;
+use crate::output::View;
+use crate::output::advice::meaning;
+use crate::output::content::{Form, Opened};
+use crate::settings::units::Size;
+use crate::store::{Attempt, Document, Item};
+
+/// The latest are kept.
+const MOST_REQUESTS: usize = 12;
+const MOST_CLAIMS: usize = 10;
+
+#[derive(Serialize)]
+pub struct Row {
+    id: String,
+    url: String,
+    source: Option<String>,
+    required: bool,
+    claims: Vec<String>,
+    state: State,
+    reason: Option<Reason>,
+    detail: Option<String>,
+    next_action: Option<String>,
+    is_too_stale: bool,
+    is_retried: bool,
+    document: Option<Label>,
+    requests: usize,
+    history: Vec<Request>,
+}
+
+#[derive(Serialize)]
+struct Label {
+    title: Option<String>,
+    size: String,
+    checked_at: Stamp,
+}
+
+#[derive(Serialize)]
+struct Request {
+    run: i64,
+    attempt: u32,
+    kind: String,
+    observed_at: Stamp,
+    duration_ms: u64,
+    /// Only where it is not the item's.
+    url: Option<String>,
+    http_status: Option<u16>,
+    target_status: Option<u16>,
+    #[serde(flatten)]
+    trouble: Option<Trouble>,
+}
+
+#[derive(Serialize)]
+struct Trouble {
+    reason: Reason,
+    meaning: &'static str,
+    excerpt: Option<String>,
+    request_id: Option<String>,
+    retry_after_ms: Option<u64>,
+    delay_ms: Option<u64>,
+}
+
+pub fn is_retried(item: &Item) -> bool {
+    item.history.iter().rev().skip(1).any(|attempt| attempt.reason.is_some())
+}
+
+impl Row {
+    pub async fn of(mut item: Item, view: &View<'_>) -> Result<Row> {
+        let is_too_stale = view.is_too_stale(&item);
+        let document = match item.document.take() {
+            Some(document) => Some(Label::of(document, view).await?),
+            None => None,
+        };
+        let latest = &item.history[item.history.len().saturating_sub(MOST_REQUESTS)..];
+        let refresh = || is_too_stale.then(|| view.advice.refresh());
+        Ok(Row {
+            id: clip(&item.id),
+            url: clip(&item.url),
+            source: item.file.as_ref().map(|file| format!("{}, line {}", clip(file), item.position.line)),
+            required: item.required,
+            claims: item.claims.iter().take(MOST_CLAIMS).map(|name| clip(name)).collect(),
+            state: item.outcome.state,
+            reason: item.outcome.reason,
+            detail: item.detail.as_deref().map(clip),
+            next_action: view.advice.next_action(item.outcome).or_else(refresh),
+            is_too_stale,
+            is_retried: is_retried(&item),
+            document,
+            requests: item.history.len(),
+            history: latest.iter().map(|attempt| Request::of(attempt, &item)).collect(),
+        })
+    }
+}
+
+impl Label {
+    async fn of(document: Document, view: &View<'_>) -> Result<Label> {
+        let (size, checked_at) = (Size(document.bytes).to_string(), Stamp(document.checked_at));
+        let title = match &document.head.title {
+            Some(title) => Some(title.clone()),
+            None => Opened::of(document, Form::None, view.store).await?.title()?,
+        };
+        Ok(Label { title: title.as_deref().map(clip), size, checked_at })
+    }
+}
+
+impl Request {
+    fn of(attempt: &Attempt, item: &Item) -> Request {
+        let trouble = attempt.reason.map(|reason| Trouble {
+            reason,
+            meaning: meaning(Outcome::new(State::Pending, reason)),
+            excerpt: attempt.excerpt.as_deref().map(clip),
+            request_id: attempt.request_id.as_deref().map(clip),
+            retry_after_ms: attempt.retry_after_ms,
+            delay_ms: attempt.delay_ms,
+        });
+        Request {
+            run: attempt.run,
+            attempt: attempt.attempt,
+            kind: attempt.kind.clone(),
+            observed_at: attempt.observed_at,
+            duration_ms: attempt.duration_ms,
+            url: (attempt.url != item.url).then(|| clip(&attempt.url)),
+            http_status: attempt.http_status,
+            target_status: attempt.target_status,
+            trouble,
+        }
+    }
+}
