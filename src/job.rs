@@ -15,7 +15,7 @@ use crate::input::{Reading, Rows};
 use crate::ledger::{Ledger, MemoryLedger, SharedLedger};
 use crate::policy::request::parse_url;
 use crate::settings::{Given, LedgerPlace, Settings};
-use crate::store::{Access, Input, Position, Query, Row, SqliteStore, Store};
+use crate::store::{Access, Backend, Input, Position, Query, Row, SqliteStore, Store};
 use crate::transport::{Descriptors, Http};
 
 /// How many rows or items are looked through at a time.

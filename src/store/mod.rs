@@ -7,12 +7,14 @@
 #[cfg(test)]
 mod conformance;
 mod model;
+mod sql;
 mod sqlite;
 
 use async_trait::async_trait;
 use forbear_core::{Outcome, Time};
 
 pub use self::model::*;
+pub use self::sql::Backend;
 pub use self::sqlite::{Access, SqliteStore};
 use crate::body::Chunks;
 use crate::error::Result;

@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::input::{Plan, Reading};
 use crate::ledger::MemoryLedger;
 use crate::settings::{Given, Settings};
-use crate::store::{Item, Position, Query, Selection, SqliteStore, Store};
+use crate::store::{Backend, Item, Position, Query, Selection, SqliteStore, Store};
 use crate::transport::{Exchange, Failure, Glimpse, Request, Response, Transport};
 
 pub const fn secs(seconds: u64) -> Duration {

@@ -60,7 +60,7 @@ pub fn temporary() -> Result<Connection> {
 
 fn prepare(mut connection: Connection) -> Result<Connection> {
     connection.busy_timeout(Duration::from_secs(30))?;
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(128);
     connection.pragma_update(None, "page_size", PAGE_SIZE)?;
     FORMAT.migrate(&mut connection)?;
     connection.execute_batch(

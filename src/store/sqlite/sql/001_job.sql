@@ -61,7 +61,7 @@ CREATE TABLE queue (
     turn INTEGER NOT NULL DEFAULT 0, -- minus the run that selected it, for a retry or a refresh
     rank INTEGER NOT NULL,
     tried INTEGER NOT NULL DEFAULT 0, -- when an earlier run last failed at it, or last checked its document
-lease INTEGER NOT NULL DEFAULT 0, -- the run that last claimed it
+    lease INTEGER NOT NULL DEFAULT 0, -- the run that holds it
     sending INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 

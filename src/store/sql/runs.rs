@@ -1,25 +1,27 @@
 //! The beginning and the end of a run.
 
-use forbear_core::{Outcome, Reason, State, Time};
-use rusqlite::{Connection, params};
+use std::ops::RangeInclusive;
 
-use super::columns::{Cached, Columns, Json, outcome_columns};
+use forbear_core::{Outcome, Reason, State, Time};
+
 use super::commit;
+use super::db::{Db, Json, outcome_columns, params};
 use crate::error::Result;
 use crate::settings::Memory;
 use crate::store::{Aim, Failed, Reach, Run, RunPlan, Selection};
 
-pub fn memory(db: &Connection) -> Result<Memory> {
+pub fn memory(db: &dyn Db) -> Result<Memory> {
     Ok(db
-        .first("SELECT settings FROM runs ORDER BY id DESC", [], |row| row.json("settings"))?
+        .first("SELECT settings FROM runs ORDER BY id DESC LIMIT 1", (), |row| row.json("settings"))?
         .unwrap_or_default())
 }
 
-pub fn begin(db: &Connection, plan: &RunPlan) -> Result<Run> {
+pub fn begin(db: &dyn Db, plan: &RunPlan) -> Result<Run> {
     let last_rules =
-        db.first("SELECT rules_fingerprint FROM runs ORDER BY id DESC", [], |row| row.get::<_, i64>(0))?;
-    db.run(
+        db.first("SELECT rules_fingerprint FROM runs ORDER BY id DESC LIMIT 1", (), |row| row.get::<i64>(0))?;
+    let id = db.insert(
         "INSERT INTO runs (began, settings, rules_fingerprint) VALUES (?, ?, ?)",
+        "id",
         params![plan.now.micros(), Json(&plan.memory), plan.rules_fingerprint],
     )?;
     let reach = match plan.aim {
@@ -27,9 +29,9 @@ pub fn begin(db: &Connection, plan: &RunPlan) -> Result<Run> {
         Aim::Retry(_) | Aim::Refresh { .. } => Reach::Selected,
         Aim::Check => Reach::None,
     };
-    let run = Run { id: db.last_insert_rowid(), reach };
+    let run = Run { id, reach };
     db.run("DELETE FROM holds WHERE until < ?", [plan.now.micros()])?;
-    settle_cut_writes(db)?;
+    release(db, 1..=id)?;
     let rules_changed = last_rules.is_some_and(|last| last != plan.rules_fingerprint);
     match &plan.aim {
         Aim::Resume { checked_before } => {
@@ -46,30 +48,52 @@ pub fn begin(db: &Connection, plan: &RunPlan) -> Result<Run> {
     Ok(run)
 }
 
-fn settle_cut_writes(db: &Connection) -> Result<()> {
+/// Takes back the leases of these runs, and settles the writes that they had on their way.
+pub fn release(db: &dyn Db, runs: RangeInclusive<i64>) -> Result<()> {
+    let runs = [*runs.start(), *runs.end()];
     let failed = Failed {
         outcome: Outcome::new(State::NeedsReview, Reason::UnknownOutcome),
         detail: Some("forbear was killed while this write was on its way".to_owned()),
     };
-    for request in db.all("DELETE FROM queue WHERE sending RETURNING request", [], |row| row.get(0))? {
+    let sql = "DELETE FROM queue WHERE sending AND lease BETWEEN ? AND ? RETURNING request";
+    for request in db.all(sql, runs, |row| row.get(0))? {
         commit::fail(db, request, &failed)?;
     }
-    Ok(())
+    let sql = format!(
+        "UPDATE queue SET lease = 0, tried = max(tried, {}) WHERE lease <> 0 AND lease BETWEEN ? AND ?",
+        last_failure("queue")
+    );
+    db.run(&sql, runs).map(drop)
 }
 
-fn resume(db: &Connection) -> Result<()> {
+fn resume(db: &dyn Db) -> Result<()> {
     let unfinished =
         "state NOT IN ('success', 'pending') AND state IN ('deferred', 'cancelled') AND NOT removed";
     let (queued, item) = (last_failure("queue"), last_failure("items"));
-    db.execute_batch(&format!(
-        "UPDATE lanes SET state = NULL, reason = NULL, not_before = NULL WHERE state NOTNULL;
-         UPDATE queue SET turn = 0, lease = 0, tried = max(tried, {queued}) WHERE lease <> 0 OR turn <> 0;
-         INSERT INTO queue (request, lane, tried, rank)
-             SELECT request, lane, {item}, rank FROM items WHERE {unfinished} AND awaited ISNULL
-             ON CONFLICT DO UPDATE SET lane = excluded.lane;
-         UPDATE items SET {PENDING} WHERE {unfinished};"
-    ))?;
-    Ok(())
+    let requests = requests_of(&format!("items WHERE {unfinished} AND awaited ISNULL"));
+    run_each(
+        db,
+        &format!(
+            "UPDATE lanes SET state = NULL, reason = NULL, not_before = NULL WHERE state NOTNULL;
+         UPDATE queue SET turn = 0, tried = max(tried, {queued}) WHERE turn <> 0;
+         INSERT INTO queue (request, lane, tried, rank) SELECT request, lane, {item}, rank FROM {requests}
+             ON CONFLICT (request) DO UPDATE SET lane = excluded.lane;
+         UPDATE items SET {PENDING} WHERE {unfinished}"
+        ),
+    )
+}
+
+fn run_each(db: &dyn Db, statements: &str) -> Result<()> {
+    statements.split(';').try_for_each(|sql| db.run(sql, ()).map(drop))
+}
+
+/// Some items, with one row for each request, since an upsert may not meet a row twice.
+fn requests_of(items: &str) -> String {
+    // The plus keeps SQLite from reading every item to save a sort, and it wants a `WHERE` before `ON CONFLICT`.
+    format!(
+        "(SELECT +items.request AS request, min(lane) AS lane, min(rank) AS rank FROM {items} GROUP BY 1) AS items
+         WHERE TRUE"
+    )
 }
 
 /// When an attempt last failed for the request of a row of `table`, or 0.
@@ -79,19 +103,18 @@ fn last_failure(table: &str) -> String {
     )
 }
 
-fn select_for_retry(db: &Connection, run: Run, selection: &Selection) -> Result<()> {
+fn select_for_retry(db: &dyn Db, run: Run, selection: &Selection) -> Result<()> {
     let selected = "request NOTNULL AND awaited ISNULL AND seq IN (
         SELECT seq FROM records
         WHERE (?1 = '[]' OR state IN (SELECT value FROM json_each(?1)))
           AND (?2 = '[]' OR reason IN (SELECT value FROM json_each(?2))))";
     let (states, reasons) = (Json(&selection.states), Json(&selection.reasons));
-    db.execute(
+    db.run(
         &format!(
             "INSERT INTO queue (request, lane, tried, rank, turn)
-             SELECT request, lane, {}, rank, ?3 FROM items WHERE {selected}
-             ON CONFLICT DO UPDATE SET lane = excluded.lane, tried = excluded.tried, turn = excluded.turn",
-            last_failure("items"),
-        ),
+             SELECT request, lane, {}, rank, ?3 FROM {}
+             ON CONFLICT (request) DO UPDATE SET lane = excluded.lane, tried = excluded.tried, turn = excluded.turn",
+            last_failure("items"), requests_of(&format!("items WHERE {selected}"))),
         params![states, reasons, -run.id],
     )?;
     db.run(
@@ -104,29 +127,29 @@ fn select_for_retry(db: &Connection, run: Run, selection: &Selection) -> Result<
          WHERE id IN (SELECT request FROM queue WHERE turn = ?) AND sent_spec NOTNULL",
         [-run.id],
     )?;
-    db.execute(&format!("UPDATE items SET {PENDING} WHERE {selected}"), params![states, reasons])?;
+    db.run(&format!("UPDATE items SET {PENDING} WHERE {selected}"), params![states, reasons])?;
     Ok(())
 }
 
-fn select_for_refresh(db: &Connection, turn: i64, checked_before: Time) -> Result<()> {
+fn select_for_refresh(db: &dyn Db, turn: i64, checked_before: Time) -> Result<()> {
     let due = "responses CROSS JOIN items ON items.request = responses.request AND document = responses.id
         WHERE checked_at < ?1 AND NOT removed AND page ISNULL AND awaited ISNULL";
     // A refresh of a chain that was cut off goes on from its last page.
     let cut_off = "seq IN (
-        SELECT page.seq FROM items AS root INDEXED BY items_awaiting CROSS JOIN items AS page
-        WHERE root.awaited NOTNULL AND page.pass = root.seq AND page.staged = 1 AND page.page NOTNULL
+        SELECT page.seq FROM items AS root INDEXED BY items_awaiting CROSS JOIN items AS page ON page.pass = root.seq
+        WHERE root.awaited NOTNULL AND page.staged = TRUE AND page.page NOTNULL
           AND page.state <> 'success' AND NOT root.removed)";
-    db.execute_batch(&format!(
+    run_each(db, &format!(
         "INSERT INTO queue (request, lane, rank, turn) SELECT request, lane, rank, {turn} FROM items WHERE {cut_off}
-             ON CONFLICT DO UPDATE SET turn = excluded.turn;
+             ON CONFLICT (request) DO UPDATE SET turn = excluded.turn;
          UPDATE items SET {PENDING} WHERE {cut_off};
-         UPDATE items SET {PENDING} WHERE awaited NOTNULL;"
+         UPDATE items SET {PENDING} WHERE awaited NOTNULL"
     ))?;
-    db.execute(
+    db.run(
         &format!(
             "INSERT INTO queue (request, lane, rank, tried, turn)
-             SELECT items.request, lane, rank, checked_at, ?2 FROM {due}
-             ON CONFLICT DO UPDATE SET lane = excluded.lane, turn = excluded.turn"
+             SELECT +items.request, min(lane), min(rank), min(checked_at), ?2 FROM {due} GROUP BY 1
+             ON CONFLICT (request) DO UPDATE SET lane = excluded.lane, turn = excluded.turn"
         ),
         [checked_before.micros(), turn],
     )?;
@@ -136,26 +159,29 @@ fn select_for_refresh(db: &Connection, turn: i64, checked_before: Time) -> Resul
         format!("UPDATE requests SET due = 'refresh' WHERE id IN {requests}"),
         format!("UPDATE items SET {PENDING} WHERE request IN {requests} AND NOT removed"),
     ] {
-        db.execute(&update, [checked_before.micros()])?;
+        db.run(&update, [checked_before.micros()])?;
     }
     Ok(())
 }
 
 /// Has each stored response judged again, under the current rules. One that is due is sent after that.
-fn judge_again(db: &Connection) -> Result<()> {
+fn judge_again(db: &dyn Db) -> Result<()> {
     let answered = "awaited ISNULL AND request IN (SELECT id FROM requests WHERE response NOTNULL)";
-    db.execute_batch(&format!(
-        "INSERT INTO queue (request, lane, rank) SELECT request, 0, rank FROM items WHERE {answered}
-             ON CONFLICT DO UPDATE SET lane = 0;
-         UPDATE items SET {PENDING}, usable = 0 WHERE {answered};"
-    ))?;
-    Ok(())
+    run_each(
+        db,
+        &format!(
+            "INSERT INTO queue (request, lane, rank) SELECT request, 0, rank FROM {}
+             ON CONFLICT (request) DO UPDATE SET lane = 0;
+         UPDATE items SET {PENDING}, usable = FALSE WHERE {answered}",
+            requests_of(&format!("items WHERE {answered}"))
+        ),
+    )
 }
 
 /// Assignments that make an item wait for its request.
 pub const PENDING: &str = "state = 'pending', reason = NULL, detail = NULL, not_before = NULL";
 
-pub fn end(db: &Connection, run: Run, now: Time, stop: Option<Outcome>) -> Result<()> {
+pub fn end(db: &dyn Db, run: Run, now: Time, stop: Option<Outcome>) -> Result<()> {
     db.run("UPDATE runs SET ended = ? WHERE id = ?", [now.micros(), run.id])?;
     if let Some((state, reason, not_before)) = stop.map(outcome_columns) {
         // A retry speaks only for the lanes in which it left something of its own.

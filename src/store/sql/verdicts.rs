@@ -1,9 +1,8 @@
 //! What items make of responses. A failure never erases or replaces an accepted document.
 
 use forbear_core::{Outcome, Time};
-use rusqlite::{Connection, params};
 
-use super::columns::{Cached, Columns, Json, outcome_columns};
+use super::db::{Db, Json, outcome_columns, params};
 use super::found::{self, Parent};
 use super::queue::Gains;
 use super::{bodies, chains};
@@ -15,7 +14,7 @@ use crate::store::{
 
 /// Stores a response that has just arrived, and drops those that it makes useless.
 pub fn take_new(
-    db: &Connection,
+    db: &dyn Db,
     gains: &mut Gains,
     request: RequestId,
     (head, body): &(Head, Body),
@@ -40,7 +39,7 @@ pub fn take_new(
             refreshed.count(is_same);
             replaced.extend(
                 db.first("SELECT spare FROM items WHERE seq = ?", [verdict.item], |row| {
-                    row.get::<_, Option<ResponseId>>(0)
+                    row.get::<Option<ResponseId>>(0)
                 })?
                 .flatten(),
             );
@@ -54,18 +53,18 @@ pub fn take_new(
 }
 
 /// An item's document, and whether `response` has the same body.
-pub fn compare(db: &Connection, item: ItemId, response: ResponseId) -> Result<Option<(ResponseId, bool)>> {
+pub fn compare(db: &dyn Db, item: ItemId, response: ResponseId) -> Result<Option<(ResponseId, bool)>> {
     let sql = "SELECT id, sha256 = (SELECT sha256 FROM responses WHERE id = ?)
         FROM responses WHERE id = (SELECT document FROM items WHERE seq = ?)";
-    Ok(db.first(sql, [response, item], |row| row.try_into())?)
+    db.first(sql, [response, item], |row| row.pair())
 }
 
-fn restarts_a_chain<'a>(db: &Connection, verdict: &'a Verdict) -> Result<Option<&'a Findings>> {
+fn restarts_a_chain<'a>(db: &dyn Db, verdict: &'a Verdict) -> Result<Option<&'a Findings>> {
     let is_paginated = !matches!(verdict.finds.sequel, Sequel::NotPaginated);
     Ok(if is_paginated && chains::has_pages(db, verdict.item)? { verdict.result.as_ref().ok() } else { None })
 }
 
-fn add_finds(db: &Connection, gains: &mut Gains, verdict: &Verdict, is_staged: bool) -> Result<()> {
+fn add_finds(db: &dyn Db, gains: &mut Gains, verdict: &Verdict, is_staged: bool) -> Result<()> {
     let Finds { items, sequel } = &verdict.finds;
     if items.is_empty() && !matches!(sequel, Sequel::Next(_)) {
         return Ok(());
@@ -80,16 +79,17 @@ fn add_finds(db: &Connection, gains: &mut Gains, verdict: &Verdict, is_staged: b
 /// Takes verdicts on a stored response. They say what is usable, but undo no failure that came after
 /// it, and settle no request that is due.
 pub fn take_again(
-    db: &Connection,
+    db: &dyn Db,
     run: Run,
     gains: &mut Gains,
     request: RequestId,
     response: ResponseId,
     verdicts: &[Verdict],
 ) -> Result<()> {
-    let (failed, is_due): (Option<Failed>, bool) = db
-        .prepare_cached("SELECT failure, due NOTNULL FROM requests WHERE id = ?")?
-        .query_one([request], |row| Ok((row.optional_json("failure")?, row.get(1)?)))?;
+    let (failed, is_due): (Option<Failed>, bool) =
+        db.one("SELECT failure, due NOTNULL FROM requests WHERE id = ?", [request], |row| {
+            Ok((row.optional_json("failure")?, row.get(1)?))
+        })?;
     let standing = match failed {
         Some(failed) if !is_due || (run.reach == Reach::None && failed.outcome.state.resumes()) => {
             Some(failed)
@@ -115,19 +115,19 @@ pub fn take_again(
 }
 
 /// Notes that a response still stands, and returns how many items that settles.
-pub fn confirm(db: &Connection, request: RequestId, response: ResponseId, checked_at: Time) -> Result<u64> {
+pub fn confirm(db: &dyn Db, request: RequestId, response: ResponseId, checked_at: Time) -> Result<u64> {
     db.run("UPDATE responses SET checked_at = ? WHERE id = ?", [checked_at.micros(), response])?;
     db.run("UPDATE requests SET failure = NULL, due = NULL WHERE id = ?", [request])?;
     let sql = "UPDATE items SET state = 'success' WHERE request = ? AND document = ? AND state = 'pending' AND usable";
-    Ok(db.run(sql, [request, response])? as u64)
+    db.run(sql, [request, response])
 }
 
 /// Returns false if the item's row has changed since it was judged.
-fn apply(db: &Connection, response: ResponseId, verdict: &Verdict, is_new: bool) -> Result<bool> {
+fn apply(db: &dyn Db, response: ResponseId, verdict: &Verdict, is_new: bool) -> Result<bool> {
     let Verdict { item, fingerprint, result, earlier, .. } = verdict;
     let rows = match result {
         Ok(findings) => db.run(
-            "UPDATE items SET state = 'success', document = ?1, findings = ?2, usable = 1,
+            "UPDATE items SET state = 'success', document = ?1, findings = ?2, usable = TRUE,
                  spare = CASE WHEN ?3 THEN NULL WHEN document = ?1 THEN spare ELSE document END
              WHERE seq = ?4 AND fingerprint = ?5 AND state = 'pending'",
             params![response, column(findings), is_new, item, fingerprint],
@@ -157,8 +157,8 @@ fn column(findings: &Findings) -> Option<Json<&Findings>> {
     (*findings != Findings::default()).then_some(Json(findings))
 }
 
-pub fn drop_if_unused(db: &Connection, response: ResponseId) -> Result<()> {
+pub fn drop_if_unused(db: &dyn Db, response: ResponseId) -> Result<()> {
     let sql = "SELECT 1 FROM responses WHERE id = ?1 AND NOT pinned
         AND NOT EXISTS (SELECT 1 FROM items WHERE items.request = responses.request AND ?1 IN (document, spare))";
-    db.first(sql, [response], |_| Ok(()))?.map_or(Ok(()), |()| bodies::delete(db, response))
+    if db.exists(sql, [response])? { bodies::delete(db, response) } else { Ok(()) }
 }

@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 
 use forbear_core::{Outcome, Reason, State};
-use rusqlite::{Connection, params};
 
 use super::bodies;
-use super::columns::{Cached, Columns};
+use super::db::{Db, Json, params};
 use crate::error::Result;
 use crate::store::{Claim, Failed, LaneName, Reach, RequestId, ResponseId, Run, STORED_LANE, Stored, Wanted};
 
@@ -24,26 +23,26 @@ impl Gains {
     }
 
     /// The id of a lane, which is made if it is new.
-    pub fn lane(&mut self, db: &Connection, name: &str) -> Result<i64> {
+    pub fn lane(&mut self, db: &dyn Db, name: &str) -> Result<i64> {
         if let Some(&id) = self.lanes.get(name) {
             return Ok(id);
         }
         let id = match db.first("SELECT id FROM lanes WHERE name = ?", [name], |row| row.get(0))? {
             Some(id) => id,
-            None => db.prepare_cached("INSERT INTO lanes (name) VALUES (?)")?.insert([name])?,
+            None => db.insert("INSERT INTO lanes (name) VALUES (?)", "id", params![name])?,
         };
         self.lanes.insert(name.into(), id);
         Ok(id)
     }
 
     /// Queues a request for an item that has begun to wait for it. It is sent only if it has no result.
-    pub fn enqueue(&mut self, db: &Connection, request: RequestId, lane: i64, rank: i64) -> Result<()> {
+    pub fn enqueue(&mut self, db: &dyn Db, request: RequestId, lane: i64, rank: i64) -> Result<()> {
         let sql = "SELECT 1 FROM requests WHERE id = ? AND due ISNULL AND (response NOTNULL OR failure NOTNULL OR sent_spec NOTNULL)";
-        let has_result = db.first(sql, [request], |_| Ok(()))?.is_some();
+        let has_result = db.exists(sql, [request])?;
         let lane = if has_result { self.lane(db, STORED_LANE)? } else { lane };
         db.run(
             "INSERT INTO queue (request, lane, rank, turn) VALUES (?, ?, ?, ?)
-             ON CONFLICT DO UPDATE SET rank = excluded.rank WHERE excluded.rank < rank",
+             ON CONFLICT (request) DO UPDATE SET rank = excluded.rank WHERE excluded.rank < queue.rank",
             [request, lane, rank, self.turn],
         )?;
         Ok(())
@@ -57,26 +56,26 @@ impl Gains {
     }
 }
 
-pub fn lanes(db: &Connection) -> Result<Vec<LaneName>> {
+pub fn lanes(db: &dyn Db) -> Result<Vec<LaneName>> {
     let sql = "SELECT name FROM lanes WHERE EXISTS (SELECT 1 FROM queue WHERE lane = lanes.id) ORDER BY id";
-    Ok(db.all(sql, [], |row| row.get(0))?)
+    db.all(sql, (), |row| row.get(0))
 }
 
-pub fn claim(db: &Connection, run: Run, lane: &str, most: u32) -> Result<Vec<Claim>> {
+pub fn claim(db: &dyn Db, run: Run, lane: &str, most: u32) -> Result<Vec<Claim>> {
     let last_turn = if run.reach != Reach::All && lane != STORED_LANE { -run.id } else { 0 };
     let claims = db.all(
-        "SELECT request, spec, response, failure, sent_spec NOTNULL AS is_withheld,
-             due IS 'refresh' AS is_refresh, iif(tried = 0, 0, (
+        &format!("SELECT request, spec, response, failure, sent_spec NOTNULL AS is_withheld,
+             due IS NOT DISTINCT FROM 'refresh' AS is_refresh, iif(tried = 0, 0, (
                  SELECT count(reason) FROM history WHERE history.request = queue.request AND position > (
                      SELECT coalesce(max(position), 0) FROM history AS good
                      WHERE good.request = queue.request AND reason ISNULL AND http_status IN (200, 304)))) AS failures
          FROM queue CROSS JOIN requests ON requests.id = request
-         WHERE lane = (SELECT id FROM lanes WHERE name = ?) AND turn <= ? AND lease <> ?
-         ORDER BY turn, rank, tried, request LIMIT ?",
-        params![lane, last_turn, run.id, most],
+         WHERE lane = (SELECT id FROM lanes WHERE name = ?) AND turn <= ? AND lease = 0
+         ORDER BY turn, rank, tried, request LIMIT ? {}", db.claiming()),
+params![lane, last_turn, most],
         |row| {
             let request = row.get("request")?;
-            let response = row.get::<_, Option<_>>("response")?.map_or(Ok(None), |id| bodies::document(db, id))?;
+            let response = row.get::<Option<_>>("response")?.map_or(Ok(None), |id| bodies::document(db, id))?;
             let (items, is_document) = wanted(db, request, response.as_ref().map(|response| response.id), lane == STORED_LANE)?;
             let (previous, stored) = match response {
                 response if lane != STORED_LANE => (response.filter(|_| is_document), None),
@@ -95,8 +94,11 @@ pub fn claim(db: &Connection, run: Run, lane: &str, most: u32) -> Result<Vec<Cla
             })
 },
     )?;
-    for claim in &claims {
-        db.run("UPDATE queue SET lease = ? WHERE request = ?", [run.id, claim.request])?;
+    if !claims.is_empty() {
+        let requests: Vec<_> = claims.iter().map(|claim| claim.request).collect();
+        let sql =
+            "UPDATE queue SET lease = ? WHERE request IN (SELECT CAST(value AS BIGINT) FROM json_each(?))";
+        db.run(sql, params![run.id, Json(requests)])?;
     }
     Ok(claims)
 }
@@ -110,11 +112,11 @@ fn withheld_write() -> Failed {
 
 /// The items that wait for a request, and whether its last response is the document of any.
 fn wanted(
-    db: &Connection,
+    db: &dyn Db,
     request: RequestId,
     response: Option<ResponseId>,
     is_stored: bool,
-) -> rusqlite::Result<(Vec<Wanted>, bool)> {
+) -> Result<(Vec<Wanted>, bool)> {
     let mut is_document = false;
     // A document from another request, such as one with a credential since replaced, is not this one's.
     let sql = "SELECT seq, fingerprint, rules, lead,

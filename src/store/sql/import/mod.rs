@@ -9,57 +9,52 @@ mod known;
 mod pairing;
 mod requests;
 
-use rusqlite::{Connection, params};
-
 pub use self::edits::place_some;
 pub use self::items::rank_of;
 use self::known::Known;
 pub use self::known::derived_id;
 pub use self::requests::{encode, find_or_add};
-use super::columns::{Cached, Json};
+use super::db::{Db, Json, params};
 use super::found;
 use super::queue::Gains;
 use crate::error::{Result, bail};
 use crate::store::{Input, InputId, LaneName, Row, Run};
 
-pub fn inputs(db: &Connection) -> Result<Vec<Input>> {
-    Ok(db.all("SELECT key, name, fingerprint, complete, layout FROM inputs ORDER BY id", [], |row| {
+pub fn inputs(db: &dyn Db) -> Result<Vec<Input>> {
+    db.all("SELECT key, name, fingerprint, complete, layout FROM inputs ORDER BY id", (), |row| {
         Ok(Input {
             key: row.get(0)?,
             name: row.get(1)?,
             fingerprint: row.get(2)?,
             complete: row.get(3)?,
-            layout: row.get::<_, Json<_>>(4)?.0,
+            layout: row.json("layout")?,
         })
-    })?)
+    })
 }
 
-pub fn open(db: &Connection, inputs: &[Input]) -> Result<Vec<InputId>> {
-    db.run("DELETE FROM unplaced", [])?;
+pub fn open(db: &dyn Db, inputs: &[Input]) -> Result<Vec<InputId>> {
+    db.run("DELETE FROM unplaced", ())?;
     // An edited file matches no fingerprint until it is read to its end, so it goes on counting as edited.
-    let mut statement = db.prepare(
+    let sql =
         "INSERT INTO inputs (key, name, fingerprint, opened_as, layout, complete, duplicates)
-         VALUES (?1, ?2, ?3, ?3, ?4, 0, 0)
-         ON CONFLICT DO UPDATE SET name = ?2, fingerprint = iif(fingerprint IS ?3, ?3, ''), opened_as = ?3,
-             layout = ?4, complete = 0, duplicates = 0
-         RETURNING id",
-    )?;
+         VALUES (?1, ?2, ?3, ?3, ?4, FALSE, 0)
+         ON CONFLICT (key) DO UPDATE SET name = ?2, opened_as = ?3, layout = ?4, complete = FALSE, duplicates = 0,
+             fingerprint = iif(inputs.fingerprint IS NOT DISTINCT FROM excluded.fingerprint, inputs.fingerprint, '')
+         RETURNING id";
     let ids = inputs.iter().map(|input| {
-        statement.query_one(params![input.key, input.name, input.fingerprint, Json(&input.layout)], |row| {
-            row.get(0)
-        })
+        db.one(sql, params![input.key, input.name, input.fingerprint, Json(&input.layout)], |row| row.get(0))
     });
-    Ok(ids.collect::<Result<_, _>>()?)
+    ids.collect()
 }
 
-pub fn close(db: &Connection, run: Run, inputs: &[InputId]) -> Result<Vec<LaneName>> {
+pub fn close(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<Vec<LaneName>> {
     for &input in inputs {
         db.run(
-            "UPDATE inputs SET complete = 1, fingerprint = opened_as, closed_in = ? WHERE id = ?",
+            "UPDATE inputs SET complete = TRUE, fingerprint = opened_as, closed_in = ? WHERE id = ?",
             [run.id, input],
         )?;
         db.run(
-            "UPDATE items SET removed = 1
+            "UPDATE items SET removed = TRUE
              WHERE input = (SELECT id FROM inputs WHERE id = ? AND fingerprint NOTNULL) AND pass < ? AND NOT removed",
             [input, run.id],
         )?;
@@ -69,9 +64,8 @@ pub fn close(db: &Connection, run: Run, inputs: &[InputId]) -> Result<Vec<LaneNa
     Ok(gains.into_names())
 }
 
-pub fn rows(db: &Connection, run: Run, input: InputId, rows: &[Row]) -> Result<Vec<LaneName>> {
-    let is_file =
-        db.query_one("SELECT fingerprint NOTNULL FROM inputs WHERE id = ?", [input], |row| row.get(0))?;
+pub fn rows(db: &dyn Db, run: Run, input: InputId, rows: &[Row]) -> Result<Vec<LaneName>> {
+    let is_file = db.one("SELECT fingerprint NOTNULL FROM inputs WHERE id = ?", [input], |row| row.get(0))?;
     let mut import = Import::new(db, run, input, is_file)?;
     for row in rows {
         match &row.id {
@@ -84,7 +78,7 @@ pub fn rows(db: &Connection, run: Run, input: InputId, rows: &[Row]) -> Result<V
 }
 
 struct Import<'a> {
-    db: &'a Connection,
+    db: &'a dyn Db,
     run: Run,
     input: InputId,
     is_file: bool,
@@ -94,7 +88,7 @@ struct Import<'a> {
 }
 
 impl<'a> Import<'a> {
-    fn new(db: &'a Connection, run: Run, input: InputId, is_file: bool) -> Result<Import<'a>> {
+    fn new(db: &'a dyn Db, run: Run, input: InputId, is_file: bool) -> Result<Import<'a>> {
         Ok(Import {
             db,
             run,

@@ -4,10 +4,9 @@
 //! them with its old document. They replace the old chain only once the last of them is in.
 
 use forbear_core::{Outcome, Reason, State};
-use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Cached, Columns, Json, outcome_columns};
+use super::db::{Db, Json, outcome_columns, params};
 use super::found::{self, FOUND, Parent};
 use super::queue::Gains;
 use super::{bodies, commit, import, verdicts};
@@ -24,12 +23,12 @@ struct Awaited {
     findings: Findings,
 }
 
-pub fn has_pages(db: &Connection, root: ItemId) -> Result<bool> {
-    Ok(db.first(&format!("SELECT 1 FROM {PAGES}"), params![root, false], |_| Ok(()))?.is_some())
+pub fn has_pages(db: &dyn Db, root: ItemId) -> Result<bool> {
+    db.exists(&format!("SELECT 1 FROM {PAGES} LIMIT 1"), params![root, false])
 }
 
 /// Begins a new chain beside the one that `root` has.
-pub fn begin_anew(db: &Connection, root: ItemId, response: ResponseId, findings: Findings) -> Result<()> {
+pub fn begin_anew(db: &dyn Db, root: ItemId, response: ResponseId, findings: Findings) -> Result<()> {
     discard(db, root, true)?;
     db.run(
         "UPDATE items SET awaited = ? WHERE seq = ?",
@@ -39,32 +38,24 @@ pub fn begin_anew(db: &Connection, root: ItemId, response: ResponseId, findings:
 }
 
 /// Adds the page after `parent`, unless it has one already.
-pub fn extend(
-    db: &Connection,
-    gains: &mut Gains,
-    parent: &Parent,
-    next: &Found,
-    is_staged: bool,
-) -> Result<()> {
+pub fn extend(db: &dyn Db, gains: &mut Gains, parent: &Parent, next: &Found, is_staged: bool) -> Result<()> {
     let Ok((spec, _)) = &next.row.request else { return Ok(()) };
     let (root, number) = (parent.root, next.lead.depth);
-    if db
-        .first(&format!("SELECT 1 FROM {PAGES} AND page = ?3"), params![root, is_staged, number], |_| Ok(()))?
-        .is_some()
-    {
+    if db.exists(&format!("SELECT 1 FROM {PAGES} AND page = ?3"), params![root, is_staged, number])? {
         return Ok(());
     }
     let (key, text) = import::encode(spec);
-    let (root_id, is_first_page): (String, bool) = db
-        .prepare_cached("SELECT items.id, requests.key = ? FROM items JOIN requests ON requests.id = request WHERE seq = ?")?
-        .query_one([key, root], |row| row.try_into())?;
+    let (root_id, is_first_page): (String, bool) = db.one(
+        "SELECT items.id, requests.key = ? FROM items JOIN requests ON requests.id = request WHERE seq = ?",
+        [key, root],
+        |row| row.pair(),
+    )?;
     let sql = "SELECT 1 FROM items INDEXED BY pages_by_request WHERE pass = ? AND staged = ? AND page NOTNULL AND fingerprint = ?";
-    let is_repeat =
-        is_first_page || db.first(sql, params![root, is_staged, next.row.fingerprint], |_| Ok(()))?.is_some();
+    let is_repeat = is_first_page || db.exists(sql, params![root, is_staged, next.row.fingerprint])?;
     let is_stuck = parent.seq != root && repeats_the_page_before(db, parent)?;
 
     // With no key, no other item shares the request, so each chain is really fetched.
-    let request = db.prepare_cached("INSERT INTO requests (key, spec) VALUES (0, ?)")?.insert([text])?;
+    let request = db.insert("INSERT INTO requests (key, spec) VALUES (0, ?)", "id", params![text])?;
     found::insert(
         db,
         gains,
@@ -87,25 +78,22 @@ pub fn extend(
     Ok(())
 }
 
-fn repeats_the_page_before(db: &Connection, page: &Parent) -> Result<bool> {
+fn repeats_the_page_before(db: &dyn Db, page: &Parent) -> Result<bool> {
     let hashes = hashes(db, page.root, page.is_staged, 2)?;
     Ok(matches!(&hashes[..], [last, before] if last == before))
 }
 
 /// Of the last pages that have documents, the last first.
-fn hashes(db: &Connection, root: ItemId, is_staged: bool, most: i64) -> Result<Vec<Vec<u8>>> {
+fn hashes(db: &dyn Db, root: ItemId, is_staged: bool, most: i64) -> Result<Vec<Vec<u8>>> {
     let sql = format!(
         "SELECT (SELECT sha256 FROM responses WHERE id = document) FROM {PAGES} AND document NOTNULL ORDER BY page DESC LIMIT ?3"
     );
-    Ok(db.all(&sql, params![root, is_staged, most], |row| row.get(0))?)
+    db.all(&sql, params![root, is_staged, most], |row| row.get(0))
 }
 
 /// Ends the wait of any input whose staged chain one of `requests` has finished or broken.
-pub fn settle(db: &Connection, requests: &[RequestId], refreshed: &mut Refreshed) -> Result<()> {
-    if db
-        .first("SELECT 1 FROM items INDEXED BY items_awaiting WHERE awaited NOTNULL", [], |_| Ok(()))?
-        .is_none()
-    {
+pub fn settle(db: &dyn Db, requests: &[RequestId], refreshed: &mut Refreshed) -> Result<()> {
+    if !db.exists("SELECT 1 FROM items INDEXED BY items_awaiting WHERE awaited NOTNULL LIMIT 1", ())? {
         return Ok(());
     }
     for &request in requests {
@@ -118,13 +106,13 @@ pub fn settle(db: &Connection, requests: &[RequestId], refreshed: &mut Refreshed
     Ok(())
 }
 
-fn settle_root(db: &Connection, root: ItemId, refreshed: &mut Refreshed) -> Result<()> {
+fn settle_root(db: &dyn Db, root: ItemId, refreshed: &mut Refreshed) -> Result<()> {
     let awaited =
         db.first("SELECT awaited FROM items WHERE seq = ?", [root], |row| row.optional_json("awaited"))?;
     let Some(awaited) = awaited.flatten() else { return discard(db, root, true) };
     let last =
-        db.first(&format!("SELECT * FROM {PAGES} ORDER BY page DESC"), params![root, true], |row| {
-            let (number, detail) = (row.get::<_, u64>("page")? + 1, row.get::<_, Option<String>>("detail")?);
+        db.first(&format!("SELECT * FROM {PAGES} ORDER BY page DESC LIMIT 1"), params![root, true], |row| {
+            let (number, detail) = (row.get::<u64>("page")? + 1, row.get::<Option<String>>("detail")?);
             let detail = format!(
                 "the refresh stopped at page {number}{}",
                 detail.map(|why| format!(": {why}")).unwrap_or_default()
@@ -138,7 +126,7 @@ fn settle_root(db: &Connection, root: ItemId, refreshed: &mut Refreshed) -> Resu
     }
 }
 
-fn break_off(db: &Connection, root: ItemId, awaited: &Awaited, failed: &Failed) -> Result<()> {
+fn break_off(db: &dyn Db, root: ItemId, awaited: &Awaited, failed: &Failed) -> Result<()> {
     let (state, reason, not_before) = outcome_columns(failed.outcome);
     let goes_on = failed.outcome.state.resumes();
     db.run(
@@ -159,29 +147,29 @@ fn break_off(db: &Connection, root: ItemId, awaited: &Awaited, failed: &Failed) 
     discard(db, root, true)
 }
 
-fn replace(db: &Connection, root: ItemId, awaited: &Awaited, refreshed: &mut Refreshed) -> Result<()> {
+fn replace(db: &dyn Db, root: ItemId, awaited: &Awaited, refreshed: &mut Refreshed) -> Result<()> {
     let old = verdicts::compare(db, root, awaited.response)?;
     let is_same = old.is_some_and(|(_, is_same)| is_same)
-        && hashes(db, root, true, -1)? == hashes(db, root, false, -1)?;
+        && hashes(db, root, true, i64::MAX)? == hashes(db, root, false, i64::MAX)?;
     refreshed.count(is_same);
     discard(db, root, false)?;
     db.run(
-        &format!("UPDATE items SET staged = 0 WHERE seq IN (SELECT seq FROM {PAGES})"),
+        &format!("UPDATE items SET staged = FALSE WHERE seq IN (SELECT seq FROM {PAGES})"),
         params![root, true],
     )?;
     db.run(
         "UPDATE items SET state = 'success', reason = NULL, detail = NULL, not_before = NULL, awaited = NULL,
-             document = ?, findings = ?, usable = 1
+             document = ?, findings = ?, usable = TRUE
          WHERE seq = ?",
         params![awaited.response, Json(&awaited.findings), root],
     )?;
     old.map_or(Ok(()), |(document, _)| verdicts::drop_if_unused(db, document))
 }
 
-fn discard(db: &Connection, root: ItemId, is_staged: bool) -> Result<()> {
+fn discard(db: &dyn Db, root: ItemId, is_staged: bool) -> Result<()> {
     let sql = format!("DELETE FROM items WHERE seq IN (SELECT seq FROM {PAGES}) RETURNING request, document");
     for (request, document) in
-        db.all(&sql, params![root, is_staged], |row| <(RequestId, Option<_>)>::try_from(row))?
+        db.all(&sql, params![root, is_staged], |row| row.pair::<RequestId, Option<_>>())?
     {
         let last =
             db.first("SELECT response FROM requests WHERE id = ?", [request], |row| row.get(0))?.flatten();

@@ -5,11 +5,10 @@
 
 use forbear_content::Rules;
 use forbear_core::State;
-use rusqlite::{Connection, Params, params};
 
 use crate::digest;
 use crate::error::Result;
-use crate::store::sqlite::columns::{Cached, Columns};
+use crate::store::sql::db::{Db, Params, params};
 use crate::store::{ItemId, RequestId, Row};
 
 /// An item's line when its input was last read to its end.
@@ -48,31 +47,31 @@ macro_rules! select_where {
     };
 }
 
-pub fn by_id(db: &Connection, id: &str) -> Result<Option<Known>> {
+pub fn by_id(db: &dyn Db, id: &str) -> Result<Option<Known>> {
     find(db, select_where!("items.key = ? AND items.id = ?"), params![digest::key([id]), id])
 }
 
-pub fn by_seq(db: &Connection, seq: ItemId) -> Result<Option<Known>> {
+pub fn by_seq(db: &dyn Db, seq: ItemId) -> Result<Option<Known>> {
     find(db, select_where!("seq = ?"), [seq])
 }
 
-pub fn identical_sibling(db: &Connection, row: &Row) -> Result<Option<Known>> {
+pub fn identical_sibling(db: &dyn Db, row: &Row) -> Result<Option<Known>> {
     find(db, select_where!("place > 0 AND items.fingerprint = ?"), [row.fingerprint])
 }
 
 /// A sibling with the row's `meta` that an earlier run took from no file, and this run has not met.
-pub fn earlier_lookalike(db: &Connection, row: &Row, run: i64) -> Result<Option<Known>> {
+pub fn earlier_lookalike(db: &dyn Db, row: &Row, run: i64) -> Result<Option<Known>> {
     let sql = select_where!(
         "seq IN (
              SELECT seq FROM items WHERE key = ?1
              UNION ALL SELECT * FROM (
-                 SELECT seq FROM items WHERE place > 0 AND identity = ?2 AND meta_key = ?3 AND pass < ?4 LIMIT 1))
+                 SELECT seq FROM items WHERE place > 0 AND identity = ?2 AND meta_key = ?3 AND pass < ?4 LIMIT 1) AS sibling)
          AND identity = ?2 AND meta_key = ?3 AND pass < ?4 AND inputs.fingerprint ISNULL"
     );
     find(db, sql, params![digest::key([derived_id(row.identity, 0)]), row.identity, row.meta_key(), run])
 }
 
-pub fn free_place(db: &Connection, identity: i64) -> Result<u64> {
+pub fn free_place(db: &dyn Db, identity: i64) -> Result<u64> {
     let sql = "SELECT place FROM items WHERE place > 0 AND identity = ? ORDER BY place DESC LIMIT 1";
     let mut place = db.first(sql, [identity], |row| row.get(0))?.unwrap_or(0) + 1;
     // A row may have given itself an id of this form.
@@ -82,8 +81,8 @@ pub fn free_place(db: &Connection, identity: i64) -> Result<u64> {
     Ok(place)
 }
 
-fn find(db: &Connection, sql: &str, params: impl Params) -> Result<Option<Known>> {
-    Ok(db.first(sql, params, |row| {
+fn find(db: &dyn Db, sql: &str, params: impl Params) -> Result<Option<Known>> {
+    db.first(sql, params, |row| {
         Ok(Known {
             seq: row.get(0)?,
             identity: row.get(1)?,
@@ -99,5 +98,5 @@ fn find(db: &Connection, sql: &str, params: impl Params) -> Result<Option<Known>
             rules: row.json("rules")?,
             state: row.named("state")?,
         })
-    })?)
+    })
 }

@@ -1,10 +1,9 @@
 //! What status, explain and export read.
 
 use forbear_core::Time;
-use rusqlite::{Connection, Params, Row, params};
 
 use super::bodies;
-use super::columns::{Cached, Columns, Json, outcome_columns};
+use super::db::{Columns, Db, Json, Params, outcome_columns, params};
 use crate::clock::Stamp;
 use crate::digest;
 use crate::error::Result;
@@ -15,8 +14,9 @@ const OVERDUE: &str =
     "responses CROSS JOIN items ON items.request = responses.request AND document = responses.id
     AND checked_at < ?1 AND usable AND NOT removed AND NOT staged";
 
-pub fn totals(db: &Connection) -> Result<Totals> {
-    let sum = |sql| db.query_one(sql, [], |row| row.get::<_, Option<u64>>(0)).map(Option::unwrap_or_default);
+pub fn totals(db: &dyn Db) -> Result<Totals> {
+    let number =
+        |query: &str| db.one(&format!("SELECT CAST(coalesce(({query}), 0) AS BIGINT)"), (), |row| row.get(0));
     let tallies = db.all(
         "SELECT lanes.name, required, usable, claims, items,
              coalesce(stop.state, tallies.state) AS state,
@@ -27,18 +27,18 @@ pub fn totals(db: &Connection) -> Result<Totals> {
                  stop.not_before) AS not_before
          FROM tallies CROSS JOIN lanes ON lanes.id = lane
          LEFT JOIN lanes AS stop ON stop.id = lane AND tallies.state = 'pending'
-         WHERE items > 0",
-        [],
+         WHERE items > 0 ORDER BY lane, tallies.state, tallies.reason",
+        (),
         tally,
     )?;
     Ok(Totals {
         tallies,
-        requests: sum("SELECT sum(requests) FROM runs")?,
-        requests_in_last_run: sum("SELECT (SELECT requests FROM runs ORDER BY id DESC)")?,
-        throttled: sum("SELECT sum(throttled) FROM runs")?,
+        requests: number("SELECT sum(requests) FROM runs")?,
+        requests_in_last_run: number("SELECT requests FROM runs ORDER BY id DESC LIMIT 1")?,
+        throttled: number("SELECT sum(throttled) FROM runs")?,
         refreshed: Refreshed {
-            changed: sum("SELECT (SELECT changed FROM runs ORDER BY id DESC)")?,
-            unchanged: sum("SELECT (SELECT unchanged FROM runs ORDER BY id DESC)")?,
+            changed: number("SELECT changed FROM runs ORDER BY id DESC LIMIT 1")?,
+            unchanged: number("SELECT unchanged FROM runs ORDER BY id DESC LIMIT 1")?,
         },
         oldest_check: db.first(
             &format!("SELECT checked_at FROM {OVERDUE} ORDER BY checked_at LIMIT 1"),
@@ -46,38 +46,38 @@ pub fn totals(db: &Connection) -> Result<Totals> {
             |row| row.time("checked_at"),
         )?,
         credits: Credits {
-            known: db.query_one("SELECT sum(credits) FROM runs", [], |row| row.get(0))?,
-            unknown_attempts: sum("SELECT count(*) FROM history WHERE is_billed AND credits_used ISNULL")?,
+            known: db.one("SELECT sum(credits) FROM runs", (), |row| row.get(0))?,
+            unknown_attempts: number("SELECT count(*) FROM history WHERE is_billed AND credits_used ISNULL")?,
             unknown_request_ids: db.all(
                 "SELECT request_id FROM history WHERE is_billed AND credits_used ISNULL AND request_id NOTNULL LIMIT 1000",
-                [],
+                (),
                 |row| row.get(0),
             )?,
         },
-        duplicates: sum("SELECT sum(duplicates) FROM inputs")?,
+        duplicates: number("SELECT sum(duplicates) FROM inputs")?,
         unread: db.all(
-            "SELECT coalesce(name, 'the command line') FROM inputs WHERE NOT complete",
-            [],
+            "SELECT coalesce(name, 'the command line') FROM inputs WHERE NOT complete ORDER BY id",
+            (),
             |row| row.get(0),
         )?,
-        holds: db.all("SELECT * FROM holds ORDER BY until DESC", [], |row| {
+        holds: db.all("SELECT * FROM holds ORDER BY until DESC", (), |row| {
             Ok(Hold { scope: row.get("scope")?, stated: row.time("stated")?, until: row.time("until")? })
         })?,
     })
 }
 
-pub fn overdue(db: &Connection, checked_before: Time) -> Result<Vec<Tally>> {
+pub fn overdue(db: &dyn Db, checked_before: Time) -> Result<Vec<Tally>> {
     let sql = format!(
         "SELECT lanes.name, required, usable, claims, count(*) AS items, NULL AS not_before,
              iif(items.state = 'pending', coalesce(lanes.state, 'pending'), items.state) AS state,
              iif(items.state = 'pending', lanes.reason, items.reason) AS reason
          FROM {OVERDUE} CROSS JOIN lanes ON lanes.id = lane
-         GROUP BY lane, items.state, items.reason, required, claims"
+         GROUP BY lanes.id, items.state, items.reason, required, usable, claims"
     );
-    Ok(db.all(&sql, [checked_before.micros()], tally)?)
+    db.all(&sql, [checked_before.micros()], tally)
 }
 
-fn tally(row: &Row<'_>) -> rusqlite::Result<Tally> {
+fn tally(row: &dyn Columns) -> Result<Tally> {
     Ok(Tally {
         lane: row.get("name")?,
         outcome: row.outcome()?,
@@ -88,7 +88,7 @@ fn tally(row: &Row<'_>) -> rusqlite::Result<Tally> {
     })
 }
 
-pub fn items(db: &Connection, query: &Query) -> Result<Vec<Item>> {
+pub fn items(db: &dyn Db, query: &Query) -> Result<Vec<Item>> {
     match query {
         Query::Page { after, states, limit } => select(
             db,
@@ -109,15 +109,15 @@ pub fn items(db: &Connection, query: &Query) -> Result<Vec<Item>> {
         Query::Examples { outcome, limit } => {
             let (state, reason, _) = outcome_columns(*outcome);
             let condition = "seq IN (
-                SELECT seq FROM items WHERE state NOT IN ('success', 'pending') AND state = ? AND reason IS ? AND NOT removed
+                SELECT seq FROM items WHERE state NOT IN ('success', 'pending') AND state = ? AND reason IS NOT DISTINCT FROM ? AND NOT removed
                 LIMIT ?)";
             select(db, condition, params![state, reason, limit])
         }
     }
 }
 
-fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<Item>> {
-    Ok(db.all(&format!("SELECT * FROM records WHERE {condition}"), params, |row| {
+fn select(db: &dyn Db, condition: &str, params: impl Params) -> Result<Vec<Item>> {
+    db.all(&format!("SELECT * FROM records WHERE {condition}"), params, |row| {
         Ok(Item {
             position: Position { input: row.get("input")?, pass: row.get("pass")?, line: row.get("line")? },
             id: row.get("id")?,
@@ -129,34 +129,30 @@ fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<I
             meta: row.optional_json("meta")?,
             outcome: row.outcome()?,
             detail: row.get("detail")?,
-            document: row.get::<_, Option<_>>("document")?.map_or(Ok(None), |id| bodies::document(db, id))?,
+            document: row.get::<Option<_>>("document")?.map_or(Ok(None), |id| bodies::document(db, id))?,
             findings: row.optional_json("findings")?.unwrap_or_default(),
             history: history(db, row.get("request")?)?,
         })
-    })?)
+    })
 }
 
-pub fn missing_sources(
-    db: &Connection,
-    checked_before: Time,
-    most_each: u32,
-) -> Result<Vec<(String, String)>> {
-    Ok(db.all(
+pub fn missing_sources(db: &dyn Db, checked_before: Time, most_each: u32) -> Result<Vec<(String, String)>> {
+    db.all(
         &format!(
             "SELECT claim, id FROM (
                  SELECT claims.value AS claim, items.id,
                      row_number() OVER (PARTITION BY claims.value ORDER BY input, pass, line) AS position
                  FROM items, json_each(items.claims) AS claims
                  WHERE seq IN (SELECT seq FROM items WHERE claims <> '[]' AND NOT usable AND NOT removed AND NOT staged
-                               UNION ALL SELECT seq FROM {OVERDUE} AND claims <> '[]'))
-             WHERE position <= ?2"
+                               UNION ALL SELECT seq FROM {OVERDUE} AND claims <> '[]')) AS sources
+             WHERE position <= ?2 ORDER BY claim, position"
         ),
         params![checked_before.micros(), most_each],
-        |row| Ok((row.get(0)?, row.get(1)?)),
-    )?)
+        |row| row.pair(),
+    )
 }
 
-fn history(db: &Connection, request: Option<RequestId>) -> rusqlite::Result<Vec<Attempt>> {
+fn history(db: &dyn Db, request: Option<RequestId>) -> Result<Vec<Attempt>> {
     db.all("SELECT * FROM history WHERE request = ? ORDER BY position", [request], |row| {
         Ok(Attempt {
             run: row.get("run")?,

@@ -1,8 +1,6 @@
 //! Items that responses lead to. They belong to the input row that their trail began at.
 
-use rusqlite::{Connection, params};
-
-use super::columns::{Cached, Columns, Json};
+use super::db::{Db, Json, params};
 use super::import::{self, derived_id};
 use super::queue::Gains;
 use super::runs::PENDING;
@@ -22,16 +20,15 @@ pub struct Parent {
 }
 
 impl Parent {
-    pub fn of(db: &Connection, seq: ItemId) -> Result<Parent> {
-        let mut statement =
-            db.prepare_cached("SELECT iif(input = ?, pass, seq), staged FROM items WHERE seq = ?")?;
-        Ok(statement
-            .query_one([FOUND, seq], |row| Ok(Parent { seq, root: row.get(0)?, is_staged: row.get(1)? }))?)
+    pub fn of(db: &dyn Db, seq: ItemId) -> Result<Parent> {
+        db.one("SELECT iif(input = ?, pass, seq), staged FROM items WHERE seq = ?", [FOUND, seq], |row| {
+            Ok(Parent { seq, root: row.get(0)?, is_staged: row.get(1)? })
+        })
     }
 }
 
 /// Adds a link or a sitemap's entry, unless the job has it.
-pub fn add(db: &Connection, gains: &mut Gains, parent: &Parent, found: &Found) -> Result<()> {
+pub fn add(db: &dyn Db, gains: &mut Gains, parent: &Parent, found: &Found) -> Result<()> {
     let Ok((spec, _)) = &found.row.request else { return Ok(()) };
     let id = derived_id(found.row.identity, 0);
     let twin = db.first(
@@ -44,10 +41,7 @@ pub fn add(db: &Connection, gains: &mut Gains, parent: &Parent, found: &Found) -
         Some(_) => Ok(()),
         None => {
             let request = import::find_or_add(db, spec)?;
-            if db
-                .first("SELECT 1 FROM items WHERE request = ? AND NOT removed", [request], |_| Ok(()))?
-                .is_none()
-            {
+            if !db.exists("SELECT 1 FROM items WHERE request = ? AND NOT removed LIMIT 1", [request])? {
                 forget(db, &id)?;
                 insert(db, gains, parent, found, &id, request, false)?;
             }
@@ -58,7 +52,7 @@ pub fn add(db: &Connection, gains: &mut Gains, parent: &Parent, found: &Found) -
 
 /// Links are optional sources. All else is needed as much as its parent.
 pub fn insert(
-    db: &Connection,
+    db: &dyn Db,
     gains: &mut Gains,
     parent: &Parent,
     Found { row, lead }: &Found,
@@ -67,14 +61,12 @@ pub fn insert(
     is_staged: bool,
 ) -> Result<()> {
     let lane = row.request.as_ref().map_or(Ok(0), |(_, lane)| gains.lane(db, lane))?;
-    let mut statement = db.prepare_cached(
-        "INSERT INTO items (key, id, place, input, joined, pass, line, former_line, identity, fingerprint, url,
+    let sql = "INSERT INTO items (key, id, place, input, joined, pass, line, former_line, identity, fingerprint, url,
              request, lane, rules, state, lead, page, staged, parent, required, claims, rank)
          SELECT ?1, ?2, 0, ?3, joined, ?4, (SELECT max(seq) + 1 FROM items), 0, ?5, ?6, ?7,
              ?8, ?9, '{}', 'pending', ?10, ?11, ?12, id, required AND NOT ?13, iif(?13, '[]', claims), iif(?13, ?14, rank)
          FROM items WHERE seq = ?15
-         RETURNING rank",
-    )?;
+         RETURNING rank";
     let values = params![
         digest::key([id]),
         id,
@@ -92,37 +84,32 @@ pub fn insert(
         import::rank_of(false, -i64::from(lead.depth)),
         parent.seq,
     ];
-    gains.enqueue(db, request, lane, statement.query_one(values, |row| row.get(0))?)
+    gains.enqueue(db, request, lane, db.one(sql, values, |row| row.get(0))?)
 }
 
 /// Responses land in any order, so a page may turn out to be nearer than it was first found to be,
 /// or to be in a sitemap. Its stored body then leads further.
-fn promote(
-    db: &Connection,
-    gains: &mut Gains,
-    seq: ItemId,
-    old: Lead,
-    parent: &Parent,
-    new: Lead,
-) -> Result<()> {
+fn promote(db: &dyn Db, gains: &mut Gains, seq: ItemId, old: Lead, parent: &Parent, new: Lead) -> Result<()> {
     if old.role != Role::Link || new.role == Role::Sitemap || new.links_away() >= old.depth {
         return Ok(());
     }
     // The new fingerprint voids a verdict that is on its way.
-    let (request, lane, rank): (RequestId, String, i64) = db
-        .prepare_cached(&format!(
+    let (request, lane, rank): (RequestId, String, i64) = db.one(
+        &format!(
             "UPDATE items SET {PENDING}, lead = ?1, fingerprint = ~fingerprint,
                  required = ?2 AND (SELECT required FROM items WHERE seq = ?3)
              WHERE seq = ?4
              RETURNING request, (SELECT name FROM lanes WHERE id = lane), rank"
-        ))?
-        .query_one(params![Json(new), new.role == Role::Listed, parent.seq, seq], |row| row.try_into())?;
+        ),
+        params![Json(new), new.role == Role::Listed, parent.seq, seq],
+        |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)),
+    )?;
     let lane = gains.lane(db, &lane)?;
     gains.enqueue(db, request, lane, rank)
 }
 
 /// Drops the found item with this id, as another takes its place. Its request keeps the response.
-pub fn forget(db: &Connection, id: &str) -> Result<()> {
+pub fn forget(db: &dyn Db, id: &str) -> Result<()> {
     db.run(
         "DELETE FROM items WHERE key = ? AND id = ? AND +input = ?",
         params![digest::key([id]), id, FOUND],
@@ -130,18 +117,18 @@ pub fn forget(db: &Connection, id: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn any(db: &Connection) -> Result<bool> {
-    Ok(db.first("SELECT 1 FROM items WHERE input = ?", [FOUND], |_| Ok(()))?.is_some())
+pub fn any(db: &dyn Db) -> Result<bool> {
+    db.exists("SELECT 1 FROM items WHERE input = ? LIMIT 1", [FOUND])
 }
 
 /// Found items leave the job with their input row, and come back with it.
-pub fn follow_roots(db: &Connection, gains: &mut Gains) -> Result<()> {
-    let returned = db.all(
+pub fn follow_roots(db: &dyn Db, gains: &mut Gains) -> Result<()> {
+    let returned: Vec<(bool, RequestId, String, i64)> = db.all(
         "UPDATE items SET removed = NOT removed
          WHERE input = ? AND removed <> (SELECT removed FROM items AS root WHERE root.seq = items.pass)
          RETURNING NOT removed AND state = 'pending', request, (SELECT name FROM lanes WHERE id = lane), rank",
         [FOUND],
-        |row| <(bool, RequestId, String, i64)>::try_from(row),
+        |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?)),
     )?;
     for (_, request, lane, rank) in returned.into_iter().filter(|item| item.0) {
         let lane = gains.lane(db, &lane)?;

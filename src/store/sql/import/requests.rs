@@ -1,12 +1,10 @@
 //! The request of a new row, and what an edit does to the request of an old one.
 
-use rusqlite::{Connection, params};
-
 use crate::digest;
 use crate::error::Result;
 use crate::policy::request::RequestSpec;
-use crate::store::sqlite::columns::{Cached, Columns, Json};
-use crate::store::{ItemId, RequestId, Run};
+use crate::store::sql::db::{Db, Json, params};
+use crate::store::{ItemId, RequestId};
 
 #[derive(Clone, Copy)]
 pub struct Revision {
@@ -22,33 +20,32 @@ pub fn encode(spec: &RequestSpec) -> (i64, String) {
 }
 
 /// Equal reads share a request. A write always gets its own.
-pub fn find_or_add(db: &Connection, spec: &RequestSpec) -> Result<RequestId> {
+pub fn find_or_add(db: &dyn Db, spec: &RequestSpec) -> Result<RequestId> {
     let (key, text) = encode(spec);
     let equal = if spec.is_write() { None } else { find(db, key, &text)? };
     match equal {
         Some(request) => Ok(request),
-        None => Ok(db
-            .prepare_cached("INSERT INTO requests (key, spec) VALUES (?, ?)")?
-            .insert(params![key, text])?),
+        None => db.insert("INSERT INTO requests (key, spec) VALUES (?, ?)", "id", params![key, text]),
     }
 }
 
-fn find(db: &Connection, key: i64, text: &str) -> Result<Option<RequestId>> {
-    Ok(db.first("SELECT id FROM requests WHERE key = ? AND spec = ?", params![key, text], |row| row.get(0))?)
+fn find(db: &dyn Db, key: i64, text: &str) -> Result<Option<RequestId>> {
+    db.first("SELECT id FROM requests WHERE key = ? AND spec = ?", params![key, text], |row| row.get(0))
 }
 
 /// The request of an item that had `own` and whose row now says `spec`.
 pub fn revise(
-    db: &Connection,
-    run: Run,
+    db: &dyn Db,
+
     item: ItemId,
     own: RequestId,
     spec: &RequestSpec,
     is_certain: bool,
 ) -> Result<Revision> {
-    let (old, sent): (RequestSpec, Option<RequestSpec>) = db
-        .prepare_cached("SELECT spec, sent_spec FROM requests WHERE id = ?")?
-        .query_one([own], |row| Ok((row.json("spec")?, row.optional_json("sent_spec")?)))?;
+    let (old, sent): (RequestSpec, Option<RequestSpec>) =
+        db.one("SELECT spec, sent_spec FROM requests WHERE id = ?", [own], |row| {
+            Ok((row.json("spec")?, row.optional_json("sent_spec")?))
+        })?;
     if old == *spec {
         return Ok(Revision { request: own, stands: true });
     }
@@ -57,9 +54,9 @@ pub fn revise(
     let (key, text) = encode(spec);
     let stands = if old.is_write() && spec.is_write() {
         let was_withheld = sent.is_some();
-        let sent = if was_withheld { sent } else { may_have_been_sent(db, run, own)?.then_some(old) };
+        let sent = if was_withheld { sent } else { may_have_been_sent(db, own)?.then_some(old) };
         let outdated = sent.filter(|sent| !is_as_good_as(sent));
-        withhold(db, run, own, outdated.as_ref())?;
+        withhold(db, own, outdated.as_ref())?;
         !was_withheld && outdated.is_none()
     } else if is_as_good_as(&old) && !is_shared(db, own, item)? && find(db, key, &text)?.is_none() {
         true
@@ -71,8 +68,8 @@ pub fn revise(
 }
 
 /// Leaves a new write for a person if `earlier`, which it may repeat, has gone out.
-pub fn withhold_if_sent(db: &Connection, run: Run, request: RequestId, earlier: RequestId) -> Result<()> {
-    if may_have_been_sent(db, run, earlier)? {
+pub fn withhold_if_sent(db: &dyn Db, request: RequestId, earlier: RequestId) -> Result<()> {
+    if may_have_been_sent(db, earlier)? {
         let sql = "UPDATE requests SET sent_spec = (SELECT spec FROM requests WHERE id = ?) WHERE id = ?";
         db.run(sql, [earlier, request])?;
     }
@@ -80,23 +77,23 @@ pub fn withhold_if_sent(db: &Connection, run: Run, request: RequestId, earlier: 
 }
 
 /// Keeps a write from going out because it did so as `sent`, or with `None` ceases to.
-fn withhold(db: &Connection, run: Run, request: RequestId, sent: Option<&RequestSpec>) -> Result<()> {
+fn withhold(db: &dyn Db, request: RequestId, sent: Option<&RequestSpec>) -> Result<()> {
     db.run("UPDATE requests SET sent_spec = ? WHERE id = ?", params![sent.map(Json), request])?;
     if sent.is_some() {
-        db.run("DELETE FROM queue WHERE request = ? AND lease <> ?", [request, run.id])?;
+        db.run("DELETE FROM queue WHERE request = ? AND lease = 0", [request])?;
     }
     Ok(())
 }
 
-fn may_have_been_sent(db: &Connection, run: Run, request: RequestId) -> Result<bool> {
+fn may_have_been_sent(db: &dyn Db, request: RequestId) -> Result<bool> {
     let sql = "SELECT 1 FROM requests WHERE id = ?1 AND (
         response NOTNULL OR failure NOTNULL OR sent_spec NOTNULL
-        OR EXISTS (SELECT 1 FROM queue WHERE request = ?1 AND lease = ?2)
+        OR EXISTS (SELECT 1 FROM queue WHERE request = ?1 AND lease <> 0)
         OR EXISTS (SELECT 1 FROM history WHERE request = ?1 AND kind <> 'robots' AND coalesce(reason, '') NOT IN ('throttled', 'connection')))";
-    Ok(db.first(sql, [request, run.id], |_| Ok(()))?.is_some())
+    db.exists(sql, [request])
 }
 
-fn is_shared(db: &Connection, request: RequestId, item: ItemId) -> Result<bool> {
-    let sql = "SELECT 1 FROM items WHERE request = ? AND seq <> ? AND NOT removed";
-    Ok(db.first(sql, [request, item], |_| Ok(()))?.is_some())
+fn is_shared(db: &dyn Db, request: RequestId, item: ItemId) -> Result<bool> {
+    let sql = "SELECT 1 FROM items WHERE request = ? AND seq <> ? AND NOT removed LIMIT 1";
+    db.exists(sql, [request, item])
 }

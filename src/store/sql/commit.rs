@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use forbear_core::Reason;
-use rusqlite::{Connection, params};
 
-use super::columns::{Cached, Json, outcome_columns};
+use super::db::{Db, Json, outcome_columns, params};
 use super::queue::Gains;
 use super::{chains, verdicts};
 use crate::error::Result;
 use crate::store::{Attempt, Change, Failed, LaneName, ROBOTS, Refreshed, RequestId, Run};
 
-pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<LaneName>> {
+pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>> {
     let mut gains = Gains::within(run);
     let (mut requests, mut throttled, mut refreshed) = (0, 0, Refreshed::default());
     // Ending a lease is the fence: a result counts only if its run still held the request.
@@ -19,9 +18,9 @@ pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<Lane
         db.run("DELETE FROM queue WHERE request = ? AND lease = ?", [request, run.id]).map(|rows| rows > 0)
     };
     let mut credits = None;
-    let (mut ended, holds) = (Vec::new(), db.all("SELECT scope FROM holds", [], |row| row.get(0))?);
+    let (mut ended, holds) = (Vec::new(), db.all("SELECT scope FROM holds", (), |row| row.get(0))?);
     for change in changes {
-        if let Change::Attempt(_, attempt) | Change::Errand(attempt) = &change
+        if let Change::Attempt(_, attempt) | Change::Errand(attempt) = change
             && attempt.kind != ROBOTS
         {
             lift_released_hold(db, &holds, attempt)?;
@@ -30,30 +29,30 @@ pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<Lane
             throttled += i64::from(attempt.reason == Some(Reason::Throttled));
         }
         if let Change::Fetched(request, ..) | Change::Judged(request, ..) | Change::Failed(request, _) =
-            &change
+            change
         {
             ended.push(*request);
         }
-        match change {
-            Change::Attempt(request, attempt) => add_history(db, request, &attempt, false)?,
-            Change::Billing(request, attempt) => add_history(db, request, &attempt, true)?,
+        match *change {
+            Change::Attempt(request, ref attempt) => add_history(db, request, attempt, false)?,
+            Change::Billing(request, ref attempt) => add_history(db, request, attempt, true)?,
             Change::Errand(_) => {}
             Change::Sending(request) => {
-                db.run("UPDATE queue SET sending = 1 WHERE request = ?", [request])?;
+                db.run("UPDATE queue SET sending = TRUE WHERE request = ? AND lease = ?", [request, run.id])?;
             }
-            Change::Fetched(request, fetched, verdicts) if end_lease(request)? => {
-                verdicts::take_new(db, &mut gains, request, &fetched, &verdicts, &mut refreshed)?;
+            Change::Fetched(request, ref fetched, ref verdicts) if end_lease(request)? => {
+                verdicts::take_new(db, &mut gains, request, fetched, verdicts, &mut refreshed)?;
                 requeue_if_wanted(db, &mut gains, request)?;
             }
-            Change::Judged(request, response, verdicts) if end_lease(request)? => {
-                verdicts::take_again(db, run, &mut gains, request, response, &verdicts)?;
+            Change::Judged(request, response, ref verdicts) if end_lease(request)? => {
+                verdicts::take_again(db, run, &mut gains, request, response, verdicts)?;
                 requeue_if_wanted(db, &mut gains, request)?;
             }
             Change::Unchanged(request, response, checked_at) if end_lease(request)? => {
                 refreshed.unchanged += verdicts::confirm(db, request, response, checked_at)?;
                 requeue_if_wanted(db, &mut gains, request)?;
             }
-            Change::Failed(request, failed) if end_lease(request)? => fail(db, request, &failed)?,
+            Change::Failed(request, ref failed) if end_lease(request)? => fail(db, request, failed)?,
             Change::Unwanted(request) if end_lease(request)? => {
                 db.run("UPDATE requests SET due = NULL WHERE id = ? AND due = 'refresh'", [request])?;
                 requeue_if_wanted(db, &mut gains, request)?;
@@ -63,25 +62,25 @@ pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<Lane
             | Change::Unchanged(..)
             | Change::Failed(..)
             | Change::Unwanted(..) => {}
-            Change::Moved(request, lane) => {
-                let lane = gains.lane(db, &lane)?;
+            Change::Moved(request, ref lane) => {
+                let lane = gains.lane(db, lane)?;
                 db.run(
                     "UPDATE queue SET lane = ?, lease = 0 WHERE request = ? AND lease = ?",
                     [lane, request, run.id],
                 )?;
                 db.run("UPDATE items SET lane = ? WHERE request = ?", [lane, request])?;
             }
-            Change::LaneStopped(lane, outcome) => {
+            Change::LaneStopped(ref lane, outcome) => {
                 let (state, reason, not_before) = outcome_columns(outcome);
                 db.run(
                     "INSERT INTO lanes (name, stopped_in, state, reason, not_before) VALUES (?1, ?2, ?3, ?4, ?5)
-                     ON CONFLICT DO UPDATE SET stopped_in = ?2, state = ?3, reason = ?4, not_before = ?5",
+                     ON CONFLICT (name) DO UPDATE SET stopped_in = ?2, state = ?3, reason = ?4, not_before = ?5",
                     params![lane, run.id, state, reason, not_before],
                 )?;
             }
-            Change::Held(hold) => {
+            Change::Held(ref hold) => {
                 db.run(
-                    "REPLACE INTO holds VALUES (?, ?, ?)",
+                    "INSERT INTO holds VALUES (?1, ?2, ?3) ON CONFLICT (scope) DO UPDATE SET stated = ?2, until = ?3",
                     params![hold.scope, hold.stated.micros(), hold.until.micros()],
                 )?;
             }
@@ -98,7 +97,7 @@ pub fn apply(db: &Connection, run: Run, changes: Vec<Change>) -> Result<Vec<Lane
 }
 
 /// A request that left well inside a hold shows that a person has lifted it.
-fn lift_released_hold(db: &Connection, holds: &[String], attempt: &Attempt) -> Result<()> {
+fn lift_released_hold(db: &dyn Db, holds: &[String], attempt: &Attempt) -> Result<()> {
     if holds.contains(&attempt.scope) {
         let sent = attempt.observed_at.0 - Duration::from_millis(attempt.duration_ms.saturating_add(100));
         db.run("DELETE FROM holds WHERE scope = ? AND stated < ?", params![attempt.scope, sent.micros()])?;
@@ -106,7 +105,7 @@ fn lift_released_hold(db: &Connection, holds: &[String], attempt: &Attempt) -> R
     Ok(())
 }
 
-fn add_history(db: &Connection, request: RequestId, attempt: &Attempt, is_provisional: bool) -> Result<()> {
+fn add_history(db: &dyn Db, request: RequestId, attempt: &Attempt, is_provisional: bool) -> Result<()> {
     if attempt.kind == "gateway" {
         db.run(
             "DELETE FROM history WHERE request = ? AND run = ? AND is_provisional",
@@ -143,12 +142,12 @@ fn add_history(db: &Connection, request: RequestId, attempt: &Attempt, is_provis
 }
 
 /// Queues a request again for items that joined it, or changed, while it was leased.
-fn requeue_if_wanted(db: &Connection, gains: &mut Gains, request: RequestId) -> Result<()> {
+fn requeue_if_wanted(db: &dyn Db, gains: &mut Gains, request: RequestId) -> Result<()> {
     let waiting = db.first(
         "SELECT lanes.name, rank FROM items CROSS JOIN lanes ON lanes.id = lane
-         WHERE request = ? AND items.state = 'pending' AND NOT removed AND awaited ISNULL",
+         WHERE request = ? AND items.state = 'pending' AND NOT removed AND awaited ISNULL LIMIT 1",
         [request],
-        |row| Ok((row.get::<_, String>(0)?, row.get(1)?)),
+        |row| row.pair::<String, _>(),
     )?;
     let Some((lane, rank)) = waiting else { return Ok(()) };
     let lane = gains.lane(db, &lane)?;
@@ -156,7 +155,7 @@ fn requeue_if_wanted(db: &Connection, gains: &mut Gains, request: RequestId) -> 
 }
 
 /// Ends every item that waits for a request.
-pub fn fail(db: &Connection, request: RequestId, failed: &Failed) -> Result<()> {
+pub fn fail(db: &dyn Db, request: RequestId, failed: &Failed) -> Result<()> {
     let (state, reason, not_before) = outcome_columns(failed.outcome);
     db.run(
         "UPDATE items SET state = ?, reason = ?, not_before = ?, detail = ?

@@ -1,7 +1,6 @@
 //! Writing a row into its item.
 
 use forbear_core::State;
-use rusqlite::params;
 
 use super::Import;
 use super::known::{self, Known, SETTLED_LINE};
@@ -10,9 +9,9 @@ use crate::digest;
 use crate::discover::{Lead, Role};
 use crate::error::Result;
 use crate::policy::request::IDEMPOTENCY_KEY;
-use crate::store::sqlite::columns::{Cached, Json};
-use crate::store::sqlite::found;
-use crate::store::sqlite::runs::PENDING;
+use crate::store::sql::db::{Json, params};
+use crate::store::sql::found;
+use crate::store::sql::runs::PENDING;
 use crate::store::{ItemId, RequestId, Row};
 
 impl Import<'_> {
@@ -22,10 +21,9 @@ impl Import<'_> {
         }
         let request = self.request_of_new(row, place)?;
         let lane = self.lane(row)?;
-        self.db.run(
-            "INSERT INTO items (key, id, place, input, joined, pass, line, former_line, identity, fingerprint, url,
+        let item = self.db.insert("INSERT INTO items (key, id, place, input, joined, pass, line, former_line, identity, fingerprint, url,
                  request, lane, rank, rules, required, claims, meta, meta_key, lead, state)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, 'pending')",
+             VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, 'pending')", "seq",
             params![
                 digest::key([id]),
                 id,
@@ -48,7 +46,7 @@ impl Import<'_> {
         )?;
         match request {
             Some(request) => self.gains.enqueue(self.db, request, lane, rank(row)),
-            None => self.mark_invalid(row, self.db.last_insert_rowid()),
+            None => self.mark_invalid(row, item),
         }
     }
 
@@ -62,7 +60,7 @@ impl Import<'_> {
             && let Some(earlier) = known::earlier_lookalike(self.db, row, self.run.id)?
             && let Some(earlier) = earlier.request
         {
-            requests::withhold_if_sent(self.db, self.run, request, earlier)?;
+            requests::withhold_if_sent(self.db, request, earlier)?;
         }
         Ok(Some(request))
     }
@@ -82,9 +80,7 @@ impl Import<'_> {
         let db = self.db;
         let revision = match (&row.request, known.request) {
             (Err(_), _) => None,
-            (Ok((spec, _)), Some(own)) => {
-                Some(requests::revise(db, self.run, known.seq, own, spec, is_certain)?)
-            }
+            (Ok((spec, _)), Some(own)) => Some(requests::revise(db, known.seq, own, spec, is_certain)?),
             (Ok((spec, _)), None) => {
                 Some(Revision { request: requests::find_or_add(db, spec)?, stands: false })
             }
@@ -92,7 +88,7 @@ impl Import<'_> {
         let lane = self.lane(row)?;
         self.move_to(row, known)?;
         db.run(
-            "UPDATE items SET removed = 0, identity = ?, fingerprint = ?, url = ?, request = ?, former_request = ?,
+            "UPDATE items SET removed = FALSE, identity = ?, fingerprint = ?, url = ?, request = ?, former_request = ?,
                  lane = ?, rank = ?, rules = ?, required = ?, claims = ?, meta = ?, meta_key = ?, lead = ?
              WHERE seq = ?",
             params![
@@ -112,7 +108,8 @@ impl Import<'_> {
             ],
         )?;
         if revision.map(|revision| revision.request) != known.request {
-            let sql = "UPDATE responses SET pinned = 1 WHERE id = (SELECT document FROM items WHERE seq = ?)";
+            let sql =
+                "UPDATE responses SET pinned = TRUE WHERE id = (SELECT document FROM items WHERE seq = ?)";
             db.run(sql, [known.seq])?;
         }
         let Some(Revision { request, stands }) = revision else { return self.mark_invalid(row, known.seq) };
@@ -136,7 +133,7 @@ impl Import<'_> {
 
     fn mark_invalid(&self, row: &Row, item: ItemId) -> Result<()> {
         self.db.run(
-            "UPDATE items SET state = 'permanent', reason = 'invalid_input', detail = ?, not_before = NULL, usable = 0
+            "UPDATE items SET state = 'permanent', reason = 'invalid_input', detail = ?, not_before = NULL, usable = FALSE
              WHERE seq = ?",
             params![row.request.as_ref().err(), item],
         )?;

@@ -1,0 +1,137 @@
+//! The job's logic, written once for every database that can hold one.
+
+mod bodies;
+mod chains;
+mod commit;
+pub mod db;
+mod found;
+mod import;
+mod queue;
+mod read;
+mod runs;
+pub mod value;
+mod verdicts;
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use forbear_core::{Outcome, Time};
+
+use self::db::Db;
+use super::{
+    Change, Claim, Input, InputId, Item, LaneName, Query, ResponseId, Row, Run, RunPlan, Store, Tally, Totals,
+};
+use crate::body::Chunks;
+use crate::error::Result;
+use crate::settings::Memory;
+
+/// What a transaction does, and so what may go on beside it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    /// It sees the job as it was at one moment.
+    Read,
+    Write,
+}
+
+/// A database that holds a job.
+pub trait Backend: Send + Sync {
+    /// Where large bodies wait.
+    fn spill_dir(&self) -> Arc<Path>;
+
+    /// Runs `work` in a transaction. It may be run again, but takes effect once.
+    fn transact<T: Send + 'static>(
+        &self,
+        intent: Intent,
+        work: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> + Send;
+}
+
+#[async_trait]
+impl<B: Backend> Store for B {
+    async fn memory(&self) -> Result<Memory> {
+        self.transact(Intent::Read, runs::memory).await
+    }
+
+    async fn inputs(&self) -> Result<Vec<Input>> {
+        self.transact(Intent::Read, import::inputs).await
+    }
+
+    async fn begin_run(&self, plan: RunPlan) -> Result<Run> {
+        self.transact(Intent::Write, move |db| runs::begin(db, &plan)).await
+    }
+
+    async fn open_inputs(&self, inputs: Vec<Input>) -> Result<Vec<InputId>> {
+        self.transact(Intent::Write, move |db| import::open(db, &inputs)).await
+    }
+
+    async fn import(&self, run: Run, input: InputId, rows: Vec<Row>) -> Result<Vec<LaneName>> {
+        self.transact(Intent::Write, move |db| import::rows(db, run, input, &rows)).await
+    }
+
+    async fn close_inputs(&self, run: Run, inputs: Vec<InputId>) -> Result<Vec<LaneName>> {
+        let (mut gained, mut seen) = (Vec::new(), HashSet::new());
+        loop {
+            let inputs = inputs.clone();
+            let step = self.transact(Intent::Write, move |db| match import::place_some(db, run, &inputs)? {
+                None => import::close(db, run, &inputs).map(ControlFlow::Break),
+                Some(lanes) => Ok(ControlFlow::Continue(lanes)),
+            });
+            let step = step.await?;
+            let (ControlFlow::Continue(lanes) | ControlFlow::Break(lanes)) = &step;
+            gained.extend(lanes.iter().filter(|&lane| seen.insert(lane.clone())).cloned());
+            if step.is_break() {
+                return Ok(gained);
+            }
+        }
+    }
+
+    async fn lanes(&self) -> Result<Vec<LaneName>> {
+        self.transact(Intent::Read, queue::lanes).await
+    }
+
+    async fn claim(&self, run: Run, wants: Vec<(LaneName, u32)>) -> Result<Vec<Vec<Claim>>> {
+        self.transact(Intent::Write, move |db| {
+            wants.iter().map(|(lane, most)| queue::claim(db, run, lane, *most)).collect()
+        })
+        .await
+    }
+
+    async fn commit(&self, run: Run, changes: Vec<Change>) -> Result<Vec<LaneName>> {
+        self.transact(Intent::Write, move |db| commit::apply(db, run, &changes)).await
+    }
+
+    async fn end_run(&self, run: Run, now: Time, stop: Option<Outcome>) -> Result<()> {
+        self.transact(Intent::Write, move |db| runs::end(db, run, now, stop)).await
+    }
+
+    async fn totals(&self) -> Result<Totals> {
+        self.transact(Intent::Read, read::totals).await
+    }
+
+    async fn overdue(&self, checked_before: Time) -> Result<Vec<Tally>> {
+        self.transact(Intent::Read, move |db| read::overdue(db, checked_before)).await
+    }
+
+    async fn items(&self, query: Query) -> Result<Vec<Item>> {
+        self.transact(Intent::Read, move |db| read::items(db, &query)).await
+    }
+
+    async fn missing_sources(&self, checked_before: Time, most_each: u32) -> Result<Vec<(String, String)>> {
+        self.transact(Intent::Read, move |db| read::missing_sources(db, checked_before, most_each)).await
+    }
+
+    async fn body(&self, response: ResponseId, most: u64) -> Result<Chunks> {
+        let spill_dir = self.spill_dir();
+        self.transact(Intent::Read, move |db| {
+            bodies::read(db, response, most, Chunks::new(spill_dir.clone()))
+        })
+        .await
+    }
+
+    async fn picture(&self, response: ResponseId) -> Result<Option<Vec<u8>>> {
+        self.transact(Intent::Read, move |db| bodies::picture(db, response)).await
+    }
+}
