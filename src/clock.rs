@@ -18,7 +18,11 @@ pub struct Clock {
 
 impl Clock {
     pub fn start() -> Clock {
-        Clock { date: system_time(), began: Instant::now() }
+        Clock::start_at(system_time())
+    }
+
+    pub fn start_at(date: Time) -> Clock {
+        Clock { date, began: Instant::now() }
     }
 
     pub fn now(&self) -> Time {

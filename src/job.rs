@@ -11,11 +11,13 @@ use crate::browser::OnDemand;
 use crate::clock::Clock;
 use crate::engine::{self, Notice, Parts, Task};
 use crate::error::{Context, Error, Result, bail};
-use crate::input::{Reading, Rows};
+use crate::input::{Base, Reading, Rows};
 use crate::ledger::{Ledger, MemoryLedger, SharedLedger};
 use crate::policy::request::parse_url;
 use crate::settings::{Given, LedgerPlace, Settings};
-use crate::store::{Access, Backend, Input, Position, Query, Row, SqliteStore, Store};
+use crate::store::{Access, Backend, Fleet, Input, Position, Query, Row, SqliteStore, Store};
+#[cfg(feature = "postgres")]
+use crate::store::{Place, PostgresStore};
 use crate::transport::{Descriptors, Http};
 
 /// How many rows or items are looked through at a time.
@@ -25,39 +27,70 @@ const BATCH: u32 = 1024;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
     File(PathBuf),
+    #[cfg(feature = "postgres")]
+    Postgres(Place),
     /// Nothing is kept.
     Nowhere,
 }
 
 impl Location {
-    /// The folder that the job's input files are named from.
-    pub fn base(&self) -> PathBuf {
+    pub fn exists(&self) -> Result<bool> {
+        match self {
+            Location::File(path) => Ok(path.exists()),
+            #[cfg(feature = "postgres")]
+            Location::Postgres(place) => place.exists(),
+            Location::Nowhere => Ok(false),
+        }
+    }
+
+    pub fn base(&self) -> Base {
         let folder = match self {
             Location::File(path) => path.parent().filter(|folder| !folder.as_os_str().is_empty()),
+            #[cfg(feature = "postgres")]
+            Location::Postgres(_) => return Base::Anywhere,
             Location::Nowhere => None,
         };
         let folder = folder.unwrap_or(Path::new("."));
-        fs::canonicalize(folder).unwrap_or_else(|_| folder.to_owned())
+        Base::Folder(fs::canonicalize(folder).unwrap_or_else(|_| folder.to_owned()))
     }
 }
 
 pub struct Job {
     pub store: Arc<dyn Store>,
+    fleet: Option<(Arc<dyn Fleet>, Clock)>,
+    location: Location,
     spill_dir: Arc<Path>,
 }
 
 impl Job {
     pub fn open(location: &Location, access: Access) -> Result<Job> {
-        let store = match location {
-            Location::File(path) => SqliteStore::open(path, access)?,
-            Location::Nowhere => SqliteStore::temporary()?,
+        let (store, spill_dir, fleet): (Arc<dyn Store>, _, _) = match location {
+            #[cfg(feature = "postgres")]
+            Location::Postgres(place) => {
+                let store = Arc::new(PostgresStore::open(place, access)?);
+                (store.clone(), store.spill_dir(), Some((store.clone() as Arc<dyn Fleet>, store.clock())))
+            }
+            Location::File(path) => {
+                let store = Arc::new(SqliteStore::open(path, access)?);
+                (store.clone(), store.spill_dir(), None)
+            }
+            Location::Nowhere => {
+                let store = Arc::new(SqliteStore::temporary()?);
+                (store.clone(), store.spill_dir(), None)
+            }
         };
-        Ok(Job { spill_dir: store.spill_dir(), store: Arc::new(store) })
+        Ok(Job { store, fleet, location: location.clone(), spill_dir })
     }
 
     /// What the user has given, over what the job remembers.
     pub async fn settings(&self, given: Given) -> Result<Settings> {
-        Settings::resolve(given, self.store.memory().await?, &|name| std::env::var(name).ok())
+        let settings =
+            Settings::resolve(given, self.store.memory().await?, &|name| std::env::var(name).ok())?;
+        Ok(match &self.location {
+            #[cfg(feature = "postgres")]
+            Location::Postgres(place) => settings.for_job_in(&place.address),
+            _ => settings,
+        })
     }
 
     /// `unshared` hears why, if this process has to keep its limits to itself or to wait for the ledger.
@@ -79,12 +112,15 @@ impl Job {
         if settings.needs_browser() && !matches!(task, Task::Check(_)) {
             browser.get()?;
         }
-        let (clock, descriptors) = (Clock::start(), Descriptors::claim(settings.max_in_flight()));
+        let (fleet, clock) = self.fleet.clone().unzip();
+        let (clock, descriptors) =
+            (clock.unwrap_or_else(Clock::start), Descriptors::claim(settings.max_in_flight()));
         let ledger = open_ledger(settings.ledger(), clock, unshared)?;
         let deadline = settings.deadline().map_or(Time::NEVER, |deadline| clock.now() + deadline);
         let settings = Arc::new(settings);
         let parts = Parts {
             store: self.store.clone(),
+            fleet: fleet.clone(),
             ledger: ledger.clone(),
             transport: Arc::new(Http::new(descriptors, self.spill_dir.clone(), settings.clone())),
             browser: browser.clone(),
@@ -103,6 +139,7 @@ impl Job {
                 () = clock.sleep_until(deadline) => {}
             }
             ledger.hurry();
+            fleet.iter().for_each(|fleet| fleet.hurry());
             std::future::pending().await
         };
         let worked = tokio::select! {

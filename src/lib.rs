@@ -22,7 +22,6 @@ mod observe;
 mod output;
 mod pdf;
 mod policy;
-#[allow(dead_code, unused_imports)]
 mod postgres;
 mod settings;
 mod store;

@@ -10,6 +10,7 @@ use crate::output::View;
 use crate::output::advice::Advice;
 use crate::output::content::Form;
 use crate::output::export::{Export, Format};
+use crate::postgres::Address;
 use crate::settings::units::Span;
 use crate::settings::{Given, Layer};
 use crate::store::{Access, Input};
@@ -19,9 +20,12 @@ const DEFAULT_CONFIG: &str = "forbear.toml";
 
 #[derive(Debug, clap::Args)]
 pub struct JobArgument {
-    /// The job file, or `none` to keep nothing [default: forbear.db]
+    /// The job's file or postgres:// address, or `none` to keep nothing [default: forbear.db]
     #[arg(long, global = true, env = "FORBEAR_JOB", hide_env_values = true, value_name = "PATH")]
     job: Option<PathBuf>,
+    /// Which of the jobs in a PostgreSQL database [default: default]
+    #[arg(long, global = true)]
+    name: Option<String>,
 }
 
 impl JobArgument {
@@ -30,14 +34,29 @@ impl JobArgument {
     }
 
     pub fn location(&self) -> Result<Location> {
+        if let Some(address) = self.address()? {
+            #[cfg(feature = "postgres")]
+            return crate::store::Place::new(address, self.name.as_deref()).map(Location::Postgres);
+            #[cfg(not(feature = "postgres"))]
+            bail!("cannot use {address}: {}", crate::postgres::LEFT_OUT);
+        }
+        if self.name.is_some() {
+            bail!("--name picks among the jobs in a database, so it needs --job postgres://…");
+        }
         Ok(match &self.job {
             None => Location::File(DEFAULT_JOB.into()),
             Some(job) if job == Path::new("none") => Location::Nowhere,
             Some(job) if job.to_string_lossy().contains("://") => {
-                bail!("--job takes the path of a file, or `none`")
+                bail!("--job takes the path of a file, a postgres:// address, or `none`")
             }
             Some(job) => Location::File(job.clone()),
         })
+    }
+
+    /// The database, if the job is in one.
+    pub fn address(&self) -> Result<Option<Address>> {
+        let text = self.job.as_deref().map(Path::to_string_lossy).filter(|text| Address::is_meant(text));
+        text.map(|text| Address::parse(&text, &|name| std::env::var(name).ok())).transpose()
     }
 
     /// Opens a job that must exist already.
@@ -49,12 +68,16 @@ impl JobArgument {
     }
 
     pub fn advice(&self) -> Advice {
-        match self.job.as_deref().map(Path::to_string_lossy) {
-            None => Advice::DefaultJob,
-            Some(job) if job == "none" => Advice::NoJob,
-            Some(job) if job.contains(char::is_whitespace) => Advice::Job(format!("'{job}'")),
-            Some(job) => Advice::Job(job.into_owned()),
-        }
+        let job = match (self.address(), self.job.as_deref().map(Path::to_string_lossy)) {
+            (Ok(Some(address)), _) => address.to_string(),
+            (Err(_), _) => return Advice::NoJob,
+            (_, None) => return Advice::DefaultJob,
+            (_, Some(job)) if job == "none" => return Advice::NoJob,
+            (_, Some(job)) => job.into_owned(),
+        };
+        let needs_quotes = job.contains(|c: char| c.is_whitespace() || "?&[".contains(c));
+        let name = self.name.as_ref().map(|name| format!(" --name {name}")).unwrap_or_default();
+        Advice::Job(if needs_quotes { format!("'{job}'{name}") } else { job + &name })
     }
 
     /// Refuses an output path that would replace the job or one of its inputs.

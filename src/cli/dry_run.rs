@@ -24,10 +24,7 @@ use crate::store::{Access, Row};
 const MOST_LISTED: usize = 10;
 
 pub async fn execute(named: Vec<Reading>, given: Given, location: &Location) -> Result<Exit> {
-    let job = match location {
-        Location::File(path) if path.exists() => Job::open(location, Access::Read)?,
-        _ => Job::open(&Location::Nowhere, Access::CreateAndWork)?,
-    };
+    let job = Job::open(if location.exists()? { location } else { &Location::Nowhere }, Access::Read)?;
     let settings = job.settings(given).await?;
     let mut known = job.store.inputs().await?;
     job::outdate_files(&mut known);
@@ -52,6 +49,11 @@ pub async fn execute(named: Vec<Reading>, given: Given, location: &Location) -> 
 
 /// What the ledger knows of each scope. One that does not exist is not created.
 async fn learned(settings: &Settings) -> Result<HashMap<String, View>> {
+    #[cfg(feature = "postgres")]
+    if let crate::settings::LedgerPlace::Postgres(address) = settings.ledger() {
+        let (states, now) = crate::ledger::Line::start(address.clone())?.scopes().await?;
+        return Ok(states.into_iter().map(|(name, state)| (name, state.view(now))).collect());
+    }
     let Some(path) = settings.ledger().path()?.filter(|path| path.exists()) else {
         return Ok(HashMap::new());
     };

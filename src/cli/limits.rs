@@ -8,7 +8,7 @@ use forbear_core::scope::ScopeState;
 use url::Url;
 
 use super::Exit;
-use super::arguments::ConfigArgument;
+use super::arguments::{ConfigArgument, JobArgument};
 use super::console::{note, print};
 use crate::clock::system_time;
 use crate::error::{Context, Result, bail};
@@ -42,8 +42,12 @@ pub struct Arguments {
 type Survey = (Vec<(String, ScopeState)>, Time);
 type Change = fn(&mut ScopeState, Time);
 
-pub async fn execute(arguments: Arguments) -> Result<Exit> {
-    let place = arguments.place()?;
+pub async fn execute(arguments: Arguments, job: &JobArgument) -> Result<Exit> {
+    let place = match (arguments.place()?, job.address()?) {
+        #[cfg(feature = "postgres")]
+        (place, Some(database)) => place.for_job_in(&database),
+        (place, _) => place,
+    };
     let (shown, (states, now)) = match (&place, place.path()?) {
         #[cfg(feature = "postgres")]
         (LedgerPlace::Postgres(address), _) => {

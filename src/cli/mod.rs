@@ -120,7 +120,7 @@ fn execute(Cli { command, job }: Cli) -> Result<Exit> {
             Command::Retry(arguments) => retry::execute(arguments, &job).await,
             Command::Check(arguments) => check::execute(arguments, &job).await,
             Command::Refresh(arguments) => refresh::execute(arguments, &job).await,
-            Command::Limits(arguments) => limits::execute(arguments).await,
+            Command::Limits(arguments) => limits::execute(arguments, &job).await,
             Command::Demo => demo::execute().await,
         }
     });

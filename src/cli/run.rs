@@ -1,16 +1,20 @@
 //! `forbear run`
 
 use std::ffi::OsString;
+use std::time::Duration;
 
 use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
 use super::console::note;
 use super::{Exit, dry_run, session};
 use crate::engine::Task;
 use crate::error::{Result, bail};
-use crate::input::{self, Plan, Reading};
+use crate::input::{self, Base, Plan, Reading};
 use crate::job::{self, Job, Location};
 use crate::settings::units::Span;
 use crate::store::{Access, Layout};
+
+/// How long a worker with no list waits for one that was started with it to make the job.
+const JOINING_SECONDS: u32 = 5;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -51,7 +55,7 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
     if !arguments.sitemaps.is_empty() {
         named.push(Reading::sitemaps(arguments.sitemaps));
     }
-    if named.is_empty() && !matches!(&location, Location::File(path) if path.exists()) {
+    if named.is_empty() && !is_there_to_join(&location, &base).await? {
         bail!("nothing to do: give URLs or a list of them, as in `forbear run urls.txt`");
     }
     if arguments.dry_run {
@@ -83,4 +87,14 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
         None => Task::Run(plan),
     };
     session::work_and_report(&job, task, settings, &job_argument.advice(), output).await
+}
+
+async fn is_there_to_join(location: &Location, base: &Base) -> Result<bool> {
+    for _ in 0..if *base == Base::Anywhere { JOINING_SECONDS } else { 0 } {
+        if location.exists()? {
+            return Ok(true);
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    location.exists()
 }

@@ -45,6 +45,10 @@ impl Engine {
     }
 
     pub(super) fn send(&mut self, now: Time, mut flight: Flight<Box<Work>>) {
+        if !self.holds_lease(now) {
+            let route = flight.route().clone();
+            return self.scheduler.put_back(now, flight, &route);
+        }
         let request = work::prepare(&mut flight, now, &self.parts.settings, &self.jars);
         let transport = self.parts.transport.clone();
         let order = flight.work().order().map(|order| (order, self.parts.spill_dir.clone()));
@@ -209,6 +213,10 @@ impl Engine {
             if relay.page.is_some() {
                 work.detail = work.detail.map(|why| format!("the page came, but not its picture: {why}"));
             }
+        }
+        // What stops one worker is no outcome while others may go on.
+        if self.worker.is_some() && self.scheduler.stopped() == Some(outcome) {
+            return self.outbox.push(now, Change::Abandoned(work.claim.request));
         }
         let failed = if outcome == INTERNAL_ERROR {
             internal_error()

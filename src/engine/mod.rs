@@ -16,10 +16,11 @@ mod rendering;
 mod tests;
 mod windows;
 mod work;
+mod worker;
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -40,6 +41,7 @@ use self::relay::Relayed;
 use self::rendering::{Backlog, Tab};
 use self::windows::Windows;
 use self::work::Work;
+use self::worker::{Ending, Heard, Worker};
 use crate::browser::{OnDemand, Subrequest};
 use crate::clock::Clock;
 use crate::error::{Context, Result};
@@ -47,7 +49,7 @@ use crate::input::{Imported, Importer, Plan};
 use crate::ledger::Ledger;
 use crate::policy::cookies::Jars;
 use crate::settings::Settings;
-use crate::store::{Aim, Claim, LaneName, Run, RunPlan, Selection, Store};
+use crate::store::{Aim, Claim, Fleet, LaneName, Run, RunPlan, Selection, Store};
 use crate::transport::{Exchange, Transport};
 
 /// After a deadline or a signal, how long reading input and judging bodies may go on.
@@ -57,6 +59,8 @@ const GRACE: Duration = Duration::from_millis(400);
 #[derive(Clone)]
 pub struct Parts {
     pub store: Arc<dyn Store>,
+    /// The same store, if other processes can work it too.
+    pub fleet: Option<Arc<dyn Fleet>>,
     pub ledger: Arc<dyn Ledger>,
     pub transport: Arc<dyn Transport>,
     pub browser: Arc<OnDemand>,
@@ -103,11 +107,14 @@ enum Done {
     Answered(Answer),
     Claimed(Vec<(LaneName, u32)>, Vec<Vec<Claim>>),
     Committed(Vec<LaneName>),
+    Heard(Heard),
 }
 
 struct Engine {
     parts: Parts,
     run: Run,
+    worker: Option<Worker>,
+    has_lost_lease: bool,
     deadline: Option<Time>,
     scheduler: Scheduler<Box<Work>>,
     windows: Windows,
@@ -139,7 +146,7 @@ struct Engine {
 
 /// Works a job until nothing more can be done in this run, or until `cancelled` completes.
 pub async fn work(parts: Parts, task: Task, cancelled: impl Future<Output = ()>) -> Result<()> {
-    let (store, settings, now) = (parts.store.clone(), parts.settings.clone(), parts.clock.now());
+    let (settings, now, cancelled) = (&parts.settings, parts.clock.now(), pin!(cancelled));
     let (plan, aim) = match task {
         Task::Run(plan) => (plan, Aim::Resume { checked_before: Time::EPOCH }),
         Task::Retry(selection) => (Plan::default(), Aim::Retry(selection)),
@@ -148,12 +155,26 @@ pub async fn work(parts: Parts, task: Task, cancelled: impl Future<Output = ()>)
         Task::Check(plan) => (plan, Aim::Check),
     };
     let memory = settings.memory();
-    let run = store
-        .begin_run(RunPlan { now, memory, rules_fingerprint: settings.rules_fingerprint(), aim })
-        .await?;
+    let run_plan = RunPlan { now, memory, rules_fingerprint: settings.rules_fingerprint(), aim };
+    if let Some(fleet) = parts.fleet.clone() {
+        return worker::work(fleet, parts, run_plan, plan, cancelled).await;
+    }
+    let run = parts.store.begin_run(run_plan).await?;
+    work_run(parts, run, plan, now, None, cancelled).await.map(drop)
+}
+
+async fn work_run(
+    parts: Parts,
+    run: Run,
+    plan: Plan,
+    began: Time,
+    worker: Option<Worker>,
+    cancelled: Pin<&mut impl Future<Output = ()>>,
+) -> Result<Ending> {
+    let (store, settings) = (parts.store.clone(), parts.settings.clone());
     let ids = store.open_inputs(plan.readings.iter().map(|reading| reading.input.clone()).collect()).await?;
 
-    let mut engine = Engine::new(parts, run, now, plan.edited);
+    let mut engine = Engine::new(parts, run, began, plan.edited, worker);
     for hold in store.totals().await?.holds {
         engine.endpoints.recall(&hold.scope);
         engine.scheduler.recall_hold(hold.scope, hold.stated, hold.until);
@@ -168,11 +189,11 @@ pub async fn work(parts: Parts, task: Task, cancelled: impl Future<Output = ()>)
     // After an error, a round that nobody awaits any more may still have the ledger.
     engine.calls.clear();
     let left = engine.parts.ledger.settle(engine.scheduler.farewell(engine.parts.clock.now())).await;
-    worked.and(left.map(drop))
+    worked.and(left).map(|_| engine.ending())
 }
 
 impl Engine {
-    fn new(parts: Parts, run: Run, began: Time, awaits_files: bool) -> Engine {
+    fn new(parts: Parts, run: Run, began: Time, awaits_files: bool, worker: Option<Worker>) -> Engine {
         let deadline = parts.settings.deadline().map(|deadline| began + deadline);
         let limits = RunLimits {
             deadline,
@@ -191,7 +212,9 @@ impl Engine {
             parts,
             run,
             deadline,
-            windows: Windows::default(),
+            windows: Windows::new(worker.is_some()),
+            worker,
+            has_lost_lease: false,
             outbox: Outbox::default(),
             jars: Jars::default(),
             endpoints: Endpoints::default(),
@@ -230,14 +253,19 @@ impl Engine {
                 self.judging.detach_all();
             }
             self.advance(now);
-            if self.is_idle() && importing.is_empty() && self.outbox.is_empty() && self.calls.is_empty() {
+            if self.is_idle()
+                && !self.awaits_others()
+                && importing.is_empty()
+                && self.outbox.is_empty()
+                && self.calls.is_empty()
+            {
                 break;
             }
             let wake = self.next_wake(now);
             tokio::select! {
                 biased;
                 () = &mut cancelled, if self.halted.is_none() => self.halt(clock.now(), Outcome::CANCELLED)?,
-                Some(done) = self.calls.next() => self.take(clock.now(), done?),
+                Some(done) = self.calls.next() => self.take(clock.now(), done?)?,
                 Some(joined) = self.sending.join_next_with_id() => {
                     self.land(clock.now(), joined)?;
                     while let Some(joined) = self.sending.try_join_next_with_id() {
@@ -277,12 +305,17 @@ impl Engine {
     /// Starts the calls that are due.
     fn advance(&mut self, now: Time) {
         let (store, run) = (self.parts.store.clone(), self.run);
-        if let Some(round) = self.scheduler.poll_round(now, !self.outbox.is_full()) {
+        if let Some(round) = self.scheduler.poll_round(now, self.holds_lease(now) && !self.outbox.is_full()) {
             let ledger = self.parts.ledger.clone();
             self.calls.push(Box::pin(async move { ledger.settle(round).await.map(Done::Answered) }));
         }
         self.take_events(now);
-        if !(self.is_claiming || self.awaits_files || self.halted.is_some() || self.outbox.is_full()) {
+        if !(self.is_claiming
+            || self.awaits_files
+            || self.halted.is_some()
+            || self.outbox.is_full()
+            || self.is_sated())
+        {
             let (store, wants) = (store.clone(), self.windows.wants(now, self.scheduler.stopped().is_none()));
             if !wants.is_empty() {
                 self.is_claiming = true;
@@ -295,10 +328,12 @@ impl Engine {
             self.recording = std::mem::take(&mut self.unrecorded);
             self.calls.push(Box::pin(async move { store.commit(run, changes).await.map(Done::Committed) }));
         }
+        self.keep_in_touch(now);
     }
 
-    fn take(&mut self, now: Time, done: Done) {
+    fn take(&mut self, now: Time, done: Done) -> Result<()> {
         match done {
+            Done::Heard(heard) => self.hear(now, heard)?,
             Done::Answered(answer) => {
                 let flights = self.scheduler.on_answer(now, answer);
                 self.take_events(now);
@@ -325,6 +360,7 @@ impl Engine {
                 }
             }
         }
+        Ok(())
     }
 
     /// Whether no more results are coming, unless a call brings more work.
@@ -338,7 +374,7 @@ impl Engine {
     fn next_wake(&self, now: Time) -> Time {
         let halt =
             self.halted.map_or(self.deadline, |(_, grace_ends)| Some(grace_ends).filter(|end| *end > now));
-        [self.scheduler.next_wake(), self.outbox.due(), halt]
+        [self.scheduler.next_wake(), self.outbox.due(), self.next_contact(), halt]
             .into_iter()
             .flatten()
             .min()

@@ -11,6 +11,8 @@ use forbear_core::Time;
 use crate::store::{LaneName, STORED_LANE};
 
 const SMALLEST: u32 = 16;
+/// Where other workers could use what this one takes.
+const SMALLEST_SHARED: u32 = 2;
 const LARGEST: u32 = 1024;
 /// Requests of one lane in memory, begun or not. Redirects to a slow host can pile up that far.
 const MOST_FOR_A_LANE: u32 = 4096;
@@ -20,12 +22,15 @@ const CROWDED_WINDOW: u32 = 2;
 const MOST_IN_ALL: u32 = 50_000;
 /// Keeps one claim from holding the store for long.
 const MOST_IN_A_CLAIM: u32 = 4096;
+const MOST_IN_A_SHARED_CLAIM: u32 = 64;
 
 #[derive(Debug, Default)]
 pub struct Windows {
     lanes: HashMap<LaneName, Window>,
     hungry: VecDeque<LaneName>,
     loaded: u32,
+    fresh: u32,
+    is_shared: bool,
 }
 
 #[derive(Debug, Default)]
@@ -42,6 +47,15 @@ struct Window {
 }
 
 impl Windows {
+    pub fn new(is_shared: bool) -> Windows {
+        Windows { is_shared, ..Windows::default() }
+    }
+
+    /// How many requests in memory have not begun.
+    pub fn fresh(&self) -> u32 {
+        self.fresh
+    }
+
     pub fn gained(&mut self, lanes: Vec<LaneName>) {
         lanes.iter().for_each(|lane| self.update(lane, |window| window.more = true));
     }
@@ -49,7 +63,12 @@ impl Windows {
     /// What to claim next. A run that may send no more still judges stored bodies.
     pub fn wants(&mut self, now: Time, may_send: bool) -> Vec<(LaneName, u32)> {
         let (mut wants, mut asked) = (Vec::new(), 0);
-        while asked < MOST_IN_A_CLAIM
+        let (smallest, most) = if self.is_shared {
+            (SMALLEST_SHARED, MOST_IN_A_SHARED_CLAIM)
+        } else {
+            (SMALLEST, MOST_IN_A_CLAIM)
+        };
+        while asked < most
             && self.loaded < MOST_IN_ALL
             && let Some(lane) = self.hungry.pop_front()
         {
@@ -60,7 +79,7 @@ impl Windows {
             }
             let is_brisk = now.since(window.filled_at) < Duration::from_secs(1);
             let size = if is_brisk { window.size * 2 } else { window.size / 2 };
-            window.size = if self.loaded > CROWDED { CROWDED_WINDOW } else { size.clamp(SMALLEST, LARGEST) };
+            window.size = if self.loaded > CROWDED { CROWDED_WINDOW } else { size.clamp(smallest, LARGEST) };
             (window.filled_at, window.more) = (now, false);
             let want = window.size.saturating_sub(window.fresh).max(1);
             asked += want;
@@ -103,7 +122,9 @@ impl Windows {
 
     fn update(&mut self, lane: &LaneName, change: impl FnOnce(&mut Window)) {
         let window = self.lanes.entry(lane.clone()).or_default();
+        let fresh_elsewhere = self.fresh - window.fresh;
         change(window);
+        self.fresh = fresh_elsewhere + window.fresh;
         let has_room = window.fresh <= window.size / 2 && window.loaded < MOST_FOR_A_LANE;
         if window.more && has_room && !window.listed && !window.closed {
             window.listed = true;

@@ -22,7 +22,7 @@ use tokio::sync::mpsc::UnboundedSender;
 pub use self::fields::canonical;
 pub use self::names::parse_column;
 use self::plan::Source;
-pub use self::plan::{Plan, Reading, files, named, stranger};
+pub use self::plan::{Base, Plan, Reading, files, named, stranger};
 pub use self::row::of_request;
 pub use self::rows::Rows;
 use crate::error::{Context, Error, Result};

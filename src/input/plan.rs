@@ -2,10 +2,14 @@
 
 use std::ffi::OsString;
 use std::fs::{self, Metadata};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use aws_lc_rs::digest::{Context as Hash, SHA256};
+
 use super::address;
+use crate::digest;
 use crate::error::{Context, Result, bail};
 use crate::policy::redact::{mask_by_name, mask_malformed};
 use crate::store::{Input, Layout};
@@ -39,9 +43,18 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
-/// The inputs that arguments name. Files are known by their place relative to `base`, the job's
-/// folder, so that the two can move together.
-pub fn named(arguments: &[OsString], base: &Path) -> Result<Vec<Reading>> {
+/// How a job tells its files apart, and knows that one has changed.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Base {
+    /// By its place relative to the job's folder, so that the two can move together, and by its size and date.
+    Folder(PathBuf),
+    /// By its name and its contents, since each worker may have a copy somewhere else, or none.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+    Anywhere,
+}
+
+/// The inputs that arguments name.
+pub fn named(arguments: &[OsString], base: &Base) -> Result<Vec<Reading>> {
     let mut readings: Vec<Reading> = Vec::new();
     for argument in arguments {
         let (text, path) = (argument.to_string_lossy(), Path::new(argument));
@@ -56,7 +69,7 @@ pub fn named(arguments: &[OsString], base: &Path) -> Result<Vec<Reading>> {
             Reading::once(
                 &format!("{ARGUMENTS}{}", readings.len()),
                 None,
-                Source::Urls(vec![text.into_owned()]),
+                Source::Urls(vec![text.to_string()]),
             )
         } else {
             let hint = if address::begins_with_host(&text) {
@@ -75,8 +88,12 @@ pub fn named(arguments: &[OsString], base: &Path) -> Result<Vec<Reading>> {
                 }
             }
         };
-        if readings.iter().all(|earlier| earlier.input.key != reading.input.key) {
-            readings.push(reading);
+        match readings.iter().find(|earlier| earlier.input.key == reading.input.key) {
+            None => readings.push(reading),
+            Some(earlier) if earlier.input.fingerprint == reading.input.fingerprint => {}
+            Some(_) => {
+                bail!("this job knows a list by its file name, which {text} shares with another; rename one")
+            }
         }
     }
     Ok(readings)
@@ -119,24 +136,47 @@ impl Reading {
         }
     }
 
-    fn file(path: &Path, name: &str, metadata: &Metadata, base: &Path) -> Result<Reading> {
+    fn file(path: &Path, name: &str, metadata: &Metadata, base: &Base) -> Result<Reading> {
         // The folder is resolved and the name is not, so a link such as `latest.txt` stays one input.
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let whole = fs::File::open(path)
             .and_then(|_| fs::canonicalize(folder))
             .context(|| format!("cannot read {name}"))?;
         let whole = whole.join(path.file_name().unwrap_or_default());
-        let modified =
-            metadata.modified().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+        let (place, fingerprint) = match base {
+            Base::Folder(base) => {
+                let modified = metadata
+                    .modified()
+                    .ok()
+                    .and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+                (
+                    whole.strip_prefix(base).unwrap_or(&whole),
+                    format!("{} {}", metadata.len(), modified.unwrap_or_default().as_nanos()),
+                )
+            }
+            Base::Anywhere => (
+                Path::new(path.file_name().unwrap_or_default()),
+                hash_of(path).context(|| format!("cannot read {name}"))?,
+            ),
+        };
         let input = Input {
-            key: format!("{FILE}{}", whole.strip_prefix(base).unwrap_or(&whole).display()),
+            key: format!("{FILE}{}", place.display()),
             name: Some(name.to_owned()),
-            fingerprint: Some(format!("{} {}", metadata.len(), modified.unwrap_or_default().as_nanos())),
+            fingerprint: Some(fingerprint),
             complete: false,
             layout: Layout::default(),
         };
         Ok(Reading { input, source: Source::File(whole) })
     }
+}
+
+fn hash_of(path: &Path) -> io::Result<String> {
+    let (mut file, mut hash) = (BufReader::with_capacity(1 << 16, fs::File::open(path)?), Hash::new(&SHA256));
+    while !file.fill_buf()?.is_empty() {
+        hash.update(file.buffer());
+        file.consume(file.buffer().len());
+    }
+    Ok(digest::hex(hash.finish().as_ref()))
 }
 
 /// The name of a given list that looks unrelated to those that the job has.
@@ -147,12 +187,25 @@ pub fn stranger<'a>(given: &'a [Reading], known: &[Input]) -> Option<&'a str> {
 }
 
 impl Plan {
-    pub fn new(given: Vec<Reading>, known: &[Input], base: &Path) -> Result<Plan> {
+    pub fn new(given: Vec<Reading>, known: &[Input], base: &Base) -> Result<Plan> {
         let mut plan = Plan::default();
         for input in known.iter().filter(|input| given.iter().all(|reading| reading.input.key != input.key)) {
             let Some(path) = path_of(input, base) else { continue };
             let name = input.name.as_deref().unwrap_or_default();
             match fs::metadata(&path) {
+                Ok(metadata) if *base == Base::Anywhere && metadata.is_file() => {
+                    // An old copy, or another list of that name, must not replace the rows unasked.
+                    let reading = Reading::file(&path, name, &metadata, base)?;
+                    let both = input.fingerprint.as_deref().zip(reading.input.fingerprint.as_deref());
+                    if both.is_some_and(|(last, now)| last.is_empty() || last.starts_with(now)) {
+                        plan.readings.push(reading);
+                    } else {
+                        plan.warnings.push(format!(
+                            "{name} differs from the job's list; to take it in, name it in `forbear run`"
+                        ));
+                    }
+                }
+                _ if *base == Base::Anywhere => {}
                 Ok(metadata) => plan.readings.push(Reading::file(&path, name, &metadata, base)?),
                 Err(error) => plan
                     .warnings
@@ -176,10 +229,14 @@ impl Plan {
 }
 
 /// Where the files among a job's inputs are.
-pub fn files(known: &[Input], base: &Path) -> Vec<PathBuf> {
+pub fn files(known: &[Input], base: &Base) -> Vec<PathBuf> {
     known.iter().filter_map(|input| path_of(input, base)).collect()
 }
 
-fn path_of(input: &Input, base: &Path) -> Option<PathBuf> {
-    input.key.strip_prefix(FILE).map(|path| base.join(path))
+fn path_of(input: &Input, base: &Base) -> Option<PathBuf> {
+    let place = input.key.strip_prefix(FILE)?;
+    match base {
+        Base::Folder(base) => Some(base.join(place)),
+        Base::Anywhere => input.name.as_ref().map(PathBuf::from),
+    }
 }

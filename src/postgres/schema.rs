@@ -21,7 +21,12 @@ impl Tables<'_> {
     /// Creates the tables or brings them up to date, whole or not at all. Current ones take no privilege
     /// to create anything, and a schema that exists takes none on the database.
     pub fn migrate(&self, client: &mut Client) -> Result<()> {
-        if self.version(client)? == self.migrations.len() {
+        self.migrate_in(SCHEMA, client)
+    }
+
+    /// The same in another schema, which must head the session's search path. Its name has no quotation mark.
+    pub fn migrate_in(&self, schema: &str, client: &mut Client) -> Result<()> {
+        if self.version_in(schema, client)? == self.migrations.len() {
             return Ok(());
         }
         let mut transaction = client.transaction()?;
@@ -29,14 +34,14 @@ impl Tables<'_> {
             "SET LOCAL statement_timeout = '10min'; SELECT pg_advisory_xact_lock({MIGRATING})"
         ))?;
         // Another process may have got there first.
-        let version = self.version(&mut transaction)?;
+        let version = self.version_in(schema, &mut transaction)?;
         // `IF NOT EXISTS` would ask for the privilege even when there is nothing to do.
-        if transaction.query_opt("SELECT FROM pg_namespace WHERE nspname = $1", &[&SCHEMA])?.is_none() {
-            transaction.batch_execute(&format!("CREATE SCHEMA {SCHEMA}"))?;
+        if transaction.query_opt("SELECT FROM pg_namespace WHERE nspname = $1", &[&schema])?.is_none() {
+            transaction.batch_execute(&format!("CREATE SCHEMA \"{schema}\""))?;
         }
         // Named in full, since this session may not have noticed yet that another has made the schema.
         transaction.batch_execute(&format!(
-            "CREATE TABLE IF NOT EXISTS {SCHEMA}.formats (noun text PRIMARY KEY, version bigint NOT NULL)"
+            "CREATE TABLE IF NOT EXISTS \"{schema}\".formats (noun text PRIMARY KEY, version bigint NOT NULL)"
         ))?;
         for migration in &self.migrations[version..] {
             transaction.batch_execute(migration)?;
@@ -50,11 +55,15 @@ impl Tables<'_> {
 
     /// Zero if the tables do not exist. A newer version is refused.
     pub fn version(&self, client: &mut impl GenericClient) -> Result<usize> {
+        self.version_in(SCHEMA, client)
+    }
+
+    pub fn version_in(&self, schema: &str, client: &mut impl GenericClient) -> Result<usize> {
         let exists = "SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'formats'";
-        if client.query_opt(exists, &[&SCHEMA])?.is_none() {
+        if client.query_opt(exists, &[&schema])?.is_none() {
             return Ok(0);
         }
-        let select = format!("SELECT version FROM {SCHEMA}.formats WHERE noun = $1");
+        let select = format!("SELECT version FROM \"{schema}\".formats WHERE noun = $1");
         let version: i64 = client.query_opt(&select, &[&self.noun])?.map_or(Ok(0), |row| row.try_get(0))?;
         let newest = self.migrations.len();
         match usize::try_from(version) {

@@ -37,7 +37,6 @@ impl LedgerPlace {
 
     /// The place for a job that lives in `database`: that same database, unless another was chosen.
     #[cfg(feature = "postgres")]
-    #[allow(dead_code)]
     pub fn for_job_in(&self, database: &Address) -> LedgerPlace {
         match self {
             LedgerPlace::PerUser => LedgerPlace::Postgres(database.clone()),

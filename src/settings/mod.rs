@@ -202,6 +202,12 @@ impl Settings {
         &self.ledger
     }
 
+    #[cfg(feature = "postgres")]
+    pub fn for_job_in(mut self, database: &crate::postgres::Address) -> Settings {
+        self.ledger = self.ledger.for_job_in(database);
+        self
+    }
+
     pub fn deadline(&self) -> Option<Duration> {
         self.general.deadline.map(|deadline| deadline.0)
     }
@@ -212,6 +218,11 @@ impl Settings {
 
     pub fn max_requests(&self) -> Option<u64> {
         self.general.max_requests
+    }
+
+    /// Whether a run may do only so much.
+    pub fn has_cap(&self) -> bool {
+        self.max_requests().or(self.max_credits()).or(self.max_pages()).is_some()
     }
 
     pub fn max_in_flight(&self) -> u32 {

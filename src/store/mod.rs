@@ -6,14 +6,21 @@
 
 #[cfg(test)]
 mod conformance;
+#[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+mod fleet;
 mod model;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod sql;
 mod sqlite;
 
 use async_trait::async_trait;
 use forbear_core::{Outcome, Time};
 
+pub use self::fleet::*;
 pub use self::model::*;
+#[cfg(feature = "postgres")]
+pub use self::postgres::{Place, PostgresStore};
 pub use self::sql::Backend;
 pub use self::sqlite::{Access, SqliteStore};
 use crate::body::Chunks;
@@ -51,7 +58,7 @@ pub trait Store: Send + Sync {
     /// Applies all of the changes or none, and returns the lanes that have gained work.
     async fn commit(&self, run: Run, changes: Vec<Change>) -> Result<Vec<LaneName>>;
 
-    /// Closes a run. Items that it never started take `stop` as their outcome.
+    /// Closes a run. Items that it never started take `stop` as their outcome, unless others work on.
     async fn end_run(&self, run: Run, now: Time, stop: Option<Outcome>) -> Result<()>;
 
     async fn totals(&self) -> Result<Totals>;

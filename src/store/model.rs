@@ -195,6 +195,8 @@ pub enum Change {
     Failed(RequestId, Failed),
     /// The request was not sent. Any item that waits for it is queued anew.
     Unwanted(RequestId),
+    /// A worker that is stopping leaves the request to others. It is safe to send again.
+    Abandoned(RequestId),
     /// The request belongs in another lane.
     Moved(RequestId, LaneName),
     LaneStopped(LaneName, Outcome),

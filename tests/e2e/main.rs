@@ -16,6 +16,8 @@ mod edits;
 mod evidence;
 mod exports;
 #[cfg(feature = "postgres")]
+mod fleet;
+#[cfg(feature = "postgres")]
 mod fleet_limits;
 mod gateways;
 mod inputs;

@@ -36,10 +36,14 @@ impl Running {
         writeln!(self.child.0.stdin.as_mut().unwrap(), "{line}").unwrap();
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child.0), signal).unwrap();
+    }
+
     /// Sends `signal` and waits for the end, with standard input still open.
     #[track_caller]
     pub fn stop(self, signal: Signal) -> Finished {
-        kill_process(Pid::from_child(&self.child.0), signal).unwrap();
+        self.signal(signal);
         self.finish()
     }
 

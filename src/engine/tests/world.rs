@@ -162,6 +162,7 @@ impl World {
         let settings = Settings::resolve(given, self.store.memory().await.unwrap(), &|_| None).unwrap();
         let parts = Parts {
             store: self.store.clone(),
+            fleet: None,
             ledger: Arc::new(MemoryLedger::new(self.clock)),
             transport: self.network.clone(),
             browser: Arc::default(),

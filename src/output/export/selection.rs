@@ -48,8 +48,19 @@ impl<'a> Selection<'a> {
     }
 
     pub async fn next_entry(&mut self, form: Form) -> Result<Option<Entry>> {
-        let Some(item) = self.next_item().await? else { return Ok(None) };
-        Entry::of(item, form, self.view).await.map(Some)
+        let mut last_failed = None;
+        loop {
+            let before = self.after;
+            let Some(item) = self.next_item().await? else { return Ok(None) };
+            let document = item.document.as_ref().map(|document| document.id);
+            match Entry::of(item, form, self.view).await {
+                // A run may have replaced the document since this page of items was read.
+                Err(_) if document.is_some() && document != last_failed => {
+                    (last_failed, self.after, self.page) = (document, before, vec::IntoIter::default());
+                }
+                entry => return entry.map(Some),
+            }
+        }
     }
 
     fn states(&self) -> Vec<State> {

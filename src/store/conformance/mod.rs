@@ -1,5 +1,7 @@
 //! What every store must do.
 
+#[cfg(all(feature = "postgres", unix))]
+mod fleet;
 mod mirroring;
 mod queue;
 
@@ -21,6 +23,16 @@ macro_rules! conformance {
             #[tokio::test]
             async fn $test() {
                 super::$test(&crate::store::SqliteStore::temporary().unwrap()).await;
+            }
+        )+}
+
+        #[cfg(all(feature = "postgres", unix))]
+        mod postgres {$(
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL"]
+            async fn $test() {
+                let cluster = forbear_testkit::Postgres::start();
+                super::$test(&super::fleet::worker(&cluster.database())).await;
             }
         )+}
     };

@@ -8,7 +8,7 @@ use super::db::{Db, Json, outcome_columns, params};
 use super::queue::Gains;
 use super::{chains, verdicts};
 use crate::error::Result;
-use crate::store::{Attempt, Change, Failed, LaneName, ROBOTS, Refreshed, RequestId, Run};
+use crate::store::{Attempt, Change, Failed, LaneName, ROBOTS, Refreshed, RequestId, Run, Sequel, Verdict};
 
 pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>> {
     let mut gains = Gains::within(run);
@@ -37,8 +37,12 @@ pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>>
             Change::Attempt(request, ref attempt) => add_history(db, request, attempt, false)?,
             Change::Billing(request, ref attempt) => add_history(db, request, attempt, true)?,
             Change::Errand(_) => {}
-            Change::Sending(request) => {
-                db.run("UPDATE queue SET sending = TRUE WHERE request = ? AND lease = ?", [request, run.id])?;
+            Change::Sending(request) | Change::Abandoned(request) => {
+                let is_sending = matches!(change, Change::Sending(_));
+                db.run(
+                    "UPDATE queue SET sending = ? WHERE request = ? AND lease = ?",
+                    params![is_sending, request, run.id],
+                )?;
             }
             Change::Fetched(request, ref fetched, ref verdicts) if end_lease(request)? => {
                 verdicts::take_new(db, &mut gains, request, fetched, verdicts, &mut refreshed)?;
@@ -64,11 +68,10 @@ pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>>
             | Change::Unwanted(..) => {}
             Change::Moved(request, ref lane) => {
                 let lane = gains.lane(db, lane)?;
-                db.run(
-                    "UPDATE queue SET lane = ?, lease = 0 WHERE request = ? AND lease = ?",
-                    [lane, request, run.id],
-                )?;
-                db.run("UPDATE items SET lane = ? WHERE request = ?", [lane, request])?;
+                let sql = "UPDATE queue SET lane = ?, lease = 0 WHERE request = ? AND lease = ?";
+                if db.run(sql, [lane, request, run.id])? > 0 {
+                    db.run("UPDATE items SET lane = ? WHERE request = ?", [lane, request])?;
+                }
             }
             Change::LaneStopped(ref lane, outcome) => {
                 let (state, reason, not_before) = outcome_columns(outcome);
@@ -94,6 +97,19 @@ pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>>
         params![requests, throttled, refreshed.changed, refreshed.unchanged, credits, run.id],
     )?;
     Ok(gains.into_names())
+}
+
+/// Whether applying a change can touch nothing that another worker's results do, but for a hold.
+pub fn keeps_to_its_request(change: &Change) -> bool {
+    match change {
+        Change::Fetched(_, _, verdicts) | Change::Judged(_, _, verdicts) => {
+            verdicts.iter().all(|Verdict { finds, .. }| {
+                finds.items.is_empty() && matches!(finds.sequel, Sequel::NotPaginated)
+            })
+        }
+        Change::Moved(..) | Change::LaneStopped(..) => false,
+        _ => true,
+    }
 }
 
 /// A request that left well inside a hold shows that a person has lifted it.

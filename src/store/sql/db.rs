@@ -8,6 +8,7 @@ use std::str::FromStr;
 use forbear_core::{Outcome, State, Time};
 use serde::de::DeserializeOwned;
 
+use super::roster::Roster;
 use super::value::{FromValue, ToValue, Value};
 pub use super::value::{Json, outcome_columns};
 use crate::error::{Error, Result};
@@ -15,7 +16,7 @@ use crate::error::{Error, Result};
 pub type Values<'a> = &'a [&'a dyn ToValue];
 
 /// An open transaction. A statement is prepared once for each connection.
-pub trait Db {
+pub trait Db: Roster {
     /// Returns the number of rows changed.
     fn execute(&self, sql: &str, values: Values<'_>) -> Result<u64>;
 

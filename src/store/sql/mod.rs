@@ -5,10 +5,11 @@ mod chains;
 mod commit;
 pub mod db;
 mod found;
-mod import;
-mod queue;
+pub mod import;
+pub mod queue;
 mod read;
-mod runs;
+pub mod roster;
+pub mod runs;
 pub mod value;
 mod verdicts;
 
@@ -33,11 +34,16 @@ use crate::settings::Memory;
 pub enum Intent {
     /// It sees the job as it was at one moment.
     Read,
+    /// It changes only requests that its run has leased or is leasing, and their items.
+    WriteLeased,
     Write,
 }
 
 /// A database that holds a job.
 pub trait Backend: Send + Sync {
+    /// The most rows that one transaction takes in.
+    const ROWS_AT_ONCE: usize = usize::MAX;
+
     /// Where large bodies wait.
     fn spill_dir(&self) -> Arc<Path>;
 
@@ -68,7 +74,13 @@ impl<B: Backend> Store for B {
     }
 
     async fn import(&self, run: Run, input: InputId, rows: Vec<Row>) -> Result<Vec<LaneName>> {
-        self.transact(Intent::Write, move |db| import::rows(db, run, input, &rows)).await
+        let (mut gained, mut rows) = (Vec::new(), rows);
+        while !rows.is_empty() {
+            let rest = rows.split_off(rows.len().min(B::ROWS_AT_ONCE));
+            let some = std::mem::replace(&mut rows, rest);
+            gained.extend(self.transact(Intent::Write, move |db| import::rows(db, run, input, &some)).await?);
+        }
+        Ok(gained)
     }
 
     async fn close_inputs(&self, run: Run, inputs: Vec<InputId>) -> Result<Vec<LaneName>> {
@@ -93,14 +105,22 @@ impl<B: Backend> Store for B {
     }
 
     async fn claim(&self, run: Run, wants: Vec<(LaneName, u32)>) -> Result<Vec<Vec<Claim>>> {
-        self.transact(Intent::Write, move |db| {
+        self.transact(Intent::WriteLeased, move |db| {
+            if !db.may_claim(run)? {
+                return Ok(vec![Vec::new(); wants.len()]);
+            }
             wants.iter().map(|(lane, most)| queue::claim(db, run, lane, *most)).collect()
         })
         .await
     }
 
     async fn commit(&self, run: Run, changes: Vec<Change>) -> Result<Vec<LaneName>> {
-        self.transact(Intent::Write, move |db| commit::apply(db, run, &changes)).await
+        let intent = if changes.iter().all(commit::keeps_to_its_request) {
+            Intent::WriteLeased
+        } else {
+            Intent::Write
+        };
+        self.transact(intent, move |db| commit::apply(db, run, &changes)).await
     }
 
     async fn end_run(&self, run: Run, now: Time, stop: Option<Outcome>) -> Result<()> {

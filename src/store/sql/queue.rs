@@ -61,8 +61,13 @@ pub fn lanes(db: &dyn Db) -> Result<Vec<LaneName>> {
     db.all(sql, (), |row| row.get(0))
 }
 
+/// The last `turn` in the queue that a run sends.
+pub fn last_turn(run: Run) -> i64 {
+    if run.reach == Reach::All { 0 } else { -run.id }
+}
+
 pub fn claim(db: &dyn Db, run: Run, lane: &str, most: u32) -> Result<Vec<Claim>> {
-    let last_turn = if run.reach != Reach::All && lane != STORED_LANE { -run.id } else { 0 };
+    let last_turn = if lane == STORED_LANE { 0 } else { last_turn(run) };
     let claims = db.all(
         &format!("SELECT request, spec, response, failure, sent_spec NOTNULL AS is_withheld,
              due IS NOT DISTINCT FROM 'refresh' AS is_refresh, iif(tried = 0, 0, (

@@ -6,7 +6,8 @@ use forbear_core::{Outcome, Reason, State, Time};
 
 use super::commit;
 use super::db::{Db, Json, outcome_columns, params};
-use crate::error::Result;
+use super::roster::Company;
+use crate::error::{Result, bail};
 use crate::settings::Memory;
 use crate::store::{Aim, Failed, Reach, Run, RunPlan, Selection};
 
@@ -19,6 +20,13 @@ pub fn memory(db: &dyn Db) -> Result<Memory> {
 pub fn begin(db: &dyn Db, plan: &RunPlan) -> Result<Run> {
     let last_rules =
         db.first("SELECT rules_fingerprint FROM runs ORDER BY id DESC LIMIT 1", (), |row| row.get::<i64>(0))?;
+    let rules_changed = last_rules.is_some_and(|last| last != plan.rules_fingerprint);
+    let company = db.muster()?;
+    if rules_changed && company != Company::None {
+        bail!(
+            "other workers are judging this job by other rules; give the same ones, or stop those workers first"
+        );
+    }
     let id = db.insert(
         "INSERT INTO runs (began, settings, rules_fingerprint) VALUES (?, ?, ?)",
         "id",
@@ -31,11 +39,20 @@ pub fn begin(db: &dyn Db, plan: &RunPlan) -> Result<Run> {
     };
     let run = Run { id, reach };
     db.run("DELETE FROM holds WHERE until < ?", [plan.now.micros()])?;
-    release(db, 1..=id)?;
-    let rules_changed = last_rules.is_some_and(|last| last != plan.rules_fingerprint);
+    db.enrol(run)?;
+    if company == Company::None {
+        release(db, 1..=id)?;
+    }
     match &plan.aim {
+        // What the others have stopped or deferred waits for the next time that the job is taken up.
+        Aim::Resume { checked_before: Time::EPOCH } if company == Company::Full => {}
         Aim::Resume { checked_before } => {
-            resume(db)?;
+            if company == Company::None {
+                forget_turns(db)?;
+            }
+            if company != Company::Full {
+                resume(db)?;
+            }
             select_for_refresh(db, 0, *checked_before)?;
         }
         Aim::Retry(selection) => select_for_retry(db, run, selection)?,
@@ -55,7 +72,7 @@ pub fn release(db: &dyn Db, runs: RangeInclusive<i64>) -> Result<()> {
         outcome: Outcome::new(State::NeedsReview, Reason::UnknownOutcome),
         detail: Some("forbear was killed while this write was on its way".to_owned()),
     };
-    let sql = "DELETE FROM queue WHERE sending AND lease BETWEEN ? AND ? RETURNING request";
+    let sql = "DELETE FROM queue WHERE sending AND lease <> 0 AND lease BETWEEN ? AND ? RETURNING request";
     for request in db.all(sql, runs, |row| row.get(0))? {
         commit::fail(db, request, &failed)?;
     }
@@ -66,16 +83,22 @@ pub fn release(db: &dyn Db, runs: RangeInclusive<i64>) -> Result<()> {
     db.run(&sql, runs).map(drop)
 }
 
+/// Returns what earlier retries and refreshes had selected to the common order.
+fn forget_turns(db: &dyn Db) -> Result<()> {
+    let sql =
+        format!("UPDATE queue SET turn = 0, tried = max(tried, {}) WHERE turn <> 0", last_failure("queue"));
+    db.run(&sql, ()).map(drop)
+}
+
 fn resume(db: &dyn Db) -> Result<()> {
     let unfinished =
         "state NOT IN ('success', 'pending') AND state IN ('deferred', 'cancelled') AND NOT removed";
-    let (queued, item) = (last_failure("queue"), last_failure("items"));
+    let item = last_failure("items");
     let requests = requests_of(&format!("items WHERE {unfinished} AND awaited ISNULL"));
     run_each(
         db,
         &format!(
             "UPDATE lanes SET state = NULL, reason = NULL, not_before = NULL WHERE state NOTNULL;
-         UPDATE queue SET turn = 0, tried = max(tried, {queued}) WHERE turn <> 0;
          INSERT INTO queue (request, lane, tried, rank) SELECT request, lane, {item}, rank FROM {requests}
              ON CONFLICT (request) DO UPDATE SET lane = excluded.lane;
          UPDATE items SET {PENDING} WHERE {unfinished}"
@@ -183,7 +206,9 @@ pub const PENDING: &str = "state = 'pending', reason = NULL, detail = NULL, not_
 
 pub fn end(db: &dyn Db, run: Run, now: Time, stop: Option<Outcome>) -> Result<()> {
     db.run("UPDATE runs SET ended = ? WHERE id = ?", [now.micros(), run.id])?;
-    if let Some((state, reason, not_before)) = stop.map(outcome_columns) {
+    if db.dismiss(run)? != Company::Full
+        && let Some((state, reason, not_before)) = stop.map(outcome_columns)
+    {
         // A retry speaks only for the lanes in which it left something of its own.
         db.run(
             "UPDATE lanes SET stopped_in = ?1, state = ?2, reason = ?3, not_before = ?4

@@ -5,7 +5,11 @@ use rusqlite::{CachedStatement, Connection, Row};
 
 use crate::error::{Context, Result};
 use crate::store::sql::db::{Columns, Db, Values, Visitor};
+use crate::store::sql::roster::Roster;
 use crate::store::sql::value::Value;
+
+/// The lock on the file keeps other runs out.
+impl Roster for Connection {}
 
 impl Db for Connection {
     fn execute(&self, sql: &str, values: Values<'_>) -> Result<u64> {

@@ -39,7 +39,7 @@ pub fn place_some(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<Option<Ve
             Ok((row.get(0)?, row.get(1)?))
         })
     };
-    if next()?.is_none() {
+    if next()?.is_none() || !db.is_enrolled(run)? {
         return Ok(None);
     }
     let is_mending = has_lost_an_invalid_row(db, run, inputs)?;

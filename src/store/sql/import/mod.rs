@@ -33,7 +33,10 @@ pub fn inputs(db: &dyn Db) -> Result<Vec<Input>> {
 }
 
 pub fn open(db: &dyn Db, inputs: &[Input]) -> Result<Vec<InputId>> {
-    db.run("DELETE FROM unplaced", ())?;
+    // A worker with nothing to read must leave these to the one that is reading.
+    if !inputs.is_empty() {
+        db.run("DELETE FROM unplaced", ())?;
+    }
     // An edited file matches no fingerprint until it is read to its end, so it goes on counting as edited.
     let sql =
         "INSERT INTO inputs (key, name, fingerprint, opened_as, layout, complete, duplicates)
@@ -48,6 +51,9 @@ pub fn open(db: &dyn Db, inputs: &[Input]) -> Result<Vec<InputId>> {
 }
 
 pub fn close(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<Vec<LaneName>> {
+    if !db.is_enrolled(run)? {
+        return Ok(Vec::new());
+    }
     for &input in inputs {
         db.run(
             "UPDATE inputs SET complete = TRUE, fingerprint = opened_as, closed_in = ? WHERE id = ?",
@@ -65,6 +71,10 @@ pub fn close(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<Vec<LaneName>>
 }
 
 pub fn rows(db: &dyn Db, run: Run, input: InputId, rows: &[Row]) -> Result<Vec<LaneName>> {
+    // A run that was taken for dead has lost its turn to read, and its inputs stay unfinished.
+    if !db.is_enrolled(run)? {
+        return Ok(Vec::new());
+    }
     let is_file = db.one("SELECT fingerprint NOTNULL FROM inputs WHERE id = ?", [input], |row| row.get(0))?;
     let mut import = Import::new(db, run, input, is_file)?;
     for row in rows {

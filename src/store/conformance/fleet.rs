@@ -1,0 +1,59 @@
+//! What a store does for several workers at once.
+
+use forbear_testkit::Postgres;
+
+use super::*;
+use crate::postgres::Address;
+
+pub fn worker(url: &str) -> PostgresStore {
+    let place = Place::new(Address::parse(url, &|_| None).unwrap(), None).unwrap();
+    PostgresStore::open(&place, Access::CreateAndWork).unwrap()
+}
+
+fn rows() -> Vec<Row> {
+    vec![row(1, "/a", &[]), row(2, "/b", &[]), row(3, "/c", &[]), row(4, "/d", &[])]
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn joining_and_leaving_disturb_nothing_of_a_live_workers() {
+    let cluster = Postgres::start();
+    let url = cluster.database();
+    let (first, second) = (worker(&url), worker(&url));
+    let early = run_with(&first, rows()).await;
+    let held = claim(&first, early, LANE, 3).await;
+    let deferred = Outcome::deferred_until(Reason::ServerWait, Time::from_micros(99));
+    let failed = Change::Failed(held[0].request, Failed { outcome: deferred, detail: Some("nul \0".into()) });
+    first.commit(early, vec![failed, Change::Sending(held[1].request)]).await.unwrap();
+
+    let late = begin(&second).await;
+    assert_eq!(claim(&second, late, LANE, 9).await.len(), 1);
+    assert!(second.survey(late, Activity::Working).await.unwrap().are_others_busy);
+    second.end_run(late, Time::EPOCH, Some(Outcome::CANCELLED)).await.unwrap();
+
+    assert_eq!(outcomes(&first).await, [deferred, Outcome::PENDING, Outcome::PENDING, Outcome::PENDING]);
+    assert_eq!(claim(&first, early, LANE, 9).await[0].spec.url.path(), "/d");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_silent_worker_loses_its_claims_and_its_say() {
+    let cluster = Postgres::start();
+    let url = cluster.database();
+    let (silent, heir) = (worker(&url), worker(&url));
+    let lost = run_with(&silent, rows()).await;
+    let held = claim(&silent, lost, LANE, 4).await;
+    silent.commit(lost, vec![Change::Sending(held[0].request)]).await.unwrap();
+
+    let run = begin(&heir).await;
+    while heir.renew(run).await.unwrap() && heir.survey(run, Activity::Idle).await.unwrap().are_others_busy {
+        tokio::time::sleep(LEASE / 20).await;
+    }
+    assert!(!silent.renew(lost).await.unwrap() && claim(&silent, lost, LANE, 9).await.is_empty());
+    accept_all(&heir, run).await;
+    silent.commit(lost, held.iter().map(|claim| accepted(claim, "a late body")).collect()).await.unwrap();
+
+    let items = items(&heir).await;
+    assert_eq!(items[0].outcome, Outcome::new(State::NeedsReview, Reason::UnknownOutcome));
+    assert!(items[1..].iter().all(|item| item.document.as_ref().unwrap().bytes == 4));
+}

@@ -1,0 +1,49 @@
+//! What a store adds when several processes can work its job at once. Each run is then a worker.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{Input, LaneName, Run, RunPlan};
+use crate::error::Result;
+
+/// How long after its last renewal a worker counts as dead, by the store's clock.
+pub const LEASE: Duration = Duration::from_secs(10);
+
+#[async_trait]
+pub trait Fleet: Send + Sync {
+    /// Begins a run that means to read `inputs`. One worker reads at a time, so `None` says to ask again.
+    async fn join(&self, plan: RunPlan, inputs: Vec<Input>, is_edited: bool) -> Result<Option<Joined>>;
+
+    /// Extends a worker's lease. False says that it was taken for dead, and has lost its claims.
+    async fn renew(&self, run: Run) -> Result<bool>;
+
+    /// Frees the claims of dead workers, and says what work there is.
+    async fn survey(&self, run: Run, activity: Activity) -> Result<Survey>;
+
+    /// The run is ending, and cannot wait long for a store that is away.
+    fn hurry(&self);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Joined {
+    pub run: Run,
+    /// False if another worker has read the same files, or is reading them.
+    pub reads_files: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    Importing,
+    Working,
+    /// With nothing in hand. It gives back the claims that it has dropped.
+    Idle,
+}
+
+#[derive(Debug)]
+pub struct Survey {
+    /// Those with requests that this worker could claim.
+    pub lanes: Vec<LaneName>,
+    /// Whether others hold requests or are reading inputs, either of which may bring it work.
+    pub are_others_busy: bool,
+}

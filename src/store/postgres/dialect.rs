@@ -1,0 +1,94 @@
+//! The job's statements and values, as PostgreSQL takes and gives them.
+
+use std::error::Error as StdError;
+use std::sync::LazyLock;
+
+use bytes::BytesMut;
+use postgres::Row;
+use postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
+use regex::{Captures, Regex};
+
+use crate::error::{Error, Result};
+use crate::store::sql::db::Columns;
+use crate::store::sql::value::Value;
+
+type Converted<T> = Result<T, Box<dyn StdError + Send + Sync>>;
+
+/// Numbers the placeholders, and drops the hints that are for SQLite's planner.
+pub fn translate(sql: &str) -> String {
+    static SQLITE_ONLY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\?([0-9]*)|INDEXED BY [a-z_]+ ?|CROSS ").expect("a constant pattern"));
+    let mut highest = 0;
+    let replace = |found: &Captures<'_>| {
+        let Some(digits) = found.get(1) else { return String::new() };
+        let number = digits.as_str().parse().unwrap_or(highest + 1);
+        highest = number.max(highest);
+        format!("${number}")
+    };
+    SQLITE_ONLY.replace_all(sql, replace).into_owned()
+}
+
+impl ToSql for Value<'_> {
+    fn to_sql(&self, wanted: &Type, out: &mut BytesMut) -> Converted<IsNull> {
+        match self {
+            Value::Null => Ok(IsNull::Yes),
+            Value::Integer(number) if *wanted == Type::BOOL => (*number != 0).to_sql(wanted, out),
+            Value::Integer(number) => number.to_sql_checked(wanted, out),
+            Value::Real(number) => number.to_sql_checked(wanted, out),
+            // A server or a list may send the one character that PostgreSQL's text cannot hold.
+            Value::Text(text) if text.contains('\0') => {
+                text.replace('\0', "\u{fffd}").to_sql_checked(wanted, out)
+            }
+            Value::Text(text) => text.to_sql_checked(wanted, out),
+            Value::Blob(bytes) => bytes.to_sql_checked(wanted, out),
+        }
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    to_sql_checked!();
+}
+
+impl<'a> FromSql<'a> for Value<'a> {
+    fn from_sql(given: &Type, raw: &'a [u8]) -> Converted<Self> {
+        Ok(match *given {
+            Type::BOOL => Value::Integer(bool::from_sql(given, raw)?.into()),
+            Type::INT8 => Value::Integer(i64::from_sql(given, raw)?),
+            Type::FLOAT8 => Value::Real(f64::from_sql(given, raw)?),
+            Type::TEXT => Value::Text(str::from_utf8(raw)?.into()),
+            _ => Value::Blob(raw),
+        })
+    }
+
+    fn from_sql_null(_: &Type) -> Converted<Self> {
+        Ok(Value::Null)
+    }
+
+    fn accepts(given: &Type) -> bool {
+        [Type::INT8, Type::TEXT, Type::BOOL, Type::BYTEA, Type::FLOAT8].contains(given)
+    }
+}
+
+impl Columns for Row {
+    fn position(&self, name: &str) -> Result<usize> {
+        let position = self.columns().iter().position(|column| column.name() == name);
+        position.ok_or_else(|| Error::new(format!("the job lacks the column {name}")))
+    }
+
+    fn value(&self, position: usize) -> Result<Value<'_>> {
+        Ok(self.try_get(position)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_bare_placeholder_follows_the_highest_so_far() {
+        assert_eq!(
+            super::translate("a INDEXED BY a_by_b CROSS JOIN c ON d IN (?, ?3, ?1, ?)"),
+            "a JOIN c ON d IN ($1, $3, $1, $4)"
+        );
+    }
+}
