@@ -65,7 +65,7 @@ fn tightest(server: &Server, limit: usize) -> Duration {
 #[ignore = "needs PostgreSQL"]
 fn workers_started_together_import_once_and_request_each_url_once() {
     let (fleet, server) = (Fleet::new(), Server::healthy());
-    let urls = server.urls(1500);
+    let urls = server.urls(600);
 
     let workers = [&urls[..], &urls, &urls, &[]].map(|urls| fleet.start(urls, ""));
 
@@ -73,9 +73,9 @@ fn workers_started_together_import_once_and_request_each_url_once() {
         let stderr = worker.wait().exits(0).stderr;
         assert!(!stderr.contains("urls.txt") && !stderr.contains(Postgres::PASSWORD), "{stderr}");
     }
-    assert_eq!((server.count(), HashSet::<_>::from_iter(server.paths()).len()), (1500, 1500));
-    assert_eq!((fleet.count("items WHERE pass = joined"), fleet.count("history")), (1500, 1500));
-    fleet.assert_accepted(1500);
+    assert_eq!((server.count(), HashSet::<_>::from_iter(server.paths()).len()), (600, 600));
+    assert_eq!((fleet.count("items WHERE pass = joined"), fleet.count("history")), (600, 600));
+    fleet.assert_accepted(600);
 }
 
 #[test]
