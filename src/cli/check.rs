@@ -24,6 +24,7 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
         job.settings(given).await?,
         &job_argument.advice(),
         output,
+        Default::default(),
     )
     .await
 }

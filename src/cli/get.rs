@@ -42,7 +42,7 @@ pub async fn execute(Arguments { url, content, settings }: Arguments) -> Result<
         (Some(RobotsPolicy::Off), Some(0), Some(false));
     let job = Job::open(&Location::Nowhere, Access::CreateAndWork)?;
     let plan = Plan { readings: vec![Reading::urls(vec![url])], ..Plan::default() };
-    if let Some(exit) = session::work(&job, Task::Run(plan), job.settings(given).await?, false).await? {
+    if let Some(exit) = session::work_unwatched(&job, Task::Run(plan), job.settings(given).await?).await? {
         return Ok(exit);
     }
     let first = Query::Page { after: Position::default(), states: Vec::new(), limit: 1 };

@@ -16,13 +16,14 @@ mod run;
 mod session;
 mod signals;
 mod status;
+mod watch;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 use self::arguments::JobArgument;
-use self::console::note;
+use self::console::{Logging, note};
 use crate::error::{Context, Result};
 use crate::output::status::Standing;
 
@@ -35,6 +36,8 @@ struct Cli {
     command: Command,
     #[command(flatten)]
     job: JobArgument,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 const AFTER_HELP: &str = "\
@@ -106,7 +109,8 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn execute(Cli { command, job }: Cli) -> Result<Exit> {
+fn execute(Cli { command, job, logging }: Cli) -> Result<Exit> {
+    logging.install();
     let runtime = tokio::runtime::Runtime::new().context(|| "cannot start")?;
     let exit = runtime.block_on(async {
         signals::survive_file_size_limit()?;

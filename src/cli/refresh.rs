@@ -1,6 +1,7 @@
 //! `forbear refresh`
 
 use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
+use super::watch::WatchArguments;
 use super::{Exit, session};
 use crate::engine::Task;
 use crate::error::Result;
@@ -16,6 +17,8 @@ pub struct Arguments {
     output: OutputArguments,
     #[command(flatten)]
     settings: SettingsArguments,
+    #[command(flatten)]
+    watch: WatchArguments,
 }
 
 pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
@@ -25,5 +28,13 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
         session::own_files(&job, job_argument).await?,
         arguments.older_than.map(|age| age.0).unwrap_or_default(),
     );
-    session::work_and_report(&job, task, job.settings(given).await?, &job_argument.advice(), output).await
+    session::work_and_report(
+        &job,
+        task,
+        job.settings(given).await?,
+        &job_argument.advice(),
+        output,
+        arguments.watch,
+    )
+    .await
 }

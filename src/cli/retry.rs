@@ -4,6 +4,7 @@ use forbear_core::{Reason, State};
 
 use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
 use super::console::note;
+use super::watch::WatchArguments;
 use super::{Exit, session};
 use crate::engine::Task;
 use crate::error::Result;
@@ -21,10 +22,12 @@ pub struct Arguments {
     output: OutputArguments,
     #[command(flatten)]
     settings: SettingsArguments,
+    #[command(flatten)]
+    watch: WatchArguments,
 }
 
 pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
-    let Arguments { mut states, reasons, output, settings } = arguments;
+    let Arguments { mut states, reasons, output, settings, watch } = arguments;
     if states.is_empty() && reasons.is_empty() {
         states = vec![State::RetryExhausted, State::BudgetExhausted];
     }
@@ -35,5 +38,6 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
     if !job.store.totals().await?.tallies.iter().any(|tally| selection.contains(tally.outcome)) {
         note!("No item is selected for a retry; --state and --reason select others.");
     }
-    session::work_and_report(&job, Task::Retry(selection), settings, &job_argument.advice(), output).await
+    session::work_and_report(&job, Task::Retry(selection), settings, &job_argument.advice(), output, watch)
+        .await
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
 use super::console::note;
+use super::watch::WatchArguments;
 use super::{Exit, dry_run, session};
 use crate::engine::Task;
 use crate::error::{Result, bail};
@@ -43,6 +44,8 @@ pub struct Arguments {
     output: OutputArguments,
     #[command(flatten)]
     settings: SettingsArguments,
+    #[command(flatten)]
+    watch: WatchArguments,
 }
 
 pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
@@ -86,7 +89,7 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
         Some(Span(age)) => Task::RunAndRefresh(plan, age),
         None => Task::Run(plan),
     };
-    session::work_and_report(&job, task, settings, &job_argument.advice(), output).await
+    session::work_and_report(&job, task, settings, &job_argument.advice(), output, arguments.watch).await
 }
 
 async fn is_there_to_join(location: &Location, base: &Base) -> Result<bool> {

@@ -106,6 +106,7 @@ impl Engine {
         }
         let is_for_page = matches!(work.purpose, Purpose::Resource(..));
         let fetch = (work.mode != Mode::Fetch).then(|| attempt.clone());
+        self.observe(now, &flight, &attempt);
         let next = self.scheduler.on_landing(now, flight, &landing);
         if let Next::Retrying(delay) = next {
             attempt.delay_ms = Some(reading::millis(delay));
@@ -147,7 +148,8 @@ impl Engine {
         }
     }
 
-    fn record(&mut self, now: Time, request: RequestId, is_errand: bool, attempt: Attempt) {
+    pub(super) fn record(&mut self, now: Time, request: RequestId, is_errand: bool, attempt: Attempt) {
+        (self.parts.notify)(Notice::Attempt(&attempt));
         let attempt = Box::new(attempt);
         self.outbox
             .push(now, if is_errand { Change::Errand(attempt) } else { Change::Attempt(request, attempt) });
@@ -190,6 +192,7 @@ impl Engine {
     fn cut_off(&mut self, now: Time, flight: Flight<Box<Work>>, left: bool, outcome: Outcome) {
         if left {
             let attempt = reading::attempt(self.run, now, &flight, outcome.reason);
+            self.observe(now, &flight, &attempt);
             self.record(now, flight.work().claim.request, flight.work().is_errand(), attempt);
         }
         let (mut work, outcome) = self.scheduler.abandon(now, flight, left, outcome);

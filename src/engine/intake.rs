@@ -45,6 +45,7 @@ impl Engine {
     }
 
     fn take_up(&mut self, now: Time, mut work: Box<Work>, route: Route) {
+        self.observer.taken_up(now, &work.lane, work.claim.request);
         if let Err(Failed { outcome, detail }) = self.book(&mut work) {
             work.detail = detail;
             return self.fail(now, *work, outcome);

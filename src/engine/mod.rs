@@ -14,6 +14,7 @@ mod relaying;
 mod rendering;
 #[cfg(test)]
 mod tests;
+mod watching;
 mod windows;
 mod work;
 mod worker;
@@ -47,9 +48,10 @@ use crate::clock::Clock;
 use crate::error::{Context, Result};
 use crate::input::{Imported, Importer, Plan};
 use crate::ledger::Ledger;
+use crate::observe::{Alert, LaneCount, Observer};
 use crate::policy::cookies::Jars;
 use crate::settings::Settings;
-use crate::store::{Aim, Claim, Fleet, LaneName, Run, RunPlan, Selection, Store};
+use crate::store::{Aim, Attempt, Claim, Fleet, LaneName, Run, RunPlan, Selection, Store};
 use crate::transport::{Exchange, Transport};
 
 /// After a deadline or a signal, how long reading input and judging bodies may go on.
@@ -88,6 +90,10 @@ pub enum Notice<'a> {
     Lane {
         route: &'a Route,
     },
+    Attempt(&'a Attempt),
+    Alert(&'a Alert),
+    /// The job's figures have changed. It comes about once a second while they do.
+    Recorded,
 }
 
 /// What a run is to do.
@@ -105,6 +111,8 @@ pub enum Task {
 /// A call to the ledger or the store that has returned.
 enum Done {
     Answered(Answer),
+    Counted(Vec<LaneCount>),
+    Observed,
     Claimed(Vec<(LaneName, u32)>, Vec<Vec<Claim>>),
     Committed(Vec<LaneName>),
     Heard(Heard),
@@ -119,6 +127,8 @@ struct Engine {
     scheduler: Scheduler<Box<Work>>,
     windows: Windows,
     outbox: Outbox,
+    observer: Observer,
+    is_reviewing: bool,
     jars: Jars,
     endpoints: Endpoints,
     gate: Gate,
@@ -179,6 +189,7 @@ async fn work_run(
         engine.endpoints.recall(&hold.scope);
         engine.scheduler.recall_hold(hold.scope, hold.stated, hold.until);
     }
+    engine.observer.recall(store.observed().await?);
     let lanes = store.lanes().await?;
     lanes.iter().for_each(|lane| engine.endpoints.recall(lane));
     engine.windows.gained(lanes);
@@ -216,6 +227,8 @@ impl Engine {
             worker,
             has_lost_lease: false,
             outbox: Outbox::default(),
+            observer: Observer::new(began, deadline),
+            is_reviewing: false,
             jars: Jars::default(),
             endpoints: Endpoints::default(),
             calls: FuturesUnordered::new(),
@@ -275,8 +288,11 @@ impl Engine {
                 Some(judged) = self.judging.join_next() => self.take_judgement(clock.now(), judged.context(|| "judging stopped")??),
                 Some((request, tab)) = self.errands_given.recv() => self.fetch_for_page(clock.now(), request, tab),
                 news = imported.recv(), if self.is_importing => match news {
-                    Some(Imported::Lanes(lanes)) => self.windows.gained(lanes),
-                    Some(Imported::Files) => self.awaits_files = false,
+                    Some(Imported::Lanes(lanes)) => {
+                        self.observer.fed(clock.now(), &lanes);
+                        self.windows.gained(lanes);
+                    }
+                    Some(Imported::Files) => (self.awaits_files, self.observer.is_streaming) = (false, true),
                     None => self.is_importing = false,
                 },
                 Some(ended) = importing.join_next() => {
@@ -289,8 +305,9 @@ impl Engine {
             }
         }
         let stop = self.halted.map(|(outcome, _)| outcome).or(self.scheduler.stopped());
+        let reviewed = self.last_review(clock.now(), stop).await;
         let ended = self.parts.store.end_run(self.run, clock.now(), stop).await;
-        bad_input.and(ended)
+        bad_input.and(ended).and(reviewed)
     }
 
     fn halt(&mut self, now: Time, outcome: Outcome) -> Result<()> {
@@ -324,7 +341,11 @@ impl Engine {
                 }));
             }
         }
+        if self.review_due().is_some_and(|due| due <= now) {
+            self.begin_review(now);
+        }
         if let Some(changes) = self.outbox.take(now, self.is_idle()) {
+            self.observer.committing(now, &changes);
             self.recording = std::mem::take(&mut self.unrecorded);
             self.calls.push(Box::pin(async move { store.commit(run, changes).await.map(Done::Committed) }));
         }
@@ -339,6 +360,8 @@ impl Engine {
                 self.take_events(now);
                 flights.into_iter().for_each(|flight| self.depart(now, flight));
             }
+            Done::Counted(counts) => self.review(now, counts),
+            Done::Observed => self.reviewed(),
             Done::Claimed(wants, claims) => {
                 self.is_claiming = false;
                 for ((lane, wanted), claims) in wants.into_iter().zip(claims) {
@@ -374,7 +397,7 @@ impl Engine {
     fn next_wake(&self, now: Time) -> Time {
         let halt =
             self.halted.map_or(self.deadline, |(_, grace_ends)| Some(grace_ends).filter(|end| *end > now));
-        [self.scheduler.next_wake(), self.outbox.due(), self.next_contact(), halt]
+        [self.scheduler.next_wake(), self.outbox.due(), self.next_contact(), self.review_due(), halt]
             .into_iter()
             .flatten()
             .min()

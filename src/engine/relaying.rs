@@ -61,11 +61,12 @@ impl Engine {
         let (number, work) = (flight.attempt(), flight.work_mut());
         work.detail = detail;
         let request = work.claim.request;
+        self.observe(now, &flight, &attempt);
         let next = self.scheduler.on_landing(now, flight, &landing);
         if let Next::Retrying(delay) = next {
             attempt.delay_ms = Some(super::reading::millis(delay));
         }
-        self.outbox.push(now, Change::Attempt(request, Box::new(attempt)));
+        self.record(now, request, false, attempt);
         match (next, relayed, &exchange.response) {
             (Next::Retrying(_), ..) => {}
             (Next::Ended(work, outcome), ..) => self.fail(now, *work, outcome),

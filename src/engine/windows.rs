@@ -115,6 +115,10 @@ impl Windows {
         !std::mem::replace(&mut self.lanes.entry(lane.clone()).or_default().closed, true)
     }
 
+    pub fn has_work(&self, lane: &LaneName) -> bool {
+        self.lanes.get(lane).is_some_and(|window| window.loaded > 0 || window.more)
+    }
+
     /// Whether nothing is in memory and nothing is left to claim.
     pub fn is_drained(&self) -> bool {
         self.loaded == 0 && self.hungry.is_empty()

@@ -19,6 +19,9 @@ pub const WHOLE_JOB: &str = "";
 /// How long a reading may be overdue before its run is taken for dead.
 const OVERDUE: Duration = Duration::from_secs(30);
 
+/// With more scopes at work than this, the process may be slower than any one of them.
+const CROWD: usize = 32;
+
 /// What adds up over runs and workers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -64,7 +67,6 @@ pub struct Reading {
     pub accepted_per_second: f64,
     pub completed_per_second: f64,
     pub oldest_queued: Option<Time>,
-    pub last_accepted: Option<Time>,
     /// Of the whole job only.
     pub troubles: Vec<Trouble>,
 }
@@ -75,6 +77,7 @@ pub struct Observation {
     pub scope: Arc<str>,
     /// Since its last observation.
     pub counts: Counts,
+    pub accepted_at: Option<Time>,
     pub reading: Reading,
     pub points: Vec<Point>,
 }
@@ -84,6 +87,7 @@ pub struct Observation {
 pub struct Observed {
     pub scope: String,
     pub counts: Counts,
+    pub accepted_at: Option<Time>,
     /// Of the last run that worked it, and of those beside that one.
     pub readings: Vec<Reading>,
 }
@@ -157,12 +161,21 @@ pub fn figures(observed: &[Observed], tallies: &[Tally], now: Time) -> (Figures,
     let least =
         each().filter_map(|scope| scope.eta_ms).chain(holds.map(|end| millis(end.0.since(now)))).max();
     let is_pending = tallies.iter().any(|tally| tally.outcome.state == State::Pending);
-    job.eta_ms = job.eta_ms.max(least.filter(|least| *least > 0)).filter(|_| is_pending || job.queued == 0);
+    let is_crowded = each().filter(|scope| scope.queued > 0).count() > CROWD;
+    job.eta_ms = job
+        .eta_ms
+        .filter(|_| is_crowded || job.queued == 0)
+        .max(least.filter(|least| *least > 0))
+        .filter(|_| is_pending || job.queued == 0);
     (job, scopes)
 }
 
 impl ScopeFigures {
-    fn new(Observed { scope, counts, readings }: &Observed, queued: u64, now: Time) -> ScopeFigures {
+    fn new(
+        Observed { scope, counts, accepted_at, readings }: &Observed,
+        queued: u64,
+        now: Time,
+    ) -> ScopeFigures {
         let is_live = |reading: &&Reading| reading.next_at.is_some_and(|next| now < next + OVERDUE);
         let live: Vec<_> = readings.iter().filter(is_live).collect();
         let unseen = Reading::default();
@@ -199,11 +212,7 @@ impl ScopeFigures {
                 accepted_per_second: rate(|reading| reading.accepted_per_second),
                 queued,
                 oldest_queued_ms: oldest.map(|oldest| millis(now.since(oldest))),
-                last_accepted_at: readings
-                    .iter()
-                    .filter_map(|reading| reading.last_accepted)
-                    .max()
-                    .map(Stamp),
+                last_accepted_at: accepted_at.map(Stamp),
                 eta_ms: eta.map(millis),
             },
             pace: gauge.pace,

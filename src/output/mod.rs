@@ -6,6 +6,7 @@ pub mod destination;
 pub mod explain;
 pub mod export;
 pub mod limits;
+pub mod progress;
 pub mod record;
 pub mod report;
 pub mod status;

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use forbear_core::health::Health;
 use forbear_core::{State, Time};
 
 use super::advice::{Advice, meaning};
+use super::progress::why;
 use super::status::{Cause, Status, Verdict};
 use super::{Count, Printable, View};
 use crate::error::Result;
@@ -94,6 +96,10 @@ impl<'a> Summary<'a> {
             writeln!(f, "{name} has not been read to its end, so more items may be missing.")?;
             let unless = if self.ends_a_run { "" } else { "wait if a run is under way; otherwise " };
             writeln!(f, "  Next: {unless}{}.", self.advice.read_again(input == "-"))?;
+        }
+        for scope in status.scopes.iter().filter(|scope| scope.health >= Health::Stalled).take(SHOWN) {
+            let (name, health) = (Printable(&scope.scope), scope.health.name());
+            writeln!(f, "{name} is {health} ({}).", why(scope, self.now))?;
         }
         for hold in status.holds.iter().take(SHOWN) {
             writeln!(

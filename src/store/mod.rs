@@ -25,7 +25,7 @@ pub use self::sql::Backend;
 pub use self::sqlite::{Access, SqliteStore};
 use crate::body::Chunks;
 use crate::error::Result;
-use crate::observe::{Observed, Point};
+use crate::observe::{LaneCount, Observation, Observed, Point};
 use crate::settings::Memory;
 
 #[async_trait]
@@ -66,15 +66,16 @@ pub trait Store: Send + Sync {
     /// Of the items that [`Store::totals`] counts as usable, those last checked before a time.
     async fn overdue(&self, checked_before: Time) -> Result<Vec<Tally>>;
 
+    async fn count_lanes(&self, lanes: Vec<LaneName>) -> Result<Vec<LaneCount>>;
+
+    /// Adds to the counts and timelines of scopes, and replaces the run's readings of them.
+    async fn observe(&self, run: Run, observations: Vec<Observation>) -> Result<()>;
+
     /// What runs have recorded of each scope, and of the whole job.
-    async fn observed(&self) -> Result<Vec<Observed>> {
-        Ok(Vec::new())
-    }
+    async fn observed(&self) -> Result<Vec<Observed>>;
 
     /// A scope's traffic over time, in order.
-    async fn timeline(&self, _scope: &str, _most_points: usize) -> Result<Vec<Point>> {
-        Ok(Vec::new())
-    }
+    async fn timeline(&self, scope: &str, most_points: usize) -> Result<Vec<Point>>;
 
     async fn items(&self, query: Query) -> Result<Vec<Item>>;
 

@@ -125,6 +125,21 @@ impl Clients {
     }
 }
 
+/// A client for a service of the user's own, outside the job's pools and limits.
+pub fn lone_client(url: &Url) -> Result<Client> {
+    let (proxy, is_proxy_secure) = proxy_for(url, &Proxy::AsTheEnvironmentSays)?.unzip();
+    let tls = match url.scheme() == "https" || is_proxy_secure == Some(true) {
+        true => tls_config(BuilderVerifierExt::with_platform_verifier),
+        false => tls_config(|tls| Ok(tls.with_root_certificates(RootCertStore::empty()))),
+    };
+    (proxy.into_iter().fold(Client::builder().no_proxy(), reqwest::ClientBuilder::proxy))
+        .tls_backend_preconfigured(tls.context(|| "cannot load the system's certificates")?)
+        .redirect(reqwest::redirect::Policy::none())
+        .user_agent(OWN_USER_AGENT)
+        .build()
+        .context(|| "cannot set up the HTTP client")
+}
+
 /// The proxy that `url` goes through, if any, and whether that itself speaks TLS.
 fn proxy_for(url: &Url, proxy: &Proxy) -> Result<Option<(reqwest::Proxy, bool)>> {
     let matcher = match proxy {

@@ -16,7 +16,7 @@ use bytes::Bytes;
 use forbear_core::signal::{BODY_PREFIX, Class};
 use url::Url;
 
-pub use self::clients::Descriptors;
+pub use self::clients::{Descriptors, lone_client};
 pub use self::http::Http;
 use crate::body::Body;
 use crate::error::Result;

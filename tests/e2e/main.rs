@@ -46,4 +46,5 @@ mod support;
 mod throttling;
 mod transport;
 mod verdict;
+mod watching;
 mod writes;

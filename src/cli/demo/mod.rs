@@ -38,7 +38,9 @@ pub async fn execute() -> Result<Exit> {
     let plan = Plan::new(input::named(&[list.into()], &location.base())?, &[], &location.base())?;
     let flags = Layer { ledger: Some(NO_LEDGER.to_owned()), ..Layer::default() };
     let settings = job.settings(Given { flags, ..Given::default() }).await?;
-    let exit = session::work_and_report(&job, Task::Run(plan), settings, &Advice::NoJob, None).await?;
+    let exit =
+        session::work_and_report(&job, Task::Run(plan), settings, &Advice::NoJob, None, Default::default())
+            .await?;
 
     note!("\nEach item has a history, which `forbear explain` tells:\n");
     for item in

@@ -3,4 +3,5 @@
 mod promises;
 mod retries;
 mod scopes;
+mod watching;
 mod world;

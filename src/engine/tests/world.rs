@@ -10,10 +10,11 @@ use url::Url;
 
 use crate::body::Body;
 use crate::clock::Clock;
-use crate::engine::{self, Parts, Task};
+use crate::engine::{self, Notice, Parts, Task};
 use crate::error::Result;
 use crate::input::{Plan, Reading};
 use crate::ledger::MemoryLedger;
+use crate::observe::Alert;
 use crate::settings::{Given, Settings};
 use crate::store::{Backend, Item, Position, Query, Selection, SqliteStore, Store};
 use crate::transport::{Exchange, Failure, Glimpse, Request, Response, Transport};
@@ -111,7 +112,8 @@ impl Transport for Network {
 pub struct World {
     pub clock: Clock,
     pub seed: u64,
-    store: Arc<SqliteStore>,
+    pub store: Arc<SqliteStore>,
+    pub alerts: Arc<Mutex<Vec<Alert>>>,
     network: Arc<Network>,
 }
 
@@ -122,6 +124,7 @@ impl World {
         World {
             clock,
             seed: 0,
+            alerts: Arc::default(),
             store: Arc::new(SqliteStore::temporary().unwrap()),
             network: Arc::new(network),
         }
@@ -156,11 +159,12 @@ impl World {
     }
 
     /// Each run has a ledger of its own, so only the job carries anything from one to the next.
-    async fn work(&self, task: Task, settings: &str, cancel_after: Duration) -> Vec<Item> {
+    pub async fn parts(&self, settings: &str) -> Parts {
         let fallback = toml::from_str("robots = 'off'").unwrap();
         let given = Given { flags: toml::from_str(settings).unwrap(), fallback, file: None };
         let settings = Settings::resolve(given, self.store.memory().await.unwrap(), &|_| None).unwrap();
-        let parts = Parts {
+        let alerts = self.alerts.clone();
+        Parts {
             store: self.store.clone(),
             fleet: None,
             ledger: Arc::new(MemoryLedger::new(self.clock)),
@@ -171,8 +175,16 @@ impl World {
             settings: Arc::new(settings),
             clock: self.clock,
             seed: self.seed,
-            notify: Arc::new(|_| {}),
-        };
+            notify: Arc::new(move |notice| {
+                if let Notice::Alert(alert) = notice {
+                    alerts.lock().unwrap().push(alert.clone())
+                }
+            }),
+        }
+    }
+
+    async fn work(&self, task: Task, settings: &str, cancel_after: Duration) -> Vec<Item> {
+        let parts = self.parts(settings).await;
         engine::work(parts, task, tokio::time::sleep(cancel_after)).await.unwrap();
         let all = Query::Page { after: Position::default(), states: Vec::new(), limit: u32::MAX };
         self.store.items(all).await.unwrap()

@@ -3,12 +3,14 @@
 #[cfg(all(feature = "postgres", unix))]
 mod fleet;
 mod mirroring;
+mod observing;
 mod queue;
 
 use forbear_content::Rules;
 use forbear_core::{Outcome, Reason, State, Time};
 
 use self::mirroring::*;
+use self::observing::*;
 use self::queue::*;
 use super::*;
 use crate::body::Body;
@@ -40,6 +42,7 @@ macro_rules! conformance {
 
 conformance! {
     a_request_is_leased_once_in_a_run_and_the_most_urgent_first,
+    counts_add_up_over_runs_and_a_timeline_stays_bounded,
     a_result_counts_only_while_its_run_holds_the_lease,
     an_item_that_joins_a_leased_request_gets_the_stored_response,
     items_never_started_take_their_lanes_outcome_or_the_runs,

@@ -6,6 +6,7 @@ mod commit;
 pub mod db;
 mod found;
 pub mod import;
+mod observed;
 pub mod queue;
 mod read;
 pub mod roster;
@@ -27,6 +28,7 @@ use super::{
 };
 use crate::body::Chunks;
 use crate::error::Result;
+use crate::observe::{LaneCount, Observation, Observed, Point};
 use crate::settings::Memory;
 
 /// What a transaction does, and so what may go on beside it.
@@ -34,7 +36,7 @@ use crate::settings::Memory;
 pub enum Intent {
     /// It sees the job as it was at one moment.
     Read,
-    /// It changes only requests that its run has leased or is leasing, and their items.
+    /// It changes only requests that its run has leased or is leasing, their items, and figures.
     WriteLeased,
     Write,
 }
@@ -133,6 +135,31 @@ impl<B: Backend> Store for B {
 
     async fn overdue(&self, checked_before: Time) -> Result<Vec<Tally>> {
         self.transact(Intent::Read, move |db| read::overdue(db, checked_before)).await
+    }
+
+    async fn count_lanes(&self, lanes: Vec<LaneName>) -> Result<Vec<LaneCount>> {
+        self.transact(Intent::Read, move |db| {
+            lanes.iter().map(|lane| observed::count_lane(db, lane)).collect()
+        })
+        .await
+    }
+
+    async fn observe(&self, run: Run, mut observations: Vec<Observation>) -> Result<()> {
+        // Workers that take rows in one order cannot deadlock.
+        observations.sort_by(|a, b| a.scope.cmp(&b.scope));
+        self.transact(Intent::WriteLeased, move |db| {
+            observations.iter().try_for_each(|seen| observed::record(db, run, seen))
+        })
+        .await
+    }
+
+    async fn observed(&self) -> Result<Vec<Observed>> {
+        self.transact(Intent::Read, observed::all).await
+    }
+
+    async fn timeline(&self, scope: &str, most_points: usize) -> Result<Vec<Point>> {
+        let scope = scope.to_owned();
+        self.transact(Intent::Read, move |db| observed::timeline(db, &scope, most_points)).await
     }
 
     async fn items(&self, query: Query) -> Result<Vec<Item>> {

@@ -66,6 +66,10 @@ impl Alarms {
         }
     }
 
+    pub fn has_told(&self, trouble: Trouble) -> bool {
+        self.job.get(&trouble) == Some(&true)
+    }
+
     /// The job's own open troubles.
     pub fn open(&self) -> Vec<Trouble> {
         self.job.keys().copied().collect()

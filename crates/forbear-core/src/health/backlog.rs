@@ -26,11 +26,16 @@ pub(super) struct Backlog {
     arrivals: VecDeque<(Time, u64)>,
     /// The time of the last check, and the queue's length and age then.
     checked: Option<(Time, u64, Duration)>,
+    first_arrival: Option<Time>,
     was_fed: bool,
     strikes: u32,
 }
 
 impl Backlog {
+    pub fn since(first_arrival: Time) -> Backlog {
+        Backlog { first_arrival: Some(first_arrival), ..Backlog::default() }
+    }
+
     pub fn sample(&mut self, now: Time, queue: Queue, is_fed: bool, held_until: Option<Time>) {
         if queue.queued == 0 {
             *self = Backlog::default();
@@ -53,7 +58,7 @@ impl Backlog {
         let gone = items.saturating_sub(queued);
         self.arrivals.retain(|(_, reached)| *reached > gone);
         if self.arrivals.back().is_none_or(|(_, reached)| *reached < items) {
-            self.arrivals.push_back((now, items));
+            self.arrivals.push_back((self.first_arrival.take().unwrap_or(now), items));
         }
         if self.arrivals.len() > MOST_ARRIVALS {
             let span = |at: &usize| self.arrivals[at + 2].0.since(self.arrivals[*at].0);

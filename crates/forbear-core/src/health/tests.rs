@@ -14,7 +14,7 @@ fn waiting(awaits: Awaits, until: u64) -> Gauge {
 
 /// Samples a scope each second for twenty minutes, and returns the seconds at which its health changed.
 fn story(sample: impl Fn(u64) -> Sample) -> Vec<(u64, Health)> {
-    let (mut watch, mut changes) = (Watch::new(at(0)), Vec::new());
+    let (mut watch, mut changes) = (Watch::new(at(0), at(0)), Vec::new());
     for second in 0..1200 {
         let before = watch.health();
         watch.sample(at(second), &sample(second), None);
@@ -59,7 +59,7 @@ fn a_stated_reset_is_no_stall_and_endless_short_waits_are() {
 
 #[test]
 fn the_oldest_item_is_the_first_that_has_not_left() {
-    let mut watch = Watch::new(at(0));
+    let mut watch = Watch::new(at(0), at(0));
     (0..=1000).for_each(|s| watch.sample(at(s), &queued(2 * s + 2, s + 2), None));
     let oldest = watch.oldest_queued().unwrap();
     assert!((at(480)..=at(500)).contains(&oldest), "{oldest:?}");

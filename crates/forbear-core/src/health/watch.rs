@@ -59,8 +59,15 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(now: Time) -> Watch {
-        Watch { sampled: now, quiet_since: now, busy_at: now, ..Watch::default() }
+    /// `queued_since` is when the work that it begins with was queued.
+    pub fn new(now: Time, queued_since: Time) -> Watch {
+        Watch {
+            sampled: now,
+            quiet_since: now,
+            busy_at: now,
+            backlog: Backlog::since(queued_since),
+            ..Watch::default()
+        }
     }
 
     pub fn sample(&mut self, now: Time, sample: &Sample, deadline: Option<Time>) {
@@ -91,7 +98,9 @@ impl Watch {
     }
 
     fn measure(&mut self, now: Time, sample: &Sample) {
-        let elapsed = now.since(std::mem::replace(&mut self.sampled, now));
+        let last = std::mem::replace(&mut self.sampled, now);
+        // A long hold says nothing of how fast work goes after it.
+        let elapsed = now.since(if self.held_until > last + MEMORY { self.held_until } else { last });
         let (kept, new) = (
             Watch::fading(elapsed),
             [elapsed.as_secs_f64(), sample.accepted as f64, sample.completed as f64],

@@ -43,6 +43,42 @@ CREATE TABLE holds (
     until INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+-- What all runs have counted in each scope. The whole job has the empty name.
+CREATE TABLE scopes (
+    name TEXT PRIMARY KEY,
+    attempts INTEGER NOT NULL,
+    throttled INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    retries INTEGER NOT NULL,
+    completed INTEGER NOT NULL,
+    accepted INTEGER NOT NULL,
+    holds INTEGER NOT NULL,
+    waited_ms INTEGER NOT NULL,
+    accepted_at INTEGER,
+    points INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE readings (
+    scope TEXT NOT NULL,
+    run INTEGER NOT NULL,
+    taken INTEGER NOT NULL,
+    reading TEXT NOT NULL,
+    PRIMARY KEY (scope, run)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE points (
+    scope TEXT NOT NULL,
+    began INTEGER NOT NULL,
+    ended INTEGER NOT NULL,
+    accepted INTEGER NOT NULL,
+    throttled INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    pace REAL,
+    is_held INTEGER NOT NULL
+) STRICT;
+
+CREATE INDEX points_in_order ON points (scope, began);
+
 CREATE TABLE requests (
     id INTEGER PRIMARY KEY,
     key INTEGER NOT NULL, -- a hash of spec, which makes a much smaller index

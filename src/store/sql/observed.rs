@@ -1,0 +1,116 @@
+//! The figures and the timeline of each scope.
+
+use std::collections::BTreeMap;
+
+use forbear_core::health::Queue;
+use forbear_core::{State, Time};
+
+use super::db::{Db, Json, params};
+use crate::error::Result;
+use crate::observe::{Counts, LaneCount, Observation, Observed, Point, merge_down};
+use crate::store::Run;
+
+/// A timeline that grows past this is merged down to half.
+const MOST_POINTS: usize = 1024;
+
+pub fn count_lane(db: &dyn Db, lane: &str) -> Result<LaneCount> {
+    let mut count = LaneCount::default();
+    let sql = "SELECT tallies.state, required, items FROM lanes CROSS JOIN tallies ON tallies.lane = lanes.id
+               WHERE lanes.name = ? AND items > 0";
+    db.all(sql, [lane], |row| {
+        let (state, items): (_, u64) = (row.named("state")?.unwrap_or(State::Pending), row.get("items")?);
+        let Queue { items: all, queued } = &mut count.queue;
+        *all += items;
+        match state {
+            _ if state.resumes() => *queued += items,
+            State::RetryExhausted | State::BudgetExhausted if row.get("required")? => {
+                count.exhausted += items
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(count)
+}
+
+pub fn record(db: &dyn Db, run: Run, observation: &Observation) -> Result<()> {
+    let Observation { scope, counts, accepted_at, reading, points } = observation;
+    let Counts { attempts, throttled, failed, retries, completed, accepted, holds, waited_ms } = counts;
+    let accepted_at = accepted_at.map(Time::micros);
+    let held: u64 = db.one(
+        "INSERT INTO scopes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET
+             attempts = scopes.attempts + excluded.attempts, throttled = scopes.throttled + excluded.throttled,
+             failed = scopes.failed + excluded.failed, retries = scopes.retries + excluded.retries,
+             completed = scopes.completed + excluded.completed, accepted = scopes.accepted + excluded.accepted,
+             holds = scopes.holds + excluded.holds, waited_ms = scopes.waited_ms + excluded.waited_ms,
+             accepted_at = coalesce(excluded.accepted_at, scopes.accepted_at), points = scopes.points + excluded.points
+         RETURNING points",
+        params![scope, attempts, throttled, failed, retries, completed, accepted, holds, waited_ms, accepted_at, points.len() as u64],
+        |row| row.get(0),
+    )?;
+    // Of earlier runs only the counts stay. Workers that are beside this one keep their readings.
+    db.run(
+        "DELETE FROM readings WHERE scope = ?1 AND (run = ?2 OR taken <= (SELECT began FROM runs WHERE id = ?2))",
+        params![scope, run.id],
+    )?;
+    db.run(
+        "INSERT INTO readings VALUES (?, ?, ?, ?)",
+        params![scope, run.id, reading.at.micros(), Json(reading)],
+    )?;
+    add_points(db, scope, points)?;
+    if held > MOST_POINTS as u64 {
+        let merged = timeline(db, scope, MOST_POINTS / 2)?;
+        db.run("DELETE FROM points WHERE scope = ?", [scope])?;
+        db.run("UPDATE scopes SET points = ? WHERE name = ?", params![merged.len() as u64, scope])?;
+        add_points(db, scope, &merged)?;
+    }
+    Ok(())
+}
+
+fn add_points(db: &dyn Db, scope: &str, points: &[Point]) -> Result<()> {
+    for Point { at, span, accepted, throttled, failed, pace, is_held } in points {
+        let (began, ended) = (at.micros(), (*at + *span).micros());
+        let values = params![scope, began, ended, accepted, throttled, failed, pace, is_held];
+        db.run("INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)?;
+    }
+    Ok(())
+}
+
+pub fn timeline(db: &dyn Db, scope: &str, most_points: usize) -> Result<Vec<Point>> {
+    let points = db.all("SELECT * FROM points WHERE scope = ? ORDER BY began", [scope], |row| {
+        let at = row.time("began")?;
+        let span = row.time("ended")?.since(at);
+        Ok(Point {
+            at,
+            span,
+            accepted: row.get("accepted")?,
+            throttled: row.get("throttled")?,
+            failed: row.get("failed")?,
+            pace: row.get("pace")?,
+            is_held: row.get("is_held")?,
+        })
+    })?;
+    Ok(merge_down(&points, most_points))
+}
+
+pub fn all(db: &dyn Db) -> Result<Vec<Observed>> {
+    let mut scopes = BTreeMap::<String, Observed>::new();
+    db.all("SELECT scopes.*, reading FROM scopes CROSS JOIN readings ON scope = name", (), |row| {
+        let counts = Counts {
+            attempts: row.get("attempts")?,
+            throttled: row.get("throttled")?,
+            failed: row.get("failed")?,
+            retries: row.get("retries")?,
+            completed: row.get("completed")?,
+            accepted: row.get("accepted")?,
+            holds: row.get("holds")?,
+            waited_ms: row.get("waited_ms")?,
+        };
+        let accepted_at = row.get::<Option<_>>("accepted_at")?.map(Time::from_micros);
+        let new =
+            |scope: &String| Observed { scope: scope.clone(), counts, accepted_at, readings: Vec::new() };
+        scopes.entry(row.get("name")?).or_insert_with_key(new).readings.push(row.json("reading")?);
+        Ok(())
+    })?;
+    Ok(scopes.into_values().collect())
+}
