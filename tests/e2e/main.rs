@@ -31,6 +31,7 @@ mod pacing;
 mod pagination;
 mod pdf;
 mod quotas;
+mod recipes;
 mod redirects;
 mod refresh;
 mod rendering;
