@@ -19,6 +19,7 @@ const LEVEL: i32 = 1;
 thread_local! {
     // Making a context costs about as much as compressing a small page.
     static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
 }
 
 /// A body's zstd frames, each of at most [`CHUNK`] plain bytes.
@@ -28,11 +29,13 @@ pub struct Chunks {
     memory: Vec<Vec<u8>>,
     file: Option<Mutex<File>>,
     spilled: Vec<Range<u64>>,
+    /// All of a body of one chunk, from its arrival until it has been judged.
+    plain: Option<Vec<u8>>,
 }
 
 impl Chunks {
     pub fn new(spill_dir: Arc<Path>) -> Chunks {
-        Chunks { spill_dir, memory: Vec::new(), file: None, spilled: Vec::new() }
+        Chunks { spill_dir, memory: Vec::new(), file: None, spilled: Vec::new(), plain: None }
     }
 
     pub fn push(&mut self, frame: Vec<u8>) -> io::Result<()> {
@@ -64,8 +67,15 @@ impl Chunks {
 
     /// The plain bytes.
     pub fn reader(&self) -> impl Read {
-        let chunks = self.frames().map(|frame| zstd::bulk::decompress(&frame?, CHUNK));
-        Reader { chunks, current: Cursor::default() }
+        let frames = self.plain.is_none().then(|| self.frames()).into_iter().flatten();
+        let chunks =
+            frames.map(|frame| DECOMPRESSOR.with_borrow_mut(|context| context.decompress(&frame?, CHUNK)));
+        self.plain.as_deref().unwrap_or_default().chain(Reader { chunks, current: Cursor::default() })
+    }
+
+    /// Keeps only the compressed bytes.
+    pub fn shrink(&mut self) {
+        self.plain = None;
     }
 }
 
@@ -128,6 +138,7 @@ impl Spool {
             bytes = later;
             if self.plain.len() == CHUNK {
                 self.compress()?;
+                self.plain.clear();
             }
         }
         Ok(())
@@ -139,7 +150,6 @@ impl Spool {
             compressor.compress(&self.plain)
         })?;
         frame.shrink_to_fit();
-        self.plain.clear();
         self.chunks.push(frame)
     }
 
@@ -147,6 +157,7 @@ impl Spool {
         if !self.plain.is_empty() {
             self.compress()?;
         }
+        self.chunks.plain = (self.len < CHUNK as u64).then_some(self.plain);
         Ok(Body {
             len: self.len,
             sha256: self.hash.finish().as_ref().to_vec(),
@@ -174,10 +185,13 @@ mod tests {
         for len in [0, 1, CHUNK - 1, CHUNK, CHUNK + 1, 5 * CHUNK + 7] {
             let mut bytes = vec![0; len];
             fastrand::Rng::with_seed(1).fill(&mut bytes);
-            let body = Body::of(&bytes);
-            let mut read = Vec::new();
-            body.chunks.reader().read_to_end(&mut read).unwrap();
-            assert!(read == bytes, "{len} bytes");
+            let mut body = Body::of(&bytes);
+            for _before_and_after_shrinking in 0..2 {
+                let mut read = Vec::new();
+                body.chunks.reader().read_to_end(&mut read).unwrap();
+                assert!(read == bytes, "{len} bytes");
+                body.chunks.shrink();
+            }
             assert_eq!(body.sha256, aws_lc_rs::digest::digest(&SHA256, &bytes).as_ref());
             assert_eq!(body.chunks.file.is_some(), len > CHUNK);
         }

@@ -15,6 +15,8 @@ use crate::store::{Findings, Finds, Head, ResponseId, Verdict, Wanted};
 /// The type of a page as a browser gives it back, whatever its `<meta>` still says.
 pub const RENDERED: &str = "text/html; charset=utf-8";
 
+const QUICK_BYTES: u64 = 32 * 1024;
+
 type Ruling = Result<Findings, (Reason, String)>;
 
 /// The items that wait for one response.
@@ -44,6 +46,12 @@ impl Jury {
         let must_read = self.items.iter().any(|item| self.scout.must_read(item.lead))
             || rules.any(|rules| forbear_content::needs_judging(head.content_type.as_deref(), len, rules));
         (!must_read).then(|| self.items.iter().map(|item| verdict(item, Ok(Findings::default()))).collect())
+    }
+
+    /// Whether judging costs less than handing the body to another thread would.
+    pub fn is_quick(&self, len: u64) -> bool {
+        let is_plain = |item: &Wanted| item.rules.is_empty() && !self.scout.must_read(item.lead);
+        len <= QUICK_BYTES && self.shared.is_empty() && matches!(&self.items[..], [item] if is_plain(item))
     }
 
     /// Takes time in proportion to the body, so it belongs off the I/O threads.

@@ -1,5 +1,6 @@
 //! Requests coming from the store's queue, and bodies going to be judged.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use forbear_core::{Outcome, Reason, Route, State, Time};
@@ -8,7 +9,7 @@ use super::Engine;
 use super::flights::internal_error;
 use super::gate::Visitor;
 use super::work::Work;
-use crate::body::Body;
+use crate::body::{Body, CHUNK};
 use crate::discover::Role;
 use crate::error::{Context, Result};
 use crate::policy::request::Mode;
@@ -71,10 +72,22 @@ impl Engine {
         body: Body,
     ) {
         self.windows.released(&work.lane, true);
-        let (request, weight, jury) =
-            (work.claim.request, body.chunks.weight(), work.jury(&self.parts.settings, link_header));
+        let (request, weight, jury) = (
+            work.claim.request,
+            body.chunks.weight() + body.len.min(CHUNK as u64),
+            work.jury(&self.parts.settings, link_header),
+        );
         if let Some(verdicts) = jury.at_a_glance(&head, body.len) {
             return self.outbox.push(now, Change::Fetched(request, Box::new((head, body)), verdicts));
+        }
+        if jury.is_quick(body.len) {
+            let verdicts =
+                catch_unwind(AssertUnwindSafe(|| jury.deliberate(&head, body.len, &body.chunks, &[])));
+            let change = match verdicts {
+                Ok(Ok(verdicts)) => Change::Fetched(request, Box::new((head, body)), verdicts),
+                _ => Change::Failed(request, internal_error()),
+            };
+            return self.outbox.push(now, change);
         }
         self.outbox.judging_began(weight);
         let turns = self.cores.clone();

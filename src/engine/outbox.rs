@@ -24,7 +24,7 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn push(&mut self, now: Time, change: Change) {
+    pub fn push(&mut self, now: Time, mut change: Change) {
         let linger = match &change {
             Change::Sending(_) | Change::Billing(..) | Change::Held(_) | Change::Moved(..) => Duration::ZERO,
             // The next page cannot be asked for until it is in the queue.
@@ -36,7 +36,8 @@ impl Outbox {
             _ if self.bytes > MOST_BYTES / 4 || self.changes.len() > MOST_CHANGES / 4 => Duration::ZERO,
             _ => LINGER,
         };
-        if let Change::Fetched(_, fetched, _) = &change {
+        if let Change::Fetched(_, fetched, _) = &mut change {
+            fetched.1.chunks.shrink();
             self.bytes += fetched.1.chunks.weight();
         }
         self.due = Some(self.due.unwrap_or(Time::NEVER).min(now + linger));

@@ -10,7 +10,9 @@ const RECIPES: &str = include_str!("../../docs/recipes.md");
 fn site() -> Server {
     Server::start(|request| match &*request.path {
         "/sitemap.xml" => Reply::text(format!("http://{}/p/12\n", request.header("host").unwrap())),
-        path if path.starts_with("/orders") && request.header("authorization") != Some("Bearer hunter2") => Reply::status(401),
+        path if path.starts_with("/orders") && request.header("authorization") != Some("Bearer hunter2") => {
+            Reply::status(401)
+        }
         "/orders" => Reply::json(r#"{"items": [{"id": 1}], "next_cursor": "b"}"#),
         "/orders?cursor=b" => Reply::json(r#"{"items": [{"id": 2}], "next_cursor": null}"#),
         "/reviews/12" => Reply::status(404),
