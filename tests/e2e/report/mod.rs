@@ -123,3 +123,19 @@ fn in_a_browser_it_searches_opens_histories_loads_nothing_and_keeps_markup_as_te
     assert!(matches!(loaded[..], [only] if only["type"] == "Document"), "{loaded:?}");
     assert_eq!(server.count(), requests);
 }
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_scope_is_charted_with_its_throttles_and_holds() {
+    let server = shop();
+    let job = troubled_job(&server);
+    let data = data(&report(&job, ""));
+    let scope = &data["scopes"]["shown"][0];
+    let points = scope["points"].as_array().unwrap();
+    let sum = |key| points.iter().map(|point| point[key].as_u64().unwrap()).sum::<u64>();
+    assert_eq!((scope["scope"].as_str(), sum("throttled")), (Some(server.origin()), 1));
+    assert!(sum("accepted") >= 3 && points.iter().any(|point| point["is_held"] == true), "{points:?}");
+    let mut tab = Tab::open(&job, "report.html");
+    assert_eq!(tab.texts(".chart rect.throttled").len(), 1);
+    assert!(!tab.texts(".chart rect.held").is_empty());
+}

@@ -8,6 +8,7 @@ use super::breaker::{Episode, Trigger};
 use super::estimate::{Cycle, Estimate, FEWEST_TO_MEASURE};
 use super::meter::CATCH_UP;
 use super::noise::Noise;
+use super::slide::Slide;
 use crate::Time;
 use crate::round::{Cause, Ticket};
 
@@ -36,6 +37,7 @@ pub(super) struct Learned {
     estimate: Option<Estimate>,
     span: Span,
     noise: Noise,
+    slide: Slide,
     last_standstill: Duration,
     /// Whether the last standstill was taken for an outage.
     excused: bool,
@@ -180,7 +182,14 @@ impl Learned {
                 }
             }
             (trigger, estimate) => {
-                estimate.iter_mut().for_each(|estimate| estimate.revise(&cycle));
+                if let Some(estimate) = estimate {
+                    let before = estimate.rate();
+                    estimate.revise(&cycle);
+                    self.slide
+                        .check(before, estimate.rate())
+                        .into_iter()
+                        .for_each(|rate| estimate.restore(rate));
+                }
                 let estimate = estimate.get_or_insert_with(|| Estimate::first(&cycle));
                 let cycles = ended.joined + 1;
                 let are_lone = ended.anchored

@@ -9,6 +9,7 @@ mod log;
 mod members;
 mod meter;
 mod noise;
+mod slide;
 mod view;
 
 use std::sync::Arc;

@@ -38,6 +38,8 @@ pub struct Site {
     pub outage: Option<(f64, f64)>,
     /// The share of requests that fail with a random 5xx.
     pub flaky: f64,
+    /// One request in this many is rejected, whatever the pace.
+    pub rejects_every: Option<u64>,
     /// One page in this many always fails, with this status.
     pub broken: Option<(usize, u16)>,
 }
@@ -58,11 +60,12 @@ pub(super) struct Server {
     busy_until: Vec<f64>,
     banned_until: f64,
     rival_next: f64,
+    requests: u64,
 }
 
 impl Server {
     pub fn new(site: Site, epoch: f64, rng: Rng) -> Server {
-        Server { site, epoch, rng, busy_until: Vec::new(), banned_until: 0.0, rival_next: 0.0 }
+        Server { site, epoch, rng, busy_until: Vec::new(), banned_until: 0.0, rival_next: 0.0, requests: 0 }
     }
 
     pub fn answer(&mut self, now: f64, page: usize) -> Reply {
@@ -94,6 +97,10 @@ impl Server {
     }
 
     fn admit(&mut self, now: f64) -> Verdict {
+        self.requests += 1;
+        if self.site.rejects_every.is_some_and(|every| self.requests.is_multiple_of(every)) {
+            return Verdict { admitted: false, remaining: 0, reset: 1.0 };
+        }
         let Some(limiter) = &mut self.site.limiter else {
             return Verdict { admitted: true, remaining: 0, reset: 0.0 };
         };

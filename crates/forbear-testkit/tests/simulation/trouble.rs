@@ -73,3 +73,18 @@ fn an_outage_past_the_patience_defers_what_is_left() {
     assert!(outcomes.iter().all(|outcome| outcome.state == State::Success || outcome.not_before.is_some()));
     assert!((610.0..620.0).contains(&simulation.elapsed()), "{} s", simulation.elapsed());
 }
+
+#[test]
+fn a_share_of_rejections_that_slowing_does_not_thin_does_not_stall_the_work() {
+    for dialect in [Dialect::RetryAfter, Dialect::Silent] {
+        for every in [3, 5, 20] {
+            let site = Site { rejects_every: Some(every), ..limited(Algorithm::Fixed, 10_000, 1.0, dialect) };
+            let mut simulation = Simulation::new(Site { latency: 0.02, ..site }, 0);
+            simulation.run(1000);
+            let pace = simulation.pace(0.0, simulation.elapsed());
+            println!("one in {every} rejected, {dialect:?}: {pace:.2} a second");
+            // Waits of a second leave room for `every - 1` pages a second.
+            assert!(pace >= 0.25 * (every - 1) as f64);
+        }
+    }
+}

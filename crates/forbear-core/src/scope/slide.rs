@@ -1,0 +1,39 @@
+//! Stops a slide towards zero, under a server that rejects a share of the requests whatever their pace.
+//!
+//! A limit that has dropped is measured within two or three cycles. A rate that falls cycle after
+//! cycle is only measuring our own pace.
+
+use serde::{Deserialize, Serialize};
+
+/// This many falls in a row, each to under this share of the rate before, are a slide.
+const SLIDE: (u32, f64) = (5, 0.97);
+/// Falls that are passed over after a slide. Each further slide doubles it, up to the second figure.
+const SPARED: (u32, u32) = (8, 64);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Slide {
+    top: f64,
+    falls: u32,
+    spared: u32,
+    left: u32,
+}
+
+impl Slide {
+    /// Takes a change of the estimate, and returns the rate to go back to if it is part of a slide.
+    pub fn check(&mut self, before: f64, after: f64) -> Option<f64> {
+        if after >= before * SLIDE.1 {
+            *self = Slide::default();
+            return None;
+        }
+        if self.left > 0 {
+            self.left -= 1;
+            return Some(self.top);
+        }
+        (self.top, self.falls) = (self.top.max(before), self.falls + 1);
+        (self.falls >= SLIDE.0).then(|| {
+            self.spared = (self.spared * 2).clamp(SPARED.0, SPARED.1);
+            (self.falls, self.left) = (0, self.spared);
+            self.top
+        })
+    }
+}
