@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use tokio::time::Instant;
 
 /// A sleep this long outlasts any run, and overflows no timer.
-const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
+pub const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {

@@ -8,6 +8,7 @@ use forbear_core::Reason;
 
 use crate::body::Chunks;
 use crate::discover::{Lead, Role, Scout};
+use crate::hooks::{Hooks, Response};
 use crate::pdf;
 use crate::policy::redact::Secrets;
 use crate::store::{Findings, Finds, Head, ResponseId, Verdict, Wanted};
@@ -43,7 +44,8 @@ impl Jury {
     /// The verdicts, if nothing calls for reading the body.
     pub fn at_a_glance(&self, head: &Head, len: u64) -> Option<Vec<Verdict>> {
         let mut rules = self.items.iter().map(|item| &item.rules).chain([&self.shared]);
-        let must_read = self.items.iter().any(|item| self.scout.must_read(item.lead))
+        let must_read = !self.scout.settings.hooks().validators.is_empty()
+            || self.items.iter().any(|item| self.scout.must_read(item.lead))
             || rules.any(|rules| forbear_content::needs_judging(head.content_type.as_deref(), len, rules));
         (!must_read).then(|| self.items.iter().map(|item| verdict(item, Ok(Findings::default()))).collect())
     }
@@ -51,7 +53,10 @@ impl Jury {
     /// Whether judging costs less than handing the body to another thread would.
     pub fn is_quick(&self, len: u64) -> bool {
         let is_plain = |item: &Wanted| item.rules.is_empty() && !self.scout.must_read(item.lead);
-        len <= QUICK_BYTES && self.shared.is_empty() && matches!(&self.items[..], [item] if is_plain(item))
+        len <= QUICK_BYTES
+            && self.shared.is_empty()
+            && self.scout.settings.hooks().validators.is_empty()
+            && matches!(&self.items[..], [item] if is_plain(item))
     }
 
     /// Takes time in proportion to the body, so it belongs off the I/O threads.
@@ -72,12 +77,17 @@ impl Jury {
             let judgement = exhibit.judge(&self.url, &rules)?;
             let (Judgement::Accepted { needs_javascript, .. } | Judgement::Rejected { needs_javascript, .. }) =
                 judgement;
-            let (ruling, finds) = self.explore(&exhibit, item.lead, self.ruling(judgement))?;
+            let (ruling, finds) =
+                self.explore(&exhibit, item.lead, self.ruling(&exhibit, item, judgement)?)?;
             let fallback = item.earlier.as_ref().filter(|_| ruling.is_err()).and_then(|document| {
                 let (_, chunks) = earlier.iter().find(|(id, _)| *id == document.id)?;
                 let exhibit =
                     Exhibit { head: &document.head, len: document.bytes, chunks, pdf_text: OnceCell::new() };
-                Some(exhibit.judge(&self.url, &rules).map(|judgement| self.ruling(judgement)))
+                Some(
+                    exhibit
+                        .judge(&self.url, &rules)
+                        .and_then(|judgement| self.ruling(&exhibit, item, judgement)),
+                )
             });
             Ok(Verdict {
                 earlier: fallback.transpose()?.and_then(Result::ok),
@@ -126,9 +136,15 @@ impl Jury {
         self.items.iter().map(|item| self.shared.and(&item.rules))
     }
 
-    fn ruling(&self, judgement: Judgement) -> Ruling {
+    fn ruling(&self, exhibit: &Exhibit<'_>, item: &Wanted, judgement: Judgement) -> io::Result<Ruling> {
         let mask = |text: &str| self.secrets.mask(text);
-        match judgement {
+        if matches!(judgement, Judgement::Accepted { .. })
+            && item.lead.role != Role::Sitemap
+            && let Err((reason, detail)) = exhibit.validate(self.scout.settings.hooks())?
+        {
+            return Ok(Err((reason, mask(&detail))));
+        }
+        Ok(match judgement {
             Judgement::Accepted { evidence, warnings, .. } => Ok(Findings {
                 evidence: evidence
                     .iter()
@@ -137,7 +153,7 @@ impl Jury {
                 warnings: warnings.iter().map(|warning| mask(warning)).collect(),
             }),
             Judgement::Rejected { fault, detail, .. } => Err((reason(fault), mask(&detail))),
-        }
+        })
     }
 }
 
@@ -161,6 +177,15 @@ impl Exhibit<'_> {
                 needs_javascript: false,
             }),
         }
+    }
+
+    fn validate(&self, hooks: &Hooks) -> io::Result<Result<(), (Reason, String)>> {
+        if hooks.validators.is_empty() {
+            return Ok(Ok(()));
+        }
+        let (Head { status, headers, .. }, mut body) = (self.head, Vec::new());
+        self.chunks.reader().read_to_end(&mut body)?;
+        Ok(hooks.validate(&Response { url: self.head.base(), status: *status, headers, body: &body }))
     }
 
     fn pdf_text(&self) -> io::Result<&Result<String, String>> {

@@ -1,10 +1,23 @@
 //! A batch fetcher that stays inside servers' limits, keeps what it got through any crash, and says
 //! exactly what is missing and why.
 //!
-//! Data goes one way: input → store → schedule → transport → judge → store → output.
+//! Make a [`Job`], give it [`Item`]s, and read a [`Record`] for each from the [`Run`].
+//! Outcomes are data: an [`Error`] is a fault of the job itself.
+//!
+//! | Feature, all on by default | Adds |
+//! |---|---|
+//! | `cli` | The `forbear` command. A library needs none of it. |
+//! | `browser` | Rendering in Chromium. |
+//! | `postgres` | Jobs and shared limits in PostgreSQL. |
 
+#![warn(missing_docs)]
+// The inner modules also hold what only commands use. A build with `cli` finds what is really dead.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+mod api;
 mod body;
 mod browser;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod clock;
@@ -14,6 +27,7 @@ mod discover;
 mod engine;
 mod error;
 mod gateway;
+mod hooks;
 mod input;
 mod job;
 mod judge;
@@ -27,5 +41,11 @@ mod settings;
 mod store;
 mod transport;
 
-#[doc(hidden)]
-pub use pdf::serve_if_asked as serve_pdf_if_asked;
+#[doc(inline)]
+pub use forbear_core::{Reason, State};
+
+pub use self::api::{
+    Attempt, Canceller, Claim, Content, Document, Error, Event, Item, Job, Mode, Record, Run, Status, Verdict,
+};
+pub use self::hooks::{Class, Response};
+pub use self::pdf::serve_if_asked as serve_pdf_if_asked;

@@ -6,6 +6,7 @@ mod reader;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::process::{ChildStdin, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -20,11 +21,20 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// The longest answer that is taken from a reader, in bytes.
 const ANSWER_LIMIT: u64 = 64 << 20;
 
+/// Whether this program has offered to be a reader. No other may be started again as one.
+static CAN_SERVE: AtomicBool = AtomicBool::new(false);
+
 /// The text, or why there is none. It passes between the processes as JSON.
 type Answer = Result<String, String>;
 
 /// The text of a PDF, or why it has none. Blocks. An error means that the body itself could not be read.
 pub fn text(chunks: &Chunks) -> io::Result<Result<String, String>> {
+    if !CAN_SERVE.load(Ordering::Relaxed) {
+        return Ok(Err(
+            "this program reads no PDF text, since its `main` does not call `forbear::serve_pdf_if_asked`"
+                .to_owned(),
+        ));
+    }
     // A first pass also finds damage to the stored body, which is not the file's fault.
     let len = io::copy(&mut chunks.reader(), &mut io::sink())?;
     let answer = this_program().and_then(|program| {

@@ -52,6 +52,9 @@ const FLAGS: &[&str] = &[
 
 /// The program that `--browser` names, or else the first Chromium on the PATH. Starts nothing.
 pub fn find(given: Option<&Path>) -> Result<PathBuf> {
+    if cfg!(not(feature = "browser")) {
+        bail!("this forbear was built without rendering; build it with the `browser` feature");
+    }
     if cfg!(not(unix)) {
         bail!("rendering is supported only on Unix systems");
     }

@@ -6,12 +6,12 @@
 mod devtools;
 mod launch;
 mod on_demand;
-#[cfg_attr(not(unix), path = "unsupported.rs")]
+#[cfg_attr(not(all(unix, feature = "browser")), path = "unsupported.rs")]
 mod process;
 mod requests;
 mod settle;
 mod tab;
-#[cfg(all(test, unix))]
+#[cfg(all(test, unix, feature = "browser"))]
 mod tests;
 
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! Where a child cannot be handed numbered descriptors, no browser starts.
+//! Without the `browser` feature, or where a child cannot be handed numbered descriptors, no browser starts.
 
 use std::io;
 use std::path::Path;

@@ -51,7 +51,7 @@ use crate::ledger::Ledger;
 use crate::observe::{Alert, LaneCount, Observer};
 use crate::policy::cookies::Jars;
 use crate::settings::Settings;
-use crate::store::{Aim, Attempt, Claim, Fleet, LaneName, Run, RunPlan, Selection, Store};
+use crate::store::{Aim, Attempt, Change, Claim, Fleet, LaneName, RequestId, Run, RunPlan, Selection, Store};
 use crate::transport::{Exchange, Transport};
 
 /// After a deadline or a signal, how long reading input and judging bodies may go on.
@@ -91,6 +91,8 @@ pub enum Notice<'a> {
         route: &'a Route,
     },
     Attempt(&'a Attempt),
+    /// The results of these requests are now in the job.
+    Settled(&'a [RequestId]),
     Alert(&'a Alert),
     /// The job's figures have changed. It comes about once a second while they do.
     Recorded,
@@ -114,7 +116,7 @@ enum Done {
     Counted(Vec<LaneCount>),
     Observed,
     Claimed(Vec<(LaneName, u32)>, Vec<Vec<Claim>>),
-    Committed(Vec<LaneName>),
+    Committed(Vec<LaneName>, Vec<RequestId>),
     Heard(Heard),
 }
 
@@ -347,7 +349,10 @@ impl Engine {
         if let Some(changes) = self.outbox.take(now, self.is_idle()) {
             self.observer.committing(now, &changes);
             self.recording = std::mem::take(&mut self.unrecorded);
-            self.calls.push(Box::pin(async move { store.commit(run, changes).await.map(Done::Committed) }));
+            let settled = changes.iter().filter_map(Change::settles).collect();
+            self.calls.push(Box::pin(async move {
+                Ok(Done::Committed(store.commit(run, changes).await?, settled))
+            }));
         }
         self.keep_in_touch(now);
     }
@@ -369,7 +374,10 @@ impl Engine {
                     claims.into_iter().for_each(|claim| self.admit(now, &lane, claim));
                 }
             }
-            Done::Committed(lanes) => {
+            Done::Committed(lanes, settled) => {
+                if !settled.is_empty() {
+                    (self.parts.notify)(Notice::Settled(&settled));
+                }
                 self.outbox.committed();
                 self.windows.gained(lanes);
                 for flight in std::mem::take(&mut self.recording) {

@@ -11,6 +11,7 @@ use http::{HeaderMap, Method, StatusCode};
 
 use super::work::Work;
 use crate::clock::Stamp;
+use crate::hooks;
 use crate::policy::request::Mode;
 use crate::store::{Attempt, Head, Run};
 use crate::transport::{Exchange, Response};
@@ -32,9 +33,17 @@ pub fn landing<'a>(work: &Work, exchange: &'a Exchange, now: Time) -> (Landing, 
     let Response { status, headers, glimpse, body, .. } = response;
     let status = status.as_u16();
     // A site's own sign of a throttle is read as the usual one, waits and all.
-    let is_throttle = work.profile.throttle.matches(status, &glimpse.start);
+    let own = classify(work, response);
+    let is_throttle = match own {
+        Some(class) => matches!(class, hooks::Class::Throttle(_)),
+        None => work.profile.throttle.matches(status, &glimpse.start),
+    };
     let mut signal = signal::read(&signal::Response {
-        status: if is_throttle { 429 } else { status },
+        status: match own {
+            _ if is_throttle => 429,
+            Some(hooks::Class::Transient) => 503,
+            _ => status,
+        },
         headers,
         body: &glimpse.start,
         tail: &glimpse.tail,
@@ -42,6 +51,15 @@ pub fn landing<'a>(work: &Work, exchange: &'a Exchange, now: Time) -> (Landing, 
     });
     if is_throttle {
         signal.class = Class::Throttled;
+    }
+    match own {
+        Some(hooks::Class::Accept) => signal.class = Class::Accept,
+        Some(hooks::Class::Throttle(wait)) => {
+            signal.wait = signal.wait.max(wait.filter(|wait| !wait.is_zero()))
+        }
+        Some(hooks::Class::Transient) => signal.class = Class::Transient(Reason::ServerError),
+        Some(hooks::Class::Permanent) => signal.class = Class::Permanent(Reason::NotRetryable),
+        None => {}
     }
     if status == StatusCode::NOT_MODIFIED && work.revalidation().is_some() {
         signal.class = Class::Accept;
@@ -54,6 +72,20 @@ pub fn landing<'a>(work: &Work, exchange: &'a Exchange, now: Time) -> (Landing, 
         Landing { signal, status: Some(status), took: exchange.took, reached: true },
         failure.map(|failure| &*failure.detail),
     )
+}
+
+/// What a library caller makes of a direct response for an item.
+fn classify(work: &Work, response: &Response) -> Option<hooks::Class> {
+    let Work { profile, secrets, chain, relay, .. } = work;
+    if profile.hooks.classifiers.is_empty() || work.is_errand() || relay.is_some() {
+        return None;
+    }
+    profile.hooks.classify(&hooks::Response {
+        url: &secrets.url(&chain.url),
+        status: response.status.as_u16(),
+        headers: &secrets.headers(&response.headers, |_| true),
+        body: &response.glimpse.start,
+    })
 }
 
 /// The history's entry for a request that has brought no response.

@@ -20,7 +20,8 @@ use crate::policy::request::Mode;
 pub const MARKDOWN: &str = "text/markdown; charset=utf-8";
 
 /// Who fetches a page.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
 pub enum Via {
     /// No gateway

@@ -10,6 +10,7 @@ mod names;
 mod plan;
 mod row;
 mod rows;
+mod spool;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ use self::plan::Source;
 pub use self::plan::{Base, Plan, Reading, files, named, stranger};
 pub use self::row::of_request;
 pub use self::rows::Rows;
+pub use self::spool::Spool;
 use crate::error::{Context, Error, Result};
 use crate::settings::Settings;
 use crate::store::{InputId, LaneName, Row, Run, Store};
@@ -59,7 +61,8 @@ impl Importer {
             of_kind(|source| matches!(source, Source::Urls(_) | Source::Sitemaps(_))).collect(),
         )
         .await?;
-        self.read_together(of_kind(|source| matches!(source, Source::File(_))).collect()).await?;
+        self.read_together(of_kind(|source| matches!(source, Source::File(_) | Source::Spool(_))).collect())
+            .await?;
         let _ = self.news.send(Imported::Files);
         for stream in of_kind(|source| matches!(source, Source::Stream(_))).collect::<Vec<_>>() {
             self.read_together(vec![stream]).await?;

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use aws_lc_rs::digest::{Context as Hash, SHA256};
 
-use super::address;
+use super::{Spool, address};
 use crate::digest;
 use crate::error::{Context, Result, bail};
 use crate::policy::redact::{mask_by_name, mask_malformed};
@@ -17,6 +17,7 @@ use crate::store::{Input, Layout};
 const ARGUMENTS: &str = "arguments:";
 const SITEMAPS: &str = "sitemaps:";
 const STREAM: &str = "stream:";
+const ITEMS: &str = "items:";
 const FILE: &str = "file:";
 
 #[derive(Clone, Debug)]
@@ -24,6 +25,7 @@ pub enum Source {
     Urls(Vec<String>),
     Sitemaps(Vec<String>),
     File(PathBuf),
+    Spool(Spool),
     /// Standard input, or a pipe with a path. It can be read only once.
     Stream(Option<PathBuf>),
 }
@@ -106,6 +108,13 @@ impl Reading {
 
     pub fn sitemaps(urls: Vec<String>) -> Reading {
         Reading::once(SITEMAPS, None, Source::Sitemaps(urls))
+    }
+
+    /// A library caller's items, which the job mirrors as it does a file.
+    pub fn spool(spool: Spool) -> Reading {
+        let fingerprint = Some(spool.fingerprint.clone());
+        let Reading { input, source } = Reading::once(ITEMS, Some("items"), Source::Spool(spool));
+        Reading { input: Input { fingerprint, ..input }, source }
     }
 
     pub fn is_stream(&self) -> bool {

@@ -31,6 +31,7 @@ impl Rows {
                 let are_sitemaps = matches!(reading.source, Source::Sitemaps(_));
                 return Ok(Rows(Kind::Arguments { urls: (1..).zip(urls.clone()), are_sitemaps }));
             }
+            Source::Spool(spool) => return Ok(Rows(Kind::List(spool.open()?, Layout::default()))),
             Source::Stream(None) => (Box::new(io::stdin()), true),
             Source::Stream(Some(path)) => (Box::new(File::open(path)?), true),
             Source::File(path) => (Box::new(File::open(path)?), false),

@@ -16,7 +16,8 @@ use crate::store::{Document, Store};
 const TITLE_WITHIN: u64 = 1 << 20;
 
 /// The form in which a body is handed over.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Form {
     /// No content
     None,

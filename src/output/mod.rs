@@ -2,14 +2,21 @@
 
 pub mod advice;
 pub mod content;
+#[cfg(feature = "cli")]
 pub mod destination;
+#[cfg(feature = "cli")]
 pub mod explain;
+#[cfg(feature = "cli")]
 pub mod export;
+#[cfg(feature = "cli")]
 pub mod limits;
+#[cfg(feature = "cli")]
 pub mod progress;
 pub mod record;
+#[cfg(feature = "cli")]
 pub mod report;
 pub mod status;
+#[cfg(feature = "cli")]
 pub mod summary;
 
 use std::fmt;

@@ -3,14 +3,32 @@
 use std::io::{self, BufWriter, Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{self, ExitCode};
+use std::sync::atomic::Ordering;
 use std::{env, thread};
 
 use pdf_extract::{Document, PlainTextOutput};
 
-use super::{Answer, SUBCOMMAND};
+use super::{Answer, CAN_SERVE, SUBCOMMAND};
 
-/// Does a reader's work, if this process was started as one.
+/// Lets forbear read the text of PDFs, by starting this program again for each.
+///
+/// A bad file can crash or hang a PDF parser, so forbear runs one only in a process of its own. Call this
+/// first in `main`, and return the exit code if there is one. In a program that does not, PDFs are
+/// fetched and kept, but have no text and so meet no rule.
+///
+/// ```
+/// use std::process::ExitCode;
+///
+/// fn main() -> ExitCode {
+///     forbear::serve_pdf_if_asked().unwrap_or_else(|| {
+///         // The program's own work.
+///         ExitCode::SUCCESS
+///     })
+/// }
+/// ```
+#[must_use]
 pub fn serve_if_asked() -> Option<ExitCode> {
+    CAN_SERVE.store(true, Ordering::Relaxed);
     let mut arguments = env::args_os().skip(1);
     arguments.next().filter(|first| first == SUBCOMMAND)?;
     let len = arguments.next()?.to_str()?.parse().ok()?;

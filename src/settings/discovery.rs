@@ -9,7 +9,8 @@ use super::{Layer, Memory, Settings, pick};
 use crate::discover::paginate::Pagination;
 use crate::error::{Context, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "snake_case")]
 pub enum RobotsPolicy {
     Obey,

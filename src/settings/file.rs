@@ -63,7 +63,7 @@ impl Layer {
         Layer::parse(&bytes, &path.display().to_string())?.loaded(path.parent().unwrap_or(path))
     }
 
-    pub(super) fn parse(bytes: &[u8], file: &str) -> Result<Layer> {
+    pub fn parse(bytes: &[u8], file: &str) -> Result<Layer> {
         let bytes = from_utf16(bytes).map_or_else(|| bytes.to_vec(), String::into_bytes);
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         let breaks = Breaks::of(bytes);

@@ -21,193 +21,194 @@ use crate::gateway::Via;
 use crate::policy::redact::is_credential;
 use crate::policy::request::Mode;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
 #[serde(default, deny_unknown_fields)]
-#[command(next_help_heading = "Settings")]
+#[cfg_attr(feature = "cli", command(next_help_heading = "Settings"))]
 pub struct Layer {
     /// Text that every page must hold, case-sensitive. Repeatable; '' drops what the job remembers
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "TEXT", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many")]
     pub expect: Vec<String>,
 
     /// A regular expression that every page's text must match. Repeatable
-    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "REGEX", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many")]
     pub expect_regex: Vec<String>,
 
     /// A CSS selector that every page must match. Repeatable
-    #[arg(long, value_name = "SELECTOR", allow_hyphen_values = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "SELECTOR", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many")]
     pub expect_css: Vec<String>,
 
     /// A JSONPath that must find a value other than null in every body. Repeatable
-    #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "PATH", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many")]
     pub expect_json: Vec<String>,
 
     /// Text that no page may hold. Repeatable
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "TEXT", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many")]
     pub reject: Vec<String>,
 
     /// The fewest characters of text that a page may have
-    #[arg(long, value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub min_chars: Option<u64>,
 
     /// A document last checked longer ago than this is not usable, and is withheld; 0 lifts the limit
-    #[arg(long, value_name = "D")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "D"))]
     pub max_stale: Option<Span>,
 
     /// Follow links this far from each input, within its origin
-    #[arg(long, value_name = "DEPTH")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DEPTH"))]
     pub follow: Option<u32>,
 
     /// Of links and sitemap entries, only URLs that match: a regular expression, or such as *.html. Repeatable
-    #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "PATTERN", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many")]
     pub include: Vec<String>,
 
     /// Of links and sitemap entries, no URL that matches. Repeatable
-    #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "PATTERN", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many")]
     pub exclude: Vec<String>,
 
     /// Follow each response's next page, as a Link header or a field names it
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    #[cfg_attr(feature = "cli", arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL"))]
     pub paginate: Option<bool>,
 
     /// Once a run has taken up this many pages, defer those that links, sitemaps and pagination find
-    #[arg(long, value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub max_pages: Option<u64>,
 
     /// Whether to consult robots.txt; `get` and requests with your credentials never do [default: obey]
-    #[arg(long)]
+    #[cfg_attr(feature = "cli", arg(long))]
     pub robots: Option<RobotsPolicy>,
 
     /// How pages are obtained [default: fetch]
-    #[arg(long)]
+    #[cfg_attr(feature = "cli", arg(long))]
     pub mode: Option<Mode>,
 
     /// Time for rendering one page [default: 60s]
-    #[arg(long, value_name = "D")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "D"))]
     pub render_budget: Option<Span>,
 
     /// The Chromium or Chrome to render with [default: the one on the PATH]
-    #[arg(long, value_name = "PATH")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "PATH"))]
     pub browser: Option<PathBuf>,
 
     /// The gateway that fetches pages for you [default: direct]
-    #[arg(long, value_name = "GATEWAY")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "GATEWAY"))]
     pub via: Option<Via>,
 
     /// Another base address for the gateway, or '' for its own
-    #[arg(long, value_name = "URL")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "URL"))]
     pub via_url: Option<String>,
 
     /// The method of rows that name none [default: GET, or POST with a body]
-    #[arg(short = 'X', long, value_name = "METHOD")]
+    #[cfg_attr(feature = "cli", arg(short = 'X', long, value_name = "METHOD"))]
     pub request: Option<String>,
 
     /// A header to send, as 'Name: value'; 'Name:' drops what the job remembers. Repeatable
-    #[arg(short = 'H', long, value_name = "HEADER")]
+    #[cfg_attr(feature = "cli", arg(short = 'H', long, value_name = "HEADER"))]
     #[serde(deserialize_with = "one_or_many", skip_serializing)]
     pub header: Vec<String>,
 
-    #[arg(skip)]
+    #[cfg_attr(feature = "cli", arg(skip))]
     pub headers: Values,
 
     /// The body of rows that have none, or @FILE. Repeatable, and joined with &
-    #[arg(short, long, value_name = "DATA", allow_hyphen_values = true)]
+    #[cfg_attr(feature = "cli", arg(short, long, value_name = "DATA", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many")]
     pub data: Vec<String>,
 
     /// What to call ourselves, to servers and in robots.txt [default: forbear/VERSION]
-    #[arg(short = 'A', long, value_name = "NAME")]
+    #[cfg_attr(feature = "cli", arg(short = 'A', long, value_name = "NAME"))]
     pub user_agent: Option<String>,
 
     /// The proxy, as [http://][USER:PASSWORD@]HOST:PORT, or '' for none [default: as HTTPS_PROXY and the like say]
-    #[arg(short = 'x', long, value_name = "URL")]
+    #[cfg_attr(feature = "cli", arg(short = 'x', long, value_name = "URL"))]
     pub proxy: Option<String>,
 
     /// Trust the certificates in this PEM file in place of the system's
-    #[arg(long, value_name = "FILE")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE"))]
     pub cacert: Option<String>,
 
     /// More names of headers and query values that hold credentials.
-    #[arg(skip)]
+    #[cfg_attr(feature = "cli", arg(skip))]
     #[serde(deserialize_with = "one_or_many")]
     pub secrets: Vec<String>,
 
     /// Most starts in any such window for each host, such as 60/min. Repeatable [default: learned]
-    #[arg(long, value_name = "N/UNIT")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N/UNIT"))]
     #[serde(deserialize_with = "one_or_many")]
     pub rate: Vec<RateSetting>,
 
     /// Most requests in flight for each host [default: 8]
-    #[arg(long, value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub concurrency: Option<NonZeroU32>,
 
     /// Most requests in flight in all [default: 256]
-    #[arg(long, value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub max_in_flight: Option<NonZeroU32>,
 
     /// Attempts for an item in one run, the first and throttled ones included [default: 4]
-    #[arg(long, value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub attempts: Option<NonZeroU32>,
 
     /// Time for one request, body included [default: 30s, longer while a body arrives steadily]
-    #[arg(long, value_name = "D")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "D"))]
     pub timeout: Option<Span>,
 
     /// Time for one item from its first request, and the longest wait sat through [default: 2h; get: 2m]
-    #[arg(long, value_name = "D")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "D"))]
     pub budget: Option<Span>,
 
     /// How long a host may fail, with no success, before its work is deferred [default: 10m]
-    #[arg(long, value_name = "D")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "D"))]
     pub patience: Option<Span>,
 
     /// An item's first jitter window [default: 500ms]
-    #[arg(long, value_name = "D")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "D"))]
     pub backoff: Option<Span>,
 
     /// An item's widest jitter window. It never shortens a server's wait [default: 30s]
-    #[arg(long, value_name = "D")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "D"))]
     pub max_backoff: Option<Span>,
 
     /// Largest body, on the wire and decompressed [default: 100MB]
-    #[arg(long, value_name = "SIZE")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "SIZE"))]
     pub max_body: Option<Size>,
 
     /// The file or postgres:// address through which processes share limits, or `none`
     /// [default: in the user's state folder] [env: FORBEAR_LEDGER]
-    #[arg(long, value_name = "PATH")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "PATH"))]
     pub ledger: Option<String>,
 
     /// End this run after this long, and defer the rest
-    #[arg(long, value_name = "D")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "D"))]
     #[serde(skip_serializing)]
     pub deadline: Option<Span>,
 
     /// End this run after this many requests, and defer the rest
-    #[arg(long, value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     #[serde(skip_serializing)]
     pub max_requests: Option<u64>,
 
     /// Send a gateway nothing that could take this run's credits past this, and defer the rest
-    #[arg(long, value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     #[serde(skip_serializing)]
     pub max_credits: Option<u64>,
 
-    #[arg(skip)]
+    #[cfg_attr(feature = "cli", arg(skip))]
     #[serde(rename = "site")]
     pub sites: Vec<Site>,
 
-    #[arg(skip)]
+    #[cfg_attr(feature = "cli", arg(skip))]
     #[serde(rename = "quota")]
     pub quotas: Vec<Quota>,
 
-    #[arg(skip)]
+    #[cfg_attr(feature = "cli", arg(skip))]
     #[serde(skip)]
     pub places: Places,
 }

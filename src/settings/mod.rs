@@ -49,6 +49,7 @@ use self::units::Span;
 pub use self::variables::Environment;
 use crate::error::Result;
 use crate::gateway::Gateway;
+use crate::hooks::Hooks;
 use crate::policy::redact::add_secret_names;
 
 const ATTEMPTS: u32 = 4;
@@ -106,6 +107,7 @@ pub struct Settings {
     connections: Connections,
     gateways: Vec<Arc<Gateway>>,
     reshapes_rows: bool,
+    hooks: Hooks,
     memory: Memory,
 }
 
@@ -120,6 +122,7 @@ pub struct Profile {
     pub idempotent: bool,
     pub rules: Rules,
     pub throttle: ThrottleRule,
+    pub hooks: Hooks,
 }
 
 /// The value of a setting for some sites: a flag's, the narrowest site's, or the general one.
@@ -186,12 +189,21 @@ impl Settings {
             gateways: gateways::resolve(&flags, &general, &sites, environment)?,
             headers: JobHeaders::of(&flags, &general, environment)?.remembering(remembered.home),
             reshapes_rows: general.row_shape() != last_time.row_shape(),
+            hooks: Hooks::default(),
             connections,
             flags,
             general,
             sites,
             memory,
         })
+    }
+
+    pub fn with_hooks(self, hooks: Hooks) -> Settings {
+        Settings { hooks, ..self }
+    }
+
+    pub fn hooks(&self) -> &Hooks {
+        &self.hooks
     }
 
     pub fn memory(&self) -> Memory {
@@ -252,6 +264,7 @@ impl Settings {
             rules: self
                 .sites_for(url)
                 .fold(rules_of!(self.general), |all, (site, _)| all.and(&rules_of!(site))),
+            hooks: self.hooks.clone(),
             throttle: self.sites_for(url).find_map(|(site, _)| ThrottleRule::of(site)).unwrap_or_default(),
         }
     }
@@ -271,7 +284,8 @@ impl Settings {
         let all = sites.chain([("", rules_of!(self.general))]).filter(|(_, rules)| !rules.is_empty());
         crate::digest::key(
             all.map(|rules| serde_json::to_string(&rules).unwrap_or_default())
-                .chain([self.discovery_fingerprint()]),
+                .chain([self.discovery_fingerprint()])
+                .chain(self.hooks.validators.iter().map(|(name, _)| name.clone())),
         )
     }
 }

@@ -203,6 +203,19 @@ pub enum Change {
     Held(Hold),
 }
 
+impl Change {
+    /// The request whose items this may finish.
+    pub fn settles(&self) -> Option<RequestId> {
+        match *self {
+            Change::Fetched(request, ..)
+            | Change::Judged(request, ..)
+            | Change::Unchanged(request, ..)
+            | Change::Failed(request, _) => Some(request),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Verdict {
     pub item: ItemId,
@@ -372,6 +385,8 @@ pub struct Tally {
 pub enum Query {
     /// The next `limit` after a position, of those in these states, or of all.
     Page { after: Position, states: Vec<State>, limit: u32 },
+    /// The next `limit` after an item, of those that share a request, in the order that they joined the job.
+    Sharing { request: RequestId, after: ItemId, limit: u32 },
     /// Those with this id, or else with one of these URLs.
     Named { id: String, urls: Vec<String> },
     /// Some of those that a run began and that ended this way.
@@ -387,6 +402,7 @@ pub struct Position {
 
 #[derive(Debug)]
 pub struct Item {
+    pub seq: ItemId,
     pub position: Position,
     pub id: String,
     pub url: String,

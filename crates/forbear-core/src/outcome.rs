@@ -120,7 +120,7 @@ named! {
         WriteNotRepeated = "write_not_repeated",
         /// An API's pages have begun to repeat.
         PaginationStalled = "pagination_stalled",
-        /// A fault in forbear itself.
+        /// A fault in forbear itself, or a panic in a caller's validator or classifier.
         InternalError = "internal_error",
         /// The server asked for fewer requests.
         Throttled = "throttled",
@@ -180,6 +180,7 @@ impl Outcome {
 
 impl Reason {
     /// How an item ends for this reason, when the same request would get the same answer.
+    #[doc(hidden)]
     pub const fn on_arrival(self) -> Outcome {
         use Reason::*;
         let state = match self {
@@ -189,7 +190,7 @@ impl Reason {
             | InvalidJson
             | TooLarge
             | InvalidEncoding => State::ContentInvalid,
-            TargetError | PaginationStalled => State::NeedsReview,
+            TargetError | PaginationStalled | InternalError => State::NeedsReview,
             _ => State::Permanent,
         };
         Outcome::new(state, self)

@@ -62,7 +62,7 @@ impl Narrator {
                 };
                 console::log(level, "alert", &format!("{word}: {}", alert.text), || json!(alert));
             }
-            Notice::CrawlDelay { .. } | Notice::Attempt(_) | Notice::Recorded => {}
+            Notice::CrawlDelay { .. } | Notice::Attempt(_) | Notice::Settled(_) | Notice::Recorded => {}
         }
     }
 }

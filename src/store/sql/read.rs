@@ -96,6 +96,9 @@ pub fn items(db: &dyn Db, query: &Query) -> Result<Vec<Item>> {
              ORDER BY input, pass, line LIMIT ?5",
             params![after.input, after.pass, after.line, Json(states), limit],
         ),
+        Query::Sharing { request, after, limit } => {
+            select(db, "request = ? AND seq > ? ORDER BY seq LIMIT ?", params![request, after, limit])
+        }
         Query::Named { id, urls } => {
             match select(db, "key = ? AND id = ?", params![digest::key([id]), id])? {
                 none if none.is_empty() => select(
@@ -119,6 +122,7 @@ pub fn items(db: &dyn Db, query: &Query) -> Result<Vec<Item>> {
 fn select(db: &dyn Db, condition: &str, params: impl Params) -> Result<Vec<Item>> {
     db.all(&format!("SELECT * FROM records WHERE {condition}"), params, |row| {
         Ok(Item {
+            seq: row.get("seq")?,
             position: Position { input: row.get("input")?, pass: row.get("pass")?, line: row.get("line")? },
             id: row.get("id")?,
             url: row.get("url")?,

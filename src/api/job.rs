@@ -1,0 +1,225 @@
+//! Where a job lives, its settings, and the ways to work it.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::event::Watcher;
+use super::session::{Aim, Place, Setup};
+use super::{Error, Event, Item, Run};
+use crate::clock::FOREVER;
+use crate::hooks::{Class, Response};
+use crate::input::Spool;
+use crate::output::content::Form;
+use crate::settings::units::Span;
+
+/// A batch of items, with the settings to fetch them by.
+///
+/// Making one touches nothing: settings are checked, and the job is opened, when a run starts. Runs
+/// of one `Job` take turns. The methods beat the [configuration](Job::config), which beats what the
+/// job remembers from earlier runs.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use forbear::{Job, Verdict};
+/// # let server = forbear_testkit::Server::healthy();
+/// # let (urls, folder) = (server.urls(3), tempfile::tempdir()?);
+/// # let path = folder.path().join("pages.db");
+/// # tokio::runtime::Runtime::new()?.block_on(async {
+/// let job = Job::file(path).concurrency(2).deadline(Duration::from_secs(60));
+/// # let job = job.config("ledger = 'none'");
+/// let status = job.run(urls)?.finish().await?;
+/// assert_eq!(status.verdict(), Verdict::Complete);
+/// # Ok::<(), forbear::Error>(()) })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use]
+pub struct Job(Setup);
+
+/// The form in which records carry a body.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Content {
+    /// No content.
+    None,
+    /// The body as it was sent, decompressed.
+    Raw,
+    /// What a reader sees, without markup.
+    Text,
+    /// The whole page as Markdown.
+    #[default]
+    Markdown,
+    /// The page's main content as Markdown.
+    Article,
+}
+
+impl Job {
+    /// A job that lasts as long as this value. What does not fit in memory goes to temporary files.
+    pub fn in_memory() -> Job {
+        Job(Setup::new(Place::Memory))
+    }
+
+    /// A job in a file, which is made if it is missing. The `forbear` command can open it too.
+    pub fn file(path: impl Into<PathBuf>) -> Job {
+        Job(Setup::new(Place::File(path.into())))
+    }
+
+    /// The job of this name at a `postgres://` address, which many workers can share.
+    /// Without the `postgres` feature, its runs fail.
+    pub fn postgres(address: impl Into<String>, name: impl Into<String>) -> Job {
+        Job(Setup::new(Place::Postgres { address: address.into(), name: name.into() }))
+    }
+
+    /// Any settings, sites and quotas, as the text of a `forbear.toml`. It replaces an earlier
+    /// configuration, and `${NAME}` in it reads the environment.
+    pub fn config(mut self, toml: impl Into<String>) -> Job {
+        (self.0.config, self.0.config_file) = (Some(toml.into()), None);
+        self
+    }
+
+    /// As [`config`](Job::config), from a file that is read at the start of each run.
+    pub fn config_file(mut self, path: impl Into<PathBuf>) -> Job {
+        (self.0.config, self.0.config_file) = (None, Some(path.into()));
+        self
+    }
+
+    /// Adds a ceiling for each host, such as `60/min`. Without one, limits are learned.
+    pub fn rate(mut self, rate: impl Into<String>) -> Job {
+        self.0.rates.push(rate.into());
+        self
+    }
+
+    /// The most requests in flight for each host. The default is 8.
+    pub fn concurrency(mut self, most: u32) -> Job {
+        self.0.concurrency = Some(most);
+        self
+    }
+
+    /// The most attempts for an item in one run, the first included. The default is 4.
+    pub fn attempts(mut self, most: u32) -> Job {
+        self.0.attempts = Some(most);
+        self
+    }
+
+    /// The time for one request, body included. The default is 30 s, or more while a body arrives steadily.
+    pub fn timeout(mut self, timeout: Duration) -> Job {
+        self.0.flags.timeout = Some(Span(timeout.min(FOREVER)));
+        self
+    }
+
+    /// Ends each run after this long, and defers what is left.
+    pub fn deadline(mut self, deadline: Duration) -> Job {
+        self.0.flags.deadline = Some(Span(deadline));
+        self
+    }
+
+    /// The form in which records carry a body. The default is Markdown.
+    pub fn content(mut self, content: Content) -> Job {
+        self.0.form = match content {
+            Content::None => Form::None,
+            Content::Raw => Form::Raw,
+            Content::Text => Form::Text,
+            Content::Markdown => Form::Markdown,
+            Content::Article => Form::Article,
+        };
+        self
+    }
+
+    /// Adds a check of your own on each whole body that the evidence rules accept.
+    ///
+    /// An `Err` ends the item as `content_invalid` (`rejected_content`) with that detail, and a panic as
+    /// `needs_review`. The check may block. The job remembers its `name` as it does a rule: under
+    /// another name, stored bodies are judged again.
+    ///
+    /// ```
+    /// let job = forbear::Job::in_memory().validator("png", |response| {
+    ///     if response.body().starts_with(b"\x89PNG") { Ok(()) } else { Err("not a PNG".into()) }
+    /// });
+    /// ```
+    pub fn validator(
+        mut self,
+        name: impl Into<String>,
+        validate: impl Fn(&Response<'_>) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Job {
+        self.0.hooks.validators.push((name.into(), Arc::new(validate)));
+        self
+    }
+
+    /// Adds a way to read a server's own dialect. The first classifier that does not return `None`
+    /// decides; if all do, forbear does.
+    ///
+    /// It sees the head and the start of the body of each direct response for an item, and must not
+    /// block. It cannot shorten a wait that the server states. A panic ends the item as `needs_review`.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use forbear::{Class, Job};
+    /// let job = Job::in_memory().classifier(|response| {
+    ///     let seconds = response.header("x-cool-off")?.parse().ok()?;
+    ///     Some(Class::Throttle(Some(Duration::from_secs(seconds))))
+    /// });
+    /// ```
+    pub fn classifier(
+        mut self,
+        classify: impl Fn(&Response<'_>) -> Option<Class> + Send + Sync + 'static,
+    ) -> Job {
+        self.0.hooks.classifiers.push(Arc::new(classify));
+        self
+    }
+
+    /// Calls `watch` with each event, in place of any earlier watcher. It must not block.
+    ///
+    /// ```
+    /// let job = forbear::Job::in_memory().on_event(|event| {
+    ///     if let forbear::Event::Held { scope, wait, .. } = event {
+    ///         eprintln!("{scope} asks for {wait:?}");
+    ///     }
+    /// });
+    /// ```
+    pub fn on_event(mut self, watch: impl Fn(Event<'_>) + Send + Sync + 'static) -> Job {
+        self.0.watcher = Watcher(Some(Arc::new(watch)));
+        self
+    }
+
+    /// Makes these the job's items, and starts on all that are unfinished.
+    ///
+    /// The job mirrors them as it does a list: an item that it has keeps its result, edited rules are
+    /// judged against the stored body, and an item that is no longer given leaves the records.
+    /// Identical items are one. They are all written to a temporary file before this returns.
+    ///
+    /// # Errors
+    ///
+    /// If a setting cannot be parsed, or the run cannot be started. Later faults come from the [`Run`].
+    pub fn run(&self, items: impl IntoIterator<Item = impl Into<Item>>) -> Result<Run, Error> {
+        let rows = items.into_iter().map(Into::into).map(|item: Item| (item.fields, item.meta));
+        self.start(Aim::Run(Some(Spool::write(rows).map_err(Error::of)?)))
+    }
+
+    /// Starts on the unfinished items that the job has already. It fails as [`run`](Job::run) does.
+    pub fn resume(&self) -> Result<Run, Error> {
+        self.start(Aim::Run(None))
+    }
+
+    /// Starts again on the items that used up their attempts or time. It fails as [`run`](Job::run) does.
+    pub fn retry(&self) -> Result<Run, Error> {
+        self.start(Aim::Retry)
+    }
+
+    /// Revalidates the documents that were last checked longer ago than this. A failure keeps the
+    /// last good one. It fails as [`run`](Job::run) does.
+    pub fn refresh(&self, older_than: Duration) -> Result<Run, Error> {
+        self.start(Aim::Refresh(older_than))
+    }
+
+    fn start(&self, aim: Aim) -> Result<Run, Error> {
+        self.0.clone().start(aim).map_err(Error::of)
+    }
+}
+
+// An address or a configuration may hold credentials.
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").finish_non_exhaustive()
+    }
+}

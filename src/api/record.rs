@@ -1,0 +1,215 @@
+//! What came of one item.
+
+use std::time::{Duration, SystemTime};
+
+use forbear_core::{Reason, State};
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value};
+
+use crate::clock::Stamp;
+use crate::output::record;
+use crate::store;
+
+/// What came of one item. It serializes as a line of `forbear export` does, with every field.
+#[derive(Debug)]
+pub struct Record {
+    record: record::Record,
+    meta: Map<String, Value>,
+}
+
+/// The last body that an item accepted.
+#[derive(Clone, Copy, Debug)]
+pub struct Document<'a>(&'a record::Accepted);
+
+/// One request that was sent. It serializes as an entry of a record's `history`.
+#[derive(Clone, Copy, Debug)]
+pub struct Attempt<'a>(pub(super) &'a store::Attempt);
+
+impl Record {
+    pub(super) fn new(record: record::Record) -> Record {
+        Record { meta: serde_json::from_str(record.meta.get()).unwrap_or_default(), record }
+    }
+
+    /// The item's id, given or derived.
+    pub fn id(&self) -> &str {
+        &self.record.id
+    }
+
+    /// The item's URL, with any credential masked.
+    pub fn url(&self) -> &str {
+        &self.record.url
+    }
+
+    /// The id of the item that led to this one, if it was found and not given.
+    pub fn parent(&self) -> Option<&str> {
+        self.record.parent.as_deref()
+    }
+
+    /// Whether the job is insufficient without it.
+    pub fn required(&self) -> bool {
+        self.record.required
+    }
+
+    /// The claims that it is a source for.
+    pub fn claims(&self) -> impl Iterator<Item = &str> {
+        self.record.claims.iter().map(String::as_str)
+    }
+
+    /// The text that [`Item::meta`](crate::Item::meta) gave this name.
+    pub fn meta(&self, name: &str) -> Option<&str> {
+        self.meta.get(name)?.as_str()
+    }
+
+    /// How the item ended.
+    pub fn state(&self) -> State {
+        self.record.state
+    }
+
+    /// Why it did not succeed.
+    pub fn reason(&self) -> Option<Reason> {
+        self.record.reason
+    }
+
+    /// What went wrong, in words for a person.
+    pub fn detail(&self) -> Option<&str> {
+        self.record.detail.as_deref()
+    }
+
+    /// What to do about it, in words for a person.
+    pub fn next_action(&self) -> Option<&str> {
+        self.record.next_action.as_deref()
+    }
+
+    /// The earliest time at which another run can get further.
+    pub fn not_before(&self) -> Option<SystemTime> {
+        self.record.not_before.map(system_time)
+    }
+
+    /// What is doubtful about the document, or why it has no content.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.record.warnings.iter().map(String::as_str)
+    }
+
+    /// The last accepted document. It outlives a failed refresh, as [stale](Document::stale).
+    pub fn document(&self) -> Option<Document<'_>> {
+        self.record.document.as_ref().map(Document)
+    }
+
+    /// Each request that was sent for it, in order, over all runs.
+    pub fn history(&self) -> impl Iterator<Item = Attempt<'_>> {
+        self.record.history.iter().map(Attempt)
+    }
+}
+
+impl<'a> Document<'a> {
+    /// Where redirects ended. A gateway may not say.
+    pub fn final_url(self) -> Option<&'a str> {
+        self.0.final_url.as_deref()
+    }
+
+    /// The page's title.
+    pub fn title(self) -> Option<&'a str> {
+        self.0.title.as_deref()
+    }
+
+    /// The media type, without parameters.
+    pub fn content_type(self) -> Option<&'a str> {
+        self.0.content_type.as_deref()
+    }
+
+    /// The size of the decompressed body.
+    pub fn bytes(self) -> u64 {
+        self.0.bytes
+    }
+
+    /// The SHA-256 of the decompressed body, in hexadecimal.
+    pub fn sha256(self) -> &'a str {
+        &self.0.sha256
+    }
+
+    /// When the body arrived.
+    pub fn fetched_at(self) -> SystemTime {
+        system_time(self.0.fetched_at)
+    }
+
+    /// When the server last said that it stands.
+    pub fn checked_at(self) -> SystemTime {
+        system_time(self.0.checked_at)
+    }
+
+    /// Whether a later try has failed, or the document is over `max_stale`.
+    pub fn stale(self) -> bool {
+        self.0.stale
+    }
+
+    /// Each rule that was met, and the passage that met it.
+    pub fn evidence(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.0.evidence.iter().map(|found| (&*found.rule, &*found.excerpt))
+    }
+
+    /// The body in the form that [`Job::content`](crate::Job::content) chose, if it is text.
+    pub fn content(self) -> Option<&'a str> {
+        self.0.content.as_deref()
+    }
+
+    /// In place of the content, a raw body that is not UTF-8, in Base64.
+    pub fn content_base64(self) -> Option<&'a str> {
+        self.0.content_base64.as_deref()
+    }
+
+    /// In place of the content, the text of a JSON body, unless it was asked for raw.
+    pub fn json(self) -> Option<&'a str> {
+        self.0.json.as_ref().map(|json| json.get())
+    }
+}
+
+impl<'a> Attempt<'a> {
+    /// What was asked for, with any credential masked.
+    pub fn url(self) -> &'a str {
+        &self.0.url
+    }
+
+    /// The host or quota whose budget it spent from.
+    pub fn scope(self) -> &'a str {
+        &self.0.scope
+    }
+
+    /// The status of the response, if one came.
+    pub fn http_status(self) -> Option<u16> {
+        self.0.http_status
+    }
+
+    /// Why it failed, if it did.
+    pub fn reason(self) -> Option<Reason> {
+        self.0.reason
+    }
+
+    /// How long it took.
+    pub fn duration(self) -> Duration {
+        Duration::from_millis(self.0.duration_ms)
+    }
+
+    /// The wait that the server asked for.
+    pub fn retry_after(self) -> Option<Duration> {
+        self.0.retry_after_ms.map(Duration::from_millis)
+    }
+}
+
+impl Serialize for Record {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.record.serialize(serializer)
+    }
+}
+
+impl Serialize for Attempt<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
+
+/// Late enough for any wait, and early enough for any system's clock.
+const LATEST: Duration = Duration::from_secs(8000 * 365 * 24 * 3600);
+
+fn system_time(Stamp(time): Stamp) -> SystemTime {
+    SystemTime::UNIX_EPOCH + time.since(forbear_core::Time::EPOCH).min(LATEST)
+}

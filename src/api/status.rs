@@ -1,0 +1,97 @@
+//! How a whole job stands.
+
+use std::fmt;
+
+use forbear_core::State;
+use serde::{Serialize, Serializer};
+
+use crate::output::status;
+
+/// How a job stands at the end of a run. It serializes as `forbear status --json` prints it.
+#[derive(Debug)]
+pub struct Status(pub(super) status::Status);
+
+/// Whether a job has what it was asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Every item has a usable document.
+    Complete,
+    /// Only optional items are missing.
+    Partial,
+    /// A required item is missing, or there is no item at all: withhold the answer.
+    Insufficient,
+}
+
+/// A claim that items were named as sources for.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim<'a>(&'a status::Claim);
+
+impl Status {
+    /// Whether the job has what it was asked for.
+    pub fn verdict(&self) -> Verdict {
+        match self.0.verdict {
+            status::Verdict::Complete => Verdict::Complete,
+            status::Verdict::Partial => Verdict::Partial,
+            status::Verdict::Insufficient => Verdict::Insufficient,
+        }
+    }
+
+    /// How many items the job has.
+    pub fn items(&self) -> u64 {
+        self.0.items
+    }
+
+    /// How many of them have a usable document.
+    pub fn usable(&self) -> u64 {
+        self.0.usable
+    }
+
+    /// How many of them are in a state.
+    pub fn count(&self, state: State) -> u64 {
+        self.0.counts.get(&state).copied().unwrap_or(0)
+    }
+
+    /// How many requests all of the job's runs have sent.
+    pub fn requests(&self) -> u64 {
+        self.0.requests
+    }
+
+    /// Every claim that an item names.
+    pub fn claims(&self) -> impl Iterator<Item = Claim<'_>> {
+        self.0.claims.iter().map(Claim)
+    }
+}
+
+impl<'a> Claim<'a> {
+    /// The name that items gave it.
+    pub fn name(self) -> &'a str {
+        &self.0.name
+    }
+
+    /// Whether all of its required sources, and at least one source, are usable.
+    pub fn supported(self) -> bool {
+        self.0.supported
+    }
+
+    /// The ids of its first thousand sources that have no usable document.
+    pub fn missing(self) -> impl Iterator<Item = &'a str> {
+        self.0.missing.iter().map(String::as_str)
+    }
+}
+
+impl Serialize for Status {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Verdict::Complete => "complete",
+            Verdict::Partial => "partial",
+            Verdict::Insufficient => "insufficient",
+        })
+    }
+}
