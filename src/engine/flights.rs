@@ -18,6 +18,8 @@ use crate::policy::request::Mode;
 use crate::store::{Attempt, Change, Failed, Hold, ROBOTS, RequestId};
 use crate::transport::{Exchange, Response};
 
+type Sent = Result<(Exchange, Option<Relayed>)>;
+
 impl Engine {
     /// Sends a request at once, or a write or a billed one once the job knows of it.
     pub(super) fn depart(&mut self, now: Time, mut flight: Flight<Box<Work>>) {
@@ -62,11 +64,7 @@ impl Engine {
         self.flights.insert(task.id(), flight);
     }
 
-    pub(super) fn land(
-        &mut self,
-        now: Time,
-        joined: Result<(Id, Result<(Exchange, Option<Relayed>)>), JoinError>,
-    ) -> Result<()> {
+    pub(super) fn land(&mut self, now: Time, joined: Result<(Id, Sent), JoinError>) -> Result<()> {
         let id = joined.as_ref().map_or_else(JoinError::id, |(id, _)| *id);
         let Some(flight) = self.flights.remove(&id) else { return Ok(()) };
         match joined {

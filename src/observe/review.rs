@@ -10,6 +10,9 @@ use super::observer::{TICK, whole_second};
 use super::{Alert, LaneCount, Observation, Observer};
 use crate::store::LaneName;
 
+/// An alarm that has turned, and the scopes that it concerns.
+type Turned = ((Trouble, Turn), Vec<Arc<str>>);
+
 /// Reviews come less often than each second where they would record more scopes than this.
 const SCOPES_A_SECOND: usize = 500;
 /// Rows that come faster than this are a list being piped in, which no queue is meant to keep up with.
@@ -146,11 +149,7 @@ impl Observer {
         observation
     }
 
-    fn judge_job(
-        &mut self,
-        exhausted: Vec<usize>,
-        end: Option<Ending>,
-    ) -> Vec<((Trouble, Turn), Vec<Arc<str>>)> {
+    fn judge_job(&mut self, exhausted: Vec<usize>, end: Option<Ending>) -> Vec<Turned> {
         let stop = end.and_then(|end| end.stop);
         let is_missed =
             stop.is_some_and(|stop| stop.reason == Some(Reason::Deadline)) && self.job.queue.queued > 0;
