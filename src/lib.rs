@@ -37,6 +37,8 @@ mod output;
 mod pdf;
 mod policy;
 mod postgres;
+#[cfg(any(test, feature = "cli"))]
+mod schema;
 mod settings;
 mod store;
 mod transport;

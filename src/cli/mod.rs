@@ -2,6 +2,7 @@
 
 mod arguments;
 mod check;
+mod completions;
 mod console;
 mod demo;
 mod dry_run;
@@ -9,6 +10,7 @@ mod explain;
 mod export;
 mod get;
 mod limits;
+mod mcp;
 mod refresh;
 mod report;
 mod retry;
@@ -75,6 +77,12 @@ enum Command {
     Limits(limits::Arguments),
     /// Run a real job against a built-in troubled site on loopback
     Demo,
+    /// Serve an AI agent over MCP, on standard input and output
+    Mcp(mcp::Arguments),
+    /// Print a shell's completion script
+    Completions(completions::Arguments),
+    /// Print the man page
+    Man(completions::ManArguments),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,6 +134,9 @@ fn execute(Cli { command, job, logging }: Cli) -> Result<Exit> {
             Command::Refresh(arguments) => refresh::execute(arguments, &job).await,
             Command::Limits(arguments) => limits::execute(arguments, &job).await,
             Command::Demo => demo::execute().await,
+            Command::Mcp(arguments) => mcp::execute(arguments).await,
+            Command::Completions(arguments) => completions::execute(arguments),
+            Command::Man(arguments) => completions::man(arguments),
         }
     });
     // A read of standard input or a look-up of a name cannot be cancelled, and is not waited for.

@@ -72,7 +72,7 @@ impl Work {
                 || !matches!(mode, Mode::Fetch | Mode::Auto)
                 || settings.pagination(&claim.spec.url).is_some()
         });
-        let public_only = claim.items.iter().all(|item| item.lead.public_only);
+        let public_only = settings.is_public_only() || claim.items.iter().all(|item| item.lead.public_only);
         let chain = Chain::begin(&claim.spec, public_only);
         let mut secrets = Secrets::default();
         settings.secrets().for_each(|secret| secrets.add(secret));
@@ -269,7 +269,7 @@ pub fn prepare(flight: &mut Flight<Box<Work>>, now: Time, settings: &Settings, j
         timeout,
         longest: if lenient { budget_left } else { timeout },
         max_body,
-        public_only: work.chain.public_only,
+        public_only: work.chain.public_only || settings.is_public_only(),
     };
     match work.relay.as_ref().zip(work.service()) {
         Some((relay, service)) => relay.request(service, direct, settings),

@@ -22,6 +22,7 @@ pub const MARKDOWN: &str = "text/markdown; charset=utf-8";
 /// Who fetches a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Via {
     /// No gateway

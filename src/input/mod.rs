@@ -22,6 +22,8 @@ use tokio::sync::mpsc::UnboundedSender;
 
 pub use self::fields::canonical;
 pub use self::names::parse_column;
+#[cfg(test)]
+pub use self::names::{BY_NAME, BY_REQUEST};
 use self::plan::Source;
 pub use self::plan::{Base, Plan, Reading, files, named, stranger};
 pub use self::row::of_request;

@@ -1,7 +1,7 @@
 //! The fields that a row can have, and the names and values that lists give them.
 
 /// Those that a column takes by its name alone, when the value fits.
-const BY_NAME: [&str; 12] = [
+pub const BY_NAME: [&str; 12] = [
     "url",
     "id",
     "expect",
@@ -16,7 +16,7 @@ const BY_NAME: [&str; 12] = [
     "mode",
 ];
 /// Those that change what is sent. A column called `method` or `body` is more likely data.
-const BY_REQUEST: [&str; 4] = ["method", "headers", "body", "idempotency_key"];
+pub const BY_REQUEST: [&str; 4] = ["method", "headers", "body", "idempotency_key"];
 /// The first of these that a list has is its URL.
 pub const URL_NAMES: [&str; 6] = ["url", "link", "urls", "links", "uri", "href"];
 

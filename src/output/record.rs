@@ -26,6 +26,7 @@ pub struct Entry {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Record {
     pub id: String,
     pub url: String,
@@ -33,8 +34,11 @@ pub struct Record {
     pub parent: Option<String>,
     pub required: bool,
     pub claims: Vec<String>,
+    #[cfg_attr(test, schemars(with = "serde_json::Map<String, serde_json::Value>"))]
     pub meta: Box<RawValue>,
+    #[cfg_attr(test, schemars(with = "crate::schema::StateName"))]
     pub state: State,
+    #[cfg_attr(test, schemars(with = "Option<crate::schema::ReasonName>"))]
     pub reason: Option<Reason>,
     pub detail: Option<String>,
     pub next_action: Option<String>,
@@ -45,12 +49,14 @@ pub struct Record {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Origin {
     file: Option<String>,
     line: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Accepted {
     pub final_url: Option<String>,
     pub title: Option<String>,
@@ -62,10 +68,12 @@ pub struct Accepted {
     pub checked_at: Stamp,
     cached_at: Option<Stamp>,
     pub stale: bool,
+    #[cfg_attr(test, schemars(with = "Vec<crate::schema::published::Evidence>"))]
     pub evidence: Vec<Evidence>,
-    /// At most one of these three is set.
+    /// At most one of `content`, `content_base64` and `json` is set.
     pub content: Option<String>,
     pub content_base64: Option<String>,
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub json: Option<Box<RawValue>>,
 }
 

@@ -16,6 +16,7 @@ use crate::store::{Credits, Refreshed, Tally, Totals};
 const MISSING_NAMED: u32 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Complete,

@@ -23,6 +23,7 @@ use crate::policy::request::Mode;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::Args))]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[cfg_attr(feature = "cli", command(next_help_heading = "Settings"))]
 pub struct Layer {
@@ -215,6 +216,7 @@ pub struct Layer {
 
 /// Settings for the URLs that match.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Site {
     #[serde(rename = "match")]
@@ -245,6 +247,7 @@ pub struct Site {
     pub render_budget: Option<Span>,
     pub via: Option<Via>,
     pub robots: Option<RobotsPolicy>,
+    #[cfg_attr(test, schemars(with = "Option<crate::schema::published::Paginate>"))]
     pub paginate: Option<Pagination>,
     pub attempts: Option<NonZeroU32>,
     pub timeout: Option<Span>,

@@ -40,6 +40,8 @@ pub use self::headers::OWN_USER_AGENT;
 use self::layer::Site;
 pub use self::layer::{Layer, one_or_many};
 pub use self::ledger::{LedgerPlace, NO_LEDGER};
+#[cfg(test)]
+pub use self::pattern::Pattern;
 pub use self::quota::QUOTA_PREFIX;
 use self::quota::Quota;
 pub use self::routes::Credential;
@@ -108,6 +110,7 @@ pub struct Settings {
     gateways: Vec<Arc<Gateway>>,
     reshapes_rows: bool,
     hooks: Hooks,
+    public_only: bool,
     memory: Memory,
 }
 
@@ -190,6 +193,7 @@ impl Settings {
             headers: JobHeaders::of(&flags, &general, environment)?.remembering(remembered.home),
             reshapes_rows: general.row_shape() != last_time.row_shape(),
             hooks: Hooks::default(),
+            public_only: false,
             connections,
             flags,
             general,
@@ -218,6 +222,16 @@ impl Settings {
     pub fn for_job_in(mut self, database: &crate::postgres::Address) -> Settings {
         self.ledger = self.ledger.for_job_in(database);
         self
+    }
+
+    /// For inputs that are not the user's own: no request but one to a gateway may reach a private address.
+    #[cfg(feature = "cli")]
+    pub fn for_public_addresses(self) -> Settings {
+        Settings { public_only: true, ..self }
+    }
+
+    pub fn is_public_only(&self) -> bool {
+        self.public_only
     }
 
     pub fn deadline(&self) -> Option<Duration> {

@@ -18,6 +18,7 @@ use crate::error::{Error, Result};
 pub const QUOTA_PREFIX: &str = "quota:";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Quota {
     name: String,

@@ -296,10 +296,11 @@ pub struct Document {
 
 /// One request in an item's history, as records print it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Attempt {
     pub run: i64,
     pub attempt: u32,
-    /// `fetch`, `redirect`, `render`, `gateway` or [`ROBOTS`].
+    /// `fetch`, `redirect`, `render`, `gateway` or `robots`.
     pub kind: String,
     pub observed_at: Stamp,
     pub duration_ms: u64,
@@ -308,6 +309,7 @@ pub struct Attempt {
     pub scope: String,
     pub http_status: Option<u16>,
     pub target_status: Option<u16>,
+    #[cfg_attr(test, schemars(with = "Option<crate::schema::ReasonName>"))]
     pub reason: Option<Reason>,
     pub error_code: Option<String>,
     pub retryable: Option<bool>,

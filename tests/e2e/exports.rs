@@ -174,8 +174,7 @@ for record in ArchiveIterator(open(sys.argv[1], 'rb'), check_digests='raise'):
 
     for name in ["out.warc.gz", "out.warc"] {
         job.forbear(format!("export -o {name}")).exits(0);
-        let python = concat!(env!("CARGO_MANIFEST_DIR"), "/target/warcio/bin/python");
-        let read = Command::new(python)
+        let read = Command::new(PYTHON)
             .args(["-c", READ_BACK])
             .arg(job.path(name))
             .output()

@@ -13,6 +13,9 @@ pub const PROMPTLY: Duration = secs(2);
 
 pub const MIB: usize = 1 << 20;
 
+/// That of the virtual environment which `scripts/test` makes.
+pub const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/warcio/bin/python");
+
 pub fn sandbox() -> Sandbox {
     Sandbox::new(env!("CARGO_BIN_EXE_forbear"))
 }

@@ -9,9 +9,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A site's `paginate`. The default goes by what each page says.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Pagination"))]
 #[serde(remote = "Self", deny_unknown_fields)]
 pub struct Pagination {
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub(super) next: Option<JsonPath>,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub(super) cursor: Option<JsonPath>,
     param: Option<String>,
     page: Option<String>,
@@ -20,15 +23,20 @@ pub struct Pagination {
     pub(super) start: Option<u64>,
     #[serde(rename = "in")]
     pub(super) place: Option<Place>,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub(super) has_more: Option<JsonPath>,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub(super) until: Option<JsonPath>,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub items: Option<JsonPath>,
     /// What tells one object from another, from the object as `$`.
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub key: Option<JsonPath>,
 }
 
 /// Where a request carries its cursor, page number or offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Place {
     Query,

@@ -1,0 +1,105 @@
+//! The files in `schemas/`. Run these tests with `UPDATE_SCHEMAS=1` to write them anew.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::{env, fs};
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
+
+use super::{Source, schema};
+use crate::discover::paginate::Pagination;
+use crate::input::{BY_NAME, BY_REQUEST};
+use crate::output::record::Record;
+use crate::settings::units::{RateSetting, Size, Span};
+use crate::settings::{Layer, Pattern};
+
+/// Stands for [`forbear_content::Evidence`].
+pub enum Evidence {}
+
+schema!(Evidence, "Evidence", {
+    "type": "object",
+    "properties": {"rule": {"type": "string"}, "excerpt": {"type": "string"}},
+    "required": ["rule", "excerpt"]
+});
+schema!(Span, "Duration", {"type": ["string", "number"], "description": "Such as 500ms or 2h. A number is seconds."});
+schema!(Size, "Size", {"type": ["string", "number"], "description": "Such as 100MB. A number is bytes."});
+schema!(RateSetting, "Rate", {"type": "string", "description": "Such as 60/min or 100/10s, or learned."});
+schema!(Pattern, "Pattern", {"type": "string", "description": "An origin and a path prefix, or such as *.example.com."});
+
+/// True to go by what each page says, or a table.
+#[derive(JsonSchema, serde::Serialize)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub enum Paginate {
+    On(#[schemars(extend("const" = true))] bool),
+    Table(Box<Pagination>),
+}
+
+/// One row of a JSON Lines input. All other keys come back under `meta`.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "rows are read field by field, so that a bad one still has its id")]
+struct Item {
+    #[serde(flatten)]
+    source: Source,
+    /// The default is GET, or POST with a body.
+    method: Option<String>,
+    headers: Option<BTreeMap<String, Value>>,
+    /// A string is sent as it is; an object or a list is sent as JSON.
+    body: Option<Value>,
+    /// Sent as `Idempotency-Key`. It makes a write safe to repeat.
+    idempotency_key: Option<String>,
+}
+
+fn record() -> Schema {
+    SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<Record>()
+}
+
+fn item() -> Schema {
+    let mut schema = as_people_write::<Item>();
+    schema.remove("additionalProperties");
+    schema
+}
+
+fn as_people_write<T: JsonSchema>() -> Schema {
+    let settings = SchemaSettings::draft2020_12().with_transform(RecursiveTransform(loosen_fields));
+    settings.into_generator().into_root_schema_for::<T>()
+}
+
+/// Lets one value stand for a list of one, and drops what tells only of Rust's own defaults.
+fn loosen_fields(schema: &mut Schema) {
+    let Some(Value::Object(fields)) = schema.get_mut("properties") else { return };
+    for (name, field) in fields {
+        let Some(field) = field.as_object_mut() else { continue };
+        field.retain(|key, _| key != "default" && key != "writeOnly");
+        if !["site", "quota"].contains(&&**name)
+            && let Some(one) = field.shift_remove("items")
+        {
+            field.shift_remove("type");
+            field.insert("anyOf".to_owned(), json!([one, {"type": "array", "items": one}]));
+        }
+    }
+}
+
+#[test]
+fn the_published_schemas_are_those_of_the_types() {
+    for (name, mut schema) in [("record", record()), ("item", item()), ("config", as_people_write::<Layer>())]
+    {
+        schema.insert("title".to_owned(), format!("forbear {name}").into());
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("schemas/{name}.schema.json"));
+        if env::var_os("UPDATE_SCHEMAS").is_some() {
+            fs::write(&path, serde_json::to_string_pretty(&schema).unwrap() + "\n").unwrap();
+        }
+        let published: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        assert!(published == schema.to_value(), "{} is out of date: set UPDATE_SCHEMAS=1", path.display());
+    }
+}
+
+#[test]
+fn an_item_has_the_fields_that_rows_are_read_for() {
+    let item = item().to_value();
+    let described: BTreeSet<_> = item["properties"].as_object().unwrap().keys().map(String::as_str).collect();
+    assert_eq!(described, BY_NAME.into_iter().chain(BY_REQUEST).collect());
+}
