@@ -158,6 +158,18 @@ fn a_classifier_overrules_forbear_but_shortens_no_wait() {
 }
 
 #[test]
+#[cfg(all(feature = "postgres", unix))]
+#[ignore = "needs PostgreSQL"]
+fn a_job_in_postgresql_streams_and_resumes() {
+    let (cluster, server) = (forbear_testkit::Postgres::start(), Server::healthy());
+    let job = Job::postgres(cluster.database(), "pages");
+    for _ in 0..2 {
+        let (records, status) = collect(job.run(server.urls(5)).unwrap());
+        assert_eq!((records.len(), status.verdict(), server.count()), (5, Verdict::Complete, 5));
+    }
+}
+
+#[test]
 fn faults_of_the_job_are_errors() {
     let server = Server::healthy();
     let refusal = |job: Job| format!("{:#}", job.run(server.urls(1)).unwrap_err());

@@ -103,7 +103,8 @@ async fn write(path: &Path, reader: &Reader) -> Result<()> {
         // Unlike a temporary file, it must be readable by the collector's user.
         let mut draft = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
         draft.write_all(text.as_bytes())?;
-        io::Result::Ok(drop(draft.persist(path)?))
+        draft.persist(path)?;
+        io::Result::Ok(())
     };
     replace().context(|| format!("cannot write metrics to {}", path.display()))
 }
