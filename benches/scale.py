@@ -64,7 +64,7 @@ class Scale:
 
     def origins(self) -> None:
         urls = (f"http://{address}:{self.server.port}/small/0" for address in ORIGINS)
-        command = ["sh", "-c", 'ulimit -n 256; exec "$0" run "$1"', self.forbear]
+        command: list[str | Path] = ["sh", "-c", 'ulimit -n 256; exec "$0" run "$1"', self.forbear]
         usage = rig.measure([*command, rig.write_lines(self.folder / "origins.txt", urls)], self.folder / "origins")
         status = subprocess.check_output([self.forbear, "status", "--json"], cwd=self.folder / "origins")
         print(
