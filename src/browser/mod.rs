@@ -64,6 +64,8 @@ pub struct Subrequest {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Option<Bytes>,
+    /// Whether the page is leaving for it.
+    pub is_navigation: bool,
     /// `None`, or no reply at all, fails the request. It closes when the tab does.
     pub reply: oneshot::Sender<Option<Resource>>,
 }

@@ -55,7 +55,7 @@ impl Process {
             .args(geteuid().is_root().then_some("--no-sandbox"))
             .env_clear()
             .envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))))
-            .envs([("HOME", profile.path()), ("TMPDIR", profile.path())])
+            .envs([("HOME", profile.path()), ("TMPDIR", short(profile.path()))])
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(stderr)
@@ -95,4 +95,9 @@ impl Drop for Process {
             }
         }
     }
+}
+
+/// Chromium makes a socket in its temporary folder, and aborts if that path is too long for one.
+fn short(folder: &Path) -> &Path {
+    if folder.as_os_str().len() <= 50 { folder } else { Path::new("/tmp") }
 }

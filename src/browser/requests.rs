@@ -58,6 +58,8 @@ pub struct Relay<'a> {
     pub tab: &'a Session,
     /// The answer to the tab's first navigation.
     pub document: Option<Resource>,
+    /// The frame that took it.
+    pub main_frame: Option<Value>,
     pub user_agent: String,
     pub loads_images: bool,
     pub network: mpsc::UnboundedSender<Subrequest>,
@@ -101,13 +103,15 @@ impl Relay<'_> {
         let (reply, answer) = oneshot::channel();
         let kind = text(&event["resourceType"]);
         if let Some(mut document) = self.document.take_if(|_| kind == "Document") {
+            self.main_frame = Some(event["frameId"].clone());
             // It is to be shown, not saved.
             document.headers.remove(header::CONTENT_DISPOSITION);
             let _ = reply.send(Some(document));
         } else if self.admits(kind, &event["request"])
             && let Some(request) = self.subrequest(&event["request"], reply)
         {
-            let _ = self.network.send(request);
+            let is_navigation = kind == "Document" && self.main_frame.as_ref() == Some(&event["frameId"]);
+            let _ = self.network.send(Subrequest { is_navigation, ..request });
         } else {
             return paused.fail();
         }
@@ -137,7 +141,14 @@ impl Relay<'_> {
         // Workers and preflights can miss the override.
         headers.insert(header::USER_AGENT, self.user_agent.parse().ok()?);
         let body = if request["hasPostData"] == true { Some(upload(request)?) } else { None };
-        Some(Subrequest { method: text(&request["method"]).parse().ok()?, url, headers, body, reply })
+        Some(Subrequest {
+            method: text(&request["method"]).parse().ok()?,
+            url,
+            headers,
+            body,
+            is_navigation: false,
+            reply,
+        })
     }
 }
 

@@ -78,6 +78,7 @@ impl Tab {
         intercept(&self.session, &user_agent);
         let traffic = Traffic::default();
         let relay = Relay {
+            main_frame: None,
             tab: &self.session,
             document: Some(document),
             user_agent,

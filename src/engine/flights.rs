@@ -32,7 +32,7 @@ impl Engine {
         if let Some(route) = self.endpoints.narrowed(flight.route(), &flight.work().chain.url) {
             return self.scheduler.put_back(now, flight, &Arc::new(route));
         }
-        if matches!(&flight.work().purpose, Purpose::Resource(reply, _) if reply.is_closed()) {
+        if matches!(&flight.work().purpose, Purpose::Resource { reply, .. } if reply.is_closed()) {
             return self.cut_off(now, flight, false, Outcome::CANCELLED);
         }
         if flight.route().price > 0 {
@@ -101,8 +101,17 @@ impl Engine {
         }
         if let Purpose::Robots(attempts) = &mut work.purpose {
             attempts.push(Attempt { kind: ROBOTS.to_owned(), ..attempt.clone() });
+            // That there is no such file is an answer, and no failure of the host's.
+            attempt.reason.take_if(|reason| {
+                *reason != Reason::Throttled && landing.status.is_some_and(|status| status / 100 == 4)
+            });
         }
-        let is_for_page = matches!(work.purpose, Purpose::Resource(..));
+        if let (Purpose::Resource { tab, .. }, Some(wait)) =
+            (&work.purpose, landing.signal.wait.filter(|_| attempt.reason.is_some()))
+        {
+            tab.hold(now + wait);
+        }
+        let is_for_page = matches!(work.purpose, Purpose::Resource { .. });
         let fetch = (work.mode != Mode::Fetch).then(|| attempt.clone());
         self.observe(now, &flight, &attempt);
         let next = self.scheduler.on_landing(now, flight, &landing);
@@ -203,7 +212,7 @@ impl Engine {
     pub(super) fn fail(&mut self, now: Time, mut work: Work, outcome: Outcome) {
         match work.purpose {
             Purpose::Robots(_) => return self.robots_failed(now, work, outcome),
-            Purpose::Resource(..) => return answer_page(work, None, Some(outcome)),
+            Purpose::Resource { .. } => return answer_page(work, None, Some(outcome)),
             Purpose::Item => {}
         }
         self.windows.released(&work.lane, work.begun);

@@ -397,7 +397,8 @@ impl Engine {
     /// Whether no more results are coming, unless a call brings more work.
     fn is_idle(&self) -> bool {
         !self.is_importing
-            && self.scheduler.is_empty()
+            // With no item left, whatever still waits is the request of a tab that has closed.
+ && (self.scheduler.is_empty() || self.windows.is_drained())
             && self.judging.is_empty()
             && (self.halted.is_some() || self.windows.is_drained())
     }

@@ -155,7 +155,15 @@ impl Engine {
         let may_render = work.mode == Mode::Auto && work.service() == Some(Service::Fetch);
         if let (Change::Fetched(_, _, verdicts), Some(relay)) = (&mut change, &mut work.relay) {
             let findings = verdicts.iter_mut().filter_map(|verdict| verdict.result.as_mut().ok());
-            findings.for_each(|findings| findings.warnings.extend(relay.warning.clone()));
+            findings.for_each(|findings| {
+                findings.warnings.extend(relay.warning.clone());
+                if relay.seems_a_shell && findings.evidence.is_empty() {
+                    findings.warnings.push(
+                        "the gateway's page has next to no text, as a JavaScript shell or a challenge has"
+                            .to_owned(),
+                    );
+                }
+            });
             let wants_render = |verdict: &Verdict| match &verdict.result {
                 Ok(findings) => relay.seems_a_shell && findings.evidence.is_empty(),
                 Err((reason, _)) => *reason == Reason::ExpectedContentMissing || verdict.needs_javascript,

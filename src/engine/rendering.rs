@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::io::Read;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -36,6 +37,25 @@ pub struct Tab {
     pub is_public: bool,
     /// Set if the run's limits, and not the page, kept one of them from an answer.
     cut_short: OnceLock<Failed>,
+    /// Set if the page has left for one that failed, so that what the tab shows is an error.
+    lost: OnceLock<Failed>,
+    /// When the last of them that was throttled may go again, in microseconds.
+    held_until: AtomicI64,
+}
+
+impl Tab {
+    pub fn hold(&self, until: Time) {
+        self.held_until.fetch_max(until.micros(), Relaxed);
+    }
+
+    /// Why a page that has not shown its evidence has had no fair chance to.
+    fn excuse(&self, now: Time) -> Option<Failed> {
+        let until = Time::from_micros(self.held_until.load(Relaxed));
+        self.cut_short.get().cloned().or((until > now).then(|| Failed {
+            outcome: Outcome::deferred_until(Reason::ServerWait, until),
+            detail: Some("a request of the page had to wait for longer than --render-budget".to_owned()),
+        }))
+    }
 }
 
 #[derive(Default)]
@@ -104,7 +124,7 @@ impl Engine {
 
 /// Hands a page the last answer to one of its requests, whatever its status.
 pub(super) fn answer_page(work: Work, response: Option<Response>, outcome: Option<Outcome>) {
-    let Purpose::Resource(reply, tab) = work.purpose else { return };
+    let Purpose::Resource { reply, tab, is_navigation } = work.purpose else { return };
     // A third party that is down must not keep a page from ever being done.
     let is_ours = |outcome: &Outcome| {
         outcome.state.resumes() && !matches!(outcome.reason, Some(Reason::CircuitOpen | Reason::ScopeBlocked))
@@ -113,6 +133,13 @@ pub(super) fn answer_page(work: Work, response: Option<Response>, outcome: Optio
         let detail =
             Some(format!("the page's request for {} went unanswered", work.secrets.url(&work.chain.url)));
         tab.cut_short.get_or_init(|| Failed { outcome, detail });
+    }
+    if let Some(outcome) = outcome.filter(|_| is_navigation) {
+        let (url, why) = (work.secrets.url(&work.chain.url), work.detail.as_deref().unwrap_or("no answer"));
+        tab.lost.get_or_init(|| Failed {
+            outcome,
+            detail: Some(format!("the page's script led to {url}: {why}")),
+        });
     }
     let _ = reply.send(response.and_then(|Response { status, headers, glimpse, body, .. }| {
         let body = body.map_or(Some(glimpse.start), |body| whole(&body.ok()?).ok())?;
@@ -145,7 +172,13 @@ impl Rendering {
         let mut changes = Vec::new();
         for attempt in self.fetch.attempt.. {
             let page = self.jury.scout.request.clone();
-            let tab = Arc::new(Tab { page, is_public: head.is_public, cut_short: OnceLock::new() });
+            let tab = Arc::new(Tab {
+                page,
+                is_public: head.is_public,
+                cut_short: OnceLock::new(),
+                lost: OnceLock::new(),
+                held_until: AtomicI64::default(),
+            });
             let began = self.parts.clock.now();
             let result = self.in_browser(&document, &tab).await?;
             changes
@@ -222,6 +255,9 @@ impl Rendering {
     }
 
     async fn conclude(&self, fetched: Head, rendered: Rendered, tab: &Tab) -> Result<Change> {
+        if let Some(failed) = tab.lost.get() {
+            return Ok(Change::Failed(self.request, failed.clone()));
+        }
         let Rendered { html, final_url, screenshot, is_settled } = rendered;
         let mut jury = self.jury.clone();
         let head = Head {
@@ -241,8 +277,8 @@ impl Rendering {
         if let Change::Fetched(_, _, verdicts) = &mut change {
             let is_proven =
                 self.jury.awaits_evidence() && verdicts.iter().all(|verdict| verdict.result.is_ok());
-            if let Some(failed) = tab.cut_short.get().filter(|_| !is_proven) {
-                return Ok(Change::Failed(self.request, failed.clone()));
+            if let Some(failed) = tab.excuse(self.parts.clock.now()).filter(|_| !is_proven) {
+                return Ok(Change::Failed(self.request, failed));
             }
             let findings = verdicts.iter_mut().filter_map(|verdict| verdict.result.as_mut().ok());
             findings.filter(|_| !is_settled && !is_proven).for_each(|findings| {

@@ -36,7 +36,11 @@ pub enum Purpose {
     /// With the errand's own history, which an item gets if the errand fails it.
     Robots(Vec<Attempt>),
     /// A page in the browser has asked for it.
-    Resource(oneshot::Sender<Option<Resource>>, Arc<Tab>),
+    Resource {
+        reply: oneshot::Sender<Option<Resource>>,
+        tab: Arc<Tab>,
+        is_navigation: bool,
+    },
 }
 
 #[derive(Debug)]
@@ -106,7 +110,7 @@ impl Work {
 
     /// The errand of a page's own request, if it is one that can be sent.
     pub fn for_page(request: Subrequest, tab: Arc<Tab>, settings: &Settings) -> Option<Box<Work>> {
-        let Subrequest { method, url, headers, body, reply } = request;
+        let Subrequest { method, url, headers, body, is_navigation, reply } = request;
         let mut spec = RequestSpec::get(parse_url(url.as_str(), None).ok()?);
         spec.method = (method != Method::GET).then(|| method.to_string());
         spec.headers = tab
@@ -118,7 +122,8 @@ impl Work {
             .collect();
         inherit::credentials(&mut spec, &tab.page, settings);
         let public_only = tab.is_public;
-        let mut work = Work::errand(spec, Purpose::Resource(reply, tab), public_only, settings);
+        let mut work =
+            Work::errand(spec, Purpose::Resource { reply, tab, is_navigation }, public_only, settings);
         work.chain.headers.extend(headers);
         work.chain.headers.remove(ACCEPT_ENCODING);
         work.chain.body = body;
@@ -147,14 +152,14 @@ impl Work {
 
     /// Whether a page has asked for it from another origin, and so may not borrow that origin's credentials.
     fn is_third_party(&self) -> bool {
-        matches!(&self.purpose, Purpose::Resource(_, tab) if tab.page.url.origin() != self.chain.url.origin())
+        matches!(&self.purpose, Purpose::Resource { tab, .. } if tab.page.url.origin() != self.chain.url.origin())
     }
 
     /// Each attempt begins at the first URL.
     pub fn restart(&mut self) {
         if let Some(Relay { step: Step::Download(picture, public_only), .. }) = self.relay.as_deref() {
             self.chain = Chain::begin(picture, *public_only);
-        } else if !matches!(self.purpose, Purpose::Resource(..)) {
+        } else if !matches!(self.purpose, Purpose::Resource { .. }) {
             // The browser follows its own redirects.
             self.chain = Chain::begin(&self.claim.spec, self.public_only);
         }

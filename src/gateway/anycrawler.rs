@@ -112,5 +112,6 @@ fn time(json: &str) -> Option<Time> {
         Ok(count) => (count * if count < 1e11 { 1e6 } else { 1e3 }) as i64,
         Err(_) => text.parse::<jiff::Timestamp>().ok()?.as_microsecond(),
     };
-    (micros > 0).then(|| Time::from_micros(micros))
+    const YEAR_2200: i64 = 7_258_118_400_000_000;
+    (1..YEAR_2200).contains(&micros).then(|| Time::from_micros(micros))
 }

@@ -11,6 +11,8 @@ fn app(data: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Server {
         "/data" => data(request),
         "/static" => Reply::html("<p>Price: 40</p>"),
         "/missing" => Reply::status(404),
+        "/leaving" => Reply::html("<script>location.replace('/missing')</script>"),
+        "/tracked" => Reply::html("<p>Price: 40</p><script>fetch('/data')</script>"),
         "/endless" => Reply::html("<script>for (;;) {}</script>"),
         _ => Reply::html(SHELL),
     })
@@ -110,4 +112,22 @@ fn a_screenshot_is_written_beside_its_document() {
     let index: Value = serde_json::from_slice(&job.read("out/index.jsonl")).unwrap();
     assert!(job.read(&format!("out/{}", index["screenshot"].as_str().unwrap())).starts_with(b"\x89PNG"));
     assert_eq!(index["document"]["mode"], "screenshot");
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn an_error_page_that_a_script_leads_to_is_no_document() {
+    let server = shop();
+    let record = run_one(&sandbox(), &format!("{} --mode render", server.url("/leaving")));
+    assert_has(&record, unresolved("permanent", "not_found"));
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_request_that_is_held_past_its_tab_defers_a_page_that_needs_it_and_delays_no_run() {
+    for (path, state) in [("/page", "deferred"), ("/tracked", "success")] {
+        let server = app(|_| Reply::throttle("3600"));
+        let flags = "--mode render --expect Price --render-budget 8s";
+        assert_eq!(run_one(&sandbox(), &format!("{} {flags}", server.url(path)))["state"], state);
+    }
 }
