@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use forbear_core::{Outcome, Reason, State, Time};
 use http::HeaderMap;
+use tokio::sync::SetOnce;
 use tokio::sync::mpsc::{self, UnboundedSender};
 use url::Url;
 
@@ -38,7 +39,7 @@ pub struct Tab {
     /// Set if the run's limits, and not the page, kept one of them from an answer.
     cut_short: OnceLock<Failed>,
     /// Set if the page has left for one that failed, so that what the tab shows is an error.
-    lost: OnceLock<Failed>,
+    lost: SetOnce<Failed>,
     /// When the last of them that was throttled may go again, in microseconds.
     held_until: AtomicI64,
 }
@@ -136,10 +137,8 @@ pub(super) fn answer_page(work: Work, response: Option<Response>, outcome: Optio
     }
     if let Some(outcome) = outcome.filter(|_| is_navigation) {
         let (url, why) = (work.secrets.url(&work.chain.url), work.detail.as_deref().unwrap_or("no answer"));
-        tab.lost.get_or_init(|| Failed {
-            outcome,
-            detail: Some(format!("the page's script led to {url}: {why}")),
-        });
+        let _ =
+            tab.lost.set(Failed { outcome, detail: Some(format!("the page's script led to {url}: {why}")) });
     }
     let _ = reply.send(response.and_then(|Response { status, headers, glimpse, body, .. }| {
         let body = body.map_or(Some(glimpse.start), |body| whole(&body.ok()?).ok())?;
@@ -176,11 +175,19 @@ impl Rendering {
                 page,
                 is_public: head.is_public,
                 cut_short: OnceLock::new(),
-                lost: OnceLock::new(),
+                lost: SetOnce::new(),
                 held_until: AtomicI64::default(),
             });
             let began = self.parts.clock.now();
-            let result = self.in_browser(&document, &tab).await?;
+            let result = tokio::select! {
+                biased;
+                failed = tab.lost.wait() => {
+                    let entry = Attempt { reason: failed.outcome.reason, excerpt: failed.detail.clone(), ..self.entry(attempt, began, None) };
+                    changes.extend([Change::Attempt(request, Box::new(entry)), Change::Failed(request, failed.clone())]);
+                    break;
+                }
+                result = self.in_browser(&document, &tab) => result?,
+            };
             changes
                 .push(Change::Attempt(request, Box::new(self.entry(attempt, began, result.as_ref().err()))));
             let RenderFailure { reason, detail } = match result {
@@ -255,9 +262,6 @@ impl Rendering {
     }
 
     async fn conclude(&self, fetched: Head, rendered: Rendered, tab: &Tab) -> Result<Change> {
-        if let Some(failed) = tab.lost.get() {
-            return Ok(Change::Failed(self.request, failed.clone()));
-        }
         let Rendered { html, final_url, screenshot, is_settled } = rendered;
         let mut jury = self.jury.clone();
         let head = Head {
