@@ -59,8 +59,7 @@ fn ask(
     // Ctrl-C goes to a whole group, and must not look like a fault of the file.
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut reader, 0);
-    // The command's allocator would reserve all the address space that a reader is allowed.
-    reader.env_clear().env("MIMALLOC_ARENA_RESERVE", "0");
+    reader.env_clear();
     let mut child = reader.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     // The input stays open to the end: the reader takes its closing as the death of this process.
     let (mut input, output) =
