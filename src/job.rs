@@ -14,6 +14,7 @@ use crate::error::{Context, Error, Result, bail};
 use crate::input::{Base, Reading, Rows};
 use crate::ledger::{Ledger, MemoryLedger, SharedLedger};
 use crate::policy::request::parse_url;
+use crate::postgres::Address;
 use crate::settings::{Given, LedgerPlace, Settings};
 use crate::store::{Access, Backend, Fleet, Input, Position, Query, Row, SqliteStore, Store};
 #[cfg(feature = "postgres")]
@@ -86,6 +87,9 @@ impl Job {
     pub async fn settings(&self, given: Given) -> Result<Settings> {
         let settings =
             Settings::resolve(given, self.store.memory().await?, &|name| std::env::var(name).ok())?;
+        if let LedgerPlace::File(path) = settings.ledger() {
+            Address::refuse_as_path(path)?;
+        }
         Ok(match &self.location {
             #[cfg(feature = "postgres")]
             Location::Postgres(place) => settings.for_job_in(&place.address),
@@ -93,7 +97,8 @@ impl Job {
         })
     }
 
-    /// `unshared` hears why, if this process has to keep its limits to itself or to wait for the ledger.
+    /// `unshared` hears why, if this process has to keep its limits to itself or to wait for the ledger
+    /// or another worker.
     pub async fn work(
         &self,
         task: Task,
@@ -115,6 +120,7 @@ impl Job {
         let (fleet, clock) = self.fleet.clone().unzip();
         let (clock, descriptors) =
             (clock.unwrap_or_else(Clock::start), Descriptors::claim(settings.max_in_flight()));
+        fleet.iter().for_each(|fleet| fleet.on_wait(Box::new(unshared.clone())));
         let ledger = open_ledger(settings.ledger(), clock, unshared)?;
         let deadline = settings.deadline().map_or(Time::NEVER, |deadline| clock.now() + deadline);
         let settings = Arc::new(settings);

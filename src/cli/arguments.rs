@@ -56,6 +56,9 @@ impl JobArgument {
     /// The database, if the job is in one.
     pub fn address(&self) -> Result<Option<Address>> {
         let text = self.job.as_deref().map(Path::to_string_lossy).filter(|text| Address::is_meant(text));
+        if text.is_none() {
+            self.job.as_deref().map_or(Ok(()), Address::refuse_as_path)?;
+        }
         text.map(|text| Address::parse(&text, &|name| std::env::var(name).ok())).transpose()
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use forbear_core::{Outcome, Time};
 
 use super::{Done, Engine, Parts, work_run};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::{Plan, Reading};
 use crate::store::{Activity, Aim, Fleet, Joined, LEASE, RunPlan, Survey};
 
@@ -63,8 +63,8 @@ pub async fn work(
         let Some(Joined { run, reads_files }) = fleet.join(run_plan.clone(), inputs, plan.edited).await?
         else {
             tokio::select! {
-                () = &mut cancelled => return Ok(()),
-                () = clock.sleep_until(deadline) => return Ok(()),
+                () = &mut cancelled => return Err(not_taken_in(&plan)),
+                () = clock.sleep_until(deadline) => return Err(not_taken_in(&plan)),
                 () = clock.sleep_until(asked + ASK_TO_READ_EVERY) => continue,
             }
         };
@@ -79,7 +79,11 @@ pub async fn work(
         let known = parts.store.inputs().await?;
         let is_unread =
             |reading: &Reading| known.iter().any(|input| input.key == reading.input.key && !input.complete);
-        plan.readings.retain(|reading| !reading.is_stream());
+        // A copy that another worker has since replaced must not come back.
+        let is_replaced = |Reading { input: own, .. }: &Reading| {
+            known.iter().any(|input| input.key == own.key && input.opened_as != own.fingerprint)
+        };
+        plan.readings.retain(|reading| !reading.is_stream() && !is_replaced(reading));
         if !plan.readings.iter().any(is_unread) {
             if ending == Ending::Finished {
                 return Ok(());
@@ -88,6 +92,18 @@ pub async fn work(
         }
         parts.seed = parts.seed.wrapping_add(1);
     }
+}
+
+fn not_taken_in(plan: &Plan) -> Error {
+    let names: Vec<_> = plan
+        .readings
+        .iter()
+        .map(|reading| reading.input.name.as_deref().unwrap_or("the command line"))
+        .collect();
+    Error::new(format!(
+        "did not take in {}, since another worker was still reading an input; run this again when it is done",
+        names.join(", ")
+    ))
 }
 
 impl Worker {

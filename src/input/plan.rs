@@ -138,6 +138,7 @@ impl Reading {
                 key: key.to_owned(),
                 name: name.map(Into::into),
                 fingerprint: None,
+                opened_as: None,
                 complete: false,
                 layout: Layout::default(),
             },
@@ -172,6 +173,7 @@ impl Reading {
             key: format!("{FILE}{}", place.display()),
             name: Some(name.to_owned()),
             fingerprint: Some(fingerprint),
+            opened_as: None,
             complete: false,
             layout: Layout::default(),
         };
@@ -205,12 +207,12 @@ impl Plan {
                 Ok(metadata) if *base == Base::Anywhere && metadata.is_file() => {
                     // An old copy, or another list of that name, must not replace the rows unasked.
                     let reading = Reading::file(&path, name, &metadata, base)?;
-                    let both = input.fingerprint.as_deref().zip(reading.input.fingerprint.as_deref());
-                    if both.is_some_and(|(last, now)| last.is_empty() || last.starts_with(now)) {
+                    let both = input.opened_as.as_deref().zip(reading.input.fingerprint.as_deref());
+                    if both.is_some_and(|(last, now)| last.starts_with(now)) {
                         plan.readings.push(reading);
                     } else {
                         plan.warnings.push(format!(
-                            "{name} differs from the job's list; to take it in, name it in `forbear run`"
+                            "{name} differs from the job's list and is ignored; to take it in, name it: `forbear run {name}`"
                         ));
                     }
                 }

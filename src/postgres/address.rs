@@ -1,6 +1,7 @@
 //! A `postgres://` URL, taken apart so that its password cannot be shown by accident.
 
 use std::fmt;
+use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 use url::{Host, Url};
@@ -40,6 +41,18 @@ impl Address {
     pub fn is_meant(text: &str) -> bool {
         let scheme = text.split_once("://").map_or("", |(scheme, _)| scheme);
         ["postgres", "postgresql"].iter().any(|ours| scheme.eq_ignore_ascii_case(ours))
+    }
+
+    /// Refuses a path that is really a mistyped address or a libpq connection string, since paths get quoted.
+    pub fn refuse_as_path(path: &Path) -> Result<()> {
+        let text = path.to_string_lossy().to_ascii_lowercase().replace(' ', "");
+        let has_login = |part: &str| part.split_once(':').is_some_and(|(_, rest)| rest.contains('@'));
+        if ["postgres:", "postgresql:", "password=", "dbname="].iter().any(|sign| text.contains(sign))
+            || text.split(['/', '\\']).any(has_login)
+        {
+            bail!("{FORM}");
+        }
+        Ok(())
     }
 
     /// `PGPASSWORD` stands in for a missing password. No error quotes `text`, since any part of a

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{Input, LaneName, Run, RunPlan};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// How long after its last renewal a worker counts as dead, by the store's clock.
 pub const LEASE: Duration = Duration::from_secs(10);
@@ -14,6 +14,9 @@ pub const LEASE: Duration = Duration::from_secs(10);
 pub trait Fleet: Send + Sync {
     /// Begins a run that means to read `inputs`. One worker reads at a time, so `None` says to ask again.
     async fn join(&self, plan: RunPlan, inputs: Vec<Input>, is_edited: bool) -> Result<Option<Joined>>;
+
+    /// Has `warn` hear of it, the first time that a worker must wait to join.
+    fn on_wait(&self, warn: Box<dyn FnOnce(Error) + Send>);
 
     /// Extends a worker's lease. False says that it was taken for dead, and has lost its claims.
     async fn renew(&self, run: Run) -> Result<bool>;

@@ -88,6 +88,8 @@ pub struct Input {
     pub name: Option<String>,
     /// Changes when a file does. Only files have one, and only files are mirrored.
     pub fingerprint: Option<String>,
+    /// The fingerprint of the copy that the job last began to read.
+    pub opened_as: Option<String>,
     pub complete: bool,
     pub layout: Layout,
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -255,4 +255,127 @@ fn every_command_works_on_a_named_job() {
     assert_eq!(server.visits("/a"), 3);
     machine.forbear("status").exits(2);
     sandbox().forbear("status --name shop").exits(2).says("--name");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_list_cannot_take_an_id_from_one_that_the_worker_lacks() {
+    let (fleet, server) = (Fleet::new(), Server::healthy());
+    let [first, second] = ["/a", "/b"].map(|path| json!({"id": "1", "url": server.url(path)}).to_string());
+    fleet.machine(&[first]).forbear("run urls.txt").exits(0);
+    let other = fleet.machine(&[]);
+    other.write_lines("b.jsonl", [second]);
+
+    other.forbear("run b.jsonl").exits(2).says("urls.txt");
+
+    assert_eq!((fleet.count("records WHERE url LIKE '%/a'"), server.visits("/b")), (1, 0));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_row_in_two_machines_lists_outlives_its_removal_from_either() {
+    let (fleet, server) = (Fleet::new(), Server::healthy());
+    let (a, b) = (fleet.machine(&[]), fleet.machine(&[]));
+    let items_after = |machine: &Sandbox, list: &str, paths: &[&str]| {
+        machine.write_lines(list, paths.iter().map(|path| server.url(path)));
+        machine.forbear(format!("run {list}")).exits(0);
+        fleet.count("records")
+    };
+
+    assert_eq!(items_after(&a, "a.txt", &["/x", "/y"]), 2);
+    assert_eq!(items_after(&b, "b.txt", &["/x", "/z"]), 3);
+    assert_eq!(items_after(&b, "b.txt", &["/z"]), 3);
+    assert_eq!(items_after(&b, "b.txt", &["/x", "/z"]), 3);
+    assert_eq!(items_after(&a, "a.txt", &["/y"]), 2);
+    assert_eq!(items_after(&b, "b.txt", &["/x", "/z"]), 3);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_old_copy_does_not_undo_an_edit_that_was_cut_off() {
+    let (fleet, server) = (Fleet::new(), Server::healthy());
+    let (old, edited) = (fleet.machine(&server.urls(2)), fleet.machine(&server.urls(4)));
+    old.forbear("run urls.txt").exits(0);
+    edited.forbear("run urls.txt").exits(0);
+    let cut_off = "UPDATE forbear_job_default.inputs SET fingerprint = '', complete = FALSE";
+    fleet.cluster.query(&fleet.url, cut_off);
+
+    old.forbear("run").says("`forbear run urls.txt`");
+
+    assert_eq!((fleet.count("records"), fleet.count("inputs WHERE complete")), (4, 0));
+    edited.forbear("run").exits(0);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_worker_that_never_gets_to_read_says_so_and_each_counts_its_own_requests() {
+    let (fleet, server) = (Fleet::new(), Server::healthy());
+    let home = fleet.machine(&server.urls(3));
+    home.forbear("run urls.txt").exits(0);
+    let mut reader = home.start("run -");
+    reader.feed(&server.url("/streamed"));
+    wait_until("the streamed row was fetched", || fleet.count("records WHERE state = 'success'") == 4);
+    let other = fleet.machine(&[]);
+    other.write_lines("b.txt", [server.url("/b")]);
+
+    other.forbear("run b.txt --deadline 1s").exits(2).says("waits").says("did not take in b.txt");
+    other.forbear("run --deadline 1s").says("this run sent 0");
+
+    // Its page and robots.txt.
+    reader.stop(Signal::TERM).says("this run sent 2");
+}
+
+/// Relays to a port until `is_frozen`, and then keeps every connection open and silent. Returns its own port.
+fn freezable(port: u16, is_frozen: Arc<AtomicBool>) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own_port = listener.local_addr().unwrap().port();
+    let relay = move |mut from: TcpStream, mut to: TcpStream| {
+        to.set_nodelay(true).unwrap();
+        let mut buffer = [0; 1 << 16];
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            if !is_frozen.load(Ordering::Relaxed) && to.write_all(&buffer[..length]).is_err() {
+                break;
+            }
+        }
+        let _ = to.shutdown(Shutdown::Both);
+    };
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else { return };
+            for (from, to) in [(&client, &server), (&server, &client)] {
+                let (from, to, relay) = (from.try_clone().unwrap(), to.try_clone().unwrap(), relay.clone());
+                thread::spawn(move || relay(from, to));
+            }
+        }
+    });
+    own_port
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_frozen_database_holds_up_neither_a_signal_nor_status() {
+    let (fleet, server, is_frozen) = (Fleet::new(), Server::healthy(), Arc::new(AtomicBool::new(false)));
+    let mut url = url::Url::parse(&fleet.url).unwrap();
+    url.set_port(Some(freezable(url.port().unwrap(), is_frozen.clone()))).unwrap();
+    let home = with_urls(server.urls(500)).env("FORBEAR_JOB", url.as_str());
+    let worker = home.start("run urls.txt --rate 10/s");
+    server.wait_for(3);
+
+    is_frozen.store(true, Ordering::Relaxed);
+
+    let status = home.start("status");
+    worker.stop(Signal::TERM).exits(2).says("does not answer");
+    status.wait().exits(2).says("does not answer");
+}
+
+#[test]
+fn a_mistyped_address_is_refused_and_not_quoted() {
+    let server = Server::healthy();
+    for value in ["postgres:/u:hunter@127.0.0.1/db", "host=127.0.0.1 password=hunter"] {
+        for (variable, line) in [("FORBEAR_JOB", "status"), ("FORBEAR_LEDGER", "run urls.txt")] {
+            let machine = with_urls(server.urls(1)).env(variable, value);
+            let refused = machine.forbear(line).exits(2).says("postgres://");
+            assert!(!refused.stderr.contains("hunter"), "{}", refused.stderr);
+        }
+    }
 }

@@ -69,5 +69,5 @@ pub async fn an_edited_file_counts_as_edited_until_it_is_read_to_its_end(store: 
     let ids = store.open_inputs(vec![edited.clone()]).await.unwrap();
     assert_ne!(store.inputs().await.unwrap()[0].fingerprint, edited.fingerprint);
     store.close_inputs(run, ids).await.unwrap();
-    assert_eq!(store.inputs().await.unwrap(), [edited]);
+    assert_eq!(store.inputs().await.unwrap(), [Input { opened_as: edited.fingerprint.clone(), ..edited }]);
 }

@@ -91,6 +91,7 @@ async fn open_file(store: &dyn Store) -> InputId {
         key: "list".into(),
         name: Some("list".into()),
         fingerprint: Some(String::new()),
+        opened_as: None,
         complete: false,
         layout: Default::default(),
     };

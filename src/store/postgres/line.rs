@@ -1,6 +1,6 @@
 //! A thread with a connection, which it makes again when it is lost.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use postgres::error::SqlState;
 use tokio::sync::oneshot;
 
 use super::connection::Connection;
-use super::place::Place;
+use super::place::{Place, SILENT};
 use crate::error::{Context, Error, Result, causes};
 use crate::postgres::is_transient;
 use crate::store::sql::Intent;
@@ -22,8 +22,11 @@ type Call = Box<dyn FnOnce(&mut Operator) + Send>;
 
 /// Calls are served in the order in which they are made.
 pub struct Line {
+    place: Place,
     calls: mpsc::Sender<Call>,
     patience_ms: Arc<AtomicU64>,
+    /// Once set, the thread is taken to be stuck for good.
+    has_given_up: AtomicBool,
 }
 
 struct Operator {
@@ -39,7 +42,8 @@ impl Line {
     /// It connects when it is first used.
     pub fn start(place: Place, session: i64) -> Result<Line> {
         let (calls, received) = mpsc::channel::<Call>();
-        let line = Line { calls, patience_ms: Arc::default() };
+        let line =
+            Line { place: place.clone(), calls, patience_ms: Arc::default(), has_given_up: false.into() };
         line.set_patience(PATIENCE);
         let patience_ms = line.patience_ms.clone();
         let serve = move || {
@@ -96,7 +100,23 @@ impl Line {
         let (reply, replied) = oneshot::channel();
         // If the thread is gone, the dropped `reply` says so.
         let _ = self.calls.send(Box::new(move |operator| drop(reply.send(call(operator)))));
-        replied.await.context(|| "the job's writer stopped")?
+        tokio::select! {
+            biased;
+            reply = replied => reply.context(|| "the job's writer stopped")?,
+            () = self.give_up() => Err(Error::caused(super::lost(&self.place), Error::new(SILENT))),
+        }
+    }
+
+    /// Ends when patience has run out with a frozen server. A statement on a live one may take any time.
+    async fn give_up(&self) {
+        let mut since = Instant::now();
+        while !self.has_given_up.load(Ordering::Relaxed) {
+            tokio::time::sleep(BETWEEN_TRIES).await;
+            if since.elapsed() >= Duration::from_millis(self.patience_ms.load(Ordering::Relaxed)) {
+                self.has_given_up.fetch_or(self.place.is_silent().await, Ordering::Relaxed);
+                since = Instant::now();
+            }
+        }
     }
 }
 

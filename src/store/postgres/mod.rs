@@ -11,8 +11,7 @@ mod workers;
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
-use std::sync::Arc;
-
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -23,10 +22,14 @@ use super::sql::db::Db;
 use super::sql::{Backend, Intent};
 use super::{Access, Activity, Fleet, Input, Joined, LEASE, Run, RunPlan, Survey};
 use crate::clock::Clock;
-use crate::error::{Context, Result, bail};
+use crate::error::{Context, Error, Result, bail};
 
 /// How long the database may stay away after a deadline or a signal.
 const PATIENCE_IN_A_HURRY: Duration = Duration::from_secs(3);
+/// The same for a command that only reads, since a person is waiting.
+const PATIENCE_OF_A_READER: Duration = Duration::from_secs(10);
+
+type Warn = Box<dyn FnOnce(Error) + Send>;
 
 pub struct PostgresStore {
     place: Place,
@@ -34,6 +37,7 @@ pub struct PostgresStore {
     /// Apart, so that no long transaction or wait for the lock can cost a worker its lease.
     heartbeat: Line,
     clock: Clock,
+    on_wait: Mutex<Option<Warn>>,
 }
 
 impl PostgresStore {
@@ -43,11 +47,16 @@ impl PostgresStore {
         }
         let now = place.prepare()?;
         let session = RandomState::new().hash_one(std::process::id()).cast_signed();
+        let line = Line::start(place.clone(), session)?;
+        if access == Access::Read {
+            line.set_patience(PATIENCE_OF_A_READER);
+        }
         Ok(PostgresStore {
             place: place.clone(),
-            line: Line::start(place.clone(), session)?,
+            line,
             heartbeat: Line::start(place.clone(), session)?,
             clock: Clock::start_at(now),
+            on_wait: Mutex::default(),
         })
     }
 
@@ -81,7 +90,19 @@ impl Backend for PostgresStore {
 #[async_trait]
 impl Fleet for PostgresStore {
     async fn join(&self, plan: RunPlan, inputs: Vec<Input>, is_edited: bool) -> Result<Option<Joined>> {
-        self.line.transact(Intent::Write, move |connection| connection.join(&plan, &inputs, is_edited)).await
+        let joined = self
+            .line
+            .transact(Intent::Write, move |connection| connection.join(&plan, &inputs, is_edited))
+            .await?;
+        let warn = self.on_wait.lock().unwrap_or_else(PoisonError::into_inner).take_if(|_| joined.is_none());
+        if let Some(warn) = warn {
+            warn(Error::new("another worker is reading an input, so this one waits for its turn to read"));
+        }
+        Ok(joined)
+    }
+
+    fn on_wait(&self, warn: Warn) {
+        *self.on_wait.lock().unwrap_or_else(PoisonError::into_inner) = Some(warn);
     }
 
     async fn renew(&self, run: Run) -> Result<bool> {

@@ -1,20 +1,25 @@
 //! Where in a database a job is: in a schema of its own.
 
 use std::fmt;
-use std::panic::resume_unwind;
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use forbear_core::Time;
 use postgres::Client;
+use tokio::sync::oneshot;
 
-use crate::error::{Context, Result, bail};
+use crate::error::{Context, Error, Result, bail};
 use crate::postgres::{Address, Tables, Timeouts, connect};
 
 const TABLES: Tables<'_> = Tables { noun: "job", migrations: &[include_str!("sql/001_job.sql")] };
 const DEFAULT_NAME: &str = "default";
 /// PostgreSQL cuts a schema's name at 63 bytes.
 const LONGEST_NAME: usize = 50;
+/// A frozen server's machine still accepts connections, so only time tells that it will not answer.
+const LONGEST_VISIT: Duration = Duration::from_secs(15);
+const LONGEST_GREETING: Duration = Duration::from_secs(5);
+pub(super) const SILENT: &str = "it does not answer";
 /// A statement may rightly rewrite every item, or wait for one that does. A frozen worker loses its
 /// locks well before its lease.
 const TIMEOUTS: Timeouts =
@@ -43,16 +48,18 @@ impl Place {
 
     /// Whether a run has given the job an input.
     pub fn exists(&self) -> Result<bool> {
-        self.visit(|client| {
-            Ok(TABLES.version_in(&self.schema(), client)? > 0
+        let schema = self.schema();
+        self.visit(move |client| {
+            Ok(TABLES.version_in(&schema, client)? > 0
                 && client.query_opt("SELECT FROM inputs LIMIT 1", &[])?.is_some())
         })
     }
 
     /// Makes the job's tables ready, and returns the database's time.
     pub(super) fn prepare(&self) -> Result<Time> {
-        self.visit(|client| {
-            TABLES.migrate_in(&self.schema(), client)?;
+        let schema = self.schema();
+        self.visit(move |client| {
+            TABLES.migrate_in(&schema, client)?;
             let now =
                 client.query_one("SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint", &[])?;
             Ok(Time::from_micros(now.try_get(0)?))
@@ -60,9 +67,22 @@ impl Place {
     }
 
     /// On a thread of its own, since the driver cannot run on one of tokio's.
-    fn visit<T: Send>(&self, work: impl FnOnce(&mut Client) -> Result<T> + Send) -> Result<T> {
-        let visited = thread::scope(|scope| scope.spawn(|| work(&mut self.connect()?)).join());
-        visited.unwrap_or_else(|panic| resume_unwind(panic)).context(|| format!("cannot use {self}"))
+    fn visit<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Client) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (place, (reply, replied)) = (self.clone(), mpsc::channel());
+        let visit = move || drop(reply.send(place.connect().and_then(|mut client| work(&mut client))));
+        thread::Builder::new().spawn(visit).context(|| "cannot start a thread")?;
+        let visited = replied.recv_timeout(LONGEST_VISIT).unwrap_or_else(|_| Err(Error::new(SILENT)));
+        visited.context(|| format!("cannot use {self}"))
+    }
+
+    /// Whether a new connection is neither taken nor refused.
+    pub(super) async fn is_silent(&self) -> bool {
+        let (place, (reply, replied)) = (self.clone(), oneshot::channel());
+        let greeting = thread::Builder::new().spawn(move || reply.send(place.connect().is_ok()));
+        greeting.is_ok() && tokio::time::timeout(LONGEST_GREETING, replied).await.is_err()
     }
 
     pub(super) fn connect(&self) -> Result<Client> {

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::store::sql::db::{Db, Values, params};
 use crate::store::sql::roster::{Company, Roster};
 use crate::store::sql::{import, queue, runs};
-use crate::store::{Activity, Input, Joined, LEASE, Reach, Run, RunPlan, Survey};
+use crate::store::{Activity, Input, InputId, Joined, LEASE, Reach, Run, RunPlan, Survey};
 
 /// Whether a worker is dead, given the lease's length as `?1`. None could renew while the server was down.
 const IS_DEAD: &str =
@@ -22,6 +22,7 @@ impl Roster for Connection {
     }
 
     fn enrol(&self, run: Run) -> Result<()> {
+        self.db().run("UPDATE runs SET session = ? WHERE id = ?", [self.session, run.id])?;
         let sql = format!("INSERT INTO workers VALUES (?2, ?3, ?4, {NEW_EXPIRY})");
         self.db().run(&sql, params![SECONDS, run.id, self.session, run.reach == Reach::All]).map(drop)
     }
@@ -33,6 +34,20 @@ impl Roster for Connection {
 
     fn is_enrolled(&self, run: Run) -> Result<bool> {
         self.db().exists("SELECT 1 FROM workers WHERE run = ?", [run.id])
+    }
+
+    fn own_runs(&self) -> Result<Vec<i64>> {
+        self.db().all("SELECT id FROM runs WHERE session = ?", [self.session], |row| row.get(0))
+    }
+
+    fn sign_out(&self, input: InputId) -> Result<()> {
+        let sql = "UPDATE inputs SET opened_in = run FROM workers WHERE session = ? AND inputs.id = ?";
+        self.db().run(sql, [self.session, input]).map(drop)
+    }
+
+    fn absent_lists(&self, run: Run) -> Result<Vec<InputId>> {
+        let sql = "SELECT id FROM inputs WHERE fingerprint NOTNULL AND opened_in <> ?";
+        self.db().all(sql, [run.id], |row| row.get(0))
     }
 
     fn may_claim(&self, run: Run) -> Result<bool> {

@@ -17,6 +17,17 @@ const OVERDUE: &str =
 pub fn totals(db: &dyn Db) -> Result<Totals> {
     let number =
         |query: &str| db.one(&format!("SELECT CAST(coalesce(({query}), 0) AS BIGINT)"), (), |row| row.get(0));
+    let own_runs = db.own_runs()?;
+    let of_this_run = |figure: &str| {
+        let sql = format!(
+            "SELECT CAST(coalesce(sum({figure}), 0) AS BIGINT) FROM runs
+             WHERE id IN (SELECT CAST(value AS BIGINT) FROM json_each(?))"
+        );
+        match own_runs[..] {
+            [] => number(&format!("SELECT {figure} FROM runs ORDER BY id DESC LIMIT 1")),
+            _ => db.one(&sql, [Json(&own_runs)], |row| row.get(0)),
+        }
+    };
     let tallies = db.all(
         "SELECT lanes.name, required, usable, claims, items,
              coalesce(stop.state, tallies.state) AS state,
@@ -34,11 +45,11 @@ pub fn totals(db: &dyn Db) -> Result<Totals> {
     Ok(Totals {
         tallies,
         requests: number("SELECT sum(requests) FROM runs")?,
-        requests_in_last_run: number("SELECT requests FROM runs ORDER BY id DESC LIMIT 1")?,
+        requests_in_last_run: of_this_run("requests")?,
         throttled: number("SELECT sum(throttled) FROM runs")?,
         refreshed: Refreshed {
-            changed: number("SELECT changed FROM runs ORDER BY id DESC LIMIT 1")?,
-            unchanged: number("SELECT unchanged FROM runs ORDER BY id DESC LIMIT 1")?,
+            changed: of_this_run("changed")?,
+            unchanged: of_this_run("unchanged")?,
         },
         oldest_check: db.first(
             &format!("SELECT checked_at FROM {OVERDUE} ORDER BY checked_at LIMIT 1"),

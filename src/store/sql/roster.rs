@@ -1,7 +1,7 @@
 //! Who else is working the job. The defaults are for a database that admits one process at a time.
 
 use crate::error::Result;
-use crate::store::Run;
+use crate::store::{InputId, Run};
 
 /// The other runs that are under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +32,21 @@ pub trait Roster {
     /// False for a run that was taken for dead.
     fn is_enrolled(&self, _: Run) -> Result<bool> {
         Ok(true)
+    }
+
+    /// This process's runs, where the latest may be another's.
+    fn own_runs(&self) -> Result<Vec<i64>> {
+        Ok(Vec::new())
+    }
+
+    /// Notes that this process's run is to read an input.
+    fn sign_out(&self, _: InputId) -> Result<()> {
+        Ok(())
+    }
+
+    /// The lists that a run is not reading, and that other workers may have.
+    fn absent_lists(&self, _: Run) -> Result<Vec<InputId>> {
+        Ok(Vec::new())
     }
 
     fn may_claim(&self, _: Run) -> Result<bool> {

@@ -9,7 +9,7 @@ use forbear_core::State;
 use crate::digest;
 use crate::error::Result;
 use crate::store::sql::db::{Db, Params, params};
-use crate::store::{ItemId, RequestId, Row};
+use crate::store::{InputId, ItemId, RequestId, Row};
 
 /// An item's line when its input was last read to its end.
 pub const SETTLED_LINE: &str =
@@ -22,6 +22,7 @@ pub struct Known {
     pub joined: i64,
     pub pass: i64,
     pub removed: bool,
+    pub input: InputId,
     pub from_file: bool,
     pub file: Option<String>,
     pub line: u64,
@@ -40,7 +41,7 @@ macro_rules! select_where {
     ($condition:literal) => {
         concat!(
             "SELECT seq, identity, items.fingerprint, joined, pass, removed, inputs.fingerprint NOTNULL, name, line,
-                 request ISNULL, coalesce(request, former_request), rules, state
+                 request ISNULL, coalesce(request, former_request), rules, state, input
              FROM items CROSS JOIN inputs ON inputs.id = input WHERE ",
             $condition
         )
@@ -90,6 +91,7 @@ fn find(db: &dyn Db, sql: &str, params: impl Params) -> Result<Option<Known>> {
             joined: row.get(3)?,
             pass: row.get(4)?,
             removed: row.get(5)?,
+            input: row.get("input")?,
             from_file: row.get(6)?,
             file: row.get(7)?,
             line: row.get(8)?,

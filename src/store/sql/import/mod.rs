@@ -21,11 +21,12 @@ use crate::error::{Result, bail};
 use crate::store::{Input, InputId, LaneName, Row, Run};
 
 pub fn inputs(db: &dyn Db) -> Result<Vec<Input>> {
-    db.all("SELECT key, name, fingerprint, complete, layout FROM inputs ORDER BY id", (), |row| {
+    db.all("SELECT key, name, fingerprint, complete, layout, opened_as FROM inputs ORDER BY id", (), |row| {
         Ok(Input {
             key: row.get(0)?,
             name: row.get(1)?,
             fingerprint: row.get(2)?,
+            opened_as: row.get("opened_as")?,
             complete: row.get(3)?,
             layout: row.json("layout")?,
         })
@@ -45,7 +46,11 @@ pub fn open(db: &dyn Db, inputs: &[Input]) -> Result<Vec<InputId>> {
              fingerprint = iif(inputs.fingerprint IS NOT DISTINCT FROM excluded.fingerprint, inputs.fingerprint, '')
          RETURNING id";
     let ids = inputs.iter().map(|input| {
-        db.one(sql, params![input.key, input.name, input.fingerprint, Json(&input.layout)], |row| row.get(0))
+        let id =
+            db.one(sql, params![input.key, input.name, input.fingerprint, Json(&input.layout)], |row| {
+                row.get(0)
+            })?;
+        db.sign_out(id).map(|()| id)
     });
     ids.collect()
 }
@@ -54,20 +59,30 @@ pub fn close(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<Vec<LaneName>>
     if !db.is_enrolled(run)? {
         return Ok(Vec::new());
     }
+    let mut removed = 0;
     for &input in inputs {
         db.run(
             "UPDATE inputs SET complete = TRUE, fingerprint = opened_as, closed_in = ? WHERE id = ?",
             [run.id, input],
         )?;
-        db.run(
+        removed += db.run(
             "UPDATE items SET removed = TRUE
              WHERE input = (SELECT id FROM inputs WHERE id = ? AND fingerprint NOTNULL) AND pass < ? AND NOT removed",
             [input, run.id],
         )?;
     }
+    if removed > 0 {
+        outdate_absent_lists(db, run)?;
+    }
     let mut gains = Gains::default();
     found::follow_roots(db, &mut gains)?;
     Ok(gains.into_names())
+}
+
+/// A list that repeats rows may hold one that was just removed, so it is to count as edited.
+fn outdate_absent_lists(db: &dyn Db, run: Run) -> Result<()> {
+    let sql = "UPDATE inputs SET fingerprint = '' WHERE id = ? AND complete AND duplicates > 0";
+    db.absent_lists(run)?.into_iter().try_for_each(|list| db.run(sql, [list]).map(drop))
 }
 
 pub fn rows(db: &dyn Db, run: Run, input: InputId, rows: &[Row]) -> Result<Vec<LaneName>> {
@@ -92,6 +107,7 @@ struct Import<'a> {
     run: Run,
     input: InputId,
     is_file: bool,
+    absent_lists: Vec<InputId>,
     has_found_items: bool,
     gains: Gains,
     duplicates: i64,
@@ -104,6 +120,7 @@ impl<'a> Import<'a> {
             run,
             input,
             is_file,
+            absent_lists: db.absent_lists(run)?,
             has_found_items: found::any(db)?,
             gains: Gains::default(),
             duplicates: 0,
@@ -156,9 +173,10 @@ impl<'a> Import<'a> {
     }
 
     /// Whether another row stands for the item, as opposed to an earlier reading of this one.
-    /// Files are read again all together, so a row may move from one to another.
+    /// A row may move between the files that are read together, but not from one that is absent.
     fn is_taken(&self, known: &Known) -> bool {
-        known.pass == self.run.id || !known.removed && known.from_file != self.is_file
+        let is_elsewhere = known.from_file != self.is_file || self.absent_lists.contains(&known.input);
+        known.pass == self.run.id || !known.removed && is_elsewhere
     }
 
     fn add_sibling(&mut self, row: &Row) -> Result<()> {
