@@ -87,9 +87,6 @@ impl Job {
     pub async fn settings(&self, given: Given) -> Result<Settings> {
         let settings =
             Settings::resolve(given, self.store.memory().await?, &|name| std::env::var(name).ok())?;
-        if let LedgerPlace::File(path) = settings.ledger() {
-            Address::refuse_as_path(path)?;
-        }
         Ok(match &self.location {
             #[cfg(feature = "postgres")]
             Location::Postgres(place) => settings.for_job_in(&place.address),

@@ -26,7 +26,10 @@ impl LedgerPlace {
         Ok(match flags.ledger.as_deref().or(variable.as_deref()).or(below.ledger.as_deref()) {
             None | Some("") => LedgerPlace::PerUser,
             Some(NO_LEDGER) => LedgerPlace::Nowhere,
-            Some(path) if is_path(path) => LedgerPlace::File(path.into()),
+            Some(path) if is_path(path) => {
+                Address::refuse_as_path(Path::new(path))?;
+                LedgerPlace::File(path.into())
+            }
             #[cfg(feature = "postgres")]
             Some(url) if Address::is_meant(url) => LedgerPlace::Postgres(Address::parse(url, environment)?),
             #[cfg(not(feature = "postgres"))]
