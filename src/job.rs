@@ -14,7 +14,6 @@ use crate::error::{Context, Error, Result, bail};
 use crate::input::{Base, Reading, Rows};
 use crate::ledger::{Ledger, MemoryLedger, SharedLedger};
 use crate::policy::request::parse_url;
-use crate::postgres::Address;
 use crate::settings::{Given, LedgerPlace, Settings};
 use crate::store::{Access, Backend, Fleet, Input, Position, Query, Row, SqliteStore, Store};
 #[cfg(feature = "postgres")]

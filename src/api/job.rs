@@ -17,7 +17,8 @@ use crate::settings::units::Span;
 /// A batch of items, with the settings to fetch them by.
 ///
 /// Making one touches nothing: settings are checked, and the job is opened, when a run starts. Runs
-/// of one `Job` take turns. The methods beat the [configuration](Job::config), which beats what the
+/// of one `Job` take turns, so read each to its end, or drop it, before awaiting the next.
+/// The methods beat the [configuration](Job::config), which beats what the
 /// job remembers from earlier runs.
 ///
 /// ```

@@ -25,6 +25,7 @@ use forbear_core::Time;
 
 use self::advice::Advice;
 use crate::clock::system_time;
+use crate::policy::redact::Secrets;
 use crate::settings::units::Span;
 use crate::store::{Item, Store};
 
@@ -35,12 +36,20 @@ pub struct View<'a> {
     pub now: Time,
     /// A document that was last checked before this is over `--max-stale`.
     pub fresh_from: Time,
+    /// What a reader who is not the user must not see, even where a page echoes it.
+    pub secrets: Secrets,
 }
 
 impl View<'_> {
     pub fn new(store: &dyn Store, advice: Advice, max_stale: Option<Span>) -> View<'_> {
         let (now, max_stale) = (system_time(), max_stale.filter(|age| !age.0.is_zero()));
-        View { store, advice, now, fresh_from: max_stale.map_or(Time::EPOCH, |age| now - age.0) }
+        View {
+            store,
+            advice,
+            now,
+            secrets: Secrets::default(),
+            fresh_from: max_stale.map_or(Time::EPOCH, |age| now - age.0),
+        }
     }
 
     pub fn is_too_stale(&self, item: &Item) -> bool {

@@ -77,6 +77,7 @@ impl Pattern {
             && if self.is_wildcard() { host.ends_with(&self.host) } else { host == self.host }
             && self.port.is_none_or(|port| Some(port) == url.port_or_known_default())
             && url[Position::BeforePath..].starts_with(&self.prefix)
+            && (self.prefix == "/" || !climbs(url.path()))
     }
 
     fn is_wildcard(&self) -> bool {
@@ -98,6 +99,14 @@ impl Pattern {
     }
 }
 
+/// Whether a server that decodes a path before it resolves it would leave the path's folder.
+fn climbs(path: &str) -> bool {
+    percent_encoding::percent_decode_str(path)
+        .decode_utf8_lossy()
+        .split(['/', '\\', ';'])
+        .any(|part| part == "..")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -112,6 +121,7 @@ mod tests {
             ("https://example.com/v1/", "https://example.com/v1/items?page=2", true),
             ("https://example.com/v1/*", "https://example.com/v1/items", true),
             ("https://example.com/v1/", "https://example.com/v2/", false),
+            ("https://example.com/v1/", "https://example.com/v1/..%2fadmin", false),
             ("*.example.com", "http://a.b.example.com:81/", true),
             ("*.example.com", "https://example.com/", false),
             ("*.example.com", "https://notexample.com/", false),

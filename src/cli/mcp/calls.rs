@@ -105,7 +105,16 @@ impl Fetch {
             bail!("an id or a claim is a name of at most {LONGEST_NAME} characters");
         }
         let rows: Result<_, _> = self.sources.iter().map(serde_json::to_string).collect();
-        rows.context(|| "cannot take in the sources")
+        let rows: Vec<String> = rows.context(|| "cannot take in the sources")?;
+        let mut by_id = std::collections::HashMap::new();
+        for (id, row) in
+            self.sources.iter().zip(&rows).filter_map(|(source, row)| Some((source.id.as_ref()?, row)))
+        {
+            if *by_id.entry(id).or_insert(row) != row {
+                bail!("two different sources have the id {id}");
+            }
+        }
+        Ok(rows)
     }
 }
 

@@ -44,7 +44,7 @@ impl Page {
         };
         let rendering = Opened::of(document, form.into(), view.store).await?.render()?;
         let whole = match text_of(rendering) {
-            Ok(whole) => whole,
+            Ok(whole) => view.secrets.mask(&whole),
             Err(why) => bail!("{id} cannot be read as text: {why}"),
         };
         let (total_chars, end) = (whole.chars().count(), offset.saturating_add(max_chars));

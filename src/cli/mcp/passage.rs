@@ -11,6 +11,8 @@ use super::clip;
 
 /// The most characters on either side of an excerpt.
 pub const WIDEST_MARGIN: usize = 400;
+/// An excerpt this long means the same wherever it recurs. `$4` does not.
+const DISTINCTIVE: usize = 40;
 const LONGEST_RULE: usize = 100;
 const LONGEST_EXCERPT: usize = 240;
 
@@ -61,11 +63,16 @@ impl Passage {
     }
 }
 
-/// An excerpt is on one line, where the text may have breaks.
+/// Where an excerpt is, if that is sure. It is on one line, where the text may have breaks, and it
+/// may begin in the title, which the text lacks.
 fn locate(excerpt: &str, whole: &str) -> Option<Range<usize>> {
     let words: Vec<_> = excerpt.trim_matches('…').split_whitespace().map(regex::escape).collect();
-    let found = Regex::new(&words.join(r"\s+")).ok()?.find(whole)?;
-    (!found.is_empty()).then(|| found.range())
+    let (first, second) = (0..=words.len() / 2).find_map(|skipped| {
+        let pattern = Regex::new(&words[skipped..].join(r"\s+")).ok()?;
+        let mut found = pattern.find_iter(whole).map(|found| found.range());
+        Some((found.next()?, found.next()))
+    })?;
+    (!first.is_empty() && (second.is_none() || first.len() >= DISTINCTIVE)).then_some(first)
 }
 
 #[cfg(test)]
@@ -85,6 +92,12 @@ mod tests {
         passage.narrow(2);
 
         assert_eq!((&*passage.text, passage.text_offset), ("é Price:\n(40) é", Some(999)));
+    }
+
+    #[test]
+    fn an_excerpt_is_found_past_its_title_and_never_by_a_guess() {
+        assert_eq!(locate("Shop Lamp Price 40 …", "Lamp\nPrice 40 each"), Some(0..13));
+        assert_eq!(locate("$4", "Shipping is $40. The lamp is $4"), None);
     }
 
     #[test]

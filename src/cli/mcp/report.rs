@@ -114,6 +114,10 @@ impl Report {
     fn fit(&mut self, offset: usize) {
         // Claims get at most half, so that paging through the sources gets somewhere.
         let mut room = self.max_chars / 2;
+        if size(&self.unsupported_claims) > room {
+            // That a claim is unsupported matters more than the list of what it lacks.
+            self.unsupported_claims.iter_mut().for_each(|claim| claim.missing.truncate(1));
+        }
         let fitting = self.unsupported_claims.iter().map_while(|claim| {
             room = room.checked_sub(size(claim) + 1)?;
             Some(())
@@ -169,7 +173,8 @@ impl Said {
         let is_pdf = head.content_type.as_ref().is_some_and(|label| label.contains("pdf"));
         let (title, text) = if has_time && !is_pdf && document.bytes <= LARGEST_SEARCHED {
             let opened = Opened::of(document.clone(), Form::Text, view.store).await?;
-            (opened.title()?, text_of(opened.render()?).ok())
+            let mask = |text: String| view.secrets.mask(&text);
+            (opened.title()?.map(mask), text_of(opened.render()?).ok().map(mask))
         } else {
             (None, None)
         };

@@ -140,7 +140,9 @@ impl Tools {
     }
 
     fn view<'a>(&self, kept: &'a Kept) -> View<'a> {
-        View::new(&*kept.job.store, Advice::NoJob, self.settings.max_stale())
+        let mut view = View::new(&*kept.job.store, Advice::NoJob, self.settings.max_stale());
+        self.settings.secrets().for_each(|secret| view.secrets.add(secret));
+        view
     }
 
     fn jobs(&self) -> MutexGuard<'_, Jobs> {
