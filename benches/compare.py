@@ -35,7 +35,7 @@ class Run:
 class Bench:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
         self.forbear = Path(options.forbear).resolve()
-        self.curl: str = options.curl
+        self.curl = str(Path(options.curl).resolve())
         self.rounds: int = options.rounds
         self.folder = folder
         self.runs = 0
