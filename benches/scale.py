@@ -80,8 +80,8 @@ class Scale:
 
     def hold(self) -> None:
         def cpu_seconds(pid: int) -> float:
-            tasks = Path(f"/proc/{pid}/task").iterdir()
-            return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+            ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+            return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
         process = rig.start([self.forbear, "run", self.urls("held", 1000)], self.folder / "held")
         time.sleep(12)
