@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -99,24 +100,29 @@ class Bench:
             "curl --parallel": [*curl, "--parallel", "--parallel-max", "8"],
             "Scrapy": [sys.executable, PEERS, "scrapy", plain, "8"],
         }
+        results: dict[str, list[tuple[Run, int]]] = {name: [] for name in tools}
+        for _ in range(rounds):
+            for name, command in tools.items():
+                time.sleep(1)  # The limiter forgets the tool before.
+                run = self.run(command)
+                results[name].append((run, sum(status == "503" for status, _ in server.take_log())))
+
         print(f"\n{LIMITED_PAGES} pages behind limit_req at 50/s with a burst of 10; medians of {rounds}")
         print(f"{'':22}{'pages':>7}{'seconds':>9}{'rejections':>12}")
-        for name, command in tools.items():
-            results = [(self.run(command), server.take_log()) for _ in range(rounds)]
-            delivered = median(run.pages for run, _ in results)
-            seconds = median(run.usage.seconds for run, _ in results)
-            rejections = median(sum(status == "503" for status, _ in log) for _, log in results)
-            print(f"{name:22}{delivered:7.0f}{seconds:9.1f}{rejections:12.0f}", flush=True)
+        for name, done in results.items():
+            delivered = median(run.pages for run, _ in done)
+            seconds = median(run.usage.seconds for run, _ in done)
+            print(f"{name:22}{delivered:7.0f}{seconds:9.1f}{median(rejected for _, rejected in done):12.0f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--forbear", default="target/release/forbear")
     parser.add_argument("--curl", default=shutil.which("curl"))
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=7, help="0 leaves the free server out")
     parser.add_argument("--pages", type=int, default=20_000)
     parser.add_argument("--scrapy-pages", type=int, default=2_000, help="it is too slow for them all; 0 leaves it out")
-    parser.add_argument("--limited-rounds", type=int, default=1, help="0 leaves the limited server out")
+    parser.add_argument("--limited-rounds", type=int, default=7, help="0 leaves the limited server out")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
