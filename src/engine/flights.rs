@@ -70,14 +70,14 @@ impl Engine {
         match joined {
             Ok((_, sent)) => match (sent?, flight.work().order()) {
                 ((exchange, relayed), Some(_)) => self.read_relayed(now, flight, &exchange, relayed),
-                ((exchange, _), None) => self.read(now, flight, exchange),
+                ((exchange, _), None) => self.read(now, flight, exchange)?,
             },
             Err(_) => self.cut_off(now, flight, true, INTERNAL_ERROR),
         }
         Ok(())
     }
 
-    fn read(&mut self, now: Time, mut flight: Flight<Box<Work>>, exchange: Exchange) {
+    fn read(&mut self, now: Time, mut flight: Flight<Box<Work>>, exchange: Exchange) -> Result<()> {
         let response = exchange.response.as_ref().ok();
         let read = std::panic::catch_unwind(AssertUnwindSafe(|| {
             let landing = reading::landing(flight.work(), &exchange, now);
@@ -89,7 +89,8 @@ impl Engine {
             (reading::account(self.run, now, &flight, response, &landing), landing.0)
         }));
         let Ok(((mut attempt, detail), landing)) = read else {
-            return self.cut_off(now, flight, true, INTERNAL_ERROR);
+            self.cut_off(now, flight, true, INTERNAL_ERROR);
+            return Ok(());
         };
 
         let work = flight.work_mut();
@@ -120,39 +121,50 @@ impl Engine {
         }
         self.record(now, request, is_errand, attempt);
 
-        match (next, exchange.response) {
+        match (next, exchange.response.ok()) {
             (Next::Retrying(_), _) => {}
             (Next::Ended(work, outcome), response) if is_for_page => {
-                answer_page(*work, response.ok(), Some(outcome))
+                answer_page(*work, response, Some(outcome))
             }
-            (Next::Accepted(work), response) if is_for_page => answer_page(*work, response.ok(), None),
-            (Next::Redirected(hop), response) if is_for_page => {
-                answer_page(*hop.into_work(), response.ok(), None)
-            }
+            (Next::Accepted(work), response) if is_for_page => answer_page(*work, response, None),
+            (Next::Redirected(hop), response) if is_for_page => answer_page(*hop.into_work(), response, None),
             (Next::Ended(work, outcome), _) => self.fail(now, *work, outcome),
-            (Next::Redirected(hop), Ok(response)) => self.follow(now, hop, &response),
-            (Next::Accepted(work), Ok(Response { status: StatusCode::NOT_MODIFIED, .. }))
-                if let Some((response, _)) = work.revalidation() =>
+            (Next::Redirected(hop), Some(response)) => self.follow(now, hop, &response),
+            (Next::Accepted(work), Some(response)) => self.accept(now, work, response, fetch)?,
+            (Next::Redirected(hop), None) => self.fail(now, *hop.into_work(), INTERNAL_ERROR),
+            (Next::Accepted(work), None) => self.fail(now, *work, INTERNAL_ERROR),
+        }
+        Ok(())
+    }
+
+    /// Hands a good response to whoever waits for it. `fetch` is its attempt, if it may go on to the browser.
+    fn accept(
+        &mut self,
+        now: Time,
+        work: Box<Work>,
+        response: Response,
+        fetch: Option<Attempt>,
+    ) -> Result<()> {
+        let Response { status, headers, is_public, body, .. } = response;
+        match body {
+            _ if status == StatusCode::NOT_MODIFIED
+                && let Some((stored, _)) = work.revalidation() =>
             {
                 self.windows.released(&work.lane, true);
-                self.outbox.push(now, Change::Unchanged(request, response, now));
+                self.outbox.push(now, Change::Unchanged(work.claim.request, stored, now));
             }
-            (Next::Accepted(work), Ok(Response { body: Some(Ok(body)), .. })) if is_errand => {
-                self.robots_arrived(now, &work, &body)
-            }
-            (Next::Accepted(work), Ok(Response { body: Some(Ok(body)), .. })) if work.relay.is_some() => {
-                self.picture_arrived(now, work, &body)
-            }
-            (Next::Accepted(work), Ok(Response { status, headers, is_public, body: Some(Ok(body)), .. })) => {
+            Some(Ok(body)) if work.is_errand() => self.robots_arrived(now, &work, &body),
+            Some(Ok(body)) if work.relay.is_some() => self.picture_arrived(now, work, &body),
+            Some(Ok(body)) => {
                 let head = reading::head(&work, status, &headers, is_public, now);
                 match fetch.filter(|_| work.is_page(&head, body.len)) {
                     Some(fetch) => self.render(*work, fetch, headers, (head, body)),
-                    None => self.judge_fetched(now, *work, head, reading::link_header(&headers), body),
+                    None => self.judge_fetched(now, *work, head, reading::link_header(&headers), body)?,
                 }
             }
-            (Next::Redirected(hop), _) => self.fail(now, *hop.into_work(), INTERNAL_ERROR),
-            (Next::Accepted(work), _) => self.fail(now, *work, INTERNAL_ERROR),
+            None | Some(Err(_)) => self.fail(now, *work, INTERNAL_ERROR),
         }
+        Ok(())
     }
 
     pub(super) fn record(&mut self, now: Time, request: RequestId, is_errand: bool, attempt: Attempt) {

@@ -70,6 +70,40 @@ impl Gate {
     }
 }
 
+/// What it means for an origin that its robots.txt did not come.
+enum Ruling {
+    NoFile,
+    /// What failed the errand would have failed the requests that wait, and says nothing of later ones.
+    FailsTheWaiting(Failed),
+    Closes(Failed),
+}
+
+/// `status` is that of the errand's last response. `has_moved` says that it was led off the origin.
+fn rule(failed: Failed, status: Option<u16>, has_moved: bool) -> Ruling {
+    let is_of_the_host = !has_moved && status.is_none();
+    match (failed.outcome.state, failed.outcome.reason) {
+        (State::Permanent, Some(Reason::PrivateAddress))
+        | (State::RetryExhausted, Some(Reason::Connection))
+            if is_of_the_host =>
+        {
+            Ruling::FailsTheWaiting(failed)
+        }
+        (State::Permanent, _) if is_of_the_host => Ruling::Closes(failed),
+        (State::Permanent, _) if status.is_none_or(|status| status < 500) => Ruling::NoFile,
+        (State::Deferred | State::Cancelled, reason) if reason != Some(Reason::CircuitOpen) => {
+            Ruling::Closes(failed)
+        }
+        _ => Ruling::Closes(Failed {
+            outcome: Outcome {
+                state: State::Deferred,
+                reason: Some(Reason::RobotsUnavailable),
+                ..failed.outcome
+            },
+            detail: failed.detail.map(|why| format!("robots.txt cannot be read: {why}")),
+        }),
+    }
+}
+
 fn origin(url: &Url) -> String {
     url.origin().ascii_serialization()
 }
@@ -158,13 +192,10 @@ impl Engine {
         };
         let (url, has_moved) = (&claim.spec.url, chain.url.origin() != claim.spec.url.origin());
         let Some(Entry::Asking(waiting, errands)) = self.gate.0.get_mut(&origin(url)) else { return };
-        let is_of_the_host = !has_moved && status.is_none();
-        if outcome.state == State::Permanent && !is_of_the_host && status.is_none_or(|status| status < 500) {
-            return self.open_gate(
-                now,
-                url,
-                Some(Entry::Known { robots: Robots::default(), until: now + KEPT }),
-            );
+        let ruling = rule(Failed { outcome, detail }, status, has_moved);
+        if let Ruling::NoFile = ruling {
+            let entry = Entry::Known { robots: Robots::default(), until: now + KEPT };
+            return self.open_gate(now, url, Some(entry));
         }
         // An outage costs waiting: the errand gets the attempts that the waiting work would have had.
         if outcome.state == State::RetryExhausted && *errands < waiting.len() {
@@ -176,30 +207,14 @@ impl Engine {
                 .into_iter()
                 .for_each(|attempt| self.outbox.push(now, Change::Attempt(request, Box::new(attempt))));
         }
-        let failed = Failed { outcome, detail };
-        let closed = match (outcome.state, outcome.reason) {
-            // What failed the errand would have failed these requests, and says nothing of later ones.
-            (State::Permanent, Some(Reason::PrivateAddress))
-            | (State::RetryExhausted, Some(Reason::Connection))
-                if is_of_the_host =>
-            {
-                let is_spared = |work: &Work| outcome.state == State::Permanent && !work.chain.public_only;
-                let refused: Vec<_> = waiting.extract_if(.., |visitor| !is_spared(visitor.work())).collect();
-                refused.into_iter().for_each(|visitor| self.turn_away(now, visitor, failed.clone()));
-                return self.open_gate(now, url, None);
-            }
-            (State::Permanent, _) if is_of_the_host => failed,
-            (State::Deferred | State::Cancelled, reason) if reason != Some(Reason::CircuitOpen) => failed,
-            _ => Failed {
-                outcome: Outcome {
-                    state: State::Deferred,
-                    reason: Some(Reason::RobotsUnavailable),
-                    ..outcome
-                },
-                detail: failed.detail.map(|why| format!("robots.txt cannot be read: {why}")),
-            },
-        };
-        self.open_gate(now, url, Some(Entry::Closed(closed)));
+        if let Ruling::FailsTheWaiting(failed) = &ruling {
+            let is_spared =
+                |work: &Work| outcome.reason == Some(Reason::PrivateAddress) && !work.chain.public_only;
+            let refused: Vec<_> = waiting.extract_if(.., |visitor| !is_spared(visitor.work())).collect();
+            refused.into_iter().for_each(|visitor| self.turn_away(now, visitor, failed.clone()));
+        }
+        let entry = if let Ruling::Closes(failed) = ruling { Some(Entry::Closed(failed)) } else { None };
+        self.open_gate(now, url, entry);
     }
 
     fn open_gate(&mut self, now: Time, url: &Url, entry: Option<Entry>) {

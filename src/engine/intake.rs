@@ -1,27 +1,15 @@
-//! Requests coming from the store's queue, and bodies going to be judged.
+//! Requests coming from the store's queue.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use forbear_core::{Outcome, Reason, Route, State, Time};
 
 use super::Engine;
-use super::flights::internal_error;
 use super::gate::Visitor;
 use super::work::Work;
-use crate::body::{Body, CHUNK};
 use crate::discover::Role;
-use crate::error::{Context, Result};
 use crate::policy::request::Mode;
-use crate::store::{Change, Claim, Document, Failed, Head, LaneName, RequestId, Stored};
-
-/// A finished judgement, and what its body held in the meantime.
-pub(super) enum Judged {
-    Fetched { change: Change, weight: u64 },
-    Stored { change: Change, lane: LaneName },
-    Rendered(Vec<Change>),
-    Relayed { change: Change, weight: u64, work: Box<Work> },
-}
+use crate::store::{Change, Claim, Failed, LaneName, Stored};
 
 impl Engine {
     pub(super) fn admit(&mut self, now: Time, lane: &LaneName, mut claim: Claim) {
@@ -61,102 +49,5 @@ impl Engine {
         let must_wait = work.mode != Mode::Fetch && work.relay.is_none() && self.backlog.is_full();
         let visitor = Visitor::First(work, Arc::new(route));
         if must_wait { self.backlog.waiting.push_back(visitor) } else { self.pass_gate(now, visitor) }
-    }
-
-    pub(super) fn judge_fetched(
-        &mut self,
-        now: Time,
-        work: Work,
-        head: Head,
-        link_header: Option<String>,
-        body: Body,
-    ) {
-        self.windows.released(&work.lane, true);
-        let (request, weight, jury) = (
-            work.claim.request,
-            body.chunks.weight() + body.len.min(CHUNK as u64),
-            work.jury(&self.parts.settings, link_header),
-        );
-        if let Some(verdicts) = jury.at_a_glance(&head, body.len) {
-            return self.outbox.push(now, Change::Fetched(request, Box::new((head, body)), verdicts));
-        }
-        if jury.is_quick(body.len) {
-            let verdicts =
-                catch_unwind(AssertUnwindSafe(|| jury.deliberate(&head, body.len, &body.chunks, &[])));
-            let change = match verdicts {
-                Ok(Ok(verdicts)) => Change::Fetched(request, Box::new((head, body)), verdicts),
-                _ => Change::Failed(request, internal_error()),
-            };
-            return self.outbox.push(now, change);
-        }
-        self.outbox.judging_began(weight);
-        let turns = self.cores.clone();
-        self.judging.spawn(async move {
-            let _turn = turns.acquire().await;
-            let change = off_thread(request, move || {
-                let verdicts = jury.deliberate(&head, body.len, &body.chunks, &[])?;
-                Ok(Change::Fetched(request, Box::new((head, body)), verdicts))
-            });
-            Ok(Judged::Fetched { change: change.await?, weight })
-        });
-    }
-
-    pub(super) fn take_judgement(&mut self, now: Time, judged: Judged) {
-        let change = match judged {
-            Judged::Fetched { change, weight } => {
-                self.outbox.judging_ended(weight);
-                change
-            }
-            Judged::Rendered(changes) => {
-                changes.into_iter().for_each(|change| self.outbox.push(now, change));
-                return self.rendering_ended(now);
-            }
-            Judged::Relayed { change, weight, work } => {
-                self.outbox.judging_ended(weight);
-                return self.relayed_judged(now, work, change);
-            }
-            Judged::Stored { change, lane } => {
-                self.windows.released(&lane, false);
-                change
-            }
-        };
-        self.outbox.push(now, change);
-    }
-
-    fn judge_stored(&mut self, mut work: Work, document: Document) {
-        work.arrive_at(document.head.base());
-        let (store, turns, lane) = (self.parts.store.clone(), self.cores.clone(), work.lane.clone());
-        let (request, jury) =
-            (work.claim.request, work.jury(&self.parts.settings, document.head.headers.get("link").cloned()));
-        self.judging.spawn(async move {
-            let _turn = turns.acquire().await;
-            let change = match jury.at_a_glance(&document.head, document.bytes) {
-                Some(verdicts) => Change::Judged(request, document.id, verdicts),
-                None => {
-                    let chunks = store.body(document.id, u64::MAX).await?;
-                    let mut earlier = Vec::new();
-                    for document in jury.items.iter().filter_map(|item| item.earlier.as_ref()) {
-                        earlier.push((document.id, store.body(document.id, u64::MAX).await?));
-                    }
-                    off_thread(request, move || {
-                        let verdicts = jury.deliberate(&document.head, document.bytes, &chunks, &earlier)?;
-                        Ok(Change::Judged(request, document.id, verdicts))
-                    })
-                    .await?
-                }
-            };
-            Ok(Judged::Stored { change, lane })
-        });
-    }
-}
-
-/// Runs a judgement off the I/O threads. A panic in it costs only its own request.
-pub(super) async fn off_thread(
-    request: RequestId,
-    judge: impl FnOnce() -> std::io::Result<Change> + Send + 'static,
-) -> Result<Change> {
-    match tokio::task::spawn_blocking(judge).await {
-        Ok(change) => change.context(|| "cannot read a body back"),
-        Err(_) => Ok(Change::Failed(request, internal_error())),
     }
 }

@@ -10,7 +10,7 @@ use forbear_core::{Outcome, Reason, State, Time};
 
 use super::Engine;
 use super::flights::INTERNAL_ERROR;
-use super::intake::{Judged, off_thread};
+use super::judging::{Judged, Trial};
 use super::relay::{self, Relay, Relayed, Step};
 use super::work::Work;
 use crate::body::Body;
@@ -138,16 +138,8 @@ impl Engine {
     fn judge_relayed(&mut self, work: Box<Work>, (head, body): (Head, Body)) {
         let mut jury = work.jury_meanwhile(&self.parts.settings);
         jury.scout.final_url = head.base().parse().unwrap_or_else(|_| work.claim.spec.url.clone());
-        let (request, weight, turns) = (work.claim.request, body.chunks.weight(), self.cores.clone());
-        self.outbox.judging_began(weight);
-        self.judging.spawn(async move {
-            let _turn = turns.acquire().await;
-            let change = off_thread(request, move || {
-                let verdicts = jury.deliberate(&head, body.len, &body.chunks, &[])?;
-                Ok(Change::Fetched(request, Box::new((head, body)), verdicts))
-            });
-            Ok(Judged::Relayed { change: change.await?, weight, work })
-        });
+        let trial = Trial { request: work.claim.request, jury, head, body };
+        self.begin_trial(trial, |change, weight| Judged::Relayed { change, weight, work });
     }
 
     /// Ends an item with its verdicts, unless they call for a render.

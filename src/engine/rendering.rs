@@ -15,7 +15,7 @@ use tokio::sync::SetOnce;
 use tokio::sync::mpsc::{self, UnboundedSender};
 use url::Url;
 
-use super::intake::{Judged, off_thread};
+use super::judging::{Judged, Trial};
 use super::work::{Purpose, Work};
 use super::{Engine, Parts};
 use crate::body::{Body, Spool};
@@ -182,8 +182,7 @@ impl Rendering {
             let result = tokio::select! {
                 biased;
                 failed = tab.lost.wait() => {
-                    let entry = Attempt { reason: failed.outcome.reason, excerpt: failed.detail.clone(), ..self.entry(attempt, began, None) };
-                    changes.extend([Change::Attempt(request, Box::new(entry)), Change::Failed(request, failed.clone())]);
+                    changes.extend(self.lost(attempt, began, failed));
                     break;
                 }
                 result = self.in_browser(&document, &tab) => result?,
@@ -261,6 +260,12 @@ impl Rendering {
         }
     }
 
+    fn lost(&self, attempt: u32, began: Time, failed: &Failed) -> [Change; 2] {
+        let (reason, excerpt) = (failed.outcome.reason, failed.detail.clone());
+        let entry = Attempt { reason, excerpt, ..self.entry(attempt, began, None) };
+        [Change::Attempt(self.request, Box::new(entry)), Change::Failed(self.request, failed.clone())]
+    }
+
     async fn conclude(&self, fetched: Head, rendered: Rendered, tab: &Tab) -> Result<Change> {
         let Rendered { html, final_url, screenshot, is_settled } = rendered;
         let mut jury = self.jury.clone();
@@ -293,12 +298,7 @@ impl Rendering {
     }
 
     async fn judged(&self, jury: Jury, head: Head, body: Body) -> Result<Change> {
-        let request = self.request;
-        off_thread(request, move || {
-            let verdicts = jury.deliberate(&head, body.len, &body.chunks, &[])?;
-            Ok(Change::Fetched(request, Box::new((head, body)), verdicts))
-        })
-        .await
+        Trial { request: self.request, jury, head, body }.hold_off_thread().await
     }
 }
 

@@ -13,13 +13,12 @@ use url::Url;
 use super::relay::{Relay, Step};
 use super::rendering::Tab;
 use crate::browser::{Resource, Subrequest};
-use crate::policy::inherit;
-
 use crate::discover::{Role, Scout};
 use crate::gateway::{Provider, Service};
 use crate::judge::Jury;
 use crate::policy::chain::Chain;
 use crate::policy::cookies::Jars;
+use crate::policy::inherit;
 use crate::policy::redact::{Secrets, is_secret_name};
 use crate::policy::request::{IDEMPOTENCY_KEY, Mode, RequestSpec, parse_url};
 use crate::settings::{Additions, Credential, Profile, Settings};
@@ -152,7 +151,8 @@ impl Work {
 
     /// Whether a page has asked for it from another origin, and so may not borrow that origin's credentials.
     fn is_third_party(&self) -> bool {
-        matches!(&self.purpose, Purpose::Resource { tab, .. } if tab.page.url.origin() != self.chain.url.origin())
+        let Purpose::Resource { tab, .. } = &self.purpose else { return false };
+        tab.page.url.origin() != self.chain.url.origin()
     }
 
     /// Each attempt begins at the first URL.
