@@ -145,11 +145,11 @@ impl Job {
             std::future::pending().await
         };
         let worked = tokio::select! {
-            worked = engine::work(parts, task, cancelled.clone()) => worked.and_then(|()| settings.check_admissions()),
+            worked = engine::work(parts, task, cancelled.clone()) => worked,
             never = hurry => never,
         };
         browser.close().await;
-        worked
+        worked.and_then(|()| settings.check_admissions())
     }
 
     /// Shows the settings every input but those yet to come from a stream, before anything is sent.

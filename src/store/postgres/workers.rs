@@ -115,7 +115,8 @@ impl Connection {
     pub fn is_untidy(&self, run: Run, activity: Activity) -> Result<bool> {
         let sql = format!(
             "SELECT 1 FROM workers WHERE ?2 AND {IS_DEAD} OR run = ?3 AND (
-                 ?4 AND reading NOTNULL OR ?5 AND EXISTS (SELECT 1 FROM queue WHERE lease <> 0 AND lease = ?3))"
+                 ?4 AND reading NOTNULL
+                 OR ?5 AND EXISTS (SELECT 1 FROM queue WHERE lease <> 0 AND lease = ?3))"
         );
         let (has_read, is_idle) = (activity != Activity::Importing, activity == Activity::Idle);
         self.db().exists(&sql, params![SECONDS, self.may_judge_others(), run.id, has_read, is_idle])
@@ -139,10 +140,12 @@ impl Connection {
     pub fn survey(&self, run: Run) -> Result<Survey> {
         let last_turn = queue::last_turn(run);
         let lanes = "SELECT name FROM lanes WHERE (
-                SELECT TRUE FROM queue WHERE lane = lanes.id AND lease = 0 AND turn <= iif(lanes.id = 0, 0, CAST(? AS BIGINT))
+                SELECT TRUE FROM queue
+                WHERE lane = lanes.id AND lease = 0 AND turn <= iif(lanes.id = 0, 0, CAST(? AS BIGINT))
                 LIMIT 1)
             ORDER BY id";
-        let busy = "SELECT EXISTS (SELECT 1 FROM queue WHERE lease <> 0 AND lease <> ?1 AND (turn <= ?2 OR lane = 0))
+        let busy = "SELECT EXISTS (
+                SELECT 1 FROM queue WHERE lease <> 0 AND lease <> ?1 AND (turn <= ?2 OR lane = 0))
             OR ?3 AND EXISTS (SELECT 1 FROM workers WHERE run <> ?1 AND reading NOTNULL)";
         Ok(Survey {
             lanes: self.db().all(lanes, [last_turn], |row| row.get(0))?,

@@ -18,11 +18,25 @@ fn chunk_ids(response: ResponseId) -> [i64; 2] {
 pub fn insert(db: &dyn Db, request: RequestId, head: &Head, body: &Body) -> Result<ResponseId> {
     let Head { status, url, final_url, mode, title, cached_at, content_type, headers, fetched_at, is_public } =
         head;
-    let response = db.insert(
-"INSERT INTO responses (fetched_at, checked_at, request, status, url, final_url, mode, title, cached_at,
-             content_type, headers, is_public, bytes, sha256)
-         VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", "id", params![fetched_at.micros(), request, status, url, final_url, Json(mode), title, cached_at.map(Time::micros), content_type, Json(headers), is_public, body.len, body.sha256],
-    )?;
+    let sql = "INSERT INTO responses (fetched_at, checked_at, request, status, url, final_url, mode, title,
+            cached_at, content_type, headers, is_public, bytes, sha256)
+        VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let values = params![
+        fetched_at.micros(),
+        request,
+        status,
+        url,
+        final_url,
+        Json(mode),
+        title,
+        cached_at.map(Time::micros),
+        content_type,
+        Json(headers),
+        is_public,
+        body.len,
+        body.sha256
+    ];
+    let response = db.insert(sql, "id", values)?;
 
     let [first, _] = chunk_ids(response);
     for (id, frame) in (first..).zip(body.chunks.frames()) {

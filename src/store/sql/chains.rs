@@ -50,7 +50,8 @@ pub fn extend(db: &dyn Db, gains: &mut Gains, parent: &Parent, next: &Found, is_
         [key, root],
         |row| row.pair(),
     )?;
-    let sql = "SELECT 1 FROM items INDEXED BY pages_by_request WHERE pass = ? AND staged = ? AND page NOTNULL AND fingerprint = ?";
+    let sql = "SELECT 1 FROM items INDEXED BY pages_by_request
+        WHERE pass = ? AND staged = ? AND page NOTNULL AND fingerprint = ?";
     let is_repeat = is_first_page || db.exists(sql, params![root, is_staged, next.row.fingerprint])?;
     let is_stuck = parent.seq != root && repeats_the_page_before(db, parent)?;
 
@@ -86,7 +87,8 @@ fn repeats_the_page_before(db: &dyn Db, page: &Parent) -> Result<bool> {
 /// Of the last pages that have documents, the last first.
 fn hashes(db: &dyn Db, root: ItemId, is_staged: bool, most: i64) -> Result<Vec<Vec<u8>>> {
     let sql = format!(
-        "SELECT (SELECT sha256 FROM responses WHERE id = document) FROM {PAGES} AND document NOTNULL ORDER BY page DESC LIMIT ?3"
+        "SELECT (SELECT sha256 FROM responses WHERE id = document)
+         FROM {PAGES} AND document NOTNULL ORDER BY page DESC LIMIT ?3"
     );
     db.all(&sql, params![root, is_staged, most], |row| row.get(0))
 }
@@ -130,7 +132,8 @@ fn break_off(db: &dyn Db, root: ItemId, awaited: &Awaited, failed: &Failed) -> R
     let (state, reason, not_before) = outcome_columns(failed.outcome);
     let goes_on = failed.outcome.state.resumes();
     db.run(
-        "UPDATE items SET state = ?, reason = ?, not_before = ?, detail = ?, awaited = iif(?, awaited, NULL) WHERE seq = ?",
+        "UPDATE items SET state = ?, reason = ?, not_before = ?, detail = ?, awaited = iif(?, awaited, NULL)
+         WHERE seq = ?",
         params![state, reason, not_before, failed.detail, goes_on, root],
     )?;
     if goes_on {

@@ -75,15 +75,16 @@ pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>>
             }
             Change::LaneStopped(ref lane, outcome) => {
                 let (state, reason, not_before) = outcome_columns(outcome);
-                db.run(
-                    "INSERT INTO lanes (name, stopped_in, state, reason, not_before) VALUES (?1, ?2, ?3, ?4, ?5)
-                     ON CONFLICT (name) DO UPDATE SET stopped_in = ?2, state = ?3, reason = ?4, not_before = ?5",
-                    params![lane, run.id, state, reason, not_before],
-                )?;
+                let sql = "INSERT INTO lanes (name, stopped_in, state, reason, not_before)
+                    VALUES (?1, ?2, ?3, ?4, ?5)
+                    ON CONFLICT (name) DO UPDATE
+                    SET stopped_in = ?2, state = ?3, reason = ?4, not_before = ?5";
+                db.run(sql, params![lane, run.id, state, reason, not_before])?;
             }
             Change::Held(ref hold) => {
                 db.run(
-                    "INSERT INTO holds VALUES (?1, ?2, ?3) ON CONFLICT (scope) DO UPDATE SET stated = ?2, until = ?3",
+                    "INSERT INTO holds VALUES (?1, ?2, ?3)
+                     ON CONFLICT (scope) DO UPDATE SET stated = ?2, until = ?3",
                     params![hold.scope, hold.stated.micros(), hold.until.micros()],
                 )?;
             }
@@ -129,8 +130,9 @@ fn add_history(db: &dyn Db, request: RequestId, attempt: &Attempt, is_provisiona
         )?;
     }
     db.run(
-        "INSERT INTO history VALUES (?1, (SELECT coalesce(max(position), 0) + 1 FROM history WHERE request = ?1),
-         ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO history
+         VALUES (?1, (SELECT coalesce(max(position), 0) + 1 FROM history WHERE request = ?1),
+             ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             request,
             attempt.run,
@@ -151,7 +153,9 @@ fn add_history(db: &dyn Db, request: RequestId, attempt: &Attempt, is_provisiona
             attempt.retry_after_ms,
             attempt.delay_ms,
             Json(&attempt.headers),
-            attempt.excerpt, attempt.is_billed, is_provisional,
+            attempt.excerpt,
+            attempt.is_billed,
+            is_provisional,
         ],
     )?;
     Ok(())

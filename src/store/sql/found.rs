@@ -32,7 +32,7 @@ pub fn add(db: &dyn Db, gains: &mut Gains, parent: &Parent, found: &Found) -> Re
     let Ok((spec, _)) = &found.row.request else { return Ok(()) };
     let id = derived_id(found.row.identity, 0);
     let twin = db.first(
-        "SELECT seq, input = ? AS is_found, lead FROM items WHERE key = ? AND id = ? AND NOT removed",
+        "SELECT seq, input = ? AS is_found, lead FROM keyed_items WHERE key = ? AND id = ? AND NOT removed",
         params![FOUND, digest::key([&id]), id],
         |row| Ok((row.get("seq")?, row.get("is_found")?, row.optional_json("lead")?.unwrap_or_default())),
     )?;
@@ -61,12 +61,14 @@ pub fn insert(
     is_staged: bool,
 ) -> Result<()> {
     let lane = row.request.as_ref().map_or(Ok(0), |(_, lane)| gains.lane(db, lane))?;
-    let sql = "INSERT INTO items (key, id, place, input, joined, pass, line, former_line, identity, fingerprint, url,
-             request, lane, rules, state, lead, page, staged, parent, required, claims, rank)
-         SELECT ?1, ?2, 0, ?3, joined, ?4, (SELECT max(seq) + 1 FROM items), 0, ?5, ?6, ?7,
-             ?8, ?9, '{}', 'pending', ?10, ?11, ?12, id, required AND NOT ?13, iif(?13, '[]', claims), iif(?13, ?14, rank)
-         FROM items WHERE seq = ?15
-         RETURNING rank";
+    let sql = "INSERT INTO items (key, id, place, input, joined, pass, line, former_line,
+            identity, fingerprint, url, request, lane, rules, state, lead, page, staged,
+            parent, required, claims, rank)
+        SELECT ?1, ?2, 0, ?3, joined, ?4, (SELECT max(seq) + 1 FROM items), 0,
+            ?5, ?6, ?7, ?8, ?9, '{}', 'pending', ?10, ?11, ?12,
+            id, required AND NOT ?13, iif(?13, '[]', claims), iif(?13, ?14, rank)
+        FROM items WHERE seq = ?15
+        RETURNING rank";
     let values = params![
         digest::key([id]),
         id,
@@ -110,11 +112,9 @@ fn promote(db: &dyn Db, gains: &mut Gains, seq: ItemId, old: Lead, parent: &Pare
 
 /// Drops the found item with this id, as another takes its place. Its request keeps the response.
 pub fn forget(db: &dyn Db, id: &str) -> Result<()> {
-    db.run(
-        "DELETE FROM items WHERE key = ? AND id = ? AND +input = ?",
-        params![digest::key([id]), id, FOUND],
-    )?;
-    Ok(())
+    let sql = "DELETE FROM items
+        WHERE seq IN (SELECT seq FROM keyed_items WHERE key = ? AND id = ? AND +input = ?)";
+    db.run(sql, params![digest::key([id]), id, FOUND]).map(drop)
 }
 
 pub fn any(db: &dyn Db) -> Result<bool> {
@@ -126,7 +126,8 @@ pub fn follow_roots(db: &dyn Db, gains: &mut Gains) -> Result<()> {
     let returned: Vec<(bool, RequestId, String, i64)> = db.all(
         "UPDATE items SET removed = NOT removed
          WHERE input = ? AND removed <> (SELECT removed FROM items AS root WHERE root.seq = items.pass)
-         RETURNING NOT removed AND state = 'pending', request, (SELECT name FROM lanes WHERE id = lane), rank",
+         RETURNING NOT removed AND state = 'pending',
+             request, (SELECT name FROM lanes WHERE id = lane), rank",
         [FOUND],
         |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?)),
     )?;

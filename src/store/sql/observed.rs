@@ -43,14 +43,16 @@ pub fn record(db: &dyn Db, run: Run, observation: &Observation) -> Result<()> {
              failed = scopes.failed + excluded.failed, retries = scopes.retries + excluded.retries,
              completed = scopes.completed + excluded.completed, accepted = scopes.accepted + excluded.accepted,
              holds = scopes.holds + excluded.holds, waited_ms = scopes.waited_ms + excluded.waited_ms,
-             accepted_at = coalesce(excluded.accepted_at, scopes.accepted_at), points = scopes.points + excluded.points
+             accepted_at = coalesce(excluded.accepted_at, scopes.accepted_at),
+             points = scopes.points + excluded.points
          RETURNING points",
         params![scope, attempts, throttled, failed, retries, completed, accepted, holds, waited_ms, accepted_at, points.len() as u64],
         |row| row.get(0),
     )?;
     // Of earlier runs only the counts stay. Workers that are beside this one keep their readings.
     db.run(
-        "DELETE FROM readings WHERE scope = ?1 AND (run = ?2 OR taken <= (SELECT began FROM runs WHERE id = ?2))",
+        "DELETE FROM readings
+         WHERE scope = ?1 AND (run = ?2 OR taken <= (SELECT began FROM runs WHERE id = ?2))",
         params![scope, run.id],
     )?;
     db.run(

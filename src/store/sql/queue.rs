@@ -5,9 +5,15 @@ use std::collections::HashMap;
 use forbear_core::{Outcome, Reason, State};
 
 use super::bodies;
-use super::db::{Db, Json, params};
+use super::db::{Columns, Db, Json, params};
 use crate::error::Result;
 use crate::store::{Claim, Failed, LaneName, Reach, RequestId, ResponseId, Run, STORED_LANE, Stored, Wanted};
+
+/// How many attempts have failed for a request in the queue, since the last that did not.
+const FAILURES: &str = "SELECT count(reason) FROM history
+    WHERE history.request = queue.request AND position > (
+        SELECT coalesce(max(position), 0) FROM history AS good
+        WHERE good.request = queue.request AND reason ISNULL AND http_status IN (200, 304))";
 
 /// The lanes to which one transaction adds work.
 #[derive(Default)]
@@ -37,7 +43,8 @@ impl Gains {
 
     /// Queues a request for an item that has begun to wait for it. It is sent only if it has no result.
     pub fn enqueue(&mut self, db: &dyn Db, request: RequestId, lane: i64, rank: i64) -> Result<()> {
-        let sql = "SELECT 1 FROM requests WHERE id = ? AND due ISNULL AND (response NOTNULL OR failure NOTNULL OR sent_spec NOTNULL)";
+        let sql = "SELECT 1 FROM requests
+            WHERE id = ? AND due ISNULL AND (response NOTNULL OR failure NOTNULL OR sent_spec NOTNULL)";
         let has_result = db.exists(sql, [request])?;
         let lane = if has_result { self.lane(db, STORED_LANE)? } else { lane };
         db.run(
@@ -68,37 +75,16 @@ pub fn last_turn(run: Run) -> i64 {
 
 pub fn claim(db: &dyn Db, run: Run, lane: &str, most: u32) -> Result<Vec<Claim>> {
     let last_turn = if lane == STORED_LANE { 0 } else { last_turn(run) };
-    let claims = db.all(
-        &format!("SELECT request, spec, response, failure, sent_spec NOTNULL AS is_withheld,
-             due IS NOT DISTINCT FROM 'refresh' AS is_refresh, iif(tried = 0, 0, (
-                 SELECT count(reason) FROM history WHERE history.request = queue.request AND position > (
-                     SELECT coalesce(max(position), 0) FROM history AS good
-                     WHERE good.request = queue.request AND reason ISNULL AND http_status IN (200, 304)))) AS failures
+    let sql = format!(
+        "SELECT request, spec, response, failure, sent_spec NOTNULL AS is_withheld,
+             due IS NOT DISTINCT FROM 'refresh' AS is_refresh, iif(tried = 0, 0, ({FAILURES})) AS failures
          FROM queue CROSS JOIN requests ON requests.id = request
          WHERE lane = (SELECT id FROM lanes WHERE name = ?) AND turn <= ? AND lease = 0
-         ORDER BY turn, rank, tried, request LIMIT ? {}", db.claiming()),
-params![lane, last_turn, most],
-        |row| {
-            let request = row.get("request")?;
-            let response = row.get::<Option<_>>("response")?.map_or(Ok(None), |id| bodies::document(db, id))?;
-            let (items, is_document) = wanted(db, request, response.as_ref().map(|response| response.id), lane == STORED_LANE)?;
-            let (previous, stored) = match response {
-                response if lane != STORED_LANE => (response.filter(|_| is_document), None),
-                _ if row.get("is_withheld")? => (None, Some(Stored::Failure(withheld_write()))),
-                Some(response) => (None, Some(Stored::Response(response))),
-                None => (None, row.optional_json("failure")?.map(Stored::Failure)),
-            };
-            Ok(Claim {
-                request,
-                spec: row.json("spec")?,
-                items,
-                failures: row.get("failures")?,
-                is_refresh: row.get("is_refresh")?,
-                previous,
-                stored,
-            })
-},
-    )?;
+         ORDER BY turn, rank, tried, request LIMIT ? {}",
+        db.claiming()
+    );
+    let claims =
+        db.all(&sql, params![lane, last_turn, most], |row| claim_of(db, row, lane == STORED_LANE))?;
     if !claims.is_empty() {
         let requests: Vec<_> = claims.iter().map(|claim| claim.request).collect();
         let sql =
@@ -106,6 +92,27 @@ params![lane, last_turn, most],
         db.run(sql, params![run.id, Json(requests)])?;
     }
     Ok(claims)
+}
+
+fn claim_of(db: &dyn Db, row: &dyn Columns, is_stored: bool) -> Result<Claim> {
+    let request = row.get("request")?;
+    let response = row.get::<Option<_>>("response")?.map_or(Ok(None), |id| bodies::document(db, id))?;
+    let (items, is_document) = wanted(db, request, response.as_ref().map(|response| response.id), is_stored)?;
+    let (previous, stored) = match response {
+        response if !is_stored => (response.filter(|_| is_document), None),
+        _ if row.get("is_withheld")? => (None, Some(Stored::Failure(withheld_write()))),
+        Some(response) => (None, Some(Stored::Response(response))),
+        None => (None, row.optional_json("failure")?.map(Stored::Failure)),
+    };
+    Ok(Claim {
+        request,
+        spec: row.json("spec")?,
+        items,
+        failures: row.get("failures")?,
+        is_refresh: row.get("is_refresh")?,
+        previous,
+        stored,
+    })
 }
 
 fn withheld_write() -> Failed {

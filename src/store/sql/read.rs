@@ -47,10 +47,7 @@ pub fn totals(db: &dyn Db) -> Result<Totals> {
         requests: number("SELECT sum(requests) FROM runs")?,
         requests_in_last_run: of_this_run("requests")?,
         throttled: number("SELECT sum(throttled) FROM runs")?,
-        refreshed: Refreshed {
-            changed: of_this_run("changed")?,
-            unchanged: of_this_run("unchanged")?,
-        },
+        refreshed: Refreshed { changed: of_this_run("changed")?, unchanged: of_this_run("unchanged")? },
         oldest_check: db.first(
             &format!("SELECT checked_at FROM {OVERDUE} ORDER BY checked_at LIMIT 1"),
             [Time::NEVER.micros()],
@@ -60,7 +57,8 @@ pub fn totals(db: &dyn Db) -> Result<Totals> {
             known: db.one("SELECT sum(credits) FROM runs", (), |row| row.get(0))?,
             unknown_attempts: number("SELECT count(*) FROM history WHERE is_billed AND credits_used ISNULL")?,
             unknown_request_ids: db.all(
-                "SELECT request_id FROM history WHERE is_billed AND credits_used ISNULL AND request_id NOTNULL LIMIT 1000",
+                "SELECT request_id FROM history
+                 WHERE is_billed AND credits_used ISNULL AND request_id NOTNULL LIMIT 1000",
                 (),
                 |row| row.get(0),
             )?,
@@ -111,7 +109,8 @@ pub fn items(db: &dyn Db, query: &Query) -> Result<Vec<Item>> {
             select(db, "request = ? AND seq > ? ORDER BY seq LIMIT ?", params![request, after, limit])
         }
         Query::Named { id, urls } => {
-            match select(db, "key = ? AND id = ?", params![digest::key([id]), id])? {
+            let by_id = "seq IN (SELECT seq FROM keyed_items WHERE key = ? AND id = ?)";
+            match select(db, by_id, params![digest::key([id]), id])? {
                 none if none.is_empty() => select(
                     db,
                     "url IN (SELECT value FROM json_each(?)) ORDER BY +input, pass, line",
@@ -123,7 +122,8 @@ pub fn items(db: &dyn Db, query: &Query) -> Result<Vec<Item>> {
         Query::Examples { outcome, limit } => {
             let (state, reason, _) = outcome_columns(*outcome);
             let condition = "seq IN (
-                SELECT seq FROM items WHERE state NOT IN ('success', 'pending') AND state = ? AND reason IS NOT DISTINCT FROM ? AND NOT removed
+                SELECT seq FROM items WHERE state NOT IN ('success', 'pending') AND state = ?
+                  AND reason IS NOT DISTINCT FROM ? AND NOT removed
                 LIMIT ?)";
             select(db, condition, params![state, reason, limit])
         }
@@ -158,8 +158,9 @@ pub fn missing_sources(db: &dyn Db, checked_before: Time, most_each: u32) -> Res
                  SELECT claims.value AS claim, items.id,
                      row_number() OVER (PARTITION BY claims.value ORDER BY input, pass, line) AS position
                  FROM items, json_each(items.claims) AS claims
-                 WHERE seq IN (SELECT seq FROM items WHERE claims <> '[]' AND NOT usable AND NOT removed AND NOT staged
-                               UNION ALL SELECT seq FROM {OVERDUE} AND claims <> '[]')) AS sources
+                 WHERE seq IN (
+                     SELECT seq FROM items WHERE claims <> '[]' AND NOT usable AND NOT removed AND NOT staged
+                     UNION ALL SELECT seq FROM {OVERDUE} AND claims <> '[]')) AS sources
              WHERE position <= ?2 ORDER BY claim, position"
         ),
         params![checked_before.micros(), most_each],

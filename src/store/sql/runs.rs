@@ -24,7 +24,8 @@ pub fn begin(db: &dyn Db, plan: &RunPlan) -> Result<Run> {
     let company = db.muster()?;
     if rules_changed && company != Company::None {
         bail!(
-            "other workers are judging this job by other rules; give the same ones, or stop those workers first"
+            "other workers are judging this job by other rules; \
+             give the same ones, or stop those workers first"
         );
     }
     let id = db.insert(
@@ -99,9 +100,9 @@ fn resume(db: &dyn Db) -> Result<()> {
         db,
         &format!(
             "UPDATE lanes SET state = NULL, reason = NULL, not_before = NULL WHERE state NOTNULL;
-         INSERT INTO queue (request, lane, tried, rank) SELECT request, lane, {item}, rank FROM {requests}
-             ON CONFLICT (request) DO UPDATE SET lane = excluded.lane;
-         UPDATE items SET {PENDING} WHERE {unfinished}"
+             INSERT INTO queue (request, lane, tried, rank) SELECT request, lane, {item}, rank FROM {requests}
+                 ON CONFLICT (request) DO UPDATE SET lane = excluded.lane;
+             UPDATE items SET {PENDING} WHERE {unfinished}"
         ),
     )
 }
@@ -112,17 +113,19 @@ fn run_each(db: &dyn Db, statements: &str) -> Result<()> {
 
 /// Some items, with one row for each request, since an upsert may not meet a row twice.
 fn requests_of(items: &str) -> String {
-    // The plus keeps SQLite from reading every item to save a sort, and it wants a `WHERE` before `ON CONFLICT`.
+    // The plus keeps SQLite from reading every item to save a sort.
+    // It wants a `WHERE` before `ON CONFLICT`.
     format!(
-        "(SELECT +items.request AS request, min(lane) AS lane, min(rank) AS rank FROM {items} GROUP BY 1) AS items
-         WHERE TRUE"
+        "(SELECT +items.request AS request, min(lane) AS lane, min(rank) AS rank FROM {items} GROUP BY 1)
+         AS items WHERE TRUE"
     )
 }
 
 /// When an attempt last failed for the request of a row of `table`, or 0.
 fn last_failure(table: &str) -> String {
     format!(
-        "(SELECT coalesce(max(observed_at), 0) FROM history WHERE request = {table}.request AND history.reason NOTNULL)"
+        "(SELECT coalesce(max(observed_at), 0) FROM history
+          WHERE request = {table}.request AND history.reason NOTNULL)"
     )
 }
 
@@ -136,8 +139,11 @@ fn select_for_retry(db: &dyn Db, run: Run, selection: &Selection) -> Result<()> 
         &format!(
             "INSERT INTO queue (request, lane, tried, rank, turn)
              SELECT request, lane, {}, rank, ?3 FROM {}
-             ON CONFLICT (request) DO UPDATE SET lane = excluded.lane, tried = excluded.tried, turn = excluded.turn",
-            last_failure("items"), requests_of(&format!("items WHERE {selected}"))),
+             ON CONFLICT (request) DO UPDATE
+             SET lane = excluded.lane, tried = excluded.tried, turn = excluded.turn",
+            last_failure("items"),
+            requests_of(&format!("items WHERE {selected}"))
+        ),
         params![states, reasons, -run.id],
     )?;
     db.run(
@@ -159,15 +165,20 @@ fn select_for_refresh(db: &dyn Db, turn: i64, checked_before: Time) -> Result<()
         WHERE checked_at < ?1 AND NOT removed AND page ISNULL AND awaited ISNULL";
     // A refresh of a chain that was cut off goes on from its last page.
     let cut_off = "seq IN (
-        SELECT page.seq FROM items AS root INDEXED BY items_awaiting CROSS JOIN items AS page ON page.pass = root.seq
+        SELECT page.seq
+        FROM items AS root INDEXED BY items_awaiting CROSS JOIN items AS page ON page.pass = root.seq
         WHERE root.awaited NOTNULL AND page.staged = TRUE AND page.page NOTNULL
           AND page.state <> 'success' AND NOT root.removed)";
-    run_each(db, &format!(
-        "INSERT INTO queue (request, lane, rank, turn) SELECT request, lane, rank, {turn} FROM items WHERE {cut_off}
-             ON CONFLICT (request) DO UPDATE SET turn = excluded.turn;
-         UPDATE items SET {PENDING} WHERE {cut_off};
-         UPDATE items SET {PENDING} WHERE awaited NOTNULL"
-    ))?;
+    run_each(
+        db,
+        &format!(
+            "INSERT INTO queue (request, lane, rank, turn)
+                 SELECT request, lane, rank, {turn} FROM items WHERE {cut_off}
+                 ON CONFLICT (request) DO UPDATE SET turn = excluded.turn;
+             UPDATE items SET {PENDING} WHERE {cut_off};
+             UPDATE items SET {PENDING} WHERE awaited NOTNULL"
+        ),
+    )?;
     db.run(
         &format!(
             "INSERT INTO queue (request, lane, rank, tried, turn)
@@ -194,8 +205,8 @@ fn judge_again(db: &dyn Db) -> Result<()> {
         db,
         &format!(
             "INSERT INTO queue (request, lane, rank) SELECT request, 0, rank FROM {}
-             ON CONFLICT (request) DO UPDATE SET lane = 0;
-         UPDATE items SET {PENDING}, usable = FALSE WHERE {answered}",
+                 ON CONFLICT (request) DO UPDATE SET lane = 0;
+             UPDATE items SET {PENDING}, usable = FALSE WHERE {answered}",
             requests_of(&format!("items WHERE {answered}"))
         ),
     )

@@ -118,7 +118,8 @@ pub fn take_again(
 pub fn confirm(db: &dyn Db, request: RequestId, response: ResponseId, checked_at: Time) -> Result<u64> {
     db.run("UPDATE responses SET checked_at = ? WHERE id = ?", [checked_at.micros(), response])?;
     db.run("UPDATE requests SET failure = NULL, due = NULL WHERE id = ?", [request])?;
-    let sql = "UPDATE items SET state = 'success' WHERE request = ? AND document = ? AND state = 'pending' AND usable";
+    let sql = "UPDATE items SET state = 'success'
+        WHERE request = ? AND document = ? AND state = 'pending' AND usable";
     db.run(sql, [request, response])
 }
 
@@ -135,8 +136,8 @@ fn apply(db: &dyn Db, response: ResponseId, verdict: &Verdict, is_new: bool) -> 
         Err((reason, detail)) => {
             let outcome = reason.on_arrival();
             db.run(
-                "UPDATE items SET state = ?1, reason = ?2, detail = ?3, usable = usable OR ?4, findings = iif(?4, ?5, findings),
-                     document = iif(?4 AND document = ?8, spare, document)
+                "UPDATE items SET state = ?1, reason = ?2, detail = ?3, usable = usable OR ?4,
+                     findings = iif(?4, ?5, findings), document = iif(?4 AND document = ?8, spare, document)
                  WHERE seq = ?6 AND fingerprint = ?7 AND state = 'pending'",
                 params![
                     outcome.state.name(),
@@ -145,7 +146,8 @@ fn apply(db: &dyn Db, response: ResponseId, verdict: &Verdict, is_new: bool) -> 
                     earlier.is_some(),
                     earlier.as_ref().and_then(column),
                     item,
-                    fingerprint, response
+                    fingerprint,
+                    response
                 ],
             )?
         }
@@ -158,7 +160,7 @@ fn column(findings: &Findings) -> Option<Json<&Findings>> {
 }
 
 pub fn drop_if_unused(db: &dyn Db, response: ResponseId) -> Result<()> {
-    let sql = "SELECT 1 FROM responses WHERE id = ?1 AND NOT pinned
-        AND NOT EXISTS (SELECT 1 FROM items WHERE items.request = responses.request AND ?1 IN (document, spare))";
+    let sql = "SELECT 1 FROM responses WHERE id = ?1 AND NOT pinned AND NOT EXISTS (
+        SELECT 1 FROM items WHERE items.request = responses.request AND ?1 IN (document, spare))";
     if db.exists(sql, [response])? { bodies::delete(db, response) } else { Ok(()) }
 }

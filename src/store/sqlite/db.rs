@@ -1,9 +1,12 @@
 //! The job's statements on a SQLite connection.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
+
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, Row};
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::store::sql::db::{Columns, Db, Values, Visitor};
 use crate::store::sql::roster::Roster;
 use crate::store::sql::value::Value;
@@ -13,7 +16,7 @@ impl Roster for Connection {}
 
 impl Db for Connection {
     fn execute(&self, sql: &str, values: Values<'_>) -> Result<u64> {
-        Ok(bound(self, sql, values)?.raw_execute()? as u64)
+        Ok(bound(self, &without_journal(sql), values)?.raw_execute()? as u64)
     }
 
     fn insert(&self, sql: &str, _: &str, values: Values<'_>) -> Result<i64> {
@@ -24,13 +27,22 @@ impl Db for Connection {
         let mut statement = bound(self, sql, values)?;
         let mut rows = statement.raw_query();
         while let Some(row) = rows.next()? {
-            visit(row)?;
+            visit(&Named { row, names: OnceCell::new() })?;
         }
         Ok(())
     }
 
     fn claiming(&self) -> &'static str {
         ""
+    }
+}
+
+/// To be able to undo a statement by itself, SQLite copies every page that it touches. Any error
+/// undoes the whole transaction here, which `OR FAIL` lets it know.
+fn without_journal(sql: &str) -> Cow<'_, str> {
+    match sql.split_once(' ') {
+        Some((verb @ ("INSERT" | "UPDATE"), rest)) => [verb, " OR FAIL ", rest].concat().into(),
+        _ => sql.into(),
     }
 }
 
@@ -51,13 +63,21 @@ fn bound<'c>(connection: &'c Connection, sql: &str, values: Values<'_>) -> Resul
     Ok(statement)
 }
 
-impl Columns for Row<'_> {
+/// A row that asks SQLite for the names of its columns only once.
+struct Named<'a> {
+    row: &'a Row<'a>,
+    names: OnceCell<Vec<&'a str>>,
+}
+
+impl Columns for Named<'_> {
     fn position(&self, name: &str) -> Result<usize> {
-        Ok(self.as_ref().column_index(name)?)
+        let names = self.names.get_or_init(|| self.row.as_ref().column_names().collect());
+        let position = names.iter().position(|column| *column == name);
+        position.ok_or_else(|| Error::new(format!("the job lacks the column {name}")))
     }
 
     fn value(&self, position: usize) -> Result<Value<'_>> {
-        Ok(match self.get_ref(position)? {
+        Ok(match self.row.get_ref(position)? {
             ValueRef::Null => Value::Null,
             ValueRef::Integer(number) => Value::Integer(number),
             ValueRef::Real(number) => Value::Real(number),

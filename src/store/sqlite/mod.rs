@@ -1,6 +1,7 @@
 //! A job in one SQLite file, worked by one process and read by any number.
 
 mod db;
+mod keys;
 mod open;
 
 use std::path::Path;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::Mutex;
 
+use self::keys::Sweep;
 pub use self::open::Access;
 use super::sql::db::Db;
 use super::sql::{Backend, Intent};
@@ -24,6 +26,7 @@ pub struct SqliteStore {
 #[derive(Debug)]
 struct Database {
     connection: Connection,
+    sweep: Sweep,
     /// After the connection, so that it is given up last.
     _lock: Option<open::Lock>,
 }
@@ -41,7 +44,7 @@ impl SqliteStore {
     }
 
     fn new(connection: Connection, lock: Option<open::Lock>, spill_dir: &Path) -> SqliteStore {
-        let database = Database { connection, _lock: lock };
+        let database = Database { connection, sweep: Sweep::new(), _lock: lock };
         SqliteStore { database: Arc::new(Mutex::new(database)), spill_dir: spill_dir.into() }
     }
 }
@@ -63,8 +66,12 @@ impl Backend for SqliteStore {
         };
         let mut database = self.database.clone().lock_owned().await;
         let task = tokio::task::spawn_blocking(move || {
-            let transaction = database.connection.transaction_with_behavior(behavior)?;
+            let Database { connection, sweep, .. } = &mut *database;
+            let transaction = connection.transaction_with_behavior(behavior)?;
             let value = work(&*transaction)?;
+            if intent == Intent::Write {
+                sweep.advance(&*transaction)?;
+            }
             transaction.commit()?;
             Ok(value)
         });

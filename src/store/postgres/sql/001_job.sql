@@ -281,10 +281,14 @@ BEGIN
     DO UPDATE SET items = tallies.items + excluded.items;
 END $$;
 
+-- Statements look for a key in these, since SQLite keeps the keys in tables of their own.
+CREATE VIEW keyed_items AS SELECT * FROM items;
+CREATE VIEW keyed_requests AS SELECT * FROM requests;
+
 -- Items as users see them.
 CREATE VIEW records AS
 SELECT
-    items.seq, items.key, items.input, items.pass, items.line, items.id, items.url, inputs.name AS file,
+    items.seq, items.input, items.pass, items.line, items.id, items.url, inputs.name AS file,
     items.required, items.claims, items.meta, items.detail, items.request, items.document, items.findings,
     items.parent,
     coalesce(lanes.state, items.state) AS state,

@@ -93,7 +93,7 @@ fn siblings(
         "SELECT seq, pass, removed, input, {SETTLED_LINE} AS line, line AS line_now, meta_key,
              (SELECT key FROM requests WHERE id = coalesce(request, former_request)) AS request_key
          FROM items
-         WHERE seq IN (SELECT seq FROM items WHERE key = ?1 AND identity = ?2
+         WHERE seq IN (SELECT seq FROM keyed_items WHERE key = ?1 AND identity = ?2
                        UNION ALL SELECT seq FROM items WHERE place > 0 AND identity = ?2)
            AND (removed OR input IN (SELECT CAST(value AS BIGINT) FROM json_each(?3)))
          ORDER BY removed, input, line"

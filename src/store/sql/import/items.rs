@@ -21,9 +21,10 @@ impl Import<'_> {
         }
         let request = self.request_of_new(row, place)?;
         let lane = self.lane(row)?;
-        let item = self.db.insert("INSERT INTO items (key, id, place, input, joined, pass, line, former_line, identity, fingerprint, url,
-                 request, lane, rank, rules, required, claims, meta, meta_key, lead, state)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, 'pending')", "seq",
+        let item = self.db.insert(
+            "INSERT INTO items (key, id, place, input, joined, pass, line, former_line, identity, fingerprint,
+                 url, request, lane, rank, rules, required, claims, meta, meta_key, lead, state)
+             VALUES (?, ?, ?, ?, ?5, ?5, ?6, ?6, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending')", "seq",
             params![
                 digest::key([id]),
                 id,
@@ -88,8 +89,9 @@ impl Import<'_> {
         let lane = self.lane(row)?;
         self.move_to(row, known)?;
         db.run(
-            "UPDATE items SET removed = FALSE, identity = ?, fingerprint = ?, url = ?, request = ?, former_request = ?,
-                 lane = ?, rank = ?, rules = ?, required = ?, claims = ?, meta = ?, meta_key = ?, lead = ?
+            "UPDATE items SET removed = FALSE, identity = ?, fingerprint = ?, url = ?, request = ?,
+                 former_request = ?, lane = ?, rank = ?, rules = ?, required = ?, claims = ?, meta = ?,
+                 meta_key = ?, lead = ?
              WHERE seq = ?",
             params![
                 row.identity,
@@ -102,9 +104,10 @@ impl Import<'_> {
                 Json(&row.rules),
                 row.required,
                 Json(&row.claims),
-                row.meta, row.meta_key(),
- lead(row),
- known.seq,
+                row.meta,
+                row.meta_key(),
+                lead(row),
+                known.seq,
             ],
         )?;
         if revision.map(|revision| revision.request) != known.request {
@@ -133,7 +136,8 @@ impl Import<'_> {
 
     fn mark_invalid(&self, row: &Row, item: ItemId) -> Result<()> {
         self.db.run(
-            "UPDATE items SET state = 'permanent', reason = 'invalid_input', detail = ?, not_before = NULL, usable = FALSE
+            "UPDATE items SET state = 'permanent', reason = 'invalid_input', detail = ?,
+                 not_before = NULL, usable = FALSE
              WHERE seq = ?",
             params![row.request.as_ref().err(), item],
         )?;

@@ -39,17 +39,23 @@ pub fn derived_id(identity: i64, place: u64) -> String {
 
 macro_rules! select_where {
     ($condition:literal) => {
+        select_where!("items", $condition)
+    };
+    ($items:literal, $condition:literal) => {
         concat!(
-            "SELECT seq, identity, items.fingerprint, joined, pass, removed, inputs.fingerprint NOTNULL, name, line,
-                 request ISNULL, coalesce(request, former_request), rules, state, input
-             FROM items CROSS JOIN inputs ON inputs.id = input WHERE ",
+            "SELECT seq, identity, items.fingerprint, joined, pass, removed, name, line, rules, state, input,
+                 inputs.fingerprint NOTNULL AS from_file, request ISNULL AS is_invalid,
+                 coalesce(request, former_request) AS request
+             FROM ",
+            $items,
+            " AS items CROSS JOIN inputs ON inputs.id = input WHERE ",
             $condition
         )
     };
 }
 
 pub fn by_id(db: &dyn Db, id: &str) -> Result<Option<Known>> {
-    find(db, select_where!("items.key = ? AND items.id = ?"), params![digest::key([id]), id])
+    find(db, select_where!("keyed_items", "items.key = ? AND items.id = ?"), params![digest::key([id]), id])
 }
 
 pub fn by_seq(db: &dyn Db, seq: ItemId) -> Result<Option<Known>> {
@@ -64,9 +70,10 @@ pub fn identical_sibling(db: &dyn Db, row: &Row) -> Result<Option<Known>> {
 pub fn earlier_lookalike(db: &dyn Db, row: &Row, run: i64) -> Result<Option<Known>> {
     let sql = select_where!(
         "seq IN (
-             SELECT seq FROM items WHERE key = ?1
+             SELECT seq FROM keyed_items WHERE key = ?1
              UNION ALL SELECT * FROM (
-                 SELECT seq FROM items WHERE place > 0 AND identity = ?2 AND meta_key = ?3 AND pass < ?4 LIMIT 1) AS sibling)
+                 SELECT seq FROM items WHERE place > 0 AND identity = ?2 AND meta_key = ?3 AND pass < ?4
+                 LIMIT 1) AS sibling)
          AND identity = ?2 AND meta_key = ?3 AND pass < ?4 AND inputs.fingerprint ISNULL"
     );
     find(db, sql, params![digest::key([derived_id(row.identity, 0)]), row.identity, row.meta_key(), run])
@@ -92,11 +99,11 @@ fn find(db: &dyn Db, sql: &str, params: impl Params) -> Result<Option<Known>> {
             pass: row.get(4)?,
             removed: row.get(5)?,
             input: row.get("input")?,
-            from_file: row.get(6)?,
-            file: row.get(7)?,
-            line: row.get(8)?,
-            is_invalid: row.get(9)?,
-            request: row.get(10)?,
+            from_file: row.get("from_file")?,
+            file: row.get(6)?,
+            line: row.get(7)?,
+            is_invalid: row.get("is_invalid")?,
+            request: row.get("request")?,
             rules: row.json("rules")?,
             state: row.named("state")?,
         })

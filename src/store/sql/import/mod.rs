@@ -39,12 +39,12 @@ pub fn open(db: &dyn Db, inputs: &[Input]) -> Result<Vec<InputId>> {
         db.run("DELETE FROM unplaced", ())?;
     }
     // An edited file matches no fingerprint until it is read to its end, so it goes on counting as edited.
-    let sql =
-        "INSERT INTO inputs (key, name, fingerprint, opened_as, layout, complete, duplicates)
-         VALUES (?1, ?2, ?3, ?3, ?4, FALSE, 0)
-         ON CONFLICT (key) DO UPDATE SET name = ?2, opened_as = ?3, layout = ?4, complete = FALSE, duplicates = 0,
-             fingerprint = iif(inputs.fingerprint IS NOT DISTINCT FROM excluded.fingerprint, inputs.fingerprint, '')
-         RETURNING id";
+    let sql = "INSERT INTO inputs (key, name, fingerprint, opened_as, layout, complete, duplicates)
+        VALUES (?1, ?2, ?3, ?3, ?4, FALSE, 0)
+        ON CONFLICT (key) DO UPDATE SET name = ?2, opened_as = ?3, layout = ?4, complete = FALSE,
+            duplicates = 0,
+            fingerprint = iif(inputs.fingerprint IS NOT DISTINCT FROM ?3, inputs.fingerprint, '')
+        RETURNING id";
     let ids = inputs.iter().map(|input| {
         let id =
             db.one(sql, params![input.key, input.name, input.fingerprint, Json(&input.layout)], |row| {
@@ -67,7 +67,8 @@ pub fn close(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<Vec<LaneName>>
         )?;
         removed += db.run(
             "UPDATE items SET removed = TRUE
-             WHERE input = (SELECT id FROM inputs WHERE id = ? AND fingerprint NOTNULL) AND pass < ? AND NOT removed",
+             WHERE input = (SELECT id FROM inputs WHERE id = ? AND fingerprint NOTNULL)
+               AND pass < ? AND NOT removed",
             [input, run.id],
         )?;
     }

@@ -30,13 +30,12 @@ pub fn find_or_add(db: &dyn Db, spec: &RequestSpec) -> Result<RequestId> {
 }
 
 fn find(db: &dyn Db, key: i64, text: &str) -> Result<Option<RequestId>> {
-    db.first("SELECT id FROM requests WHERE key = ? AND spec = ?", params![key, text], |row| row.get(0))
+    db.first("SELECT id FROM keyed_requests WHERE key = ? AND spec = ?", params![key, text], |row| row.get(0))
 }
 
 /// The request of an item that had `own` and whose row now says `spec`.
 pub fn revise(
     db: &dyn Db,
-
     item: ItemId,
     own: RequestId,
     spec: &RequestSpec,
@@ -89,7 +88,8 @@ fn may_have_been_sent(db: &dyn Db, request: RequestId) -> Result<bool> {
     let sql = "SELECT 1 FROM requests WHERE id = ?1 AND (
         response NOTNULL OR failure NOTNULL OR sent_spec NOTNULL
         OR EXISTS (SELECT 1 FROM queue WHERE request = ?1 AND lease <> 0)
-        OR EXISTS (SELECT 1 FROM history WHERE request = ?1 AND kind <> 'robots' AND coalesce(reason, '') NOT IN ('throttled', 'connection')))";
+        OR EXISTS (SELECT 1 FROM history WHERE request = ?1 AND kind <> 'robots'
+                   AND coalesce(reason, '') NOT IN ('throttled', 'connection')))";
     db.exists(sql, [request])
 }
 

@@ -89,8 +89,6 @@ CREATE TABLE requests (
     sent_spec TEXT -- of a write that went out in another form, and so waits for a retry
 ) STRICT;
 
-CREATE INDEX requests_by_key ON requests (key);
-
 CREATE TABLE queue (
     request INTEGER PRIMARY KEY,
     lane INTEGER NOT NULL,
@@ -203,7 +201,6 @@ CREATE TABLE items (
     awaited TEXT -- the first page of such a chain
 ) STRICT;
 
-CREATE INDEX items_by_key ON items (key);
 CREATE INDEX items_by_request ON items (request);
 CREATE INDEX items_in_order ON items (input, pass, line);
 CREATE INDEX siblings_by_place ON items (identity, place) WHERE place > 0;
@@ -214,6 +211,30 @@ CREATE INDEX pages_by_request ON items (pass, staged, fingerprint) WHERE page NO
 CREATE INDEX items_awaiting ON items (request) WHERE awaited NOTNULL;
 CREATE INDEX items_missed ON items (usable) WHERE claims <> '[]' AND NOT usable;
 CREATE INDEX items_failed ON items (state, reason, not_before) WHERE state NOT IN ('success', 'pending');
+
+-- The index of items and requests by their keys, in two parts (see keys.rs). An entry may outlive its owner.
+CREATE TABLE new_keys (key INTEGER NOT NULL, owner INTEGER NOT NULL, PRIMARY KEY (key, owner)) STRICT, WITHOUT ROWID;
+CREATE TABLE old_keys (key INTEGER NOT NULL, owner INTEGER NOT NULL, PRIMARY KEY (key, owner)) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER key_new_item AFTER INSERT ON items BEGIN
+    INSERT INTO new_keys VALUES (new.key, new.seq) ON CONFLICT DO NOTHING;
+END;
+
+CREATE TRIGGER key_new_request AFTER INSERT ON requests WHEN new.key <> 0 BEGIN
+    INSERT INTO new_keys VALUES (new.key, new.id) ON CONFLICT DO NOTHING;
+END;
+
+CREATE TRIGGER key_changed_request AFTER UPDATE OF key ON requests BEGIN
+    INSERT INTO new_keys VALUES (new.key, new.id) ON CONFLICT DO NOTHING;
+END;
+
+CREATE VIEW keyed_items AS
+SELECT items.* FROM new_keys CROSS JOIN items ON seq = owner AND items.key = new_keys.key
+UNION ALL SELECT items.* FROM old_keys CROSS JOIN items ON seq = owner AND items.key = old_keys.key;
+
+CREATE VIEW keyed_requests AS
+SELECT requests.* FROM new_keys CROSS JOIN requests ON id = owner AND requests.key = new_keys.key
+UNION ALL SELECT requests.* FROM old_keys CROSS JOIN requests ON id = owner AND requests.key = old_keys.key;
 
 -- Rows that may be edits of items, until all files are read.
 CREATE TABLE unplaced (
@@ -237,7 +258,7 @@ CREATE TABLE tallies (
     required INTEGER NOT NULL,
     usable INTEGER NOT NULL,
     claims TEXT NOT NULL,
-    items INTEGER NOT NULL,
+    items INTEGER, -- a constraint here would make SQLite journal each change of an item
     PRIMARY KEY (lane, state, reason, required, usable, claims)
 ) STRICT, WITHOUT ROWID;
 
@@ -264,7 +285,7 @@ END;
 -- Items as users see them.
 CREATE VIEW records AS
 SELECT
-    items.seq, items.key, items.input, items.pass, items.line, items.id, items.url, inputs.name AS file,
+    items.seq, items.input, items.pass, items.line, items.id, items.url, inputs.name AS file,
     items.required, items.claims, items.meta, items.detail, items.request, items.document, items.findings,
     items.parent,
     coalesce(lanes.state, items.state) AS state,

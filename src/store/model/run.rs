@@ -1,0 +1,59 @@
+//! A run, and which items it takes up.
+
+use forbear_core::{Outcome, Reason, State, Time};
+
+use crate::settings::Memory;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    pub id: i64,
+    pub reach: Reach,
+}
+
+/// Which of the queued requests a run sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    All,
+    /// Those that its [`Aim`] selects, and those that they lead to.
+    Selected,
+    None,
+}
+
+#[derive(Clone, Debug)]
+pub struct RunPlan {
+    pub now: Time,
+    pub memory: Memory,
+    pub rules_fingerprint: i64,
+    pub aim: Aim,
+}
+
+/// Which items a run takes up.
+#[derive(Clone, Debug)]
+pub enum Aim {
+    /// All that are unfinished, and those whose documents were last checked before this.
+    Resume {
+        checked_before: Time,
+    },
+    Retry(Selection),
+    /// Only those whose documents were last checked before this.
+    Refresh {
+        checked_before: Time,
+    },
+    /// None for sending: stored bodies are judged again.
+    Check,
+}
+
+/// Items by their outcome. An empty list allows any value.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub states: Vec<State>,
+    pub reasons: Vec<Reason>,
+}
+
+impl Selection {
+    pub fn contains(&self, outcome: Outcome) -> bool {
+        (self.states.is_empty() || self.states.contains(&outcome.state))
+            && (self.reasons.is_empty()
+                || outcome.reason.is_some_and(|reason| self.reasons.contains(&reason)))
+    }
+}
