@@ -50,6 +50,6 @@ impl States {
 
     /// The scopes that are held, and until when.
     pub fn holds(&self, now: Time) -> Vec<(Arc<str>, Time)> {
-        self.0.iter().filter_map(|(name, state)| Some((name.clone(), state.view(now).held_until?))).collect()
+        self.0.iter().filter_map(|(name, state)| Some((name.clone(), state.held_until(now)?))).collect()
     }
 }

@@ -35,7 +35,7 @@ fn created() -> (TempDir, PathBuf, Connection) {
 
 fn holds(path: &Path) -> usize {
     let scopes = LedgerFile::open(path).unwrap().scopes().unwrap();
-    scopes.iter().filter(|(_, state)| state.view(system_time()).held_until.is_some()).count()
+    scopes.iter().filter(|(_, state)| state.held_until(system_time()).is_some()).count()
 }
 
 #[tokio::test]

@@ -23,6 +23,7 @@ impl Rate {
 
 /// What a scope never exceeds, whatever is learned about it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Ceilings {
     pub rates: Vec<Rate>,
     /// How many starts may go together after a lull. One, if absent.

@@ -3,12 +3,12 @@
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// Microseconds since the Unix epoch, on the clock of whoever passes it in.
 ///
 /// Arithmetic saturates: servers state waits of any size.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(transparent)]
 pub struct Time(i64);
 
@@ -34,6 +34,13 @@ impl Time {
     /// How long after `earlier` this is, or zero if it is not.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+}
+
+/// A stored time is brought into range like any other.
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(stored: D) -> Result<Time, D::Error> {
+        i64::deserialize(stored).map(Time::from_micros)
     }
 }
 

@@ -57,7 +57,7 @@ impl Session {
             for row in
                 client.query("SELECT name, state FROM scopes WHERE expires > $1 ORDER BY name", &[&now])?
             {
-                scopes.push((row.try_get(0)?, stored::parse(row.try_get::<_, &str>(1)?.as_bytes())));
+                scopes.push((row.try_get(0)?, ScopeState::from_json(row.try_get::<_, &str>(1)?.as_bytes())));
             }
         }
         Ok((scopes, Time::from_micros(now)))
@@ -102,7 +102,7 @@ impl Session {
         });
         let mut states = vec![ScopeState::default(); names.len()];
         for (position, row) in order.into_iter().zip(&mut rows) {
-            states[position] = stored::parse(row.try_get(0)?.unwrap_or_default().as_bytes());
+            states[position] = ScopeState::from_json(row.try_get(0)?.unwrap_or_default().as_bytes());
         }
         let clock = rows.next();
         let time = |column: usize| clock?.try_get(column).ok()??.parse().ok().map(Time::from_micros);

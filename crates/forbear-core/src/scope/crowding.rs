@@ -18,24 +18,36 @@ const CALM: u32 = 2;
 const CLIMB: (f64, f64) = (2.5, 0.1);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Crowding {
     slots: Option<u32>,
     /// What the server says that it takes.
     stated: Option<u32>,
     /// How many were in flight as each of the last accepted requests began.
     passed: VecDeque<u32>,
-    /// Successes since a rejection was put down to crowding, and the slots before that.
-    guess: Option<(u32, Option<u32>)>,
+    guess: Option<Guess>,
+    /// Whether the last rejection looked like crowding.
     fitted_last: bool,
+    /// Successes with every slot in use, and how many earn another slot.
     streak: u32,
     next_try: u32,
+    /// Whether slots have been added since the last cut.
     is_trying: bool,
     calm: Latency,
     loaded: Latency,
 }
 
+/// A rejection that was put down to crowding, until successes bear that out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Guess {
+    successes: u32,
+    slots_before: Option<u32>,
+}
+
 /// A moving geometric mean, which one slow page hardly moves.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 struct Latency {
     log_seconds: f64,
     samples: u32,
@@ -58,7 +70,7 @@ impl Crowding {
         self.slots.into_iter().chain(self.stated).min()
     }
 
-    pub fn state(&mut self, most: u32) {
+    pub fn declare(&mut self, most: u32) {
         self.stated = Some(most.max(1));
     }
 
@@ -67,8 +79,10 @@ impl Crowding {
             self.passed.pop_front();
         }
         self.passed.push_back(crowd);
-        self.guess =
-            self.guess.map(|(since, before)| (since + 1, before)).filter(|(since, _)| *since < PROOF_OF_CUT);
+        self.guess = self
+            .guess
+            .map(|guess| Guess { successes: guess.successes.saturating_add(1), ..guess })
+            .filter(|guess| guess.successes < PROOF_OF_CUT);
 
         if crowd <= CALM { &mut self.calm } else { &mut self.loaded }.add(took);
         let (calm, loaded) = (self.calm.seconds(), self.loaded.seconds());
@@ -77,11 +91,11 @@ impl Crowding {
             && self.loaded.samples >= 8
             && loaded > calm * CLIMB.0 + CLIMB.1
         {
-            // At the least slots the calm latency is measured anew, which clears a server that is just slower.
+            // With few slots the calm latency is measured anew, which clears a server that is just slower.
             self.loaded = Latency::default();
-            self.cut((crowd * 2 / 3).max(CALM));
+            self.cut((crowd.saturating_mul(2) / 3).max(CALM));
         } else if self.slots.is_some_and(|slots| crowd >= slots) {
-            self.streak += 1;
+            self.streak = self.streak.saturating_add(1);
             if self.streak >= self.next_try {
                 self.try_more();
             }
@@ -102,8 +116,8 @@ impl Crowding {
     /// It does if hardly any request has got through among so many others. Where a wrong guess would
     /// cost a stated wait, it must fit twice in a row.
     pub fn explains(&mut self, crowd: u32, rate_is_known: bool, is_costly: bool) -> bool {
-        if let Some((_, before)) = self.guess.take() {
-            self.slots = before;
+        if let Some(guess) = self.guess.take() {
+            self.slots = guess.slots_before;
             return false;
         }
         let as_crowded = self.passed.iter().filter(|passed| **passed >= crowd).count();
@@ -112,7 +126,7 @@ impl Crowding {
         let explains = fits && (self.fitted_last || !is_costly);
         self.fitted_last = fits;
         if explains {
-            self.guess = Some((0, self.slots));
+            self.guess = Some(Guess { successes: 0, slots_before: self.slots });
             self.cut(crowd - 1);
         }
         explains
@@ -120,7 +134,7 @@ impl Crowding {
 
     pub fn cut(&mut self, slots: u32) {
         self.slots = Some(slots.min(self.slots.unwrap_or(u32::MAX)).max(1));
-        (self.streak, self.next_try) = (0, (self.next_try * 2).clamp(FIRST_TRY, RAREST_TRY));
+        (self.streak, self.next_try) = (0, self.next_try.saturating_mul(2).clamp(FIRST_TRY, RAREST_TRY));
         self.is_trying = false;
     }
 }

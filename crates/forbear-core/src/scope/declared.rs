@@ -21,6 +21,7 @@ const MOST_MISSED: u32 = 4;
 const ANSWER_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Declared {
     budgets: Vec<Budget>,
     /// Limits stated with no count of what is left, which only an even pace can keep to.
@@ -29,6 +30,7 @@ pub(super) struct Declared {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 struct Budget {
     name: String,
     limit: Option<u64>,
@@ -41,6 +43,7 @@ struct Budget {
     reset_error: Duration,
     /// What a request takes from a budget of tokens or points.
     cost: u64,
+    /// Responses in a row that have left it out.
     missed: u32,
     starts: Log,
     /// How far the reset was when the budget was first seen whole.
@@ -69,7 +72,7 @@ impl Declared {
                 .iter()
                 .all(|allowance| allowance.name != budget.name || allowance.remaining.is_none())
             {
-                budget.missed += 1;
+                budget.missed = budget.missed.saturating_add(1);
                 budget.remaining = budget.remaining.saturating_sub(budget.cost);
             }
         }
@@ -165,7 +168,7 @@ impl Budget {
         if follows_reset && self.refill != Refill::Fading {
             let is_scarce = allowance.limit.is_some_and(|limit| remaining < limit / 8);
             self.refill = match self.refill {
-                _ if is_scarce && furthest > self.window * 3 / 4 && furthest > allowance.reset_error => {
+                _ if is_scarce && furthest > self.window / 4 * 3 && furthest > allowance.reset_error => {
                     Refill::Fading
                 }
                 Refill::Unseen if is_whole && self.first_reset != Some(furthest) => Refill::OnTheClock,
@@ -188,7 +191,7 @@ impl Budget {
         let rounding = self.reset_error.as_secs_f64() / 2.0;
         let is_worth_it = |limit: u64| limit as f64 * rounding > self.window.as_secs_f64() + rounding;
         let lateness_is_free =
-            matches!(self.refill, Refill::Unseen | Refill::OnTheClock) && self.window > self.reset_error * 2;
+            matches!(self.refill, Refill::Unseen | Refill::OnTheClock) && self.window / 2 > self.reset_error;
         u64::from(self.cost == 1 && !lateness_is_free && self.limit.is_some_and(is_worth_it))
     }
 
@@ -209,7 +212,7 @@ impl Budget {
             let window_ago = self.limit.and_then(|limit| self.starts.nth_last(limit.saturating_sub(1)));
             let frees = window_ago.map(|start| start + self.padded_window());
             // In a small bucket, a reset of "now" is no promise of room for more than this one.
-            let gap = self.padded_window().div_f64(self.limit.unwrap_or(1).max(1) as f64);
+            let gap = self.padded_window() / self.limit.unwrap_or(1).clamp(1, u32::MAX.into()) as u32;
             (reset.into_iter().chain(frees).min()?.max(last_start + gap), Cause::Pace)
         } else if in_flight > 0 {
             (reset.unwrap_or(Time::EPOCH).max(last_start + ANSWER_WAIT), Cause::Response)

@@ -25,7 +25,9 @@ const PLATEAU_OVER_STANDSTILL: f64 = 20.0;
 /// What is kept of a pace that drew a penalty.
 const AFTER_PENALTY: f64 = 0.7;
 /// The slowest and the fastest rate that are kept, in requests a second.
-const RATES: (f64, f64) = (1e-6, 1e6);
+pub(super) const RATES: (f64, f64) = (1e-6, 1e6);
+/// More than any count of requests comes to.
+pub(super) const MOST_REQUESTS: f64 = 1e18;
 
 /// What happened between two reopenings.
 #[derive(Clone, Copy, Debug)]
@@ -103,6 +105,16 @@ impl Estimate {
             trust,
             penalizes: false,
         }
+    }
+
+    pub fn is_sound(&self) -> bool {
+        let are_within = |figures: &[f64], (least, most)| figures.iter().all(|n| (least..=most).contains(n));
+        // Rounding can take a rate a little past its bounds.
+        are_within(&[self.rate, self.measured], (RATES.0 / 2.0, RATES.1 * 2.0))
+            && are_within(&[self.window, self.plateau], (1.0, MOST_REQUESTS))
+            && are_within(&[self.progress], (0.0, MOST_REQUESTS))
+            && are_within(&[self.caution], (MARGIN, MOST_CAUTION))
+            && are_within(&[self.trust], (LEAST_TRUST, 1.0))
     }
 
     pub fn rate(&self) -> f64 {

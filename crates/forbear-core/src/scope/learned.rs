@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::breaker::{Episode, Trigger};
-use super::estimate::{Cycle, Estimate, FEWEST_TO_MEASURE};
+use super::estimate::{Cycle, Estimate, FEWEST_TO_MEASURE, MOST_REQUESTS, RATES};
 use super::meter::CATCH_UP;
 use super::noise::Noise;
 use super::slide::Slide;
@@ -30,6 +30,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const OUTAGE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Learned {
     last_start: Time,
     /// `None` until the scope has answered.
@@ -45,6 +46,7 @@ pub(super) struct Learned {
 
 /// The traffic that the next measurement is taken over.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 struct Span {
     since: Time,
     accepted: f64,
@@ -59,6 +61,13 @@ impl Learned {
         self.ramp.max(self.estimate.as_ref().map(Estimate::gap))
     }
 
+    /// Whether its figures are ones that could have been learned, as a stored state's may not be.
+    pub fn is_sound(&self) -> bool {
+        self.ramp.is_none_or(|gap| gap.as_secs_f64() <= 1.0 / RATES.0)
+            && (0.0..=MOST_REQUESTS).contains(&self.span.accepted)
+            && self.estimate.as_ref().is_none_or(Estimate::is_sound)
+    }
+
     pub fn rate(&self) -> Option<f64> {
         self.estimate.as_ref().map(Estimate::rate)
     }
@@ -71,25 +80,25 @@ impl Learned {
         self.estimate.as_ref().is_some_and(Estimate::is_confirmed)
     }
 
-    /// `told` is true if a user has set a rate, which needs no ramp.
-    pub fn next_start(&self, told: bool) -> (Time, Cause) {
+    /// A rate that a user has set needs no ramp.
+    pub fn next_start(&self, has_set_rate: bool) -> (Time, Cause) {
         match self.gap() {
             Some(gap) => (self.last_start + gap, Cause::Pace),
-            None if told => (Time::EPOCH, Cause::Pace),
+            None if has_set_rate => (Time::EPOCH, Cause::Pace),
             None => (self.last_start + SCOUT, Cause::Response),
         }
     }
 
     /// Counts a start, and says whether this pace is what it waited for.
-    pub fn start(&mut self, now: Time, told: bool, follows_lull: bool) -> bool {
-        let (due, _) = self.next_start(told);
+    pub fn start(&mut self, now: Time, has_set_rate: bool, follows_lull: bool) -> bool {
+        let (due, _) = self.next_start(has_set_rate);
         let late = now.since(due);
         if self.span.since == Time::EPOCH
             || (follows_lull && late > SCOUT.max(self.gap().unwrap_or_default()))
         {
             // The limiter had room that we did not use, so a measurement across this would be too low.
             self.span = Span { since: now, ..Span::default() };
-            if late > COLD && !told {
+            if late > COLD && !has_set_rate {
                 self.ramp = self.ramp.map(|_| GENTLE);
             }
         }
@@ -97,8 +106,8 @@ impl Learned {
         late <= CATCH_UP + self.gap().unwrap_or_default() / 2
     }
 
-    pub fn answered(&mut self, told: bool) {
-        if !told {
+    pub fn answered(&mut self, has_set_rate: bool) {
+        if !has_set_rate {
             self.ramp.get_or_insert(GENTLE);
         }
     }
@@ -185,13 +194,12 @@ impl Learned {
                 if let Some(estimate) = estimate {
                     let before = estimate.rate();
                     estimate.revise(&cycle);
-                    self.slide
-                        .check(before, estimate.rate())
-                        .into_iter()
-                        .for_each(|rate| estimate.restore(rate));
+                    if let Some(rate) = self.slide.check(before, estimate.rate()) {
+                        estimate.restore(rate);
+                    }
                 }
                 let estimate = estimate.get_or_insert_with(|| Estimate::first(&cycle));
-                let cycles = ended.joined + 1;
+                let cycles = ended.joined.saturating_add(1);
                 let are_lone = ended.anchored
                     && !episode.stated
                     && episode.failed_probes == 0

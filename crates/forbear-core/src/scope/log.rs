@@ -22,7 +22,7 @@ impl Log {
         let slice = |time: Time| time.since(Time::EPOCH).as_micros() / width;
         match self.0.back_mut() {
             Some((last, starts)) if slice(*last) >= slice(now) => {
-                (*last, *starts) = (now.max(*last), *starts + 1)
+                (*last, *starts) = (now.max(*last), starts.saturating_add(1))
             }
             _ => self.0.push_back((now, 1)),
         }
@@ -30,9 +30,9 @@ impl Log {
 
     /// When the `n`th last request started, or a little later. `None` if it is too old to be here.
     pub fn nth_last(&self, n: u64) -> Option<Time> {
-        let mut counted = 0;
+        let mut counted = 0_u64;
         let slice = self.0.iter().rev().find(|(_, starts)| {
-            counted += starts;
+            counted = counted.saturating_add(*starts);
             counted >= n
         });
         slice.map(|(last, _)| *last)

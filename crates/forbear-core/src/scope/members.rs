@@ -65,7 +65,7 @@ impl Members {
 
     pub fn start(&mut self, process: ProcessId) {
         if let Some(member) = self.get(process) {
-            member.in_flight += 1;
+            member.in_flight = member.in_flight.saturating_add(1);
             member.waiting_since = None;
         }
     }

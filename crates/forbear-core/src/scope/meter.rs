@@ -14,6 +14,7 @@ use crate::{Ceilings, Rate, Time};
 pub(super) const CATCH_UP: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Meter {
     /// When the next start is due, were there no burst.
     due: Time,

@@ -10,6 +10,7 @@ mod members;
 mod meter;
 mod noise;
 mod slide;
+mod stored;
 mod view;
 
 use std::sync::Arc;
@@ -37,6 +38,7 @@ const RECHECK: Duration = Duration::from_secs(2);
 /// Longer than any window that a rate is likely to have.
 const REMEMBERED: Duration = Duration::from_secs(32 * 24 * 3600);
 
+/// Ledgers store this, and so the fields of every type in it are frozen: see `stored.rs`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ScopeState {
@@ -45,6 +47,7 @@ pub struct ScopeState {
     /// When a person last lifted the hold.
     released: Time,
     used: Time,
+    /// Whether it has ever served a request.
     proven: bool,
     members: Members,
     meter: Meter,
@@ -69,7 +72,7 @@ impl ScopeState {
             used: self.used,
             processes: members.ceilings().count(),
             in_flight: members.in_flight(),
-            held_until: Some(self.held_until).filter(|until| *until > now),
+            held_until: self.held_until(now),
             probe_at: self.episode.as_ref().map(|episode| episode.next_start().0),
             rates,
             concurrency: members.concurrency(),
@@ -77,6 +80,16 @@ impl ScopeState {
             learned_concurrency: self.crowding.slots(),
             declared: self.declared.view(now),
         }
+    }
+
+    /// The end of a stated wait, if one is running.
+    pub fn held_until(&self, now: Time) -> Option<Time> {
+        Some(self.held_until).filter(|until| *until > now)
+    }
+
+    /// Makes the hold last at least until then.
+    pub fn hold(&mut self, until: Time) {
+        self.held_until = self.held_until.max(until);
     }
 
     /// Drops what was learned and declared. A stated wait stands.
@@ -121,7 +134,7 @@ impl ScopeState {
         if let Some((ago, left)) = visit.recalled
             && now - ago > self.released
         {
-            self.held_until = self.held_until.max(now + left);
+            self.hold(now + left);
         }
         for endpoint in &visit.endpoints {
             if !self.endpoints.contains(endpoint) {
@@ -134,10 +147,12 @@ impl ScopeState {
     }
 
     fn learn(&mut self, now: Time, report: &Report) {
-        self.held_until = self.held_until.max(report.wait.map_or(Time::EPOCH, |wait| now + wait));
+        self.hold(report.wait.map_or(Time::EPOCH, |wait| now + wait));
         self.learned.answered(self.has_set_rate());
         self.declared.read(now, report);
-        report.max_in_flight.into_iter().for_each(|most| self.crowding.state(most));
+        if let Some(most) = report.max_in_flight {
+            self.crowding.declare(most);
+        }
 
         let ticket = report.ticket;
         let is_news = ticket.at >= self.reacted;

@@ -11,15 +11,17 @@ const PROOF: (u32, f64) = (4, 0.82);
 const STEP: (f64, f64) = (0.7, 0.97);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Noise {
     /// One bit for each of the last results, set for a rejection. The newest is the lowest.
     results: u64,
     /// Whether the scope has been seen to enforce a limit with 503s.
     limits_by_503: bool,
     /// The best rate since rejections last came thick, and the lone ones since that rate.
-    best: f64,
+    best_rate: f64,
     lone: u32,
-    last: f64,
+    last_rate: f64,
+    /// Whether slowing down has been seen not to thin the rejections.
     is_noisy: bool,
 }
 
@@ -54,17 +56,17 @@ impl Noise {
     /// to, if noise has been dragging it down.
     pub fn measured(&mut self, rate: f64, lone: u32, by_503: bool) -> Option<f64> {
         self.limits_by_503 = by_503;
-        let step = rate / std::mem::replace(&mut self.last, rate).max(f64::MIN_POSITIVE);
-        let has_fallen = rate < self.best * PROOF.1;
+        let step = rate / std::mem::replace(&mut self.last_rate, rate).max(f64::MIN_POSITIVE);
+        let has_fallen = rate < self.best_rate * PROOF.1;
         if self.is_noisy && !has_fallen {
             return None;
         }
-        if self.is_noisy || lone == 0 || rate > self.best || step < STEP.0 {
-            (self.best, self.lone, self.is_noisy) = (rate, 0, false);
+        if self.is_noisy || lone == 0 || rate > self.best_rate || step < STEP.0 {
+            (self.best_rate, self.lone, self.is_noisy) = (rate, 0, false);
             return None;
         }
         self.lone = self.lone.saturating_add(lone);
         self.is_noisy = has_fallen && step < STEP.1 && self.lone >= PROOF.0;
-        self.is_noisy.then_some(self.best)
+        self.is_noisy.then_some(self.best_rate)
     }
 }

@@ -11,11 +11,14 @@ const SLIDE: (u32, f64) = (5, 0.97);
 const SPARED: (u32, u32) = (8, 64);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Slide {
+    /// The rate before the falls.
     top: f64,
     falls: u32,
+    /// How many falls the last slide earned the right to pass over, and how many of them remain.
     spared: u32,
-    left: u32,
+    spared_left: u32,
 }
 
 impl Slide {
@@ -25,14 +28,14 @@ impl Slide {
             *self = Slide::default();
             return None;
         }
-        if self.left > 0 {
-            self.left -= 1;
+        if self.spared_left > 0 {
+            self.spared_left -= 1;
             return Some(self.top);
         }
-        (self.top, self.falls) = (self.top.max(before), self.falls + 1);
+        (self.top, self.falls) = (self.top.max(before), self.falls.saturating_add(1));
         (self.falls >= SLIDE.0).then(|| {
-            self.spared = (self.spared * 2).clamp(SPARED.0, SPARED.1);
-            (self.falls, self.left) = (0, self.spared);
+            self.spared = self.spared.saturating_mul(2).clamp(SPARED.0, SPARED.1);
+            (self.falls, self.spared_left) = (0, self.spared);
             self.top
         })
     }

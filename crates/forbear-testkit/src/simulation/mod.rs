@@ -170,8 +170,9 @@ impl Simulation {
         for process in &mut processes {
             round::settle(&process.scheduler.farewell(self.now), &mut self.ledger, self.now);
         }
-        // A ledger stores JSON, which has no room for a figure that is not finite.
-        self.ledger = serde_json::from_str(&serde_json::to_string(&self.ledger).unwrap()).unwrap();
+        let json = serde_json::to_vec(&self.ledger[0]).unwrap();
+        self.ledger = [serde_json::from_slice(&json).expect("a figure is not finite")];
+        assert_eq!(self.ledger[0], ScopeState::from_json(&json), "a ledger would drop a part as senseless");
         outcomes
     }
 

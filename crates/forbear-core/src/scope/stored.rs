@@ -1,0 +1,158 @@
+//! A scope's state as a ledger keeps it: the JSON that its types derive.
+//!
+//! Releases share a ledger, so a released field keeps its name, type and unit, and a new one needs a
+//! default. A release passes over fields that it does not know, and drops them when it writes.
+
+use serde_json::{Map, Value, json};
+
+use super::ScopeState;
+
+impl ScopeState {
+    /// A part that cannot be read starts afresh, and costs no other: least of all the hold.
+    pub fn from_json(json: &[u8]) -> ScopeState {
+        let mut state: ScopeState = serde_json::from_slice(json).unwrap_or_else(|_| readable_parts(json));
+        if !state.learned.is_sound() {
+            state.learned = Default::default();
+        }
+        state
+    }
+}
+
+fn readable_parts(json: &[u8]) -> ScopeState {
+    let mut parts: Map<String, Value> = serde_json::from_slice(json).unwrap_or_default();
+    parts.retain(|name, part| serde_json::from_value::<ScopeState>(json!({name: part})).is_ok());
+    serde_json::from_value(parts.into()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::round::{Observed, ProcessId, Report, Visit};
+    use crate::signal::Allowance;
+    use crate::{Ceilings, Time};
+
+    /// What the first release writes, with every field in use. Never edit it: add another beside it.
+    const FIRST_RELEASE: &str = include_str!("stored-1.json");
+    /// When it was written.
+    const THEN: Time = Time::from_micros(1_800_000_000_000_000);
+
+    fn example() -> Value {
+        serde_json::from_str(FIRST_RELEASE).unwrap()
+    }
+
+    fn read(stored: &Value) -> ScopeState {
+        ScopeState::from_json(stored.to_string().as_bytes())
+    }
+
+    /// The JSON pointer to each number, text, flag and null.
+    fn leaves(value: &Value) -> Vec<String> {
+        let children: Vec<_> = match value {
+            Value::Object(fields) => fields.iter().map(|(name, child)| (name.clone(), child)).collect(),
+            Value::Array(items) => {
+                items.iter().enumerate().map(|(n, child)| (n.to_string(), child)).collect()
+            }
+            _ => return vec![String::new()],
+        };
+        let under = |(step, child)| leaves(child).into_iter().map(move |rest| format!("/{step}{rest}"));
+        children.into_iter().flat_map(under).collect()
+    }
+
+    #[test]
+    fn the_first_releases_state_is_read_whole() {
+        for trigger in ["Outage", "Doubt", "Declared", "Limit"] {
+            let mut stored = example();
+            stored["episode"]["trigger"] = json!(trigger);
+
+            let rewritten = json!(read(&stored));
+
+            for leaf in leaves(&stored) {
+                assert_eq!(rewritten.pointer(&leaf), stored.pointer(&leaf), "{leaf}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_first_releases_figures_keep_their_units() {
+        let view = read(&example()).view(THEN);
+
+        assert_eq!(view.held_until, Some(THEN + Duration::from_secs(600)));
+        assert_eq!((view.rates[0].per_second(), view.concurrency, view.in_flight), (2.0, Some(8), 2));
+        assert_eq!((view.learned_rate, view.learned_concurrency), (Some(9.5), Some(5)));
+        assert_eq!(view.declared[0].window, Some(Duration::from_secs(60)));
+    }
+
+    #[test]
+    fn fields_of_a_later_release_are_passed_over() {
+        let mut stored = example();
+        for place in ["", "/members/0", "/episode", "/learned/estimate", "/declared/budgets/0"] {
+            stored.pointer_mut(place).unwrap()["novelty"] = json!({"of": ["any shape"]});
+        }
+
+        assert_eq!(read(&stored), read(&example()));
+    }
+
+    #[test]
+    fn a_part_that_is_missing_or_unreadable_costs_no_other() {
+        for part in example().as_object().unwrap().keys() {
+            let (mut missing, mut unreadable, mut expected) = (example(), example(), json!(read(&example())));
+            missing.as_object_mut().unwrap().remove(part);
+            unreadable[part] = json!("of another release");
+            expected[part] = json!(ScopeState::default())[part].take();
+
+            assert_eq!([json!(read(&missing)), json!(read(&unreadable))], [expected.clone(), expected]);
+        }
+    }
+
+    /// Sends requests that are served but for a rejection now and then, whatever the state says to wait for.
+    fn work(state: &mut ScopeState) {
+        let (process, mut now) = (ProcessId(7), THEN);
+        for n in 0..40 {
+            state.view(now);
+            state.wait(now, process);
+            let result = if n % 16 < 14 { Observed::Served } else { Observed::Throttled };
+            let mut report = Report::bare(state.start(now, process), Duration::from_millis(50), result);
+            let allowance = |name: &str| Allowance {
+                name: name.into(),
+                limit: Some(100),
+                remaining: Some(1 + n % 3),
+                ..Allowance::default()
+            };
+            report.allowances = ["core", "search"].map(allowance).into();
+            now = now + Duration::from_millis(100);
+            let visit = Visit {
+                scope: "host".into(),
+                ceilings: Ceilings::default(),
+                in_flight: 5,
+                reports: vec![report],
+                recalled: None,
+                endpoints: Vec::new(),
+                leaving: false,
+            };
+            state.receive(now, process, &visit);
+        }
+    }
+
+    #[test]
+    fn a_senseless_figure_neither_panics_nor_lifts_the_hold() {
+        let figures = [json!(0), json!(-1), json!(u32::MAX), json!(i64::MIN), json!(u64::MAX), json!(1e308)];
+        let held_until = read(&example()).held_until(THEN);
+        for leaf in leaves(&example()).iter().filter(|leaf| *leaf != "/held_until") {
+            for figure in &figures {
+                let mut stored = example();
+                *stored.pointer_mut(leaf).unwrap() = figure.clone();
+                let mut state = read(&stored);
+
+                let worked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&mut state)));
+
+                assert!(worked.is_ok() && state.held_until(THEN) == held_until, "{leaf} = {figure}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_hold_past_the_calendar_lasts_to_its_end() {
+        assert_eq!(read(&json!({"held_until": i64::MAX})).held_until(THEN), Some(Time::NEVER));
+    }
+}
