@@ -107,14 +107,14 @@ impl Estimate {
         }
     }
 
+    /// The bounds are those of the arithmetic, not of the tuning, which another release may change.
     pub fn is_sound(&self) -> bool {
         let are_within = |figures: &[f64], (least, most)| figures.iter().all(|n| (least..=most).contains(n));
         // Rounding can take a rate a little past its bounds.
         are_within(&[self.rate, self.measured], (RATES.0 / 2.0, RATES.1 * 2.0))
             && are_within(&[self.window, self.plateau], (1.0, MOST_REQUESTS))
             && are_within(&[self.progress], (0.0, MOST_REQUESTS))
-            && are_within(&[self.caution], (MARGIN, MOST_CAUTION))
-            && are_within(&[self.trust], (LEAST_TRUST, 1.0))
+            && are_within(&[self.caution, self.trust], (0.0, 1.0))
     }
 
     pub fn rate(&self) -> f64 {
@@ -126,7 +126,7 @@ impl Estimate {
     }
 
     /// Whether the pace is over the estimate.
-    pub fn is_pushing(&self) -> bool {
+    fn is_pushing(&self) -> bool {
         self.progress > self.plateau
     }
 

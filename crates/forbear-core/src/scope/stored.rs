@@ -73,6 +73,12 @@ mod tests {
         }
     }
 
+    /// A new field calls for a new example, which this test then reads.
+    #[test]
+    fn the_newest_example_has_every_field_that_is_written() {
+        assert_eq!(leaves(&json!(read(&example()))), leaves(&example()));
+    }
+
     #[test]
     fn the_first_releases_figures_keep_their_units() {
         let view = read(&example()).view(THEN);
@@ -81,6 +87,15 @@ mod tests {
         assert_eq!((view.rates[0].per_second(), view.concurrency, view.in_flight), (2.0, Some(8), 2));
         assert_eq!((view.learned_rate, view.learned_concurrency), (Some(9.5), Some(5)));
         assert_eq!(view.declared[0].window, Some(Duration::from_secs(60)));
+    }
+
+    #[test]
+    fn an_estimate_that_another_release_has_tuned_otherwise_is_kept() {
+        let mut stored = example();
+        stored["learned"]["estimate"]["caution"] = json!(0.01);
+        stored["learned"]["estimate"]["trust"] = json!(0.01);
+
+        assert_eq!(read(&stored).view(THEN).learned_rate, Some(9.5));
     }
 
     #[test]
@@ -136,7 +151,8 @@ mod tests {
 
     #[test]
     fn a_senseless_figure_neither_panics_nor_lifts_the_hold() {
-        let figures = [json!(0), json!(-1), json!(u32::MAX), json!(i64::MIN), json!(u64::MAX), json!(1e308)];
+        let figures =
+            [json!(0), json!(1), json!(-1), json!(u32::MAX), json!(i64::MIN), json!(u64::MAX), json!(1e308)];
         let held_until = read(&example()).held_until(THEN);
         for leaf in leaves(&example()).iter().filter(|leaf| *leaf != "/held_until") {
             for figure in &figures {
