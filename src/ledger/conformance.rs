@@ -102,11 +102,15 @@ impl Process {
 
     /// Asks for long enough that a scope's own pace is no obstacle.
     pub async fn start(&mut self) -> Option<Flight<()>> {
-        for _ in 0..60 {
+        const PAUSE: Duration = Duration::from_millis(20);
+        for pauses_left in (0..60).rev() {
             if let Some(flight) = self.ask().await {
                 return Some(flight);
             }
-            tokio::time::sleep(Duration::from_millis(20)).await;
+            if self.scheduler.next_wake().is_some_and(|wake| wake > system_time() + PAUSE * pauses_left) {
+                break;
+            }
+            tokio::time::sleep(PAUSE).await;
         }
         None
     }

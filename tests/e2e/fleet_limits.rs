@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use forbear_testkit::simulation::{Algorithm, Limiter};
 
@@ -20,29 +20,19 @@ fn finish(fleet: [(Running, Sandbox); 3]) -> [Finished; 3] {
     fleet.map(|(worker, _machine)| worker.wait().exits(0))
 }
 
-fn arrivals(server: &Server) -> Vec<Instant> {
-    server.requests().iter().map(|request| request.arrived).collect()
-}
-
-/// The shortest time in which one request more than `limit` arrived.
-fn tightest(server: &Server, limit: usize) -> Duration {
-    arrivals(server).windows(limit + 1).map(|window| window[limit] - window[0]).min().unwrap()
-}
-
 fn per_second(server: &Server, requests: usize) -> f64 {
-    let arrivals = arrivals(server);
-    (requests - 1) as f64 / (arrivals[arrivals.len() - 1] - arrivals[0]).as_secs_f64()
+    let all = server.requests();
+    (requests - 1) as f64 / (all[all.len() - 1].arrived - all[0].arrived).as_secs_f64()
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn three_workers_keep_one_rate_and_one_concurrency() {
-    let (cluster, server) =
-        (Postgres::start(), Server::start(|request| Reply::page(request).after(millis(15))));
+    let (cluster, server) = (Postgres::start(), Server::slow(millis(15)));
 
     finish(fleet(&server, &cluster.database(), 160, "--rate 48/s --concurrency 2"));
 
-    let (share, tightest) = (per_second(&server, 480) / 48.0, tightest(&server, 48));
+    let (share, tightest) = (per_second(&server, 480) / 48.0, server.tightest(48));
     println!("{:.1}% of the rate; 49 requests took at least {tightest:?}", share * 100.0);
     assert_eq!(server.count(), 480);
     assert!(server.peak_in_flight() <= 2);
@@ -99,7 +89,7 @@ fn workers_send_nothing_while_the_database_is_away_and_then_go_on() {
         assert!(!run.stderr.contains(Postgres::PASSWORD));
     }
     assert_eq!(server.count(), 120);
-    assert!(tightest(&server, 20) >= millis(900));
+    assert!(server.tightest(20) >= millis(900));
 }
 
 #[test]

@@ -2,10 +2,6 @@
 
 use crate::support::*;
 
-fn sluggish() -> Server {
-    Server::start(|request| Reply::page(request).after(millis(200)))
-}
-
 #[test]
 fn starts_are_evenly_spaced_with_no_opening_burst() {
     in_parallel(["--rate 10/s", "--rate 600/min", "--rate 100/10s", "--rate 50/s --rate 10/s"], |rate| {
@@ -45,7 +41,7 @@ fn a_free_host_does_not_wait_behind_a_slow_one() {
 #[test]
 fn concurrency_is_reached_and_never_passed() {
     in_parallel([("--concurrency 1", 1), ("--concurrency 3", 3), ("", 8)], |(flag, ceiling)| {
-        let server = sluggish();
+        let server = Server::slow(millis(200));
 
         with_urls(server.urls(ceiling * 6)).forbear(format!("run urls.txt {flag}")).exits(0);
 
@@ -55,7 +51,7 @@ fn concurrency_is_reached_and_never_passed() {
 
 #[test]
 fn max_in_flight_spans_hosts() {
-    let servers = [sluggish(), sluggish()];
+    let servers = [(); 2].map(|()| Server::slow(millis(200)));
     let job = with_urls(servers.iter().flat_map(|server| server.urls(3)));
 
     let run = job.forbear("run urls.txt --max-in-flight 1").exits(0);

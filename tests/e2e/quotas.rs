@@ -45,7 +45,10 @@ fn a_throttle_that_names_the_token_holds_that_credential_everywhere_and_nothing_
         _ => Reply::page(request),
     });
     let files = Server::healthy();
-    let row = |server: &Server, token| json!({"url": server.url(&format!("/{token}")), "headers": {"Authorization": format!("Bearer tok-{token}")}});
+    let row = |server: &Server, token| {
+        let headers = json!({"Authorization": format!("Bearer tok-{token}")});
+        json!({"url": server.url(&format!("/{token}")), "headers": headers})
+    };
     let user = with_rows([row(&api, "spent")]);
     user.forbear("run items.jsonl --job none --budget 1m").exits(75);
 

@@ -24,13 +24,13 @@ fn ten_processes_keep_one_pace() {
     assert_eq!(arrivals.len(), 40);
     assert!((0..).zip(&arrivals).all(|(before, arrived)| *arrived - began >= millis(200) * before));
     // A busy machine can delay the first request of a window, which makes that window look shorter.
-    let shortest = arrivals.windows(11).map(|window| window[10] - window[0]).min().unwrap();
+    let shortest = server.tightest(10);
     assert!(shortest >= millis(1500), "eleven requests came within {shortest:?}");
 }
 
 #[test]
 fn processes_share_one_ceiling_on_requests_in_flight() {
-    let (server, user) = (Server::start(|request| Reply::page(request).after(millis(200))), sandbox());
+    let (server, user) = (Server::slow(millis(200)), sandbox());
 
     let all = ["a", "b", "c", "d"].map(|name| start(&user, &server, name, 6, "--concurrency 3"));
 

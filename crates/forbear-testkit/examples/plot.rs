@@ -31,9 +31,8 @@ fn main() {
     simulation.run(9000);
     let end = f64::from(SECONDS);
 
-    println!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 300" font-family="sans-serif" font-size="12">"#
-    );
+    let font = r#"font-family="sans-serif" font-size="12""#;
+    println!(r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 300" {font}>"#);
     println!(r#"<rect width="760" height="300" fill="white"/>"#);
     for rate in (0..=TOP).step_by(20).map(f64::from) {
         line([(0.0, rate), (end, rate)].into_iter(), r#"stroke="gainsboro""#);

@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bodies;
+mod certificate;
 mod check;
 mod nginx;
 #[cfg(unix)]

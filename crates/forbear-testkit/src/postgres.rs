@@ -6,18 +6,38 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 
+use crate::certificate::Identity;
 use crate::wait_until;
 
 /// Who runs the server for root, whom PostgreSQL refuses.
 const NOBODY: u32 = 65534;
 const SETTINGS: [&str; 5] =
     ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "shared_buffers=32MB", "jit=off"];
+/// [`Postgres::PASSWORD`], hashed once. The usual 4,096 rounds slow each connection of an unoptimised client.
+const VERIFIER: &str = "SCRAM-SHA-256$1:Zm9yYmVhcg==$UMe/70s07/kqXn4K2d5p2FxreyeWnongOTssk/+2OMM=:\
+                        Q7fyUkM39ru8gRNGKm5rExY4SM+sNkYxPY9aVNxV3lI=";
+
+/// What `initdb` makes: each file with its contents, after the folder that it is in.
+static FRESH: LazyLock<Vec<(PathBuf, Option<Vec<u8>>)>> = LazyLock::new(|| {
+    let cluster = Postgres::empty();
+    cluster.write("password", VERIFIER);
+    let options = "-D data -U tester --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync";
+    succeed(cluster.command("initdb").args(options.split(' ')));
+    let (mut entries, mut unread) = (Vec::new(), vec![PathBuf::from("data")]);
+    while let Some(name) = unread.pop() {
+        let path = cluster.path(&name);
+        let inside = fs::read_dir(&path).into_iter().flatten();
+        unread.extend(inside.map(|entry| name.join(entry.unwrap().file_name())));
+        entries.push((name, path.is_file().then(|| fs::read(&path).unwrap())));
+    }
+    entries
+});
 
 /// A cluster on a free loopback port, with all its state in a temporary folder. Stopped when dropped.
 pub struct Postgres {
@@ -37,17 +57,11 @@ impl Postgres {
 
     /// Offers TLS too, with a certificate for 127.0.0.1 from [`Self::authority`].
     pub fn start_with_tls() -> Self {
-        let mut authority = CertificateParams::default();
-        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        authority.distinguished_name.push(DnType::CommonName, "forbear test authority");
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-        let key = KeyPair::generate().unwrap();
-        let subject = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
-
+        let Identity { certificate, key, authority } = Identity::generate();
         let cluster = Self::create();
-        cluster.write("authority.pem", &authority.pem());
-        cluster.write("data/server.crt", &subject.signed_by(&key, &authority).unwrap().pem());
-        cluster.write("data/server.key", &key.serialize_pem());
+        cluster.write("authority.pem", authority);
+        cluster.write("data/server.crt", certificate.pem());
+        cluster.write("data/server.key", key.serialize_pem());
         cluster.write("data/postgresql.auto.conf", "ssl = on\n");
         cluster.on_a_free_port()
     }
@@ -89,13 +103,23 @@ impl Postgres {
         fs::read_to_string(self.path("log")).unwrap()
     }
 
-    fn create() -> Self {
+    fn empty() -> Self {
         let folder = TempDir::with_prefix("forbear-postgres-").unwrap();
-        hand_over(folder.path());
-        let cluster = Self { server: None, port: 0, databases: AtomicU32::new(0), folder };
-        cluster.write("password", Self::PASSWORD);
-        let options = "-D data -U tester --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync";
-        succeed(cluster.command("initdb").args(options.split(' ')));
+        hand_over(folder.path(), 0o700);
+        Self { server: None, port: 0, databases: AtomicU32::new(0), folder }
+    }
+
+    /// A copy is several times quicker than `initdb`.
+    fn create() -> Self {
+        let cluster = Self::empty();
+        for (name, contents) in FRESH.iter() {
+            if let Some(contents) = contents {
+                cluster.write(name, contents);
+            } else {
+                fs::create_dir(cluster.path(name)).unwrap();
+                hand_over(&cluster.path(name), 0o700);
+            }
+        }
         cluster
     }
 
@@ -133,14 +157,14 @@ impl Postgres {
         format!("postgres://tester:{}@127.0.0.1:{}/{database}", Self::PASSWORD, self.port)
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(name)
     }
 
-    fn write(&self, name: &str, text: &str) {
-        fs::write(self.path(name), text).unwrap();
-        fs::set_permissions(self.path(name), Permissions::from_mode(0o600)).unwrap();
-        hand_over(&self.path(name));
+    fn write(&self, name: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::write(&path, contents).unwrap();
+        hand_over(&path, 0o600);
     }
 
     fn command(&self, name: &str) -> Command {
@@ -159,7 +183,8 @@ impl Drop for Postgres {
     }
 }
 
-fn hand_over(path: &Path) {
+fn hand_over(path: &Path, mode: u32) {
+    fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
     if geteuid().is_root() {
         chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
     }

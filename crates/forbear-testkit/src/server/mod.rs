@@ -10,6 +10,7 @@ use std::collections::HashSet;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::{self, Runtime};
@@ -55,6 +56,11 @@ impl Server {
     /// Answers every request with [`Reply::page`].
     pub fn healthy() -> Self {
         Self::start(Reply::page)
+    }
+
+    /// The same, each after `delay`.
+    pub fn slow(delay: Duration) -> Self {
+        Self::start(move |request| Reply::page(request).after(delay))
     }
 
     /// Answers every request with `reply`.
@@ -125,6 +131,12 @@ impl Server {
     /// The most requests that were ever being answered at once.
     pub fn peak_in_flight(&self) -> usize {
         self.site.log().peak_in_flight
+    }
+
+    /// The shortest time in which one request more than `limit` arrived.
+    pub fn tightest(&self, limit: usize) -> Duration {
+        let requests = self.requests();
+        requests.windows(limit + 1).map(|window| window[limit].arrived - window[0].arrived).min().unwrap()
     }
 
     /// Blocks until `count` requests have arrived.

@@ -1,12 +1,13 @@
-//! A certificate for the loopback address, from an authority made for one server.
+//! The TLS side of a server.
 
 use std::sync::Arc;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+
+use crate::certificate::Identity;
 
 /// The newest protocol that a TLS server offers.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,15 +25,7 @@ pub(super) struct Tls {
 
 impl Tls {
     pub fn new(protocol: Protocol) -> Self {
-        let mut authority = CertificateParams::default();
-        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        authority.distinguished_name.push(DnType::CommonName, "forbear test authority");
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-
-        let key = KeyPair::generate().unwrap();
-        let subject = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
-        let certificate = subject.signed_by(&key, &authority).unwrap();
-
+        let Identity { certificate, key, authority } = Identity::generate();
         let provider = Arc::new(aws_lc_rs::default_provider());
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
@@ -44,6 +37,6 @@ impl Tls {
             Protocol::Http1 => vec![b"http/1.1".into()],
             Protocol::Http2 => vec![b"h2".into(), b"http/1.1".into()],
         };
-        Self { acceptor: Arc::new(config).into(), authority: authority.pem() }
+        Self { acceptor: Arc::new(config).into(), authority }
     }
 }
