@@ -9,7 +9,7 @@ use url::Url;
 use super::request::{RequestSpec, parse_url};
 use crate::digest;
 
-/// Headers of a row that go on to another origin. Any other might be a credential.
+/// Headers that go on to another origin. Any other might be a credential.
 pub const HARMLESS: [HeaderName; 4] =
     [header::ACCEPT, header::ACCEPT_LANGUAGE, header::CONTENT_TYPE, header::USER_AGENT];
 /// A server may send us back to a URL while it prepares an answer, but not more often than this.

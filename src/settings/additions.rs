@@ -3,7 +3,7 @@
 use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::layer::Site;
+use super::site::Site;
 use super::variables::{Environment, Expanded, expand, has_reference};
 use crate::error::{Context, Result, bail};
 use crate::policy::redact::is_credential;

@@ -6,7 +6,7 @@ use forbear_core::{Kind, Route, Scope};
 use http::HeaderName;
 use url::Url;
 
-use super::layer::Site;
+use super::site::Site;
 use super::{Additions, Credential, Environment, Layer, Settings, pick};
 use crate::error::{Error, Result, bail};
 use crate::gateway::{Gateway, Provider, Service, Via};

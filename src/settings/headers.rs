@@ -2,16 +2,15 @@
 
 use std::sync::OnceLock;
 
-use http::header::{ACCEPT, ACCEPT_LANGUAGE, CONTENT_TYPE, HeaderName, USER_AGENT};
+use http::header::{HeaderName, USER_AGENT};
 use url::{Origin, Url};
 
 use super::layer::Values;
 use super::{Additions, Environment, Layer, Settings};
 use crate::error::{Error, Result, bail};
+use crate::policy::chain::HARMLESS;
 
 pub const OWN_USER_AGENT: &str = concat!("forbear/", env!("CARGO_PKG_VERSION"));
-/// These follow a redirect to another origin. Any other might be a credential under an unusual name.
-const HARMLESS: [HeaderName; 4] = [ACCEPT, ACCEPT_LANGUAGE, CONTENT_TYPE, USER_AGENT];
 
 /// One [`Additions`] for each header.
 #[derive(Debug, Default)]
@@ -34,7 +33,7 @@ impl JobHeaders {
         Ok(all)
     }
 
-    /// A credential stays with the origin that it had, whatever becomes of the list, until a flag gives it anew.
+    /// A credential stays with its origin, whatever becomes of the list, until a flag gives it anew.
     pub fn remembering(self, home: Option<Url>) -> JobHeaders {
         let is_given_anew = self.flags.iter().any(|header| header.credential.is_some());
         let home = home.filter(|_| !is_given_anew && self.credential_name().is_some());

@@ -1,22 +1,19 @@
 //! Settings as one source gives them: flags, a file, or a job's memory of either.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::marker::PhantomData;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use serde::de::value::{SeqAccessDeserializer, StrDeserializer};
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Serialize};
 
 use super::connection::Proxy;
 use super::discovery::RobotsPolicy;
 use super::file::Places;
-use super::pattern::Pattern;
+use super::lists::one_or_many;
 use super::quota::Quota;
+use super::site::Site;
 use super::units::{RateSetting, Size, Span};
 use super::variables::has_reference;
-use crate::discover::paginate::Pagination;
 use crate::gateway::Via;
 use crate::policy::redact::is_credential;
 use crate::policy::request::Mode;
@@ -75,7 +72,8 @@ pub struct Layer {
     pub exclude: Vec<String>,
 
     /// Follow each response's next page, as a Link header or a field names it
-    #[cfg_attr(feature = "cli", arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL"))]
+    #[cfg_attr(feature = "cli", arg(long, num_args = 0..=1, require_equals = true))]
+    #[cfg_attr(feature = "cli", arg(default_missing_value = "true", value_name = "BOOL"))]
     pub paginate: Option<bool>,
 
     /// Once a run has taken up this many pages, defer those that links, sitemaps and pagination find
@@ -214,54 +212,6 @@ pub struct Layer {
     pub places: Places,
 }
 
-/// Settings for the URLs that match.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct Site {
-    #[serde(rename = "match")]
-    pub pattern: Pattern,
-    #[serde(default)]
-    pub headers: Values,
-    #[serde(default)]
-    pub query: Values,
-    pub user_agent: Option<String>,
-    pub proxy: Option<String>,
-    pub cacert: Option<String>,
-    #[serde(default, deserialize_with = "one_or_many")]
-    pub expect: Vec<String>,
-    #[serde(default, deserialize_with = "one_or_many")]
-    pub expect_regex: Vec<String>,
-    #[serde(default, deserialize_with = "one_or_many")]
-    pub expect_css: Vec<String>,
-    #[serde(default, deserialize_with = "one_or_many")]
-    pub expect_json: Vec<String>,
-    #[serde(default, deserialize_with = "one_or_many")]
-    pub reject: Vec<String>,
-    pub min_chars: Option<u64>,
-    #[serde(default, deserialize_with = "one_or_many")]
-    pub rate: Vec<RateSetting>,
-    pub concurrency: Option<NonZeroU32>,
-    pub idempotent: Option<bool>,
-    pub mode: Option<Mode>,
-    pub render_budget: Option<Span>,
-    pub via: Option<Via>,
-    pub robots: Option<RobotsPolicy>,
-    #[cfg_attr(test, schemars(with = "Option<crate::schema::published::Paginate>"))]
-    pub paginate: Option<Pagination>,
-    pub attempts: Option<NonZeroU32>,
-    pub timeout: Option<Span>,
-    pub budget: Option<Span>,
-    pub patience: Option<Span>,
-    pub backoff: Option<Span>,
-    pub max_backoff: Option<Span>,
-    pub max_body: Option<Size>,
-    #[serde(default, deserialize_with = "one_or_many_statuses")]
-    pub throttle_status: Vec<u16>,
-    #[serde(default, deserialize_with = "one_or_many")]
-    pub throttle_text: Vec<String>,
-}
-
 /// Names and values, before `${VARIABLE}` is expanded. A job remembers a written-out secret as `None`.
 pub type Values = BTreeMap<String, Option<String>>;
 
@@ -329,43 +279,4 @@ impl Layer {
         self.places = Places::default();
         self
     }
-}
-
-fn one_or_many_statuses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u16>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a status such as 403, or a list of them")]
-    enum Statuses {
-        One(u16),
-        Many(Vec<u16>),
-    }
-
-    Ok(match Statuses::deserialize(deserializer)? {
-        Statuses::One(status) => vec![status],
-        Statuses::Many(statuses) => statuses,
-    })
-}
-
-/// Reads a list, or one string as a list of one.
-pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    deserializer: D,
-) -> Result<Vec<T>, D::Error> {
-    struct Visitor<T>(PhantomData<T>);
-
-    impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
-        type Value = Vec<T>;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a string or a list of strings")
-        }
-
-        fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
-            Ok(vec![T::deserialize(StrDeserializer::new(text))?])
-        }
-
-        fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Vec<T>, A::Error> {
-            Vec::deserialize(SeqAccessDeserializer::new(list))
-        }
-    }
-
-    deserializer.deserialize_any(Visitor(PhantomData))
 }

@@ -1,7 +1,7 @@
 //! Where the ledger is.
 
 use std::env;
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::{Environment, Layer};
 use crate::error::{Error, Result, bail};
@@ -70,19 +70,7 @@ impl LedgerPlace {
     }
 }
 
-impl Layer {
-    /// Takes a relative ledger to be in `folder`, so that a job finds the same one from anywhere.
-    pub(super) fn anchored(mut self, folder: &Path) -> Layer {
-        if let Some(ledger) = self.ledger.as_mut().filter(|ledger| is_path(ledger))
-            && let Some(whole) = path::absolute(folder.join(&ledger)).ok().as_deref().and_then(Path::to_str)
-        {
-            whole.clone_into(ledger);
-        }
-        self
-    }
-}
-
-fn is_path(ledger: &str) -> bool {
+pub(super) fn is_path(ledger: &str) -> bool {
     !(ledger.is_empty() || ledger == NO_LEDGER || ledger.contains("://"))
 }
 

@@ -6,6 +6,9 @@ use url::{Position, Url};
 use super::variables::{Environment, expand, has_reference};
 use crate::error::Error;
 
+const EXPECTED: &str =
+    r#"expected an origin and a path prefix, such as "https://example.com/api/" or "*.example.com""#;
+
 /// An origin and a path prefix. The scheme may be left out, and the host may begin with `*.`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -34,8 +37,9 @@ impl TryFrom<String> for Pattern {
         let rest = rest.strip_suffix('*').filter(|rest| rest.contains('/')).unwrap_or(rest);
         let parse = |scheme| Url::parse(&format!("{scheme}://{rest}")).ok();
         let url = parse(scheme.unwrap_or("https"))
-            .filter(|url| matches!(url.scheme(), "http" | "https") && !rest.contains('*') && url.username().is_empty())
-            .ok_or("expected an origin and a path prefix, such as \"https://example.com/api/\" or \"*.example.com\"")?;
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .filter(|url| !rest.contains('*') && url.username().is_empty())
+            .ok_or(EXPECTED)?;
         let prefix = url[Position::BeforePath..Position::AfterQuery].to_owned();
         Ok(Pattern {
             scheme: scheme.map(|_| url.scheme().to_owned()),

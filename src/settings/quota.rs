@@ -7,7 +7,7 @@ use forbear_core::{Ceilings, Kind, Scope};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::layer::one_or_many;
+use super::lists::one_or_many;
 use super::pattern::Pattern;
 use super::routes::rates;
 use super::units::RateSetting;

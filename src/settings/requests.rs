@@ -6,6 +6,7 @@ use std::path::{self, Path};
 use http::Method;
 use http::header::CONTENT_TYPE;
 
+use super::ledger::is_path;
 use super::{Layer, Settings};
 use crate::error::{Context, Result, bail};
 use crate::policy::request::RequestSpec;
@@ -19,12 +20,19 @@ impl Layer {
             }
         }
         let certificates = self.sites.iter_mut().map(|site| &mut site.cacert).chain([&mut self.cacert]);
-        for path in certificates.flatten().filter(|path| !path.is_empty()) {
+        let ledger = self.ledger.as_mut().filter(|ledger| is_path(ledger));
+        for path in certificates.flatten().filter(|path| !path.is_empty()).chain(ledger) {
             if let Some(whole) = path::absolute(folder.join(&path)).ok().as_deref().and_then(Path::to_str) {
                 whole.clone_into(path);
             }
         }
-        Ok(self.anchored(folder))
+        // A bare name is looked for on the PATH.
+        if let Some(browser) = self.browser.as_mut().filter(|path| path.components().count() > 1)
+            && let Ok(whole) = path::absolute(folder.join(&browser))
+        {
+            *browser = whole;
+        }
+        Ok(self)
     }
 
     /// The settings that enter rows as they are read.

@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use forbear_core::{Ceilings, Kind, Rate, Route, Scope};
 use url::Url;
 
-use super::layer::Site;
+use super::site::Site;
 use super::units::RateSetting;
 use super::{BUDGET, PATIENCE, Settings, pick, span_or};
 use crate::policy::request::RequestSpec;

@@ -38,6 +38,18 @@ fn a_key_deleted_from_the_file_is_forgotten() {
 }
 
 #[test]
+fn relative_paths_are_settled_and_names_are_left_alone() {
+    let folder = std::env::temp_dir();
+    let paths = layer("browser = 'bin/chrome'\ncacert = 'ca.pem'\nledger = 'a.db'").loaded(&folder).unwrap();
+    assert_eq!(
+        [paths.browser, paths.cacert.map(Into::into), paths.ledger.map(Into::into)],
+        ["bin/chrome", "ca.pem", "a.db"].map(|path| Some(folder.join(path)))
+    );
+    let names = layer("browser = 'chrome'\ncacert = ''\nledger = 'none'");
+    assert_eq!(names.clone().loaded(&folder).unwrap(), names);
+}
+
+#[test]
 fn limits_of_one_run_are_not_remembered() {
     let first = resolve("deadline = '4s'\nmax_requests = 3", None, &Memory::default()).unwrap();
     assert_eq!(first.profile(&url("https://example.com/")).timeout, Duration::from_secs(2));

@@ -1,6 +1,6 @@
 //! What means "slow down" on a site that does not say so in any usual way.
 
-use super::layer::Site;
+use super::site::Site;
 use crate::error::{Result, bail};
 
 #[derive(Clone, Debug, Default)]

@@ -1,0 +1,62 @@
+//! A `[[site]]` of the configuration file.
+
+use std::num::NonZeroU32;
+
+use serde::{Deserialize, Serialize};
+
+use super::discovery::RobotsPolicy;
+use super::layer::Values;
+use super::lists::{one_or_many, one_or_many_statuses};
+use super::pattern::Pattern;
+use super::units::{RateSetting, Size, Span};
+use crate::discover::paginate::Pagination;
+use crate::gateway::Via;
+use crate::policy::request::Mode;
+
+/// Settings for the URLs that match.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Site {
+    #[serde(rename = "match")]
+    pub pattern: Pattern,
+    #[serde(default)]
+    pub headers: Values,
+    #[serde(default)]
+    pub query: Values,
+    pub user_agent: Option<String>,
+    pub proxy: Option<String>,
+    pub cacert: Option<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub expect: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub expect_regex: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub expect_css: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub expect_json: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub reject: Vec<String>,
+    pub min_chars: Option<u64>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub rate: Vec<RateSetting>,
+    pub concurrency: Option<NonZeroU32>,
+    pub idempotent: Option<bool>,
+    pub mode: Option<Mode>,
+    pub render_budget: Option<Span>,
+    pub via: Option<Via>,
+    pub robots: Option<RobotsPolicy>,
+    #[cfg_attr(test, schemars(with = "Option<crate::schema::published::Paginate>"))]
+    pub paginate: Option<Pagination>,
+    pub attempts: Option<NonZeroU32>,
+    pub timeout: Option<Span>,
+    pub budget: Option<Span>,
+    pub patience: Option<Span>,
+    pub backoff: Option<Span>,
+    pub max_backoff: Option<Span>,
+    pub max_body: Option<Size>,
+    #[serde(default, deserialize_with = "one_or_many_statuses")]
+    pub throttle_status: Vec<u16>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub throttle_text: Vec<String>,
+}
