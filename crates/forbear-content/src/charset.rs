@@ -72,6 +72,10 @@ fn in_xml_declaration(head: &[u8]) -> Option<&'static Encoding> {
 }
 
 fn in_meta(head: &[u8]) -> Option<&'static Encoding> {
+    // Looking for the name costs far less than tokenizing.
+    let is_meta =
+        |at: &usize| head.get(at + 1..at + 5).is_some_and(|name| name.eq_ignore_ascii_case(b"meta"));
+    memchr::memchr_iter(b'<', head).find(is_meta)?;
     let mut meta = Meta(None);
     markup::scan(head, Syntax::Html, &mut meta).ok()?;
     meta.0

@@ -61,22 +61,56 @@ impl Folder {
     fn settle(&mut self, keep: usize, out: &mut String) {
         let normal = NFKC.normalize(&self.pending);
         let (settled, rest) = normal.split_at(normal.floor_char_boundary(normal.len().saturating_sub(keep)));
-        for (index, word) in settled.split(char::is_whitespace).enumerate() {
-            self.owes_space |= index > 0;
-            if !word.is_empty() {
-                if self.owes_space && self.started {
-                    out.push(' ');
-                }
-                out.push_str(word);
-                (self.started, self.owes_space) = (true, false);
+        let words = single_spaced(settled);
+        self.owes_space |= words.starts_with(' ');
+        let trimmed = words.trim_matches(' ');
+        if !trimmed.is_empty() {
+            if self.owes_space && self.started {
+                out.push(' ');
             }
+            out.push_str(trimmed);
+            (self.started, self.owes_space) = (true, words.ends_with(' '));
         }
-        self.pending = rest.to_owned();
+        // The buffer keeps its room for the next batch.
+        rest.to_owned().as_str().clone_into(&mut self.pending);
     }
+}
+
+/// Normal text, with one space for each run of white space.
+fn single_spaced(normal: &str) -> String {
+    // The white space beyond ASCII that NFKC does not turn into a space.
+    const OTHERS: [&str; 4] = ["\u{85}", "\u{1680}", "\u{2028}", "\u{2029}"];
+    let mut text = normal.to_owned();
+    for other in OTHERS.into_iter().filter(|other| normal.contains(other)) {
+        text = text.replace(other, " ");
+    }
+    // No branch depends on the text, since the ends of words cannot be predicted.
+    let (mut bytes, mut len, mut after_space) = (text.into_bytes(), 0, false);
+    for at in 0..bytes.len() {
+        let byte = bytes[at];
+        let is_space = (byte == b' ') | (b'\t'..=b'\r').contains(&byte);
+        bytes[len] = std::hint::select_unpredictable(is_space, b' ', byte);
+        len += usize::from(!(is_space & after_space));
+        after_space = is_space;
+    }
+    bytes.truncate(len);
+    String::from_utf8(bytes).expect("only ASCII was changed")
 }
 
 /// Hints about line breaking and direction, which publishers put inside words and prices.
 fn is_invisible(c: char) -> bool {
     matches!(c, '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}')
         || matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_of_white_space_folds() {
+        for space in ('\0'..=char::MAX).filter(|c| c.is_whitespace()) {
+            assert_eq!(fold(&format!("{space}a{space}b {space}c{space}")), "a b c", "{space:?}");
+        }
+    }
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::sync::LazyLock;
 
 use encoding_rs::{Encoding, UTF_8};
+use memchr::memchr;
 use regex::bytes::Regex;
 
 use super::{LITTLE_TEXT, MAX_SUSPECT, wording};
@@ -35,7 +36,7 @@ pub(super) fn is_ordinary(source: &Source<'_>) -> io::Result<bool> {
 fn skim(mut rest: &[u8]) -> Option<bool> {
     let (mut chars, mut in_heading) = (0, false);
     loop {
-        let (text, markup) = rest.split_at(position(rest, b'<').unwrap_or(rest.len()));
+        let (text, markup) = rest.split_at(memchr(b'<', rest).unwrap_or(rest.len()));
         if in_heading && wording::topic(&String::from_utf8_lossy(text)).is_some() {
             return Some(false);
         }
@@ -53,12 +54,8 @@ fn skim(mut rest: &[u8]) -> Option<bool> {
         });
         let end = match [&b"script"[..], b"style", b"!--"].into_iter().position(opens) {
             Some(unseen) => ENDS[unseen].shortest_match(markup)?,
-            None => position(markup, b'>')? + 1,
+            None => memchr(b'>', markup)? + 1,
         };
         rest = &markup[end..];
     }
-}
-
-fn position(bytes: &[u8], wanted: u8) -> Option<usize> {
-    bytes.iter().position(|&byte| byte == wanted)
 }

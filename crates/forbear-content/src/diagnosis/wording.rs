@@ -22,14 +22,17 @@ const HEADINGS: [(Topic, &str); 4] = [
     ),
     (
         Topic::NotFound,
-        "((oops|sorry|error|http|404)[ ,.!]*)*(404( error)?|((page|file|product|item|article) )?(not|nothing) found\
+        "((oops|sorry|error|http|404)[ ,.!]*)*(404( error)?\
+         |((page|file|product|item|article) )?(not|nothing) found\
          |(th(e|is|at) )?page (does not exist|doesn.t exist|(can.?t|cannot|could not) be found))\
-         |seite nicht gefunden|page (introuvable|non trouvée)|p[áa]gina (no encontrada|não encontrada|non trovata)\
+         |seite nicht gefunden|page (introuvable|non trouvée)\
+         |p[áa]gina (no encontrada|não encontrada|non trovata)\
          |страница не найдена|页面不存在|ページが見つかりません",
     ),
     (
         Topic::Login,
-        "(please )?(log|sign) ?(in|on)( required| to .{1,40})?|anmelden|connexion|iniciar sesión|вход|登录|ログイン",
+        "(please )?(log|sign) ?(in|on)( required| to .{1,40})?\
+         |anmelden|connexion|iniciar sesión|вход|登录|ログイン",
     ),
     (
         Topic::Consent,
@@ -46,8 +49,10 @@ const PHRASES: [(Topic, &str); 5] = [
     ),
     (
         Topic::NotFound,
-        "404 not found|(page|product|item|article)( you[^.]{1,30})? ((was )?not found|(could not|couldn.t|cannot|can.t) be found\
-         |(does not|doesn.t) exist|no longer exists)|(could not|couldn.t|cannot|can.t) find (the|that|this) page",
+        "404 not found|(page|product|item|article)( you[^.]{1,30})? ((was )?not found\
+         |(could not|couldn.t|cannot|can.t) be found\
+         |(does not|doesn.t) exist|no longer exists)\
+         |(could not|couldn.t|cannot|can.t) find (the|that|this) page",
     ),
     (
         Topic::Login,
@@ -59,7 +64,8 @@ const PHRASES: [(Topic, &str); 5] = [
     ),
     (
         Topic::JavaScript,
-        r"(enable|activate|turn on|requires?|without) javascript|javascript (is )?(required|disabled|enabled)|(^| )loading(\.\.\.|$)",
+        "(enable|activate|turn on|requires?|without) javascript\
+         |javascript (is )?(required|disabled|enabled)|(^| )loading([.]{3}|$)",
     ),
 ];
 

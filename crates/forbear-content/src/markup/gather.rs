@@ -1,11 +1,10 @@
-//! Markup as a stream of tags and text. html5gum tokenizes and leaves all buffering to us, so a
-//! huge comment, script or attribute that nobody asked for costs no memory.
+//! Joins the tokenizer's fragments into whole tags and runs of text.
 
 use std::cell::Cell;
-use std::io::{self, Read};
-use std::ops::ControlFlow;
 
-use html5gum::{Emitter, IoReader, State, Tokenizer};
+use html5gum::{Emitter, State};
+
+use super::{Syntax, Tag, Visitor, plain};
 
 /// A longer tag or attribute name is cut here. No name with a meaning comes close.
 const MAX_NAME: usize = 64;
@@ -16,92 +15,7 @@ const MAX_ATTRIBUTES: usize = 128;
 /// Text is handed over at each tag, or once this much has gathered.
 const TEXT_RUN: usize = 8 * 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Syntax {
-    Html,
-    /// HTML's elements, but `<script/>` is complete and CDATA is text.
-    Xhtml,
-    Xml,
-}
-
-#[derive(Default)]
-pub(crate) struct Tag {
-    /// In lower case.
-    pub(crate) name: Vec<u8>,
-    pub(crate) is_end: bool,
-    pub(crate) self_closing: bool,
-    /// Names and values, if the visitor asked for them.
-    pub(crate) attributes: Vec<(Vec<u8>, Vec<u8>)>,
-}
-
-impl Tag {
-    pub(crate) fn attribute(&self, name: &str) -> Option<&[u8]> {
-        self.attributes.iter().find(|(key, _)| key == name.as_bytes()).map(|(_, value)| &value[..])
-    }
-}
-
-/// Receives a document in order, and ends the scan by breaking.
-pub(crate) trait Visitor {
-    /// Continues with the state in which to read what follows, if that is not markup.
-    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>>;
-
-    /// Entities are decoded, and NUL is gone.
-    fn text(&mut self, _text: &str) -> ControlFlow<()> {
-        ControlFlow::Continue(())
-    }
-
-    fn wants_attributes(&self, _tag: &[u8]) -> bool {
-        false
-    }
-
-    /// Whether the scan is inside SVG or MathML, where CDATA is text.
-    fn in_foreign_content(&self) -> bool {
-        false
-    }
-}
-
-/// How the content of an HTML element is read, if not as markup. `noscript` is markup, as it is
-/// in any browser that runs no scripts.
-pub(crate) fn content_state(name: &[u8]) -> Option<State> {
-    match name {
-        b"title" | b"textarea" => Some(State::RcData),
-        b"script" => Some(State::ScriptData),
-        b"style" | b"xmp" | b"iframe" | b"noembed" | b"noframes" => Some(State::RawText),
-        b"plaintext" => Some(State::PlainText),
-        _ => None,
-    }
-}
-
-/// Shows `visitor` the markup in `reader`, until one of them ends.
-pub(crate) fn scan(reader: impl Read, syntax: Syntax, visitor: &mut impl Visitor) -> io::Result<()> {
-    let stopped = &Cell::new(false);
-    let gatherer = Gatherer {
-        visitor,
-        syntax,
-        stopped,
-        text: Vec::new(),
-        tag: Tag::default(),
-        keeps_attribute: false,
-        raw_element: Vec::new(),
-    };
-    let reader = IoReader::new(Stoppable { reader, stopped });
-    Tokenizer::new_with_emitter(reader, gatherer).next().unwrap_or(Ok(()))
-}
-
-/// The tokenizer yields only between tokens, so to stop inside a long run of text, its input must end.
-struct Stoppable<'a, R> {
-    reader: R,
-    stopped: &'a Cell<bool>,
-}
-
-impl<R: Read> Read for Stoppable<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.stopped.get() { Ok(0) } else { self.reader.read(buffer) }
-    }
-}
-
-/// Joins the tokenizer's fragments into whole tags and runs of text.
-struct Gatherer<'a, V> {
+pub(super) struct Gatherer<'a, V> {
     visitor: &'a mut V,
     syntax: Syntax,
     stopped: &'a Cell<bool>,
@@ -110,9 +24,37 @@ struct Gatherer<'a, V> {
     keeps_attribute: bool,
     /// The element whose end tag will close the raw text being read.
     raw_element: Vec<u8>,
+    /// The last thing read was a tag, and markup follows it.
+    after_tag: bool,
 }
 
-impl<V: Visitor> Gatherer<'_, V> {
+impl<'a, V: Visitor> Gatherer<'a, V> {
+    pub(super) fn new(visitor: &'a mut V, syntax: Syntax, stopped: &'a Cell<bool>) -> Self {
+        let (text, tag, raw_element) = Default::default();
+        Self { visitor, syntax, stopped, text, tag, keeps_attribute: false, raw_element, after_tag: false }
+    }
+
+    /// Does the tokenizer's work for as long as `bytes` is plain. Returns how many bytes that was,
+    /// and the state in which the tokenizer must go on.
+    pub(super) fn take_plain(mut self: &mut Self, bytes: &[u8]) -> (usize, State) {
+        let (mut rest, mut state) = (bytes, None);
+        while state.is_none() && !self.stopped.get() {
+            let text;
+            (text, rest) = plain::text(rest);
+            self.emit_string(text);
+            let Some(tag) = plain::tag(rest) else { break };
+            self.init_tag(tag.is_end);
+            self.push_tag_name(tag.name);
+            if tag.has_attributes && self.visitor.wants_attributes(&self.tag.name) {
+                break;
+            }
+            self.tag.self_closing = tag.self_closing;
+            (rest, state) = (tag.rest, self.emit_current_tag());
+        }
+        self.after_tag = false;
+        (bytes.len() - rest.len(), state.unwrap_or(State::Data))
+    }
+
     fn flush_text(&mut self, len: usize) {
         if len > 0 && !self.stopped.get() {
             let text = &self.text[..len];
@@ -151,12 +93,12 @@ fn push_name(name: &mut Vec<u8>, more: &[u8]) {
     name.extend_from_slice(&more[..more.len().min(MAX_NAME - name.len())]);
 }
 
-impl<V: Visitor> Emitter for Gatherer<'_, V> {
-    /// The only token is the news that the visitor has stopped.
+impl<V: Visitor> Emitter for &mut Gatherer<'_, V> {
+    /// The only token is the news that the tokenizer's turn is over.
     type Token = ();
 
     fn pop_token(&mut self) -> Option<()> {
-        self.stopped.get().then_some(())
+        (std::mem::take(&mut self.after_tag) || self.stopped.get()).then_some(())
     }
 
     fn emit_string(&mut self, text: &[u8]) {
@@ -220,6 +162,7 @@ impl<V: Visitor> Emitter for Gatherer<'_, V> {
         if state.is_some() {
             self.raw_element.clone_from(&self.tag.name);
         }
+        self.after_tag = state.is_none();
         state
     }
 

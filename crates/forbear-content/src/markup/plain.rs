@@ -1,0 +1,50 @@
+//! A shortcut past the tokenizer for what most markup is: text with nothing to decode, and tags in
+//! lower case with quoted values. Whatever else comes, or is cut short, is left to the tokenizer.
+
+use memchr::{memchr, memchr3};
+
+pub(super) struct PlainTag<'a> {
+    pub(super) name: &'a [u8],
+    pub(super) is_end: bool,
+    pub(super) self_closing: bool,
+    pub(super) has_attributes: bool,
+    /// What follows the tag.
+    pub(super) rest: &'a [u8],
+}
+
+/// Splits `bytes` at the first one that may not stand for itself.
+pub(super) fn text(bytes: &[u8]) -> (&[u8], &[u8]) {
+    let len = match bytes {
+        [b'<', ..] => 0,
+        _ => memchr3(b'<', b'&', b'\r', bytes).unwrap_or(bytes.len()),
+    };
+    bytes.split_at(len)
+}
+
+/// The tag with which `bytes` starts, if it is plain.
+pub(super) fn tag(bytes: &[u8]) -> Option<PlainTag<'_>> {
+    let (is_end, bytes) = match bytes {
+        [b'<', b'/', b'a'..=b'z', ..] => (true, &bytes[2..]),
+        [b'<', b'a'..=b'z', ..] => (false, &bytes[1..]),
+        _ => return None,
+    };
+    let len = bytes.iter().position(|byte| !matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b':'))?;
+    let (name, mut rest) = bytes.split_at(len);
+    let has_attributes = rest.first().is_some_and(u8::is_ascii_whitespace);
+    // Only straight after an attribute's name is `=` sure to begin a value.
+    let mut in_name = false;
+    let (self_closing, rest) = loop {
+        (in_name, rest) = match rest {
+            [b'>', rest @ ..] => break (false, rest),
+            [b'/', b'>', rest @ ..] => break (true, rest),
+            [b'=', quote @ (b'"' | b'\''), value @ ..] if in_name => {
+                (false, &value[memchr(*quote, value)? + 1..])
+            }
+            [byte, rest @ ..] if has_attributes && !matches!(byte, b'=' | b'/') => {
+                (!byte.is_ascii_whitespace(), rest)
+            }
+            _ => return None,
+        };
+    };
+    Some(PlainTag { name, is_end, self_closing, has_attributes, rest })
+}
