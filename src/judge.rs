@@ -168,7 +168,7 @@ impl Exhibit<'_> {
         match self.pdf_text()? {
             Ok(text) => {
                 let open = || Box::new(text.as_bytes()) as Box<dyn Read>;
-                let (content_type, len) = (Some("text/plain; charset=utf-8"), text.len() as u64);
+                let (content_type, len) = (Some(forbear_content::MARKDOWN), text.len() as u64);
                 forbear_content::judge(&Source { content_type, url, requested_url, len, open: &open }, rules)
             }
             Err(why) => Ok(Judgement::Rejected {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use forbear_content::mend_surrogates;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -81,7 +82,8 @@ impl Connection {
             if read.is_err() || bytes.pop() != Some(0) {
                 return self.close();
             }
-            if let Ok(message) = serde_json::from_slice(&bytes) {
+            // A page chooses the text of its dialogs, and one that is never dismissed hangs the tab.
+            if let Ok(message) = serde_json::from_str(&mend_surrogates(&String::from_utf8_lossy(&bytes))) {
                 self.state().deliver(message);
             }
         }
@@ -170,4 +172,16 @@ impl Session {
 /// A string field of a message, or nothing if it is absent.
 pub fn text(field: &Value) -> &str {
     field.as_str().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_event_with_half_a_character_is_delivered() {
+        let pipe = concat!(r#"{"method": "Dialog", "params": {"message": "\ud83d"}}"#, "\0");
+        let mut events = Connection::new(pipe.as_bytes(), tokio::io::sink()).browser().listen();
+        assert_eq!(events.recv().await.unwrap().params["message"], "\u{fffd}");
+    }
 }

@@ -174,7 +174,8 @@ impl Paused {
         };
         let headers: Vec<Value> = (resource.headers.iter())
             .filter(|(name, _)| !WIRE_HEADERS.contains(name))
-            .map(|(name, value)| json!({ "name": name.as_str(), "value": String::from_utf8_lossy(value.as_bytes()) }))
+            .map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())))
+            .map(|(name, value)| json!({ "name": name, "value": value }))
             .collect();
         let phrase = StatusCode::from_u16(resource.status).ok().and_then(|status| status.canonical_reason());
         let response = json!({

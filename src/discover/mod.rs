@@ -146,9 +146,8 @@ impl Scout {
         lead: Lead,
     ) -> io::Result<Result<Sequel, (Reason, String)>> {
         let Scout { request, final_url, link_header, .. } = self;
-        let next =
+        let (next, shape) =
             pagination.next(&Page { request, final_url, link_header: link_header.as_deref(), source })?;
-        let shape = Shape::of(source, pagination)?;
         let unusable = |why: &str| Err((Reason::InvalidShape, why.to_owned()));
         Ok(match next {
             Err(why) => unusable(&why),

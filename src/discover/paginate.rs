@@ -39,28 +39,29 @@ pub struct Page<'a, 'body> {
 type Step = Result<Option<RequestSpec>, String>;
 
 impl Pagination {
-    /// The request after `page`, or `None` if it is the last. The inner error is for a page that
-    /// does not tell, so that a chain cut short never looks complete.
-    pub fn next(&self, page: &Page<'_, '_>) -> io::Result<Result<Option<RequestSpec>, String>> {
-        let step = if self.needs_json() || forbear_content::is_json(page.source)? {
-            match Json::read(page.source)? {
-                Ok(json) => self.after_json(page, &json),
-                Err(_) if !self.needs_json() && page.linked().is_some() => page.follow(page.linked()),
-                Err(why) => Err(why),
-            }
-        } else if page.linked().is_some() {
-            page.follow(page.linked())
-        } else {
-            page.follow(forbear_content::next_link(page.source)?.map(String::from))
+    /// The request after `page`, and the page's shape. A page that does not tell whether another
+    /// follows is an error, so that a chain cut short never looks complete.
+    pub fn next(&self, page: &Page<'_, '_>) -> io::Result<(Step, Shape)> {
+        let is_json = self.needs_json() || forbear_content::is_json(page.source)?;
+        let json = is_json.then(|| Json::read(page.source)).transpose()?;
+        let shape = match &json {
+            Some(Ok(json)) => Shape::of(json, self),
+            _ => Shape::of_other(page.source.len),
         };
-        Ok(step.map(|next| next.map(with_own_headers)))
+        let step = match json {
+            Some(Ok(json)) => self.after_json(page, &json),
+            _ if !self.needs_json() && page.linked().is_some() => page.follow(page.linked()),
+            Some(Err(why)) => Err(why),
+            None => page.follow(forbear_content::next_link(page.source)?.map(String::from)),
+        };
+        Ok((step.map(|next| next.map(with_own_headers)), shape))
     }
 
     fn after_json(&self, page: &Page<'_, '_>, json: &Json) -> Step {
         let count = self.count(json)?;
         let has_more = self.has_more(json)?;
-        let is_met = |until| json.select(until).iter().any(|found| !found.is_blank());
-        if has_more == Some(false) || self.until.as_ref().is_some_and(is_met) {
+        let ends = self.until.as_ref().map(|until| json.select(until)).transpose()?;
+        if has_more == Some(false) || ends.iter().flatten().any(|found| !found.is_blank()) {
             return Ok(None);
         }
         // Some APIs filter after they page, so an empty page that promises more is believed.
@@ -90,7 +91,7 @@ impl Pagination {
             let near = self.cursor.as_ref().or(self.next.as_ref()).or(self.items.as_ref());
             return Ok(conventions::has_more(json.root(), near));
         };
-        let flag = json.select(path).pop().and_then(conventions::truth);
+        let flag = json.select(path)?.pop().and_then(conventions::truth);
         flag.map(Some).ok_or_else(|| format!("`has_more`, {path}, matches neither true nor false"))
     }
 
@@ -108,17 +109,17 @@ impl Pagination {
             Scheme::Next(path) => {
                 let url =
                     |found: Node<'_>| found.scalar().ok_or_else(|| format!("`next`, {path}, is no URL"));
-                page.follow(last(json, path).map(url).transpose()?)
+                page.follow(last(json, path)?.map(url).transpose()?)
             }
             Scheme::Cursor(path, _)
-                if json.select(path).is_empty() && conventions::next_url(json.root()).is_err() =>
+                if json.select(path)?.is_empty() && conventions::next_url(json.root()).is_err() =>
             {
                 Err(format!(
                     "`cursor`, {path}, matches nothing, though the page has a cursor by another name"
                 ))
             }
             Scheme::Cursor(path, name) => {
-                last(json, path).map(|found| parameter(name).set(found)).transpose()
+                last(json, path)?.map(|found| parameter(name).set(found)).transpose()
             }
             Scheme::Numbers(name) => advance(name, 1, 1),
             Scheme::Offsets(name) => advance(name, 0, count.unwrap_or(0)),
@@ -147,8 +148,8 @@ impl Page<'_, '_> {
 }
 
 /// The last match, unless it is blank.
-fn last<'a>(json: &'a Json, path: &JsonPath) -> Option<Node<'a>> {
-    json.select(path).pop().filter(|found| !found.is_blank())
+fn last<'a>(json: &'a Json, path: &JsonPath) -> Result<Option<Node<'a>>, String> {
+    Ok(json.select(path)?.pop().filter(|found| !found.is_blank()))
 }
 
 fn with_own_headers(mut request: RequestSpec) -> RequestSpec {

@@ -65,8 +65,8 @@ struct Fault {
     message: Loose<String>,
 }
 
-pub fn read(body: &[u8]) -> Option<Said> {
-    let reply: Envelope = serde_json::from_slice(body).ok()?;
+pub fn read(json: &str) -> Option<Said> {
+    let reply: Envelope = serde_json::from_str(json).ok()?;
     let (results, fault) = (reply.results.0.unwrap_or_default(), reply.error.0.unwrap_or_default());
     let code = reply.error_code.0.or(fault.code.0);
     Some(Said {

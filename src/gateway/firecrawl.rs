@@ -52,8 +52,8 @@ struct Metadata {
     cached_at: Loose<String>,
 }
 
-pub fn read(body: &[u8]) -> Option<Said> {
-    let reply: Envelope = serde_json::from_slice(body).ok()?;
+pub fn read(json: &str) -> Option<Said> {
+    let reply: Envelope = serde_json::from_str(json).ok()?;
     let data = reply.data.0.unwrap_or_default();
     let page = data.metadata.0.unwrap_or_default();
     let is_crowded = reply.error.0.as_ref().is_some_and(|words| words.contains("Concurrency limit"));

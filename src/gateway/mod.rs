@@ -8,6 +8,8 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
+pub use forbear_content::MARKDOWN;
+use forbear_content::mend_surrogates;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
 use serde::{Deserialize, Serialize};
@@ -15,9 +17,6 @@ use url::Url;
 
 pub use self::reply::Reply;
 use crate::policy::request::Mode;
-
-/// The type of every document that comes through a gateway.
-pub const MARKDOWN: &str = "text/markdown; charset=utf-8";
 
 /// Who fetches a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -131,7 +130,9 @@ impl Provider {
 
     /// Reads a reply. `body` is whole if the status is a success, and may be only its start otherwise.
     pub fn read(self, service: Service, status: u16, headers: &HeaderMap, body: &[u8]) -> Reply {
-        let said = if self == Provider::Firecrawl { firecrawl::read(body) } else { anycrawler::read(body) };
+        let read = if self == Provider::Firecrawl { firecrawl::read } else { anycrawler::read };
+        // One bad character must not cost a page that has been paid for.
+        let said = read(&mend_surrogates(&String::from_utf8_lossy(body)));
         Reply::of(said, service, status, headers)
     }
 }
@@ -184,6 +185,18 @@ impl fmt::Debug for Gateway {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_broken_character_does_not_cost_the_page() {
+        for (provider, member) in [(Provider::Anycrawler, "results"), (Provider::Firecrawl, "data")] {
+            for broken in [&br"\ud83d"[..], br"\uDCA1", b"\xff"] {
+                let start = format!(r#"{{"\ud800": 0, "{member}": {{"markdown": "Lamp "#);
+                let body = [start.as_bytes(), broken, br#""}}"#].concat();
+                let reply = provider.read(Service::Fetch, 200, &HeaderMap::new(), &body);
+                assert_eq!(reply.said.markdown.as_deref(), Some("Lamp \u{fffd}"));
+            }
+        }
+    }
 
     #[test]
     fn the_endpoints_are_the_published_ones() {

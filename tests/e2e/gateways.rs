@@ -243,6 +243,28 @@ fn a_screenshot_keeps_the_page_and_downloads_the_picture_without_the_key() {
 }
 
 #[test]
+fn a_public_gateways_picture_cannot_be_at_a_private_address() {
+    let private = Server::always(Reply::binary(PNG));
+    for picture in [private.url("/p.png"), "http://pictures.test/moved".to_owned()] {
+        let shot = json!({"ok": true, "results": {"snapshot_url": picture}});
+        let moved = Reply::redirect(&private.url("/p.png"));
+        // Behind a proxy the URL says what is public, and every request that leaves is seen.
+        let proxy = Server::start(move |request| match &*request.path {
+            "/v1/crawl/screenshot" => reply(200, shot.clone()),
+            "/moved" => moved.clone(),
+            _ => page("Price", 9),
+        });
+        let job = sandbox().env("ANYCRAWLER_API_KEY", KEY);
+        let via = format!("--via anycrawler --via-url http://gateway.test --proxy {}", proxy.origin());
+
+        let record = run_one(&job, &format!("http://shop.test/ --mode screenshot {via}"));
+
+        assert_has(&record, unresolved("permanent", "private_address"));
+        assert_eq!((proxy.visits("/p.png"), private.count()), (0, 0));
+    }
+}
+
+#[test]
 fn a_bad_key_or_spent_credit_stops_the_accounts_other_work() {
     for (status, code) in [(401, "INVALID_API_KEY"), (402, "INSUFFICIENT_CREDITS")] {
         let scene = Scene::new(Server::always(fault(status, code))).pages(5);

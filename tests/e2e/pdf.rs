@@ -47,6 +47,12 @@ fn every_form_of_text_gives_a_pdfs_text_whatever_its_label() {
 }
 
 #[test]
+fn text_that_quotes_html_is_judged_as_text() {
+    let server = Server::always(Reply::binary(pdf(&[&saying("<html> comes before <script>")])));
+    assert_eq!(fetch(&server, "--expect 'before <script>'")["state"], "success");
+}
+
+#[test]
 fn a_page_that_cannot_be_read_is_marked_and_the_others_stay() {
     let unknown_font = "BT /Absent 12 Tf (Lost) Tj ET";
     let server = Server::always(Reply::binary(pdf(&[unknown_font, &saying("Price: 40")])));

@@ -131,3 +131,28 @@ fn a_request_that_is_held_past_its_tab_defers_a_page_that_needs_it_and_delays_no
         assert_eq!(run_one(&sandbox(), &format!("{} {flags}", server.url(path)))["state"], state);
     }
 }
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_public_pages_scripts_cannot_reach_a_private_address() {
+    let private = Server::healthy();
+    let page = format!(
+        "<script src={}></script><script src=/moved></script><script src=/app.js></script>",
+        private.url("/direct")
+    );
+    let moved = Reply::redirect(&private.url("/redirected"));
+    // Behind a proxy the URL says what is public, and every request that leaves is seen.
+    let proxy = Server::start(move |request| match &*request.path {
+        "/moved" => moved.clone(),
+        "/app.js" => Reply::status(200).body("text/javascript", "document.write('Price')"),
+        _ => Reply::html(page.clone()),
+    });
+
+    let flags = format!("--mode render --expect Price --proxy {}", proxy.origin());
+    assert_eq!(run_one(&sandbox(), &format!("http://shop.test/page {flags}"))["state"], "success");
+
+    let mut paths = proxy.paths();
+    paths.sort();
+    assert_eq!(paths, ["/app.js", "/moved", "/page"]);
+    assert_eq!(private.count(), 0);
+}

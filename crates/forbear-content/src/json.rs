@@ -1,8 +1,10 @@
 //! JSON handled as text, never as a tree: so depth needs no stack, and numbers, key order and
 //! repeated keys stay as the server wrote them.
 
+use std::borrow::Cow;
 use std::io::{self, BufReader, Read};
 
+use memchr::memchr;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
@@ -27,6 +29,26 @@ pub(crate) fn compact(text: &str) -> Option<Box<RawValue>> {
         in_string || !c.is_ascii_whitespace()
     });
     RawValue::from_string(json).ok()
+}
+
+/// JSON with U+FFFD for each escaped surrogate that lacks its partner. JavaScript writes one when it
+/// cuts a string inside an emoji, and no Rust string can hold it.
+pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
+    const ESCAPE: usize = r"\ud800".len();
+    let unit = |at| u16::from_str_radix(json.get(at..at + ESCAPE)?.strip_prefix(r"\u")?, 16).ok();
+    let (mut mended, mut at) = (Cow::Borrowed(json), 0);
+    while let Some(distance) = json.as_bytes().get(at..).and_then(|rest| memchr(b'\\', rest)) {
+        at += distance;
+        at += match unit(at) {
+            Some(0xd800..0xdc00) if matches!(unit(at + ESCAPE), Some(0xdc00..0xe000)) => 2 * ESCAPE,
+            Some(0xd800..0xe000) => {
+                mended.to_mut().replace_range(at..at + ESCAPE, r"\ufffd");
+                ESCAPE
+            }
+            _ => 2,
+        };
+    }
+    mended
 }
 
 /// Decodes string escapes in JSON that comes in pieces, and leaves the rest as it is.

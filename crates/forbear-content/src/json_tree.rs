@@ -2,66 +2,23 @@
 //! and rounds large numbers, so what it finds is handed over as the text that the server wrote.
 
 use std::collections::HashMap;
-use std::rc::Rc;
-use std::str::FromStr;
 use std::{fmt, io};
 
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::Deserializer;
+use serde::de::{Error, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::json::{self, mend_surrogates};
+use crate::json_path::{Extent, JsonPath};
 use crate::judge::Fault;
 use crate::media::Kind;
 use crate::source::Source;
-use crate::{json, pattern};
 
 const MAX_BYTES: u64 = 64 * 1024 * 1024;
 
 /// A value takes a hundred bytes or more in a tree, however short it is in the source.
 const MAX_VALUES: usize = 2_000_000;
-
-/// A checked JSONPath, which keeps its spelling.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct JsonPath {
-    text: String,
-    compiled: serde_json_path::JsonPath,
-}
-
-impl JsonPath {
-    pub fn as_str(&self) -> &str {
-        &self.text
-    }
-}
-
-impl FromStr for JsonPath {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<JsonPath, String> {
-        Ok(JsonPath { compiled: Rc::unwrap_or_clone(pattern::json_path(text)?), text: text.to_owned() })
-    }
-}
-
-impl TryFrom<String> for JsonPath {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<JsonPath, String> {
-        text.parse()
-    }
-}
-
-impl From<JsonPath> for String {
-    fn from(path: JsonPath) -> String {
-        path.text
-    }
-}
-
-impl fmt::Display for JsonPath {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
 
 /// Whether the body is JSON, or is labelled so.
 pub fn is_json(source: &Source<'_>) -> io::Result<bool> {
@@ -72,20 +29,20 @@ pub fn is_json(source: &Source<'_>) -> io::Result<bool> {
 #[derive(Debug)]
 pub struct Json {
     raw: Box<RawValue>,
-    tree: Value,
+    tree: Tree,
 }
 
 impl Json {
     /// The inner error says why the body is not JSON, or which limit it is over.
     pub fn read(source: &Source<'_>) -> io::Result<Result<Json, String>> {
-        Ok(load(source)?.map_err(|(_, why)| why).and_then(|(text, tree)| Json::of(&text, tree)))
+        Ok(Tree::load(source)?.map_err(|(_, why)| why).and_then(|(text, tree)| Json::of(&text, tree)))
     }
 
     pub fn parse(text: &str) -> Result<Json, String> {
-        Json::of(text, tree(text).map_err(|(_, why)| why)?)
+        Json::of(text, Tree::parse(text).map_err(|(_, why)| why)?)
     }
 
-    fn of(text: &str, tree: Value) -> Result<Json, String> {
+    fn of(text: &str, tree: Tree) -> Result<Json, String> {
         Ok(Json { raw: json::compact(text).ok_or("the body is not JSON")?, tree })
     }
 
@@ -93,10 +50,12 @@ impl Json {
         Node(&self.raw)
     }
 
-    pub fn select(&self, path: &JsonPath) -> Vec<Node<'_>> {
+    /// What `path` matches, unless finding that could take too long.
+    pub fn select(&self, path: &JsonPath) -> Result<Vec<Node<'_>>, String> {
+        self.tree.extent.allows(path.as_str())?;
         // Each container is split once, however many matches lie in it.
         let mut split: HashMap<*const u8, HashMap<String, Node<'_>>> = HashMap::new();
-        let matches = path.compiled.query_located(&self.tree);
+        let matches = path.compiled.query_located(&self.tree.root);
         let found = matches.locations().filter_map(|location| {
             location.iter().try_fold(self.root(), |node, step| {
                 let children = split.entry(node.text().as_ptr()).or_insert_with(|| node.children());
@@ -104,7 +63,7 @@ impl Json {
                 children.get(&name).copied()
             })
         });
-        found.collect()
+        Ok(found.collect())
     }
 }
 
@@ -165,7 +124,8 @@ impl<'a> Visitor<'a> for Members {
 
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let mut members = Vec::new();
-        while let Some((name, value)) = map.next_entry()? {
+        while let Some((name, value)) = map.next_entry::<&RawValue, _>()? {
+            let name = serde_json::from_str(&mend_surrogates(name.get())).map_err(Error::custom)?;
             members.push((name, Node(value)));
         }
         Ok(members)
@@ -174,42 +134,37 @@ impl<'a> Visitor<'a> for Members {
 
 type Refusal = (Fault, String);
 
-/// The body's text and its tree.
-pub(crate) fn load(source: &Source<'_>) -> io::Result<Result<(String, Value), Refusal>> {
-    let (Kind::Json | Kind::Text, text) = source.decode()? else {
-        return Ok(Err((Fault::InvalidShape, "the body is not JSON".to_owned())));
-    };
-    if source.len > MAX_BYTES {
-        return Ok(Err((Fault::TooLarge, format!("the body is over {} MiB", MAX_BYTES >> 20))));
-    }
-    let text = text.into_string()?;
-    Ok(tree(&text).map(|tree| (text, tree)))
+#[derive(Debug)]
+pub(crate) struct Tree {
+    pub(crate) root: Value,
+    pub(crate) extent: Extent,
 }
 
-fn tree(text: &str) -> Result<Value, Refusal> {
-    if count_values(text) > MAX_VALUES {
-        return Err((Fault::TooLarge, format!("the body has more than {MAX_VALUES} values")));
+impl Tree {
+    /// The body's text and its tree.
+    pub(crate) fn load(source: &Source<'_>) -> io::Result<Result<(String, Tree), Refusal>> {
+        let (Kind::Json | Kind::Text, text) = source.decode()? else {
+            return Ok(Err((Fault::InvalidShape, "the body is not JSON".to_owned())));
+        };
+        if source.len > MAX_BYTES {
+            return Ok(Err((Fault::TooLarge, format!("the body is over {} MiB", MAX_BYTES >> 20))));
+        }
+        let text = text.into_string()?;
+        Ok(Tree::parse(&text).map(|tree| (text, tree)))
     }
-    serde_json::from_str(text).map_err(|error| match error.to_string() {
-        // serde_json tells this error from the others only in words.
-        why if why.starts_with("recursion limit") => {
-            (Fault::TooLarge, "the JSON is nested too deeply".to_owned())
-        }
-        why => (Fault::InvalidShape, format!("the body cannot be read as JSON: {why}")),
-    })
-}
 
-/// Every value but the root follows a comma or opens a container, which costs room for a few more.
-fn count_values(json: &str) -> usize {
-    let (mut in_string, mut escaped) = (false, false);
-    let weight = |byte| {
-        in_string ^= byte == b'"' && !escaped;
-        escaped = byte == b'\\' && !escaped;
-        match byte {
-            b',' if !in_string => 1,
-            b'[' | b'{' if !in_string => 3,
-            _ => 0,
+    fn parse(text: &str) -> Result<Tree, Refusal> {
+        let extent = Extent::of(text);
+        if extent.values > MAX_VALUES {
+            return Err((Fault::TooLarge, format!("the body has more than {MAX_VALUES} values")));
         }
-    };
-    json.bytes().map(weight).sum()
+        match serde_json::from_str(&mend_surrogates(text)).map_err(|error| error.to_string()) {
+            Ok(root) => Ok(Tree { root, extent }),
+            // serde_json tells this error from the others only in words.
+            Err(why) if why.starts_with("recursion limit") => {
+                Err((Fault::TooLarge, "the JSON is nested too deeply".to_owned()))
+            }
+            Err(why) => Err((Fault::InvalidShape, format!("the body cannot be read as JSON: {why}"))),
+        }
+    }
 }

@@ -16,6 +16,10 @@ const FRAGMENT_STARTS: &[&str] = &[
 /// Readers of PDF put up with stray bytes before its header, up to here.
 pub(crate) const PDF_HEADER_WITHIN: usize = 1024;
 
+/// The type of text that was taken out of a page or a PDF. No sniffing overrules it, since such text
+/// may well begin by quoting HTML.
+pub const MARKDOWN: &str = "text/markdown; charset=utf-8";
+
 /// The media type of a `Content-Type` header, in lower case and without parameters.
 ///
 /// ```
@@ -40,6 +44,9 @@ pub(crate) fn is_labelled_json(content_type: Option<&str>) -> bool {
 /// A page may well mention the header, so a late one counts only with the label.
 pub(crate) fn starts_pdf(content_type: Option<&str>, head: &[u8]) -> bool {
     const HEADER: &[u8] = b"%PDF-";
+    if content_type == Some(MARKDOWN) {
+        return false;
+    }
     let head = &head[..head.len().min(PDF_HEADER_WITHIN)];
     head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start().starts_with(HEADER)
         || media_type(content_type).is_some_and(|label| label == "application/pdf")
@@ -61,6 +68,9 @@ impl Kind {
         // Never overruled: an error page where JSON was promised must be caught, not read as a page.
         if is_labelled_json(content_type) {
             return Self::Json;
+        }
+        if content_type == Some(MARKDOWN) {
+            return Self::Text;
         }
         let label = media_type(content_type);
         let label = label.as_deref().filter(|label| !says_nothing(label));
@@ -92,7 +102,10 @@ fn names_binary(label: &str) -> bool {
 }
 
 fn is_binary(head: &[u8], label: Option<&str>) -> bool {
-    let controls = head.iter().filter(|b| matches!(b, 0..=8 | 0x0b | 0x0e..=0x1a | 0x1c..=0x1f)).count();
+    // Without branches and in narrow sums, so that it is vectorised.
+    let is_control = |&b: &u8| u8::from((b < b' ') & (b != 0x1b) & ((b < b'\t') | (b > b'\r') | (b == 0x0b)));
+    let controls: usize =
+        head.chunks(128).map(|chunk| usize::from(chunk.iter().map(is_control).sum::<u8>())).sum();
     // Real pages carry the odd stray control byte; compressed data is one tenth of them.
     let tolerated = match label {
         Some(label) if label.starts_with("text/") || label.ends_with("xml") => (head.len() / 32).max(2),

@@ -36,7 +36,7 @@ impl<'a> Source<'a> {
     }
 }
 
-/// Whether the body is a PDF file, whatever its label says.
+/// Whether the body is a PDF file, whatever its label says, unless that is [`MARKDOWN`](crate::MARKDOWN).
 pub fn is_pdf(source: &Source<'_>) -> io::Result<bool> {
     let mut head = Vec::new();
     decode::fill(&mut (source.open)(), &mut head, media::PDF_HEADER_WITHIN)?;

@@ -20,7 +20,7 @@ pub fn objects<'a>(json: &'a Json, path: Option<&JsonPath>) -> Result<Vec<Node<'
             "the page has no one evident list; name it with `items` in the site's `paginate`".to_owned()
         });
     };
-    let matches = json.select(path);
+    let matches = json.select(path)?;
     if matches.is_empty() && !selects_from_list(json, path) {
         return Err(format!("the JSONPath {path} matches nothing in the page"));
     }
@@ -35,7 +35,7 @@ pub fn objects<'a>(json: &'a Json, path: Option<&JsonPath>) -> Result<Vec<Node<'
 fn selects_from_list(json: &Json, path: &JsonPath) -> bool {
     let text = path.as_str();
     let Some(at) = ["[*]", ".*", "[?"].iter().filter_map(|each| text.find(each)).min() else { return false };
-    let lists = text[..at].parse().map(|list| json.select(&list)).unwrap_or_default();
+    let lists = text[..at].parse().and_then(|list| json.select(&list)).unwrap_or_default();
     lists.iter().any(|list| list.text() == "[]" || is_list(*list) && text[at..].starts_with("[?"))
 }
 

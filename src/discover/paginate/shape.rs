@@ -1,8 +1,6 @@
 //! What a page of a chain looks like, so that the next can be held against it.
 
-use std::io;
-
-use forbear_content::{Json, Source};
+use forbear_content::Json;
 use serde::{Deserialize, Serialize};
 
 use super::{Pagination, objects};
@@ -17,16 +15,17 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn of(source: &Source<'_>, pagination: &Pagination) -> io::Result<Shape> {
-        let json = if forbear_content::is_json(source)? { Json::read(source)?.ok() } else { None };
-        let Some(json) = json else {
-            return Ok(Shape { keys: if source.len == 0 { u64::MAX } else { 0 }, objects: None });
-        };
+    pub(super) fn of(json: &Json, pagination: &Pagination) -> Shape {
         let keys = json.root().members().filter(|members| !members.is_empty()).map_or(u64::MAX, |members| {
             members.iter().fold(0, |bits, (key, _)| bits | 1 << (digest::key([key]) & 63))
         });
-        let objects = objects(&json, pagination.items.as_ref()).ok().filter(|list| !list.is_empty());
-        Ok(Shape { keys, objects: objects.map(|list| digest::key(list.iter().map(|object| object.text()))) })
+        let objects = objects(json, pagination.items.as_ref()).ok().filter(|list| !list.is_empty());
+        Shape { keys, objects: objects.map(|list| digest::key(list.iter().map(|object| object.text()))) }
+    }
+
+    /// Of a body that is not JSON.
+    pub(super) fn of_other(len: u64) -> Shape {
+        Shape { keys: if len == 0 { u64::MAX } else { 0 }, objects: None }
     }
 
     /// Whether this has nothing in common with the JSON before it, as a notice of maintenance has not.

@@ -33,7 +33,7 @@ fn step(table: &str, request: &RequestSpec, link_header: Option<&str>, body: imp
         open: &|| Box::new(body),
     };
     let page = Page { request, final_url: &request.url, link_header, source: &source };
-    keys(table).expect("valid keys").next(&page).expect("a slice cannot fail")
+    keys(table).expect("valid keys").next(&page).expect("a slice cannot fail").0
 }
 
 fn after(table: &str, body: &str) -> Step {
@@ -180,7 +180,11 @@ fn json() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8288), cases: 1000, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(8288),
+        cases: 1000,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn no_page_causes_a_panic(

@@ -121,7 +121,7 @@ impl Progress {
 
 /// What `key` matches but for null, with a string's escapes decoded.
 fn values(object: &Json, key: &JsonPath) -> Vec<String> {
-    let present = object.select(key).into_iter().filter(|value| value.text() != "null");
+    let present = object.select(key).into_iter().flatten().filter(|value| value.text() != "null");
     present.map(|value| value.scalar().unwrap_or_else(|| value.text().to_owned())).collect()
 }
 

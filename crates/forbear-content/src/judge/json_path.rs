@@ -5,7 +5,7 @@ use std::io;
 use serde_json::Value;
 
 use super::{Fault, Findings};
-use crate::json_tree;
+use crate::json_tree::Tree;
 use crate::pattern;
 use crate::search::{MAX_SHOWN, shorten};
 use crate::source::Source;
@@ -14,14 +14,18 @@ pub(super) fn apply(source: &Source<'_>, paths: &[String], findings: &mut Findin
     if paths.is_empty() {
         return Ok(());
     }
-    let root = json_tree::load(source)?.map(|(_, tree)| tree);
+    let tree = Tree::load(source)?.map(|(_, tree)| tree);
     for text in paths {
-        match (pattern::json_path(text), &root) {
+        match (pattern::json_path(text), &tree) {
             (Err(why), _) => findings.failed(Fault::InvalidShape, why),
             (_, Err((fault, why))) => {
                 findings.failed(*fault, format!("the JSONPath `{text}` cannot be applied: {why}"))
             }
-            (Ok(path), Ok(root)) => {
+            (Ok(path), Ok(Tree { root, extent })) => {
+                if let Err(why) = extent.allows(text) {
+                    findings.failed(Fault::TooLarge, why);
+                    continue;
+                }
                 let matches = path.query(root);
                 match matches.iter().find(|value| !value.is_null()) {
                     Some(value) => findings.met("expect_json", text, excerpt(value)),

@@ -1,7 +1,7 @@
 use encoding_rs::{Encoding, GBK, KOI8_R, SHIFT_JIS, WINDOWS_1252};
-use forbear_content::{Content, media_type};
+use forbear_content::{Content, MARKDOWN, is_pdf, media_type};
 
-use crate::{HTML, content, holds, text};
+use crate::{HTML, content, holds, text, with_body};
 
 fn encode(encoding: &'static Encoding, text: &str) -> Vec<u8> {
     encoding.encode(text).0.into_owned()
@@ -65,6 +65,14 @@ fn a_missing_or_wrong_type_is_sniffed() {
         assert!(matches!(content(label, b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"), Content::Binary));
     }
     assert_eq!(text(HTML, "<p>stray\0 byte"), "stray byte");
+}
+
+#[test]
+fn markdown_is_never_taken_for_what_it_quotes() {
+    for body in ["<html> opens a page, and <script> a script", "%PDF-1.7 opens a file", "[1, 2]"] {
+        assert_eq!(text(Some(MARKDOWN), body), body);
+        assert!(!with_body(Some(MARKDOWN), body.as_bytes(), is_pdf));
+    }
 }
 
 #[test]

@@ -1,8 +1,9 @@
 use std::io::Read;
 
-use forbear_content::{Content, Fault, Judgement, Rules};
+use forbear_content::{Content, Fault, Json, Judgement, Rules, mend_surrogates};
+use serde_json::json;
 
-use crate::{Broken, JSON, content, holds, judge, text, with_reader};
+use crate::{Broken, JSON, content, holds, judge, judge_by, rejection, text, with_reader};
 
 fn fault(content_type: Option<&str>, body: &str) -> Option<String> {
     match judge(content_type, body, &[]) {
@@ -60,4 +61,47 @@ fn json_is_compacted_and_otherwise_untouched() {
     let Content::Json(json) = content(JSON, body) else { panic!("not JSON") };
     assert_eq!(json.get(), r#"{"z":[1.10,1E400,123456789012345678901234567890],"a b":"\" \\","z":0}"#);
     assert_eq!(text(JSON, "[1 2]"), "[1 2]");
+}
+
+#[test]
+fn only_a_lone_surrogate_is_mended() {
+    for (json, mended) in [
+        (r"\ud83d\udca1 \\ud83d \u00e9 \é \ud8 \", None),
+        (r"\ud83d \uDCA1\ud83d\ud83d\udca1\\\ud83d", Some(r"\ufffd \ufffd\ufffd\ud83d\udca1\\\ufffd")),
+    ] {
+        assert_eq!(mend_surrogates(json), mended.unwrap_or(json));
+    }
+}
+
+#[test]
+fn a_lone_surrogate_hides_nothing_from_a_path_and_stays_as_it_was_written() {
+    let json = Json::parse(r#"{"\ud83d": 1, "text": "cut \ud83d"}"#).unwrap();
+    let found = json.select(&"$.text".parse().unwrap()).unwrap();
+    assert_eq!(found[0].text(), r#""cut \ud83d""#);
+}
+
+#[test]
+fn a_path_that_could_take_too_long_is_refused_and_an_ordinary_one_is_not() {
+    let items = r#"{"id": "a", "tags": [1]},"#.repeat(10_000);
+    let body = format!(r#"{{"id": "a", "items": [{items}{}1{}]}}"#, "[".repeat(60), "]".repeat(60));
+    let json = Json::parse(&body).unwrap();
+    for path in [
+        "$..*..*..*..*..*..*",
+        &format!("$.items[-1]{}", "[0, 0]".repeat(60)),
+        "$.items[?count($..*) > 0]",
+        "$.items[?@.id == 'a' && $.items == $.items]",
+        "$.items[?match('a', @.id)]",
+    ] {
+        assert!(json.select(&path.parse().unwrap()).is_err_and(|why| why.contains("too long")), "{path}");
+        assert_eq!(rejection(judge_by(JSON, &body, json!({"expect_json": [path]}))).0, Fault::TooLarge);
+    }
+    for path in [
+        "$..items..id",
+        "$.items[0, 1, 2]['id', 'tags']",
+        "$.items[?@.id == $.id && $['id'] == @['id']]",
+        "$.items[?@.id != '$..$..[,]']",
+        "$[?match(@, 'a') || search(@, \"b\")]",
+    ] {
+        assert!(json.select(&path.parse().unwrap()).is_ok_and(|found| !found.is_empty()), "{path}");
+    }
 }

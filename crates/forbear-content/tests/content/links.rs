@@ -9,7 +9,8 @@ fn pages_are_found_in_order_and_their_parts_are_not() {
     let page = r#"<a href="a#top">a</a><base href="/docs/"><base href="/no/"><A HREF=" a ">again</A>
         <link rel=stylesheet href=s.css><link rel="alternate stylesheet" href=t.css><link rel=Next href=b>
         <link rel=search type=application/opensearchdescription+xml href=o.xml><img src=i.png>
-        <script src=j.js>"<a href=no>"</script><!-- <a href=no> --><svg><title/></svg><area href="c?x=1&amp;y=2">
+        <script src=j.js>"<a href=no>"</script><!-- <a href=no> --><svg><title/></svg>
+        <area href="c?x=1&amp;y=2">
         <iframe src=d></iframe><frame src=e><meta http-equiv=Refresh content="0; URL='f'">
         <meta http-equiv=refresh content=5><a href="mailto:a@b.example"><a href="javascript:go()">"#;
     let expected =

@@ -21,9 +21,9 @@ const LABELS: &[Option<&str>] = &[
     Some("text/html; charset=iso-2022-jp"),
 ];
 
-const TAGS: &str = "a b base blockquote body br caption code col dd desc dl dt em foreignObject form frameset \
-    h1 head html img li math mi nobr noscript ol option p plaintext pre script select style svg table tbody \
-    td template textarea th thead title tr ul";
+const TAGS: &str = "a b base blockquote body br caption code col dd desc dl dt em foreignObject form \
+    frameset h1 head html img li math mi nobr noscript ol option p plaintext pre script select style svg \
+    table tbody td template textarea th thead title tr ul";
 
 #[rustfmt::skip]
 const SCRAPS: &[&str] = &[
@@ -34,8 +34,9 @@ const SCRAPS: &[&str] = &[
 fn piece() -> impl Strategy<Value = Vec<u8>> {
     let name = select(TAGS.split(' ').collect::<Vec<_>>());
     let rest = select(&["", "", "/", " href=a src=b", " colspan=3 rowspan=0"][..]);
+    let tag = (select(&["", "", "/"][..]), name, rest);
     prop_oneof![
-        20 => (select(&["", "", "/"][..]), name, rest).prop_map(|(a, b, c)| format!("<{a}{b}{c}>").into_bytes()),
+        20 => tag.prop_map(|(a, b, c)| format!("<{a}{b}{c}>").into_bytes()),
         15 => select(SCRAPS).prop_map(|scrap| scrap.into()),
         2 => prop::collection::vec(any::<u8>(), 0..8),
         1 => (0..5000usize).prop_map(|len| "a ".repeat(len).into_bytes()),
@@ -92,7 +93,8 @@ proptest! {
     fn no_header_or_url_panics(header in "(text/html;)?( ?charset ?=)?.{0,9}", url in "(http://)?.{0,20}") {
         let body = b"<a href=a>caf\xe9</a>";
         let open = || -> Box<dyn Read> { Box::new(&body[..]) };
-        all_results(&Source { content_type: Some(&header), url: &url, requested_url: URL, len: body.len() as u64, open: &open })?;
+        let (content_type, len) = (Some(&*header), body.len() as u64);
+        all_results(&Source { content_type, url: &url, requested_url: URL, len, open: &open })?;
     }
 
     #[test]

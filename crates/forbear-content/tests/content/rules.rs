@@ -8,7 +8,12 @@ const PAGE: &str =
 
 #[test]
 fn every_kind_of_rule_gives_evidence() {
-    let all = json!({"expect_regex": [r"Price：\d+ €$"], "expect_css": ["h1 + .price", "img[src]"], "reject": ["Sold out"], "min_chars": 15});
+    let all = json!({
+        "expect_regex": [r"Price：\d+ €$"],
+        "expect_css": ["h1 + .price", "img[src]"],
+        "reject": ["Sold out"],
+        "min_chars": 15,
+    });
     let Judgement::Accepted { evidence, .. } = judge_by(HTML, PAGE, all) else { panic!("rejected") };
     let found: Vec<_> = evidence.iter().map(|found| (&*found.rule, &*found.excerpt)).collect();
     assert_eq!(

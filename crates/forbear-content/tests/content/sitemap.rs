@@ -53,8 +53,9 @@ fn text_and_feeds() {
          <item><guid>https://a.example/2</guid></item></channel></rss>",
         "<rdf:RDF><channel><link>/</link></channel><item><link>https://a.example/1</link></item>\
          <item><link>https://a.example/2</link></item></rdf:RDF>",
-        "<feed xml:base='https://a.example/'><link href='/'/><entry><link rel='edit' href='no'/><link href='1'/>\
-         </entry><entry><source><link href='no'/></source><link rel='alternate' href='2'/></entry></feed>",
+        "<feed xml:base='https://a.example/'><link href='/'/>\
+         <entry><link rel='edit' href='no'/><link href='1'/></entry>\
+         <entry><source><link href='no'/></source><link rel='alternate' href='2'/></entry></feed>",
     ] {
         assert_eq!(pages(body), ["https://a.example/1", "https://a.example/2"], "{body}");
     }
@@ -87,7 +88,11 @@ const SCRAPS: &[&str] = &[
 ];
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(9), cases: 1000, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(9),
+        cases: 1000,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn no_bytes_make_sitemaps_or_links_panic(

@@ -1,0 +1,151 @@
+//! A JSONPath, and the most work that it can be.
+//!
+//! A search cannot be interrupted, and a short path can take quadratic or exponential time. So the
+//! worst case is worked out beforehand, from the path's spelling and the document's size.
+
+use std::fmt;
+use std::rc::Rc;
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::pattern;
+
+/// Visits to a value: a few seconds' work.
+const MAX_STEPS: f64 = 2e8;
+
+/// `match` and `search` compile their regex anew for each value.
+const STEPS_PER_REGEX: f64 = 500.0;
+
+/// A regex that comes out of the document may be made to compile slowly.
+const STEPS_PER_FOREIGN_REGEX: f64 = 200_000.0;
+
+/// A checked JSONPath, which keeps its spelling.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct JsonPath {
+    text: String,
+    pub(crate) compiled: serde_json_path::JsonPath,
+}
+
+impl JsonPath {
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+impl FromStr for JsonPath {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<JsonPath, String> {
+        Ok(JsonPath { compiled: Rc::unwrap_or_clone(pattern::json_path(text)?), text: text.to_owned() })
+    }
+}
+
+impl TryFrom<String> for JsonPath {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<JsonPath, String> {
+        text.parse()
+    }
+}
+
+impl From<JsonPath> for String {
+    fn from(path: JsonPath) -> String {
+        path.text
+    }
+}
+
+impl fmt::Display for JsonPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// How large a document is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Extent {
+    /// An array or an object counts as three.
+    pub(crate) values: usize,
+    pub(crate) depth: usize,
+}
+
+impl Extent {
+    /// Every value but the root follows a comma or opens a container, which costs room for a few more.
+    pub(crate) fn of(json: &str) -> Extent {
+        let mut extent = Extent { values: 0, depth: 0 };
+        let (mut in_string, mut escaped, mut depth) = (false, false, 0_usize);
+        for byte in json.bytes() {
+            in_string ^= byte == b'"' && !escaped;
+            escaped = byte == b'\\' && !escaped;
+            match byte {
+                _ if in_string => {}
+                b',' => extent.values += 1,
+                b'[' | b'{' => {
+                    depth += 1;
+                    extent = Extent { values: extent.values + 3, depth: extent.depth.max(depth) };
+                }
+                b']' | b'}' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+        extent
+    }
+
+    /// Refuses a valid path that could take too long in a document of this size.
+    pub(crate) fn allows(self, path: &str) -> Result<(), String> {
+        // Most paths are too plain to need a closer look.
+        let is_plain = !path.contains(['?', ',']) && !path.contains("..");
+        if !is_plain && self.most_steps(path) > MAX_STEPS {
+            return Err(format!("the JSONPath `{path}` could take too long in JSON of this size"));
+        }
+        Ok(())
+    }
+
+    fn most_steps(self, path: &str) -> f64 {
+        let (path, values, depth) = (skeleton(path), self.values as f64, self.depth as f64);
+        let count = |part: &str| path.matches(part).count() as i32;
+        // Each `..` after the first meets a value once for each of its ancestors.
+        let descents = depth.powi((count("..") - 1).max(0));
+        // A filter may go through the whole document for each value that it tests.
+        let restarts = values.powi(count("$") - 1);
+        let (regexes, literal) = (count("match(") + count("search("), count(",')"));
+        let each = 1.0
+            + f64::from(literal) * STEPS_PER_REGEX
+            + f64::from((regexes - literal).max(0)) * STEPS_PER_FOREIGN_REGEX;
+        values * descents * restarts * unions(&path) * each
+    }
+}
+
+/// `path` with no white space, with `'` for each string, and without the `$` of a single value that
+/// is compared with one from `@`, which costs no more than that one is large.
+fn skeleton(path: &str) -> String {
+    static REWRITES: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
+        let (steps, operator) = (r"(?:\.[^.\[\]()&|,<>=!]+|\[(?:'|-?[0-9]+)\])*", "[<>=!]=?");
+        [
+            (r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"#.to_owned(), "'"),
+            (r"[ \t\r\n]".to_owned(), ""),
+            (format!(r"(@{steps}{operator})\$"), "$1"),
+            (format!(r"\$({steps}{operator}@)"), "$1"),
+        ]
+        .map(|(from, to)| (Regex::new(&from).expect("these regexes are valid"), to))
+    });
+    REWRITES.iter().fold(path.to_owned(), |path, (from, to)| from.replace_all(&path, *to).into_owned())
+}
+
+/// How many times lists of selectors, such as `[*,*]`, can select one value.
+fn unions(skeleton: &str) -> f64 {
+    let (mut product, mut open) = (1.0, Vec::new());
+    for byte in skeleton.bytes() {
+        match (byte, open.last_mut()) {
+            (b'[' | b'(', _) => open.push(1.0),
+            (b',', Some(width)) => *width += 1.0,
+            (b']', _) => product *= open.pop().unwrap_or(1.0),
+            (b')', _) => drop(open.pop()),
+            _ => {}
+        }
+    }
+    product
+}
