@@ -14,7 +14,7 @@ use forbear_core::scope::ScopeState;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior};
 
-use super::stored::{self, held, long_holds};
+use super::stored::{held, long_holds};
 use crate::clock::system_time;
 use crate::database::{self, Format, beside};
 use crate::error::{Context, Result};
@@ -174,5 +174,5 @@ fn save(db: &Connection, name: &str, state: &ScopeState) -> Result<()> {
 }
 
 fn state_in(row: &Row<'_>) -> rusqlite::Result<ScopeState> {
-    Ok(stored::parse(row.get_ref(0)?.as_bytes().unwrap_or_default()))
+    Ok(ScopeState::from_json(row.get_ref(0)?.as_bytes().unwrap_or_default()))
 }

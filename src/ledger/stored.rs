@@ -8,10 +8,6 @@ use forbear_core::scope::ScopeState;
 /// A shorter hold is over before a machine that has lost power is back.
 const DURABLE_HOLD: Duration = Duration::from_secs(10);
 
-pub fn parse(json: &[u8]) -> ScopeState {
-    ScopeState::from_json(json)
-}
-
 /// The end of each hold that is worth a sync to disk.
 pub fn long_holds(states: &[ScopeState], now: Time) -> Vec<Option<Time>> {
     states.iter().map(|state| state.held_until(now + DURABLE_HOLD)).collect()

@@ -11,6 +11,7 @@ use crate::error::{Result, bail};
 const USUAL_PORT: u16 = 5432;
 const FORM: &str = "a PostgreSQL address is postgres://[user[:password]@]host[:port]/database[?sslmode=…], \
                     with any @ / ? # or & in a name or password percent-encoded";
+const PARAMETERS: &str = "sslmode, sslrootcert, host, port (a number), user and password";
 
 /// Where a database is. Both `Display` and `Debug` give a URL that leads there, less the password.
 #[derive(Clone, PartialEq, Eq)]
@@ -81,9 +82,7 @@ impl Address {
                 "user" => user = decoded(value),
                 "sslmode" => mode = Some(Encryption::parse(value)?),
                 "sslrootcert" => authorities = decoded(value),
-                _ => bail!(
-                    "a PostgreSQL address takes only sslmode, sslrootcert, host, port (a number), user and password"
-                ),
+                _ => bail!("a PostgreSQL address takes only {PARAMETERS}"),
             }
             shown.push(pair);
         }

@@ -69,7 +69,8 @@ impl Tables<'_> {
         match usize::try_from(version) {
             Ok(version) if version <= newest => Ok(version),
             _ => bail!(
-                "a newer forbear wrote it (format {version}; this one reads up to {newest}), so upgrade forbear"
+                "a newer forbear wrote it (format {version}; this one reads up to {newest}), \
+                 so upgrade forbear"
             ),
         }
     }

@@ -187,7 +187,9 @@ fn history_keeps_limits_waits_and_ids_but_no_credentials() {
 
 /// Text that gets deep into the parsers: their own tokens, extreme numbers and noise, in any order.
 fn jumble() -> impl Strategy<Value = String> {
-    let tokens = r#"0|1|-1|.|,|;|:|/|=|"| |<|>|{|]|h|ms|µs|PT|;w=|;r=|;t=|;a=|;q=|1e308|1791194430|minute|Oct |Mon, |+9999|31 Dec 9999 23:59:59|9999-12-31T23:59:59.999999999Z|<title>|<script>|try again in |rate limit exceeded"#;
+    let tokens = "0|1|-1|.|,|;|:|/|=|\"| |<|>|{|]|h|ms|µs|PT|;w=|;r=|;t=|;a=|;q=|1e308|1791194430|minute|\
+                  Oct |Mon, |+9999|31 Dec 9999 23:59:59|9999-12-31T23:59:59.999999999Z|<title>|<script>|\
+                  try again in |rate limit exceeded";
     let token = select(tokens.split('|').map(str::to_owned).collect::<Vec<_>>());
     let piece = prop_oneof![8 => token, 2 => "[0-9]{1,45}", 1 => "\\PC{0,4}"];
     prop::collection::vec(piece, 0..7).prop_map(|pieces| pieces.concat())
@@ -203,8 +205,8 @@ fn any_headers() -> impl Strategy<Value = Vec<(String, String)>> {
 }
 
 fn any_body() -> impl Strategy<Value = Vec<u8>> {
-    let keys = "error errors code message retry_after retry_after_ms reset limit window max_in_flight request_id \
-                requestedQueryCost currentlyAvailable restoreRate backoff quota_remaining ok data";
+    let keys = "error errors code message retry_after retry_after_ms reset limit window max_in_flight \
+                request_id requestedQueryCost currentlyAvailable restoreRate backoff quota_remaining ok data";
     let key = select(keys.split(' ').map(str::to_owned).collect::<Vec<_>>());
     let leaf = prop_oneof![
         jumble().prop_map(|text| json!(text.repeat(20))),

@@ -27,7 +27,7 @@ use crate::error::{Error, Result};
 use crate::postgres::{Address, is_transient};
 use crate::settings::units::Span;
 
-/// Waits are counted in ticks, so that time which this process spends suspended is not held against the database.
+/// Waits are counted in ticks, so that time spent suspended is not held against the database.
 const TICK: Duration = Duration::from_millis(250);
 /// Longer than a frozen process can keep a lock.
 const WARN_AFTER: Duration = Duration::from_secs(2);

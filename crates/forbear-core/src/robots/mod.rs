@@ -38,8 +38,6 @@ struct Audience {
 }
 
 impl Robots {
-    pub const LONGEST: usize = LONGEST;
-
     /// `user_agent` is the whole header. Lines that cannot be understood are passed over.
     pub fn parse(bytes: &[u8], user_agent: &str) -> Robots {
         let token = product_token(user_agent.trim().as_bytes());

@@ -84,8 +84,8 @@ proptest! {
     #[test]
     fn no_bytes_cause_a_panic(
         pieces in prop::collection::vec(prop_oneof![
-            select(&["\nUser-agent:*", "\nAllow:", "\nDisallow:/", "\nCrawl-delay:", "*", "$", "%", "%2", "9"][..])
-                .prop_map(Vec::from),
+            select(&["\nUser-agent:*", "\nAllow:", "\nDisallow:/", "\nCrawl-delay:"][..]).prop_map(Vec::from),
+            select(&["*", "$", "%", "%2", "9"][..]).prop_map(Vec::from),
             prop::collection::vec(any::<u8>(), 0..6),
         ], 0..60),
         agent: String,
