@@ -41,6 +41,7 @@ mod postgres;
 mod schema;
 mod settings;
 mod store;
+mod text;
 mod transport;
 
 #[doc(inline)]

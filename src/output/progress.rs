@@ -8,6 +8,7 @@ use forbear_core::{State, Time};
 use super::status::Status;
 use super::{Count, Printable};
 use crate::observe::{Breaker, ScopeFigures};
+use crate::text::clip;
 
 const MOST_SCOPES: usize = 5;
 const BAR: usize = 24;
@@ -92,7 +93,7 @@ impl Progress<'_> {
         lines
     }
 
-    /// Scopes with work or in trouble. A credential's own scopes only repeat their host, unless they hold it up.
+    /// Scopes with work or in trouble. A credential's only repeat their host, unless they hold it up.
     fn notable(&self) -> impl Iterator<Item = &ScopeFigures> {
         self.status.scopes.iter().filter(|scope| {
             let is_credential = scope.scope.starts_with("credential:") || scope.scope.contains('#');
@@ -189,5 +190,5 @@ fn fit(text: &str, width: usize) -> String {
     if text.chars().count() <= width {
         return text.to_owned();
     }
-    text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+    clip(text, width.saturating_sub(1))
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::clip;
 use crate::engine::Task;
 use crate::error::{Error, Result, bail};
 use crate::input::{Plan, Reading};
 use crate::job::{Job, Location};
 use crate::store::Access;
+use crate::text::clip;
 
 const MOST_JOBS: usize = 32;
 

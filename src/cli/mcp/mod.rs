@@ -47,11 +47,3 @@ pub async fn execute(Arguments { allow_private, settings }: Arguments) -> Result
     tools.close().await;
     exit
 }
-
-/// The start of a text, marked if there was more.
-fn clip(text: &str, most_chars: usize) -> String {
-    match text.char_indices().nth(most_chars) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}

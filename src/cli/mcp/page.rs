@@ -3,12 +3,13 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::UNTRUSTED;
 use super::calls::{Read, TextForm};
-use super::{UNTRUSTED, clip};
 use crate::error::{Result, bail};
 use crate::output::View;
 use crate::output::content::{Opened, Rendering};
 use crate::store::Query;
+use crate::text::clip;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Page {

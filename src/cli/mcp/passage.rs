@@ -7,7 +7,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::clip;
+use crate::text::clip;
 
 /// The most characters on either side of an excerpt.
 pub const WIDEST_MARGIN: usize = 400;

@@ -6,10 +6,10 @@ use forbear_core::{Outcome, Reason, State};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::UNTRUSTED;
 use super::calls::MOST_SOURCES;
 use super::page::text_of;
 use super::passage::{Passage, WIDEST_MARGIN};
-use super::{UNTRUSTED, clip};
 use crate::clock::Stamp;
 use crate::error::Result;
 use crate::output::View;
@@ -18,6 +18,7 @@ use crate::output::content::{Form, Opened};
 use crate::output::status::{Status, Verdict};
 use crate::schema::{ReasonName, StateName};
 use crate::store::{Document, Item, Position, Query};
+use crate::text::clip;
 
 /// The caller's deadline may have passed. After this long, sources get only their stored excerpts.
 const TIME_FOR_PASSAGES: Duration = Duration::from_millis(500);

@@ -16,11 +16,12 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
+use super::calls;
 use super::page::Page;
 use super::report::Report;
 use super::tools::{Caller, Progress, Tools};
-use super::{calls, clip};
 use crate::error::{Context, Result};
+use crate::text::clip;
 
 const INSTRUCTIONS: &str = "Give `fetch` all the sources of a question in one call, each with the text that \
     it must hold and the claims that it supports. Do not state a claim that comes back unsupported; say \

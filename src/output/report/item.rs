@@ -3,7 +3,7 @@
 use forbear_core::{Outcome, Reason, State};
 use serde::Serialize;
 
-use super::clip;
+use super::brief;
 use crate::clock::Stamp;
 use crate::error::Result;
 use crate::output::View;
@@ -80,14 +80,14 @@ impl Row {
         let latest = &item.history[item.history.len().saturating_sub(MOST_REQUESTS)..];
         let refresh = || is_too_stale.then(|| view.advice.refresh());
         Ok(Row {
-            id: clip(&item.id),
-            url: clip(&item.url),
-            source: item.file.as_ref().map(|file| format!("{}, line {}", clip(file), item.position.line)),
+            id: brief(&item.id),
+            url: brief(&item.url),
+            source: item.file.as_ref().map(|file| format!("{}, line {}", brief(file), item.position.line)),
             required: item.required,
-            claims: item.claims.iter().take(MOST_CLAIMS).map(|name| clip(name)).collect(),
+            claims: item.claims.iter().take(MOST_CLAIMS).map(|name| brief(name)).collect(),
             state: item.outcome.state,
             reason: item.outcome.reason,
-            detail: item.detail.as_deref().map(clip),
+            detail: item.detail.as_deref().map(brief),
             next_action: view.advice.next_action(item.outcome).or_else(refresh),
             is_too_stale,
             is_retried: is_retried(&item),
@@ -105,7 +105,7 @@ impl Label {
             Some(title) => Some(title.clone()),
             None => Opened::of(document, Form::None, view.store).await?.title()?,
         };
-        Ok(Label { title: title.as_deref().map(clip), size, checked_at })
+        Ok(Label { title: title.as_deref().map(brief), size, checked_at })
     }
 }
 
@@ -114,8 +114,8 @@ impl Request {
         let trouble = attempt.reason.map(|reason| Trouble {
             reason,
             meaning: meaning(Outcome::new(State::Pending, reason)),
-            excerpt: attempt.excerpt.as_deref().map(clip),
-            request_id: attempt.request_id.as_deref().map(clip),
+            excerpt: attempt.excerpt.as_deref().map(brief),
+            request_id: attempt.request_id.as_deref().map(brief),
             retry_after_ms: attempt.retry_after_ms,
             delay_ms: attempt.delay_ms,
         });
@@ -125,7 +125,7 @@ impl Request {
             kind: attempt.kind.clone(),
             observed_at: attempt.observed_at,
             duration_ms: attempt.duration_ms,
-            url: (attempt.url != item.url).then(|| clip(&attempt.url)),
+            url: (attempt.url != item.url).then(|| brief(&attempt.url)),
             http_status: attempt.http_status,
             target_status: attempt.target_status,
             trouble,

@@ -20,6 +20,7 @@ use super::View;
 use super::destination::Destination;
 use super::status::Status;
 use crate::error::{Context, Result};
+use crate::text::clip;
 
 /// In characters. Servers and inputs choose how long their text is.
 const LONGEST_TEXT: usize = 400;
@@ -58,9 +59,6 @@ impl<T> Few<T> {
     }
 }
 
-fn clip(text: &str) -> String {
-    match text.char_indices().nth(LONGEST_TEXT) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
+fn brief(text: &str) -> String {
+    clip(text, LONGEST_TEXT)
 }

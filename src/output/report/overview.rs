@@ -7,7 +7,7 @@ use forbear_core::{Reason, State};
 use serde::Serialize;
 
 use super::sample::LOOKED_THROUGH;
-use super::{Few, clip};
+use super::{Few, brief};
 use crate::clock::Stamp;
 use crate::output::advice::meaning;
 use crate::output::status::{self, Status, Verdict};
@@ -102,9 +102,9 @@ fn claims(status: &Status) -> Few<Claim> {
     let mut claims: Vec<_> = status.claims.iter().collect();
     claims.sort_by_key(|claim| claim.supported);
     let claims = claims.into_iter().map(|claim| Claim {
-        name: clip(&claim.name),
+        name: brief(&claim.name),
         supported: claim.supported,
-        missing: Few::of(claim.missing.iter().map(|id| clip(id)), NAMED),
+        missing: Few::of(claim.missing.iter().map(|id| brief(id)), NAMED),
     });
     Few::of(claims, MOST_CLAIMS)
 }
@@ -139,7 +139,7 @@ impl Cause<'_> {
             meaning: meaning(cause.outcome()),
             items: cause.items,
             required: cause.required,
-            hosts: Few::of(hosts.into_iter().map(|(host, items)| (clip(host), *items)), NAMED),
+            hosts: Few::of(hosts.into_iter().map(|(host, items)| (brief(host), *items)), NAMED),
             next_action: cause.next_action.as_deref(),
         }
     }
