@@ -14,6 +14,7 @@ use crate::clock::Stamp;
 use crate::hooks;
 use crate::policy::request::Mode;
 use crate::store::{Attempt, Head, Run};
+use crate::text::clip;
 use crate::transport::{Exchange, Response};
 
 /// Characters of an error body that the history keeps.
@@ -143,7 +144,8 @@ pub fn account(
             .map(|response| secrets.headers(&response.headers, signal::is_telling))
             .unwrap_or_default(),
         excerpt: refused
-            .map(|response| clip(&secrets.words(&String::from_utf8_lossy(&response.glimpse.start))))
+            .map(|response| secrets.words(&String::from_utf8_lossy(&response.glimpse.start)))
+            .map(|words| clip(words.trim(), EXCERPT))
             .filter(|excerpt| !excerpt.is_empty()),
         ..attempt(run, now, flight, reason)
     };
@@ -192,12 +194,4 @@ pub fn link_header(headers: &HeaderMap) -> Option<String> {
 /// Rounded up, as a wait must be.
 pub fn millis(span: Duration) -> u64 {
     span.as_micros().div_ceil(1000).min(i64::MAX as u128) as u64
-}
-
-fn clip(text: &str) -> String {
-    let text = text.trim();
-    match text.char_indices().nth(EXCERPT) {
-        Some((end, _)) => format!("{} …", &text[..end]),
-        None => text.to_owned(),
-    }
 }

@@ -96,7 +96,7 @@ impl Reply {
 
     /// As much of a provider's words as is worth keeping. Mask them first, or half a secret could stay.
     pub fn clip(words: &str) -> String {
-        words.trim().chars().take(LONGEST_WORDS).collect()
+        crate::text::clip(words.trim(), LONGEST_WORDS)
     }
 }
 

@@ -16,6 +16,7 @@ use crate::policy::redact::{mask_malformed, url_without_secrets};
 use crate::policy::request::{IDEMPOTENCY_KEY, RequestSpec, parse_url};
 use crate::settings::{self, Settings};
 use crate::store::{Layout, Row};
+use crate::text::clip;
 
 /// How much of a bad line its record shows.
 const SHOWN: usize = 200;
@@ -93,7 +94,7 @@ fn valid(row: Row, spec: RequestSpec, settings: &Settings) -> Row {
 }
 
 fn invalid(row: Row, text: &str, detail: String) -> Row {
-    let url = if row.url.is_empty() { shown(text) } else { clip(&row.url) };
+    let url = if row.url.is_empty() { shown(text) } else { clip(&row.url, SHOWN) };
     let fingerprint = digest::key([fields::canonical(text)]);
     Row { identity: digest::key([&url]), fingerprint, url, request: Err(detail), ..row }
 }
@@ -173,9 +174,5 @@ fn read_request(fields: &mut Fields) -> Result<RequestParts, String> {
 }
 
 fn shown(text: &str) -> String {
-    clip(&mask_malformed(text))
-}
-
-fn clip(text: &str) -> String {
-    text.chars().take(SHOWN).collect()
+    clip(&mask_malformed(text), SHOWN)
 }
