@@ -1,4 +1,7 @@
 -- Times are microseconds since the Unix epoch.
+--
+-- Tables with triggers, and those that triggers write to, are not STRICT. A check that can fail midway
+-- through a statement makes SQLite copy each page that the statement touches: 300 KB for every item.
 
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY,
@@ -87,7 +90,7 @@ CREATE TABLE requests (
     failure TEXT,
     due TEXT, -- 'retry' or 'refresh', while it is to be sent though it has a result
     sent_spec TEXT -- of a write that went out in another form, and so waits for a retry
-) STRICT;
+);
 
 CREATE TABLE queue (
     request INTEGER PRIMARY KEY,
@@ -199,7 +202,7 @@ CREATE TABLE items (
     page INTEGER, -- how many pages of its chain come before it
     staged INTEGER NOT NULL DEFAULT 0, -- a page of a chain that is to replace another
     awaited TEXT -- the first page of such a chain
-) STRICT;
+);
 
 CREATE INDEX items_by_request ON items (request);
 CREATE INDEX items_in_order ON items (input, pass, line);
@@ -213,7 +216,7 @@ CREATE INDEX items_missed ON items (usable) WHERE claims <> '[]' AND NOT usable;
 CREATE INDEX items_failed ON items (state, reason, not_before) WHERE state NOT IN ('success', 'pending');
 
 -- The index of items and requests by their keys, in two parts (see keys.rs). An entry may outlive its owner.
-CREATE TABLE new_keys (key INTEGER NOT NULL, owner INTEGER NOT NULL, PRIMARY KEY (key, owner)) STRICT, WITHOUT ROWID;
+CREATE TABLE new_keys (key INTEGER NOT NULL, owner INTEGER NOT NULL, PRIMARY KEY (key, owner)) WITHOUT ROWID;
 CREATE TABLE old_keys (key INTEGER NOT NULL, owner INTEGER NOT NULL, PRIMARY KEY (key, owner)) STRICT, WITHOUT ROWID;
 
 CREATE TRIGGER key_new_item AFTER INSERT ON items BEGIN
@@ -258,9 +261,9 @@ CREATE TABLE tallies (
     required INTEGER NOT NULL,
     usable INTEGER NOT NULL,
     claims TEXT NOT NULL,
-    items INTEGER, -- a constraint here would make SQLite journal each change of an item
+    items INTEGER, -- never null, but an upsert would have to check that
     PRIMARY KEY (lane, state, reason, required, usable, claims)
-) STRICT, WITHOUT ROWID;
+) WITHOUT ROWID;
 
 CREATE TRIGGER tally_new_item AFTER INSERT ON items BEGIN
     INSERT INTO tallies
