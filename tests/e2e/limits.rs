@@ -31,6 +31,7 @@ fn the_request_cap_defers_the_rest_and_lasts_one_run() {
 
     assert_eq!(server.count(), 3);
     assert_all_have(&job.export("--unresolved"), 7, unresolved("deferred", "request_cap"));
+    assert_has(&job.status()["scopes"][0], json!({"health": "healthy", "eta_ms": null}));
 
     job.forbear("run").exits(0);
     assert_eq!(server.count(), 10);

@@ -140,6 +140,7 @@ impl Gauge {
         let rate = match self.pace {
             _ if queued == 0 => return Some(Duration::ZERO),
             Some(pace) if is_limited => pace.per_second,
+            _ if self.stopped.is_some() => return None,
             // What a declared budget has left goes at once, so only a set pace is a ceiling all along.
             Some(Pace { per_second: most, source: Source::Set }) => per_second.min(most),
             _ => per_second,

@@ -45,6 +45,12 @@ fn doing_nothing_is_a_stall_and_a_slow_pace_is_not() {
 }
 
 #[test]
+fn a_run_that_has_reached_its_cap_is_no_fault_of_the_scope() {
+    let stopped = Some(crate::Outcome::new(crate::State::Deferred, crate::Reason::RequestCap));
+    assert_eq!(story(|_| Sample { gauge: Gauge { stopped, ..Gauge::default() }, ..queued(9, 9) }), []);
+}
+
+#[test]
 fn a_stated_reset_is_no_stall_and_endless_short_waits_are() {
     let refused = |misses, until| Sample {
         gauge: waiting(Awaits::RetryAfter, until),
@@ -71,4 +77,6 @@ fn an_eta_counts_the_hold_and_the_pace() {
     let held = Gauge { pace, ..waiting(Awaits::Reset, 30) };
     assert_eq!(held.eta(at(0), 100, 500.0), Some(Duration::from_secs(80)));
     assert_eq!(Gauge::default().eta(at(0), 100, 0.0), None);
+    let stopped = Gauge { stopped: Some(crate::Outcome::CANCELLED), ..Gauge::default() };
+    assert_eq!(stopped.eta(at(0), 100, 0.001), None);
 }

@@ -79,7 +79,10 @@ impl Watch {
         if let Some(deadline) = deadline {
             self.foresee(now, sample, deadline);
         }
-        let stop = gauge.stopped.and_then(|outcome| outcome.reason).filter(|_| has_work);
+        let is_the_users =
+            |stop: &_| matches!(stop, Reason::Deadline | Reason::RequestCap | Reason::CreditCap);
+        let stop =
+            gauge.stopped.and_then(|outcome| outcome.reason).filter(|stop| has_work && !is_the_users(stop));
         self.stall =
             if self.is_silent || matches!(stop, Some(Reason::CircuitOpen | Reason::RobotsUnavailable)) {
                 Some(Stall::NoSuccess)

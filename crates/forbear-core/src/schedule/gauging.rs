@@ -30,7 +30,7 @@ impl<T> Scheduler<T> {
             in_flight: local.in_flight,
             wait: (is_queued || until > now).then_some(health::Wait { awaits, until, scope: other }),
             waited: local.waited.saturating_sub(local.waits_until.since(now)),
-            stopped: local.stopped,
+            stopped: local.stopped.or(self.stopped),
         }
     }
 
