@@ -20,14 +20,16 @@ pub mod status;
 pub mod summary;
 
 use std::fmt;
+use std::str::FromStr;
 
 use forbear_core::Time;
+use http::Method;
 
 use self::advice::Advice;
 use crate::clock::system_time;
 use crate::policy::redact::Secrets;
 use crate::settings::units::Span;
-use crate::store::{Item, Store};
+use crate::store::{Attempt, Item, Store};
 
 /// A job as it stands at one moment.
 pub struct View<'a> {
@@ -54,6 +56,20 @@ impl View<'_> {
 
     pub fn is_too_stale(&self, item: &Item) -> bool {
         item.document.as_ref().is_some_and(|document| document.checked_at < self.fresh_from)
+    }
+
+    pub fn next_action(&self, item: &Item) -> Option<String> {
+        // A gateway is asked with a POST, whatever the item is.
+        let is_write = |sent: &Attempt| {
+            sent.kind == "fetch" && Method::from_str(&sent.method).is_ok_and(|method| !method.is_safe())
+        };
+        self.advice.next_action(item.outcome).or_else(|| {
+            let proviso = match item.history.iter().any(is_write) {
+                true => "if the request is safe to repeat, give its [[site]] idempotent = true and ",
+                false => "",
+            };
+            self.is_too_stale(item).then(|| format!("{proviso}{}", self.advice.refresh()))
+        })
     }
 }
 

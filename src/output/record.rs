@@ -79,7 +79,7 @@ pub struct Accepted {
 
 impl Entry {
     pub async fn of(item: Item, form: Form, view: &View<'_>) -> Result<Entry> {
-        let View { store, advice, .. } = view;
+        let next_action = view.next_action(&item);
         let (is_withheld, Findings { evidence, mut warnings }) = (view.is_too_stale(&item), item.findings);
         if is_withheld {
             warnings.push("the document is over --max-stale, so its content is withheld".to_owned());
@@ -88,7 +88,7 @@ impl Entry {
             None => (None, None),
             Some(document) => {
                 let opened =
-                    Opened::of(document, if is_withheld { Form::None } else { form }, *store).await?;
+                    Opened::of(document, if is_withheld { Form::None } else { form }, view.store).await?;
                 let document = &opened.document;
                 let accepted = Accepted {
                     final_url: document.head.final_url.clone(),
@@ -124,7 +124,7 @@ impl Entry {
             state: item.outcome.state,
             reason: item.outcome.reason,
             detail: item.detail,
-            next_action: advice.next_action(item.outcome).or_else(|| is_withheld.then(|| advice.refresh())),
+            next_action,
             not_before: item.outcome.not_before.map(Stamp),
             warnings,
             document,

@@ -111,6 +111,9 @@ fn a_refresh_repeats_no_write() {
     job.forbear("run items.jsonl").exits(0);
     job.forbear("refresh").exits(0);
     assert_eq!((server.count(), &job.record()["state"]), (1, &json!("success")));
+
+    job.sql("forbear.db", "UPDATE responses SET checked_at = checked_at - 7200000000");
+    assert!(job.export("--max-stale 1h")[0]["next_action"].as_str().unwrap().contains("idempotent = true"));
 }
 
 #[test]

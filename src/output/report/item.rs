@@ -72,13 +72,12 @@ pub fn is_retried(item: &Item) -> bool {
 
 impl Row {
     pub async fn of(mut item: Item, view: &View<'_>) -> Result<Row> {
-        let is_too_stale = view.is_too_stale(&item);
+        let (is_too_stale, next_action) = (view.is_too_stale(&item), view.next_action(&item));
         let document = match item.document.take() {
             Some(document) => Some(Label::of(document, view).await?),
             None => None,
         };
         let latest = &item.history[item.history.len().saturating_sub(MOST_REQUESTS)..];
-        let refresh = || is_too_stale.then(|| view.advice.refresh());
         Ok(Row {
             id: brief(&item.id),
             url: brief(&item.url),
@@ -88,7 +87,7 @@ impl Row {
             state: item.outcome.state,
             reason: item.outcome.reason,
             detail: item.detail.as_deref().map(brief),
-            next_action: view.advice.next_action(item.outcome).or_else(refresh),
+            next_action,
             is_too_stale,
             is_retried: is_retried(&item),
             document,
