@@ -165,3 +165,15 @@ fn a_write_is_not_repeated_for_the_pages_of_what_it_redirects_to() {
         ["POST", "GET", "GET"]
     );
 }
+
+#[test]
+fn a_page_does_not_take_the_id_of_an_input() {
+    let (server, other) = (Server::start(|request| page(cursor(request), 3, 1)), Server::healthy());
+    let job = job_for(&server);
+    job.write("more.jsonl", json!({"url": other.url("/page"), "id": "all~2"}).to_string());
+
+    job.forbear("run more.jsonl items.jsonl").exits(0);
+
+    let ids: Vec<_> = job.records().iter().map(|record| record["id"].clone()).collect();
+    assert_eq!(ids, ["all~2", "all", "all~2~", "all~3"]);
+}

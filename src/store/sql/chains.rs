@@ -10,6 +10,7 @@ use super::db::{Db, Json, outcome_columns, params};
 use super::found::{self, FOUND, Parent};
 use super::queue::Gains;
 use super::{bodies, commit, import, verdicts};
+use crate::digest;
 use crate::error::Result;
 use crate::store::{Failed, Findings, Found, ItemId, Refreshed, RequestId, ResponseId};
 
@@ -57,15 +58,7 @@ pub fn extend(db: &dyn Db, gains: &mut Gains, parent: &Parent, next: &Found, is_
 
     // With no key, no other item shares the request, so each chain is really fetched.
     let request = db.insert("INSERT INTO requests (key, spec) VALUES (0, ?)", "id", params![text])?;
-    found::insert(
-        db,
-        gains,
-        parent,
-        next,
-        &format!("{root_id}~{}", u64::from(number) + 1),
-        request,
-        is_staged,
-    )?;
+    found::insert(db, gains, parent, next, &page_id(db, &root_id, number)?, request, is_staged)?;
     if is_repeat || is_stuck {
         let detail = if is_repeat {
             "the page before points to one that the chain has had already"
@@ -79,6 +72,17 @@ pub fn extend(db: &dyn Db, gains: &mut Gains, parent: &Parent, next: &Found, is_
     Ok(())
 }
 
+/// An input may have taken the usual id for itself.
+fn page_id(db: &dyn Db, root_id: &str, pages_before: u32) -> Result<String> {
+    let sql = "SELECT 1 FROM keyed_items WHERE key = ? AND id = ? AND +input <> ?";
+    let mut id = format!("{root_id}~{}", u64::from(pages_before) + 1);
+    while db.exists(sql, params![digest::key([&id]), id, FOUND])? {
+        id.push('~');
+    }
+    Ok(id)
+}
+
+/// By their bytes. A page's `Shape` sees repeated objects sooner, but only in JSON.
 fn repeats_the_page_before(db: &dyn Db, page: &Parent) -> Result<bool> {
     let hashes = hashes(db, page.root, page.is_staged, 2)?;
     Ok(matches!(&hashes[..], [last, before] if last == before))
