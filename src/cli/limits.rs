@@ -54,6 +54,9 @@ pub async fn execute(arguments: Arguments, job: &JobArgument) -> Result<Exit> {
             (Some(address.to_string().into()), arguments.consult_database(address).await?)
         }
         (_, Some(path)) if path.exists() => (Some(path.clone()), arguments.consult_file(&path).await?),
+        _ if let Some(scope) = arguments.forget.as_ref().or(arguments.release.as_ref()) => {
+            bail!("there is no ledger, and so no scope {} in it", mask_malformed(scope))
+        }
         (_, Some(path)) if !arguments.json => {
             print(format_args!(
                 "There is no ledger at {} yet; the first request creates it.\n",

@@ -108,3 +108,10 @@ fn a_locked_ledger_does_not_delay_a_deadline() {
 
     assert!(run.took() < PROMPTLY, "took {:?}", run.took());
 }
+
+#[test]
+fn a_scope_cannot_be_changed_where_there_is_no_ledger() {
+    for flags in ["--release shop.test", "--forget shop.test --json", "--release shop.test --ledger none"] {
+        sandbox().forbear(format!("limits {flags}")).exits(2).says("no ledger");
+    }
+}
