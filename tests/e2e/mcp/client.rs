@@ -6,6 +6,9 @@ use std::sync::mpsc::{Receiver, channel};
 
 use crate::support::*;
 
+/// What the server has in `TOKEN`.
+pub const USERS_TOKEN: &str = "the-users-own-token";
+
 pub struct Client {
     server: Child,
     messages: Receiver<String>,
@@ -21,7 +24,7 @@ impl Client {
             .args(flags.split_whitespace())
             .current_dir(user.path(""))
             .env_clear()
-            .envs([("HOME", user.home().to_str().unwrap()), ("TOKEN", "the-users-own-token")])
+            .envs([("HOME", user.home().to_str().unwrap()), ("TOKEN", USERS_TOKEN)])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()

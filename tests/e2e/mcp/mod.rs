@@ -5,7 +5,7 @@ mod client;
 use std::process::Command;
 use std::time::Instant;
 
-use self::client::Client;
+use self::client::{Client, USERS_TOKEN};
 use crate::support::*;
 
 const LOCAL: &str = "--allow-private --robots off";
@@ -90,13 +90,15 @@ fn a_call_that_does_not_fit_is_refused_by_its_cause() {
         assert!(client.refusal("fetch", json!({"sources": [{"url": url}], key: value})).contains(key));
     }
     assert!(client.refusal("fetch", json!({"sources": []})).contains("sources"));
+    let twins = json!([{"url": url, "id": "lamp"}, {"url": url, "id": "lamp", "expect": "Price"}]);
+    assert!(client.refusal("fetch", json!({"sources": twins})).contains("the id lamp"));
     assert!(client.refusal("status", json!({"job": "list.txt"})).contains("list.txt"));
     assert_eq!(server.connections(), 0);
 }
 
 #[test]
 fn a_credential_goes_only_to_the_site_that_the_user_gave_it_for() {
-    let (own, other, user) = (Server::healthy(), Server::healthy(), sandbox().env("TOKEN", "a-long-token"));
+    let (own, other, user) = (Server::healthy(), Server::healthy(), sandbox().env("TOKEN", USERS_TOKEN));
     user.forbear("mcp -H 'Authorization: Bearer ${TOKEN}'").exits(2).says("[[site]]");
     user.forbear("mcp -H 'X-Team: ${TOKEN}'").exits(2).says("[[site]]");
     user.forbear("mcp --data a=1").exits(2).says("--data");
@@ -106,7 +108,7 @@ fn a_credential_goes_only_to_the_site_that_the_user_gave_it_for() {
 
     client.call("fetch", json!({"sources": sources([other.url("/page"), own.url("/page")])}));
 
-    assert_eq!(own.requests()[0].header("authorization"), Some("Bearer the-users-own-token"));
+    assert_eq!(own.requests()[0].header("authorization"), Some(&*format!("Bearer {USERS_TOKEN}")));
     assert_eq!(other.requests()[0].header("authorization"), None);
 }
 
@@ -208,4 +210,35 @@ fn a_session_keeps_its_latest_jobs_and_no_file() {
     assert!(client.refusal("status", json!({"job": "job-1"})).contains("job-1"));
     assert_eq!(client.call("status", json!({"job": "job-2"}))["total_sources"], 1);
     assert!(user.files().is_empty());
+}
+
+#[test]
+fn a_credential_that_a_page_echoes_does_not_reach_the_caller() {
+    let page = format!("<title>{USERS_TOKEN}</title><p>Price for {USERS_TOKEN}: 40</p>");
+    let (server, user) = (Server::always(Reply::html(page)), sandbox());
+    let site =
+        format!("[[site]]\nmatch = '{}'\nheaders.Authorization = 'Bearer ${{TOKEN}}'", server.origin());
+    user.write("agent.toml", site);
+    let mut client = Client::start(&user, &format!("{LOCAL} --config agent.toml"));
+
+    let source = json!({"url": server.url("/page"), "id": "lamp", "expect": "Price"});
+    for (tool, call) in [("fetch", json!({"sources": [source]})), ("read", json!({"id": "lamp"}))] {
+        let answer = client.call(tool, call).to_string();
+        assert!(answer.contains("Price for REDACTED") && !answer.contains(USERS_TOKEN), "{answer}");
+    }
+}
+
+#[test]
+fn a_small_answer_names_each_unsupported_claim_before_its_sources() {
+    let (server, user) = (Server::healthy(), sandbox());
+    let source = |url| json!({"url": url, "expect": "absent", "claims": ["price", "stock", "size"]});
+    let rows: Value = server.urls(60).into_iter().map(source).collect();
+
+    let answer = Client::start(&user, LOCAL).call("fetch", json!({"sources": rows, "max_chars": 4000}));
+
+    let claims = answer["unsupported_claims"].as_array().unwrap();
+    assert_eq!(
+        claims.iter().map(|claim| claim["name"].clone()).collect::<Vec<_>>(),
+        ["price", "size", "stock"]
+    );
 }
