@@ -18,6 +18,8 @@ const FORMAT: Format<'_> = Format {
 };
 /// A compressed page of the web fits several times, so little of each database page is wasted.
 const PAGE_SIZE: u32 = 32 * 1024;
+/// Most temporary jobs hold a few items, and each empty table and index takes a page.
+const TEMPORARY_PAGE_SIZE: u32 = 4 * 1024;
 
 /// What a command will do with a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,19 +51,19 @@ pub fn file(path: &Path, access: Access) -> Result<(Connection, Option<Lock>)> {
             lock => lock,
         },
     };
-    let connection = connect(&real).and_then(prepare);
+    let connection = connect(&real).and_then(|connection| prepare(connection, PAGE_SIZE));
     Ok((connection.context(|| format!("cannot use {name}"))?, lock))
 }
 
 /// A job that is gone once it is closed. SQLite moves it to disk if it outgrows the cache.
 pub fn temporary() -> Result<Connection> {
-    prepare(Connection::open("")?)
+    prepare(Connection::open("")?, TEMPORARY_PAGE_SIZE)
 }
 
-fn prepare(mut connection: Connection) -> Result<Connection> {
+fn prepare(mut connection: Connection, page_size: u32) -> Result<Connection> {
     connection.busy_timeout(Duration::from_secs(30))?;
     connection.set_prepared_statement_cache_capacity(128);
-    connection.pragma_update(None, "page_size", PAGE_SIZE)?;
+    connection.pragma_update(None, "page_size", page_size)?;
     FORMAT.migrate(&mut connection)?;
     connection.execute_batch(
         "PRAGMA journal_mode = WAL;
