@@ -38,16 +38,19 @@ class Scale:
 
     def million(self) -> None:
         each = {}
-        for count in (100_000, 1_000_000):
-            usage = self.complete(str(count), "run", self.urls("small", count), "--concurrency", "32")
-            each[count] = usage.seconds / count
-            print(f"{count} small pages: {each[count] * 1e6:.0f} µs each, peak {usage.peak_megabytes:.0f} MB")
+        # A short run varies the most.
+        for count, runs in {100_000: 5, 1_000_000: 1}.items():
+            urls = self.urls("small", count)
+            usages = [self.complete(f"{count}-{run}", "run", urls, "--concurrency", "32") for run in range(runs)]
+            each[count] = median(usage.seconds for usage in usages) / count
+            peak = max(usage.peak_megabytes for usage in usages)
+            print(f"{count} small pages: {each[count] * 1e6:.0f} µs each, peak {peak:.0f} MB")
         print(f"  time for each item, a million to 100,000: {each[1_000_000] / each[100_000]:.2f}")
         for command in ("status", "run"):
-            print(f"  {command} on the million: {self.complete('1000000', command).seconds:.2f} s")
-        for job in map(str, each):
-            usage = self.complete(job, "export", "--content", "raw", "-o", os.devnull)
-            print(f"  export of {job}: {usage.seconds:.0f} s, peak {usage.peak_megabytes:.0f} MB")
+            print(f"  {command} on the million: {self.complete('1000000-0', command).seconds:.2f} s")
+        for count in each:
+            usage = self.complete(f"{count}-0", "export", "--content", "raw", "-o", os.devnull)
+            print(f"  export of {count}: {usage.seconds:.0f} s, peak {usage.peak_megabytes:.0f} MB")
 
     def long_list(self) -> None:
         urls = self.urls("logged", 10_000_000)
