@@ -70,7 +70,8 @@ impl Format<'_> {
         match usize::try_from(version) {
             Ok(version) if version <= newest => Ok(version),
             _ => bail!(
-                "a newer forbear wrote it (format {version}; this one reads up to {newest}), so upgrade forbear"
+                "a newer forbear wrote it (format {version}; this one reads up to {newest}), \
+                 so upgrade forbear"
             ),
         }
     }

@@ -149,7 +149,8 @@ impl ViewArguments {
 /// An export at the end of a run.
 #[derive(Debug, clap::Args)]
 pub struct OutputArguments {
-    /// Export when the run ends: FILE.jsonl, .json, .csv, .warc.gz, DIR/ for files, or - for JSON Lines on standard output
+    /// Export when the run ends: FILE.jsonl, .json, .csv, .warc.gz, DIR/ for files,
+    /// or - for JSON Lines on standard output
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     /// The form of each document in the export

@@ -71,7 +71,8 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
         && !job.store.totals().await?.tallies.is_empty()
     {
         bail!(
-            "forbear.db already holds another list; give {name} a job of its own with --job FILE, or join the two with --add"
+            "forbear.db already holds another list; give {name} a job of its own with --job FILE, \
+             or join the two with --add"
         );
     }
     let settings = job.settings(given).await?;

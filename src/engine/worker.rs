@@ -44,7 +44,8 @@ pub enum Heard {
     Survey(Activity, Survey),
 }
 
-/// Works a job beside any others. It joins anew if it loses its lease, or if another leaves its files half read.
+/// Works a job beside any others. It joins anew if it loses its lease,
+/// or if another leaves its files half read.
 pub async fn work(
     fleet: Arc<dyn Fleet>,
     mut parts: Parts,

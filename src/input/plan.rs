@@ -48,7 +48,8 @@ pub struct Plan {
 /// How a job tells its files apart, and knows that one has changed.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Base {
-    /// By its place relative to the job's folder, so that the two can move together, and by its size and date.
+    /// By its place relative to the job's folder, so that the two can move together,
+    /// and by its size and date.
     Folder(PathBuf),
     /// By its name and its contents, since each worker may have a copy somewhere else, or none.
     #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
@@ -212,7 +213,8 @@ impl Plan {
                         plan.readings.push(reading);
                     } else {
                         plan.warnings.push(format!(
-                            "{name} differs from the job's list and is ignored; to take it in, name it: `forbear run {name}`"
+                            "{name} differs from the job's list and is ignored; to take it in, \
+                             name it: `forbear run {name}`"
                         ));
                     }
                 }

@@ -70,13 +70,15 @@ impl Advice {
             (State::BudgetExhausted, _) => format!("{}, with a longer --budget", self.again("retry", "")),
             (_, Reason::ServerWait) if outcome.not_before.is_some_and(is_far_off) => {
                 format!(
-                    "{run} {when}; if so long a wait is the server's mistake, `forbear limits --release SCOPE` lifts it"
+                    "{run} {when}; if so long a wait is the server's mistake, \
+                     `forbear limits --release SCOPE` lifts it"
                 )
             }
             (_, Reason::ServerWait) => format!("{run} {when}; a longer --budget sits through such waits"),
             (_, Reason::CircuitOpen) => {
                 format!(
-                    "check that the host is up and takes your requests, then {run}; a longer --patience outlasts more"
+                    "check that the host is up and takes your requests, then {run}; \
+                     a longer --patience outlasts more"
                 )
             }
             (_, Reason::ScopeBlocked) => {
@@ -126,7 +128,8 @@ impl Advice {
             (_, Reason::Dns) => format!("check the host name; if it is right, {retry}"),
             (_, Reason::Unauthorized) => {
                 format!(
-                    "give a valid credential in a [[site]] of forbear.toml, or a valid key to a gateway, then {retry}"
+                    "give a valid credential in a [[site]] of forbear.toml, or a valid key to a gateway, \
+                     then {retry}"
                 )
             }
             (_, Reason::Forbidden) => format!("get permission or a credential that has it, then {retry}"),
@@ -157,7 +160,8 @@ impl Advice {
             }
             (_, Reason::GatewayUnsupported) => {
                 format!(
-                    "change the row, or give its [[site]] via = \"direct\" (a --via flag beats that), then {retry}"
+                    "change the row, or give its [[site]] via = \"direct\" (a --via flag beats that), \
+                     then {retry}"
                 )
             }
             (_, Reason::InternalError) => format!("report this as a bug in forbear, then {retry}"),

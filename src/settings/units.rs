@@ -169,7 +169,11 @@ macro_rules! deserialize_by_parsing {
         }
     )+};
 }
-deserialize_by_parsing!(Span: "a duration such as \"30s\"", Size: "a size such as \"100MB\"", RateSetting: "a rate such as \"60/min\"");
+deserialize_by_parsing!(
+    Span: "a duration such as \"30s\"",
+    Size: "a size such as \"100MB\"",
+    RateSetting: "a rate such as \"60/min\""
+);
 
 #[cfg(test)]
 mod tests {

@@ -74,7 +74,10 @@ fn with_no_rules_a_guess_is_only_a_warning() {
 #[test]
 fn required_and_urgent_items_go_first() {
     let server = Server::healthy();
-    let row = |path: &str, required: bool, priority: i64| json!({"url": server.url(path), "required": required, "priority": priority});
+    let row = |path: &str, required: bool, priority: i64| {
+        let url = server.url(path);
+        json!({"url": url, "required": required, "priority": priority})
+    };
     let job = with_rows([row("/4", false, 0), row("/3", false, 9), row("/2", true, -1), row("/1", true, 5)]);
     job.forbear("run items.jsonl --concurrency 1 --max-requests 3 --robots off").exits(0);
     assert_eq!(server.paths(), ["/1", "/2", "/3"]);

@@ -103,7 +103,8 @@ fn names_binary(label: &str) -> bool {
 
 fn is_binary(head: &[u8], label: Option<&str>) -> bool {
     // Without branches and in narrow sums, so that it is vectorised.
-    let is_control = |&b: &u8| u8::from((b < b' ') & (b != 0x1b) & ((b < b'\t') | (b > b'\r') | (b == 0x0b)));
+    let is_control =
+        |&b: &u8| u8::from((b < b' ') & (b != 0x1b) & (!(b'\t'..=b'\r').contains(&b) | (b == 0x0b)));
     let controls: usize =
         head.chunks(128).map(|chunk| usize::from(chunk.iter().map(is_control).sum::<u8>())).sum();
     // Real pages carry the odd stray control byte; compressed data is one tenth of them.

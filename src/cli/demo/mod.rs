@@ -55,7 +55,8 @@ pub async fn execute() -> Result<Exit> {
 fn rows(origin: &str) -> String {
     let row = |product| {
         let required = ![site::LOST, site::BEHIND_SIGN_IN].contains(&product);
-        json!({"id": format!("p{product}"), "url": format!("{origin}/p/{product}"), "expect": "Price", "required": required})
+        let (id, url) = (format!("p{product}"), format!("{origin}/p/{product}"));
+        json!({"id": id, "url": url, "expect": "Price", "required": required})
     };
     (1..=PRODUCTS).map(|product| row(product).to_string() + "\n").collect()
 }

@@ -62,7 +62,8 @@ impl Tools {
         }
         (given.flags.follow, given.flags.paginate) = (Some(0), Some(false));
 
-        // Calls are runs of their own, so they need a ledger even if other processes are to have no part in it.
+        // Calls are runs of their own,
+        // so they need a ledger even if other processes are to have no part in it.
         let own_ledger = (*settings.ledger() == LedgerPlace::Nowhere).then(TempDir::new).transpose();
         let own_ledger = own_ledger.context(|| "cannot make a folder for the session's ledger")?;
         if let Some(folder) = &own_ledger {

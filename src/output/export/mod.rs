@@ -48,7 +48,8 @@ impl Format {
             Some("warc") => Format::Warc,
             Some("gz") if extension(&path.with_extension("")).as_deref() == Some("warc") => Format::Warc,
             Some(other) => bail!(
-                "cannot write a .{other} file; end the name in .jsonl, .json, .csv or .warc.gz, or in / for a folder"
+                "cannot write a .{other} file; end the name in .jsonl, .json, .csv or .warc.gz, \
+                 or in / for a folder"
             ),
         })
     }

@@ -24,7 +24,8 @@ pub(super) const SILENT: &str = "it does not answer";
 /// locks well before its lease.
 const TIMEOUTS: Timeouts =
     Timeouts { statement: Duration::ZERO, idle_in_transaction: Duration::from_secs(5) };
-/// Every statement has an index, and a plan made for a new job's empty tables must serve for millions of rows.
+/// Every statement has an index,
+/// and a plan made for a new job's empty tables must serve for millions of rows.
 /// The last setting frees the locks of a worker that froze while a result was being sent to it.
 const SETTINGS: &str = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;
     SET enable_bitmapscan = off; SET enable_mergejoin = off; SET enable_hashjoin = off; SET jit = off;

@@ -39,14 +39,24 @@ pub fn record(db: &dyn Db, run: Run, observation: &Observation) -> Result<()> {
     let accepted_at = accepted_at.map(Time::micros);
     let held: u64 = db.one(
         "INSERT INTO scopes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET
-             attempts = scopes.attempts + excluded.attempts, throttled = scopes.throttled + excluded.throttled,
-             failed = scopes.failed + excluded.failed, retries = scopes.retries + excluded.retries,
-             completed = scopes.completed + excluded.completed, accepted = scopes.accepted + excluded.accepted,
-             holds = scopes.holds + excluded.holds, waited_ms = scopes.waited_ms + excluded.waited_ms,
-             accepted_at = coalesce(excluded.accepted_at, scopes.accepted_at),
-             points = scopes.points + excluded.points
+             attempts = scopes.attempts + ?2, throttled = scopes.throttled + ?3, failed = scopes.failed + ?4,
+             retries = scopes.retries + ?5, completed = scopes.completed + ?6,
+             accepted = scopes.accepted + ?7, holds = scopes.holds + ?8, waited_ms = scopes.waited_ms + ?9,
+             accepted_at = coalesce(?10, scopes.accepted_at), points = scopes.points + ?11
          RETURNING points",
-        params![scope, attempts, throttled, failed, retries, completed, accepted, holds, waited_ms, accepted_at, points.len() as u64],
+        params![
+            scope,
+            attempts,
+            throttled,
+            failed,
+            retries,
+            completed,
+            accepted,
+            holds,
+            waited_ms,
+            accepted_at,
+            points.len() as u64
+        ],
         |row| row.get(0),
     )?;
     // Of earlier runs only the counts stay. Workers that are beside this one keep their readings.

@@ -71,7 +71,8 @@ pub fn place_some(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<Option<Ve
 /// A broken line cannot say whose it is, so its item was removed. Now it may be coming back.
 fn has_lost_an_invalid_row(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<bool> {
     let sql = "SELECT 1 FROM items INDEXED BY items_by_request
-        WHERE request ISNULL AND NOT removed AND pass < ? AND input IN (SELECT CAST(value AS BIGINT) FROM json_each(?))
+        WHERE request ISNULL AND NOT removed AND pass < ?
+          AND input IN (SELECT CAST(value AS BIGINT) FROM json_each(?))
         LIMIT 1";
     db.exists(sql, params![run.id, Json(inputs)])
 }

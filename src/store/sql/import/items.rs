@@ -22,9 +22,10 @@ impl Import<'_> {
         let request = self.request_of_new(row, place)?;
         let lane = self.lane(row)?;
         let item = self.db.insert(
-            "INSERT INTO items (key, id, place, input, joined, pass, line, former_line, identity, fingerprint,
-                 url, request, lane, rank, rules, required, claims, meta, meta_key, lead, state)
-             VALUES (?, ?, ?, ?, ?5, ?5, ?6, ?6, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending')", "seq",
+            "INSERT INTO items (key, id, place, input, joined, pass, line, former_line, identity,
+                 fingerprint, url, request, lane, rank, rules, required, claims, meta, meta_key, lead, state)
+             VALUES (?, ?, ?, ?, ?5, ?5, ?6, ?6, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending')",
+            "seq",
             params![
                 digest::key([id]),
                 id,
@@ -41,7 +42,8 @@ impl Import<'_> {
                 Json(&row.rules),
                 row.required,
                 Json(&row.claims),
-                row.meta, row.meta_key(),
+                row.meta,
+                row.meta_key(),
                 lead(row),
             ],
         )?;
