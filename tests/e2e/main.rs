@@ -35,6 +35,7 @@ mod quotas;
 mod recipes;
 mod redirects;
 mod refresh;
+mod released;
 mod rendering;
 mod report;
 mod requests;
