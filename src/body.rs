@@ -112,6 +112,14 @@ pub struct Body {
     pub picture: Option<Vec<u8>>,
 }
 
+impl Body {
+    /// All of it in memory.
+    pub fn read(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(self.len as usize);
+        self.chunks.reader().read_to_end(&mut bytes).map(|_| bytes)
+    }
+}
+
 /// A body that is still arriving.
 pub struct Spool {
     plain: Vec<u8>,
@@ -187,9 +195,7 @@ mod tests {
             fastrand::Rng::with_seed(1).fill(&mut bytes);
             let mut body = Body::of(&bytes);
             for _before_and_after_shrinking in 0..2 {
-                let mut read = Vec::new();
-                body.chunks.reader().read_to_end(&mut read).unwrap();
-                assert!(read == bytes, "{len} bytes");
+                assert!(body.read().unwrap() == bytes, "{len} bytes");
                 body.chunks.shrink();
             }
             assert_eq!(body.sha256, aws_lc_rs::digest::digest(&SHA256, &bytes).as_ref());

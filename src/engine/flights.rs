@@ -10,7 +10,7 @@ use tokio::task::{Id, JoinError};
 
 use super::gate::Visitor;
 use super::relay::{self, Relayed};
-use super::rendering::answer_page;
+use super::tab::answer_page;
 use super::work::{self, Purpose, Work};
 use super::{Engine, Notice, reading};
 use crate::error::Result;

@@ -10,6 +10,7 @@ mod reading;
 mod relay;
 mod relaying;
 mod rendering;
+mod tab;
 #[cfg(test)]
 mod tests;
 mod turn;
@@ -36,7 +37,8 @@ use self::gate::Gate;
 use self::judging::Judged;
 use self::outbox::Outbox;
 use self::relay::Relayed;
-use self::rendering::{Backlog, Tab};
+use self::rendering::Backlog;
+use self::tab::Tab;
 use self::turn::Done;
 use self::windows::Windows;
 use self::work::Work;

@@ -1,7 +1,6 @@
 //! Items that a gateway fetches. One may take several steps, each queued and retried by itself:
 //! a fetch and then a render, or a render, a screenshot and the download of its picture.
 
-use std::io::Read;
 use std::sync::Arc;
 
 use forbear_core::retry::Policy;
@@ -106,10 +105,9 @@ impl Engine {
     }
 
     pub(super) fn picture_arrived(&mut self, now: Time, mut work: Box<Work>, picture: &Body) {
-        let mut png = Vec::new();
-        let is_png = picture.chunks.reader().read_to_end(&mut png).is_ok() && png.starts_with(PNG);
-        match work.relay.as_mut().and_then(|relay| relay.page.take_if(|_| is_png)) {
-            Some((head, body)) => self.judge_relayed(work, (head, Body { picture: Some(png), ..body })),
+        let png = picture.read().ok().filter(|bytes| bytes.starts_with(PNG));
+        match work.relay.as_mut().and_then(|relay| relay.page.take_if(|_| png.is_some())) {
+            Some((head, body)) => self.judge_relayed(work, (head, Body { picture: png, ..body })),
             None => {
                 work.detail = Some("it is not a PNG".to_owned());
                 self.fail(now, *work, Reason::InvalidShape.on_arrival());

@@ -1,63 +1,28 @@
 //! Pages that go through the browser between arriving and being judged.
-//!
-//! The browser has no network. The page itself is fetched like any other, and its own requests come
-//! back here as errands, so they obey the same limits and address rule, and a tab holds no slot.
 
 use std::collections::VecDeque;
-use std::io::Read;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use forbear_core::{Outcome, Reason, State, Time};
 use http::HeaderMap;
-use tokio::sync::SetOnce;
 use tokio::sync::mpsc::{self, UnboundedSender};
 use url::Url;
 
 use super::judging::{Judged, Trial};
-use super::work::{Purpose, Work};
+use super::tab::Tab;
+use super::work::Work;
 use super::{Engine, Parts};
 use crate::body::{Body, Spool};
 use crate::browser::{Page, RenderFailure, Rendered, Resource, Subrequest};
 use crate::clock::Stamp;
 use crate::error::{Context, Result};
 use crate::judge::Jury;
-use crate::policy::request::{Mode, RequestSpec};
+use crate::policy::request::Mode;
 use crate::store::{Attempt, Change, Failed, Head, RequestId};
-use crate::transport::Response;
 
 /// With this many pages at the browser or waiting for it, no more are fetched for it.
 const BACKLOG: usize = 8;
-
-/// What the requests of one page have in common.
-#[derive(Debug)]
-pub struct Tab {
-    /// The page's own request, whose credentials its origin gets.
-    pub page: RequestSpec,
-    pub is_public: bool,
-    /// Set if the run's limits, and not the page, kept one of them from an answer.
-    cut_short: OnceLock<Failed>,
-    /// Set if the page has left for one that failed, so that what the tab shows is an error.
-    lost: SetOnce<Failed>,
-    /// When the last of them that was throttled may go again, in microseconds.
-    held_until: AtomicI64,
-}
-
-impl Tab {
-    pub fn hold(&self, until: Time) {
-        self.held_until.fetch_max(until.micros(), Relaxed);
-    }
-
-    /// Why a page that has not shown its evidence has had no fair chance to.
-    fn excuse(&self, now: Time) -> Option<Failed> {
-        let until = Time::from_micros(self.held_until.load(Relaxed));
-        self.cut_short.get().cloned().or((until > now).then(|| Failed {
-            outcome: Outcome::deferred_until(Reason::ServerWait, until),
-            detail: Some("a request of the page had to wait for longer than --render-budget".to_owned()),
-        }))
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Backlog {
@@ -115,40 +80,6 @@ impl Engine {
             }
         }
     }
-
-    pub(super) fn fetch_for_page(&mut self, now: Time, request: Subrequest, tab: Arc<Tab>) {
-        let Some(work) = Work::for_page(request, tab, &self.parts.settings) else { return };
-        let route = self.parts.settings.route(&work.chain.url, work.credential(&self.parts.settings));
-        self.scheduler.push(now, &Arc::new(route), work.policy(), work);
-    }
-}
-
-/// Hands a page the last answer to one of its requests, whatever its status.
-pub(super) fn answer_page(work: Work, response: Option<Response>, outcome: Option<Outcome>) {
-    let Purpose::Resource { reply, tab, is_navigation } = work.purpose else { return };
-    // A third party that is down must not keep a page from ever being done.
-    let is_ours = |outcome: &Outcome| {
-        outcome.state.resumes() && !matches!(outcome.reason, Some(Reason::CircuitOpen | Reason::ScopeBlocked))
-    };
-    if let Some(outcome) = outcome.filter(is_ours) {
-        let detail =
-            Some(format!("the page's request for {} went unanswered", work.secrets.url(&work.chain.url)));
-        tab.cut_short.get_or_init(|| Failed { outcome, detail });
-    }
-    if let Some(outcome) = outcome.filter(|_| is_navigation) {
-        let (url, why) = (work.secrets.url(&work.chain.url), work.detail.as_deref().unwrap_or("no answer"));
-        let _ =
-            tab.lost.set(Failed { outcome, detail: Some(format!("the page's script led to {url}: {why}")) });
-    }
-    let _ = reply.send(response.and_then(|Response { status, headers, glimpse, body, .. }| {
-        let body = body.map_or(Some(glimpse.start), |body| whole(&body.ok()?).ok())?;
-        Some(Resource { status: status.as_u16(), headers, body })
-    }));
-}
-
-fn whole(body: &Body) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(body.len as usize);
-    body.chunks.reader().read_to_end(&mut bytes).map(|_| bytes)
 }
 
 impl Rendering {
@@ -162,26 +93,19 @@ impl Rendering {
             if !verdicts.iter().any(|verdict| verdict.needs_javascript) {
                 return Ok(vec![change]);
             }
-            document.body = whole(&fetched.1).context(|| "cannot read a body back")?;
+            document.body = fetched.1.read().context(|| "cannot read a body back")?;
             fallback = verdicts.iter().all(|verdict| verdict.result.is_ok()).then_some(change);
         } else {
-            document.body = whole(&body).context(|| "cannot read a body back")?;
+            document.body = body.read().context(|| "cannot read a body back")?;
         }
 
         let mut changes = Vec::new();
         for attempt in self.fetch.attempt.. {
-            let page = self.jury.scout.request.clone();
-            let tab = Arc::new(Tab {
-                page,
-                is_public: head.is_public,
-                cut_short: OnceLock::new(),
-                lost: SetOnce::new(),
-                held_until: AtomicI64::default(),
-            });
+            let tab = Arc::new(Tab::new(self.jury.scout.request.clone(), head.is_public));
             let began = self.parts.clock.now();
             let result = tokio::select! {
                 biased;
-                failed = tab.lost.wait() => {
+                failed = tab.lost() => {
                     changes.extend(self.lost(attempt, began, failed));
                     break;
                 }

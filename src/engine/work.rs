@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use url::Url;
 
 use super::relay::{Relay, Step};
-use super::rendering::Tab;
+use super::tab::Tab;
 use crate::browser::{Resource, Subrequest};
 use crate::discover::{Role, Scout};
 use crate::gateway::{Provider, Service};
