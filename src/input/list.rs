@@ -41,9 +41,9 @@ pub fn open(bytes: Bytes, name: &str, layout: &Layout, may_stall: bool) -> io::R
         Unpacked::Text(bytes) => Lines::new(bytes, may_stall),
     };
     let (mut head, mut size, mut last_line) = (Vec::<Line>::new(), 0, 0);
-    let (mut has_content, mut has_url, mut remarks) = (false, false, 0);
+    let (mut has_content, mut has_url) = (false, false);
     // A pipe's first URL is fetched without waiting to see what follows it.
-    while head.len() < HEAD_ROWS + remarks && size < 4 * LONGEST_LINE && !(has_url && lines.would_wait()) {
+    while head.len() < HEAD_ROWS && size < 4 * LONGEST_LINE && !(has_url && lines.would_wait()) {
         if !has_content && Values::begin(lines.upcoming()?) {
             return Ok(Box::new(Values::new(lines, last_line + 1)));
         }
@@ -51,11 +51,6 @@ pub fn open(bytes: Bytes, name: &str, layout: &Layout, may_stall: bool) -> io::R
         last_line = line.number;
         let text = address::trim(&line.text);
         if !has_content && is_remark(text) {
-            if table::may_be_row(text) && size < LONGEST_LINE {
-                size += text.len();
-                head.push(line);
-                remarks += 1;
-            }
             continue;
         }
         if !has_content && is_markup(text) {
@@ -77,7 +72,7 @@ pub fn open(bytes: Bytes, name: &str, layout: &Layout, may_stall: bool) -> io::R
     table::of_text(lines, head, is_named_table, layout)
 }
 
-/// Whether a line is empty, or begins like a comment. In a table, `#12` is a value.
+/// Whether a line is empty, or a comment in any kind of list. In a table, `#12` may be a value.
 pub fn is_remark(text: &str) -> bool {
     let is_comment = |rest: &str| {
         rest.starts_with([' ', '#']) || rest.starts_with("http") || !rest.contains(table::DELIMITERS)

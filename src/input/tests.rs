@@ -57,8 +57,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-/// A workbook of named sheets, each the XML inside `<worksheet>`.
-/// The link `link` leads to `https://a.com/linked`.
+/// A workbook of named sheets, each the XML inside `<worksheet>`. The link `link` leads to `https://a.com/linked`.
 fn workbook(sheets: &[(&str, String)]) -> Vec<u8> {
     const KINDS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let relation = |id: &str, kind: &str, target: &str| {
@@ -164,20 +163,6 @@ fn a_table_without_a_header_loses_no_row() {
 }
 
 #[test]
-fn a_row_that_begins_like_a_comment_counts_if_it_has_its_url() {
-    let rows = "# 1 seller,a.com/1,x\nLamp,a.com/2,x\n## 3,a.com/3,\"x\ny\"\n// 4,a.com/4,x\n";
-    let remarks = "# url, and a \"note,\"\n# see,also,https://b.com/\n";
-    for header in ["name,url,expect\n", "# sold,url,expect\n", ""] {
-        let rows = read("list.csv", format!("{remarks}{header}{rows}{remarks}"));
-        assert_eq!(urls(&rows), [1, 2, 3, 4].map(|n| format!("https://a.com/{n}")), "{header}");
-        assert_eq!(rows[0].meta.as_ref().unwrap().contains("\"x\""), header.is_empty(), "{header}");
-    }
-    let rows = read("list.csv", "# url,id\nhttps://a.com/1,7\n# https://a.com/2,8\n");
-    assert_eq!((urls(&rows), rows[0].id.as_deref()), (vec!["https://a.com/1"], Some("7")));
-    assert_eq!(urls(&read("urls.txt", "# from, https://b.com/\nhttps://a.com/1\n")), ["https://a.com/1"]);
-}
-
-#[test]
 fn joined_files_lose_no_row_to_their_repeated_header() {
     let rows = read("list.csv", "id,url,a,b\n1,a.com/1,,\nid,url,a,b\n2,a.com/2,,\n");
     assert_eq!(urls(&rows), ["https://a.com/1", "https://a.com/2"]);
@@ -273,34 +258,23 @@ fn assert_sound(bytes: &[u8]) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn no_bytes_cause_a_panic(
-        start in prop::sample::select(vec![
-            &b""[..], b"\x1f\x8b", b"\xff\xfe", b"\xef\xbb\xbf", b"PK\x03\x04", b"[\"", b"url,a\n",
-        ]),
+        start in prop::sample::select(vec![&b""[..], b"\x1f\x8b", b"\xff\xfe", b"\xef\xbb\xbf", b"PK\x03\x04", b"[\"", b"url,a\n"]),
         rest in prop::collection::vec(any::<u8>(), 0..300),
     ) {
         assert_sound(&[start, &rest].concat());
     }
 
     #[test]
-    fn nothing_like_a_list_causes_a_panic(
-        text in r#"(url|id|a|sep=|https://a\.com/|a\.com|\{"url":"a.com",|"a":|[\[\]{}",;|#\\ \t\r\n]|\n|\PC){0,60}"#,
-    ) {
+    fn nothing_like_a_list_causes_a_panic(text in r#"(url|id|a|sep=|https://a\.com/|a\.com|\{"url":"a.com",|"a":|[\[\]{}",;|#\\ \t\r\n]|\n|\PC){0,60}"#) {
         assert_sound(text.as_bytes());
     }
 
     #[test]
-    fn no_damage_to_a_sheet_causes_a_panic(
-        place: prop::sample::Index,
-        damage in r#"(<c r="[A-Z]{0,8}[0-9]{0,11}"|<row r="[0-9]{0,11}">| t="[sbde]"|<v>|</c>|[<>/"&0-9]){0,5}"#,
-    ) {
+    fn no_damage_to_a_sheet_causes_a_panic(place: prop::sample::Index, damage in r#"(<c r="[A-Z]{0,8}[0-9]{0,11}"|<row r="[0-9]{0,11}">| t="[sbde]"|<v>|</c>|[<>/"&0-9]){0,5}"#) {
         let mut xml = sheet(&TABLE.replace('é', "e"));
         xml.insert_str(place.index(xml.len()), &damage);
         let read = read_with("a.xlsx", workbook(&[("Data", xml)]), &Layout::default());

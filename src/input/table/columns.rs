@@ -29,12 +29,9 @@ struct Choice {
 
 impl Columns {
     /// The columns, and the place in `head` of the first row of data.
-    pub(super) fn find(head: &mut [Record], layout: &Layout) -> Result<(Columns, usize), String> {
+    pub(super) fn find(head: &[Record], layout: &Layout) -> Result<(Columns, usize), String> {
         let given = layout.columns.get("url").filter(|name| !name.is_empty());
         let wanted = given.map_or(URL_NAMES.map(Into::into).to_vec(), |name| vec![names::plain(name)]);
-        if let Some(at) = remarked_header(head, &wanted) {
-            head[at].believe();
-        }
         let (header_at, url) = match named_header(head, &wanted) {
             Some((at, url)) => (Some(at), url),
             None => {
@@ -50,10 +47,7 @@ impl Columns {
         Ok((Columns { keys: keys(&header), header, url, fields }, header_at.map_or(0, |at| at + 1)))
     }
 
-    pub(super) fn entry(&self, mut record: Record, can_shift: bool) -> Entry {
-        if record.remark.get(self.url).is_some_and(Cell::is_url) {
-            record.believe();
-        }
+    pub(super) fn entry(&self, record: Record, can_shift: bool) -> Entry {
         let width = self.header.len();
         // Files that were joined repeat their header.
         let is_header = width > 0 && record.cells.iter().map(|cell| &cell.text).eq(&self.header);
@@ -107,17 +101,6 @@ impl Columns {
     }
 }
 
-/// A header that begins like a comment, as `# of units,url` does: it names the URLs of the first row.
-fn remarked_header(head: &[Record], wanted: &[String]) -> Option<usize> {
-    let first = head.iter().position(|record| record.filled() > 0)?;
-    head[..first].iter().rposition(|above| {
-        let names_url =
-            |(name, cell): (&Cell, &Cell)| wanted.contains(&names::plain(&name.text)) && cell.is_url();
-        above.remark.len() == head[first].cells.len()
-            && above.remark.iter().zip(&head[first].cells).any(names_url)
-    })
-}
-
 /// The fullest row above the data with one of these names, and that name's column. The others are titles.
 fn named_header(head: &[Record], wanted: &[String]) -> Option<(usize, usize)> {
     let has_urls = head.iter().any(Record::has_url);
@@ -162,7 +145,7 @@ fn column_of_urls(head: &[Record]) -> Result<usize, String> {
     let whole = columns_with(|cell| address::has_scheme(cell.address()));
     let columns = if whole.is_empty() { columns_with(Cell::is_url) } else { whole };
     match columns[..] {
-        [] if head.iter().all(|record| record.filled() == 0) => Ok(0),
+        [] if head.is_empty() => Ok(0),
         [] => {
             Err("no column is called `url` or `link`, or holds URLs; name one with --column url=NAME"
                 .to_owned())
@@ -173,8 +156,7 @@ fn column_of_urls(head: &[Record]) -> Result<usize, String> {
             let [first, second] =
                 [first, second].map(|at| header.get(at).cloned().unwrap_or((at + 1).to_string()));
             Err(format!(
-                "the columns `{first}` and `{second}` both hold URLs; \
-                 choose one, as in --column 'url={first}'"
+                "the columns `{first}` and `{second}` both hold URLs; choose one, as in --column 'url={first}'"
             ))
         }
     }

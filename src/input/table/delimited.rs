@@ -12,13 +12,6 @@ use crate::store::Layout;
 /// The likelier to be meant, where a line has several, the earlier.
 pub const DELIMITERS: [char; 4] = ['\t', ';', ',', '|'];
 
-/// Whether a line that begins like a comment has what a header or a row would: `# 1 seller,https://…`.
-pub fn may_be_row(remark: &str) -> bool {
-    let names_url = |cell| URL_NAMES.contains(&names::plain(cell).as_str());
-    remark.contains(DELIMITERS)
-        && (remark.split(DELIMITERS).skip(1).any(address::is_url) || remark.split(DELIMITERS).any(names_url))
-}
-
 /// A table's delimiter. One with a single column has none, so its URLs may hold commas.
 #[derive(Clone, Copy)]
 pub struct Dialect(Option<char>);
@@ -26,9 +19,8 @@ pub struct Dialect(Option<char>);
 impl Dialect {
     /// Takes the `sep=;` line that Excel knows.
     pub fn stated(head: &mut Vec<Line>) -> Option<Dialect> {
-        let first = head.iter().position(|line| !is_remark(address::trim(&line.text)))?;
-        let delimiter = head[first].text.trim_matches('"').strip_prefix("sep=")?.parse().ok()?;
-        head.remove(first);
+        let delimiter = head.first()?.text.trim_matches('"').strip_prefix("sep=")?.parse().ok()?;
+        head.remove(0);
         Some(Dialect(Some(delimiter)))
     }
 
@@ -169,17 +161,14 @@ impl Records for Delimited {
 
     fn next_record(&mut self) -> io::Result<Option<Record>> {
         let Some(Line { number, text, mut flaw }) = self.lines.next()? else { return Ok(None) };
-        let is_remark = is_remark(address::trim(&text));
-        if is_remark && !may_be_row(&text) {
+        if is_remark(address::trim(&text)) {
             return Ok(Some(Record::default()));
         }
         // Such a quote takes in the rows after it, and nothing tells where they begin.
         let unclosed = || io::Error::other(format!("line {number} opens a quote that is not closed"));
         let (mut splitter, mut size) = (Splitter::new(self.dialect), text.len());
         splitter.feed(&text);
-        // A comment's quotes need not pair up.
-        let may_go_on = !is_remark || splitter.cells.iter().any(Cell::is_url);
-        while splitter.place == Place::Quoted && flaw.is_none() && may_go_on {
+        while splitter.place == Place::Quoted && flaw.is_none() {
             let line = self.lines.next()?.ok_or_else(unclosed)?;
             (flaw, size) = (line.flaw, size + 1 + line.text.len());
             splitter.feed("\n");
@@ -188,9 +177,7 @@ impl Records for Delimited {
                 return Err(unclosed());
             }
         }
-        let (cells, remark) =
-            if is_remark { (Vec::new(), splitter.finish()) } else { (splitter.finish(), Vec::new()) };
-        Ok(Some(Record { line: number, cells, remark, flaw }))
+        Ok(Some(Record { line: number, cells: splitter.finish(), flaw }))
     }
 
     fn would_wait(&self) -> bool {

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::io;
 
 use self::columns::Columns;
-pub use self::delimited::{DELIMITERS, may_be_row};
+pub use self::delimited::DELIMITERS;
 use self::delimited::{Delimited, Dialect};
 use super::address;
 use super::bytes::Bytes;
@@ -43,17 +43,10 @@ impl Cell {
 struct Record {
     line: u64,
     cells: Vec<Cell>,
-    /// The cells of a line that begins like a comment. Only the columns tell whether it is one.
-    remark: Vec<Cell>,
     flaw: Option<String>,
 }
 
 impl Record {
-    /// Takes a remark for a row after all.
-    fn believe(&mut self) {
-        self.cells = std::mem::take(&mut self.remark);
-    }
-
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.address().is_empty()).count()
     }
@@ -67,8 +60,7 @@ impl Record {
     }
 
     fn size(&self) -> usize {
-        let size = |cell: &Cell| 1 + cell.text.len() + cell.link.as_ref().map_or(0, String::len);
-        self.cells.iter().chain(&self.remark).map(size).sum()
+        self.cells.iter().map(|cell| 1 + cell.text.len() + cell.link.as_ref().map_or(0, String::len)).sum()
     }
 }
 
@@ -82,11 +74,10 @@ trait Records: Send {
 
     /// The first records that are not empty.
     fn head(&mut self) -> io::Result<Vec<Record>> {
-        let (mut head, mut rows, mut size, mut has_url) = (Vec::new(), 0, 0, false);
-        while rows < HEAD_ROWS && size < LONGEST_LINE && !(has_url && self.would_wait()) {
+        let (mut head, mut size, mut has_url) = (Vec::new(), 0, false);
+        while head.len() < HEAD_ROWS && size < LONGEST_LINE && !(has_url && self.would_wait()) {
             let Some(record) = self.next_record()? else { break };
-            if record.filled() > 0 || !record.remark.is_empty() {
-                rows += usize::from(record.filled() > 0);
+            if record.filled() > 0 {
                 (size, has_url) = (size + record.size(), has_url || record.has_url());
                 head.push(record);
             }
@@ -104,8 +95,8 @@ struct Table<R> {
 
 impl<R: Records + 'static> Table<R> {
     fn open(mut records: R, layout: &Layout) -> io::Result<Box<dyn List>> {
-        let mut head = records.head()?;
-        let (columns, start) = Columns::find(&mut head, layout).map_err(io::Error::other)?;
+        let head = records.head()?;
+        let (columns, start) = Columns::find(&head, layout).map_err(io::Error::other)?;
         Ok(Box::new(Table { columns, first: head.into_iter().skip(start).collect(), rest: records }))
     }
 }
