@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::pattern;
 
@@ -94,41 +95,56 @@ impl Extent {
         extent
     }
 
-    /// Refuses a valid path that could take too long in a document of this size.
-    pub(crate) fn allows(self, path: &str) -> Result<(), String> {
-        // Most paths are too plain to need a closer look.
-        let is_plain = !path.contains(['?', ',']) && !path.contains("..");
-        if !is_plain && self.most_steps(path) > MAX_STEPS {
+    /// Refuses a valid path that could take too long in `root`, which is of this size.
+    pub(crate) fn allows(self, path: &str, root: &Value) -> Result<(), String> {
+        if !is_plain(path) && self.most_steps(path, root) > MAX_STEPS {
             return Err(format!("the JSONPath `{path}` could take too long in JSON of this size"));
         }
         Ok(())
     }
 
-    fn most_steps(self, path: &str) -> f64 {
-        let (path, values, depth) = (skeleton(path), self.values as f64, self.depth as f64);
-        let count = |part: &str| path.matches(part).count() as i32;
+    fn most_steps(self, path: &str, root: &Value) -> f64 {
+        let (skeleton, values, depth) = (skeleton(path), self.values as f64, self.depth as f64);
+        let count = |part: &str| skeleton.matches(part).count() as i32;
         // Each `..` after the first meets a value once for each of its ancestors.
         let descents = depth.powi((count("..") - 1).max(0));
+        let tested = (count("?") == 1).then(|| candidates(path, root)).flatten().unwrap_or(values);
         // A filter may go through the whole document for each value that it tests.
         let restarts = values.powi(count("$") - 1);
         let (regexes, literal) = (count("match(") + count("search("), count(",')"));
         let each = 1.0
             + f64::from(literal) * STEPS_PER_REGEX
             + f64::from((regexes - literal).max(0)) * STEPS_PER_FOREIGN_REGEX;
-        values * descents * restarts * unions(&path) * each
+        descents * unions(&skeleton) * (values + tested * restarts * each)
     }
 }
 
-/// `path` with no white space, with `'` for each string, and without the `$` of a single value that
-/// is compared with one from `@`, which costs no more than that one is large.
+/// Whether a path meets no value twice, and tests none.
+fn is_plain(path: &str) -> bool {
+    !path.contains(['?', ',']) && !path.contains("..")
+}
+
+/// How many values the first filter tests, if the way to it is plain.
+fn candidates(path: &str, root: &Value) -> Option<f64> {
+    let (way, _) = path.split_once("[?").filter(|(way, _)| is_plain(way))?;
+    let children = |parent: &&Value| match parent {
+        Value::Array(elements) => elements.len(),
+        Value::Object(members) => members.len(),
+        _ => 0,
+    };
+    Some(pattern::json_path(way).ok()?.query(root).iter().map(children).sum::<usize>() as f64)
+}
+
+/// `path` with no white space and with `'` for each string. A query of one value, such as `$.id`, costs
+/// no more than one from `@` and so loses its `$`, unless two are compared: both may be large.
 fn skeleton(path: &str) -> String {
     static REWRITES: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
-        let (steps, operator) = (r"(?:\.[^.\[\]()&|,<>=!]+|\[(?:'|-?[0-9]+)\])*", "[<>=!]=?");
+        let steps = r"(?:\.[^*.\[\]()&|,<>=!]+|\[(?:'|-?[0-9]+)\])*";
         [
             (r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"#.to_owned(), "'"),
             (r"[ \t\r\n]".to_owned(), ""),
-            (format!(r"(@{steps}{operator})\$"), "$1"),
-            (format!(r"\$({steps}{operator}@)"), "$1"),
+            (format!(r"\${steps}[<>=!]=?\$"), "$$.*==@"),
+            (format!(r"\$({steps}[\])&|,<>=!])"), "@$1"),
         ]
         .map(|(from, to)| (Regex::new(&from).expect("these regexes are valid"), to))
     });

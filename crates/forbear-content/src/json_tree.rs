@@ -52,7 +52,7 @@ impl Json {
 
     /// What `path` matches, unless finding that could take too long.
     pub fn select(&self, path: &JsonPath) -> Result<Vec<Node<'_>>, String> {
-        self.tree.extent.allows(path.as_str())?;
+        self.tree.extent.allows(path.as_str(), &self.tree.root)?;
         // Each container is split once, however many matches lie in it.
         let mut split: HashMap<*const u8, HashMap<String, Node<'_>>> = HashMap::new();
         let matches = path.compiled.query_located(&self.tree.root);

@@ -22,7 +22,7 @@ pub(super) fn apply(source: &Source<'_>, paths: &[String], findings: &mut Findin
                 findings.failed(*fault, format!("the JSONPath `{text}` cannot be applied: {why}"))
             }
             (Ok(path), Ok(Tree { root, extent })) => {
-                if let Err(why) = extent.allows(text) {
+                if let Err(why) = extent.allows(text, root) {
                     findings.failed(Fault::TooLarge, why);
                     continue;
                 }

@@ -91,12 +91,19 @@ fn a_path_that_could_take_too_long_is_refused_and_an_ordinary_one_is_not() {
         "$.items[?count($..*) > 0]",
         "$.items[?@.id == 'a' && $.items == $.items]",
         "$.items[?match('a', @.id)]",
+        "$.items[?count($.items.*) > 0]",
+        "$[?$..*[?$..*]]",
     ] {
         assert!(json.select(&path.parse().unwrap()).is_err_and(|why| why.contains("too long")), "{path}");
         assert_eq!(rejection(judge_by(JSON, &body, json!({"expect_json": [path]}))).0, Fault::TooLarge);
     }
     for path in [
         "$..items..id",
+        "$[?$.id == 'a']",
+        "$[?$.id == $.id]",
+        "$[?count($.items[*]) > 0]",
+        "$.items[0][?match('a', @)]",
+        "$.items[?length(@.tags) < length($.items) && $.id]",
         "$.items[0, 1, 2]['id', 'tags']",
         "$.items[?@.id == $.id && $['id'] == @['id']]",
         "$.items[?@.id != '$..$..[,]']",
