@@ -78,7 +78,7 @@ impl Feed {
             && let Ok(room) = self.records.reserve().await
         {
             let view = View::new(&*self.store, Advice::NoJob, self.max_stale);
-            room.send(Record::new(Entry::of(item, self.form, &view).await?.with_content()?));
+            room.send(Record::new(Entry::of(item, None, self.form, &view).await?.with_content()?));
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::View;
 use super::content::{DAMAGED, Form, Opened, Rendering};
+use crate::body::Chunks;
 use crate::clock::Stamp;
 use crate::digest;
 use crate::error::{Context, Result};
@@ -78,7 +79,8 @@ pub struct Accepted {
 }
 
 impl Entry {
-    pub async fn of(item: Item, form: Form, view: &View<'_>) -> Result<Entry> {
+    /// `chunks` is the document's body, if that has been read already.
+    pub async fn of(item: Item, chunks: Option<Chunks>, form: Form, view: &View<'_>) -> Result<Entry> {
         let next_action = view.next_action(&item);
         let (is_withheld, Findings { evidence, mut warnings }) = (view.is_too_stale(&item), item.findings);
         if is_withheld {
@@ -87,8 +89,11 @@ impl Entry {
         let (document, body) = match item.document {
             None => (None, None),
             Some(document) => {
-                let opened =
-                    Opened::of(document, if is_withheld { Form::None } else { form }, view.store).await?;
+                let form = if is_withheld { Form::None } else { form };
+                let opened = match chunks {
+                    Some(chunks) => Opened { document, chunks, form },
+                    None => Opened::of(document, form, view.store).await?,
+                };
                 let document = &opened.document;
                 let accepted = Accepted {
                     final_url: document.head.final_url.clone(),

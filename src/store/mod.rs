@@ -86,6 +86,9 @@ pub trait Store: Send + Sync {
     /// A stored body, or at least its first `most` bytes.
     async fn body(&self, response: ResponseId, most: u64) -> Result<Chunks>;
 
+    /// Several whole bodies at the cost of one call. They had better be small.
+    async fn bodies(&self, responses: Vec<ResponseId>) -> Result<Vec<Chunks>>;
+
     /// The PNG that was kept beside a body.
     async fn picture(&self, response: ResponseId) -> Result<Option<Vec<u8>>>;
 }

@@ -1,28 +1,34 @@
 //! The items that an export takes, a page at a time.
 
+use std::collections::HashMap;
 use std::vec;
 
 use forbear_core::{State, Time};
 
 use super::Export;
+use crate::body::Chunks;
 use crate::error::Result;
 use crate::output::View;
 use crate::output::content::Form;
 use crate::output::record::Entry;
-use crate::store::{Item, Position, Query};
+use crate::store::{Item, Position, Query, ResponseId};
 
 const PAGE: u32 = 256;
+/// Bodies up to this size are read a page at a time, since a call to the store costs more than one does.
+const SMALL: u64 = 32 * 1024;
 
 pub struct Selection<'a> {
     pub view: &'a View<'a>,
     export: &'a Export,
     page: vec::IntoIter<Item>,
+    /// The small bodies of the rest of the page, once one has been wanted.
+    bodies: Option<HashMap<ResponseId, Chunks>>,
     after: Position,
 }
 
 impl<'a> Selection<'a> {
     pub fn new(view: &'a View<'a>, export: &'a Export) -> Selection<'a> {
-        Selection { view, export, page: vec::IntoIter::default(), after: Position::default() }
+        Selection { view, export, page: vec::IntoIter::default(), bodies: None, after: Position::default() }
     }
 
     /// The same items from their start.
@@ -35,6 +41,7 @@ impl<'a> Selection<'a> {
             if self.page.as_slice().is_empty() {
                 let query = Query::Page { after: self.after, states: self.states(), limit: PAGE };
                 self.page = self.view.store.items(query).await?.into_iter();
+                self.bodies = None;
             }
             let Some(item) = self.page.next() else { return Ok(None) };
             self.after = item.position;
@@ -53,7 +60,8 @@ impl<'a> Selection<'a> {
             let before = self.after;
             let Some(item) = self.next_item().await? else { return Ok(None) };
             let document = item.document.as_ref().map(|document| document.id);
-            match Entry::of(item, form, self.view).await {
+            let chunks = self.small_body(&item).await;
+            match Entry::of(item, chunks, form, self.view).await {
                 // A run may have replaced the document since this page of items was read.
                 Err(_) if document.is_some() && document != last_failed => {
                     (last_failed, self.after, self.page) = (document, before, vec::IntoIter::default());
@@ -61,6 +69,18 @@ impl<'a> Selection<'a> {
                 entry => return entry.map(Some),
             }
         }
+    }
+
+    /// Whatever goes wrong here shows when the body is read by itself.
+    async fn small_body(&mut self, item: &Item) -> Option<Chunks> {
+        let small = |item: &Item| item.document.as_ref().filter(|it| it.bytes <= SMALL).map(|it| it.id);
+        let own = small(item)?;
+        if self.bodies.is_none() {
+            let ids: Vec<_> = self.page.as_slice().iter().filter_map(small).chain([own]).collect();
+            let bodies = self.view.store.bodies(ids.clone()).await.unwrap_or_default();
+            self.bodies = Some(ids.into_iter().zip(bodies).collect());
+        }
+        self.bodies.as_mut()?.remove(&own)
     }
 
     fn states(&self) -> Vec<State> {

@@ -178,6 +178,15 @@ impl<B: Backend> Store for B {
         .await
     }
 
+    async fn bodies(&self, responses: Vec<ResponseId>) -> Result<Vec<Chunks>> {
+        let spill_dir = self.spill_dir();
+        self.transact(Intent::Read, move |db| {
+            let read = |&response| bodies::read(db, response, u64::MAX, Chunks::new(spill_dir.clone()));
+            responses.iter().map(read).collect()
+        })
+        .await
+    }
+
     async fn picture(&self, response: ResponseId) -> Result<Option<Vec<u8>>> {
         self.transact(Intent::Read, move |db| bodies::picture(db, response)).await
     }
