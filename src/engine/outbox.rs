@@ -9,9 +9,11 @@ use crate::store::{Change, Sequel};
 /// Each commit rewrites a page of every index, so results gather this long first. It is also most
 /// of what a crash can lose.
 const LINGER: Duration = Duration::from_millis(50);
-/// Past either of these, counting bodies that are being judged or written, no request starts.
+/// Past any of these, counting bodies that are being judged or written, no request starts.
 const MOST_BYTES: u64 = 32 << 20;
 const MOST_CHANGES: usize = 8192;
+/// A longer line for the judges would not make them faster, and a crash would lose it all.
+const MOST_JUDGING: usize = 256;
 
 #[derive(Debug, Default)]
 pub struct Outbox {
@@ -73,9 +75,24 @@ impl Outbox {
         let (bytes, changes) = self.committing.unwrap_or_default();
         self.bytes + bytes + self.judging.0 > MOST_BYTES
             || self.changes.len() + changes + self.judging.1 > MOST_CHANGES
+            || self.judging.1 > MOST_JUDGING
     }
 
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty() && self.committing.is_none()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_of_small_bodies_for_the_judges_stays_short() {
+        let mut outbox = Outbox::default();
+        (0..=MOST_JUDGING).for_each(|_| outbox.judging_began(1));
+        assert!(outbox.is_full());
+        outbox.judging_ended(1);
+        assert!(!outbox.is_full());
     }
 }
