@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from statistics import median
 
@@ -17,6 +17,7 @@ import rig
 
 IN_FLIGHT = 32
 LIMITED_PAGES = 500
+PACKAGES = ["aiohttp", "uvloop", "scrapy"]
 PEERS = Path(__file__).with_name("peers.py").resolve()
 LOCATIONS = """
 location /pages/ { }
@@ -35,11 +36,19 @@ class Run:
 
 class Bench:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
-        self.forbear = Path(options.forbear).resolve()
-        self.curl = str(Path(options.curl).resolve())
+        self.forbear = rig.forbear(options.forbear)
+        self.curl = rig.program(options.curl, "install curl, or give --curl")
         self.rounds: int = options.rounds
         self.folder = folder
         self.runs = 0
+
+    def peers(self) -> str:
+        """Their names and versions."""
+        curl = subprocess.check_output([self.curl, "--version"], text=True).split()[1]
+        try:
+            return ", ".join([f"curl {curl}", *(f"{name} {version(name)}" for name in PACKAGES)])
+        except PackageNotFoundError as error:
+            raise SystemExit(f"{error.name} is missing: pip install {' '.join(PACKAGES)}") from None
 
     def lists(self, urls: list[str]) -> tuple[Path, Path]:
         """The URLs as a plain list, and as curl's configuration."""
@@ -78,7 +87,8 @@ class Bench:
                 command, count = tools[name]
                 done.append(self.run(command))
                 if done[-1].pages != count:
-                    raise SystemExit(f"{name} got {done[-1].pages} of {count} pages")
+                    said = (self.folder / f"run-{self.runs}" / "output.log").read_text(errors="replace")
+                    raise SystemExit(f"{said[-2000:]}\n{name} got {done[-1].pages} of {count} pages")
 
         rates = {name: median(run.pages / run.usage.seconds for run in done) for name, done in runs.items()}
         print(f"\n{pages} pages of 17 KB, {IN_FLIGHT} in flight; medians of {self.rounds}")
@@ -118,7 +128,7 @@ class Bench:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--forbear", default="target/release/forbear")
-    parser.add_argument("--curl", default=shutil.which("curl"))
+    parser.add_argument("--curl", default="curl")
     parser.add_argument("--rounds", type=int, default=7, help="0 leaves the free server out")
     parser.add_argument("--pages", type=int, default=20_000)
     parser.add_argument("--scrapy-pages", type=int, default=2_000, help="it is too slow for them all; 0 leaves it out")
@@ -126,11 +136,12 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        bench = Bench(options, folder)
+        print(f"Beside {bench.peers()}", flush=True)
         rig.write_pages(folder / "pages", max(options.pages, LIMITED_PAGES))
         with rig.nginx(folder, LOCATIONS) as server:
-            bench = Bench(options, folder)
             if options.rounds:
-                bench.free(server, options.pages, options.scrapy_pages)
+                bench.free(server, options.pages, min(options.pages, options.scrapy_pages))
             if options.limited_rounds:
                 bench.limited(server, options.limited_rounds)
 

@@ -28,6 +28,18 @@ class Usage:
     exit_code: int
 
 
+def program(name: str, advice: str) -> Path:
+    """The program with this name or path."""
+    found = shutil.which(name)
+    if not found:
+        raise SystemExit(f"cannot find {name}: {advice}")
+    return Path(found).absolute()
+
+
+def forbear(name: str) -> Path:
+    return program(name, "run `cargo build --release`, or give --forbear")
+
+
 def start(command: Sequence[str | Path], folder: Path) -> subprocess.Popen[bytes]:
     """Starts a command with `folder` as its home, so that it meets no earlier run's ledger."""
     folder.mkdir(exist_ok=True)
@@ -119,9 +131,9 @@ def nginx(folder: Path, locations: str, addresses: Sequence[str] = ("127.0.0.1",
             server {{ {listens} root {folder}; {locations} }}
         }}"""
     )
-    program = shutil.which("nginx") or "/usr/sbin/nginx"
+    binary = shutil.which("nginx") or program("/usr/sbin/nginx", "install nginx")
     launch = 'ulimit -n "$(ulimit -Hn)"; exec "$0" -p "$1" -c nginx.conf'
-    server = subprocess.Popen(["sh", "-c", launch, program, folder])
+    server = subprocess.Popen(["sh", "-c", launch, binary, folder])
     try:
         while not (folder / "nginx.pid").exists():
             if server.poll() is not None:

@@ -105,11 +105,12 @@ def main() -> None:
     parser.add_argument("--forbear", default="target/release/forbear")
     parser.add_argument("--only", action="append", choices=cases)
     options = parser.parse_args()
+    forbear = rig.forbear(options.forbear)
     for case in options.only or cases:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             with rig.nginx(folder, LOCATIONS, ORIGINS if case == "origins" else ["127.0.0.1"]) as server:
-                getattr(Scale(Path(options.forbear).resolve(), folder, server), case)()
+                getattr(Scale(forbear, folder, server), case)()
 
 
 if __name__ == "__main__":
