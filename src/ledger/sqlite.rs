@@ -117,6 +117,10 @@ impl LedgerFile {
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
+    pub fn is_untidy(&self) -> bool {
+        self.owes_sync || self.rounds >= self.next_tidying
+    }
+
     /// Does the slow work that earlier calls have put off, so that no start waits between grant and use.
     pub fn tidy(&mut self) -> Result<()> {
         if std::mem::take(&mut self.owes_sync) {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
@@ -10,7 +11,7 @@ use tempfile::TempDir;
 
 use super::conformance::{HOUR, Process, hourly, scope};
 use super::sqlite::LedgerFile;
-use super::{Ledger, SharedLedger};
+use super::{Clerk, Ledger, SharedLedger};
 use crate::clock::system_time;
 
 /// A ledger that has no reason to warn.
@@ -69,6 +70,21 @@ async fn a_long_log_is_emptied() {
     Process::new(sound(&path), &[scope("a")]).run(None).await;
 
     assert!(fs::metadata(folder.path().join("ledger.db-wal")).unwrap().len() < 100_000);
+}
+
+#[tokio::test]
+async fn a_brisk_caller_does_its_own_calls_but_does_not_wait_out_a_lock() {
+    let (_folder, path, outsider) = created();
+    let (clerk, caller) = (Clerk::start(path).unwrap(), thread::current().id());
+    let write = |file: &mut LedgerFile| file.extend_holds(&[]).map(|()| thread::current().id());
+    let began = Instant::now();
+    while clerk.call(write).await.unwrap() != caller {
+        assert!(began.elapsed() < Duration::from_secs(60), "every call is handed over");
+    }
+
+    outsider.execute_batch("BEGIN IMMEDIATE").unwrap();
+    clerk.hurry();
+    assert_eq!(clerk.try_call(write).await.unwrap(), None);
 }
 
 #[tokio::test]
