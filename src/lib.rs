@@ -15,34 +15,25 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod api;
-mod body;
-mod browser;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod clock;
-mod database;
-mod digest;
 mod discover;
 mod engine;
-mod error;
-mod gateway;
-mod hooks;
+mod fetch;
 mod input;
-mod job;
-mod judge;
-mod ledger;
+#[cfg(feature = "cli")]
+mod mcp;
+mod model;
 mod observe;
 mod output;
 mod pdf;
-mod policy;
-mod postgres;
-#[cfg(any(test, feature = "cli"))]
+mod runner;
+#[cfg(all(test, feature = "cli"))]
 mod schema;
 mod settings;
 mod store;
-mod text;
-mod transport;
+mod validate;
 
 #[doc(inline)]
 pub use forbear_core::{Reason, State};
@@ -50,5 +41,5 @@ pub use forbear_core::{Reason, State};
 pub use self::api::{
     Attempt, Canceller, Claim, Content, Document, Error, Event, Item, Job, Mode, Record, Run, Status, Verdict,
 };
-pub use self::hooks::{Class, Response};
+pub use self::model::hooks::{Class, Response};
 pub use self::pdf::serve_if_asked as serve_pdf_if_asked;

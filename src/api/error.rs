@@ -8,10 +8,10 @@ use std::sync::Arc;
 /// What goes wrong with an item is never an `Error`; its [`Record`](crate::Record) tells of that.
 /// Format it with `{:#}` to include its causes.
 #[derive(Clone)]
-pub struct Error(Arc<crate::error::Error>);
+pub struct Error(Arc<forbear_common::error::Error>);
 
 impl Error {
-    pub(super) fn of(error: crate::error::Error) -> Error {
+    pub(super) fn of(error: forbear_common::error::Error) -> Error {
         Error(Arc::new(error))
     }
 }

@@ -6,17 +6,18 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use forbear_common::digest;
+use forbear_common::error::Result;
 use tokio::sync::mpsc;
 
 use super::Record;
-use crate::digest;
-use crate::error::Result;
+use crate::model::units::Span;
+use crate::model::{Item, Position, Query, RequestId};
 use crate::output::View;
 use crate::output::advice::Advice;
 use crate::output::content::Form;
 use crate::output::record::Entry;
-use crate::settings::units::Span;
-use crate::store::{Item, Position, Query, RequestId, Store};
+use crate::store::Store;
 
 const PAGE: u32 = 256;
 

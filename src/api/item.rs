@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde_json::{Map, Value, json};
 
-use crate::policy::redact::mask_malformed;
+use crate::model::redact::mask_malformed;
 
 /// A URL, what its answer must contain, and how to ask for it.
 ///

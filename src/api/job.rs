@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use forbear_common::clock::FOREVER;
+
 use super::event::Watcher;
 use super::session::{Aim, Place, Setup};
 use super::{Error, Event, Item, Run};
-use crate::clock::FOREVER;
-use crate::hooks::{Class, Response};
 use crate::input::Spool;
+use crate::model::hooks::{Class, Response};
+use crate::model::units::Span;
 use crate::output::content::Form;
-use crate::settings::units::Span;
 
 /// A batch of items, with the settings to fetch them by.
 ///

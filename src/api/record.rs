@@ -6,9 +6,9 @@ use forbear_core::{Reason, State};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use crate::clock::Stamp;
+use crate::model;
+use crate::model::Stamp;
 use crate::output::record;
-use crate::store;
 
 /// What came of one item. It serializes as a line of `forbear export` does, with every field.
 #[derive(Debug)]
@@ -23,7 +23,7 @@ pub struct Document<'a>(&'a record::Accepted);
 
 /// One request that was sent. It serializes as an entry of a record's `history`.
 #[derive(Clone, Copy, Debug)]
-pub struct Attempt<'a>(pub(super) &'a store::Attempt);
+pub struct Attempt<'a>(pub(super) &'a model::Attempt);
 
 impl Record {
     pub(super) fn new(record: record::Record) -> Record {

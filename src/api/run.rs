@@ -101,5 +101,5 @@ impl Canceller {
 }
 
 fn lost(_: oneshot::error::RecvError) -> Ending {
-    Err(Error::of(crate::error::Error::new("the run ended in a panic")))
+    Err(Error::of(forbear_common::error::Error::new("the run ended in a panic")))
 }

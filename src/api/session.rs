@@ -9,6 +9,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
+use forbear_common::db::postgres::Address;
+use forbear_common::error::{Context, Result};
 use forbear_core::State;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{mpsc, oneshot};
@@ -18,14 +20,12 @@ use super::event::Watcher;
 use super::feed::Feed;
 use super::{Error, Record, Run, Status};
 use crate::engine::{Notice, Task};
-use crate::error::{Context, Result};
-use crate::hooks::Hooks;
 use crate::input::{Plan, Reading, Spool};
-use crate::job::{self, Job, Location};
+use crate::model::hooks::Hooks;
 use crate::output::advice::Advice;
 use crate::output::content::Form;
 use crate::output::{View, status};
-use crate::postgres::Address;
+use crate::runner::{self, Job, Location};
 use crate::settings::{Given, Layer};
 use crate::store::{Access, Selection};
 
@@ -91,9 +91,9 @@ impl Setup {
                 #[cfg(feature = "postgres")]
                 return crate::store::Place::new(address, Some(name)).map(Location::Postgres);
                 #[cfg(not(feature = "postgres"))]
-                crate::error::bail!(
+                forbear_common::error::bail!(
                     "cannot use the job `{name}` at {address}: {}",
-                    crate::postgres::LEFT_OUT
+                    forbear_common::db::postgres::LEFT_OUT
                 );
             }
         }
@@ -155,7 +155,7 @@ impl Setup {
         let settings = job.settings(given).await?.with_hooks(self.hooks.clone());
         let mut inputs = job.store.inputs().await?;
         if settings.reshapes_rows() {
-            job::outdate_files(&mut inputs);
+            runner::outdate_files(&mut inputs);
         }
         let plan = |spool: Option<Spool>| {
             Plan::new(spool.map(Reading::spool).into_iter().collect(), &inputs, &location.base())

@@ -3,17 +3,19 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Result, bail};
+use forbear_common::db::postgres::Address;
+use forbear_common::error::{Result, bail};
+
 use crate::input;
-use crate::job::{Job, Location};
+use crate::model::Input;
+use crate::model::units::Span;
 use crate::output::View;
 use crate::output::advice::Advice;
 use crate::output::content::Form;
 use crate::output::export::{Export, Format};
-use crate::postgres::Address;
-use crate::settings::units::Span;
+use crate::runner::{Job, Location};
 use crate::settings::{Given, Layer};
-use crate::store::{Access, Input};
+use crate::store::Access;
 
 const DEFAULT_JOB: &str = "forbear.db";
 const DEFAULT_CONFIG: &str = "forbear.toml";
@@ -38,7 +40,7 @@ impl JobArgument {
             #[cfg(feature = "postgres")]
             return crate::store::Place::new(address, self.name.as_deref()).map(Location::Postgres);
             #[cfg(not(feature = "postgres"))]
-            bail!("cannot use {address}: {}", crate::postgres::LEFT_OUT);
+            bail!("cannot use {address}: {}", forbear_common::db::postgres::LEFT_OUT);
         }
         if self.name.is_some() {
             bail!("--name picks among the jobs in a database, so it needs --job postgres://…");

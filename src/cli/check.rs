@@ -1,9 +1,10 @@
 //! `forbear check`
 
+use forbear_common::error::Result;
+
 use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
 use super::{Exit, session};
 use crate::engine::Task;
-use crate::error::Result;
 use crate::store::Access;
 
 #[derive(Debug, clap::Args)]

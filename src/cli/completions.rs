@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
+use forbear_common::error::{Context, Result};
 
 use super::console::print;
 use super::{Cli, Exit};
-use crate::error::{Context, Result};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {

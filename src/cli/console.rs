@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use forbear_common::clock::system_time;
+use forbear_common::error::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::clock::{Stamp, system_time};
-use crate::error::{Context, Result};
+use crate::model::Stamp;
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Logging")]

@@ -5,21 +5,22 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use forbear_common::clock::system_time;
+use forbear_common::digest;
+use forbear_common::error::{Result, bail};
 use forbear_core::scope::View;
 use forbear_core::{Kind, Scope, Time};
+use forbear_limiter::ledger::Clerk;
 
 use super::Exit;
 use super::console::{note, print};
-use crate::clock::system_time;
-use crate::digest;
-use crate::error::{Result, bail};
 use crate::input::{Plan, Reading};
-use crate::job::{self, Job, Location};
-use crate::ledger::Clerk;
+use crate::model::Row;
+use crate::model::units::{RateSetting, Span};
 use crate::output::{Count, Printable};
-use crate::settings::units::{RateSetting, Span};
+use crate::runner::{self, Job, Location};
 use crate::settings::{Given, QUOTA_PREFIX, Settings};
-use crate::store::{Access, Row};
+use crate::store::Access;
 
 const MOST_LISTED: usize = 10;
 
@@ -27,14 +28,14 @@ pub async fn execute(named: Vec<Reading>, given: Given, location: &Location) -> 
     let job = Job::open(if location.exists()? { location } else { &Location::Nowhere }, Access::Read)?;
     let settings = job.settings(given).await?;
     let mut known = job.store.inputs().await?;
-    job::outdate_files(&mut known);
+    runner::outdate_files(&mut known);
     let plan = Plan::new(named, &known, &location.base())?;
     plan.warnings.iter().for_each(|warning| note!("warning: {warning}"));
 
     let mut census = Census::default();
     for reading in &plan.readings {
         let name = reading.input.name.as_deref().unwrap_or("the command line");
-        job::read_rows(reading, &settings, |row| census.count(row, name, &settings))?;
+        runner::read_rows(reading, &settings, |row| census.count(row, name, &settings))?;
     }
     if census.items.is_empty() {
         bail!("the input holds no URL");
@@ -51,7 +52,7 @@ pub async fn execute(named: Vec<Reading>, given: Given, location: &Location) -> 
 async fn learned(settings: &Settings) -> Result<HashMap<String, View>> {
     #[cfg(feature = "postgres")]
     if let crate::settings::LedgerPlace::Postgres(address) = settings.ledger() {
-        let (states, now) = crate::ledger::Line::start(address.clone())?.scopes().await?;
+        let (states, now) = forbear_limiter::ledger::Line::start(address.clone())?.scopes().await?;
         return Ok(states.into_iter().map(|(name, state)| (name, state.view(now))).collect());
     }
     let Some(path) = settings.ledger().path()?.filter(|path| path.exists()) else {

@@ -1,13 +1,15 @@
 //! `forbear explain`
 
+use forbear_common::error::{Result, bail};
+
 use super::Exit;
 use super::arguments::JobArgument;
 use super::console::print;
-use crate::error::{Result, bail};
+use crate::model::Query;
+use crate::model::redact::{mask_malformed, url_without_secrets};
+use crate::model::request::parse_url;
 use crate::output::explain::Explanation;
-use crate::policy::redact::{mask_malformed, url_without_secrets};
-use crate::policy::request::parse_url;
-use crate::store::{Access, Query};
+use crate::store::Access;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {

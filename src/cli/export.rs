@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use forbear_common::error::Result;
 use forbear_content::JsonPath;
 use forbear_core::State;
 
 use super::Exit;
 use super::arguments::{JobArgument, ViewArguments};
 use super::console::note;
-use crate::error::Result;
 use crate::output::content::Form;
 use crate::output::export::{Export, Format, Items};
 use crate::store::Access;

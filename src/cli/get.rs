@@ -3,23 +3,24 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use forbear_common::error::{Context, Result, bail};
 use forbear_core::State;
 
 use super::arguments::SettingsArguments;
 use super::console::{note, print};
 use super::{Exit, session};
 use crate::engine::Task;
-use crate::error::{Context, Result, bail};
 use crate::input::{Plan, Reading};
-use crate::job::{Job, Location};
+use crate::model::redact::mask_malformed;
+use crate::model::request::parse_url;
+use crate::model::units::Span;
+use crate::model::{Position, Query};
 use crate::output::advice::Advice;
 use crate::output::content::{Form, Opened, Rendering};
 use crate::output::explain::Explanation;
-use crate::policy::redact::mask_malformed;
-use crate::policy::request::parse_url;
+use crate::runner::{Job, Location};
 use crate::settings::RobotsPolicy;
-use crate::settings::units::Span;
-use crate::store::{Access, Position, Query};
+use crate::store::Access;
 
 /// Someone is waiting for the answer.
 const BUDGET: Duration = Duration::from_secs(120);

@@ -3,19 +3,19 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
+use forbear_common::clock::system_time;
+use forbear_common::error::{Context, Result, bail};
 use forbear_core::Time;
 use forbear_core::scope::ScopeState;
+use forbear_limiter::ledger::Clerk;
 use url::Url;
 
 use super::Exit;
 use super::arguments::{ConfigArgument, JobArgument};
 use super::console::{note, print};
-use crate::clock::system_time;
-use crate::error::{Context, Result, bail};
-use crate::ledger::Clerk;
+use crate::model::redact::mask_malformed;
 use crate::output::Printable;
 use crate::output::limits::Limits;
-use crate::policy::redact::mask_malformed;
 use crate::settings::{Layer, LedgerPlace, QUOTA_PREFIX};
 
 const MOST_SUGGESTED: usize = 5;
@@ -90,8 +90,8 @@ impl Arguments {
     }
 
     #[cfg(feature = "postgres")]
-    async fn consult_database(&self, address: &crate::postgres::Address) -> Result<Survey> {
-        let line = crate::ledger::Line::start(address.clone())?;
+    async fn consult_database(&self, address: &forbear_common::db::postgres::Address) -> Result<Survey> {
+        let line = forbear_limiter::ledger::Line::start(address.clone())?;
         let unusable = || format!("cannot use the ledger {address}");
         let read = async || line.scopes().await.context(unusable);
         let change = async |name: &str, change: Change| line.change(name, change).await.context(unusable);

@@ -23,10 +23,10 @@ mod watch;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use forbear_common::error::{Context, Result};
 
 use self::arguments::JobArgument;
 use self::console::{Logging, note};
-use crate::error::{Context, Result};
 use crate::output::status::Standing;
 
 /// Fetches a batch of URLs as fast as the servers' limits allow, keeps what it got through any

@@ -1,11 +1,12 @@
 //! `forbear refresh`
 
+use forbear_common::error::Result;
+
 use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
 use super::watch::WatchArguments;
 use super::{Exit, session};
 use crate::engine::Task;
-use crate::error::Result;
-use crate::settings::units::Span;
+use crate::model::units::Span;
 use crate::store::Access;
 
 #[derive(Debug, clap::Args)]

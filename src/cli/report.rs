@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use forbear_common::error::Result;
+
 use super::Exit;
 use super::arguments::{JobArgument, ViewArguments};
-use crate::error::Result;
 use crate::output::report;
 use crate::store::Access;
 

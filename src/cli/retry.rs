@@ -1,5 +1,6 @@
 //! `forbear retry`
 
+use forbear_common::error::Result;
 use forbear_core::{Reason, State};
 
 use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
@@ -7,7 +8,6 @@ use super::console::note;
 use super::watch::WatchArguments;
 use super::{Exit, session};
 use crate::engine::Task;
-use crate::error::Result;
 use crate::store::{Access, Selection};
 
 #[derive(Debug, clap::Args)]

@@ -3,16 +3,18 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
+use forbear_common::error::{Result, bail};
+
 use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
 use super::console::note;
 use super::watch::WatchArguments;
 use super::{Exit, dry_run, session};
 use crate::engine::Task;
-use crate::error::{Result, bail};
 use crate::input::{self, Base, Plan, Reading};
-use crate::job::{self, Job, Location};
-use crate::settings::units::Span;
-use crate::store::{Access, Layout};
+use crate::model::Layout;
+use crate::model::units::Span;
+use crate::runner::{self, Job, Location};
+use crate::store::Access;
 
 /// How long a worker with no list waits for one that was started with it to make the job.
 const JOINING_SECONDS: u32 = 5;
@@ -77,7 +79,7 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
     }
     let settings = job.settings(given).await?;
     if settings.reshapes_rows() {
-        job::outdate_files(&mut inputs);
+        runner::outdate_files(&mut inputs);
     }
     if named.is_empty() {
         inputs.iter_mut().for_each(|input| input.layout = layout.over(&input.layout));

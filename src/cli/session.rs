@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use forbear_common::clock::after;
+use forbear_common::error::{Context, Result, bail};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -9,16 +11,14 @@ use super::arguments::JobArgument;
 use super::console::{self, Level, note};
 use super::watch::{WatchArguments, Watchers};
 use super::{Exit, signals};
-use crate::clock::after;
 use crate::engine::Task;
-use crate::error::{Context, Result, bail};
 use crate::input::Plan;
-use crate::job::Job;
 use crate::output::View;
 use crate::output::advice::Advice;
 use crate::output::export::Export;
 use crate::output::status::{Standing, Status};
 use crate::output::summary::Summary;
+use crate::runner::Job;
 use crate::settings::Settings;
 
 const STORAGE_ADVICE: &str =

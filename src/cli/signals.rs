@@ -2,10 +2,10 @@
 
 use std::io;
 
+use forbear_common::error::{Context, Result};
 use tokio::sync::oneshot;
 
 use super::Exit;
-use crate::error::{Context, Result};
 
 /// Yields the first signal's exit code. Once it is dropped, a signal ends the process at once.
 pub fn listen() -> Result<oneshot::Receiver<Exit>> {
@@ -59,6 +59,9 @@ impl Signals {
 /// Turns a write past `ulimit -f` from a silent death into an error that we can report.
 pub fn survive_file_size_limit() -> Result<()> {
     #[cfg(unix)]
-    drop(signal(SignalKind::from_raw(libc::SIGXFSZ)).context(|| "cannot listen for signals")?);
+    drop(
+        signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))
+            .context(|| "cannot listen for signals")?,
+    );
     Ok(())
 }

@@ -1,9 +1,10 @@
 //! `forbear status`
 
+use forbear_common::error::Result;
+
 use super::Exit;
 use super::arguments::{JobArgument, ViewArguments};
 use super::console::print;
-use crate::error::Result;
 use crate::output::status::Status;
 use crate::output::summary::Summary;
 use crate::store::Access;

@@ -7,51 +7,17 @@ use std::sync::Arc;
 
 use forbear_content::{Sitemap, Source};
 use forbear_core::Reason;
-use serde::{Deserialize, Serialize};
 use url::Url;
 
-use self::paginate::{Page, Pagination, Shape};
+use self::paginate::{Page, Pagination};
 use crate::input;
-use crate::policy::redact::is_masked;
-use crate::policy::request::{RequestSpec, parse_url};
+use crate::model::redact::is_masked;
+use crate::model::request::{RequestSpec, parse_url};
+use crate::model::{Finds, Found, Lead, Role, Sequel, Shape};
 use crate::settings::Settings;
-use crate::store::{Finds, Found, Sequel};
 
 /// The protocol allows one index over the sitemaps, and real sites nest a few.
 const DEEPEST_SITEMAP: u32 = 5;
-
-/// How an item came to be in the job.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Lead {
-    pub role: Role,
-    /// Steps of its own kind from where they began: links, nested sitemaps, or pages.
-    pub depth: u32,
-    /// Whether a public page named it, so that it may not be at a private address.
-    pub public_only: bool,
-    /// Of the page before it in its chain.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub before: Option<Shape>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    #[default]
-    Input,
-    Sitemap,
-    /// An entry of a sitemap.
-    Listed,
-    Link,
-    /// A later page of an input.
-    Page,
-}
-
-impl Lead {
-    pub fn links_away(self) -> u32 {
-        if self.role == Role::Link { self.depth } else { 0 }
-    }
-}
 
 /// Looks through one response.
 #[derive(Clone, Debug)]
@@ -178,7 +144,7 @@ impl Scout {
     }
 
     fn found(&self, mut request: RequestSpec, lead: Lead) -> Found {
-        crate::policy::inherit::credentials(&mut request, &self.request, &self.settings);
+        crate::fetch::inherit::credentials(&mut request, &self.request, &self.settings);
         Found { row: input::of_request(request, &self.settings), lead }
     }
 }

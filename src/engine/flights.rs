@@ -3,6 +3,7 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use forbear_common::error::Result;
 use forbear_core::schedule::{Event, Flight, Hop, Next};
 use forbear_core::{Outcome, Reason, State, Time};
 use http::StatusCode;
@@ -13,10 +14,9 @@ use super::relay::{self, Relayed};
 use super::tab::answer_page;
 use super::work::{self, Purpose, Work};
 use super::{Engine, Notice, reading};
-use crate::error::Result;
-use crate::policy::request::Mode;
-use crate::store::{Attempt, Change, Failed, Hold, ROBOTS, RequestId};
-use crate::transport::{Exchange, Response};
+use crate::fetch::http::{Exchange, Response};
+use crate::model::request::Mode;
+use crate::model::{Attempt, Change, Failed, Hold, ROBOTS, RequestId};
 
 type Sent = Result<(Exchange, Option<Relayed>)>;
 

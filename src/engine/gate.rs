@@ -16,8 +16,8 @@ use url::{Position, Url};
 
 use super::work::{Purpose, Work};
 use super::{Engine, Notice};
-use crate::body::Body;
-use crate::store::{Change, Failed};
+use crate::model::body::Body;
+use crate::model::{Change, Failed};
 
 /// As long as RFC 9309 lets a copy be used.
 const KEPT: Duration = Duration::from_secs(24 * 3600);

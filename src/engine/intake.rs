@@ -7,9 +7,8 @@ use forbear_core::{Outcome, Reason, Route, State, Time};
 use super::Engine;
 use super::gate::Visitor;
 use super::work::Work;
-use crate::discover::Role;
-use crate::policy::request::Mode;
-use crate::store::{Change, Claim, Failed, LaneName, Stored};
+use crate::model::request::Mode;
+use crate::model::{Change, Claim, Failed, LaneName, Role, Stored};
 
 impl Engine {
     pub(super) fn admit(&mut self, now: Time, lane: &LaneName, mut claim: Claim) {

@@ -3,15 +3,15 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use forbear_common::error::{Context, Result};
 use forbear_core::Time;
 
 use super::Engine;
 use super::flights::internal_error;
 use super::work::Work;
-use crate::body::{Body, CHUNK};
-use crate::error::{Context, Result};
-use crate::judge::Jury;
-use crate::store::{Change, Document, Head, LaneName, RequestId};
+use crate::model::body::{Body, CHUNK};
+use crate::model::{Change, Document, Head, LaneName, RequestId};
+use crate::validate::Jury;
 
 /// A finished judgement, and what its body held in the meantime.
 pub(super) enum Judged {

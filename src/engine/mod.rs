@@ -1,6 +1,5 @@
 //! A run of a job. The engine owns the clock, the tasks and cancellation, and decides nothing itself.
 
-mod endpoints;
 mod flights;
 mod gate;
 mod intake;
@@ -25,14 +24,17 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
+use forbear_common::clock::Clock;
+use forbear_common::error::Result;
 use forbear_core::schedule::{Flight, RunLimits, Scheduler};
 use forbear_core::{Outcome, Route, Time};
+use forbear_limiter::ledger::Ledger;
+use forbear_limiter::route::Endpoints;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{Id, JoinSet};
 
-use self::endpoints::Endpoints;
 use self::gate::Gate;
 use self::judging::Judged;
 use self::outbox::Outbox;
@@ -43,16 +45,14 @@ use self::turn::Done;
 use self::windows::Windows;
 use self::work::Work;
 use self::worker::{Ending, Worker};
-use crate::browser::{OnDemand, Subrequest};
-use crate::clock::Clock;
-use crate::error::Result;
+use crate::fetch::browser::{OnDemand, Subrequest};
+use crate::fetch::cookies::Jars;
+use crate::fetch::http::{Exchange, Transport};
 use crate::input::{Importer, Plan};
-use crate::ledger::Ledger;
+use crate::model::{Attempt, RequestId};
 use crate::observe::{Alert, Observer};
-use crate::policy::cookies::Jars;
 use crate::settings::Settings;
-use crate::store::{Aim, Attempt, Fleet, RequestId, Run, RunPlan, Selection, Store};
-use crate::transport::{Exchange, Transport};
+use crate::store::{Aim, Fleet, Run, RunPlan, Selection, Store};
 
 /// Everything that a run works with.
 #[derive(Clone)]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use forbear_core::Time;
 
-use crate::store::{Change, Sequel};
+use crate::model::{Change, Sequel};
 
 /// Each commit rewrites a page of every index, so results gather this long first. It is also most
 /// of what a crash can lose.

@@ -10,12 +10,11 @@ use http::header::{CONTENT_TYPE, LINK};
 use http::{HeaderMap, Method, StatusCode};
 
 use super::work::Work;
-use crate::clock::Stamp;
-use crate::hooks;
-use crate::policy::request::Mode;
-use crate::store::{Attempt, Head, Run};
-use crate::text::clip;
-use crate::transport::{Exchange, Response};
+use crate::fetch::http::{Exchange, Response};
+use crate::model::request::Mode;
+use crate::model::text::clip;
+use crate::model::{Attempt, Head, Stamp, hooks};
+use crate::store::Run;
 
 /// Characters of an error body that the history keeps.
 const EXCERPT: usize = 400;

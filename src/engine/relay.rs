@@ -4,20 +4,22 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
+use forbear_common::error::{Context, Result};
 use forbear_core::schedule::{Flight, Landing};
 use forbear_core::signal::{self, Class, Counted};
 use forbear_core::{Reason, Time};
 
 use super::reading;
 use super::work::Work;
-use crate::body::{Body, Spool};
-use crate::error::{Context, Result};
-use crate::gateway::{self, Gateway, Order, Provider, Reply, Service};
-use crate::policy::address::seems_public;
-use crate::policy::request::{Mode, RequestSpec, parse_url};
+use crate::fetch::address::seems_public;
+use crate::fetch::gateway::{self, Order, Reply};
+use crate::fetch::http::{Exchange, Request, Response};
+use crate::model::body::{Body, Spool};
+use crate::model::gateway::{Gateway, Provider, Service};
+use crate::model::request::{Mode, RequestSpec, parse_url};
+use crate::model::{Attempt, Change, Head};
 use crate::settings::Settings;
-use crate::store::{Attempt, Change, Head, Run};
-use crate::transport::{Exchange, Request, Response};
+use crate::store::Run;
 
 /// Where an item stands with its gateway.
 #[derive(Debug)]
@@ -57,7 +59,7 @@ impl Relay {
     /// The request that stands in for `direct`. Of that, only the URL and the limits go into it.
     pub fn request(&self, service: Service, direct: Request, settings: &Settings) -> Request {
         let order = Order { target: &direct.url, service, fresh: self.fresh, timeout: direct.timeout };
-        let (url, mut headers, body) = self.gateway.request(&order);
+        let (url, mut headers, body) = gateway::request(&self.gateway, &order);
         let agent = settings.user_agent(&url).parse().ok();
         headers.extend(agent.map(|agent| (http::header::USER_AGENT, agent)));
         Request { method: self.gateway.provider.method(), url, headers, body, public_only: false, ..direct }
@@ -76,7 +78,7 @@ pub async fn unwrap(
             Some(Ok(body)) => drop(body.chunks.reader().read_to_end(&mut json)?),
             _ => json.extend(&glimpse.start),
         }
-        let mut reply = provider.read(service, status.as_u16(), headers, &json);
+        let mut reply = gateway::read(provider, service, status.as_u16(), headers, &json);
         if let Some(Err(failure)) = body {
             (reply.class, reply.said.message) = (failure.class, Some(failure.detail.clone()));
         }

@@ -12,13 +12,14 @@ use super::flights::INTERNAL_ERROR;
 use super::judging::{Judged, Trial};
 use super::relay::{self, Relay, Relayed, Step};
 use super::work::Work;
-use crate::body::Body;
-use crate::discover::Role;
-use crate::gateway::{Reply, Service};
-use crate::policy::address::seems_public;
-use crate::policy::request::{Mode, RequestSpec, parse_url};
-use crate::store::{Attempt, Change, Failed, Head, Reach, Verdict};
-use crate::transport::Exchange;
+use crate::fetch::address::seems_public;
+use crate::fetch::gateway::Reply;
+use crate::fetch::http::Exchange;
+use crate::model::body::Body;
+use crate::model::gateway::Service;
+use crate::model::request::{Mode, RequestSpec, parse_url};
+use crate::model::{Attempt, Change, Failed, Head, Role, Verdict};
+use crate::store::Reach;
 
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n";
 

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use forbear_common::error::{Context, Result};
 use forbear_core::{Outcome, Reason, State, Time};
 use http::HeaderMap;
 use tokio::sync::mpsc::{self, UnboundedSender};
@@ -13,13 +14,11 @@ use super::judging::{Judged, Trial};
 use super::tab::Tab;
 use super::work::Work;
 use super::{Engine, Parts};
-use crate::body::{Body, Spool};
-use crate::browser::{Page, RenderFailure, Rendered, Resource, Subrequest};
-use crate::clock::Stamp;
-use crate::error::{Context, Result};
-use crate::judge::Jury;
-use crate::policy::request::Mode;
-use crate::store::{Attempt, Change, Failed, Head, RequestId};
+use crate::fetch::browser::{Page, RenderFailure, Rendered, Resource, Subrequest};
+use crate::model::body::{Body, Spool};
+use crate::model::request::Mode;
+use crate::model::{Attempt, Change, Failed, Head, RequestId, Stamp};
+use crate::validate::Jury;
 
 /// With this many pages at the browser or waiting for it, no more are fetched for it.
 const BACKLOG: usize = 8;
@@ -195,7 +194,7 @@ impl Rendering {
         let mut jury = self.jury.clone();
         let head = Head {
             final_url: Some(jury.secrets.url(&final_url)),
-            content_type: Some(crate::judge::RENDERED.to_owned()),
+            content_type: Some(crate::validate::RENDERED.to_owned()),
             mode: if self.mode == Mode::Screenshot { Mode::Screenshot } else { Mode::Render },
             ..fetched
         };

@@ -3,7 +3,8 @@
 //! The browser has no network. They come back here as errands, so they obey the same limits and
 //! address rule as any other, and a tab holds no slot.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use forbear_core::{Outcome, Reason, Time};
@@ -11,10 +12,10 @@ use tokio::sync::SetOnce;
 
 use super::Engine;
 use super::work::{Purpose, Work};
-use crate::browser::{Resource, Subrequest};
-use crate::policy::request::RequestSpec;
-use crate::store::Failed;
-use crate::transport::Response;
+use crate::fetch::browser::{Resource, Subrequest};
+use crate::fetch::http::Response;
+use crate::model::Failed;
+use crate::model::request::RequestSpec;
 
 /// What the requests of one page have in common.
 #[derive(Debug)]

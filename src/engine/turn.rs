@@ -6,6 +6,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use forbear_common::error::{Context, Result};
 use forbear_core::round::Answer;
 use forbear_core::{Outcome, Reason, State, Time};
 use futures_util::StreamExt;
@@ -14,10 +15,9 @@ use tokio::task::JoinSet;
 
 use super::worker::Heard;
 use super::{Engine, Notice};
-use crate::error::{Context, Result};
 use crate::input::Imported;
+use crate::model::{Change, Claim, LaneName, RequestId};
 use crate::observe::LaneCount;
-use crate::store::{Change, Claim, LaneName, RequestId};
 
 /// After a deadline or a signal, how long reading input and judging bodies may go on.
 const GRACE: Duration = Duration::from_millis(400);

@@ -1,5 +1,6 @@
 //! The observer's reviews: count the lanes that have changed, judge them, record the result.
 
+use forbear_common::error::Result;
 use forbear_core::health::{Gauge, Trouble};
 use forbear_core::schedule::{Flight, Scheduler};
 use forbear_core::{Outcome, State, Time};
@@ -7,9 +8,8 @@ use forbear_core::{Outcome, State, Time};
 use super::windows::Windows;
 use super::work::Work;
 use super::{Done, Engine, Notice};
-use crate::error::Result;
+use crate::model::{Attempt, LaneName, Tally};
 use crate::observe::{Ending, LaneCount, Observation, Review, Subject};
-use crate::store::{Attempt, LaneName, Tally};
 
 impl Subject for (&Scheduler<Box<Work>>, &Windows) {
     fn gauge(&self, now: Time, scope: &str) -> Gauge {

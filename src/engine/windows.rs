@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use forbear_core::Time;
 
-use crate::store::{LaneName, STORED_LANE};
+use crate::model::{LaneName, STORED_LANE};
 
 const SMALLEST: u32 = 16;
 /// Where other workers could use what this one takes.

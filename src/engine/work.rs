@@ -5,6 +5,7 @@ use std::sync::Arc;
 use forbear_core::Time;
 use forbear_core::retry::Policy;
 use forbear_core::schedule::Flight;
+use forbear_limiter::route::Credential;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 use http::{HeaderMap, Method};
 use tokio::sync::oneshot;
@@ -12,18 +13,18 @@ use url::Url;
 
 use super::relay::{Relay, Step};
 use super::tab::Tab;
-use crate::browser::{Resource, Subrequest};
-use crate::discover::{Role, Scout};
-use crate::gateway::{Provider, Service};
-use crate::judge::Jury;
-use crate::policy::chain::Chain;
-use crate::policy::cookies::Jars;
-use crate::policy::inherit;
-use crate::policy::redact::{Secrets, is_secret_name};
-use crate::policy::request::{IDEMPOTENCY_KEY, Mode, RequestSpec, parse_url};
-use crate::settings::{Additions, Credential, Profile, Settings};
-use crate::store::{Attempt, Claim, Document, Head, LaneName, ResponseId};
-use crate::transport::Request;
+use crate::discover::Scout;
+use crate::fetch::browser::{Resource, Subrequest};
+use crate::fetch::cookies::Jars;
+use crate::fetch::http::Request;
+use crate::fetch::inherit;
+use crate::fetch::redirect::Chain;
+use crate::model::gateway::{Provider, Service};
+use crate::model::redact::{Secrets, is_secret_name};
+use crate::model::request::{IDEMPOTENCY_KEY, Mode, RequestSpec, parse_url};
+use crate::model::{Attempt, Claim, Document, Head, LaneName, ResponseId, Role};
+use crate::settings::{Additions, Profile, Settings};
+use crate::validate::Jury;
 
 /// Far more than is read of it, whatever `--max-body` says of pages.
 const LARGEST_ROBOTS: u64 = 16 << 20;

@@ -4,10 +4,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use forbear_common::error::{Error, Result};
 use forbear_core::{Outcome, Time};
 
 use super::{Done, Engine, Parts, work_run};
-use crate::error::{Error, Result};
 use crate::input::{Plan, Reading};
 use crate::store::{Activity, Aim, Fleet, Joined, LEASE, RunPlan, Survey};
 

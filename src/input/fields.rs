@@ -1,6 +1,5 @@
 //! A row's named values, from a JSON object or from a table.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
@@ -8,11 +7,8 @@ use serde::{Deserialize, Deserializer, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::names::{self, URL_NAMES};
+use crate::model::Layout;
 use crate::settings::one_or_many;
-use crate::store::Layout;
-
-/// Below this, values are compared as they are written.
-const DEEPEST_SORTED: usize = 16;
 
 #[derive(Default, Deserialize)]
 struct Texts(#[serde(deserialize_with = "one_or_many")] Vec<String>);
@@ -157,28 +153,6 @@ impl Fields {
 /// A string as it reads, or any other value as it is written.
 fn text_of(value: &RawValue) -> Option<String> {
     serde_json::from_str(value.get()).unwrap_or_else(|_| Some(value.get().to_owned()))
-}
-
-/// A text that is equal for JSON that differs only in its spacing, its escapes or the order of its keys.
-pub fn canonical(json: &str) -> String {
-    sorted(json, DEEPEST_SORTED).unwrap_or_else(|| json.to_owned())
-}
-
-fn sorted(json: &str, depth: usize) -> Option<String> {
-    let depth = depth.checked_sub(1)?;
-    let inner = |value: &RawValue| sorted(value.get(), depth).unwrap_or_else(|| value.get().to_owned());
-    if json.starts_with('{') {
-        let object: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
-        let pairs = object.iter().map(|(key, value)| format!("{}:{key}{},", key.len(), inner(value)));
-        Some(format!("{{{}}}", pairs.collect::<String>()))
-    } else if json.starts_with('[') {
-        let array: Vec<&RawValue> = serde_json::from_str(json).ok()?;
-        Some(format!("[{}]", array.into_iter().map(inner).collect::<Vec<_>>().join(",")))
-    } else if json.contains('\\') {
-        serde_json::to_string(&serde_json::from_str::<String>(json).ok()?).ok()
-    } else {
-        None
-    }
 }
 
 struct InOrder;

@@ -7,7 +7,7 @@ use encoding_rs::WINDOWS_1252;
 use memchr::memchr2;
 
 use super::bytes::Bytes;
-use crate::settings::units::Size;
+use crate::model::units::Size;
 
 /// Also of a table's row, and of a value in a JSON array.
 pub const LONGEST_LINE: usize = 1_000_000;

@@ -8,7 +8,7 @@ use super::bytes::{self, Bytes, Unpacked};
 use super::fields::Fields;
 use super::lines::{LONGEST_LINE, Line, Lines};
 use super::table::{self, HEAD_ROWS};
-use crate::store::Layout;
+use crate::model::Layout;
 
 pub enum Entry {
     /// Nothing, as of a table's empty row.

@@ -18,9 +18,9 @@ mod tests;
 use std::io;
 use std::sync::Arc;
 
+use forbear_common::error::{Context, Error, Result};
 use tokio::sync::mpsc::UnboundedSender;
 
-pub use self::fields::canonical;
 pub use self::names::parse_column;
 #[cfg(test)]
 pub use self::names::{BY_NAME, BY_REQUEST};
@@ -29,9 +29,9 @@ pub use self::plan::{Base, Plan, Reading, files, named, stranger};
 pub use self::row::of_request;
 pub use self::rows::Rows;
 pub use self::spool::Spool;
-use crate::error::{Context, Error, Result};
+use crate::model::{InputId, LaneName, Row};
 use crate::settings::Settings;
-use crate::store::{InputId, LaneName, Row, Run, Store};
+use crate::store::{Run, Store};
 
 /// The first batch is small, so that the first request goes soon. Later ones grow, up to what can
 /// be written without keeping results waiting.

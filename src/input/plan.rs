@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use aws_lc_rs::digest::{Context as Hash, SHA256};
+use forbear_common::digest;
+use forbear_common::error::{Context, Result, bail};
 
 use super::{Spool, address};
-use crate::digest;
-use crate::error::{Context, Result, bail};
-use crate::policy::redact::{mask_by_name, mask_malformed};
-use crate::store::{Input, Layout};
+use crate::model::redact::{mask_by_name, mask_malformed};
+use crate::model::{Input, Layout};
 
 const ARGUMENTS: &str = "arguments:";
 const SITEMAPS: &str = "sitemaps:";

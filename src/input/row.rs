@@ -3,20 +3,21 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use forbear_common::digest;
 use forbear_content::Rules;
 use http::{HeaderName, HeaderValue, Method};
 use serde_json::{Map, Value};
 
 use super::address;
-use super::fields::{self, Fields};
+use super::fields::Fields;
 use super::lines::Line;
 use super::list::is_remark;
-use crate::digest;
-use crate::policy::redact::{mask_malformed, url_without_secrets};
-use crate::policy::request::{IDEMPOTENCY_KEY, RequestSpec, parse_url};
+use crate::model::json::canonical;
+use crate::model::redact::{mask_malformed, url_without_secrets};
+use crate::model::request::{IDEMPOTENCY_KEY, RequestSpec, parse_url};
+use crate::model::text::clip;
+use crate::model::{Layout, Row};
 use crate::settings::{self, Settings};
-use crate::store::{Layout, Row};
-use crate::text::clip;
 
 /// How much of a bad line its record shows.
 const SHOWN: usize = 200;
@@ -87,7 +88,7 @@ fn blank(line: u64) -> Row {
 
 fn valid(row: Row, spec: RequestSpec, settings: &Settings) -> Row {
     let Row { id, rules, required, priority, claims, meta, is_sitemap, .. } = &row;
-    let meta = meta.as_deref().map(fields::canonical);
+    let meta = meta.as_deref().map(canonical);
     let fields = serde_json::to_vec(&(&spec, id, rules, required, priority, claims, meta, is_sitemap));
     let lane = settings.first_route(&spec).name;
     Row { identity: spec.identity(), fingerprint: digest::key(fields), request: Ok((spec, lane)), ..row }
@@ -95,7 +96,7 @@ fn valid(row: Row, spec: RequestSpec, settings: &Settings) -> Row {
 
 fn invalid(row: Row, text: &str, detail: String) -> Row {
     let url = if row.url.is_empty() { shown(text) } else { clip(&row.url, SHOWN) };
-    let fingerprint = digest::key([fields::canonical(text)]);
+    let fingerprint = digest::key([canonical(text)]);
     Row { identity: digest::key([&url]), fingerprint, url, request: Err(detail), ..row }
 }
 

@@ -1,17 +1,16 @@
 //! The rows of one input, whatever its kind.
 
 use std::fs::File;
-use std::io;
 use std::iter::Zip;
 use std::ops::RangeFrom;
-use std::vec;
+use std::{io, vec};
 
 use super::bytes::Bytes;
 use super::list::{self, Entry, List};
 use super::plan::{Reading, Source};
 use super::row;
+use crate::model::{Layout, Row};
 use crate::settings::Settings;
-use crate::store::{Layout, Row};
 
 const BATCH_BYTES: usize = 4 << 20;
 

@@ -6,14 +6,14 @@ use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::sync::Arc;
 
 use aws_lc_rs::digest::{Context as Hash, SHA256};
+use forbear_common::digest;
+use forbear_common::error::{Context, Result};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::fields::Fields;
 use super::list::{Entry, List};
-use crate::digest;
-use crate::error::{Context, Result};
-use crate::store::Layout;
+use crate::model::Layout;
 
 /// It is kept apart from a row's fields, so that no name in it is taken for one.
 type Meta = BTreeMap<String, String>;

@@ -10,8 +10,8 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::Rows;
 use super::lines::LONGEST_LINE;
+use crate::model::{Layout, Row};
 use crate::settings::{Given, Memory, Settings};
-use crate::store::{Layout, Row};
 
 fn read_with(name: &str, bytes: impl AsRef<[u8]>, layout: &Layout) -> Result<Vec<Row>, String> {
     let settings = Settings::resolve(Given::default(), Memory::default(), &|_| None).unwrap();

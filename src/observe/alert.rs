@@ -6,7 +6,7 @@ use forbear_core::Time;
 use forbear_core::health::{Trouble, Turn};
 use serde::Serialize;
 
-use crate::clock::Stamp;
+use crate::model::Stamp;
 
 const MOST_NAMED: usize = 100;
 

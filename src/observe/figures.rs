@@ -11,8 +11,7 @@ use forbear_core::{State, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Point;
-use crate::clock::Stamp;
-use crate::store::Tally;
+use crate::model::{Stamp, Tally};
 
 /// The name under which the whole job is recorded, beside its scopes.
 pub const WHOLE_JOB: &str = "";

@@ -5,7 +5,6 @@
 
 mod alert;
 mod figures;
-mod metrics;
 mod observer;
 mod review;
 mod timeline;
@@ -13,7 +12,6 @@ mod tracked;
 
 pub use self::alert::Alert;
 pub use self::figures::*;
-pub use self::metrics::Metrics;
 pub use self::observer::{LaneCount, Observer};
 pub use self::review::{Ending, Review, Subject};
 pub use self::timeline::{Point, merge_down};

@@ -10,7 +10,7 @@ use forbear_core::{Outcome, Reason, State, Time};
 
 use super::tracked::{Activity, Tracked};
 use super::{Observed, WHOLE_JOB};
-use crate::store::{Attempt, Change, LaneName, RequestId};
+use crate::model::{Attempt, Change, LaneName, RequestId};
 
 /// Reviews fall on whole seconds, so that the points of several workers line up.
 pub(super) const TICK: Duration = Duration::from_secs(1);

@@ -8,7 +8,7 @@ use forbear_core::{Outcome, Reason, Time};
 
 use super::observer::{TICK, whole_second};
 use super::{Alert, LaneCount, Observation, Observer};
-use crate::store::LaneName;
+use crate::model::LaneName;
 
 /// An alarm that has turned, and the scopes that it concerns.
 type Turned = ((Trouble, Turn), Vec<Arc<str>>);

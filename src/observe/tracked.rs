@@ -9,7 +9,7 @@ use forbear_core::{Reason, State, Time};
 use super::figures::millis;
 use super::observer::{TICK, whole_second};
 use super::{Counts, Observation, Point, Reading};
-use crate::store::{Attempt, Hold};
+use crate::model::{Attempt, Hold};
 
 /// What has happened since the last review.
 #[derive(Clone, Copy, Debug, Default)]

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use forbear_common::clock::system_time;
 use forbear_core::{Outcome, Reason, State, Time};
 
-use crate::clock::{Stamp, system_time};
+use crate::model::Stamp;
 
 /// A daily allowance renews sooner, so a longer wait may well be the server's mistake.
 const LONGEST_PLAUSIBLE_WAIT: Duration = Duration::from_secs(25 * 3600);

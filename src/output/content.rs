@@ -3,14 +3,15 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use forbear_common::error::{Context, Result};
 use forbear_content::{Content, Source};
 use serde_json::value::RawValue;
 
-use crate::body::Chunks;
-use crate::error::{Context, Result};
-use crate::judge::with_source;
+use crate::model::Document;
+use crate::model::body::Chunks;
 use crate::pdf;
-use crate::store::{Document, Store};
+use crate::store::Store;
+use crate::validate::with_source;
 
 /// How far into a page its title is looked for, when nothing else of it is wanted.
 const TITLE_WITHIN: u64 = 1 << 20;

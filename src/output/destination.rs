@@ -4,9 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
+use forbear_common::error::{Context, Result};
 use tempfile::TempPath;
-
-use crate::error::{Context, Result};
 
 pub struct Destination {
     writer: BufWriter<Box<dyn Write + Send>>,

@@ -7,9 +7,8 @@ use forbear_core::{Outcome, State};
 
 use super::Printable;
 use super::advice::{Advice, meaning};
-use crate::clock::Stamp;
-use crate::settings::units::{Size, Span};
-use crate::store::{Attempt, Item};
+use crate::model::units::{Size, Span};
+use crate::model::{Attempt, Item, Stamp};
 
 pub struct Explanation<'a> {
     pub item: &'a Item,

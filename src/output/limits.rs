@@ -9,8 +9,8 @@ use forbear_core::scope::{DeclaredView, ScopeState, View};
 use serde_json::{Value, json};
 
 use super::{Count, Printable};
-use crate::clock::Stamp;
-use crate::settings::units::{RateSetting, Span};
+use crate::model::Stamp;
+use crate::model::units::{RateSetting, Span};
 
 /// A crawl leaves thousands of scopes about which there is nothing to say.
 const MOST_IDLE: usize = 10;

@@ -10,6 +10,7 @@ pub mod explain;
 pub mod export;
 #[cfg(feature = "cli")]
 pub mod limits;
+pub mod metrics;
 #[cfg(feature = "cli")]
 pub mod progress;
 pub mod record;
@@ -22,14 +23,15 @@ pub mod summary;
 use std::fmt;
 use std::str::FromStr;
 
+use forbear_common::clock::system_time;
 use forbear_core::Time;
 use http::Method;
 
 use self::advice::Advice;
-use crate::clock::system_time;
-use crate::policy::redact::Secrets;
-use crate::settings::units::Span;
-use crate::store::{Attempt, Item, Store};
+use crate::model::redact::Secrets;
+use crate::model::units::Span;
+use crate::model::{Attempt, Item};
+use crate::store::Store;
 
 /// A job as it stands at one moment.
 pub struct View<'a> {

@@ -7,8 +7,8 @@ use forbear_core::{State, Time};
 
 use super::status::Status;
 use super::{Count, Printable};
+use crate::model::text::clip;
 use crate::observe::{Breaker, ScopeFigures};
-use crate::text::clip;
 
 const MOST_SCOPES: usize = 5;
 const BAR: usize = 24;

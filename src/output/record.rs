@@ -3,6 +3,8 @@
 use std::io::Read;
 
 use base64::Engine;
+use forbear_common::digest;
+use forbear_common::error::{Context, Result};
 use forbear_content::Evidence;
 use forbear_core::{Reason, State};
 use serde::Serialize;
@@ -10,12 +12,9 @@ use serde_json::value::RawValue;
 
 use super::View;
 use super::content::{DAMAGED, Form, Opened, Rendering};
-use crate::body::Chunks;
-use crate::clock::Stamp;
-use crate::digest;
-use crate::error::{Context, Result};
-use crate::policy::request::Mode;
-use crate::store::{Attempt, Findings, Item};
+use crate::model::body::Chunks;
+use crate::model::request::Mode;
+use crate::model::{Attempt, Findings, Item, Stamp};
 
 /// What every format is made from.
 #[derive(Debug)]
@@ -37,9 +36,9 @@ pub struct Record {
     pub claims: Vec<String>,
     #[cfg_attr(test, schemars(with = "serde_json::Map<String, serde_json::Value>"))]
     pub meta: Box<RawValue>,
-    #[cfg_attr(test, schemars(with = "crate::schema::StateName"))]
+    #[cfg_attr(test, schemars(with = "crate::model::schema::StateName"))]
     pub state: State,
-    #[cfg_attr(test, schemars(with = "Option<crate::schema::ReasonName>"))]
+    #[cfg_attr(test, schemars(with = "Option<crate::model::schema::ReasonName>"))]
     pub reason: Option<Reason>,
     pub detail: Option<String>,
     pub next_action: Option<String>,
@@ -69,7 +68,7 @@ pub struct Accepted {
     pub checked_at: Stamp,
     cached_at: Option<Stamp>,
     pub stale: bool,
-    #[cfg_attr(test, schemars(with = "Vec<crate::schema::published::Evidence>"))]
+    #[cfg_attr(test, schemars(with = "Vec<crate::model::schema::Evidence>"))]
     pub evidence: Vec<Evidence>,
     /// At most one of `content`, `content_base64` and `json` is set.
     pub content: Option<String>,

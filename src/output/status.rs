@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use forbear_common::error::Result;
 use forbear_core::{Outcome, Reason, State, Time};
 use serde::Serialize;
 
 use super::View;
 use super::advice::Advice;
-use crate::clock::Stamp;
-use crate::error::Result;
+use crate::model::{Credits, Refreshed, Stamp, Tally, Totals};
 use crate::observe::{self, Figures, Observed, ScopeFigures};
-use crate::store::{Credits, Refreshed, Tally, Totals};
 
 /// How many of a claim's missing sources are named.
 const MISSING_NAMED: u32 = 1000;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use forbear_common::error::Result;
 use forbear_core::health::Health;
 use forbear_core::{State, Time};
 
@@ -9,9 +10,8 @@ use super::advice::{Advice, meaning};
 use super::progress::why;
 use super::status::{Cause, Status, Verdict};
 use super::{Count, Printable, View};
-use crate::error::Result;
-use crate::settings::units::Span;
-use crate::store::{Credits, Item, Query, Refreshed};
+use crate::model::units::Span;
+use crate::model::{Credits, Item, Query, Refreshed};
 
 /// How many items, hosts or ids stand for a longer list.
 const SHOWN: usize = 3;

@@ -1,73 +1,88 @@
-//! JSON Schemas for the types that cannot derive one, and the fields of a source.
+//! The files in `schemas/`. Run these tests with `UPDATE_SCHEMAS=1` to write them anew.
 
-#[cfg(test)]
-pub mod published;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::{env, fs};
 
-use forbear_core::{Reason, State};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
 
-use crate::clock::Stamp;
-use crate::policy::request::Mode;
-use crate::settings::one_or_many;
+use crate::input::{BY_NAME, BY_REQUEST};
+use crate::mcp::Source;
+use crate::model::schema::schema;
+use crate::model::units::{RateSetting, Size, Span};
+use crate::output::record::Record;
+use crate::settings::{Layer, Pattern};
 
-macro_rules! schema {
-    ($type:ty, $name:literal, $schema:tt) => {
-        impl schemars::JsonSchema for $type {
-            fn schema_name() -> std::borrow::Cow<'static, str> {
-                $name.into()
-            }
+schema!(Span, "Duration", {"type": ["string", "number"], "description": "Such as 500ms or 2h. A number is seconds."});
+schema!(Size, "Size", {"type": ["string", "number"], "description": "Such as 100MB. A number is bytes."});
+schema!(RateSetting, "Rate", {"type": "string", "description": "Such as 60/min or 100/10s, or learned."});
+schema!(Pattern, "Pattern", {"type": "string", "description": "An origin and a path prefix, or such as *.example.com."});
 
-            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-                schemars::json_schema!($schema)
-            }
-        }
-    };
+/// One row of a JSON Lines input. All other keys come back under `meta`.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "rows are read field by field, so that a bad one still has its id")]
+struct Item {
+    #[serde(flatten)]
+    source: Source,
+    /// The default is GET, or POST with a body.
+    method: Option<String>,
+    headers: Option<BTreeMap<String, Value>>,
+    /// A string is sent as it is; an object or a list is sent as JSON.
+    body: Option<Value>,
+    /// Sent as `Idempotency-Key`. It makes a write safe to repeat.
+    idempotency_key: Option<String>,
 }
-#[cfg(test)]
-use schema;
 
-/// Stands for [`State`], whose crate knows nothing of schemas.
-pub enum StateName {}
-/// Stands for [`Reason`].
-pub enum ReasonName {}
+fn record() -> Schema {
+    SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<Record>()
+}
 
-schema!(StateName, "State", {"type": "string", "enum": State::ALL});
-schema!(ReasonName, "Reason", {"type": "string", "enum": Reason::ALL});
-schema!(Stamp, "Time", {"type": "string", "format": "date-time"});
+fn item() -> Schema {
+    let mut schema = as_people_write::<Item>();
+    schema.remove("additionalProperties");
+    schema
+}
 
-/// A URL, and what its document must hold.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(inline)]
-pub struct Source {
-    /// An http or https URL.
-    url: String,
-    /// A name for it. Without one, it gets one that derives from its request.
-    pub id: Option<String>,
-    /// Text that the document must hold, case-sensitive.
-    #[serde(default, deserialize_with = "one_or_many")]
-    expect: Vec<String>,
-    /// Regular expressions that its text must match.
-    #[serde(default, deserialize_with = "one_or_many")]
-    expect_regex: Vec<String>,
-    /// CSS selectors that it must match.
-    #[serde(default, deserialize_with = "one_or_many")]
-    expect_css: Vec<String>,
-    /// JSONPaths that must each find a value other than null.
-    #[serde(default, deserialize_with = "one_or_many")]
-    expect_json: Vec<String>,
-    /// Text that it may not hold.
-    #[serde(default, deserialize_with = "one_or_many")]
-    reject: Vec<String>,
-    /// The fewest characters of text that it may have.
-    min_chars: Option<u64>,
-    /// Short names of what it supports. A claim needs all its required sources, and at least one source.
-    #[serde(default, deserialize_with = "one_or_many")]
-    pub claims: Vec<String>,
-    /// Whether the verdict is `insufficient` without it. The default is true.
-    required: Option<bool>,
-    /// Of one host's sources, the higher go first. The default is 0.
-    priority: Option<i64>,
-    mode: Option<Mode>,
+fn as_people_write<T: JsonSchema>() -> Schema {
+    let settings = SchemaSettings::draft2020_12().with_transform(RecursiveTransform(loosen_fields));
+    settings.into_generator().into_root_schema_for::<T>()
+}
+
+/// Lets one value stand for a list of one, and drops what tells only of Rust's own defaults.
+fn loosen_fields(schema: &mut Schema) {
+    let Some(Value::Object(fields)) = schema.get_mut("properties") else { return };
+    for (name, field) in fields {
+        let Some(field) = field.as_object_mut() else { continue };
+        field.retain(|key, _| key != "default" && key != "writeOnly");
+        if !["site", "quota"].contains(&&**name)
+            && let Some(one) = field.shift_remove("items")
+        {
+            field.shift_remove("type");
+            field.insert("anyOf".to_owned(), json!([one, {"type": "array", "items": one}]));
+        }
+    }
+}
+
+#[test]
+fn the_published_schemas_are_those_of_the_types() {
+    for (name, mut schema) in [("record", record()), ("item", item()), ("config", as_people_write::<Layer>())]
+    {
+        schema.insert("title".to_owned(), format!("forbear {name}").into());
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("schemas/{name}.schema.json"));
+        if env::var_os("UPDATE_SCHEMAS").is_some() {
+            fs::write(&path, serde_json::to_string_pretty(&schema).unwrap() + "\n").unwrap();
+        }
+        let published: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        assert!(published == schema.to_value(), "{} is out of date: set UPDATE_SCHEMAS=1", path.display());
+    }
+}
+
+#[test]
+fn an_item_has_the_fields_that_rows_are_read_for() {
+    let item = item().to_value();
+    let described: BTreeSet<_> = item["properties"].as_object().unwrap().keys().map(String::as_str).collect();
+    assert_eq!(described, BY_NAME.into_iter().chain(BY_REQUEST).collect());
 }

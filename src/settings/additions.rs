@@ -1,12 +1,12 @@
 //! The headers and query values that settings add when a request is sent.
 
+use forbear_common::error::{Context, Result, bail};
 use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::site::Site;
 use super::variables::{Environment, Expanded, expand, has_reference};
-use crate::error::{Context, Result, bail};
-use crate::policy::redact::is_credential;
+use crate::model::redact::is_credential;
 
 #[derive(Clone, Debug, Default)]
 pub struct Additions {

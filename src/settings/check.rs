@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use forbear_common::error::{Context, Error, Result, bail};
 use forbear_content::Rules;
 
 use super::additions::Additions;
@@ -11,10 +12,9 @@ use super::headers::split;
 use super::layer::Layer;
 use super::requests::parse_method;
 use super::site::Site;
-use super::units::Span;
 use super::{Environment, LedgerPlace, ThrottleRule, rules_of, tidied};
-use crate::error::{Context, Error, Result, bail};
-use crate::policy::redact::mask_by_name;
+use crate::model::redact::mask_by_name;
+use crate::model::units::Span;
 
 /// The result of checking each key, by its path within its table.
 type Findings = Vec<(String, Result<()>)>;

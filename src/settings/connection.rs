@@ -5,6 +5,7 @@ use std::fs;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use forbear_common::error::{Context, Result, bail};
 use percent_encoding::percent_decode_str;
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
@@ -13,7 +14,6 @@ use url::Url;
 
 use super::variables::{Environment, expand, has_reference};
 use super::{Layer, Settings};
-use crate::error::{Context, Result, bail};
 
 /// What a job remembers of a proxy whose password is written out.
 const WITHHELD: &str = "(withheld)";

@@ -1,5 +1,6 @@
 //! What a job goes looking for beyond its inputs, and what robots.txt may keep from it.
 
+use forbear_common::error::{Context, Result};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -7,7 +8,6 @@ use url::Url;
 use super::pattern::Pattern;
 use super::{Layer, Memory, Settings, pick};
 use crate::discover::paginate::Pagination;
-use crate::error::{Context, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use forbear_common::error::{Context, Result};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::Layer;
-use crate::error::{Context, Result};
 
 /// How alike two keys must be for one to be a slip for the other.
 const NEAR: f64 = 0.8;

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
+use forbear_common::error::{Error, Result, bail};
 use forbear_core::{Kind, Route, Scope};
+use forbear_limiter::route::Credential;
 use http::HeaderName;
 use url::Url;
 
 use super::site::Site;
-use super::{Additions, Credential, Environment, Layer, Settings, pick};
-use crate::error::{Error, Result, bail};
-use crate::gateway::{Gateway, Provider, Service, Via};
-use crate::policy::chain::HARMLESS;
-use crate::policy::redact::url_without_secrets;
-use crate::policy::request::{RequestSpec, parse_url};
+use super::{Additions, Environment, Layer, Settings, pick};
+use crate::model::gateway::{Gateway, Provider, Service, Via};
+use crate::model::redact::url_without_secrets;
+use crate::model::request::{HARMLESS, RequestSpec, parse_url};
 
 /// The gateways that the settings name, each with its key.
 pub(super) fn resolve(

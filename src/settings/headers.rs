@@ -2,13 +2,13 @@
 
 use std::sync::OnceLock;
 
+use forbear_common::error::{Error, Result, bail};
 use http::header::{HeaderName, USER_AGENT};
 use url::{Origin, Url};
 
 use super::layer::Values;
 use super::{Additions, Environment, Layer, Settings};
-use crate::error::{Error, Result, bail};
-use crate::policy::chain::HARMLESS;
+use crate::model::request::HARMLESS;
 
 pub const OWN_USER_AGENT: &str = concat!("forbear/", env!("CARGO_PKG_VERSION"));
 

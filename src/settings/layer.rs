@@ -12,11 +12,11 @@ use super::file::Places;
 use super::lists::one_or_many;
 use super::quota::Quota;
 use super::site::Site;
-use super::units::{RateSetting, Size, Span};
 use super::variables::has_reference;
-use crate::gateway::Via;
-use crate::policy::redact::is_credential;
-use crate::policy::request::Mode;
+use crate::model::gateway::Via;
+use crate::model::redact::is_credential;
+use crate::model::request::Mode;
+use crate::model::units::{RateSetting, Size, Span};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::Args))]

@@ -3,9 +3,10 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use forbear_common::db::postgres::Address;
+use forbear_common::error::{Error, Result, bail};
+
 use super::{Environment, Layer};
-use crate::error::{Error, Result, bail};
-use crate::postgres::Address;
 
 /// Keeps limits within the process.
 pub const NO_LEDGER: &str = "none";
@@ -33,7 +34,7 @@ impl LedgerPlace {
             #[cfg(feature = "postgres")]
             Some(url) if Address::is_meant(url) => LedgerPlace::Postgres(Address::parse(url, environment)?),
             #[cfg(not(feature = "postgres"))]
-            Some(url) if Address::is_meant(url) => bail!("{}", crate::postgres::LEFT_OUT),
+            Some(url) if Address::is_meant(url) => bail!("{}", forbear_common::db::postgres::LEFT_OUT),
             Some(_) => bail!("the ledger is the path of a file, a postgres:// address, or `none`"),
         })
     }

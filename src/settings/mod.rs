@@ -20,13 +20,13 @@ mod site;
 #[cfg(test)]
 mod tests;
 mod throttle;
-pub mod units;
 mod variables;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
+use forbear_common::error::Result;
 use forbear_content::Rules;
 use forbear_core::retry::Policy;
 use serde::{Deserialize, Serialize};
@@ -46,16 +46,14 @@ pub use self::lists::one_or_many;
 pub use self::pattern::Pattern;
 pub use self::quota::QUOTA_PREFIX;
 use self::quota::Quota;
-pub use self::routes::Credential;
 pub use self::siblings::Siblings;
 use self::site::Site;
 pub use self::throttle::ThrottleRule;
-use self::units::Span;
 pub use self::variables::Environment;
-use crate::error::Result;
-use crate::gateway::Gateway;
-use crate::hooks::Hooks;
-use crate::policy::redact::add_secret_names;
+use crate::model::gateway::Gateway;
+use crate::model::hooks::Hooks;
+use crate::model::redact::add_secret_names;
+use crate::model::units::Span;
 
 const ATTEMPTS: u32 = 4;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -222,7 +220,7 @@ impl Settings {
     }
 
     #[cfg(feature = "postgres")]
-    pub fn for_job_in(mut self, database: &crate::postgres::Address) -> Settings {
+    pub fn for_job_in(mut self, database: &forbear_common::db::postgres::Address) -> Settings {
         self.ledger = self.ledger.for_job_in(database);
         self
     }
@@ -299,7 +297,7 @@ impl Settings {
     pub fn rules_fingerprint(&self) -> i64 {
         let sites = self.sites.iter().map(|(site, _)| (site.pattern.as_str(), rules_of!(site)));
         let all = sites.chain([("", rules_of!(self.general))]).filter(|(_, rules)| !rules.is_empty());
-        crate::digest::key(
+        forbear_common::digest::key(
             all.map(|rules| serde_json::to_string(&rules).unwrap_or_default())
                 .chain([self.discovery_fingerprint()])
                 .chain(self.hooks.validators.iter().map(|(name, _)| name.clone())),

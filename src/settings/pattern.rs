@@ -1,10 +1,10 @@
 //! Which URLs a `[[site]]` or a `[[quota]]` speaks of.
 
+use forbear_common::error::Error;
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
 
 use super::variables::{Environment, expand, has_reference};
-use crate::error::Error;
 
 const EXPECTED: &str =
     r#"expected an origin and a path prefix, such as "https://example.com/api/" or "*.example.com""#;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::num::NonZeroU32;
 
+use forbear_common::error::{Error, Result};
 use forbear_core::{Ceilings, Kind, Scope};
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -10,9 +11,8 @@ use url::Url;
 use super::lists::one_or_many;
 use super::pattern::Pattern;
 use super::routes::rates;
-use super::units::RateSetting;
 use super::variables::Environment;
-use crate::error::{Error, Result};
+use crate::model::units::RateSetting;
 
 /// Comes before a quota's name in the name of its scope.
 pub const QUOTA_PREFIX: &str = "quota:";

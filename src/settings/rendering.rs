@@ -6,8 +6,8 @@ use std::time::Duration;
 use url::Url;
 
 use super::{Settings, pick, span_or};
-use crate::gateway::Via;
-use crate::policy::request::{Mode, RequestSpec};
+use crate::model::gateway::Via;
+use crate::model::request::{Mode, RequestSpec};
 
 const RENDER_BUDGET: Duration = Duration::from_secs(60);
 

@@ -3,13 +3,13 @@
 use std::fs;
 use std::path::{self, Path};
 
+use forbear_common::error::{Context, Result, bail};
 use http::Method;
 use http::header::CONTENT_TYPE;
 
 use super::ledger::is_path;
 use super::{Layer, Settings};
-use crate::error::{Context, Result, bail};
-use crate::policy::request::RequestSpec;
+use crate::model::request::RequestSpec;
 
 impl Layer {
     /// Reads `@file` bodies and settles relative paths, so that a job can resume from any folder.

@@ -4,25 +4,15 @@ use std::cmp::Reverse;
 use std::num::NonZeroU32;
 
 use forbear_core::{Ceilings, Kind, Rate, Route, Scope};
+use forbear_limiter::route::Credential;
 use url::Url;
 
 use super::site::Site;
-use super::units::RateSetting;
 use super::{BUDGET, PATIENCE, Settings, pick, span_or};
-use crate::policy::request::RequestSpec;
+use crate::model::request::RequestSpec;
+use crate::model::units::RateSetting;
 
 const CONCURRENCY: NonZeroU32 = NonZeroU32::new(8).unwrap();
-
-/// Tells one credential from another, and is too short to recover it from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Credential(u32);
-
-impl Credential {
-    /// The same token is the same credential, with or without `Bearer` before it.
-    pub fn of(value: &str) -> Credential {
-        Credential(crate::digest::key(value.split_whitespace().last()) as u32)
-    }
-}
 
 impl Settings {
     /// The credential that goes to `url` in a chain that began with `spec`.
@@ -41,11 +31,9 @@ impl Settings {
                 scopes.push(scope);
             }
         }
-        if let Some(Credential(id)) = credential {
-            let names = [
-                (Kind::Credential, format!("credential:{id:08x}")),
-                (Kind::Client, format!("{origin}#{id:08x}")),
-            ];
+        if let Some(id) = credential {
+            let names =
+                [(Kind::Credential, format!("credential:{id}")), (Kind::Client, format!("{origin}#{id}"))];
             scopes.extend(names.map(|(kind, name)| Scope {
                 name: name.into(),
                 kind,

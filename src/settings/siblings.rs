@@ -7,8 +7,8 @@ use std::sync::Arc;
 use forbear_core::Route;
 use url::Url;
 
-use super::units::RateSetting;
 use super::{QUOTA_PREFIX, Settings};
+use crate::model::units::RateSetting;
 
 #[derive(Debug)]
 pub struct Siblings {

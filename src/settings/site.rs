@@ -8,10 +8,10 @@ use super::discovery::RobotsPolicy;
 use super::layer::Values;
 use super::lists::{one_or_many, one_or_many_statuses};
 use super::pattern::Pattern;
-use super::units::{RateSetting, Size, Span};
 use crate::discover::paginate::Pagination;
-use crate::gateway::Via;
-use crate::policy::request::Mode;
+use crate::model::gateway::Via;
+use crate::model::request::Mode;
+use crate::model::units::{RateSetting, Size, Span};
 
 /// Settings for the URLs that match.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,7 +46,7 @@ pub struct Site {
     pub render_budget: Option<Span>,
     pub via: Option<Via>,
     pub robots: Option<RobotsPolicy>,
-    #[cfg_attr(test, schemars(with = "Option<crate::schema::published::Paginate>"))]
+    #[cfg_attr(test, schemars(with = "Option<Paginate>"))]
     pub paginate: Option<Pagination>,
     pub attempts: Option<NonZeroU32>,
     pub timeout: Option<Span>,
@@ -59,4 +59,14 @@ pub struct Site {
     pub throttle_status: Vec<u16>,
     #[serde(default, deserialize_with = "one_or_many")]
     pub throttle_text: Vec<String>,
+}
+
+/// True to go by what each page says, or a table.
+#[cfg(test)]
+#[derive(schemars::JsonSchema, serde::Serialize)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum Paginate {
+    On(#[schemars(extend("const" = true))] bool),
+    Table(Box<Pagination>),
 }

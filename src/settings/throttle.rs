@@ -1,7 +1,8 @@
 //! What means "slow down" on a site that does not say so in any usual way.
 
+use forbear_common::error::{Result, bail};
+
 use super::site::Site;
-use crate::error::{Result, bail};
 
 #[derive(Clone, Debug, Default)]
 pub struct ThrottleRule {

@@ -1,6 +1,6 @@
 //! `${VARIABLE}` references, which a job stores as they are written.
 
-use crate::error::{Result, bail};
+use forbear_common::error::{Result, bail};
 
 /// Looks up an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;

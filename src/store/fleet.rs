@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use forbear_common::error::{Error, Result};
 
 use super::{Input, LaneName, Run, RunPlan};
-use crate::error::{Error, Result};
 
 /// How long after its last renewal a worker counts as dead, by the store's clock.
 pub const LEASE: Duration = Duration::from_secs(10);

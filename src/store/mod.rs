@@ -8,23 +8,24 @@
 mod conformance;
 #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
 mod fleet;
-mod model;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod run;
 mod sql;
 mod sqlite;
 
 use async_trait::async_trait;
+use forbear_common::error::Result;
 use forbear_core::{Outcome, Time};
 
 pub use self::fleet::*;
-pub use self::model::*;
 #[cfg(feature = "postgres")]
 pub use self::postgres::{Place, PostgresStore};
+pub use self::run::*;
 pub use self::sql::Backend;
 pub use self::sqlite::{Access, SqliteStore};
-use crate::body::Chunks;
-use crate::error::Result;
+use crate::model::body::Chunks;
+use crate::model::{Change, Claim, Input, InputId, Item, LaneName, Query, ResponseId, Row, Tally, Totals};
 use crate::observe::{LaneCount, Observation, Observed, Point};
 use crate::settings::Memory;
 

@@ -11,9 +11,9 @@ use serde_json::value::RawValue;
 
 use crate::json::{self, mend_surrogates};
 use crate::json_path::{Extent, JsonPath};
-use crate::judge::Fault;
 use crate::media::Kind;
 use crate::source::Source;
+use crate::validate::Fault;
 
 const MAX_BYTES: u64 = 64 * 1024 * 1024;
 

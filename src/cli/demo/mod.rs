@@ -4,19 +4,20 @@ mod site;
 
 use std::fs;
 
+use forbear_common::error::{Context, Result};
 use serde_json::json;
 
 use self::site::Site;
 use super::console::note;
 use super::{Exit, session};
 use crate::engine::Task;
-use crate::error::{Context, Result};
 use crate::input::{self, Plan};
-use crate::job::{Job, Location};
+use crate::model::Query;
 use crate::output::advice::Advice;
 use crate::output::explain::Explanation;
+use crate::runner::{Job, Location};
 use crate::settings::{Given, Layer, NO_LEDGER};
-use crate::store::{Access, Query};
+use crate::store::Access;
 
 const PRODUCTS: u32 = 120;
 

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
+use forbear_common::clock::system_time;
+use forbear_common::error::{Context, Result, bail};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -13,9 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Reader;
 use crate::cli::console::note;
-use crate::clock::system_time;
-use crate::error::{Context, Result, bail};
-use crate::observe::Metrics;
+use crate::output::metrics::Metrics;
 
 const REWRITE: Duration = Duration::from_secs(15);
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(10);

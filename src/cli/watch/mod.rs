@@ -8,18 +8,18 @@ mod webhook;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use forbear_common::error::Result;
 use tokio::sync::watch;
 
 use self::exporter::{Address, Exporter};
 use self::notices::Narrator;
 use self::webhook::Webhook;
 use crate::engine::Notice;
-use crate::error::Result;
+use crate::model::units::Span;
 use crate::output::View;
 use crate::output::advice::Advice;
 use crate::output::status::Status;
 use crate::settings::Settings;
-use crate::settings::units::Span;
 use crate::store::Store;
 
 #[derive(Debug, Default, clap::Args)]

@@ -8,10 +8,10 @@ use serde_json::json;
 
 use crate::cli::console::{self, Level, note};
 use crate::engine::Notice;
+use crate::model::Attempt;
+use crate::model::units::Span;
 use crate::output::Printable;
-use crate::settings::units::Span;
 use crate::settings::{Settings, Siblings};
-use crate::store::Attempt;
 
 /// A wait shorter than this is over before anyone wonders about it.
 const NOTABLE_WAIT: Duration = Duration::from_secs(2);

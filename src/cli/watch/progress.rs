@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use forbear_common::clock::system_time;
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Reader;
 use crate::cli::console::{self, Level};
-use crate::clock::system_time;
 use crate::output::progress::{Progress, Screen};
 
 const REDRAW: Duration = Duration::from_secs(1);

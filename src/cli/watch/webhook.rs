@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use forbear_common::error::{Result, bail};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use reqwest::Client;
@@ -12,9 +13,8 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::cli::console::note;
-use crate::error::{Result, bail};
+use crate::fetch::http::lone_client;
 use crate::observe::Alert;
-use crate::transport;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Before each further try, where the last is sure not to have been taken.
@@ -35,7 +35,7 @@ impl Webhook {
         let Some(url) = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
             bail!("--alert-url takes an http or https URL");
         };
-        let (client, closing) = (transport::lone_client(&url)?, CancellationToken::new());
+        let (client, closing) = (lone_client(&url)?, CancellationToken::new());
         let (queue, mut waiting) = mpsc::channel(MOST_WAITING);
         let closed = closing.clone();
         let task = tokio::spawn(async move {

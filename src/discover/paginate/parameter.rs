@@ -5,7 +5,7 @@ use serde_json::Value;
 use url::form_urlencoded;
 
 use super::keys::Place;
-use crate::policy::request::RequestSpec;
+use crate::model::request::RequestSpec;
 
 pub struct Parameter<'a> {
     request: &'a RequestSpec,

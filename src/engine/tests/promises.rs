@@ -7,7 +7,8 @@ use fastrand::Rng;
 use forbear_core::{State, Time};
 
 use super::world::*;
-use crate::store::{Item, Selection};
+use crate::model::Item;
+use crate::store::Selection;
 
 const SEEDS: u64 = 120;
 const HOSTS: [&str; 3] = ["https://a.test", "https://b.test", "https://c.test"];

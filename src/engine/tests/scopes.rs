@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::world::*;
-use crate::transport::Request;
+use crate::fetch::http::Request;
 
 fn with_token(token: &str, count: usize) -> Vec<String> {
     let row = |url| json!({"url": url, "headers": {"Authorization": format!("Bearer {token}")}}).to_string();

@@ -4,20 +4,21 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use forbear_common::clock::Clock;
+use forbear_common::error::Result;
 use forbear_core::{Outcome, Time};
+use forbear_limiter::ledger::MemoryLedger;
 use http::{HeaderMap, HeaderName, StatusCode};
 use url::Url;
 
-use crate::body::Body;
-use crate::clock::Clock;
 use crate::engine::{self, Notice, Parts, Task};
-use crate::error::Result;
+use crate::fetch::http::{Exchange, Failure, Glimpse, Request, Response, Transport};
 use crate::input::{Plan, Reading};
-use crate::ledger::MemoryLedger;
+use crate::model::body::Body;
+use crate::model::{Item, Position, Query};
 use crate::observe::Alert;
 use crate::settings::{Given, Settings};
-use crate::store::{Backend, Item, Position, Query, Selection, SqliteStore, Store};
-use crate::transport::{Exchange, Failure, Glimpse, Request, Response, Transport};
+use crate::store::{Backend, Selection, SqliteStore, Store};
 
 pub const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)

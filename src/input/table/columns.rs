@@ -9,7 +9,7 @@ use crate::input::fields::Fields;
 use crate::input::lines::Line;
 use crate::input::list::Entry;
 use crate::input::names::{self, URL_NAMES};
-use crate::store::Layout;
+use crate::model::Layout;
 
 pub struct Columns {
     /// The header's cells, if there is one.

@@ -7,7 +7,7 @@ use crate::input::address;
 use crate::input::lines::{LONGEST_LINE, Line, Lines};
 use crate::input::list::is_remark;
 use crate::input::names::{self, URL_NAMES};
-use crate::store::Layout;
+use crate::model::Layout;
 
 /// The likelier to be meant, where a line has several, the earlier.
 pub const DELIMITERS: [char; 4] = ['\t', ';', ',', '|'];

@@ -14,7 +14,7 @@ use super::address;
 use super::bytes::Bytes;
 use super::lines::{LONGEST_LINE, Line, Lines};
 use super::list::{Entry, List};
-use crate::store::Layout;
+use crate::model::Layout;
 
 /// How many rows may pass before the header, and show which column has the URLs.
 pub const HEAD_ROWS: usize = 100;

@@ -13,7 +13,7 @@ use super::{Cell, Record, Records};
 use crate::input::address;
 use crate::input::bytes::Bytes;
 use crate::input::lines::{LONGEST_LINE, too_long};
-use crate::settings::units::Size;
+use crate::model::units::Size;
 
 /// A workbook, its strings and its links are held in memory, so its size is limited.
 const LARGEST: Size = Size(50_000_000);

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 
+use forbear_common::error::{Context, Result};
 use serde_json::value::RawValue;
 
 use super::{CANNOT_WRITE, Selection};
-use crate::error::{Context, Result};
 use crate::output::content::Form;
 use crate::output::destination::Destination;
 use crate::output::record::{Accepted, Record};

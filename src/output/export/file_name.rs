@@ -1,8 +1,8 @@
 //! Names for exported documents, safe on every file system whatever the URL holds.
 
+use forbear_common::digest;
 use percent_encoding::percent_decode_str;
 
-use crate::digest;
 use crate::output::content::Form;
 
 /// Bytes of a name that come from the URL. Windows allows 260 characters for a whole path.

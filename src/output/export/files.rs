@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read};
 use std::path::Path;
 
+use forbear_common::error::{Context, Result};
 use serde::Serialize;
 
 use super::folder::{Folder, INDEX};
 use super::{CANNOT_WRITE, Selection, file_name, json};
-use crate::error::{Context, Result};
+use crate::model::request::Mode;
 use crate::output::content::{Form, Rendering};
 use crate::output::record::{Entry, Record};
-use crate::policy::request::Mode;
 
 /// Enough of a body to tell its type by.
 const SIGNATURE_LEN: u64 = 256;

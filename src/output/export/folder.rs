@@ -4,11 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
+use forbear_common::error::{Context, Result, bail};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tempfile::TempDir;
-
-use crate::error::{Context, Result, bail};
 
 pub const INDEX: &str = "index.jsonl";
 /// What a file manager leaves in a folder that it has shown.

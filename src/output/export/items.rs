@@ -5,20 +5,20 @@ use std::io::Write;
 use std::path::Path;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use forbear_common::error::{Context, Result, bail};
 use forbear_content::{Json, JsonPath, Node, Source};
 use serde_json::json;
 use url::Url;
 
 use super::{CANNOT_WRITE, Export, Format, Selection};
 use crate::discover::paginate::objects;
-use crate::error::{Context, Result, bail};
-use crate::judge::with_source;
 use crate::output::content::{DAMAGED, Form, Opened};
 use crate::output::destination::Destination;
 use crate::output::record::Entry;
 use crate::output::status::Status;
 use crate::output::{Count, Printable, View};
 use crate::settings::PaginatedSites;
+use crate::validate::with_source;
 
 /// Where objects are, and what tells them apart. What is not given is taken from the sites.
 #[derive(Debug)]

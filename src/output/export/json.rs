@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
+use forbear_common::error::{Context, Result};
 use serde::Serialize;
 use serde_json::json;
 
 use super::{CANNOT_WRITE, Selection};
-use crate::error::{Context, Result};
 use crate::output::content::Form;
 use crate::output::destination::Destination;
 use crate::output::status::Status;

@@ -11,6 +11,7 @@ mod warc;
 
 use std::path::Path;
 
+use forbear_common::error::{Result, bail};
 use forbear_core::State;
 
 use self::folder::Folder;
@@ -19,7 +20,6 @@ use self::selection::Selection;
 use super::View;
 use super::content::Form;
 use super::destination::Destination;
-use crate::error::{Result, bail};
 
 const CANNOT_WRITE: &str = "cannot write the export";
 

@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::vec;
 
+use forbear_common::error::Result;
 use forbear_core::{State, Time};
 
 use super::Export;
-use crate::body::Chunks;
-use crate::error::Result;
+use crate::model::body::Chunks;
+use crate::model::{Item, Position, Query, ResponseId};
 use crate::output::View;
 use crate::output::content::Form;
 use crate::output::record::Entry;
-use crate::store::{Item, Position, Query, ResponseId};
 
 const PAGE: u32 = 256;
 /// Bodies up to this size are read a page at a time, since a call to the store costs more than one does.

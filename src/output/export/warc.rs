@@ -5,17 +5,17 @@ use std::io::{self, Read, Write};
 use aws_lc_rs::digest::{Context as Hash, SHA256};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use forbear_common::clock::system_time;
+use forbear_common::digest::hex;
+use forbear_common::error::{Context, Result};
 use http::StatusCode;
 
 use super::{CANNOT_WRITE, Selection};
-use crate::body::Chunks;
-use crate::clock::{Stamp, system_time};
-use crate::digest::hex;
-use crate::error::{Context, Result};
+use crate::model::body::Chunks;
+use crate::model::{Document, Stamp};
 use crate::output::content::{Form, Opened};
 use crate::output::destination::Destination;
 use crate::output::record::Entry;
-use crate::store::Document;
 
 const INFO: &str = concat!(
     "software: forbear/",

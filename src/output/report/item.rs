@@ -1,16 +1,15 @@
 //! An item as the page's table shows it. Of a document it has only the title, size and age.
 
+use forbear_common::error::Result;
 use forbear_core::{Outcome, Reason, State};
 use serde::Serialize;
 
 use super::brief;
-use crate::clock::Stamp;
-use crate::error::Result;
+use crate::model::units::Size;
+use crate::model::{Attempt, Document, Item, Stamp};
 use crate::output::View;
 use crate::output::advice::meaning;
 use crate::output::content::{Form, Opened};
-use crate::settings::units::Size;
-use crate::store::{Attempt, Document, Item};
 
 /// The latest are kept.
 const MOST_REQUESTS: usize = 12;

@@ -11,6 +11,7 @@ mod scopes;
 
 use std::path::Path;
 
+use forbear_common::error::{Context, Result};
 use serde::Serialize;
 
 use self::item::Row;
@@ -19,8 +20,7 @@ use self::scopes::Scope;
 use super::View;
 use super::destination::Destination;
 use super::status::Status;
-use crate::error::{Context, Result};
-use crate::text::clip;
+use crate::model::text::clip;
 
 /// In characters. Servers and inputs choose how long their text is.
 const LONGEST_TEXT: usize = 400;

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::sample::LOOKED_THROUGH;
 use super::{Few, brief};
-use crate::clock::Stamp;
+use crate::model::Stamp;
 use crate::output::advice::meaning;
 use crate::output::status::{self, Status, Verdict};
 use crate::output::{Count, View};

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
+use forbear_common::error::Result;
 use forbear_core::State;
 
 use super::item::is_retried;
-use crate::error::Result;
+use crate::model::{Item, Position, Query};
 use crate::output::View;
 use crate::output::status::Cause;
-use crate::store::{Item, Position, Query};
 
 const MOST_ITEMS: usize = 1000;
 /// The places that the causes share. The rest are for whatever is found by looking.

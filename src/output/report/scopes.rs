@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
+use forbear_common::error::Result;
 use serde::Serialize;
 
 use super::Few;
-use crate::error::Result;
 use crate::observe::{Point, ScopeFigures};
 use crate::output::View;
 use crate::output::status::Status;

@@ -1,9 +1,9 @@
 //! What a store does for several workers at once.
 
+use forbear_common::db::postgres::Address;
 use forbear_testkit::Postgres;
 
 use super::*;
-use crate::postgres::Address;
 
 pub fn worker(url: &str) -> PostgresStore {
     let place = Place::new(Address::parse(url, &|_| None).unwrap(), None).unwrap();

@@ -6,6 +6,7 @@ mod mirroring;
 mod observing;
 mod queue;
 
+use forbear_common::digest;
 use forbear_content::Rules;
 use forbear_core::{Outcome, Reason, State, Time};
 
@@ -13,9 +14,9 @@ use self::mirroring::*;
 use self::observing::*;
 use self::queue::*;
 use super::*;
-use crate::body::Body;
-use crate::digest;
-use crate::policy::request::RequestSpec;
+use crate::model::body::Body;
+use crate::model::request::RequestSpec;
+use crate::model::*;
 
 const LANE: &str = "https://shop.test";
 

@@ -66,7 +66,7 @@ fn failed_attempt(run: Run, claim: &Claim) -> Change {
         run: run.id,
         attempt: 1,
         kind: "fetch".into(),
-        observed_at: crate::clock::Stamp(Time::from_micros(run.id)),
+        observed_at: crate::model::Stamp(Time::from_micros(run.id)),
         duration_ms: 0,
         method: "GET".into(),
         url: claim.spec.url.to_string(),

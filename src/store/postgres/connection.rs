@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::time::Instant;
 
+use forbear_common::error::{Error, Result};
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::{Client, Row, Statement};
 
 use super::dialect::translate;
 use super::place::Place;
-use crate::error::{Error, Result};
 use crate::store::sql::Intent;
 use crate::store::sql::db::{Db, Values, Visitor};
 use crate::store::sql::value::Value;

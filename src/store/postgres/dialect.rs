@@ -4,11 +4,11 @@ use std::error::Error as StdError;
 use std::sync::LazyLock;
 
 use bytes::BytesMut;
+use forbear_common::error::{Error, Result};
 use postgres::Row;
 use postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 use regex::{Captures, Regex};
 
-use crate::error::{Error, Result};
 use crate::store::sql::db::Columns;
 use crate::store::sql::value::Value;
 

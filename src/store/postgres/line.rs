@@ -5,13 +5,13 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use forbear_common::db::postgres::is_transient;
+use forbear_common::error::{Context, Error, Result, causes};
 use postgres::error::SqlState;
 use tokio::sync::oneshot;
 
 use super::connection::Connection;
 use super::place::{Place, SILENT};
-use crate::error::{Context, Error, Result, causes};
-use crate::postgres::is_transient;
 use crate::store::sql::Intent;
 
 /// How long the database may stay away.

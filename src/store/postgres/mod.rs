@@ -15,14 +15,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use forbear_common::clock::Clock;
+use forbear_common::error::{Context, Error, Result, bail};
 
 use self::line::{Line, PATIENCE};
 pub use self::place::Place;
 use super::sql::db::Db;
 use super::sql::{Backend, Intent};
 use super::{Access, Activity, Fleet, Input, Joined, LEASE, Run, RunPlan, Survey};
-use crate::clock::Clock;
-use crate::error::{Context, Error, Result, bail};
 
 /// How long the database may stay away after a deadline or a signal.
 const PATIENCE_IN_A_HURRY: Duration = Duration::from_secs(3);

@@ -1,16 +1,14 @@
 //! Where in a database a job is: in a schema of its own.
 
-use std::fmt;
 use std::sync::mpsc;
-use std::thread;
 use std::time::Duration;
+use std::{fmt, thread};
 
+use forbear_common::db::postgres::{Address, Tables, Timeouts, connect};
+use forbear_common::error::{Context, Error, Result, bail};
 use forbear_core::Time;
 use postgres::Client;
 use tokio::sync::oneshot;
-
-use crate::error::{Context, Error, Result, bail};
-use crate::postgres::{Address, Tables, Timeouts, connect};
 
 const TABLES: Tables<'_> = Tables { noun: "job", migrations: &[include_str!("sql/001_job.sql")] };
 const DEFAULT_NAME: &str = "default";

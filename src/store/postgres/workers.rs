@@ -1,11 +1,13 @@
 //! Who is working the job: joining, leases, and what one worker waits for from the others.
 
+use forbear_common::error::Result;
+
 use super::connection::Connection;
-use crate::error::Result;
+use crate::model::{Input, InputId};
 use crate::store::sql::db::{Db, Values, params};
 use crate::store::sql::roster::{Company, Roster};
 use crate::store::sql::{import, queue, runs};
-use crate::store::{Activity, Input, InputId, Joined, LEASE, Reach, Run, RunPlan, Survey};
+use crate::store::{Activity, Joined, LEASE, Reach, Run, RunPlan, Survey};
 
 /// Whether a worker is dead, given the lease's length as `?1`. None could renew while the server was down.
 const IS_DEAD: &str =

@@ -1,11 +1,11 @@
 //! Responses and their bodies.
 
+use forbear_common::error::{Context, Result, bail};
 use forbear_core::Time;
 
 use super::db::{Db, Json, params};
-use crate::body::{Body, CHUNK, Chunks};
-use crate::error::{Context, Result, bail};
-use crate::store::{Document, Head, RequestId, ResponseId};
+use crate::model::body::{Body, CHUNK, Chunks};
+use crate::model::{Document, Head, RequestId, ResponseId};
 
 const CODEC: &str = "zstd";
 /// A chunk's id is its response's, followed by this many bits of position.

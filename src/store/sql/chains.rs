@@ -3,6 +3,8 @@
 //! When the first page is fetched again, the new pages are staged out of sight, and the input awaits
 //! them with its old document. They replace the old chain only once the last of them is in.
 
+use forbear_common::digest;
+use forbear_common::error::Result;
 use forbear_core::{Outcome, Reason, State};
 use serde::{Deserialize, Serialize};
 
@@ -10,9 +12,7 @@ use super::db::{Db, Json, outcome_columns, params};
 use super::found::{self, FOUND, Parent};
 use super::queue::Gains;
 use super::{bodies, commit, import, verdicts};
-use crate::digest;
-use crate::error::Result;
-use crate::store::{Failed, Findings, Found, ItemId, Refreshed, RequestId, ResponseId};
+use crate::model::{Failed, Findings, Found, ItemId, Refreshed, RequestId, ResponseId};
 
 /// The pages of the root `?1` that are staged, or with `?2` false those that are not.
 const PAGES: &str = "items INDEXED BY pages_in_order WHERE pass = ?1 AND staged = ?2 AND page NOTNULL";

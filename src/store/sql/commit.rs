@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use forbear_common::error::Result;
 use forbear_core::Reason;
 
 use super::db::{Db, Json, outcome_columns, params};
 use super::queue::Gains;
 use super::{chains, verdicts};
-use crate::error::Result;
-use crate::store::{Attempt, Change, Failed, LaneName, ROBOTS, Refreshed, RequestId, Run, Sequel, Verdict};
+use crate::model::{Attempt, Change, Failed, LaneName, ROBOTS, Refreshed, RequestId, Sequel, Verdict};
+use crate::store::Run;
 
 pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>> {
     let mut gains = Gains::within(run);

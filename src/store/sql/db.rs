@@ -5,13 +5,13 @@
 
 use std::str::FromStr;
 
+use forbear_common::error::{Error, Result};
 use forbear_core::{Outcome, State, Time};
 use serde::de::DeserializeOwned;
 
 use super::roster::Roster;
 use super::value::{FromValue, ToValue, Value};
 pub use super::value::{Json, outcome_columns};
-use crate::error::{Error, Result};
 
 pub type Values<'a> = &'a [&'a dyn ToValue];
 

@@ -1,13 +1,13 @@
 //! Items that responses lead to. They belong to the input row that their trail began at.
 
+use forbear_common::digest;
+use forbear_common::error::Result;
+
 use super::db::{Db, Json, params};
 use super::import::{self, derived_id};
 use super::queue::Gains;
 use super::runs::PENDING;
-use crate::digest;
-use crate::discover::{Lead, Role};
-use crate::error::Result;
-use crate::store::{Found, InputId, ItemId, RequestId};
+use crate::model::{Found, InputId, ItemId, Lead, RequestId, Role};
 
 /// The `input` of found items, which sorts after every real one. Their `pass` is their root's `seq`.
 pub const FOUND: InputId = 1 << 62;

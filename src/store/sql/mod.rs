@@ -20,14 +20,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use forbear_common::error::Result;
 use forbear_core::{Outcome, Time};
 
 use self::db::Db;
 use super::{
     Change, Claim, Input, InputId, Item, LaneName, Query, ResponseId, Row, Run, RunPlan, Store, Tally, Totals,
 };
-use crate::body::Chunks;
-use crate::error::Result;
+use crate::model::body::Chunks;
 use crate::observe::{LaneCount, Observation, Observed, Point};
 use crate::settings::Memory;
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use forbear_common::error::Result;
 use forbear_core::health::Queue;
 use forbear_core::{State, Time};
 
 use super::db::{Db, Json, params};
-use crate::error::Result;
 use crate::observe::{Counts, LaneCount, Observation, Observed, Point, merge_down};
 use crate::store::Run;
 

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use forbear_common::error::Result;
 use forbear_core::{Outcome, Reason, State};
 
 use super::bodies;
 use super::db::{Columns, Db, Json, params};
-use crate::error::Result;
-use crate::store::{Claim, Failed, LaneName, Reach, RequestId, ResponseId, Run, STORED_LANE, Stored, Wanted};
+use crate::model::{Claim, Failed, LaneName, RequestId, ResponseId, STORED_LANE, Stored, Wanted};
+use crate::store::{Reach, Run};
 
 /// How many attempts have failed for a request in the queue, since the last that did not.
 const FAILURES: &str = "SELECT count(reason) FROM history

@@ -1,13 +1,14 @@
 //! What status, explain and export read.
 
+use forbear_common::digest;
+use forbear_common::error::Result;
 use forbear_core::Time;
 
 use super::bodies;
 use super::db::{Columns, Db, Json, Params, outcome_columns, params};
-use crate::clock::Stamp;
-use crate::digest;
-use crate::error::Result;
-use crate::store::{Attempt, Credits, Hold, Item, Position, Query, Refreshed, RequestId, Tally, Totals};
+use crate::model::{
+    Attempt, Credits, Hold, Item, Position, Query, Refreshed, RequestId, Stamp, Tally, Totals,
+};
 
 /// Usable items whose documents were last checked before `?1`.
 const OVERDUE: &str =

@@ -1,7 +1,9 @@
 //! Who else is working the job. The defaults are for a database that admits one process at a time.
 
-use crate::error::Result;
-use crate::store::{InputId, Run};
+use forbear_common::error::Result;
+
+use crate::model::InputId;
+use crate::store::Run;
 
 /// The other runs that are under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

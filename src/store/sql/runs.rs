@@ -2,14 +2,15 @@
 
 use std::ops::RangeInclusive;
 
+use forbear_common::error::{Result, bail};
 use forbear_core::{Outcome, Reason, State, Time};
 
 use super::commit;
 use super::db::{Db, Json, outcome_columns, params};
 use super::roster::Company;
-use crate::error::{Result, bail};
+use crate::model::Failed;
 use crate::settings::Memory;
-use crate::store::{Aim, Failed, Reach, Run, RunPlan, Selection};
+use crate::store::{Aim, Reach, Run, RunPlan, Selection};
 
 pub fn memory(db: &dyn Db) -> Result<Memory> {
     Ok(db

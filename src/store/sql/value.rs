@@ -3,11 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use forbear_common::error::{Context, Result, bail};
 use forbear_core::{Outcome, Time};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-use crate::error::{Context, Result, bail};
 
 /// What a column can hold. Truth is an integer.
 #[derive(Debug)]

@@ -1,16 +1,17 @@
 //! What items make of responses. A failure never erases or replaces an accepted document.
 
+use forbear_common::error::Result;
 use forbear_core::{Outcome, Time};
 
 use super::db::{Db, Json, outcome_columns, params};
 use super::found::{self, Parent};
 use super::queue::Gains;
 use super::{bodies, chains};
-use crate::body::Body;
-use crate::error::Result;
-use crate::store::{
-    Failed, Findings, Finds, Head, ItemId, Reach, Refreshed, RequestId, ResponseId, Run, Sequel, Verdict,
+use crate::model::body::Body;
+use crate::model::{
+    Failed, Findings, Finds, Head, ItemId, Refreshed, RequestId, ResponseId, Sequel, Verdict,
 };
+use crate::store::{Reach, Run};
 
 /// Stores a response that has just arrived, and drops those that it makes useless.
 pub fn take_new(

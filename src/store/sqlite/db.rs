@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
+use forbear_common::error::{Context, Error, Result};
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, Row};
 
-use crate::error::{Context, Error, Result};
 use crate::store::sql::db::{Columns, Db, Values, Visitor};
 use crate::store::sql::roster::Roster;
 use crate::store::sql::value::Value;

@@ -3,8 +3,9 @@
 //! Keys are hashes, so a batch of them would rewrite nearly every page of one large index. They go
 //! into a small table instead, and what that has too many of moves on in order, to neighbouring pages.
 
+use forbear_common::error::Result;
+
 use super::Db;
-use crate::error::Result;
 
 /// A batch rewrites all of the small table, and less of the large one the more the small one holds.
 const MOST_NEW: u64 = 1 << 18;

@@ -7,6 +7,7 @@ mod open;
 use std::path::Path;
 use std::sync::Arc;
 
+use forbear_common::error::{Context, Result};
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::Mutex;
 
@@ -14,7 +15,6 @@ use self::keys::Sweep;
 pub use self::open::Access;
 use super::sql::db::Db;
 use super::sql::{Backend, Intent};
-use crate::error::{Context, Result};
 
 #[derive(Debug)]
 pub struct SqliteStore {

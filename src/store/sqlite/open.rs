@@ -5,10 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use forbear_common::db::sqlite::{Format, beside, connect, private_file};
+use forbear_common::error::{Context, Result, bail};
 use rusqlite::Connection;
-
-use crate::database::{Format, beside, connect, private_file};
-use crate::error::{Context, Result, bail};
 
 const FORMAT: Format<'_> = Format {
     noun: "job",

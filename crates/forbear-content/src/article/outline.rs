@@ -138,7 +138,7 @@ impl<'a> Outline<'a> {
                 "base" => {}
                 // Readability trades these for paragraphs of its own, which the page does not have.
                 "br" => {}
-                "" if node.is_ascii_empty() => {}
+                "" if node.is_text() && node.text().trim_ascii().is_empty() => {}
                 // Its neighbours must stay in their columns.
                 "td" | "th" => node.remove_children(),
                 _ => node.remove_from_parent(),

@@ -1,12 +1,14 @@
 //! Rows that may be edits: set aside while the files are read, and given their items afterwards.
 
+use forbear_common::digest;
+use forbear_common::error::Result;
+
 use super::known::{self, SETTLED_LINE};
 use super::pairing::{self, Look, Sibling, Whereabouts};
 use super::{Import, requests};
-use crate::digest;
-use crate::error::Result;
+use crate::model::{InputId, ItemId, LaneName, Row};
+use crate::store::Run;
 use crate::store::sql::db::{Columns, Db, Json, params};
-use crate::store::{InputId, ItemId, LaneName, Row, Run};
 
 /// About as many rows as one transaction places.
 const BATCH: usize = 4096;

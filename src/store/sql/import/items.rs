@@ -1,18 +1,17 @@
 //! Writing a row into its item.
 
+use forbear_common::digest;
+use forbear_common::error::Result;
 use forbear_core::State;
 
 use super::Import;
 use super::known::{self, Known, SETTLED_LINE};
 use super::requests::{self, Revision};
-use crate::digest;
-use crate::discover::{Lead, Role};
-use crate::error::Result;
-use crate::policy::request::IDEMPOTENCY_KEY;
+use crate::model::request::IDEMPOTENCY_KEY;
+use crate::model::{ItemId, Lead, RequestId, Role, Row};
 use crate::store::sql::db::{Json, params};
 use crate::store::sql::found;
 use crate::store::sql::runs::PENDING;
-use crate::store::{ItemId, RequestId, Row};
 
 impl Import<'_> {
     pub(super) fn add(&mut self, row: &Row, id: &str, place: u64) -> Result<()> {

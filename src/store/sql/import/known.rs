@@ -3,13 +3,13 @@
 //! Siblings are differing rows without ids that share an identity. The first has place 0 and is
 //! found by its id, so only the rare others need indexes.
 
+use forbear_common::digest;
+use forbear_common::error::Result;
 use forbear_content::Rules;
 use forbear_core::State;
 
-use crate::digest;
-use crate::error::Result;
+use crate::model::{InputId, ItemId, RequestId, Row};
 use crate::store::sql::db::{Db, Params, params};
-use crate::store::{InputId, ItemId, RequestId, Row};
 
 /// An item's line when its input was last read to its end.
 pub const SETTLED_LINE: &str =

@@ -9,6 +9,8 @@ mod known;
 mod pairing;
 mod requests;
 
+use forbear_common::error::{Result, bail};
+
 pub use self::edits::place_some;
 pub use self::items::rank_of;
 use self::known::Known;
@@ -17,8 +19,8 @@ pub use self::requests::{encode, find_or_add};
 use super::db::{Db, Json, params};
 use super::found;
 use super::queue::Gains;
-use crate::error::{Result, bail};
-use crate::store::{Input, InputId, LaneName, Row, Run};
+use crate::model::{Input, InputId, LaneName, Row};
+use crate::store::Run;
 
 pub fn inputs(db: &dyn Db) -> Result<Vec<Input>> {
     db.all("SELECT key, name, fingerprint, complete, layout, opened_as FROM inputs ORDER BY id", (), |row| {

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use crate::store::InputId;
+use crate::model::InputId;
 
 /// An input and a line of it.
 pub type Spot = (InputId, u64);

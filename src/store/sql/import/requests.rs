@@ -1,10 +1,11 @@
 //! The request of a new row, and what an edit does to the request of an old one.
 
-use crate::digest;
-use crate::error::Result;
-use crate::policy::request::RequestSpec;
+use forbear_common::digest;
+use forbear_common::error::Result;
+
+use crate::model::request::RequestSpec;
+use crate::model::{ItemId, RequestId};
 use crate::store::sql::db::{Db, Json, params};
-use crate::store::{ItemId, RequestId};
 
 #[derive(Clone, Copy)]
 pub struct Revision {

@@ -1,0 +1,56 @@
+//! The engine's time: monotonic, but labelled with the date so that it can be stored.
+
+use std::time::{Duration, SystemTime};
+
+use forbear_core::Time;
+use tokio::time::Instant;
+
+/// A sleep this long outlasts any run, and overflows no timer.
+pub const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    began: Instant,
+    date: Time,
+}
+
+impl Clock {
+    pub fn start() -> Clock {
+        Clock::start_at(system_time())
+    }
+
+    pub fn start_at(date: Time) -> Clock {
+        Clock { date, began: Instant::now() }
+    }
+
+    pub fn now(&self) -> Time {
+        self.date + self.began.elapsed()
+    }
+
+    pub async fn sleep_until(&self, time: Time) {
+        tokio::time::sleep_until(after(self.began, time.since(self.date))).await;
+    }
+}
+
+pub fn system_time() -> Time {
+    Time::EPOCH + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// `start + span`, for a span of any length.
+pub fn after(start: Instant, span: Duration) -> Instant {
+    start + span.min(FOREVER)
+}
+
+/// A duration rounded for a person to read, such as `1.5 s` or `10 min`.
+pub fn in_words(span: Duration) -> String {
+    let seconds = span.as_secs_f64();
+    let (value, unit) = match seconds {
+        ..0.9995 => (seconds * 1e3, "ms"),
+        ..120.0 => (seconds, "s"),
+        ..7200.0 => (seconds / 60.0, "min"),
+        ..172_800.0 => (seconds / 3600.0, "h"),
+        _ => (seconds / 86_400.0, "days"),
+    };
+    let scale = if value < 10.0 && unit != "ms" { 10.0 } else { 1.0 };
+    format!("{} {unit}", (value * scale).round() / scale)
+}

@@ -1,0 +1,125 @@
+//! Forbear's own schema, and the numbered migrations of the tables in it.
+
+use postgres::{Client, GenericClient};
+
+use crate::error::{Result, bail};
+
+pub(super) const SCHEMA: &str = "forbear";
+/// The advisory lock under which anything is created: "forbear" in ASCII.
+const MIGRATING: i64 = 0x0066_6f72_6265_6172;
+
+/// A set of tables with a version of its own. All sets share the schema, so their names must differ.
+#[derive(Clone, Copy, Debug)]
+pub struct Tables<'a> {
+    /// What people call them: "job" or "ledger".
+    pub noun: &'a str,
+    /// The version is the number of these that have been applied. A released one never changes.
+    pub migrations: &'a [&'a str],
+}
+
+impl Tables<'_> {
+    /// Creates the tables or brings them up to date, whole or not at all. Current ones take no privilege
+    /// to create anything, and a schema that exists takes none on the database.
+    pub fn migrate(&self, client: &mut Client) -> Result<()> {
+        self.migrate_in(SCHEMA, client)
+    }
+
+    /// The same in another schema, which must head the session's search path. Its name has no quotation mark.
+    pub fn migrate_in(&self, schema: &str, client: &mut Client) -> Result<()> {
+        if self.version_in(schema, client)? == self.migrations.len() {
+            return Ok(());
+        }
+        let mut transaction = client.transaction()?;
+        transaction.batch_execute(&format!(
+            "SET LOCAL statement_timeout = '10min'; SELECT pg_advisory_xact_lock({MIGRATING})"
+        ))?;
+        // Another process may have got there first.
+        let version = self.version_in(schema, &mut transaction)?;
+        // `IF NOT EXISTS` would ask for the privilege even when there is nothing to do.
+        if transaction.query_opt("SELECT FROM pg_namespace WHERE nspname = $1", &[&schema])?.is_none() {
+            transaction.batch_execute(&format!("CREATE SCHEMA \"{schema}\""))?;
+        }
+        // Named in full, since this session may not have noticed yet that another has made the schema.
+        transaction.batch_execute(&format!(
+            "CREATE TABLE IF NOT EXISTS \"{schema}\".formats (noun text PRIMARY KEY, version bigint NOT NULL)"
+        ))?;
+        for migration in &self.migrations[version..] {
+            transaction.batch_execute(migration)?;
+        }
+        transaction.execute(
+            "INSERT INTO formats VALUES ($1, $2) ON CONFLICT (noun) DO UPDATE SET version = excluded.version",
+            &[&self.noun, &(self.migrations.len() as i64)],
+        )?;
+        Ok(transaction.commit()?)
+    }
+
+    /// Zero if the tables do not exist. A newer version is refused.
+    pub fn version(&self, client: &mut impl GenericClient) -> Result<usize> {
+        self.version_in(SCHEMA, client)
+    }
+
+    pub fn version_in(&self, schema: &str, client: &mut impl GenericClient) -> Result<usize> {
+        let exists = "SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'formats'";
+        if client.query_opt(exists, &[&schema])?.is_none() {
+            return Ok(0);
+        }
+        let select = format!("SELECT version FROM \"{schema}\".formats WHERE noun = $1");
+        let version: i64 = client.query_opt(&select, &[&self.noun])?.map_or(Ok(0), |row| row.try_get(0))?;
+        let newest = self.migrations.len();
+        match usize::try_from(version) {
+            Ok(version) if version <= newest => Ok(version),
+            _ => bail!(
+                "a newer forbear wrote it (format {version}; this one reads up to {newest}), \
+                 so upgrade forbear"
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+#[cfg(unix)]
+mod tests {
+    use std::time::Duration;
+
+    use forbear_testkit::{Postgres, in_parallel};
+
+    use super::*;
+    use crate::db::postgres::{Address, Timeouts, connect, is_transient};
+
+    fn migrate(url: &str, migrations: &[&str]) -> Result<()> {
+        let timeouts = Timeouts { statement: Duration::ZERO, idle_in_transaction: Duration::ZERO };
+        let mut client = connect(&Address::parse(url, &|_| None)?, timeouts)?;
+        Tables { noun: "job", migrations }.migrate(&mut client)
+    }
+
+    #[test]
+    #[ignore = "needs PostgreSQL"]
+    fn a_migration_applies_once_and_whole_and_a_newer_version_is_refused() {
+        let mut cluster = Postgres::start();
+        let url = cluster.database();
+        let (create, insert) = ("CREATE TABLE notes (n int)", "INSERT INTO notes VALUES (1)");
+
+        in_parallel(0..6, |_| migrate(&url, &[create]).unwrap());
+        assert!(!is_transient(&migrate(&url, &[create, insert, "nonsense"]).unwrap_err()));
+        in_parallel(0..6, |_| migrate(&url, &[create, insert]).unwrap());
+
+        assert!(migrate(&url, &[create]).unwrap_err().to_string().contains("newer"));
+        assert_eq!(cluster.query(&url, "SELECT count(*) FROM forbear.notes"), "1");
+        cluster.stop();
+        assert!(is_transient(&migrate(&url, &[]).unwrap_err()));
+    }
+
+    #[test]
+    #[ignore = "needs PostgreSQL"]
+    fn a_role_needs_to_own_only_the_schema() {
+        let cluster = Postgres::start();
+        let url = cluster.database();
+        cluster.query(&url, &format!("CREATE ROLE worker LOGIN PASSWORD '{}'", Postgres::PASSWORD));
+        let as_worker = || migrate(&url.replace("//tester:", "//worker:"), &["CREATE TABLE notes (n int)"]);
+        assert!(format!("{:#}", as_worker().unwrap_err()).contains("permission denied"));
+
+        cluster.query(&url, "CREATE SCHEMA forbear AUTHORIZATION worker");
+
+        as_worker().unwrap();
+    }
+}

@@ -1,0 +1,86 @@
+//! Faults of the job itself. What goes wrong with an item is an outcome, not an error.
+
+use std::error::Error as StdError;
+use std::{fmt, io};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A usage, configuration or storage error.
+#[derive(Debug)]
+pub struct Error {
+    message: String,
+    cause: Option<Box<dyn StdError + Send + Sync>>,
+}
+
+impl Error {
+    pub fn new(message: impl Into<String>) -> Error {
+        Error { message: message.into(), cause: None }
+    }
+
+    pub fn caused(message: impl Into<String>, cause: Error) -> Error {
+        Error { message: message.into(), cause: Some(cause.into()) }
+    }
+
+    /// Whether the database failed, as opposed to holding something that we refuse.
+    pub fn is_from_storage(&self) -> bool {
+        causes(self).any(|cause| cause.is::<rusqlite::Error>())
+    }
+
+    /// Whether the reader of our output has gone, as `head` does.
+    pub fn is_closed_pipe(&self) -> bool {
+        causes(self)
+            .filter_map(|cause| cause.downcast_ref::<io::Error>())
+            .any(|e| e.kind() == io::ErrorKind::BrokenPipe)
+    }
+}
+
+impl fmt::Display for Error {
+    /// The alternate form, `{:#}`, adds the cause.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        match &self.cause {
+            Some(cause) if f.alternate() => write!(f, ": {cause:#}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.cause.as_deref().map(|cause| cause as _)
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Error {
+        Error { message: "storage failed".to_owned(), cause: Some(error.into()) }
+    }
+}
+
+/// An error and all that lies beneath it, including what an I/O error wraps.
+pub fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
+        Some(error) => error.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    })
+}
+
+/// Says what we were doing when something else failed.
+pub trait Context<T> {
+    fn context<M: Into<String>>(self, message: impl FnOnce() -> M) -> Result<T>;
+}
+
+impl<T, E: Into<Box<dyn StdError + Send + Sync>>> Context<T> for Result<T, E> {
+    fn context<M: Into<String>>(self, message: impl FnOnce() -> M) -> Result<T> {
+        self.map_err(|cause| Error { message: message().into(), cause: Some(cause.into()) })
+    }
+}
+
+/// Returns an [`Error`] with a formatted message.
+#[macro_export]
+macro_rules! bail {
+    ($($message:tt)+) => {
+        return Err($crate::error::Error::new(format!($($message)+)))
+    };
+}
+pub use bail;

@@ -1,0 +1,8 @@
+//! What forbear's limiter and its job both need: the error type, the clock, hashes and database connections.
+//!
+//! This crate is a part of `forbear` and has no stable interface of its own.
+
+pub mod clock;
+pub mod db;
+pub mod digest;
+pub mod error;

@@ -1,0 +1,4 @@
+//! A rate limiter that learns servers' limits and shares them between processes.
+
+pub mod ledger;
+pub mod route;

@@ -1,0 +1,35 @@
+//! A browser that is looked for only once something needs it.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use forbear_common::error::Result;
+
+use super::{Browser, find};
+
+#[derive(Default)]
+pub struct OnDemand {
+    given: Option<PathBuf>,
+    browser: OnceLock<Browser>,
+}
+
+impl OnDemand {
+    pub fn new(given: Option<&Path>) -> OnDemand {
+        OnDemand { given: given.map(Into::into), browser: OnceLock::new() }
+    }
+
+    pub fn get(&self) -> Result<&Browser> {
+        match self.browser.get() {
+            Some(browser) => Ok(browser),
+            None => {
+                find(self.given.as_deref()).map(|program| self.browser.get_or_init(|| Browser::new(program)))
+            }
+        }
+    }
+
+    pub async fn close(&self) {
+        if let Some(browser) = self.browser.get() {
+            browser.close().await;
+        }
+    }
+}

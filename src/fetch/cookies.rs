@@ -1,0 +1,113 @@
+//! Cookies, kept for one run and never stored.
+
+use std::collections::HashMap;
+
+use cookie_store::{Cookie, RawCookie};
+use forbear_limiter::route::Credential;
+use http::header::{COOKIE, HeaderMap, HeaderValue, SET_COOKIE};
+use url::Url;
+
+/// As in browsers.
+const LONGEST_COOKIE: usize = 4096;
+const MOST_FOR_A_SITE: usize = 180;
+
+/// One jar for each credential and site, so that one account's session never goes with another's
+/// requests, and a request looks through few cookies. The one set longest ago comes first.
+#[derive(Debug, Default)]
+pub struct Jars(HashMap<(Option<Credential>, String), Vec<Cookie<'static>>>);
+
+impl Jars {
+    pub fn add_to(&self, headers: &mut HeaderMap, url: &Url, credential: Option<Credential>) {
+        let Some(jar) = self.0.get(&(credential, site(url))) else { return };
+        let given = headers.get(COOKIE).and_then(|value| value.to_str().ok()).map(str::to_owned);
+        let kept = jar.iter().filter(|cookie| !cookie.is_expired() && cookie.matches(url));
+        let kept = kept.map(|cookie| format!("{}={}", cookie.name(), cookie.value()));
+        let all = given.into_iter().chain(kept).collect::<Vec<_>>().join("; ");
+        if let Some(value) = HeaderValue::try_from(all).ok().filter(|value| !value.is_empty()) {
+            headers.insert(COOKIE, value);
+        }
+    }
+
+    pub fn take_from(&mut self, headers: &HeaderMap, url: &Url, credential: Option<Credential>) {
+        let texts =
+            headers.get_all(SET_COOKIE).iter().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
+        let cookies = texts
+            .filter(|text| text.len() <= LONGEST_COOKIE)
+            .filter_map(|text| RawCookie::parse(text).ok())
+            .filter(|cookie| !spans_sites(cookie, url))
+            .filter_map(|cookie| Cookie::try_from_raw_cookie(&cookie, url).ok())
+            .filter(|cookie| cookie.domain.matches(url));
+        for cookie in cookies {
+            let jar = self.0.entry((credential, site(url))).or_default();
+            jar.retain(|held| !is_same(held, &cookie) && !held.is_expired());
+            if !cookie.is_expired() {
+                if jar.len() == MOST_FOR_A_SITE {
+                    jar.remove(0);
+                }
+                jar.push(cookie.into_owned());
+            }
+        }
+    }
+}
+
+/// The widest domain that a cookie from this URL can claim.
+fn site(url: &Url) -> String {
+    url.domain().and_then(psl::domain_str).or(url.host_str()).unwrap_or_default().to_owned()
+}
+
+fn is_same(one: &Cookie<'_>, other: &Cookie<'_>) -> bool {
+    one.name() == other.name() && *one.path == *other.path && one.domain.as_cow() == other.domain.as_cow()
+}
+
+/// Whether a cookie claims a whole public suffix, such as `co.uk`.
+fn spans_sites(cookie: &RawCookie<'_>, url: &Url) -> bool {
+    let domain = cookie.domain().map(str::to_ascii_lowercase);
+    domain.is_some_and(|domain| Some(&*domain) != url.host_str() && psl::domain_str(&domain).is_none())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sent_to(url: &str, credential: Option<Credential>, set_cookie: &str) -> Option<String> {
+        let mut jars = Jars::default();
+        let response = HeaderMap::from_iter([(SET_COOKIE, set_cookie.parse().unwrap())]);
+        jars.take_from(&response, &"https://www.shop.co.uk/".parse().unwrap(), None);
+        let mut request = HeaderMap::new();
+        jars.add_to(&mut request, &url.parse().unwrap(), credential);
+        request.get(COOKIE).map(|value| value.to_str().unwrap().to_owned())
+    }
+
+    #[test]
+    fn a_cookie_goes_to_its_own_site_and_account_only() {
+        assert_eq!(
+            sent_to("https://api.shop.co.uk/", None, "a=1; Domain=shop.co.uk").as_deref(),
+            Some("a=1")
+        );
+        assert_eq!(sent_to("https://other.co.uk/", None, "a=1; Domain=co.uk"), None);
+        assert_eq!(sent_to("https://www.shop.co.uk/", Some(Credential::of("token")), "a=1"), None);
+        assert_eq!(sent_to("https://api.shop.co.uk/", None, "a=1"), None);
+        assert_eq!(sent_to("https://api.shop.co.uk/", None, "a=1; Domain=api.shop.co.uk"), None);
+        assert_eq!(sent_to("http://www.shop.co.uk/", None, "a=1; Secure"), None);
+    }
+
+    #[test]
+    fn a_full_jar_drops_what_was_set_longest_ago() {
+        let (mut jars, url) = (Jars::default(), "https://shop.example/0".parse().unwrap());
+        let mut set = |text: String| {
+            jars.take_from(&HeaderMap::from_iter([(SET_COOKIE, text.parse().unwrap())]), &url, None);
+        };
+        for number in 0..1000 {
+            set(format!("visit{number}=1; Path=/{number}"));
+            set(format!("session={number}"));
+        }
+        set("newest=1".into());
+        set("dropped=1".into());
+        set("dropped=; Max-Age=0".into());
+
+        let mut request = HeaderMap::new();
+        jars.add_to(&mut request, &url, None);
+        assert_eq!(request[COOKIE], "session=999; newest=1");
+        assert!(jars.0.values().flatten().count() <= MOST_FOR_A_SITE);
+    }
+}

@@ -1,0 +1,101 @@
+//! AnyCrawler's paid and free endpoints.
+
+use forbear_core::signal::Class;
+use forbear_core::{Reason, Time};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::reply::{Loose, Said};
+use super::{Order, Service};
+
+pub fn body(&Order { target, service, fresh, .. }: &Order<'_>) -> Value {
+    let method = match service {
+        Service::Fetch => "fetch",
+        Service::Render => "render",
+        Service::Screenshot => return json!({"url": target, "full_page": true}),
+    };
+    json!({"url": target, "method": method, "accept_cache": !fresh, "markdown_variant": "markdown"})
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Envelope {
+    ok: Loose<bool>,
+    status_code: Loose<u16>,
+    final_url: Loose<String>,
+    cache_timestamp: Option<Box<RawValue>>,
+    credits_used: Loose<f64>,
+    results: Loose<Results>,
+    error_code: Loose<String>,
+    error_message: Loose<String>,
+    retryable: Loose<bool>,
+    /// The free endpoint's way to fail.
+    error: Loose<Fault>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Results {
+    title: Loose<String>,
+    markdown: Loose<String>,
+    snapshot_url: Loose<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fault {
+    code: Loose<String>,
+    message: Loose<String>,
+}
+
+pub fn read(json: &str) -> Option<Said> {
+    let reply: Envelope = serde_json::from_str(json).ok()?;
+    let (results, fault) = (reply.results.0.unwrap_or_default(), reply.error.0.unwrap_or_default());
+    let code = reply.error_code.0.or(fault.code.0);
+    Some(Said {
+        has_failed: reply.ok.0 == Some(false),
+        class: code.as_deref().and_then(class),
+        blames_target: code.as_ref().is_some_and(|code| code.starts_with("UPSTREAM_")),
+        code,
+        message: reply.error_message.0.or(fault.message.0),
+        retryable: reply.retryable.0,
+        target_status: reply.status_code.0,
+        credits: reply.credits_used.0,
+        final_url: reply.final_url.0,
+        cached_at: reply.cache_timestamp.and_then(|stamp| time(stamp.get())),
+        title: results.title.0,
+        markdown: results.markdown.0,
+        snapshot_url: results.snapshot_url.0,
+        warning: None,
+    })
+}
+
+/// A code speaks for itself, since it may come inside a 200.
+fn class(code: &str) -> Option<Class> {
+    Some(match code {
+        "INVALID_REQUEST" | "PAYLOAD_TOO_LARGE" | "DATABASE_NOT_CONFIGURED" | "WORKER_NOT_CONFIGURED" => {
+            Class::Permanent(Reason::NotRetryable)
+        }
+        "INVALID_API_KEY" => Class::Permanent(Reason::Unauthorized),
+        "INSUFFICIENT_CREDITS" => Class::Permanent(Reason::CreditExhausted),
+        "ACCOUNT_NOT_ACTIVE" | "PAID_PLAN_REQUIRED" => Class::Permanent(Reason::Forbidden),
+        "ROBOTS_DISALLOWED" => Class::Permanent(Reason::RobotsDisallowed),
+        "RATE_LIMIT_REACHED" => Class::Throttled,
+        "BROWSER_CONCURRENCY_LIMIT_REACHED" => Class::Crowded,
+        "RESERVATION_CONFLICT" | "UPSTREAM_CONNECTION_FAILED" => Class::Transient(Reason::ServerError),
+        "UPSTREAM_TIMEOUT" => Class::Transient(Reason::Timeout),
+        _ => return None,
+    })
+}
+
+/// The format is not published, so this takes RFC 3339, and seconds or milliseconds since 1970.
+fn time(json: &str) -> Option<Time> {
+    let text = json.trim_matches('"');
+    let micros = match text.parse::<f64>() {
+        Ok(count) => (count * if count < 1e11 { 1e6 } else { 1e3 }) as i64,
+        Err(_) => text.parse::<jiff::Timestamp>().ok()?.as_microsecond(),
+    };
+    const YEAR_2200: i64 = 7_258_118_400_000_000;
+    (1..YEAR_2200).contains(&micros).then(|| Time::from_micros(micros))
+}

@@ -1,0 +1,94 @@
+//! One request, one response. Nothing here retries, follows a redirect or keeps a cookie.
+
+mod clients;
+mod failure;
+mod receive;
+mod resolver;
+mod send;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use forbear_common::error::Result;
+use forbear_core::signal::{BODY_PREFIX, Class};
+use http::{HeaderMap, Method, StatusCode};
+use url::Url;
+
+pub use self::clients::{Descriptors, lone_client};
+pub use self::send::Http;
+use crate::model::body::Body;
+
+/// How much of a long body's end the signals need.
+const TAIL: usize = 1024;
+
+#[async_trait]
+pub trait Transport: Send + Sync {
+    /// An `Err` is a fault of this machine, such as a full disk, and ends the run.
+    async fn send(&self, request: Request) -> Result<Exchange>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Option<Bytes>,
+    pub timeout: Duration,
+    /// How long the request may take if its body keeps arriving steadily.
+    pub longest: Duration,
+    pub max_body: u64,
+    /// Set when a public page led here, so that a private or loopback address is refused.
+    pub public_only: bool,
+}
+
+#[derive(Debug)]
+pub struct Exchange {
+    /// The time to the response's head, or to the failure.
+    pub took: Duration,
+    pub response: Result<Response, Failure>,
+}
+
+#[derive(Debug)]
+pub struct Response {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub glimpse: Glimpse,
+    /// Whether it came from a public address.
+    pub is_public: bool,
+    /// Read only for a successful status.
+    pub body: Option<Result<Body, Failure>>,
+}
+
+/// Why there is no response, or no whole body.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub class: Class,
+    pub detail: String,
+    /// False only where the request provably never left.
+    pub reached: bool,
+}
+
+/// The parts of a body that signals are read from.
+#[derive(Debug, Default)]
+pub struct Glimpse {
+    pub start: Vec<u8>,
+    /// Empty unless the body goes on past `start`.
+    pub tail: Vec<u8>,
+}
+
+impl Glimpse {
+    pub fn see(&mut self, bytes: &[u8]) {
+        let (start, rest) = bytes.split_at(bytes.len().min(BODY_PREFIX - self.start.len()));
+        self.start.extend_from_slice(start);
+        if !rest.is_empty() {
+            if self.tail.is_empty() {
+                self.tail.extend_from_slice(&self.start[BODY_PREFIX - TAIL..]);
+            }
+            self.tail.extend_from_slice(&rest[rest.len().saturating_sub(TAIL)..]);
+            self.tail.drain(..self.tail.len() - TAIL);
+        }
+    }
+}

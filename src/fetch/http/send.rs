@@ -1,0 +1,132 @@
+//! Plain HTTP/1.1 and HTTP/2.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use forbear_common::clock::after;
+use forbear_common::error::{Context, Result};
+use forbear_core::signal::BODY_PREFIX;
+use http::HeaderValue;
+use http::header::ACCEPT_ENCODING;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use tokio::time::{Instant, timeout_at};
+
+use super::clients::{Clients, Descriptors, Pool};
+use super::receive::{self, Timer};
+use super::resolver::Resolver;
+use super::{Exchange, Failure, Glimpse, Request, Response, Transport};
+use crate::fetch::address;
+use crate::model::body::{Body, Spool};
+use crate::settings::Settings;
+
+/// A rejection's wait holds no other request back until its body is in, so that gets little time.
+const ERROR_BODY_TIME: Duration = Duration::from_millis(500);
+/// Reading a short error page to its end keeps the connection for the next request.
+const ERROR_BODY_SIZE: u64 = 4 * BODY_PREFIX as u64;
+
+pub struct Http {
+    settings: Arc<Settings>,
+    clients: Clients,
+    spill_dir: Arc<Path>,
+}
+
+#[async_trait]
+impl Transport for Http {
+    async fn send(&self, request: Request) -> Result<Exchange> {
+        let Request { method, url, mut headers, body, timeout, longest, max_body, public_only } = request;
+        let seems_public = address::seems_public(&url);
+        if public_only && !seems_public {
+            return Ok(Exchange { took: Duration::ZERO, response: Err(Failure::private_address()) });
+        }
+        let Pool { client, is_proxied } =
+            self.clients.get(&url, &self.settings.connection(&url), public_only)?;
+        let timer = Timer { began: Instant::now(), timeout, longest };
+        headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static(receive::ACCEPT_ENCODING));
+        let request = client.request(method, url).headers(headers);
+        let request = if let Some(body) = body { request.body(body) } else { request };
+
+        let head = timeout_at(after(timer.began, timeout), request.send()).await;
+        let took = timer.began.elapsed();
+        let response = match head {
+            Err(_) => Err(Failure::timeout(timeout, "no response")),
+            Ok(Err(error)) => Err(Failure::of_request(error)),
+            Ok(Ok(response)) => {
+                let (status, headers, mut glimpse) =
+                    (response.status(), response.headers().clone(), Glimpse::default());
+                let peer = response.remote_addr().filter(|_| !is_proxied);
+                let is_public = peer.map_or(seems_public, |peer| address::is_public(peer.ip()));
+                let body = if status.is_success() {
+                    let body = self.keep(response, timer, max_body, &mut glimpse).await;
+                    Some(body.context(|| format!("cannot write a body to {}", self.spill_dir.display()))?)
+                } else {
+                    skim(response, timeout.saturating_sub(took), &mut glimpse).await;
+                    None
+                };
+                Ok(Response { status, headers, glimpse, is_public, body })
+            }
+        };
+        Ok(Exchange { took, response })
+    }
+}
+
+impl Http {
+    pub fn new(descriptors: Descriptors, spill_dir: Arc<Path>, settings: Arc<Settings>) -> Http {
+        Http::with_resolver(descriptors, spill_dir, settings, Resolver::system())
+    }
+
+    pub(super) fn with_resolver(
+        descriptors: Descriptors,
+        spill_dir: Arc<Path>,
+        settings: Arc<Settings>,
+        resolver: Resolver,
+    ) -> Http {
+        Http { settings, clients: Clients::new(descriptors, resolver), spill_dir }
+    }
+
+    /// Reads a whole body. The outer error is the disk's, and the inner one the server's.
+    async fn keep(
+        &self,
+        response: reqwest::Response,
+        timer: Timer,
+        max_body: u64,
+        glimpse: &mut Glimpse,
+    ) -> std::io::Result<Result<Body, Failure>> {
+        if response.content_length().is_some_and(|promised| promised > max_body) {
+            return Ok(Err(Failure::too_large(max_body)));
+        }
+        let mut reader = match receive::reader(response, timer, max_body).await {
+            Ok(reader) => reader,
+            Err(error) => return Ok(Err(Failure::of_body(&error))),
+        };
+        let mut spool = Spool::new(self.spill_dir.clone());
+        loop {
+            let bytes = match reader.fill_buf().await {
+                Ok([]) => return spool.finish().map(Ok),
+                Ok(bytes) if spool.len() + bytes.len() as u64 > max_body => {
+                    return Ok(Err(Failure::too_large(max_body)));
+                }
+                Ok(bytes) => bytes,
+                Err(error) => return Ok(Err(Failure::of_body(&error))),
+            };
+            glimpse.see(bytes);
+            spool.write(bytes)?;
+            let read = bytes.len();
+            reader.consume(read);
+            // Inflating never waits for the network, so it would neither yield nor be cancelled.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+}
+
+/// Reads the start of a body that will not be kept. The status stands whatever becomes of that.
+async fn skim(response: reqwest::Response, time_left: Duration, glimpse: &mut Glimpse) {
+    let timeout = time_left.min(ERROR_BODY_TIME);
+    let timer = Timer { began: Instant::now(), timeout, longest: timeout };
+    let mut start = Vec::new();
+    if let Ok(reader) = receive::reader(response, timer, u64::MAX).await {
+        let _ = reader.take(ERROR_BODY_SIZE).read_to_end(&mut start).await;
+    }
+    glimpse.see(&start);
+}

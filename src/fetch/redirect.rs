@@ -1,0 +1,124 @@
+//! One attempt's chain of requests: where a redirect leads, and what goes along with it.
+
+use bytes::Bytes;
+use forbear_common::digest;
+use forbear_core::Reason;
+use http::header::{self, HeaderMap};
+use http::{Method, StatusCode};
+use url::Url;
+
+use crate::model::request::{HARMLESS, RequestSpec, parse_url};
+
+/// A server may send us back to a URL while it prepares an answer, but not more often than this.
+const MOST_VISITS: usize = 5;
+
+/// The next request of an attempt.
+#[derive(Clone, Debug)]
+pub struct Chain {
+    pub url: Url,
+    pub method: Method,
+    pub headers: HeaderMap,
+    pub body: Option<Bytes>,
+    /// Set once a public page has led here, which no private address may follow.
+    pub public_only: bool,
+    visited: Vec<i64>,
+}
+
+impl Chain {
+    pub fn begin(spec: &RequestSpec, public_only: bool) -> Chain {
+        let (url, method, headers) = (spec.url.clone(), spec.method(), spec.header_map());
+        Chain {
+            url,
+            method,
+            headers,
+            body: spec.body.clone().map(Bytes::from),
+            public_only,
+            visited: Vec::new(),
+        }
+    }
+
+    /// Moves on to where a redirect points, or says why not.
+    pub fn follow(&mut self, status: StatusCode, response: &HeaderMap) -> Result<(), (Reason, String)> {
+        let location = response.get(header::LOCATION).map(|value| value.as_bytes()).unwrap_or_default();
+        let location = percent_encoding::percent_encode(location, percent_encoding::CONTROLS).to_string();
+        let mut next = parse_url(&location, Some(&self.url)).map_err(|why| {
+            (Reason::NotRetryable, format!("the server redirects to a URL that is of no use: {why}"))
+        })?;
+
+        let visit = digest::key([self.url.as_str()]);
+        self.visited.push(visit);
+        if self.visited.iter().filter(|earlier| **earlier == visit).count() >= MOST_VISITS {
+            return Err((Reason::TooManyRedirects, "the redirects go round in a loop".to_owned()));
+        }
+
+        if next.origin() != self.url.origin() {
+            let kept = self.headers.iter().filter(|(name, _)| HARMLESS.contains(name));
+            self.headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+        } else if next.username().is_empty() {
+            // Neither can fail on a URL that has a host.
+            let _ = next.set_username(self.url.username());
+            let _ = next.set_password(self.url.password());
+        }
+        let becomes_get = match status {
+            StatusCode::SEE_OTHER => self.method != Method::HEAD,
+            StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND => self.method == Method::POST,
+            _ => false,
+        };
+        if becomes_get {
+            (self.method, self.body) = (Method::GET, None);
+            self.headers.remove(header::CONTENT_TYPE);
+        }
+        self.url = next;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn post() -> Chain {
+        Chain::begin(
+            &RequestSpec {
+                url: "https://ann:pw@example.com/a".parse().unwrap(),
+                method: Some("POST".into()),
+                headers: [("x-custom".into(), "1".into()), ("accept".into(), "text/html".into())].into(),
+                body: Some("data".into()),
+                mode: None,
+            },
+            false,
+        )
+    }
+
+    fn follow(chain: &mut Chain, status: u16, location: &str) -> Result<(), Reason> {
+        let headers = HeaderMap::from_iter([(header::LOCATION, location.parse().unwrap())]);
+        chain.follow(StatusCode::from_u16(status).unwrap(), &headers).map_err(|(reason, _)| reason)
+    }
+
+    #[test]
+    fn credentials_stay_within_their_origin() {
+        let mut chain = post();
+        follow(&mut chain, 307, "https://example.com/b#top").unwrap();
+        assert_eq!((chain.url.as_str(), chain.headers.len()), ("https://ann:pw@example.com/b", 2));
+        follow(&mut chain, 307, "http://example.com/b").unwrap();
+        assert_eq!(chain.url.as_str(), "http://example.com/b");
+        assert_eq!(chain.headers.keys().collect::<Vec<_>>(), [header::ACCEPT]);
+    }
+
+    #[test]
+    fn methods_change_as_in_browsers() {
+        for (status, method) in [(301, "GET"), (302, "GET"), (303, "GET"), (307, "POST"), (308, "POST")] {
+            let mut chain = post();
+            follow(&mut chain, status, "/b").unwrap();
+            assert_eq!((chain.method.as_str(), chain.body.is_some()), (method, method == "POST"), "{status}");
+        }
+    }
+
+    #[test]
+    fn other_schemes_and_loops_are_refused() {
+        assert_eq!(follow(&mut post(), 302, "file:///etc/passwd"), Err(Reason::NotRetryable));
+        let mut chain = post();
+        let refusal = (0..20).find_map(|_| follow(&mut chain, 302, "/a").err());
+        assert_eq!(refusal, Some(Reason::TooManyRedirects));
+    }
+}

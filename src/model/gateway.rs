@@ -1,0 +1,161 @@
+//! The services that can fetch a page for us: their names, addresses and prices.
+
+use std::fmt;
+
+use http::Method;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::request::Mode;
+
+/// Who fetches a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Via {
+    /// No gateway
+    Direct,
+    /// AnyCrawler, with ANYCRAWLER_API_KEY
+    Anycrawler,
+    /// AnyCrawler's free endpoint, with no key
+    AnycrawlerFree,
+    /// Firecrawl, with FIRECRAWL_API_KEY
+    Firecrawl,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provider {
+    Anycrawler,
+    AnycrawlerFree,
+    Firecrawl,
+}
+
+/// One thing that a gateway can be asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Fetch,
+    Render,
+    Screenshot,
+}
+
+/// A provider at an address, with the user's key.
+#[derive(Clone)]
+pub struct Gateway {
+    pub provider: Provider,
+    pub base: Url,
+    pub key: Option<String>,
+}
+
+impl Via {
+    pub fn provider(self) -> Option<Provider> {
+        match self {
+            Via::Direct => None,
+            Via::Anycrawler => Some(Provider::Anycrawler),
+            Via::AnycrawlerFree => Some(Provider::AnycrawlerFree),
+            Via::Firecrawl => Some(Provider::Firecrawl),
+        }
+    }
+}
+
+impl Provider {
+    pub fn name(self) -> &'static str {
+        match self {
+            Provider::Anycrawler => "anycrawler",
+            Provider::AnycrawlerFree => "anycrawler-free",
+            Provider::Firecrawl => "firecrawl",
+        }
+    }
+
+    pub fn base(self) -> &'static str {
+        if self == Provider::Firecrawl { "https://api.firecrawl.dev" } else { "https://api.anycrawler.com" }
+    }
+
+    pub fn key_variable(self) -> Option<&'static str> {
+        match self {
+            Provider::Anycrawler => Some("ANYCRAWLER_API_KEY"),
+            Provider::AnycrawlerFree => None,
+            Provider::Firecrawl => Some("FIRECRAWL_API_KEY"),
+        }
+    }
+
+    pub fn method(self) -> Method {
+        if self == Provider::AnycrawlerFree { Method::GET } else { Method::POST }
+    }
+
+    /// The most that one request is taken to cost.
+    pub fn price(self, service: Service) -> u32 {
+        match (self, service) {
+            (Provider::AnycrawlerFree, _) => 0,
+            (Provider::Anycrawler, Service::Fetch) => 2,
+            // AnyCrawler publishes no price for a render. Its smaller screenshot includes one, and reserves 20.
+            (Provider::Anycrawler, Service::Render) => 20,
+            (Provider::Anycrawler, Service::Screenshot) => 50,
+            // A page costs one credit, but a reply need not report surcharges, so this leaves room for them.
+            (Provider::Firecrawl, _) => 5,
+        }
+    }
+
+    /// Says why not, if the provider cannot get a page in this way.
+    pub fn check(self, mode: Mode) -> Result<(), &'static str> {
+        match (self, mode) {
+            (Provider::AnycrawlerFree, Mode::Render | Mode::Auto | Mode::Screenshot) => {
+                Err("anycrawler-free can only fetch; use --mode fetch, or --via anycrawler")
+            }
+            (Provider::Firecrawl, Mode::Screenshot) => {
+                Err("screenshots do not go through firecrawl; use another --mode, or --via anycrawler")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether asking for a render can bring more than asking for a fetch did.
+    pub fn renders_apart(self) -> bool {
+        self == Provider::Anycrawler
+    }
+}
+
+impl Service {
+    /// What a page is first asked for with.
+    pub fn first(mode: Mode) -> Service {
+        if matches!(mode, Mode::Fetch | Mode::Auto) { Service::Fetch } else { Service::Render }
+    }
+}
+
+impl Gateway {
+    pub fn endpoint(&self, service: Service) -> Url {
+        let path = match self.provider {
+            Provider::Anycrawler if service == Service::Screenshot => "/v1/crawl/screenshot",
+            Provider::Anycrawler => "/v1/crawl/page",
+            Provider::AnycrawlerFree => "/free/v1/crawl",
+            Provider::Firecrawl => "/v2/scrape",
+        };
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/')));
+        url
+    }
+}
+
+impl fmt::Debug for Gateway {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.provider.name(), self.base)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_endpoints_are_the_published_ones() {
+        for (provider, service, expected) in [
+            (Provider::AnycrawlerFree, Service::Fetch, "https://api.anycrawler.com/free/v1/crawl"),
+            (Provider::Anycrawler, Service::Render, "https://api.anycrawler.com/v1/crawl/page"),
+            (Provider::Anycrawler, Service::Screenshot, "https://api.anycrawler.com/v1/crawl/screenshot"),
+            (Provider::Firecrawl, Service::Fetch, "https://api.firecrawl.dev/v2/scrape"),
+        ] {
+            let gateway = Gateway { provider, base: provider.base().parse().unwrap(), key: None };
+            assert_eq!(gateway.endpoint(service).as_str(), expected);
+        }
+    }
+}

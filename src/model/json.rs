@@ -1,0 +1,30 @@
+//! JSON in a form that can be compared.
+
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+
+/// Below this, values are compared as they are written.
+const DEEPEST_SORTED: usize = 16;
+
+/// A text that is equal for JSON that differs only in its spacing, its escapes or the order of its keys.
+pub fn canonical(json: &str) -> String {
+    sorted(json, DEEPEST_SORTED).unwrap_or_else(|| json.to_owned())
+}
+
+fn sorted(json: &str, depth: usize) -> Option<String> {
+    let depth = depth.checked_sub(1)?;
+    let inner = |value: &RawValue| sorted(value.get(), depth).unwrap_or_else(|| value.get().to_owned());
+    if json.starts_with('{') {
+        let object: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+        let pairs = object.iter().map(|(key, value)| format!("{}:{key}{},", key.len(), inner(value)));
+        Some(format!("{{{}}}", pairs.collect::<String>()))
+    } else if json.starts_with('[') {
+        let array: Vec<&RawValue> = serde_json::from_str(json).ok()?;
+        Some(format!("[{}]", array.into_iter().map(inner).collect::<Vec<_>>().join(",")))
+    } else if json.contains('\\') {
+        serde_json::to_string(&serde_json::from_str::<String>(json).ok()?).ok()
+    } else {
+        None
+    }
+}

@@ -1,0 +1,86 @@
+//! What is kept of requests that went out.
+
+use std::collections::BTreeMap;
+
+use forbear_content::Evidence;
+use forbear_core::{Reason, Time};
+use serde::{Deserialize, Serialize};
+
+use super::ResponseId;
+use crate::model::Stamp;
+use crate::model::request::Mode;
+
+/// What was found in an accepted body.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Findings {
+    pub evidence: Vec<Evidence>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+/// What is kept of a response beside its body. Nothing in it is secret.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Head {
+    pub status: u16,
+    /// Of the last request.
+    pub url: String,
+    /// Where the page turned out to be. A gateway may not say.
+    pub final_url: Option<String>,
+    pub mode: Mode,
+    /// What a gateway says of the page, where the body cannot.
+    pub title: Option<String>,
+    pub cached_at: Option<Time>,
+    /// `None` also where the response has no body by its nature.
+    pub content_type: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    pub fetched_at: Time,
+    /// Whether it came from a public address.
+    pub is_public: bool,
+}
+
+impl Head {
+    /// What the body's links are relative to.
+    pub fn base(&self) -> &str {
+        self.final_url.as_ref().unwrap_or(&self.url)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    pub id: ResponseId,
+    pub head: Head,
+    pub bytes: u64,
+    pub sha256: Vec<u8>,
+    pub checked_at: Time,
+}
+
+/// One request in an item's history, as records print it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Attempt {
+    pub run: i64,
+    pub attempt: u32,
+    /// `fetch`, `redirect`, `render`, `gateway` or `robots`.
+    pub kind: String,
+    pub observed_at: Stamp,
+    pub duration_ms: u64,
+    pub method: String,
+    pub url: String,
+    pub scope: String,
+    pub http_status: Option<u16>,
+    pub target_status: Option<u16>,
+    #[cfg_attr(test, schemars(with = "Option<crate::model::schema::ReasonName>"))]
+    pub reason: Option<Reason>,
+    pub error_code: Option<String>,
+    pub retryable: Option<bool>,
+    pub request_id: Option<String>,
+    pub credits_used: Option<f64>,
+    pub retry_after_ms: Option<u64>,
+    pub delay_ms: Option<u64>,
+    pub headers: BTreeMap<String, String>,
+    pub excerpt: Option<String>,
+    /// Whether it may have cost credits.
+    #[serde(skip)]
+    pub is_billed: bool,
+}
