@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Attempt;
-use crate::engine::Notice;
+use crate::engine::RunEvent;
 
 /// Something that happened during a run. See [`Job::on_event`](crate::Job::on_event).
 #[derive(Clone, Copy, Debug)]
@@ -41,11 +41,11 @@ type Callback = dyn Fn(Event<'_>) + Send + Sync;
 pub(super) struct Watcher(pub Option<Arc<Callback>>);
 
 impl Watcher {
-    pub fn notice(&self, notice: Notice<'_>) {
+    pub fn notice(&self, notice: RunEvent<'_>) {
         match notice {
-            Notice::Attempt(attempt) => self.tell(Event::Attempt(Attempt(attempt))),
-            Notice::Held { scope, wait } => self.tell(Event::Held { scope, wait }),
-            Notice::Alert(alert) => self.tell(Event::Alert { text: &alert.text }),
+            RunEvent::Attempt(attempt) => self.tell(Event::Attempt(Attempt(attempt))),
+            RunEvent::Held { scope, wait } => self.tell(Event::Held { scope, wait }),
+            RunEvent::Alert(alert) => self.tell(Event::Alert { text: &alert.text }),
             _ => {}
         }
     }

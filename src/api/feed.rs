@@ -12,18 +12,18 @@ use tokio::sync::mpsc;
 
 use super::Record;
 use crate::model::units::Span;
-use crate::model::{Item, Position, Query, RequestId};
-use crate::output::View;
+use crate::model::{ItemQuery, Position, RequestId, StoredItem};
+use crate::output::JobView;
 use crate::output::advice::Advice;
-use crate::output::content::Form;
-use crate::output::record::Entry;
+use crate::output::content::ContentForm;
+use crate::output::record::PendingRecord;
 use crate::store::Store;
 
 const PAGE: u32 = 256;
 
 pub struct Feed {
     store: Arc<dyn Store>,
-    form: Form,
+    form: ContentForm,
     max_stale: Option<Span>,
     records: mpsc::Sender<Record>,
     sent: Sent,
@@ -32,7 +32,7 @@ pub struct Feed {
 impl Feed {
     pub fn new(
         store: Arc<dyn Store>,
-        form: Form,
+        form: ContentForm,
         max_stale: Option<Span>,
         records: mpsc::Sender<Record>,
     ) -> Feed {
@@ -44,7 +44,7 @@ impl Feed {
             for request in requests {
                 let mut after = 0;
                 while !self.records.is_closed() {
-                    let items = self.store.items(Query::Sharing { request, after, limit: PAGE }).await?;
+                    let items = self.store.items(ItemQuery::Sharing { request, after, limit: PAGE }).await?;
                     let is_last = items.len() < PAGE as usize;
                     for item in items {
                         after = item.seq;
@@ -64,7 +64,7 @@ impl Feed {
     pub async fn sweep(mut self) -> Result<()> {
         let mut after = Position::default();
         while !self.records.is_closed() {
-            let items = self.store.items(Query::Page { after, states: Vec::new(), limit: PAGE }).await?;
+            let items = self.store.items(ItemQuery::Page { after, states: Vec::new(), limit: PAGE }).await?;
             let Some(last) = items.last() else { break };
             after = last.position;
             for item in items {
@@ -74,12 +74,12 @@ impl Feed {
         Ok(())
     }
 
-    async fn send(&mut self, item: Item) -> Result<()> {
+    async fn send(&mut self, item: StoredItem) -> Result<()> {
         if self.sent.insert(&item)
             && let Ok(room) = self.records.reserve().await
         {
-            let view = View::new(&*self.store, Advice::NoJob, self.max_stale);
-            room.send(Record::new(Entry::of(item, None, self.form, &view).await?.with_content()?));
+            let view = JobView::new(&*self.store, Advice::NoJob, self.max_stale);
+            room.send(Record::new(PendingRecord::of(item, None, self.form, &view).await?.with_content()?));
         }
         Ok(())
     }
@@ -95,7 +95,7 @@ struct Sent {
 
 impl Sent {
     /// Returns whether the item is new.
-    fn insert(&mut self, item: &Item) -> bool {
+    fn insert(&mut self, item: &StoredItem) -> bool {
         if item.parent.is_some() {
             return self.found.insert(digest::key([&item.id]));
         }

@@ -10,10 +10,10 @@ use forbear_common::clock::FOREVER;
 use super::event::Watcher;
 use super::session::{Aim, Place, Setup};
 use super::{Error, Event, Item, Run};
-use crate::input::Spool;
+use crate::input::ItemSpool;
 use crate::model::hooks::{Class, Response};
 use crate::model::units::Span;
-use crate::output::content::Form;
+use crate::output::content::ContentForm;
 
 /// A batch of items, with the settings to fetch them by.
 ///
@@ -119,11 +119,11 @@ impl Job {
     /// The form in which records carry a body. The default is Markdown.
     pub fn content(mut self, content: Content) -> Job {
         self.0.form = match content {
-            Content::None => Form::None,
-            Content::Raw => Form::Raw,
-            Content::Text => Form::Text,
-            Content::Markdown => Form::Markdown,
-            Content::Article => Form::Article,
+            Content::None => ContentForm::None,
+            Content::Raw => ContentForm::Raw,
+            Content::Text => ContentForm::Text,
+            Content::Markdown => ContentForm::Markdown,
+            Content::Article => ContentForm::Article,
         };
         self
     }
@@ -195,7 +195,7 @@ impl Job {
     /// If a setting cannot be parsed, or the run cannot be started. Later faults come from the [`Run`].
     pub fn run(&self, items: impl IntoIterator<Item = impl Into<Item>>) -> Result<Run, Error> {
         let rows = items.into_iter().map(Into::into).map(|item: Item| (item.fields, item.meta));
-        self.start(Aim::Run(Some(Spool::write(rows).map_err(Error::of)?)))
+        self.start(Aim::Run(Some(ItemSpool::write(rows).map_err(Error::of)?)))
     }
 
     /// Starts on the unfinished items that the job has already. It fails as [`run`](Job::run) does.

@@ -7,13 +7,13 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use crate::model;
-use crate::model::Stamp;
+use crate::model::Timestamp;
 use crate::output::record;
 
 /// What came of one item. It serializes as a line of `forbear export` does, with every field.
 #[derive(Debug)]
 pub struct Record {
-    record: record::Record,
+    record: record::ExportRecord,
     meta: Map<String, Value>,
 }
 
@@ -23,10 +23,10 @@ pub struct Document<'a>(&'a record::Accepted);
 
 /// One request that was sent. It serializes as an entry of a record's `history`.
 #[derive(Clone, Copy, Debug)]
-pub struct Attempt<'a>(pub(super) &'a model::Attempt);
+pub struct Attempt<'a>(pub(super) &'a model::HistoryEntry);
 
 impl Record {
-    pub(super) fn new(record: record::Record) -> Record {
+    pub(super) fn new(record: record::ExportRecord) -> Record {
         Record { meta: serde_json::from_str(record.meta.get()).unwrap_or_default(), record }
     }
 
@@ -210,6 +210,6 @@ impl Serialize for Attempt<'_> {
 /// Late enough for any wait, and early enough for any system's clock.
 const LATEST: Duration = Duration::from_secs(8000 * 365 * 24 * 3600);
 
-fn system_time(Stamp(time): Stamp) -> SystemTime {
+fn system_time(Timestamp(time): Timestamp) -> SystemTime {
     SystemTime::UNIX_EPOCH + time.since(forbear_core::Time::EPOCH).min(LATEST)
 }

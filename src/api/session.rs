@@ -19,14 +19,14 @@ use tokio_util::sync::CancellationToken;
 use super::event::Watcher;
 use super::feed::Feed;
 use super::{Error, Record, Run, Status};
-use crate::engine::{Notice, Task};
-use crate::input::{Plan, Reading, Spool};
+use crate::engine::{RunEvent, RunTask};
+use crate::input::{ImportPlan, InputSource, ItemSpool};
 use crate::model::hooks::Hooks;
 use crate::output::advice::Advice;
-use crate::output::content::Form;
-use crate::output::{View, status};
-use crate::runner::{self, Job, Location};
-use crate::settings::{Given, Layer};
+use crate::output::content::ContentForm;
+use crate::output::{JobView, status};
+use crate::runner::{self, JobLocation, OpenJob};
+use crate::settings::{GivenSettings, Layer};
 use crate::store::{Access, Selection};
 
 /// How many commits the reader may fall behind. The items of further ones wait for the end of the run.
@@ -40,7 +40,7 @@ pub enum Place {
 }
 
 pub enum Aim {
-    Run(Option<Spool>),
+    Run(Option<ItemSpool>),
     Retry,
     Refresh(Duration),
 }
@@ -50,14 +50,14 @@ pub enum Aim {
 pub(super) struct Setup {
     place: Place,
     /// Locked for the length of a run. Between runs, it keeps a job that is in memory.
-    turn: Arc<Mutex<Option<Job>>>,
+    turn: Arc<Mutex<Option<OpenJob>>>,
     pub config: Option<String>,
     pub config_file: Option<PathBuf>,
     pub flags: Layer,
     pub rates: Vec<String>,
     pub concurrency: Option<u32>,
     pub attempts: Option<u32>,
-    pub form: Form,
+    pub form: ContentForm,
     pub hooks: Hooks,
     pub watcher: Watcher,
 }
@@ -66,7 +66,7 @@ impl Setup {
     pub fn new(place: Place) -> Setup {
         let (turn, config, config_file, flags, rates, concurrency, attempts, hooks, watcher) =
             Default::default();
-        let form = Form::Markdown;
+        let form = ContentForm::Markdown;
         Setup { place, turn, config, config_file, flags, rates, concurrency, attempts, form, hooks, watcher }
     }
 
@@ -82,14 +82,14 @@ impl Setup {
         Ok(run)
     }
 
-    fn location(&self) -> Result<Location> {
+    fn location(&self) -> Result<JobLocation> {
         match &self.place {
-            Place::Memory => Ok(Location::Nowhere),
-            Place::File(path) => Ok(Location::File(path.clone())),
+            Place::Memory => Ok(JobLocation::Nowhere),
+            Place::File(path) => Ok(JobLocation::File(path.clone())),
             Place::Postgres { address, name } => {
                 let address = Address::parse(address, &|name| std::env::var(name).ok())?;
                 #[cfg(feature = "postgres")]
-                return crate::store::Place::new(address, Some(name)).map(Location::Postgres);
+                return crate::store::JobAddress::new(address, Some(name)).map(JobLocation::Postgres);
                 #[cfg(not(feature = "postgres"))]
                 forbear_common::error::bail!(
                     "cannot use the job `{name}` at {address}: {}",
@@ -99,7 +99,7 @@ impl Setup {
         }
     }
 
-    fn given(&self) -> Result<Given> {
+    fn given(&self) -> Result<GivenSettings> {
         let positive = |name: &str, value: Option<u32>| {
             value
                 .map(|value| NonZeroU32::new(value).ok_or("it must be above 0"))
@@ -118,13 +118,13 @@ impl Setup {
             }
             (None, path) => path.as_deref().map(Layer::read).transpose()?,
         };
-        Ok(Given { flags, file, ..Given::default() })
+        Ok(GivenSettings { flags, file, ..GivenSettings::default() })
     }
 
     fn take_turn(
         &self,
-        location: &Location,
-        given: Given,
+        location: &JobLocation,
+        given: GivenSettings,
         aim: Aim,
         records: mpsc::Sender<Record>,
         token: &CancellationToken,
@@ -133,9 +133,9 @@ impl Setup {
         let runtime = runtime::Builder::new_multi_thread().enable_all().thread_name("forbear").build();
         let runtime = runtime.context(|| "cannot start a runtime")?;
         let status = runtime.block_on(async {
-            let job = kept.take().map_or_else(|| Job::open(location, Access::CreateAndWork), Ok)?;
+            let job = kept.take().map_or_else(|| OpenJob::open(location, Access::CreateAndWork), Ok)?;
             let status = self.work(&job, location, given, aim, records, token).await;
-            *kept = (*location == Location::Nowhere).then_some(job);
+            *kept = (*location == JobLocation::Nowhere).then_some(job);
             status
         });
         // A name lookup or a validator may be stuck, but an aborted import must let go of the job.
@@ -145,9 +145,9 @@ impl Setup {
 
     async fn work(
         &self,
-        job: &Job,
-        location: &Location,
-        given: Given,
+        job: &OpenJob,
+        location: &JobLocation,
+        given: GivenSettings,
         aim: Aim,
         records: mpsc::Sender<Record>,
         token: &CancellationToken,
@@ -157,16 +157,16 @@ impl Setup {
         if settings.reshapes_rows() {
             runner::outdate_files(&mut inputs);
         }
-        let plan = |spool: Option<Spool>| {
-            Plan::new(spool.map(Reading::spool).into_iter().collect(), &inputs, &location.base())
+        let plan = |spool: Option<ItemSpool>| {
+            ImportPlan::new(spool.map(InputSource::spool).into_iter().collect(), &inputs, &location.base())
                 .inspect(|plan| plan.warnings.iter().for_each(|warning| self.watcher.warn(warning)))
         };
         let task = match aim {
-            Aim::Run(spool) => Task::Run(plan(spool)?),
-            Aim::Refresh(age) => Task::Refresh(plan(None)?, age),
+            Aim::Run(spool) => RunTask::Run(plan(spool)?),
+            Aim::Refresh(age) => RunTask::Refresh(plan(None)?, age),
             Aim::Retry => {
                 let states = vec![State::RetryExhausted, State::BudgetExhausted];
-                Task::Retry(Selection { states, ..Selection::default() })
+                RunTask::Retry(Selection { states, ..Selection::default() })
             }
         };
 
@@ -184,8 +184,8 @@ impl Setup {
         });
         let (watcher, warner) = (self.watcher.clone(), self.watcher.clone());
         let weak = settle.downgrade();
-        let notify = move |notice: Notice<'_>| match (notice, weak.upgrade()) {
-            (Notice::Settled(requests), Some(settle)) => drop(settle.try_send(requests.to_vec())),
+        let notify = move |notice: RunEvent<'_>| match (notice, weak.upgrade()) {
+            (RunEvent::Committed(requests), Some(settle)) => drop(settle.try_send(requests.to_vec())),
             _ => watcher.notice(notice),
         };
         let unshared = move |why| warner.warn(&format!("{why:#}"));
@@ -194,6 +194,6 @@ impl Setup {
         let feed = following.await.context(|| "cannot hand over records")??;
         worked?;
         feed.sweep().await?;
-        status::Status::of(&View::new(&*job.store, Advice::NoJob, max_stale)).await.map(Status)
+        status::JobStatus::of(&JobView::new(&*job.store, Advice::NoJob, max_stale)).await.map(Status)
     }
 }

@@ -9,7 +9,7 @@ use crate::output::status;
 
 /// How a job stands at the end of a run. It serializes as `forbear status --json` prints it.
 #[derive(Debug)]
-pub struct Status(pub(super) status::Status);
+pub struct Status(pub(super) status::JobStatus);
 
 /// Whether a job has what it was asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -9,12 +9,12 @@ use forbear_common::error::{Result, bail};
 use crate::input;
 use crate::model::Input;
 use crate::model::units::Span;
-use crate::output::View;
+use crate::output::JobView;
 use crate::output::advice::Advice;
-use crate::output::content::Form;
+use crate::output::content::ContentForm;
 use crate::output::export::{Export, Format};
-use crate::runner::{Job, Location};
-use crate::settings::{Given, Layer};
+use crate::runner::{JobLocation, OpenJob};
+use crate::settings::{GivenSettings, Layer};
 use crate::store::Access;
 
 const DEFAULT_JOB: &str = "forbear.db";
@@ -35,10 +35,10 @@ impl JobArgument {
         self.job.is_none()
     }
 
-    pub fn location(&self) -> Result<Location> {
+    pub fn location(&self) -> Result<JobLocation> {
         if let Some(address) = self.address()? {
             #[cfg(feature = "postgres")]
-            return crate::store::Place::new(address, self.name.as_deref()).map(Location::Postgres);
+            return crate::store::JobAddress::new(address, self.name.as_deref()).map(JobLocation::Postgres);
             #[cfg(not(feature = "postgres"))]
             bail!("cannot use {address}: {}", forbear_common::db::postgres::LEFT_OUT);
         }
@@ -46,12 +46,12 @@ impl JobArgument {
             bail!("--name picks among the jobs in a database, so it needs --job postgres://…");
         }
         Ok(match &self.job {
-            None => Location::File(DEFAULT_JOB.into()),
-            Some(job) if job == Path::new("none") => Location::Nowhere,
+            None => JobLocation::File(DEFAULT_JOB.into()),
+            Some(job) if job == Path::new("none") => JobLocation::Nowhere,
             Some(job) if job.to_string_lossy().contains("://") => {
                 bail!("--job takes the path of a file, a postgres:// address, or `none`")
             }
-            Some(job) => Location::File(job.clone()),
+            Some(job) => JobLocation::File(job.clone()),
         })
     }
 
@@ -65,10 +65,10 @@ impl JobArgument {
     }
 
     /// Opens a job that must exist already.
-    pub fn open(&self, access: Access) -> Result<Job> {
+    pub fn open(&self, access: Access) -> Result<OpenJob> {
         match self.location()? {
-            Location::Nowhere => bail!("--job none keeps nothing for this command to look at"),
-            location => Job::open(&location, access),
+            JobLocation::Nowhere => bail!("--job none keeps nothing for this command to look at"),
+            location => OpenJob::open(&location, access),
         }
     }
 
@@ -89,7 +89,7 @@ impl JobArgument {
     pub fn check_output(&self, output: &Path, inputs: &[Input]) -> Result<()> {
         let location = self.location()?;
         let mut precious = input::files(inputs, &location.base());
-        if let Location::File(job) = location {
+        if let JobLocation::File(job) = location {
             precious.push(job);
         }
         let real = |path: &Path| fs::canonicalize(path).ok();
@@ -125,9 +125,9 @@ pub struct SettingsArguments {
 }
 
 impl SettingsArguments {
-    pub fn given(self) -> Result<Given> {
+    pub fn given(self) -> Result<GivenSettings> {
         let flags = self.flags.loaded(Path::new("."))?;
-        Ok(Given { file: self.config.read()?, flags, fallback: Layer::default() })
+        Ok(GivenSettings { file: self.config.read()?, flags, fallback: Layer::default() })
     }
 }
 
@@ -142,9 +142,9 @@ pub struct ViewArguments {
 }
 
 impl ViewArguments {
-    pub async fn of<'a>(&self, job: &'a Job, argument: &JobArgument) -> Result<View<'a>> {
-        let set = job.store.memory().await?.max_stale(self.config.read()?.as_ref());
-        Ok(View::new(&*job.store, argument.advice(), self.max_stale.or(set)))
+    pub async fn of<'a>(&self, job: &'a OpenJob, argument: &JobArgument) -> Result<JobView<'a>> {
+        let set = job.store.saved_settings().await?.max_stale(self.config.read()?.as_ref());
+        Ok(JobView::new(&*job.store, argument.advice(), self.max_stale.or(set)))
     }
 }
 
@@ -157,7 +157,7 @@ pub struct OutputArguments {
     output: Option<PathBuf>,
     /// The form of each document in the export
     #[arg(long, value_name = "FORM", default_value = "markdown")]
-    content: Form,
+    content: ContentForm,
 }
 
 impl OutputArguments {

@@ -4,7 +4,7 @@ use forbear_common::error::Result;
 
 use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
 use super::{Exit, session};
-use crate::engine::Task;
+use crate::engine::RunTask;
 use crate::store::Access;
 
 #[derive(Debug, clap::Args)]
@@ -21,7 +21,7 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
     let plan = session::own_files(&job, job_argument).await?;
     session::work_and_report(
         &job,
-        Task::Check(plan),
+        RunTask::Check(plan),
         job.settings(given).await?,
         &job_argument.advice(),
         output,

@@ -8,7 +8,7 @@ use forbear_common::clock::system_time;
 use forbear_common::error::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::model::Stamp;
+use crate::model::Timestamp;
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Logging")]
@@ -95,8 +95,7 @@ pub fn log(level: Level, event: &str, text: &str, fields: impl FnOnce() -> Value
     let line = match logging().log_format {
         LogFormat::Text => text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}"),
         LogFormat::Json => {
-            let mut line =
-                json!({"time": Stamp(system_time()), "level": level, "event": event, "message": text.trim()});
+            let mut line = json!({"time": Timestamp(system_time()), "level": level, "event": event, "message": text.trim()});
             if let (Some(line), Value::Object(fields)) = (line.as_object_mut(), fields()) {
                 line.extend(fields);
             }

@@ -8,28 +8,28 @@ use std::time::Duration;
 use forbear_common::clock::system_time;
 use forbear_common::digest;
 use forbear_common::error::{Result, bail};
-use forbear_core::scope::View;
-use forbear_core::{Kind, Scope, Time};
-use forbear_limiter::ledger::Clerk;
+use forbear_core::scope::ScopeView;
+use forbear_core::{Scope, ScopeKind, Time};
+use forbear_limiter::ledger::SqliteLedgerHandle;
 
 use super::Exit;
 use super::console::{note, print};
-use crate::input::{Plan, Reading};
-use crate::model::Row;
+use crate::input::{ImportPlan, InputSource};
+use crate::model::InputRow;
 use crate::model::units::{RateSetting, Span};
 use crate::output::{Count, Printable};
-use crate::runner::{self, Job, Location};
-use crate::settings::{Given, QUOTA_PREFIX, Settings};
+use crate::runner::{self, JobLocation, OpenJob};
+use crate::settings::{GivenSettings, QUOTA_PREFIX, Settings};
 use crate::store::Access;
 
-const MOST_LISTED: usize = 10;
+const MAX_LISTED: usize = 10;
 
-pub async fn execute(named: Vec<Reading>, given: Given, location: &Location) -> Result<Exit> {
-    let job = Job::open(if location.exists()? { location } else { &Location::Nowhere }, Access::Read)?;
+pub async fn execute(named: Vec<InputSource>, given: GivenSettings, location: &JobLocation) -> Result<Exit> {
+    let job = OpenJob::open(if location.exists()? { location } else { &JobLocation::Nowhere }, Access::Read)?;
     let settings = job.settings(given).await?;
     let mut known = job.store.inputs().await?;
     runner::outdate_files(&mut known);
-    let plan = Plan::new(named, &known, &location.base())?;
+    let plan = ImportPlan::new(named, &known, &location.base())?;
     plan.warnings.iter().for_each(|warning| note!("warning: {warning}"));
 
     let mut census = Census::default();
@@ -49,16 +49,17 @@ pub async fn execute(named: Vec<Reading>, given: Given, location: &Location) -> 
 }
 
 /// What the ledger knows of each scope. One that does not exist is not created.
-async fn learned(settings: &Settings) -> Result<HashMap<String, View>> {
+async fn learned(settings: &Settings) -> Result<HashMap<String, ScopeView>> {
     #[cfg(feature = "postgres")]
-    if let crate::settings::LedgerPlace::Postgres(address) = settings.ledger() {
-        let (states, now) = forbear_limiter::ledger::Line::start(address.clone())?.scopes().await?;
+    if let crate::settings::LedgerLocation::Postgres(address) = settings.ledger() {
+        let (states, now) =
+            forbear_limiter::ledger::PostgresLedgerHandle::start(address.clone())?.scopes().await?;
         return Ok(states.into_iter().map(|(name, state)| (name, state.view(now))).collect());
     }
     let Some(path) = settings.ledger().path()?.filter(|path| path.exists()) else {
         return Ok(HashMap::new());
     };
-    let states = Clerk::start(path)?.call(|file| file.scopes()).await?;
+    let states = SqliteLedgerHandle::start(path)?.call(|file| file.scopes()).await?;
     Ok(states.into_iter().map(|(name, state)| (name, state.view(system_time()))).collect())
 }
 
@@ -77,14 +78,14 @@ struct Census {
 }
 
 impl Census {
-    fn count(&mut self, row: Row, file: &str, settings: &Settings) {
+    fn count(&mut self, row: InputRow, file: &str, settings: &Settings) {
         if !self.items.insert(row.fingerprint) {
             return self.duplicates += 1;
         }
         match &row.request.and_then(|request| settings.gateway_refusal(&request.0).map_or(Ok(request), Err)) {
             Err(why) => {
                 self.invalid += 1;
-                if self.faults.len() < MOST_LISTED {
+                if self.faults.len() < MAX_LISTED {
                     self.faults.push(format!("{file}, line {}: {why}", row.line));
                 }
             }
@@ -110,7 +111,7 @@ struct Load {
 }
 
 impl Load {
-    fn of(scope: Scope, requests: u64, known: Option<&View>, now: Time) -> Load {
+    fn of(scope: Scope, requests: u64, known: Option<&ScopeView>, now: Time) -> Load {
         let after_first = requests.saturating_sub(1);
         let rates = || scope.ceilings.rates.iter().chain(known.iter().flat_map(|view| &view.rates));
         let shortest = rates().map(|rate| rate.window).min();
@@ -164,7 +165,7 @@ struct Forecast {
 }
 
 impl Forecast {
-    fn of(mut census: Census, learned: &HashMap<String, View>, now: Time) -> Forecast {
+    fn of(mut census: Census, learned: &HashMap<String, ScopeView>, now: Time) -> Forecast {
         let load = |(scope, requests): (Scope, u64)| {
             let known = learned.get(&*scope.name);
             Load::of(scope, requests, known, now)
@@ -184,7 +185,7 @@ impl Forecast {
         if !loads.is_empty() {
             writeln!(f, "{}:", Count(loads.len() as u64, noun))?;
         }
-        for Load { scope, requests, least } in loads.iter().take(MOST_LISTED) {
+        for Load { scope, requests, least } in loads.iter().take(MAX_LISTED) {
             let least = least.as_ref().map(|(time, limit)| format!(", {} {limit}", Span(*time)));
             let least = least.unwrap_or_default();
             writeln!(f, "  {}: {}{least}", Printable(&scope.name), Count(*requests, "request"))?;
@@ -205,9 +206,9 @@ impl fmt::Display for Forecast {
         )?;
         faults.iter().try_for_each(|fault| writeln!(f, "  {}", Printable(fault)))?;
         more(f, *invalid)?;
-        self.list(f, "host", |scope| scope.kind == Kind::Host)?;
-        self.list(f, "gateway target", |scope| scope.kind == Kind::Target && !is_quota(scope))?;
-        self.list(f, "limited path", |scope| scope.kind == Kind::Endpoint && !is_quota(scope))?;
+        self.list(f, "host", |scope| scope.kind == ScopeKind::Host)?;
+        self.list(f, "gateway target", |scope| scope.kind == ScopeKind::Target && !is_quota(scope))?;
+        self.list(f, "limited path", |scope| scope.kind == ScopeKind::Endpoint && !is_quota(scope))?;
         self.list(f, "quota", is_quota)?;
         if *credits > 0 {
             writeln!(f, "They reserve {}; retries and later steps cost more.", Count(*credits, "credit"))?;
@@ -224,7 +225,7 @@ fn is_quota(scope: &Scope) -> bool {
 }
 
 fn more(f: &mut fmt::Formatter<'_>, all: u64) -> fmt::Result {
-    match all.saturating_sub(MOST_LISTED as u64) {
+    match all.saturating_sub(MAX_LISTED as u64) {
         0 => Ok(()),
         unlisted => writeln!(f, "  and {unlisted} more"),
     }

@@ -5,7 +5,7 @@ use forbear_common::error::{Result, bail};
 use super::Exit;
 use super::arguments::JobArgument;
 use super::console::print;
-use crate::model::Query;
+use crate::model::ItemQuery;
 use crate::model::redact::{mask_malformed, url_without_secrets};
 use crate::model::request::parse_url;
 use crate::output::explain::Explanation;
@@ -20,10 +20,10 @@ pub struct Arguments {
 
 pub async fn execute(Arguments { item }: Arguments, job_argument: &JobArgument) -> Result<Exit> {
     let (job, advice) = (job_argument.open(Access::Read)?, job_argument.advice());
-    job.store.memory().await?.recall_secret_names();
+    job.store.saved_settings().await?.restore_secret_names();
     let normal = parse_url(&item, None).map(|url| url_without_secrets(&url).into_owned());
     let urls = normal.into_iter().chain([item.clone()]).collect();
-    let found = job.store.items(Query::Named { id: item.clone(), urls }).await?;
+    let found = job.store.items(ItemQuery::Named { id: item.clone(), urls }).await?;
     if found.is_empty() {
         bail!("the job has no item with the id or URL {}", mask_malformed(&item));
     }

@@ -9,7 +9,7 @@ use forbear_core::State;
 use super::Exit;
 use super::arguments::{JobArgument, ViewArguments};
 use super::console::note;
-use crate::output::content::Form;
+use crate::output::content::ContentForm;
 use crate::output::export::{Export, Format, Items};
 use crate::store::Access;
 
@@ -20,7 +20,7 @@ pub struct Arguments {
     format: Option<Format>,
     /// The form of each document
     #[arg(long, value_name = "FORM", default_value = "markdown")]
-    content: Form,
+    content: ContentForm,
     /// Only items in this state. Repeatable
     #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
     states: Vec<State>,
@@ -53,7 +53,7 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
     };
     let seen = view.of(&job, job_argument).await?;
     if let Some(path) = items {
-        let sites = job.store.memory().await?.paginated_sites(view.config.read()?.as_ref());
+        let sites = job.store.saved_settings().await?.paginated_sites(view.config.read()?.as_ref());
         let warnings = Items { path, key, sites }.write(&export, &seen, &output).await?;
         warnings.iter().for_each(|warning| note!("warning: {warning}"));
     } else {

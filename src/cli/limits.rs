@@ -7,7 +7,7 @@ use forbear_common::clock::system_time;
 use forbear_common::error::{Context, Result, bail};
 use forbear_core::Time;
 use forbear_core::scope::ScopeState;
-use forbear_limiter::ledger::Clerk;
+use forbear_limiter::ledger::SqliteLedgerHandle;
 use url::Url;
 
 use super::Exit;
@@ -16,9 +16,9 @@ use super::console::{note, print};
 use crate::model::redact::mask_malformed;
 use crate::output::Printable;
 use crate::output::limits::Limits;
-use crate::settings::{Layer, LedgerPlace, QUOTA_PREFIX};
+use crate::settings::{Layer, LedgerLocation, QUOTA_PREFIX};
 
-const MOST_SUGGESTED: usize = 5;
+const MAX_SUGGESTED: usize = 5;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -50,7 +50,7 @@ pub async fn execute(arguments: Arguments, job: &JobArgument) -> Result<Exit> {
     };
     let (shown, (states, now)) = match (&place, place.path()?) {
         #[cfg(feature = "postgres")]
-        (LedgerPlace::Postgres(address), _) => {
+        (LedgerLocation::Postgres(address), _) => {
             (Some(address.to_string().into()), arguments.consult_database(address).await?)
         }
         (_, Some(path)) if path.exists() => (Some(path.clone()), arguments.consult_file(&path).await?),
@@ -72,14 +72,14 @@ pub async fn execute(arguments: Arguments, job: &JobArgument) -> Result<Exit> {
 }
 
 impl Arguments {
-    fn place(&self) -> Result<LedgerPlace> {
+    fn place(&self) -> Result<LedgerLocation> {
         let flags = Layer { ledger: self.ledger.clone(), ..Layer::default() };
         let file = self.config.read()?.unwrap_or_default();
-        LedgerPlace::choose(&flags, &file, &|name| std::env::var(name).ok())
+        LedgerLocation::choose(&flags, &file, &|name| std::env::var(name).ok())
     }
 
     async fn consult_file(&self, path: &Path) -> Result<Survey> {
-        let clerk = Clerk::start(path.to_owned())?;
+        let clerk = SqliteLedgerHandle::start(path.to_owned())?;
         let unusable = || format!("cannot use the ledger {}", path.display());
         let read = async || clerk.call(|file| Ok((file.scopes()?, system_time()))).await.context(unusable);
         let change = async |name: &str, change: Change| {
@@ -91,7 +91,7 @@ impl Arguments {
 
     #[cfg(feature = "postgres")]
     async fn consult_database(&self, address: &forbear_common::db::postgres::Address) -> Result<Survey> {
-        let line = forbear_limiter::ledger::Line::start(address.clone())?;
+        let line = forbear_limiter::ledger::PostgresLedgerHandle::start(address.clone())?;
         let unusable = || format!("cannot use the ledger {address}");
         let read = async || line.scopes().await.context(unusable);
         let change = async |name: &str, change: Change| line.change(name, change).await.context(unusable);
@@ -134,7 +134,7 @@ fn find<'a>(typed: &str, names: &[&'a str]) -> Result<&'a str> {
     let mut near = names.to_vec();
     near.sort_by_cached_key(|name| (Reverse(likeness(typed, name)), name.len()));
     let near: String =
-        near.iter().take(MOST_SUGGESTED).map(|name| format!("\n  {}", Printable(name))).collect();
+        near.iter().take(MAX_SUGGESTED).map(|name| format!("\n  {}", Printable(name))).collect();
     let lead = if near.is_empty() { "" } else { "; the nearest are:" };
     bail!("the ledger has no scope {}{lead}{near}", mask_malformed(typed))
 }

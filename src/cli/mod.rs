@@ -27,7 +27,7 @@ use forbear_common::error::{Context, Result};
 
 use self::arguments::JobArgument;
 use self::console::{Logging, note};
-use crate::output::status::Standing;
+use crate::output::status::JobResult;
 
 /// Fetches a batch of URLs as fast as the servers' limits allow, keeps what it got through any
 /// crash, and says what is missing and why.
@@ -95,12 +95,12 @@ enum Exit {
     Terminated = 143,
 }
 
-impl From<Standing> for Exit {
-    fn from(standing: Standing) -> Exit {
+impl From<JobResult> for Exit {
+    fn from(standing: JobResult) -> Exit {
         match standing {
-            Standing::Done => Exit::Done,
-            Standing::Unfinished => Exit::Unfinished,
-            Standing::Failed => Exit::Failed,
+            JobResult::Done => Exit::Done,
+            JobResult::Unfinished => Exit::Unfinished,
+            JobResult::Failed => Exit::Failed,
         }
     }
 }

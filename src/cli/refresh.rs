@@ -5,7 +5,7 @@ use forbear_common::error::Result;
 use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
 use super::watch::WatchArguments;
 use super::{Exit, session};
-use crate::engine::Task;
+use crate::engine::RunTask;
 use crate::model::units::Span;
 use crate::store::Access;
 
@@ -25,7 +25,7 @@ pub struct Arguments {
 pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
     let (job, given) = (job_argument.open(Access::Work)?, arguments.settings.given()?);
     let output = arguments.output.checked(job_argument, &job.store.inputs().await?)?;
-    let task = Task::Refresh(
+    let task = RunTask::Refresh(
         session::own_files(&job, job_argument).await?,
         arguments.older_than.map(|age| age.0).unwrap_or_default(),
     );

@@ -7,7 +7,7 @@ use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
 use super::console::note;
 use super::watch::WatchArguments;
 use super::{Exit, session};
-use crate::engine::Task;
+use crate::engine::RunTask;
 use crate::store::{Access, Selection};
 
 #[derive(Debug, clap::Args)]
@@ -38,6 +38,6 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
     if !job.store.totals().await?.tallies.iter().any(|tally| selection.contains(tally.outcome)) {
         note!("No item is selected for a retry; --state and --reason select others.");
     }
-    session::work_and_report(&job, Task::Retry(selection), settings, &job_argument.advice(), output, watch)
+    session::work_and_report(&job, RunTask::Retry(selection), settings, &job_argument.advice(), output, watch)
         .await
 }

@@ -9,11 +9,11 @@ use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
 use super::console::note;
 use super::watch::WatchArguments;
 use super::{Exit, dry_run, session};
-use crate::engine::Task;
-use crate::input::{self, Base, Plan, Reading};
+use crate::engine::RunTask;
+use crate::input::{self, ImportPlan, InputBase, InputSource};
 use crate::model::Layout;
 use crate::model::units::Span;
-use crate::runner::{self, Job, Location};
+use crate::runner::{self, JobLocation, OpenJob};
 use crate::store::Access;
 
 /// How long a worker with no list waits for one that was started with it to make the job.
@@ -58,7 +58,7 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
         Layout { sheet: arguments.sheet.clone(), columns: arguments.columns.iter().cloned().collect() };
     named.iter_mut().for_each(|reading| reading.input.layout = layout.clone());
     if !arguments.sitemaps.is_empty() {
-        named.push(Reading::sitemaps(arguments.sitemaps));
+        named.push(InputSource::sitemaps(arguments.sitemaps));
     }
     if named.is_empty() && !is_there_to_join(&location, &base).await? {
         bail!("nothing to do: give URLs or a list of them, as in `forbear run urls.txt`");
@@ -66,10 +66,10 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
     if arguments.dry_run {
         return dry_run::execute(named, given, &location).await;
     }
-    let job = Job::open(&location, Access::CreateAndWork)?;
+    let job = OpenJob::open(&location, Access::CreateAndWork)?;
     let mut inputs = job.store.inputs().await?;
     if let Some(name) =
-        input::stranger(&named, &inputs).filter(|_| job_argument.is_default() && !arguments.add)
+        input::first_new_list(&named, &inputs).filter(|_| job_argument.is_default() && !arguments.add)
         && !job.store.totals().await?.tallies.is_empty()
     {
         bail!(
@@ -84,19 +84,19 @@ pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result
     if named.is_empty() {
         inputs.iter_mut().for_each(|input| input.layout = layout.over(&input.layout));
     }
-    let plan = Plan::new(named, &inputs, &base)?;
+    let plan = ImportPlan::new(named, &inputs, &base)?;
     plan.warnings.iter().for_each(|warning| note!("warning: {warning}"));
     inputs.extend(plan.readings.iter().map(|reading| reading.input.clone()));
     let output = arguments.output.checked(job_argument, &inputs)?;
     let task = match arguments.older_than {
-        Some(Span(age)) => Task::RunAndRefresh(plan, age),
-        None => Task::Run(plan),
+        Some(Span(age)) => RunTask::RunAndRefresh(plan, age),
+        None => RunTask::Run(plan),
     };
     session::work_and_report(&job, task, settings, &job_argument.advice(), output, arguments.watch).await
 }
 
-async fn is_there_to_join(location: &Location, base: &Base) -> Result<bool> {
-    for _ in 0..if *base == Base::Anywhere { JOINING_SECONDS } else { 0 } {
+async fn is_there_to_join(location: &JobLocation, base: &InputBase) -> Result<bool> {
+    for _ in 0..if *base == InputBase::Anywhere { JOINING_SECONDS } else { 0 } {
         if location.exists()? {
             return Ok(true);
         }

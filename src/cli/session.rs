@@ -11,35 +11,35 @@ use super::arguments::JobArgument;
 use super::console::{self, Level, note};
 use super::watch::{WatchArguments, Watchers};
 use super::{Exit, signals};
-use crate::engine::Task;
-use crate::input::Plan;
-use crate::output::View;
+use crate::engine::RunTask;
+use crate::input::ImportPlan;
+use crate::output::JobView;
 use crate::output::advice::Advice;
 use crate::output::export::Export;
-use crate::output::status::{Standing, Status};
+use crate::output::status::{JobResult, JobStatus};
 use crate::output::summary::Summary;
-use crate::runner::Job;
+use crate::runner::OpenJob;
 use crate::settings::Settings;
 
 const STORAGE_ADVICE: &str =
     "cannot write to the job (is the disk full?); what it holds is safe, and the same command resumes it";
 
 /// The plan to read the job's own files again, if any has changed.
-pub async fn own_files(job: &Job, argument: &JobArgument) -> Result<Plan> {
-    let plan = Plan::new(Vec::new(), &job.store.inputs().await?, &argument.location()?.base())?;
+pub async fn own_files(job: &OpenJob, argument: &JobArgument) -> Result<ImportPlan> {
+    let plan = ImportPlan::new(Vec::new(), &job.store.inputs().await?, &argument.location()?.base())?;
     plan.warnings.iter().for_each(|warning| note!("warning: {warning}"));
     Ok(plan)
 }
 
 /// Works a job, and returns the exit code of the signal that stopped it, if one did.
-pub async fn work_unwatched(job: &Job, task: Task, settings: Settings) -> Result<Option<Exit>> {
+pub async fn work_unwatched(job: &OpenJob, task: RunTask, settings: Settings) -> Result<Option<Exit>> {
     let nobody = Watchers::start(WatchArguments::default(), job.store.clone(), &settings).await?;
     work(job, task, settings, &nobody, false).await
 }
 
 async fn work(
-    job: &Job,
-    task: Task,
+    job: &OpenJob,
+    task: RunTask,
     settings: Settings,
     watchers: &Watchers,
     shows_progress: bool,
@@ -65,8 +65,8 @@ async fn work(
 
 /// Works a job, exports it if asked to, and sums it up.
 pub async fn work_and_report(
-    job: &Job,
-    task: Task,
+    job: &OpenJob,
+    task: RunTask,
     settings: Settings,
     advice: &Advice,
     output: Option<(Export, PathBuf)>,
@@ -78,8 +78,8 @@ pub async fn work_and_report(
     let stopped = work(job, task, settings, &watchers, true).await;
     watchers.finish(matches!(stopped, Ok(Some(_))) || deadline.is_some_and(|at| Instant::now() >= at)).await;
     let stopped = stopped?;
-    let view = View::new(&*job.store, advice.clone(), max_stale);
-    let status = Status::of(&view).await?;
+    let view = JobView::new(&*job.store, advice.clone(), max_stale);
+    let status = JobStatus::of(&view).await?;
     if status.items == 0 && status.unread_inputs.is_empty() {
         bail!("the input holds no URL");
     }
@@ -88,7 +88,7 @@ pub async fn work_and_report(
         None => Ok(()),
     };
     let summary = Summary::of(&status, &view).await?.ending_a_run();
-    let level = if status.standing == Standing::Done { Level::Info } else { Level::Warning };
+    let level = if status.result == JobResult::Done { Level::Info } else { Level::Warning };
     console::log(level, "summary", summary.to_string().trim_end(), || json!(status));
     if let Some(command) =
         advice.command("export -o pages.jsonl").filter(|_| output.is_none() && status.usable > 0)
@@ -97,6 +97,6 @@ pub async fn work_and_report(
     }
     match exported {
         Err(error) if !error.is_closed_pipe() => Err(error),
-        _ => Ok(stopped.unwrap_or(status.standing.into())),
+        _ => Ok(stopped.unwrap_or(status.result.into())),
     }
 }

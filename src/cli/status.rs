@@ -5,7 +5,7 @@ use forbear_common::error::Result;
 use super::Exit;
 use super::arguments::{JobArgument, ViewArguments};
 use super::console::print;
-use crate::output::status::Status;
+use crate::output::status::JobStatus;
 use crate::output::summary::Summary;
 use crate::store::Access;
 
@@ -21,7 +21,7 @@ pub struct Arguments {
 pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
     let job = job_argument.open(Access::Read)?;
     let view = arguments.view.of(&job, job_argument).await?;
-    let status = Status::of(&view).await?;
+    let status = JobStatus::of(&view).await?;
     if arguments.json {
         print(format_args!("{:#}\n", serde_json::json!(status)))?;
     } else {

@@ -5,7 +5,7 @@ pub mod paginate;
 use std::io;
 use std::sync::Arc;
 
-use forbear_content::{Sitemap, Source};
+use forbear_content::{BodySource, Sitemap};
 use forbear_core::Reason;
 use url::Url;
 
@@ -13,7 +13,7 @@ use self::paginate::{Page, Pagination};
 use crate::input;
 use crate::model::redact::is_masked;
 use crate::model::request::{RequestSpec, parse_url};
-use crate::model::{Finds, Found, Lead, Role, Sequel, Shape};
+use crate::model::{Discoveries, FoundItem, NextPage, PageShape, Provenance, Role};
 use crate::settings::Settings;
 
 /// The protocol allows one index over the sitemaps, and real sites nest a few.
@@ -21,7 +21,7 @@ const DEEPEST_SITEMAP: u32 = 5;
 
 /// Looks through one response.
 #[derive(Clone, Debug)]
-pub struct Scout {
+pub struct Discoverer {
     pub settings: Arc<Settings>,
     pub request: RequestSpec,
     /// These two as they came. What the job stores of them may be masked.
@@ -29,18 +29,18 @@ pub struct Scout {
     pub link_header: Option<String>,
 }
 
-impl Scout {
-    pub fn must_read(&self, lead: Lead) -> bool {
+impl Discoverer {
+    pub fn must_read(&self, lead: Provenance) -> bool {
         lead.role == Role::Sitemap || self.follows_links(lead) || self.pagination(lead).is_some()
     }
 
-    fn follows_links(&self, lead: Lead) -> bool {
+    fn follows_links(&self, lead: Provenance) -> bool {
         // A link that redirects off its site must not start a crawl of another.
         let has_strayed = lead.role == Role::Link && self.final_url.origin() != self.request.url.origin();
         lead.links_away() < self.settings.follow() && !has_strayed
     }
 
-    fn pagination(&self, lead: Lead) -> Option<Pagination> {
+    fn pagination(&self, lead: Provenance) -> Option<Pagination> {
         let described = || self.settings.pagination(&self.request.url);
         match lead.role {
             Role::Input => described(),
@@ -53,15 +53,15 @@ impl Scout {
     /// What a body leads to, or why it is not what its role needs it to be.
     ///
     /// A page that lacks its evidence may well be an index of those that have it, so its links count.
-    pub fn explore(
+    pub fn discover(
         &self,
-        source: &Source<'_>,
-        lead: Lead,
+        source: &BodySource<'_>,
+        lead: Provenance,
         is_public: bool,
         is_accepted: bool,
-    ) -> io::Result<Result<Finds, (Reason, String)>> {
-        let next = |role, depth| Lead { role, depth, public_only: is_public, before: None };
-        let mut finds = Finds::default();
+    ) -> io::Result<Result<Discoveries, (Reason, String)>> {
+        let next = |role, depth| Provenance { role, depth, public_only: is_public, before: None };
+        let mut finds = Discoveries::default();
         if lead.role == Role::Sitemap {
             let Sitemap { pages, sitemaps } = match forbear_content::sitemap(source)? {
                 Ok(sitemap) if sitemap.sitemaps.is_empty() || lead.depth < DEEPEST_SITEMAP => sitemap,
@@ -88,7 +88,7 @@ impl Scout {
                 .extend(wanted.filter_map(|url| self.get(url, next(Role::Link, lead.links_away() + 1))));
         }
         if let Some(pagination) = self.pagination(lead).filter(|_| is_accepted) {
-            finds.sequel = match self.sequel(
+            finds.next_page = match self.sequel(
                 source,
                 &pagination,
                 lead.before,
@@ -98,7 +98,7 @@ impl Scout {
                 Err(fault) => return Ok(Err(fault)),
             };
         }
-        if let Sequel::Next(page) = &finds.sequel {
+        if let NextPage::Next(page) = &finds.next_page {
             finds.items.retain(|link| link.row.identity != page.row.identity);
         }
         Ok(Ok(finds))
@@ -106,12 +106,12 @@ impl Scout {
 
     fn sequel(
         &self,
-        source: &Source<'_>,
+        source: &BodySource<'_>,
         pagination: &Pagination,
-        before: Option<Shape>,
-        lead: Lead,
-    ) -> io::Result<Result<Sequel, (Reason, String)>> {
-        let Scout { request, final_url, link_header, .. } = self;
+        before: Option<PageShape>,
+        lead: Provenance,
+    ) -> io::Result<Result<NextPage, (Reason, String)>> {
+        let Discoverer { request, final_url, link_header, .. } = self;
         let (next, shape) =
             pagination.next(&Page { request, final_url, link_header: link_header.as_deref(), source })?;
         let unusable = |why: &str| Err((Reason::InvalidShape, why.to_owned()));
@@ -120,7 +120,7 @@ impl Scout {
             Ok(None) if before.is_some_and(|before| shape.breaks_with(before)) => unusable(
                 "the page is nothing like the one before it, so it is no sign that the chain has ended",
             ),
-            Ok(None) => Ok(Sequel::End),
+            Ok(None) => Ok(NextPage::End),
             Ok(Some(_)) if before.is_some_and(|before| shape.repeats(before)) => Err((
                 Reason::PaginationStalled,
                 "the page has the same objects as the one before it".to_owned(),
@@ -129,12 +129,12 @@ impl Scout {
                 unusable("the link to the next page was stored masked, so this page must be fetched again")
             }
             Ok(Some(next)) => {
-                Ok(Sequel::Next(Box::new(self.found(next, Lead { before: Some(shape), ..lead }))))
+                Ok(NextPage::Next(Box::new(self.found(next, Provenance { before: Some(shape), ..lead }))))
             }
         })
     }
 
-    fn get(&self, url: &Url, lead: Lead) -> Option<Found> {
+    fn get(&self, url: &Url, lead: Provenance) -> Option<FoundItem> {
         let mut request = RequestSpec::get(parse_url(url.as_str(), None).ok()?);
         request.mode = self.request.mode;
         if !self.request.is_write() {
@@ -143,8 +143,8 @@ impl Scout {
         Some(self.found(request, lead))
     }
 
-    fn found(&self, mut request: RequestSpec, lead: Lead) -> Found {
+    fn found(&self, mut request: RequestSpec, lead: Provenance) -> FoundItem {
         crate::fetch::inherit::credentials(&mut request, &self.request, &self.settings);
-        Found { row: input::of_request(request, &self.settings), lead }
+        FoundItem { row: input::of_request(request, &self.settings), provenance: lead }
     }
 }

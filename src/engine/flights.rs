@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use forbear_common::error::Result;
-use forbear_core::schedule::{Event, Flight, Hop, Next};
+use forbear_core::schedule::{Hop, InFlight, Next, SchedulerEvent};
 use forbear_core::{Outcome, Reason, State, Time};
 use http::StatusCode;
 use tokio::task::{Id, JoinError};
@@ -13,16 +13,16 @@ use super::gate::Visitor;
 use super::relay::{self, Relayed};
 use super::tab::answer_page;
 use super::work::{self, Purpose, Work};
-use super::{Engine, Notice, reading};
-use crate::fetch::http::{Exchange, Response};
-use crate::model::request::Mode;
-use crate::model::{Attempt, Change, Failed, Hold, ROBOTS, RequestId};
+use super::{Engine, RunEvent, reading};
+use crate::fetch::http::{Exchange, HttpResponse};
+use crate::model::request::FetchMode;
+use crate::model::{Change, Failed, HistoryEntry, Hold, ROBOTS, RequestId};
 
 type Sent = Result<(Exchange, Option<Relayed>)>;
 
 impl Engine {
     /// Sends a request at once, or a write or a billed one once the job knows of it.
-    pub(super) fn depart(&mut self, now: Time, mut flight: Flight<Box<Work>>) {
+    pub(super) fn depart(&mut self, now: Time, mut flight: InFlight<Box<Work>>) {
         if !std::mem::replace(&mut flight.work_mut().begun, true) {
             self.windows.began(&flight.work().lane);
         }
@@ -46,7 +46,7 @@ impl Engine {
         self.unrecorded.push(flight);
     }
 
-    pub(super) fn send(&mut self, now: Time, mut flight: Flight<Box<Work>>) {
+    pub(super) fn send(&mut self, now: Time, mut flight: InFlight<Box<Work>>) {
         if !self.holds_lease(now) {
             let route = flight.route().clone();
             return self.scheduler.put_back(now, flight, &route);
@@ -77,7 +77,7 @@ impl Engine {
         Ok(())
     }
 
-    fn read(&mut self, now: Time, mut flight: Flight<Box<Work>>, exchange: Exchange) -> Result<()> {
+    fn read(&mut self, now: Time, mut flight: InFlight<Box<Work>>, exchange: Exchange) -> Result<()> {
         let response = exchange.response.as_ref().ok();
         let read = std::panic::catch_unwind(AssertUnwindSafe(|| {
             let landing = reading::landing(flight.work(), &exchange, now);
@@ -101,7 +101,7 @@ impl Engine {
             self.jars.take_from(&response.headers, &work.chain.url, work.credential(&self.parts.settings));
         }
         if let Purpose::Robots(attempts) = &mut work.purpose {
-            attempts.push(Attempt { kind: ROBOTS.to_owned(), ..attempt.clone() });
+            attempts.push(HistoryEntry { kind: ROBOTS.to_owned(), ..attempt.clone() });
             // That there is no such file is an answer, and no failure of the host's.
             attempt.reason.take_if(|reason| {
                 *reason != Reason::Throttled && landing.status.is_some_and(|status| status / 100 == 4)
@@ -113,9 +113,9 @@ impl Engine {
             tab.hold(now + wait);
         }
         let is_for_page = matches!(work.purpose, Purpose::Resource { .. });
-        let fetch = (work.mode != Mode::Fetch).then(|| attempt.clone());
+        let fetch = (work.mode != FetchMode::Fetch).then(|| attempt.clone());
         self.observe(now, &flight, &attempt);
-        let next = self.scheduler.on_landing(now, flight, &landing);
+        let next = self.scheduler.on_completion(now, flight, &landing);
         if let Next::Retrying(delay) = next {
             attempt.delay_ms = Some(reading::millis(delay));
         }
@@ -142,10 +142,10 @@ impl Engine {
         &mut self,
         now: Time,
         work: Box<Work>,
-        response: Response,
-        fetch: Option<Attempt>,
+        response: HttpResponse,
+        fetch: Option<HistoryEntry>,
     ) -> Result<()> {
-        let Response { status, headers, is_public, body, .. } = response;
+        let HttpResponse { status, headers, is_public, body, .. } = response;
         match body {
             _ if status == StatusCode::NOT_MODIFIED
                 && let Some((stored, _)) = work.revalidation() =>
@@ -167,14 +167,16 @@ impl Engine {
         Ok(())
     }
 
-    pub(super) fn record(&mut self, now: Time, request: RequestId, is_errand: bool, attempt: Attempt) {
-        (self.parts.notify)(Notice::Attempt(&attempt));
+    pub(super) fn record(&mut self, now: Time, request: RequestId, is_errand: bool, attempt: HistoryEntry) {
+        (self.parts.notify)(RunEvent::Attempt(&attempt));
         let attempt = Box::new(attempt);
-        self.outbox
-            .push(now, if is_errand { Change::Errand(attempt) } else { Change::Attempt(request, attempt) });
+        self.outbox.push(
+            now,
+            if is_errand { Change::InternalAttempt(attempt) } else { Change::Attempt(request, attempt) },
+        );
     }
 
-    fn follow(&mut self, now: Time, mut hop: Hop<Box<Work>>, response: &Response) {
+    fn follow(&mut self, now: Time, mut hop: Hop<Box<Work>>, response: &HttpResponse) {
         let (work, settings) = (hop.work_mut(), &self.parts.settings);
         work.chain.public_only |= response.is_public;
         match work.chain.follow(response.status, &response.headers) {
@@ -208,7 +210,7 @@ impl Engine {
         Ok(())
     }
 
-    fn cut_off(&mut self, now: Time, flight: Flight<Box<Work>>, left: bool, outcome: Outcome) {
+    fn cut_off(&mut self, now: Time, flight: InFlight<Box<Work>>, left: bool, outcome: Outcome) {
         if left {
             let attempt = reading::attempt(self.run, now, &flight, outcome.reason);
             self.observe(now, &flight, &attempt);
@@ -252,18 +254,18 @@ impl Engine {
     pub(super) fn take_events(&mut self, now: Time) {
         while let Some(event) = self.scheduler.poll_event() {
             match event {
-                Event::Ended { work, outcome } if work.begun => self.fail(now, *work, outcome),
+                SchedulerEvent::Ended { work, outcome } if work.begun => self.fail(now, *work, outcome),
                 // Its lane's stop, or the run's, speaks for it.
-                Event::Ended { work, .. } => self.windows.released(&work.lane, false),
-                Event::LaneStopped { route, outcome } => {
+                SchedulerEvent::Ended { work, .. } => self.windows.released(&work.lane, false),
+                SchedulerEvent::LaneStopped { route, outcome } => {
                     self.windows.close(&route);
                     self.outbox
                         .push(now, Change::LaneStopped(route.clone(), self.gate.explain(&route, outcome)));
                 }
-                Event::Endpoint(name) => self.endpoints.recall(&name),
-                Event::Opened(route) => (self.parts.notify)(Notice::Lane { route: &route }),
-                Event::Held { scope, until } => {
-                    (self.parts.notify)(Notice::Held { scope: &scope, wait: until.since(now) });
+                SchedulerEvent::Endpoint(name) => self.endpoints.restore(&name),
+                SchedulerEvent::Opened(route) => (self.parts.notify)(RunEvent::NewLane { route: &route }),
+                SchedulerEvent::Held { scope, until } => {
+                    (self.parts.notify)(RunEvent::Held { scope: &scope, wait: until.since(now) });
                     self.outbox
                         .push(now, Change::Held(Hold { scope: scope.to_string(), stated: now, until }));
                 }

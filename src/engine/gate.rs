@@ -15,7 +15,7 @@ use forbear_core::{Outcome, Rate, Reason, Route, State, Time};
 use url::{Position, Url};
 
 use super::work::{Purpose, Work};
-use super::{Engine, Notice};
+use super::{Engine, RunEvent};
 use crate::model::body::Body;
 use crate::model::{Change, Failed};
 
@@ -176,11 +176,11 @@ impl Engine {
     pub(super) fn robots_arrived(&mut self, now: Time, errand: &Work, body: &Body) {
         let (url, mut bytes) = (&errand.claim.spec.url, Vec::new());
         // The body has just been written, and a part of it is as far as any reader goes.
-        let _ = body.chunks.reader().take(robots::LONGEST as u64).read_to_end(&mut bytes);
+        let _ = body.chunks.reader().take(robots::MAX_BYTES as u64).read_to_end(&mut bytes);
         let robots = Robots::parse(&bytes, self.parts.settings.user_agent(url));
         if let Some(delay) = robots.crawl_delay().filter(|delay| !delay.is_zero()) {
             let scope = origin(url);
-            (self.parts.notify)(Notice::CrawlDelay { scope: &scope, delay });
+            (self.parts.notify)(RunEvent::CrawlDelay { scope: &scope, delay });
             self.scheduler.restrict(&scope, Rate { count: NonZeroU32::MIN, window: delay });
         }
         self.open_gate(now, url, Some(Entry::Known { robots, until: now + KEPT }));

@@ -7,17 +7,17 @@ use forbear_core::{Outcome, Reason, Route, State, Time};
 use super::Engine;
 use super::gate::Visitor;
 use super::work::Work;
-use crate::model::request::Mode;
-use crate::model::{Change, Claim, Failed, LaneName, Role, Stored};
+use crate::model::request::FetchMode;
+use crate::model::{Change, ClaimedRequest, Failed, LaneName, Role, StoredResult};
 
 impl Engine {
-    pub(super) fn admit(&mut self, now: Time, lane: &LaneName, mut claim: Claim) {
+    pub(super) fn admit(&mut self, now: Time, lane: &LaneName, mut claim: ClaimedRequest) {
         let (request, stored, settings) = (claim.request, claim.stored.take(), self.parts.settings.clone());
         let work = Work::new(claim, lane.clone(), &settings);
         let change = match stored {
             _ if work.claim.items.is_empty() || work.is_refresh_of_a_write() => Change::Unwanted(request),
-            Some(Stored::Failure(failed)) => Change::Failed(request, failed),
-            Some(Stored::Response(document)) => return self.judge_stored(*work, document),
+            Some(StoredResult::Failure(failed)) => Change::Failed(request, failed),
+            Some(StoredResult::Response(document)) => return self.judge_stored(*work, document),
             None => {
                 let route = settings.first_route(&work.claim.spec);
                 let route = self.endpoints.narrowed(&route, &work.chain.url).unwrap_or(route);
@@ -33,19 +33,19 @@ impl Engine {
     }
 
     fn take_up(&mut self, now: Time, mut work: Box<Work>, route: Route) {
-        self.observer.taken_up(now, &work.lane, work.claim.request);
+        self.observer.on_claimed(now, &work.lane, work.claim.request);
         if let Err(Failed { outcome, detail }) = self.book(&mut work) {
             work.detail = detail;
             return self.fail(now, *work, outcome);
         }
-        let has_role = |role| work.claim.items.iter().any(|item| item.lead.role == role);
+        let has_role = |role| work.claim.items.iter().any(|item| item.provenance.role == role);
         if !has_role(Role::Sitemap) {
             if self.pages_left == 0 && !has_role(Role::Input) {
                 return self.fail(now, *work, Outcome::new(State::Deferred, Reason::PageCap));
             }
             self.pages_left = self.pages_left.saturating_sub(1);
         }
-        let must_wait = work.mode != Mode::Fetch && work.relay.is_none() && self.backlog.is_full();
+        let must_wait = work.mode != FetchMode::Fetch && work.relay.is_none() && self.backlog.is_full();
         let visitor = Visitor::First(work, Arc::new(route));
         if must_wait { self.backlog.waiting.push_back(visitor) } else { self.pass_gate(now, visitor) }
     }

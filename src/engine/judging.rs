@@ -9,9 +9,9 @@ use forbear_core::Time;
 use super::Engine;
 use super::flights::internal_error;
 use super::work::Work;
-use crate::model::body::{Body, CHUNK};
-use crate::model::{Change, Document, Head, LaneName, RequestId};
-use crate::validate::Jury;
+use crate::model::body::{Body, CHUNK_BYTES};
+use crate::model::{Change, LaneName, RequestId, ResponseHead, StoredDocument};
+use crate::validate::Validator;
 
 /// A finished judgement, and what its body held in the meantime.
 pub(super) enum Judged {
@@ -24,8 +24,8 @@ pub(super) enum Judged {
 /// A response that has just arrived, and its jury.
 pub(super) struct Trial {
     pub request: RequestId,
-    pub jury: Jury,
-    pub head: Head,
+    pub jury: Validator,
+    pub head: ResponseHead,
     pub body: Body,
 }
 
@@ -50,7 +50,7 @@ impl Engine {
         &mut self,
         now: Time,
         work: Work,
-        head: Head,
+        head: ResponseHead,
         link_header: Option<String>,
         body: Body,
     ) -> Result<()> {
@@ -78,7 +78,7 @@ impl Engine {
         judged: impl FnOnce(Change, u64) -> Judged + Send + 'static,
     ) {
         let (weight, cores) =
-            (trial.body.chunks.weight() + trial.body.len.min(CHUNK as u64), self.cores.clone());
+            (trial.body.chunks.compressed_len() + trial.body.len.min(CHUNK_BYTES as u64), self.cores.clone());
         self.outbox.judging_began(weight);
         self.judging.spawn(async move {
             let _turn = cores.acquire().await;
@@ -108,7 +108,7 @@ impl Engine {
         self.outbox.push(now, change);
     }
 
-    pub(super) fn judge_stored(&mut self, mut work: Work, document: Document) {
+    pub(super) fn judge_stored(&mut self, mut work: Work, document: StoredDocument) {
         work.arrive_at(document.head.base());
         let (store, turns, lane) = (self.parts.store.clone(), self.cores.clone(), work.lane.clone());
         let (request, jury) =
@@ -116,7 +116,7 @@ impl Engine {
         self.judging.spawn(async move {
             let _turn = turns.acquire().await;
             let change = match jury.at_a_glance(&document.head, document.bytes) {
-                Some(verdicts) => Change::Judged(request, document.id, verdicts),
+                Some(verdicts) => Change::Validated(request, document.id, verdicts),
                 None => {
                     let chunks = store.body(document.id, u64::MAX).await?;
                     let mut earlier = Vec::new();
@@ -125,7 +125,7 @@ impl Engine {
                     }
                     off_thread(request, move || {
                         let verdicts = jury.deliberate(&document.head, document.bytes, &chunks, &earlier)?;
-                        Ok(Change::Judged(request, document.id, verdicts))
+                        Ok(Change::Validated(request, document.id, verdicts))
                     })
                     .await?
                 }

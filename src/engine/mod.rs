@@ -26,7 +26,7 @@ use std::time::Duration;
 
 use forbear_common::clock::Clock;
 use forbear_common::error::Result;
-use forbear_core::schedule::{Flight, RunLimits, Scheduler};
+use forbear_core::schedule::{InFlight, RunLimits, Scheduler};
 use forbear_core::{Outcome, Route, Time};
 use forbear_limiter::ledger::Ledger;
 use forbear_limiter::route::Endpoints;
@@ -45,36 +45,36 @@ use self::turn::Done;
 use self::windows::Windows;
 use self::work::Work;
 use self::worker::{Ending, Worker};
-use crate::fetch::browser::{OnDemand, Subrequest};
-use crate::fetch::cookies::Jars;
+use crate::fetch::browser::{LazyBrowser, Subrequest};
+use crate::fetch::cookies::CookieJars;
 use crate::fetch::http::{Exchange, Transport};
-use crate::input::{Importer, Plan};
-use crate::model::{Attempt, RequestId};
+use crate::input::{ImportPlan, Importer};
+use crate::model::{HistoryEntry, RequestId};
 use crate::observe::{Alert, Observer};
 use crate::settings::Settings;
-use crate::store::{Aim, Fleet, Run, RunPlan, Selection, Store};
+use crate::store::{Fleet, RunGoal, RunInfo, RunPlan, Selection, Store};
 
 /// Everything that a run works with.
 #[derive(Clone)]
-pub struct Parts {
+pub struct Services {
     pub store: Arc<dyn Store>,
     /// The same store, if other processes can work it too.
     pub fleet: Option<Arc<dyn Fleet>>,
     pub ledger: Arc<dyn Ledger>,
     pub transport: Arc<dyn Transport>,
-    pub browser: Arc<OnDemand>,
+    pub browser: Arc<LazyBrowser>,
     /// Where large bodies wait.
     pub spill_dir: Arc<Path>,
     pub settings: Arc<Settings>,
     pub clock: Clock,
     pub max_in_flight: u32,
     pub seed: u64,
-    pub notify: Arc<dyn Fn(Notice<'_>) + Send + Sync>,
+    pub notify: Arc<dyn Fn(RunEvent<'_>) + Send + Sync>,
 }
 
 /// Something that a person who watches the run would want to know.
 #[derive(Clone, Copy, Debug)]
-pub enum Notice<'a> {
+pub enum RunEvent<'a> {
     Held {
         scope: &'a str,
         wait: Duration,
@@ -84,32 +84,32 @@ pub enum Notice<'a> {
         delay: Duration,
     },
     /// The run has met work with this route for the first time.
-    Lane {
+    NewLane {
         route: &'a Route,
     },
-    Attempt(&'a Attempt),
+    Attempt(&'a HistoryEntry),
     /// The results of these requests are now in the job.
-    Settled(&'a [RequestId]),
+    Committed(&'a [RequestId]),
     Alert(&'a Alert),
     /// The job's figures have changed. It comes about once a second while they do.
-    Recorded,
+    FiguresUpdated,
 }
 
 /// What a run is to do.
-pub enum Task {
+pub enum RunTask {
     /// Take in inputs, and work all that is unfinished.
-    Run(Plan),
+    Run(ImportPlan),
     Retry(Selection),
     /// Take in inputs, and revalidate the documents that were last checked this long ago.
-    Refresh(Plan, Duration),
-    RunAndRefresh(Plan, Duration),
+    Refresh(ImportPlan, Duration),
+    RunAndRefresh(ImportPlan, Duration),
     /// Take in inputs, and judge stored bodies again.
-    Check(Plan),
+    Check(ImportPlan),
 }
 
 struct Engine {
-    parts: Parts,
-    run: Run,
+    parts: Services,
+    run: RunInfo,
     worker: Option<Worker>,
     has_lost_lease: bool,
     deadline: Option<Time>,
@@ -118,7 +118,7 @@ struct Engine {
     outbox: Outbox,
     observer: Observer,
     is_reviewing: bool,
-    jars: Jars,
+    jars: CookieJars,
     endpoints: Endpoints,
     gate: Gate,
     backlog: Backlog,
@@ -133,10 +133,10 @@ struct Engine {
     awaits_files: bool,
     is_importing: bool,
     /// Writes and billed requests that wait for a commit to begin, and those that wait for it to end.
-    unrecorded: Vec<Flight<Box<Work>>>,
-    recording: Vec<Flight<Box<Work>>>,
+    unrecorded: Vec<InFlight<Box<Work>>>,
+    recording: Vec<InFlight<Box<Work>>>,
     sending: JoinSet<Result<(Exchange, Option<Relayed>)>>,
-    flights: HashMap<Id, Flight<Box<Work>>>,
+    flights: HashMap<Id, InFlight<Box<Work>>>,
     judging: JoinSet<Result<Judged>>,
     cores: Arc<Semaphore>,
     /// Why the run was cut short, and when its grace ends.
@@ -144,17 +144,18 @@ struct Engine {
 }
 
 /// Works a job until nothing more can be done in this run, or until `cancelled` completes.
-pub async fn work(parts: Parts, task: Task, cancelled: impl Future<Output = ()>) -> Result<()> {
+pub async fn work(parts: Services, task: RunTask, cancelled: impl Future<Output = ()>) -> Result<()> {
     let (settings, now, cancelled) = (&parts.settings, parts.clock.now(), pin!(cancelled));
     let (plan, aim) = match task {
-        Task::Run(plan) => (plan, Aim::Resume { checked_before: Time::EPOCH }),
-        Task::Retry(selection) => (Plan::default(), Aim::Retry(selection)),
-        Task::RunAndRefresh(plan, age) => (plan, Aim::Resume { checked_before: now - age }),
-        Task::Refresh(plan, age) => (plan, Aim::Refresh { checked_before: now - age }),
-        Task::Check(plan) => (plan, Aim::Check),
+        RunTask::Run(plan) => (plan, RunGoal::Resume { checked_before: Time::EPOCH }),
+        RunTask::Retry(selection) => (ImportPlan::default(), RunGoal::Retry(selection)),
+        RunTask::RunAndRefresh(plan, age) => (plan, RunGoal::Resume { checked_before: now - age }),
+        RunTask::Refresh(plan, age) => (plan, RunGoal::Refresh { checked_before: now - age }),
+        RunTask::Check(plan) => (plan, RunGoal::Check),
     };
-    let memory = settings.memory();
-    let run_plan = RunPlan { now, memory, rules_fingerprint: settings.rules_fingerprint(), aim };
+    let memory = settings.to_saved();
+    let run_plan =
+        RunPlan { now, settings: memory, rules_fingerprint: settings.rules_fingerprint(), goal: aim };
     if let Some(fleet) = parts.fleet.clone() {
         return worker::work(fleet, parts, run_plan, plan, cancelled).await;
     }
@@ -163,9 +164,9 @@ pub async fn work(parts: Parts, task: Task, cancelled: impl Future<Output = ()>)
 }
 
 async fn work_run(
-    parts: Parts,
-    run: Run,
-    plan: Plan,
+    parts: Services,
+    run: RunInfo,
+    plan: ImportPlan,
     began: Time,
     worker: Option<Worker>,
     cancelled: Pin<&mut impl Future<Output = ()>>,
@@ -175,12 +176,12 @@ async fn work_run(
 
     let mut engine = Engine::new(parts, run, began, plan.edited, worker);
     for hold in store.totals().await?.holds {
-        engine.endpoints.recall(&hold.scope);
-        engine.scheduler.recall_hold(hold.scope, hold.stated, hold.until);
+        engine.endpoints.restore(&hold.scope);
+        engine.scheduler.restore_hold(hold.scope, hold.stated, hold.until);
     }
-    engine.observer.recall(store.observed().await?);
+    engine.observer.restore(store.observed().await?);
     let lanes = store.lanes().await?;
-    lanes.iter().for_each(|lane| engine.endpoints.recall(lane));
+    lanes.iter().for_each(|lane| engine.endpoints.restore(lane));
     engine.windows.gained(lanes);
     let (news, imported) = mpsc::unbounded_channel();
     let import =
@@ -188,12 +189,12 @@ async fn work_run(
     let worked = engine.turn_until_done(import, imported, cancelled).await;
     // After an error, a round that nobody awaits any more may still have the ledger.
     engine.calls.clear();
-    let left = engine.parts.ledger.settle(engine.scheduler.farewell(engine.parts.clock.now())).await;
+    let left = engine.parts.ledger.apply(engine.scheduler.release_all(engine.parts.clock.now())).await;
     worked.and(left).map(|_| engine.ending())
 }
 
 impl Engine {
-    fn new(parts: Parts, run: Run, began: Time, awaits_files: bool, worker: Option<Worker>) -> Engine {
+    fn new(parts: Services, run: RunInfo, began: Time, awaits_files: bool, worker: Option<Worker>) -> Engine {
         let deadline = parts.settings.deadline().map(|deadline| began + deadline);
         let limits = RunLimits {
             deadline,
@@ -218,7 +219,7 @@ impl Engine {
             outbox: Outbox::default(),
             observer: Observer::new(began, deadline),
             is_reviewing: false,
-            jars: Jars::default(),
+            jars: CookieJars::default(),
             endpoints: Endpoints::default(),
             calls: FuturesUnordered::new(),
             is_claiming: false,

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use forbear_core::Time;
 
-use crate::model::{Change, Sequel};
+use crate::model::{Change, NextPage};
 
 /// Each commit rewrites a page of every index, so results gather this long first. It is also most
 /// of what a crash can lose.
 const LINGER: Duration = Duration::from_millis(50);
 /// Past any of these, counting bodies that are being judged or written, no request starts.
-const MOST_BYTES: u64 = 32 << 20;
-const MOST_CHANGES: usize = 8192;
+const MAX_BYTES: u64 = 32 << 20;
+const MAX_CHANGES: usize = 8192;
 /// A longer line for the judges would not make them faster, and a crash would lose it all.
-const MOST_JUDGING: usize = 256;
+const MAX_JUDGING: usize = 256;
 
 #[derive(Debug, Default)]
 pub struct Outbox {
@@ -31,16 +31,18 @@ impl Outbox {
             Change::Sending(_) | Change::Billing(..) | Change::Held(_) | Change::Moved(..) => Duration::ZERO,
             // The next page cannot be asked for until it is in the queue.
             Change::Fetched(_, _, verdicts)
-                if verdicts.iter().any(|verdict| matches!(verdict.finds.sequel, Sequel::Next(_))) =>
+                if verdicts
+                    .iter()
+                    .any(|verdict| matches!(verdict.discoveries.next_page, NextPage::Next(_))) =>
             {
                 Duration::ZERO
             }
-            _ if self.bytes > MOST_BYTES / 4 || self.changes.len() > MOST_CHANGES / 4 => Duration::ZERO,
+            _ if self.bytes > MAX_BYTES / 4 || self.changes.len() > MAX_CHANGES / 4 => Duration::ZERO,
             _ => LINGER,
         };
         if let Change::Fetched(_, fetched, _) = &mut change {
             fetched.1.chunks.shrink();
-            self.bytes += fetched.1.chunks.weight();
+            self.bytes += fetched.1.chunks.compressed_len();
         }
         self.due = Some(self.due.unwrap_or(Time::NEVER).min(now + linger));
         self.changes.push(change);
@@ -73,9 +75,9 @@ impl Outbox {
 
     pub fn is_full(&self) -> bool {
         let (bytes, changes) = self.committing.unwrap_or_default();
-        self.bytes + bytes + self.judging.0 > MOST_BYTES
-            || self.changes.len() + changes + self.judging.1 > MOST_CHANGES
-            || self.judging.1 > MOST_JUDGING
+        self.bytes + bytes + self.judging.0 > MAX_BYTES
+            || self.changes.len() + changes + self.judging.1 > MAX_CHANGES
+            || self.judging.1 > MAX_JUDGING
     }
 
     pub fn is_empty(&self) -> bool {
@@ -90,7 +92,7 @@ mod tests {
     #[test]
     fn a_line_of_small_bodies_for_the_judges_stays_short() {
         let mut outbox = Outbox::default();
-        (0..=MOST_JUDGING).for_each(|_| outbox.judging_began(1));
+        (0..=MAX_JUDGING).for_each(|_| outbox.judging_began(1));
         assert!(outbox.is_full());
         outbox.judging_ended(1);
         assert!(!outbox.is_full());

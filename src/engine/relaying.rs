@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use forbear_core::retry::Policy;
-use forbear_core::schedule::{Flight, Next};
+use forbear_core::retry::RetryPolicy;
+use forbear_core::schedule::{InFlight, Next};
 use forbear_core::{Outcome, Reason, State, Time};
 
 use super::Engine;
@@ -13,13 +13,13 @@ use super::judging::{Judged, Trial};
 use super::relay::{self, Relay, Relayed, Step};
 use super::work::Work;
 use crate::fetch::address::seems_public;
-use crate::fetch::gateway::Reply;
+use crate::fetch::gateway::GatewayReply;
 use crate::fetch::http::Exchange;
 use crate::model::body::Body;
-use crate::model::gateway::Service;
-use crate::model::request::{Mode, RequestSpec, parse_url};
-use crate::model::{Attempt, Change, Failed, Head, Role, Verdict};
-use crate::store::Reach;
+use crate::model::gateway::GatewayService;
+use crate::model::request::{FetchMode, RequestSpec, parse_url};
+use crate::model::{Change, Failed, HistoryEntry, ItemResult, ResponseHead, Role};
+use crate::store::SendFilter;
 
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n";
 
@@ -32,7 +32,7 @@ impl Engine {
         if let Some(why) = settings.gateway_refusal(&claim.spec) {
             return refuse(Reason::GatewayUnsupported, why);
         }
-        if claim.items.iter().any(|item| item.lead.role == Role::Sitemap) {
+        if claim.items.iter().any(|item| item.provenance.role == Role::Sitemap) {
             let why = "a gateway gives Markdown, which a sitemap cannot be read from";
             return refuse(Reason::GatewayUnsupported, why.to_owned());
         }
@@ -40,8 +40,8 @@ impl Engine {
             return refuse(Reason::PrivateAddress, "a public page led to a private address".to_owned());
         }
         // A retry would gain nothing from the copy that has failed.
-        let fresh = claim.is_refresh || self.run.reach == Reach::Selected;
-        work.relay = Some(Box::new(Relay::new(gateway.clone(), Service::first(work.mode), fresh)));
+        let fresh = claim.is_refresh || self.run.sends == SendFilter::Selected;
+        work.relay = Some(Box::new(Relay::new(gateway.clone(), GatewayService::first(work.mode), fresh)));
         work.claim.previous = None;
         Ok(())
     }
@@ -49,7 +49,7 @@ impl Engine {
     pub(super) fn read_relayed(
         &mut self,
         now: Time,
-        mut flight: Flight<Box<Work>>,
+        mut flight: InFlight<Box<Work>>,
         exchange: &Exchange,
         relayed: Option<Relayed>,
     ) {
@@ -62,7 +62,7 @@ impl Engine {
         work.detail = detail;
         let request = work.claim.request;
         self.observe(now, &flight, &attempt);
-        let next = self.scheduler.on_landing(now, flight, &landing);
+        let next = self.scheduler.on_completion(now, flight, &landing);
         if let Next::Retrying(delay) = next {
             attempt.delay_ms = Some(super::reading::millis(delay));
         }
@@ -72,7 +72,7 @@ impl Engine {
             (Next::Ended(work, outcome), ..) => self.fail(now, *work, outcome),
             (Next::Accepted(mut work), Some(Relayed { reply, page }), Ok(response)) => {
                 work.relay.iter_mut().for_each(|relay| relay.failures += number - 1);
-                if work.service() == Some(Service::Screenshot) {
+                if work.service() == Some(GatewayService::Screenshot) {
                     return self.send_for_picture(now, work, &reply, response.is_public);
                 }
                 let head = relay::head(&work, response, &reply, now);
@@ -83,20 +83,27 @@ impl Engine {
         }
     }
 
-    fn page_relayed(&mut self, now: Time, mut work: Box<Work>, page: (Head, Body), reply: &Reply) {
-        let warning = reply.said.warning.as_ref().map(|words| Reply::clip(&work.secrets.words(words)));
+    fn page_relayed(
+        &mut self,
+        now: Time,
+        mut work: Box<Work>,
+        page: (ResponseHead, Body),
+        reply: &GatewayReply,
+    ) {
+        let warning =
+            reply.fields.warning.as_ref().map(|words| GatewayReply::clip(&work.secrets.words(words)));
         let Some(relay) = &mut work.relay else { return };
         relay.warning = warning.map(|words| format!("{} warns: {words}", relay.gateway.provider.name()));
-        relay.seems_a_shell = reply.seems_a_shell;
-        if work.mode == Mode::Screenshot {
+        relay.seems_a_shell = reply.looks_like_shell;
+        if work.mode == FetchMode::Screenshot {
             relay.page = Some(page);
-            return self.take_step(now, work, Step::Order(Service::Screenshot));
+            return self.take_step(now, work, Step::Order(GatewayService::Screenshot));
         }
         self.judge_relayed(work, page);
     }
 
-    fn send_for_picture(&mut self, now: Time, mut work: Box<Work>, reply: &Reply, public_only: bool) {
-        match parse_url(reply.said.snapshot_url.as_deref().unwrap_or_default(), None) {
+    fn send_for_picture(&mut self, now: Time, mut work: Box<Work>, reply: &GatewayReply, public_only: bool) {
+        match parse_url(reply.fields.snapshot_url.as_deref().unwrap_or_default(), None) {
             Ok(url) => self.take_step(now, work, Step::Download(RequestSpec::get(url), public_only)),
             Err(why) => {
                 work.detail = Some(format!("its address is of no use: {why}"));
@@ -108,7 +115,7 @@ impl Engine {
     pub(super) fn picture_arrived(&mut self, now: Time, mut work: Box<Work>, picture: &Body) {
         let png = picture.read().ok().filter(|bytes| bytes.starts_with(PNG));
         match work.relay.as_mut().and_then(|relay| relay.page.take_if(|_| png.is_some())) {
-            Some((head, body)) => self.judge_relayed(work, (head, Body { picture: png, ..body })),
+            Some((head, body)) => self.judge_relayed(work, (head, Body { screenshot: png, ..body })),
             None => {
                 work.detail = Some("it is not a PNG".to_owned());
                 self.fail(now, *work, Reason::InvalidShape.on_arrival());
@@ -131,10 +138,10 @@ impl Engine {
         if budget.is_zero() {
             return self.fail(now, *work, Outcome::new(State::BudgetExhausted, Reason::Timeout));
         }
-        self.scheduler.push(now, &Arc::new(route), Policy { attempts, budget, ..policy }, work);
+        self.scheduler.push(now, &Arc::new(route), RetryPolicy { attempts, budget, ..policy }, work);
     }
 
-    fn judge_relayed(&mut self, work: Box<Work>, (head, body): (Head, Body)) {
+    fn judge_relayed(&mut self, work: Box<Work>, (head, body): (ResponseHead, Body)) {
         let mut jury = work.jury_meanwhile(&self.parts.settings);
         jury.scout.final_url = head.base().parse().unwrap_or_else(|_| work.claim.spec.url.clone());
         let trial = Trial { request: work.claim.request, jury, head, body };
@@ -143,7 +150,7 @@ impl Engine {
 
     /// Ends an item with its verdicts, unless they call for a render.
     pub(super) fn relayed_judged(&mut self, now: Time, mut work: Box<Work>, mut change: Change) {
-        let may_render = work.mode == Mode::Auto && work.service() == Some(Service::Fetch);
+        let may_render = work.mode == FetchMode::Auto && work.service() == Some(GatewayService::Fetch);
         if let (Change::Fetched(_, _, verdicts), Some(relay)) = (&mut change, &mut work.relay) {
             let findings = verdicts.iter_mut().filter_map(|verdict| verdict.result.as_mut().ok());
             findings.for_each(|findings| {
@@ -155,13 +162,14 @@ impl Engine {
                     );
                 }
             });
-            let wants_render = |verdict: &Verdict| match &verdict.result {
+            let wants_render = |verdict: &ItemResult| match &verdict.result {
                 Ok(findings) => relay.seems_a_shell && findings.evidence.is_empty(),
                 Err((reason, _)) => *reason == Reason::ExpectedContentMissing || verdict.needs_javascript,
             };
-            if may_render && relay.gateway.provider.renders_apart() && verdicts.iter().any(wants_render) {
+            if may_render && relay.gateway.provider.has_separate_render() && verdicts.iter().any(wants_render)
+            {
                 relay.fallback = verdicts.iter().all(|verdict| verdict.result.is_ok()).then_some(change);
-                return self.take_step(now, work, Step::Order(Service::Render));
+                return self.take_step(now, work, Step::Order(GatewayService::Render));
             }
         }
         self.windows.released(&work.lane, true);
@@ -169,9 +177,9 @@ impl Engine {
     }
 
     /// Has the job note a request that may cost credits before it leaves, or that it has not left after all.
-    pub(super) fn note_billing(&mut self, now: Time, flight: &Flight<Box<Work>>, is_billed: bool) {
+    pub(super) fn note_billing(&mut self, now: Time, flight: &InFlight<Box<Work>>, is_billed: bool) {
         if flight.route().price > 0 {
-            let attempt = Attempt { is_billed, ..super::reading::attempt(self.run, now, flight, None) };
+            let attempt = HistoryEntry { is_billed, ..super::reading::attempt(self.run, now, flight, None) };
             self.outbox.push(now, Change::Billing(flight.work().claim.request, Box::new(attempt)));
         }
     }

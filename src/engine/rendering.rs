@@ -13,12 +13,12 @@ use url::Url;
 use super::judging::{Judged, Trial};
 use super::tab::Tab;
 use super::work::Work;
-use super::{Engine, Parts};
-use crate::fetch::browser::{Page, RenderFailure, Rendered, Resource, Subrequest};
-use crate::model::body::{Body, Spool};
-use crate::model::request::Mode;
-use crate::model::{Attempt, Change, Failed, Head, RequestId, Stamp};
-use crate::validate::Jury;
+use super::{Engine, Services};
+use crate::fetch::browser::{RenderFailure, RenderRequest, Rendered, Resource, Subrequest};
+use crate::model::body::{Body, BodyWriter};
+use crate::model::request::FetchMode;
+use crate::model::{Change, Failed, HistoryEntry, RequestId, ResponseHead, Timestamp};
+use crate::validate::Validator;
 
 /// With this many pages at the browser or waiting for it, no more are fetched for it.
 const BACKLOG: usize = 8;
@@ -38,21 +38,27 @@ impl Backlog {
 
 /// One page on its way through the browser.
 struct Rendering {
-    parts: Parts,
+    parts: Services,
     errands: UnboundedSender<(Subrequest, Arc<Tab>)>,
     request: RequestId,
-    jury: Jury,
-    mode: Mode,
+    jury: Validator,
+    mode: FetchMode,
     headers: HeaderMap,
     /// The entry of the fetch, which those of the renderings are modelled on.
-    fetch: Attempt,
+    fetch: HistoryEntry,
     attempts: u32,
     expires: Time,
     max_body: u64,
 }
 
 impl Engine {
-    pub(super) fn render(&mut self, work: Work, fetch: Attempt, headers: HeaderMap, fetched: (Head, Body)) {
+    pub(super) fn render(
+        &mut self,
+        work: Work,
+        fetch: HistoryEntry,
+        headers: HeaderMap,
+        fetched: (ResponseHead, Body),
+    ) {
         self.windows.released(&work.lane, true);
         self.backlog.pages += 1;
         let rendering = Rendering {
@@ -82,11 +88,11 @@ impl Engine {
 }
 
 impl Rendering {
-    async fn run(self, (head, body): (Head, Body)) -> Result<Vec<Change>> {
+    async fn run(self, (head, body): (ResponseHead, Body)) -> Result<Vec<Change>> {
         let (request, mode) = (self.request, self.mode);
         let mut document = Resource { status: head.status, headers: self.headers.clone(), body: Vec::new() };
         let mut fallback = None;
-        if mode == Mode::Auto {
+        if mode == FetchMode::Auto {
             let change = self.judged(self.jury.clone(), head.clone(), body).await?;
             let Change::Fetched(_, fetched, verdicts) = &change else { return Ok(vec![change]) };
             if !verdicts.iter().any(|verdict| verdict.needs_javascript) {
@@ -137,10 +143,10 @@ impl Rendering {
         document: &Resource,
         tab: &Arc<Tab>,
     ) -> Result<Result<Rendered, RenderFailure>> {
-        let Parts { settings, clock, browser, .. } = &self.parts;
+        let Services { settings, clock, browser, .. } = &self.parts;
         let (url, jury) = (self.jury.scout.final_url.clone(), self.jury.clone());
         let (network, mut requests) = mpsc::unbounded_channel();
-        let page = Page {
+        let page = RenderRequest {
             user_agent: settings.user_agent(&url).to_owned(),
             budget: settings
                 .render_budget(&url)
@@ -148,7 +154,7 @@ impl Rendering {
             url: without_user(url),
             document: document.clone(),
             max_body: self.max_body,
-            screenshot: self.mode == Mode::Screenshot,
+            screenshot: self.mode == FetchMode::Screenshot,
             is_ready: jury
                 .awaits_evidence()
                 .then(|| Arc::new(move |html: &str| jury.is_satisfied_by(html)) as _),
@@ -166,12 +172,12 @@ impl Rendering {
         }
     }
 
-    fn entry(&self, attempt: u32, began: Time, failure: Option<&RenderFailure>) -> Attempt {
+    fn entry(&self, attempt: u32, began: Time, failure: Option<&RenderFailure>) -> HistoryEntry {
         let now = self.parts.clock.now();
-        Attempt {
+        HistoryEntry {
             attempt,
             kind: "render".to_owned(),
-            observed_at: Stamp(now),
+            observed_at: Timestamp(now),
             duration_ms: now.since(began).as_millis() as u64,
             http_status: None,
             reason: failure.map(|failure| failure.reason),
@@ -185,27 +191,27 @@ impl Rendering {
 
     fn lost(&self, attempt: u32, began: Time, failed: &Failed) -> [Change; 2] {
         let (reason, excerpt) = (failed.outcome.reason, failed.detail.clone());
-        let entry = Attempt { reason, excerpt, ..self.entry(attempt, began, None) };
+        let entry = HistoryEntry { reason, excerpt, ..self.entry(attempt, began, None) };
         [Change::Attempt(self.request, Box::new(entry)), Change::Failed(self.request, failed.clone())]
     }
 
-    async fn conclude(&self, fetched: Head, rendered: Rendered, tab: &Tab) -> Result<Change> {
+    async fn conclude(&self, fetched: ResponseHead, rendered: Rendered, tab: &Tab) -> Result<Change> {
         let Rendered { html, final_url, screenshot, is_settled } = rendered;
         let mut jury = self.jury.clone();
-        let head = Head {
+        let head = ResponseHead {
             final_url: Some(jury.secrets.url(&final_url)),
             content_type: Some(crate::validate::RENDERED.to_owned()),
-            mode: if self.mode == Mode::Screenshot { Mode::Screenshot } else { Mode::Render },
+            mode: if self.mode == FetchMode::Screenshot { FetchMode::Screenshot } else { FetchMode::Render },
             ..fetched
         };
         jury.scout.final_url = final_url;
-        let mut spool = Spool::new(self.parts.spill_dir.clone());
+        let mut spool = BodyWriter::new(self.parts.spill_dir.clone());
         let body = spool
             .write(html.as_bytes())
             .and_then(|()| spool.finish())
             .context(|| "cannot write a body to disk")?;
 
-        let mut change = self.judged(jury, head, Body { picture: screenshot, ..body }).await?;
+        let mut change = self.judged(jury, head, Body { screenshot: screenshot, ..body }).await?;
         if let Change::Fetched(_, _, verdicts) = &mut change {
             let is_proven =
                 self.jury.awaits_evidence() && verdicts.iter().all(|verdict| verdict.result.is_ok());
@@ -220,7 +226,7 @@ impl Rendering {
         Ok(change)
     }
 
-    async fn judged(&self, jury: Jury, head: Head, body: Body) -> Result<Change> {
+    async fn judged(&self, jury: Validator, head: ResponseHead, body: Body) -> Result<Change> {
         Trial { request: self.request, jury, head, body }.hold_off_thread().await
     }
 }

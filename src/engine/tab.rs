@@ -13,7 +13,7 @@ use tokio::sync::SetOnce;
 use super::Engine;
 use super::work::{Purpose, Work};
 use crate::fetch::browser::{Resource, Subrequest};
-use crate::fetch::http::Response;
+use crate::fetch::http::HttpResponse;
 use crate::model::Failed;
 use crate::model::request::RequestSpec;
 
@@ -64,7 +64,7 @@ impl Engine {
 }
 
 /// Hands a page the last answer to one of its requests, whatever its status.
-pub(super) fn answer_page(work: Work, response: Option<Response>, outcome: Option<Outcome>) {
+pub(super) fn answer_page(work: Work, response: Option<HttpResponse>, outcome: Option<Outcome>) {
     let Purpose::Resource { reply, tab, is_navigation } = work.purpose else { return };
     // A third party that is down must not keep a page from ever being done.
     let is_ours = |outcome: &Outcome| {
@@ -80,8 +80,9 @@ pub(super) fn answer_page(work: Work, response: Option<Response>, outcome: Optio
         let _ =
             tab.lost.set(Failed { outcome, detail: Some(format!("the page's script led to {url}: {why}")) });
     }
-    let _ = reply.send(response.and_then(|Response { status, headers, glimpse, body, .. }| {
-        let body = body.map_or(Some(glimpse.start), |body| body.ok()?.read().ok())?;
-        Some(Resource { status: status.as_u16(), headers, body })
-    }));
+    let _ =
+        reply.send(response.and_then(|HttpResponse { status, headers, sample: glimpse, body, .. }| {
+            let body = body.map_or(Some(glimpse.start), |body| body.ok()?.read().ok())?;
+            Some(Resource { status: status.as_u16(), headers, body })
+        }));
 }

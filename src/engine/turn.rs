@@ -7,16 +7,16 @@ use std::pin::pin;
 use std::time::Duration;
 
 use forbear_common::error::{Context, Result};
-use forbear_core::round::Answer;
+use forbear_core::round::RoundReply;
 use forbear_core::{Outcome, Reason, State, Time};
 use futures_util::StreamExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::worker::Heard;
-use super::{Engine, Notice};
-use crate::input::Imported;
-use crate::model::{Change, Claim, LaneName, RequestId};
+use super::{Engine, RunEvent};
+use crate::input::ImportEvent;
+use crate::model::{Change, ClaimedRequest, LaneName, RequestId};
 use crate::observe::LaneCount;
 
 /// After a deadline or a signal, how long reading input and judging bodies may go on.
@@ -24,10 +24,10 @@ const GRACE: Duration = Duration::from_millis(400);
 
 /// A call to the ledger or the store that has returned.
 pub(super) enum Done {
-    Answered(Answer),
+    Answered(RoundReply),
     Counted(Vec<LaneCount>),
     Observed,
-    Claimed(Vec<(LaneName, u32)>, Vec<Vec<Claim>>),
+    Claimed(Vec<(LaneName, u32)>, Vec<Vec<ClaimedRequest>>),
     Committed(Vec<LaneName>, Vec<RequestId>),
     Heard(Heard),
 }
@@ -36,7 +36,7 @@ impl Engine {
     pub(super) async fn turn_until_done(
         &mut self,
         import: impl Future<Output = Result<()>> + Send + 'static,
-        mut imported: mpsc::UnboundedReceiver<Imported>,
+        mut imported: mpsc::UnboundedReceiver<ImportEvent>,
         cancelled: impl Future<Output = ()>,
     ) -> Result<()> {
         let (clock, mut cancelled) = (self.parts.clock, pin!(cancelled));
@@ -109,7 +109,7 @@ impl Engine {
         let (store, run) = (self.parts.store.clone(), self.run);
         if let Some(round) = self.scheduler.poll_round(now, self.holds_lease(now) && !self.outbox.is_full()) {
             let ledger = self.parts.ledger.clone();
-            self.calls.push(Box::pin(async move { ledger.settle(round).await.map(Done::Answered) }));
+            self.calls.push(Box::pin(async move { ledger.apply(round).await.map(Done::Answered) }));
         }
         self.take_events(now);
         if !(self.is_claiming
@@ -130,9 +130,9 @@ impl Engine {
             self.begin_review(now);
         }
         if let Some(changes) = self.outbox.take(now, self.is_idle()) {
-            self.observer.committing(now, &changes);
+            self.observer.on_commit(now, &changes);
             self.recording = std::mem::take(&mut self.unrecorded);
-            let settled = changes.iter().filter_map(Change::settles).collect();
+            let settled = changes.iter().filter_map(Change::finished_request).collect();
             self.calls.push(Box::pin(async move {
                 Ok(Done::Committed(store.commit(run, changes).await?, settled))
             }));
@@ -140,13 +140,13 @@ impl Engine {
         self.keep_in_touch(now);
     }
 
-    fn take_news(&mut self, now: Time, news: Option<Imported>) {
+    fn take_news(&mut self, now: Time, news: Option<ImportEvent>) {
         match news {
-            Some(Imported::Lanes(lanes)) => {
-                self.observer.fed(now, &lanes);
+            Some(ImportEvent::Lanes(lanes)) => {
+                self.observer.on_imported(now, &lanes);
                 self.windows.gained(lanes);
             }
-            Some(Imported::Files) => (self.awaits_files, self.observer.is_streaming) = (false, true),
+            Some(ImportEvent::Files) => (self.awaits_files, self.observer.is_streaming) = (false, true),
             None => self.is_importing = false,
         }
     }
@@ -155,7 +155,7 @@ impl Engine {
         match done {
             Done::Heard(heard) => self.hear(now, heard)?,
             Done::Answered(answer) => {
-                let flights = self.scheduler.on_answer(now, answer);
+                let flights = self.scheduler.on_reply(now, answer);
                 self.take_events(now);
                 flights.into_iter().for_each(|flight| self.depart(now, flight));
             }
@@ -170,7 +170,7 @@ impl Engine {
             }
             Done::Committed(lanes, settled) => {
                 if !settled.is_empty() {
-                    (self.parts.notify)(Notice::Settled(&settled));
+                    (self.parts.notify)(RunEvent::Committed(&settled));
                 }
                 self.outbox.committed();
                 self.windows.gained(lanes);

@@ -15,14 +15,14 @@ const SMALLEST: u32 = 16;
 const SMALLEST_SHARED: u32 = 2;
 const LARGEST: u32 = 1024;
 /// Requests of one lane in memory, begun or not. Redirects to a slow host can pile up that far.
-const MOST_FOR_A_LANE: u32 = 4096;
+const MAX_FOR_A_LANE: u32 = 4096;
 /// Past this many in all, each lane gets only enough to keep moving.
 const CROWDED: u32 = 16_000;
 const CROWDED_WINDOW: u32 = 2;
-const MOST_IN_ALL: u32 = 50_000;
+const MAX_IN_ALL: u32 = 50_000;
 /// Keeps one claim from holding the store for long.
-const MOST_IN_A_CLAIM: u32 = 4096;
-const MOST_IN_A_SHARED_CLAIM: u32 = 64;
+const MAX_IN_A_CLAIM: u32 = 4096;
+const MAX_IN_A_SHARED_CLAIM: u32 = 64;
 
 #[derive(Debug, Default)]
 pub struct Windows {
@@ -64,12 +64,12 @@ impl Windows {
     pub fn wants(&mut self, now: Time, may_send: bool) -> Vec<(LaneName, u32)> {
         let (mut wants, mut asked) = (Vec::new(), 0);
         let (smallest, most) = if self.is_shared {
-            (SMALLEST_SHARED, MOST_IN_A_SHARED_CLAIM)
+            (SMALLEST_SHARED, MAX_IN_A_SHARED_CLAIM)
         } else {
-            (SMALLEST, MOST_IN_A_CLAIM)
+            (SMALLEST, MAX_IN_A_CLAIM)
         };
         while asked < most
-            && self.loaded < MOST_IN_ALL
+            && self.loaded < MAX_IN_ALL
             && let Some(lane) = self.hungry.pop_front()
         {
             let Some(window) = self.lanes.get_mut(&lane) else { continue };
@@ -129,7 +129,7 @@ impl Windows {
         let fresh_elsewhere = self.fresh - window.fresh;
         change(window);
         self.fresh = fresh_elsewhere + window.fresh;
-        let has_room = window.fresh <= window.size / 2 && window.loaded < MOST_FOR_A_LANE;
+        let has_room = window.fresh <= window.size / 2 && window.loaded < MAX_FOR_A_LANE;
         if window.more && has_room && !window.listed && !window.closed {
             window.listed = true;
             self.hungry.push_back(lane.clone());

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use forbear_core::Time;
-use forbear_core::retry::Policy;
-use forbear_core::schedule::Flight;
+use forbear_core::retry::RetryPolicy;
+use forbear_core::schedule::InFlight;
 use forbear_limiter::route::Credential;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 use http::{HeaderMap, Method};
@@ -13,18 +13,18 @@ use url::Url;
 
 use super::relay::{Relay, Step};
 use super::tab::Tab;
-use crate::discover::Scout;
+use crate::discover::Discoverer;
 use crate::fetch::browser::{Resource, Subrequest};
-use crate::fetch::cookies::Jars;
-use crate::fetch::http::Request;
+use crate::fetch::cookies::CookieJars;
+use crate::fetch::http::HttpRequest;
 use crate::fetch::inherit;
-use crate::fetch::redirect::Chain;
-use crate::model::gateway::{Provider, Service};
+use crate::fetch::redirect::RedirectChain;
+use crate::model::gateway::{GatewayService, Provider};
 use crate::model::redact::{Secrets, is_secret_name};
-use crate::model::request::{IDEMPOTENCY_KEY, Mode, RequestSpec, parse_url};
-use crate::model::{Attempt, Claim, Document, Head, LaneName, ResponseId, Role};
+use crate::model::request::{FetchMode, IDEMPOTENCY_KEY, RequestSpec, parse_url};
+use crate::model::{ClaimedRequest, HistoryEntry, LaneName, ResponseHead, ResponseId, Role, StoredDocument};
 use crate::settings::{Additions, Profile, Settings};
-use crate::validate::Jury;
+use crate::validate::Validator;
 
 /// Far more than is read of it, whatever `--max-body` says of pages.
 const LARGEST_ROBOTS: u64 = 16 << 20;
@@ -34,7 +34,7 @@ const LARGEST_ROBOTS: u64 = 16 << 20;
 pub enum Purpose {
     Item,
     /// With the errand's own history, which an item gets if the errand fails it.
-    Robots(Vec<Attempt>),
+    Robots(Vec<HistoryEntry>),
     /// A page in the browser has asked for it.
     Resource {
         reply: oneshot::Sender<Option<Resource>>,
@@ -45,17 +45,17 @@ pub enum Purpose {
 
 #[derive(Debug)]
 pub struct Work {
-    pub claim: Claim,
+    pub claim: ClaimedRequest,
     /// The lane that it was claimed from.
     pub lane: LaneName,
     pub profile: Profile,
-    pub chain: Chain,
+    pub chain: RedirectChain,
     /// Whether only public pages have asked for it.
     public_only: bool,
     pub secrets: Secrets,
     pub begun: bool,
     pub purpose: Purpose,
-    pub mode: Mode,
+    pub mode: FetchMode,
     /// Set if a gateway is to fetch it.
     pub relay: Option<Box<Relay>>,
     /// When the item's budget ends, as of its last request.
@@ -67,17 +67,18 @@ pub struct Work {
 }
 
 impl Work {
-    pub fn new(mut claim: Claim, lane: LaneName, settings: &Settings) -> Box<Work> {
+    pub fn new(mut claim: ClaimedRequest, lane: LaneName, settings: &Settings) -> Box<Work> {
         let profile = settings.profile(&claim.spec.url);
         let mode = settings.mode(&claim.spec);
         // That a page has not changed says nothing of the pages after it, or of what its scripts fetch.
         claim.previous.take_if(|previous| {
-            previous.head.mode != Mode::Fetch
-                || !matches!(mode, Mode::Fetch | Mode::Auto)
+            previous.head.mode != FetchMode::Fetch
+                || !matches!(mode, FetchMode::Fetch | FetchMode::Auto)
                 || settings.pagination(&claim.spec.url).is_some()
         });
-        let public_only = settings.is_public_only() || claim.items.iter().all(|item| item.lead.public_only);
-        let chain = Chain::begin(&claim.spec, public_only);
+        let public_only =
+            settings.is_public_only() || claim.items.iter().all(|item| item.provenance.public_only);
+        let chain = RedirectChain::begin(&claim.spec, public_only);
         let mut secrets = Secrets::default();
         settings.secrets().for_each(|secret| secrets.add(secret));
         secrets.add_sent(&chain.url, &chain.headers);
@@ -132,7 +133,7 @@ impl Work {
 
     fn errand(spec: RequestSpec, purpose: Purpose, public_only: bool, settings: &Settings) -> Box<Work> {
         let (request, items, failures, is_refresh, previous, stored) = Default::default();
-        let claim = Claim { request, spec, items, failures, is_refresh, previous, stored };
+        let claim = ClaimedRequest { request, spec, items, failures, is_refresh, previous, stored };
         let mut work = Work::new(claim, LaneName::default(), settings);
         (work.begun, work.purpose, work.public_only, work.chain.public_only) =
             (true, purpose, public_only, public_only);
@@ -140,10 +141,10 @@ impl Work {
     }
 
     /// Whether a browser could make anything of the response.
-    pub fn is_page(&self, head: &Head, len: u64) -> bool {
+    pub fn is_page(&self, head: &ResponseHead, len: u64) -> bool {
         let is_html = forbear_content::media_type(head.content_type.as_deref())
             .is_none_or(|label| label.contains("html"));
-        is_html && len > 0 && self.claim.items.iter().all(|item| item.lead.role != Role::Sitemap)
+        is_html && len > 0 && self.claim.items.iter().all(|item| item.provenance.role != Role::Sitemap)
     }
 
     pub fn is_errand(&self) -> bool {
@@ -159,20 +160,20 @@ impl Work {
     /// Each attempt begins at the first URL.
     pub fn restart(&mut self) {
         if let Some(Relay { step: Step::Download(picture, public_only), .. }) = self.relay.as_deref() {
-            self.chain = Chain::begin(picture, *public_only);
+            self.chain = RedirectChain::begin(picture, *public_only);
         } else if !matches!(self.purpose, Purpose::Resource { .. }) {
             // The browser follows its own redirects.
-            self.chain = Chain::begin(&self.claim.spec, self.public_only);
+            self.chain = RedirectChain::begin(&self.claim.spec, self.public_only);
         }
     }
 
     /// Who the next request goes to, and for what, if it goes to a gateway.
-    pub fn order(&self) -> Option<(Provider, Service)> {
+    pub fn order(&self) -> Option<(Provider, GatewayService)> {
         let Relay { gateway, step: Step::Order(service), .. } = self.relay.as_deref()? else { return None };
         Some((gateway.provider, *service))
     }
 
-    pub fn service(&self) -> Option<Service> {
+    pub fn service(&self) -> Option<GatewayService> {
         self.order().map(|(_, service)| service)
     }
 
@@ -185,15 +186,15 @@ impl Work {
         }
     }
 
-    pub fn policy(&self) -> Policy {
+    pub fn policy(&self) -> RetryPolicy {
         let spec = &self.claim.spec;
         let repeatable =
             !spec.is_write() || self.profile.idempotent || spec.headers.contains_key(IDEMPOTENCY_KEY);
         let is_suspect = self.claim.failures >= self.profile.policy.attempts.saturating_mul(2);
-        Policy {
+        RetryPolicy {
             repeatable,
             is_suspect,
-            is_errand: matches!(self.purpose, Purpose::Robots(_)),
+            is_internal: matches!(self.purpose, Purpose::Robots(_)),
             ..self.profile.policy
         }
     }
@@ -205,7 +206,7 @@ impl Work {
 
     /// The stored response that the chain's next request asks about, and the headers that ask.
     pub fn revalidation(&self) -> Option<(ResponseId, HeaderMap)> {
-        let Document { id, head, .. } = self.claim.previous.as_ref()?;
+        let StoredDocument { id, head, .. } = self.claim.previous.as_ref()?;
         let conditions = [(IF_NONE_MATCH, ETAG), (IF_MODIFIED_SINCE, LAST_MODIFIED)];
         let headers: HeaderMap = conditions
             .into_iter()
@@ -225,28 +226,38 @@ impl Work {
     }
 
     /// A jury for work that may go on after the verdict.
-    pub fn jury_meanwhile(&self, settings: &Arc<Settings>) -> Jury {
+    pub fn jury_meanwhile(&self, settings: &Arc<Settings>) -> Validator {
         Work::new(self.claim.clone(), self.lane.clone(), settings).jury(settings, None)
     }
 
-    pub fn jury(self, settings: &Arc<Settings>, link_header: Option<String>) -> Jury {
-        let Work { claim: Claim { items, spec, .. }, profile, chain, secrets, .. } = self;
-        Jury {
+    pub fn jury(self, settings: &Arc<Settings>, link_header: Option<String>) -> Validator {
+        let Work { claim: ClaimedRequest { items, spec, .. }, profile, chain, secrets, .. } = self;
+        Validator {
             url: secrets.url(&spec.url),
             items,
             shared: profile.rules,
             secrets,
-            scout: Scout { settings: settings.clone(), request: spec, final_url: chain.url, link_header },
+            scout: Discoverer {
+                settings: settings.clone(),
+                request: spec,
+                final_url: chain.url,
+                link_header,
+            },
         }
     }
 }
 
 /// The request of a flight that is about to leave.
-pub fn prepare(flight: &mut Flight<Box<Work>>, now: Time, settings: &Settings, jars: &Jars) -> Request {
+pub fn prepare(
+    flight: &mut InFlight<Box<Work>>,
+    now: Time,
+    settings: &Settings,
+    jars: &CookieJars,
+) -> HttpRequest {
     let (expires, work) = (flight.expires(), flight.work_mut());
     let budget_left = expires.since(now);
     work.expires = expires;
-    let Chain { url, method, headers: own, body, .. } = &work.chain;
+    let RedirectChain { url, method, headers: own, body, .. } = &work.chain;
     let (mut url, method, body) = (url.clone(), method.clone(), body.clone());
     let additions = if work.is_third_party() {
         Additions::default()
@@ -265,9 +276,9 @@ pub fn prepare(flight: &mut Flight<Box<Work>>, now: Time, settings: &Settings, j
 
     let Profile { timeout, lenient, max_body, .. } = work.profile;
     // A gateway's browser gets the time that ours would, unless the user has said how long to wait.
-    let renders = lenient && work.service().is_some_and(|service| service != Service::Fetch);
+    let renders = lenient && work.service().is_some_and(|service| service != GatewayService::Fetch);
     let timeout = if renders { timeout.max(settings.render_budget(&url)) } else { timeout }.min(budget_left);
-    let direct = Request {
+    let direct = HttpRequest {
         method,
         url,
         headers,

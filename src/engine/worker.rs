@@ -7,9 +7,9 @@ use std::time::Duration;
 use forbear_common::error::{Error, Result};
 use forbear_core::{Outcome, Time};
 
-use super::{Done, Engine, Parts, work_run};
-use crate::input::{Plan, Reading};
-use crate::store::{Activity, Aim, Fleet, Joined, LEASE, RunPlan, Survey};
+use super::{Done, Engine, Services, work_run};
+use crate::input::{ImportPlan, InputSource};
+use crate::store::{Fleet, FleetStatus, Joined, LEASE, RunGoal, RunPlan, WorkerActivity};
 
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// How long before its lease could end a worker stops sending.
@@ -41,23 +41,23 @@ pub enum Ending {
 
 pub enum Heard {
     Renewal { asked: Time, is_held: bool },
-    Survey(Activity, Survey),
+    Survey(WorkerActivity, FleetStatus),
 }
 
 /// Works a job beside any others. It joins anew if it loses its lease,
 /// or if another leaves its files half read.
 pub async fn work(
     fleet: Arc<dyn Fleet>,
-    mut parts: Parts,
+    mut parts: Services,
     run_plan: RunPlan,
-    mut plan: Plan,
+    mut plan: ImportPlan,
     mut cancelled: Pin<&mut impl Future<Output = ()>>,
 ) -> Result<()> {
     let (clock, began) = (parts.clock, run_plan.now);
     let deadline = parts.settings.deadline().map_or(Time::NEVER, |deadline| began + deadline);
     // A new run would select its items afresh, and count from zero towards any cap.
-    let may_rejoin = matches!(run_plan.aim, Aim::Resume { .. }) && !parts.settings.has_cap();
-    let is_file = |reading: &Reading| reading.input.fingerprint.is_some();
+    let may_rejoin = matches!(run_plan.goal, RunGoal::Resume { .. }) && !parts.settings.has_cap();
+    let is_file = |reading: &InputSource| reading.input.fingerprint.is_some();
     loop {
         let (asked, inputs) =
             (clock.now(), plan.readings.iter().map(|reading| reading.input.clone()).collect());
@@ -71,17 +71,18 @@ pub async fn work(
         };
         let readings =
             plan.readings.iter().filter(|reading| reads_files || !is_file(reading)).cloned().collect();
-        let share = Plan { readings, edited: plan.edited && reads_files, warnings: Vec::new() };
+        let share = ImportPlan { readings, edited: plan.edited && reads_files, warnings: Vec::new() };
         let worker = Worker::new(fleet.clone(), asked);
         let ending = work_run(parts.clone(), run, share, began, Some(worker), cancelled.as_mut()).await?;
         if ending == Ending::Stopped || !may_rejoin {
             return Ok(());
         }
         let known = parts.store.inputs().await?;
-        let is_unread =
-            |reading: &Reading| known.iter().any(|input| input.key == reading.input.key && !input.complete);
+        let is_unread = |reading: &InputSource| {
+            known.iter().any(|input| input.key == reading.input.key && !input.complete)
+        };
         // A copy that another worker has since replaced must not come back.
-        let is_replaced = |Reading { input: own, .. }: &Reading| {
+        let is_replaced = |InputSource { input: own, .. }: &InputSource| {
             known.iter().any(|input| input.key == own.key && input.opened_as != own.fingerprint)
         };
         plan.readings.retain(|reading| !reading.is_stream() && !is_replaced(reading));
@@ -89,13 +90,13 @@ pub async fn work(
             if ending == Ending::Finished {
                 return Ok(());
             }
-            plan = Plan::default();
+            plan = ImportPlan::default();
         }
         parts.seed = parts.seed.wrapping_add(1);
     }
 }
 
-fn not_taken_in(plan: &Plan) -> Error {
+fn not_taken_in(plan: &ImportPlan) -> Error {
     let names: Vec<_> = plan
         .readings
         .iter()
@@ -150,14 +151,17 @@ impl Engine {
 
     fn survey_due(&self) -> Option<Time> {
         let worker = self.worker.as_ref().filter(|_| self.awaits_others())?;
-        Some(worker.surveyed? + if self.activity() == Activity::Idle { worker.pause } else { SURVEY_EVERY })
+        Some(
+            worker.surveyed?
+                + if self.activity() == WorkerActivity::Idle { worker.pause } else { SURVEY_EVERY },
+        )
     }
 
-    fn activity(&self) -> Activity {
+    fn activity(&self) -> WorkerActivity {
         match () {
-            () if self.is_importing => Activity::Importing,
-            () if self.is_idle() && !self.is_claiming && self.outbox.is_empty() => Activity::Idle,
-            () => Activity::Working,
+            () if self.is_importing => WorkerActivity::Importing,
+            () if self.is_idle() && !self.is_claiming && self.outbox.is_empty() => WorkerActivity::Idle,
+            () => WorkerActivity::Working,
         }
     }
 
@@ -178,7 +182,7 @@ impl Engine {
             worker.surveyed = None;
             let fleet = worker.fleet.clone();
             self.calls.push(Box::pin(async move {
-                Ok(Done::Heard(Heard::Survey(activity, fleet.survey(run, activity).await?)))
+                Ok(Done::Heard(Heard::Survey(activity, fleet.status(run, activity).await?)))
             }));
         }
     }
@@ -192,9 +196,9 @@ impl Engine {
                 self.has_lost_lease = true;
                 self.halt(now, Outcome::CANCELLED)?;
             }
-            Heard::Survey(activity, Survey { lanes, are_others_busy }) => {
+            Heard::Survey(activity, FleetStatus { lanes, are_others_busy }) => {
                 self.windows.gained(lanes);
-                let is_waiting = activity == Activity::Idle && self.windows.is_drained();
+                let is_waiting = activity == WorkerActivity::Idle && self.windows.is_drained();
                 worker.is_last_word = is_waiting && !are_others_busy;
                 worker.pause =
                     if is_waiting { (worker.pause * 2).clamp(SOONEST, SURVEY_EVERY) } else { SOONEST };

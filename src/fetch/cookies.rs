@@ -9,14 +9,14 @@ use url::Url;
 
 /// As in browsers.
 const LONGEST_COOKIE: usize = 4096;
-const MOST_FOR_A_SITE: usize = 180;
+const MAX_FOR_A_SITE: usize = 180;
 
 /// One jar for each credential and site, so that one account's session never goes with another's
 /// requests, and a request looks through few cookies. The one set longest ago comes first.
 #[derive(Debug, Default)]
-pub struct Jars(HashMap<(Option<Credential>, String), Vec<Cookie<'static>>>);
+pub struct CookieJars(HashMap<(Option<Credential>, String), Vec<Cookie<'static>>>);
 
-impl Jars {
+impl CookieJars {
     pub fn add_to(&self, headers: &mut HeaderMap, url: &Url, credential: Option<Credential>) {
         let Some(jar) = self.0.get(&(credential, site(url))) else { return };
         let given = headers.get(COOKIE).and_then(|value| value.to_str().ok()).map(str::to_owned);
@@ -41,7 +41,7 @@ impl Jars {
             let jar = self.0.entry((credential, site(url))).or_default();
             jar.retain(|held| !is_same(held, &cookie) && !held.is_expired());
             if !cookie.is_expired() {
-                if jar.len() == MOST_FOR_A_SITE {
+                if jar.len() == MAX_FOR_A_SITE {
                     jar.remove(0);
                 }
                 jar.push(cookie.into_owned());
@@ -70,7 +70,7 @@ mod tests {
     use super::*;
 
     fn sent_to(url: &str, credential: Option<Credential>, set_cookie: &str) -> Option<String> {
-        let mut jars = Jars::default();
+        let mut jars = CookieJars::default();
         let response = HeaderMap::from_iter([(SET_COOKIE, set_cookie.parse().unwrap())]);
         jars.take_from(&response, &"https://www.shop.co.uk/".parse().unwrap(), None);
         let mut request = HeaderMap::new();
@@ -93,7 +93,7 @@ mod tests {
 
     #[test]
     fn a_full_jar_drops_what_was_set_longest_ago() {
-        let (mut jars, url) = (Jars::default(), "https://shop.example/0".parse().unwrap());
+        let (mut jars, url) = (CookieJars::default(), "https://shop.example/0".parse().unwrap());
         let mut set = |text: String| {
             jars.take_from(&HeaderMap::from_iter([(SET_COOKIE, text.parse().unwrap())]), &url, None);
         };
@@ -108,6 +108,6 @@ mod tests {
         let mut request = HeaderMap::new();
         jars.add_to(&mut request, &url, None);
         assert_eq!(request[COOKIE], "session=999; newest=1");
-        assert!(jars.0.values().flatten().count() <= MOST_FOR_A_SITE);
+        assert!(jars.0.values().flatten().count() <= MAX_FOR_A_SITE);
     }
 }

@@ -2,7 +2,7 @@
 
 use http::HeaderName;
 
-use crate::model::request::{HARMLESS, RequestSpec};
+use crate::model::request::{CROSS_ORIGIN_HEADERS, RequestSpec};
 use crate::settings::Settings;
 
 /// A shorter value may equal a secret by chance.
@@ -11,9 +11,9 @@ const SHORTEST_TOKEN: usize = 8;
 /// Makes `found` carry `parent`'s credentials if it is for the same origin, and none otherwise.
 pub fn credentials(found: &mut RequestSpec, parent: &RequestSpec, settings: &Settings) {
     if found.url.origin() != parent.url.origin() {
-        found
-            .headers
-            .retain(|name, _| HARMLESS.iter().map(HeaderName::as_str).any(|harmless| harmless == name));
+        found.headers.retain(|name, _| {
+            CROSS_ORIGIN_HEADERS.iter().map(HeaderName::as_str).any(|harmless| harmless == name)
+        });
     } else if found.url.username().is_empty() {
         // Neither can fail on a URL that has a host.
         let _ = found.url.set_username(parent.url.username());

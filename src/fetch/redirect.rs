@@ -7,14 +7,14 @@ use http::header::{self, HeaderMap};
 use http::{Method, StatusCode};
 use url::Url;
 
-use crate::model::request::{HARMLESS, RequestSpec, parse_url};
+use crate::model::request::{CROSS_ORIGIN_HEADERS, RequestSpec, parse_url};
 
 /// A server may send us back to a URL while it prepares an answer, but not more often than this.
-const MOST_VISITS: usize = 5;
+const MAX_VISITS: usize = 5;
 
 /// The next request of an attempt.
 #[derive(Clone, Debug)]
-pub struct Chain {
+pub struct RedirectChain {
     pub url: Url,
     pub method: Method,
     pub headers: HeaderMap,
@@ -24,10 +24,10 @@ pub struct Chain {
     visited: Vec<i64>,
 }
 
-impl Chain {
-    pub fn begin(spec: &RequestSpec, public_only: bool) -> Chain {
+impl RedirectChain {
+    pub fn begin(spec: &RequestSpec, public_only: bool) -> RedirectChain {
         let (url, method, headers) = (spec.url.clone(), spec.method(), spec.header_map());
-        Chain {
+        RedirectChain {
             url,
             method,
             headers,
@@ -47,12 +47,12 @@ impl Chain {
 
         let visit = digest::key([self.url.as_str()]);
         self.visited.push(visit);
-        if self.visited.iter().filter(|earlier| **earlier == visit).count() >= MOST_VISITS {
+        if self.visited.iter().filter(|earlier| **earlier == visit).count() >= MAX_VISITS {
             return Err((Reason::TooManyRedirects, "the redirects go round in a loop".to_owned()));
         }
 
         if next.origin() != self.url.origin() {
-            let kept = self.headers.iter().filter(|(name, _)| HARMLESS.contains(name));
+            let kept = self.headers.iter().filter(|(name, _)| CROSS_ORIGIN_HEADERS.contains(name));
             self.headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
         } else if next.username().is_empty() {
             // Neither can fail on a URL that has a host.
@@ -77,8 +77,8 @@ impl Chain {
 mod tests {
     use super::*;
 
-    fn post() -> Chain {
-        Chain::begin(
+    fn post() -> RedirectChain {
+        RedirectChain::begin(
             &RequestSpec {
                 url: "https://ann:pw@example.com/a".parse().unwrap(),
                 method: Some("POST".into()),
@@ -90,7 +90,7 @@ mod tests {
         )
     }
 
-    fn follow(chain: &mut Chain, status: u16, location: &str) -> Result<(), Reason> {
+    fn follow(chain: &mut RedirectChain, status: u16, location: &str) -> Result<(), Reason> {
         let headers = HeaderMap::from_iter([(header::LOCATION, location.parse().unwrap())]);
         chain.follow(StatusCode::from_u16(status).unwrap(), &headers).map_err(|(reason, _)| reason)
     }

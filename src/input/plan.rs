@@ -10,7 +10,7 @@ use aws_lc_rs::digest::{Context as Hash, SHA256};
 use forbear_common::digest;
 use forbear_common::error::{Context, Result, bail};
 
-use super::{Spool, address};
+use super::{ItemSpool, address};
 use crate::model::redact::{mask_by_name, mask_malformed};
 use crate::model::{Input, Layout};
 
@@ -25,21 +25,21 @@ pub enum Source {
     Urls(Vec<String>),
     Sitemaps(Vec<String>),
     File(PathBuf),
-    Spool(Spool),
+    Spool(ItemSpool),
     /// Standard input, or a pipe with a path. It can be read only once.
     Stream(Option<PathBuf>),
 }
 
 /// An input, and where to read it.
 #[derive(Clone, Debug)]
-pub struct Reading {
+pub struct InputSource {
     pub input: Input,
     pub source: Source,
 }
 
 #[derive(Debug, Default)]
-pub struct Plan {
-    pub readings: Vec<Reading>,
+pub struct ImportPlan {
+    pub readings: Vec<InputSource>,
     /// Whether the queue may hold rows that a file has lost, so that nothing is sent before it is read.
     pub edited: bool,
     pub warnings: Vec<String>,
@@ -47,7 +47,7 @@ pub struct Plan {
 
 /// How a job tells its files apart, and knows that one has changed.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Base {
+pub enum InputBase {
     /// By its place relative to the job's folder, so that the two can move together,
     /// and by its size and date.
     Folder(PathBuf),
@@ -57,19 +57,19 @@ pub enum Base {
 }
 
 /// The inputs that arguments name.
-pub fn named(arguments: &[OsString], base: &Base) -> Result<Vec<Reading>> {
-    let mut readings: Vec<Reading> = Vec::new();
+pub fn named(arguments: &[OsString], base: &InputBase) -> Result<Vec<InputSource>> {
+    let mut readings: Vec<InputSource> = Vec::new();
     for argument in arguments {
         let (text, path) = (argument.to_string_lossy(), Path::new(argument));
         let reading = if text == "-" {
-            Reading::once(STREAM, Some("-"), Source::Stream(None))
+            InputSource::once(STREAM, Some("-"), Source::Stream(None))
         } else if text.contains("://") {
-            if let Some(Reading { source: Source::Urls(urls), .. }) = readings.last_mut() {
+            if let Some(InputSource { source: Source::Urls(urls), .. }) = readings.last_mut() {
                 urls.push(text.into_owned());
                 continue;
             }
             // URLs on either side of a file are inputs of their own, to keep their places in exports.
-            Reading::once(
+            InputSource::once(
                 &format!("{ARGUMENTS}{}", readings.len()),
                 None,
                 Source::Urls(vec![text.to_string()]),
@@ -85,10 +85,12 @@ pub fn named(arguments: &[OsString], base: &Base) -> Result<Vec<Reading>> {
             let metadata = fs::metadata(path).context(|| format!("cannot read {}{hint}", mask(&text)))?;
             match () {
                 () if metadata.is_dir() => bail!("{text} is a folder; name the lists in it"),
-                () if metadata.is_file() => Reading::file(path, &text, &metadata, base)?,
-                () => {
-                    Reading::once(&format!("{STREAM}{text}"), Some(&text), Source::Stream(Some(path.into())))
-                }
+                () if metadata.is_file() => InputSource::file(path, &text, &metadata, base)?,
+                () => InputSource::once(
+                    &format!("{STREAM}{text}"),
+                    Some(&text),
+                    Source::Stream(Some(path.into())),
+                ),
             }
         };
         match readings.iter().find(|earlier| earlier.input.key == reading.input.key) {
@@ -102,20 +104,20 @@ pub fn named(arguments: &[OsString], base: &Base) -> Result<Vec<Reading>> {
     Ok(readings)
 }
 
-impl Reading {
-    pub fn urls(urls: Vec<String>) -> Reading {
-        Reading::once(ARGUMENTS, None, Source::Urls(urls))
+impl InputSource {
+    pub fn urls(urls: Vec<String>) -> InputSource {
+        InputSource::once(ARGUMENTS, None, Source::Urls(urls))
     }
 
-    pub fn sitemaps(urls: Vec<String>) -> Reading {
-        Reading::once(SITEMAPS, None, Source::Sitemaps(urls))
+    pub fn sitemaps(urls: Vec<String>) -> InputSource {
+        InputSource::once(SITEMAPS, None, Source::Sitemaps(urls))
     }
 
     /// A library caller's items, which the job mirrors as it does a file.
-    pub fn spool(spool: Spool) -> Reading {
+    pub fn spool(spool: ItemSpool) -> InputSource {
         let fingerprint = Some(spool.fingerprint.clone());
-        let Reading { input, source } = Reading::once(ITEMS, Some("items"), Source::Spool(spool));
-        Reading { input: Input { fingerprint, ..input }, source }
+        let InputSource { input, source } = InputSource::once(ITEMS, Some("items"), Source::Spool(spool));
+        InputSource { input: Input { fingerprint, ..input }, source }
     }
 
     pub fn is_stream(&self) -> bool {
@@ -133,8 +135,8 @@ impl Reading {
         }
     }
 
-    fn once(key: &str, name: Option<&str>, source: Source) -> Reading {
-        Reading {
+    fn once(key: &str, name: Option<&str>, source: Source) -> InputSource {
+        InputSource {
             input: Input {
                 key: key.to_owned(),
                 name: name.map(Into::into),
@@ -147,7 +149,7 @@ impl Reading {
         }
     }
 
-    fn file(path: &Path, name: &str, metadata: &Metadata, base: &Base) -> Result<Reading> {
+    fn file(path: &Path, name: &str, metadata: &Metadata, base: &InputBase) -> Result<InputSource> {
         // The folder is resolved and the name is not, so a link such as `latest.txt` stays one input.
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let whole = fs::File::open(path)
@@ -155,7 +157,7 @@ impl Reading {
             .context(|| format!("cannot read {name}"))?;
         let whole = whole.join(path.file_name().unwrap_or_default());
         let (place, fingerprint) = match base {
-            Base::Folder(base) => {
+            InputBase::Folder(base) => {
                 let modified = metadata
                     .modified()
                     .ok()
@@ -165,7 +167,7 @@ impl Reading {
                     format!("{} {}", metadata.len(), modified.unwrap_or_default().as_nanos()),
                 )
             }
-            Base::Anywhere => (
+            InputBase::Anywhere => (
                 Path::new(path.file_name().unwrap_or_default()),
                 hash_of(path).context(|| format!("cannot read {name}"))?,
             ),
@@ -178,7 +180,7 @@ impl Reading {
             complete: false,
             layout: Layout::default(),
         };
-        Ok(Reading { input, source: Source::File(whole) })
+        Ok(InputSource { input, source: Source::File(whole) })
     }
 }
 
@@ -192,22 +194,22 @@ fn hash_of(path: &Path) -> io::Result<String> {
 }
 
 /// The name of a given list that looks unrelated to those that the job has.
-pub fn stranger<'a>(given: &'a [Reading], known: &[Input]) -> Option<&'a str> {
+pub fn first_new_list<'a>(given: &'a [InputSource], known: &[Input]) -> Option<&'a str> {
     let repeats_all = known.iter().all(|input| given.iter().any(|reading| reading.input.key == input.key));
     let mut new = given.iter().filter(|reading| known.iter().all(|input| input.key != reading.input.key));
     new.find_map(|reading| reading.input.name.as_deref()).filter(|_| !repeats_all)
 }
 
-impl Plan {
-    pub fn new(given: Vec<Reading>, known: &[Input], base: &Base) -> Result<Plan> {
-        let mut plan = Plan::default();
+impl ImportPlan {
+    pub fn new(given: Vec<InputSource>, known: &[Input], base: &InputBase) -> Result<ImportPlan> {
+        let mut plan = ImportPlan::default();
         for input in known.iter().filter(|input| given.iter().all(|reading| reading.input.key != input.key)) {
             let Some(path) = path_of(input, base) else { continue };
             let name = input.name.as_deref().unwrap_or_default();
             match fs::metadata(&path) {
-                Ok(metadata) if *base == Base::Anywhere && metadata.is_file() => {
+                Ok(metadata) if *base == InputBase::Anywhere && metadata.is_file() => {
                     // An old copy, or another list of that name, must not replace the rows unasked.
-                    let reading = Reading::file(&path, name, &metadata, base)?;
+                    let reading = InputSource::file(&path, name, &metadata, base)?;
                     let both = input.opened_as.as_deref().zip(reading.input.fingerprint.as_deref());
                     if both.is_some_and(|(last, now)| last.starts_with(now)) {
                         plan.readings.push(reading);
@@ -218,8 +220,8 @@ impl Plan {
                         ));
                     }
                 }
-                _ if *base == Base::Anywhere => {}
-                Ok(metadata) => plan.readings.push(Reading::file(&path, name, &metadata, base)?),
+                _ if *base == InputBase::Anywhere => {}
+                Ok(metadata) => plan.readings.push(InputSource::file(&path, name, &metadata, base)?),
                 Err(error) => plan
                     .warnings
                     .push(format!("cannot read {name} ({error}), so the job keeps the rows that it had")),
@@ -228,8 +230,8 @@ impl Plan {
         plan.readings.extend(given);
         plan.readings.iter_mut().for_each(|reading| reading.recall_layout(known));
 
-        let is_file = |reading: &Reading| reading.input.fingerprint.is_some();
-        let last_time = |reading: &Reading| known.iter().find(|input| input.key == reading.input.key);
+        let is_file = |reading: &InputSource| reading.input.fingerprint.is_some();
+        let last_time = |reading: &InputSource| known.iter().find(|input| input.key == reading.input.key);
         let files = || plan.readings.iter().filter(|reading| is_file(reading));
         plan.edited = files()
             .any(|file| last_time(file).is_some_and(|last| last.fingerprint != file.input.fingerprint));
@@ -242,14 +244,14 @@ impl Plan {
 }
 
 /// Where the files among a job's inputs are.
-pub fn files(known: &[Input], base: &Base) -> Vec<PathBuf> {
+pub fn files(known: &[Input], base: &InputBase) -> Vec<PathBuf> {
     known.iter().filter_map(|input| path_of(input, base)).collect()
 }
 
-fn path_of(input: &Input, base: &Base) -> Option<PathBuf> {
+fn path_of(input: &Input, base: &InputBase) -> Option<PathBuf> {
     let place = input.key.strip_prefix(FILE)?;
     match base {
-        Base::Folder(base) => Some(base.join(place)),
-        Base::Anywhere => input.name.as_ref().map(PathBuf::from),
+        InputBase::Folder(base) => Some(base.join(place)),
+        InputBase::Anywhere => input.name.as_ref().map(PathBuf::from),
     }
 }

@@ -16,14 +16,14 @@ use crate::model::json::canonical;
 use crate::model::redact::{mask_malformed, url_without_secrets};
 use crate::model::request::{IDEMPOTENCY_KEY, RequestSpec, parse_url};
 use crate::model::text::clip;
-use crate::model::{Layout, Row};
+use crate::model::{InputRow, Layout};
 use crate::settings::{self, Settings};
 
 /// How much of a bad line its record shows.
 const SHOWN: usize = 200;
 
 /// The row of a list's line, or `None` for a blank line or a comment.
-pub fn of_line(line: Line, layout: &Layout, settings: &Settings) -> Option<Row> {
+pub fn of_line(line: Line, layout: &Layout, settings: &Settings) -> Option<InputRow> {
     let (mut row, text) = (blank(line.number), address::trim(&line.text));
     let spec = match line.flaw {
         Some(flaw) => Err(flaw),
@@ -36,15 +36,15 @@ pub fn of_line(line: Line, layout: &Layout, settings: &Settings) -> Option<Row> 
 }
 
 /// The row of a table's cells.
-pub fn of_fields(line: u64, fields: Fields, settings: &Settings) -> Row {
+pub fn of_fields(line: u64, fields: Fields, settings: &Settings) -> InputRow {
     let (mut row, text) = (blank(line), fields.to_json().unwrap_or_default());
     let spec = read_fields(fields, &mut row);
     finished(row, spec, &text, settings)
 }
 
 /// The row of an argument: a URL with its scheme, or a JSON object.
-pub fn of_argument(line: u64, text: &str, is_sitemap: bool, settings: &Settings) -> Row {
-    let (mut row, text) = (Row { is_sitemap, ..blank(line) }, address::trim(text));
+pub fn of_argument(line: u64, text: &str, is_sitemap: bool, settings: &Settings) -> InputRow {
+    let (mut row, text) = (InputRow { is_sitemap, ..blank(line) }, address::trim(text));
     let spec = match text.starts_with('{') {
         true => Fields::of_object(text, &Layout::default()).and_then(|fields| read_fields(fields, &mut row)),
         false => read_url(text, &mut row),
@@ -53,11 +53,11 @@ pub fn of_argument(line: u64, text: &str, is_sitemap: bool, settings: &Settings)
 }
 
 /// The row of a request that forbear itself found.
-pub fn of_request(spec: RequestSpec, settings: &Settings) -> Row {
-    valid(Row { url: url_without_secrets(&spec.url).into_owned(), ..blank(0) }, spec, settings)
+pub fn of_request(spec: RequestSpec, settings: &Settings) -> InputRow {
+    valid(InputRow { url: url_without_secrets(&spec.url).into_owned(), ..blank(0) }, spec, settings)
 }
 
-fn finished(row: Row, spec: Result<RequestSpec, String>, text: &str, settings: &Settings) -> Row {
+fn finished(row: InputRow, spec: Result<RequestSpec, String>, text: &str, settings: &Settings) -> InputRow {
     let apply_flags = |spec: RequestSpec| match row.is_sitemap {
         true => settings.admit(&spec.url).map(|()| spec),
         false => settings.complete(spec),
@@ -68,9 +68,9 @@ fn finished(row: Row, spec: Result<RequestSpec, String>, text: &str, settings: &
     }
 }
 
-fn blank(line: u64) -> Row {
+fn blank(line: u64) -> InputRow {
     let (id, identity, fingerprint, url, rules, priority, claims, meta) = Default::default();
-    Row {
+    InputRow {
         line,
         id,
         identity,
@@ -86,21 +86,21 @@ fn blank(line: u64) -> Row {
     }
 }
 
-fn valid(row: Row, spec: RequestSpec, settings: &Settings) -> Row {
-    let Row { id, rules, required, priority, claims, meta, is_sitemap, .. } = &row;
+fn valid(row: InputRow, spec: RequestSpec, settings: &Settings) -> InputRow {
+    let InputRow { id, rules, required, priority, claims, meta, is_sitemap, .. } = &row;
     let meta = meta.as_deref().map(canonical);
     let fields = serde_json::to_vec(&(&spec, id, rules, required, priority, claims, meta, is_sitemap));
     let lane = settings.first_route(&spec).name;
-    Row { identity: spec.identity(), fingerprint: digest::key(fields), request: Ok((spec, lane)), ..row }
+    InputRow { identity: spec.identity(), fingerprint: digest::key(fields), request: Ok((spec, lane)), ..row }
 }
 
-fn invalid(row: Row, text: &str, detail: String) -> Row {
+fn invalid(row: InputRow, text: &str, detail: String) -> InputRow {
     let url = if row.url.is_empty() { shown(text) } else { clip(&row.url, SHOWN) };
     let fingerprint = digest::key([canonical(text)]);
-    Row { identity: digest::key([&url]), fingerprint, url, request: Err(detail), ..row }
+    InputRow { identity: digest::key([&url]), fingerprint, url, request: Err(detail), ..row }
 }
 
-fn read_url(text: &str, row: &mut Row) -> Result<RequestSpec, String> {
+fn read_url(text: &str, row: &mut InputRow) -> Result<RequestSpec, String> {
     let url = address::check(text).and_then(|()| parse_url(text, None)).map_err(|why| {
         row.url = shown(text);
         format!("this is not a URL: {why}")
@@ -112,7 +112,7 @@ fn read_url(text: &str, row: &mut Row) -> Result<RequestSpec, String> {
     Ok(RequestSpec::get(url))
 }
 
-fn read_fields(mut fields: Fields, row: &mut Row) -> Result<RequestSpec, String> {
+fn read_fields(mut fields: Fields, row: &mut InputRow) -> Result<RequestSpec, String> {
     // All that says which item this is comes first, so that a bad row's record has it too.
     row.id = fields.take_text("id").filter(|id| !id.is_empty());
     let url =

@@ -7,9 +7,9 @@ use std::{io, vec};
 
 use super::bytes::Bytes;
 use super::list::{self, Entry, List};
-use super::plan::{Reading, Source};
+use super::plan::{InputSource, Source};
 use super::row;
-use crate::model::{Layout, Row};
+use crate::model::{InputRow, Layout};
 use crate::settings::Settings;
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -24,7 +24,7 @@ enum Kind {
 
 impl Rows {
     /// Reads enough to tell what kind of list it is, so it waits for a pipe's writer.
-    pub fn open(reading: &Reading) -> io::Result<Rows> {
+    pub fn open(reading: &InputSource) -> io::Result<Rows> {
         let (bytes, may_stall): (Bytes, _) = match &reading.source {
             Source::Urls(urls) | Source::Sitemaps(urls) => {
                 let are_sitemaps = matches!(reading.source, Source::Sitemaps(_));
@@ -44,7 +44,7 @@ impl Rows {
     }
 
     /// Up to `most` rows, or fewer if more would mean waiting. None at all means the end.
-    pub fn batch(&mut self, most: usize, settings: &Settings) -> io::Result<Vec<Row>> {
+    pub fn batch(&mut self, most: usize, settings: &Settings) -> io::Result<Vec<InputRow>> {
         let (list, layout) = match &mut self.0 {
             Kind::Arguments { urls, are_sitemaps } => {
                 let rows = urls.map(|(line, url)| row::of_argument(line, &url, *are_sitemaps, settings));

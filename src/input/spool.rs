@@ -19,13 +19,13 @@ use crate::model::Layout;
 type Meta = BTreeMap<String, String>;
 
 #[derive(Clone, Debug)]
-pub struct Spool {
+pub struct ItemSpool {
     file: Arc<File>,
     pub(super) fingerprint: String,
 }
 
-impl Spool {
-    pub fn write(rows: impl Iterator<Item = (Map<String, Value>, Meta)>) -> Result<Spool> {
+impl ItemSpool {
+    pub fn write(rows: impl Iterator<Item = (Map<String, Value>, Meta)>) -> Result<ItemSpool> {
         let write = || {
             let (mut file, mut hash) = (BufWriter::new(tempfile::tempfile()?), Hash::new(&SHA256));
             for row in rows {
@@ -34,7 +34,7 @@ impl Spool {
                 file.write_all(line.as_bytes())?;
             }
             let (file, fingerprint) = (Arc::new(file.into_inner()?), digest::hex(hash.finish().as_ref()));
-            io::Result::Ok(Spool { file, fingerprint })
+            io::Result::Ok(ItemSpool { file, fingerprint })
         };
         write().context(|| "cannot write the items to a temporary file")
     }

@@ -10,11 +10,11 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::Rows;
 use super::lines::LONGEST_LINE;
-use crate::model::{Layout, Row};
-use crate::settings::{Given, Memory, Settings};
+use crate::model::{InputRow, Layout};
+use crate::settings::{GivenSettings, SavedSettings, Settings};
 
-fn read_with(name: &str, bytes: impl AsRef<[u8]>, layout: &Layout) -> Result<Vec<Row>, String> {
-    let settings = Settings::resolve(Given::default(), Memory::default(), &|_| None).unwrap();
+fn read_with(name: &str, bytes: impl AsRef<[u8]>, layout: &Layout) -> Result<Vec<InputRow>, String> {
+    let settings = Settings::resolve(GivenSettings::default(), SavedSettings::default(), &|_| None).unwrap();
     let bytes = Box::new(Cursor::new(bytes.as_ref().to_vec()));
     let mut reader = Rows::of_list(bytes, name, layout, false).map_err(|error| error.to_string())?;
     let mut rows = Vec::new();
@@ -27,7 +27,7 @@ fn read_with(name: &str, bytes: impl AsRef<[u8]>, layout: &Layout) -> Result<Vec
 }
 
 #[track_caller]
-fn read(name: &str, bytes: impl AsRef<[u8]>) -> Vec<Row> {
+fn read(name: &str, bytes: impl AsRef<[u8]>) -> Vec<InputRow> {
     read_with(name, bytes, &Layout::default()).unwrap()
 }
 
@@ -37,13 +37,13 @@ fn refusal(name: &str, bytes: impl AsRef<[u8]>) -> String {
 }
 
 /// Each row's URL as it would be sent, or why it would not.
-fn urls(rows: &[Row]) -> Vec<&str> {
+fn urls(rows: &[InputRow]) -> Vec<&str> {
     rows.iter()
         .map(|row| row.request.as_ref().map_or_else(String::as_str, |(spec, _)| spec.url.as_str()))
         .collect()
 }
 
-fn fingerprints(rows: &[Row]) -> Vec<i64> {
+fn fingerprints(rows: &[InputRow]) -> Vec<i64> {
     rows.iter().map(|row| row.fingerprint).collect()
 }
 

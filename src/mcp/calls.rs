@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::mcp::Source;
 use crate::model::schema::{ReasonName, StateName};
-use crate::output::content::Form;
+use crate::output::content::ContentForm;
 
-pub const MOST_SOURCES: usize = 100;
+pub const MAX_SOURCES: usize = 100;
 const LONGEST_NAME: usize = 100;
 const LONGEST_DEADLINE: f64 = 600.0;
 const SMALLEST_ANSWER: usize = 4000;
@@ -21,7 +21,7 @@ const LARGEST_ANSWER: usize = 200_000;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Fetch {
-    #[schemars(length(min = 1, max = MOST_SOURCES))]
+    #[schemars(length(min = 1, max = MAX_SOURCES))]
     sources: Vec<Source>,
     pub deadline: Option<Deadline>,
     #[serde(default)]
@@ -98,8 +98,8 @@ pub struct MaxChars(#[schemars(range(min = SMALLEST_ANSWER, max = LARGEST_ANSWER
 impl Fetch {
     /// The sources as rows of an input.
     pub fn rows(&self) -> Result<Vec<String>> {
-        if !(1..=MOST_SOURCES).contains(&self.sources.len()) {
-            bail!("`sources` takes from 1 to {MOST_SOURCES} sources");
+        if !(1..=MAX_SOURCES).contains(&self.sources.len()) {
+            bail!("`sources` takes from 1 to {MAX_SOURCES} sources");
         }
         let mut names = self.sources.iter().flat_map(|source| source.id.iter().chain(&source.claims));
         if names.any(|name| name.chars().count() > LONGEST_NAME) {
@@ -146,12 +146,12 @@ impl Default for MaxChars {
     }
 }
 
-impl From<TextForm> for Form {
-    fn from(form: TextForm) -> Form {
+impl From<TextForm> for ContentForm {
+    fn from(form: TextForm) -> ContentForm {
         match form {
-            TextForm::Markdown => Form::Markdown,
-            TextForm::Article => Form::Article,
-            TextForm::Text => Form::Text,
+            TextForm::Markdown => ContentForm::Markdown,
+            TextForm::Article => ContentForm::Article,
+            TextForm::Text => ContentForm::Text,
         }
     }
 }

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use forbear_common::error::{Error, Result, bail};
 use tokio::sync::Mutex;
 
-use crate::engine::Task;
-use crate::input::{Plan, Reading};
+use crate::engine::RunTask;
+use crate::input::{ImportPlan, InputSource};
 use crate::model::text::clip;
-use crate::runner::{Job, Location};
+use crate::runner::{JobLocation, OpenJob};
 use crate::store::Access;
 
-const MOST_JOBS: usize = 32;
+const MAX_JOBS: usize = 32;
 
 pub struct Kept {
     pub name: String,
-    pub job: Job,
+    pub job: OpenJob,
     /// Held by the call that is working it.
     pub turn: Mutex<()>,
     rows: Vec<String>,
@@ -31,21 +31,24 @@ pub struct Jobs {
 
 impl Kept {
     /// The task of taking in its sources, and working them.
-    pub fn intake(&self) -> Task {
-        Task::Run(Plan { readings: vec![Reading::urls(self.rows.clone())], ..Plan::default() })
+    pub fn intake(&self) -> RunTask {
+        RunTask::Run(ImportPlan {
+            readings: vec![InputSource::urls(self.rows.clone())],
+            ..ImportPlan::default()
+        })
     }
 }
 
 impl Jobs {
     /// Opens a job, if need be in place of the oldest that no call is using.
     pub fn add(&mut self, rows: Vec<String>) -> Result<Arc<Kept>> {
-        if self.kept.len() == MOST_JOBS {
+        if self.kept.len() == MAX_JOBS {
             let Some(idle) = self.kept.iter().position(|kept| Arc::strong_count(kept) == 1) else {
-                bail!("{MOST_JOBS} jobs are at work; call again when one has ended");
+                bail!("{MAX_JOBS} jobs are at work; call again when one has ended");
             };
             self.kept.remove(idle);
         }
-        let job = Job::open(&Location::Nowhere, Access::CreateAndWork)?;
+        let job = OpenJob::open(&JobLocation::Nowhere, Access::CreateAndWork)?;
         self.begun += 1;
         let kept = Arc::new(Kept { name: format!("job-{}", self.begun), job, turn: Mutex::new(()), rows });
         self.kept.push_back(kept.clone());
@@ -57,7 +60,7 @@ impl Jobs {
         let found = self.kept.iter().rfind(|kept| name.is_none_or(|name| kept.name == name));
         found.cloned().ok_or_else(|| {
             Error::new(match name {
-                Some(name) => format!("there is no job {}; the last {MOST_JOBS} are kept", clip(name, 40)),
+                Some(name) => format!("there is no job {}; the last {MAX_JOBS} are kept", clip(name, 40)),
                 None => "there is no job yet; `fetch` makes one".to_owned(),
             })
         })

@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use super::UNTRUSTED;
 use super::calls::{Read, TextForm};
-use crate::model::Query;
+use crate::model::ItemQuery;
 use crate::model::text::clip;
-use crate::output::View;
-use crate::output::content::{Opened, Rendering};
+use crate::output::JobView;
+use crate::output::content::{ConvertedBody, LoadedDocument};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Page {
@@ -30,10 +30,10 @@ struct Part {
 }
 
 impl Page {
-    pub async fn of(job: &str, view: &View<'_>, call: Read) -> Result<Page> {
+    pub async fn of(job: &str, view: &JobView<'_>, call: Read) -> Result<Page> {
         let Read { id, form, offset, max_chars, .. } = call;
         let max_chars = max_chars.checked()?;
-        let named = Query::Named { id: id.clone(), urls: Vec::new() };
+        let named = ItemQuery::Named { id: id.clone(), urls: Vec::new() };
         let Some(item) = view.store.items(named).await?.pop() else {
             bail!("{job} has no source with the id {}", clip(&id, 100));
         };
@@ -43,7 +43,7 @@ impl Page {
         let Some(document) = item.document else {
             bail!("{id} has no accepted document: its state is {}", item.outcome.state);
         };
-        let rendering = Opened::of(document, form.into(), view.store).await?.render()?;
+        let rendering = LoadedDocument::of(document, form.into(), view.store).await?.render()?;
         let whole = match text_of(rendering) {
             Ok(whole) => view.secrets.mask(&whole),
             Err(why) => bail!("{id} cannot be read as text: {why}"),
@@ -63,11 +63,11 @@ impl Page {
 }
 
 /// A rendering's text, or why it has none.
-pub fn text_of(rendering: Rendering) -> Result<String, String> {
+pub fn text_of(rendering: ConvertedBody) -> Result<String, String> {
     match rendering {
-        Rendering::Text(text) | Rendering::PdfText(text) => Ok(text),
-        Rendering::Json(json) => Ok(json.get().to_owned()),
-        Rendering::Binary(why) | Rendering::Refused(why) => Err(why),
-        Rendering::Omitted | Rendering::Raw => Err("no text was asked for".to_owned()),
+        ConvertedBody::Text(text) | ConvertedBody::PdfText(text) => Ok(text),
+        ConvertedBody::Json(json) => Ok(json.get().to_owned()),
+        ConvertedBody::Binary(why) | ConvertedBody::Refused(why) => Err(why),
+        ConvertedBody::Omitted | ConvertedBody::Raw => Err("no text was asked for".to_owned()),
     }
 }

@@ -8,22 +8,22 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::UNTRUSTED;
-use super::calls::MOST_SOURCES;
+use super::calls::MAX_SOURCES;
 use super::page::text_of;
 use super::passage::{Passage, WIDEST_MARGIN};
 use crate::model::schema::{ReasonName, StateName};
 use crate::model::text::clip;
-use crate::model::{Document, Item, Position, Query, Stamp};
-use crate::output::View;
+use crate::model::{ItemQuery, Position, StoredDocument, StoredItem, Timestamp};
+use crate::output::JobView;
 use crate::output::advice::meaning;
-use crate::output::content::{Form, Opened};
-use crate::output::status::{Status, Verdict};
+use crate::output::content::{ContentForm, LoadedDocument};
+use crate::output::status::{JobStatus, Verdict};
 
 /// The caller's deadline may have passed. After this long, sources get only their stored excerpts.
 const TIME_FOR_PASSAGES: Duration = Duration::from_millis(500);
 /// A larger body would take that time all by itself.
 const LARGEST_SEARCHED: u64 = 4 << 20;
-const MOST_PASSAGES: usize = 5;
+const MAX_PASSAGES: usize = 5;
 const LONGEST_LINE: usize = 300;
 
 #[derive(Serialize, JsonSchema)]
@@ -66,7 +66,7 @@ struct SourceReport {
     /// Why it is missing, and what to do.
     next_action: Option<String>,
     /// A retry sends nothing before this time.
-    not_before: Option<Stamp>,
+    not_before: Option<Timestamp>,
     untrusted: Said,
 }
 
@@ -81,10 +81,11 @@ struct Said {
 }
 
 impl Report {
-    pub async fn of(job: &str, view: &View<'_>, offset: usize, max_chars: usize) -> Result<Report> {
+    pub async fn of(job: &str, view: &JobView<'_>, offset: usize, max_chars: usize) -> Result<Report> {
         let hurry_from = Instant::now() + TIME_FOR_PASSAGES;
-        let status = Status::of(view).await?;
-        let all = Query::Page { after: Position::default(), states: Vec::new(), limit: MOST_SOURCES as u32 };
+        let status = JobStatus::of(view).await?;
+        let all =
+            ItemQuery::Page { after: Position::default(), states: Vec::new(), limit: MAX_SOURCES as u32 };
         let mut items = view.store.items(all).await?;
         items.sort_by_key(|item| usable(item, view).is_some());
         let mut sources = Vec::new();
@@ -145,7 +146,7 @@ impl Report {
 }
 
 impl SourceReport {
-    async fn of(item: &Item, view: &View<'_>, has_time: bool) -> Result<SourceReport> {
+    async fn of(item: &StoredItem, view: &JobView<'_>, has_time: bool) -> Result<SourceReport> {
         let (outcome, document) = (item.outcome, usable(item, view));
         // The engine's words are for a link to a private address.
         let detail = item.detail.as_ref().filter(|_| outcome.reason != Some(Reason::PrivateAddress));
@@ -161,18 +162,23 @@ impl SourceReport {
             state: outcome.state,
             reason: outcome.reason,
             next_action: document.is_none().then(|| next_action(outcome)),
-            not_before: outcome.not_before.map(Stamp),
+            not_before: outcome.not_before.map(Timestamp),
             untrusted: Said { detail: detail.map(|detail| line(detail)), ..said },
         })
     }
 }
 
 impl Said {
-    async fn in_document(item: &Item, document: &Document, view: &View<'_>, has_time: bool) -> Result<Said> {
+    async fn in_document(
+        item: &StoredItem,
+        document: &StoredDocument,
+        view: &JobView<'_>,
+        has_time: bool,
+    ) -> Result<Said> {
         let (head, evidence) = (&document.head, &item.findings.evidence);
         let is_pdf = head.content_type.as_ref().is_some_and(|label| label.contains("pdf"));
         let (title, text) = if has_time && !is_pdf && document.bytes <= LARGEST_SEARCHED {
-            let opened = Opened::of(document.clone(), Form::Text, view.store).await?;
+            let opened = LoadedDocument::of(document.clone(), ContentForm::Text, view.store).await?;
             let mask = |text: String| view.secrets.mask(&text);
             (opened.title()?.map(mask), text_of(opened.render()?).ok().map(mask))
         } else {
@@ -180,7 +186,7 @@ impl Said {
         };
         let passages = match text.as_deref() {
             Some(text) if evidence.is_empty() => vec![Passage::opening(text)],
-            text => evidence.iter().take(MOST_PASSAGES).map(|found| Passage::around(found, text)).collect(),
+            text => evidence.iter().take(MAX_PASSAGES).map(|found| Passage::around(found, text)).collect(),
         };
         Ok(Said {
             detail: None,
@@ -192,7 +198,7 @@ impl Said {
     }
 }
 
-fn usable<'a>(item: &'a Item, view: &View<'_>) -> Option<&'a Document> {
+fn usable<'a>(item: &'a StoredItem, view: &JobView<'_>) -> Option<&'a StoredDocument> {
     item.document.as_ref().filter(|_| !view.is_too_stale(item))
 }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::request::Mode;
+use crate::model::request::FetchMode;
 use crate::settings::one_or_many;
 
 /// A URL, and what its document must hold.
@@ -39,5 +39,5 @@ pub struct Source {
     required: Option<bool>,
     /// Of one host's sources, the higher go first. The default is 0.
     priority: Option<i64>,
-    mode: Option<Mode>,
+    mode: Option<FetchMode>,
 }

@@ -13,11 +13,11 @@ use super::calls::{self, Deadline};
 use super::jobs::{Jobs, Kept};
 use super::page::Page;
 use super::report::Report;
-use crate::engine::Task;
+use crate::engine::RunTask;
 use crate::model::units::Span;
-use crate::output::View;
+use crate::output::JobView;
 use crate::output::advice::Advice;
-use crate::settings::{Given, LedgerPlace, Memory, Settings};
+use crate::settings::{GivenSettings, LedgerLocation, SavedSettings, Settings};
 use crate::store::Selection;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
@@ -26,7 +26,7 @@ const WORTH_A_RETRY: [State; 4] =
     [State::Deferred, State::Cancelled, State::RetryExhausted, State::BudgetExhausted];
 
 pub struct Tools {
-    given: Given,
+    given: GivenSettings,
     /// What `given` comes to, before any call.
     settings: Settings,
     allow_private: bool,
@@ -50,8 +50,9 @@ pub struct Progress {
 }
 
 impl Tools {
-    pub fn new(mut given: Given, allow_private: bool) -> Result<Tools> {
-        let settings = Settings::resolve(given.clone(), Memory::default(), &|name| std::env::var(name).ok())?;
+    pub fn new(mut given: GivenSettings, allow_private: bool) -> Result<Tools> {
+        let settings =
+            Settings::resolve(given.clone(), SavedSettings::default(), &|name| std::env::var(name).ok())?;
         // Either would go to whatever host a caller names.
         if settings.has_loose_credential() {
             bail!("callers choose the hosts, so a credential needs a [[site]] in the configuration file");
@@ -63,7 +64,7 @@ impl Tools {
 
         // Calls are runs of their own,
         // so they need a ledger even if other processes are to have no part in it.
-        let own_ledger = (*settings.ledger() == LedgerPlace::Nowhere).then(TempDir::new).transpose();
+        let own_ledger = (*settings.ledger() == LedgerLocation::Nowhere).then(TempDir::new).transpose();
         let own_ledger = own_ledger.context(|| "cannot make a folder for the session's ledger")?;
         if let Some(folder) = &own_ledger {
             given.flags.ledger = Some(folder.path().join("ledger.db").to_string_lossy().into_owned());
@@ -88,7 +89,8 @@ impl Tools {
         let kept = self.jobs().get(job.as_deref())?;
         let totals = kept.job.store.totals().await?;
         let has_its_sources = totals.unread.is_empty() && !totals.tallies.is_empty();
-        let task = if has_its_sources { Task::Retry(Selection { states, reasons }) } else { kept.intake() };
+        let task =
+            if has_its_sources { RunTask::Retry(Selection { states, reasons }) } else { kept.intake() };
         self.work(&kept, task, deadline, caller).await?;
         Report::of(&kept.name, &self.view(&kept), 0, max_chars).await
     }
@@ -113,7 +115,7 @@ impl Tools {
         }
     }
 
-    async fn work(&self, kept: &Kept, task: Task, deadline: Duration, caller: &Caller) -> Result<()> {
+    async fn work(&self, kept: &Kept, task: RunTask, deadline: Duration, caller: &Caller) -> Result<()> {
         let _at_work = self.at_work.read().await;
         let Ok(_turn) = kept.turn.try_lock() else { bail!("another call is working {}", kept.name) };
         let mut given = self.given.clone();
@@ -139,8 +141,8 @@ impl Tools {
         Ok(self.settings.deadline().map_or(asked, |longest| asked.min(longest)))
     }
 
-    fn view<'a>(&self, kept: &'a Kept) -> View<'a> {
-        let mut view = View::new(&*kept.job.store, Advice::NoJob, self.settings.max_stale());
+    fn view<'a>(&self, kept: &'a Kept) -> JobView<'a> {
+        let mut view = JobView::new(&*kept.job.store, Advice::NoJob, self.settings.max_stale());
         self.settings.secrets().for_each(|secret| view.secrets.add(secret));
         view
     }

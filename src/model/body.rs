@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use aws_lc_rs::digest::{Context, SHA256};
 
 /// Bytes that are compressed together. Each request in flight holds up to this much plain.
-pub const CHUNK: usize = 256 * 1024;
+pub const CHUNK_BYTES: usize = 256 * 1024;
 /// Compressed bytes that a body keeps in memory before it spills.
 const IN_MEMORY: usize = 256 * 1024;
 /// Higher levels save a few percent and cost more than the rest of the pipeline.
@@ -39,7 +39,7 @@ impl Chunks {
     }
 
     pub fn push(&mut self, frame: Vec<u8>) -> io::Result<()> {
-        if self.file.is_none() && self.weight() < IN_MEMORY as u64 {
+        if self.file.is_none() && self.compressed_len() < IN_MEMORY as u64 {
             self.memory.push(frame);
             return Ok(());
         }
@@ -54,7 +54,7 @@ impl Chunks {
     }
 
     /// The compressed size.
-    pub fn weight(&self) -> u64 {
+    pub fn compressed_len(&self) -> u64 {
         self.memory.iter().map(|frame| frame.len() as u64).sum::<u64>()
             + self.spilled.last().map_or(0, |last| last.end)
     }
@@ -68,8 +68,8 @@ impl Chunks {
     /// The plain bytes.
     pub fn reader(&self) -> impl Read {
         let frames = self.plain.is_none().then(|| self.frames()).into_iter().flatten();
-        let chunks =
-            frames.map(|frame| DECOMPRESSOR.with_borrow_mut(|context| context.decompress(&frame?, CHUNK)));
+        let chunks = frames
+            .map(|frame| DECOMPRESSOR.with_borrow_mut(|context| context.decompress(&frame?, CHUNK_BYTES)));
         self.plain.as_deref().unwrap_or_default().chain(Reader { chunks, current: Cursor::default() })
     }
 
@@ -109,7 +109,7 @@ pub struct Body {
     pub sha256: Vec<u8>,
     pub chunks: Chunks,
     /// A PNG of the page that it makes.
-    pub picture: Option<Vec<u8>>,
+    pub screenshot: Option<Vec<u8>>,
 }
 
 impl Body {
@@ -121,16 +121,16 @@ impl Body {
 }
 
 /// A body that is still arriving.
-pub struct Spool {
+pub struct BodyWriter {
     plain: Vec<u8>,
     len: u64,
     hash: Context,
     chunks: Chunks,
 }
 
-impl Spool {
-    pub fn new(spill_dir: Arc<Path>) -> Spool {
-        Spool { plain: Vec::new(), len: 0, hash: Context::new(&SHA256), chunks: Chunks::new(spill_dir) }
+impl BodyWriter {
+    pub fn new(spill_dir: Arc<Path>) -> BodyWriter {
+        BodyWriter { plain: Vec::new(), len: 0, hash: Context::new(&SHA256), chunks: Chunks::new(spill_dir) }
     }
 
     pub fn len(&self) -> u64 {
@@ -141,10 +141,10 @@ impl Spool {
         self.len += bytes.len() as u64;
         self.hash.update(bytes);
         while !bytes.is_empty() {
-            let (now, later) = bytes.split_at(bytes.len().min(CHUNK - self.plain.len()));
+            let (now, later) = bytes.split_at(bytes.len().min(CHUNK_BYTES - self.plain.len()));
             self.plain.extend_from_slice(now);
             bytes = later;
-            if self.plain.len() == CHUNK {
+            if self.plain.len() == CHUNK_BYTES {
                 self.compress()?;
                 self.plain.clear();
             }
@@ -165,12 +165,12 @@ impl Spool {
         if !self.plain.is_empty() {
             self.compress()?;
         }
-        self.chunks.plain = (self.len < CHUNK as u64).then_some(self.plain);
+        self.chunks.plain = (self.len < CHUNK_BYTES as u64).then_some(self.plain);
         Ok(Body {
             len: self.len,
             sha256: self.hash.finish().as_ref().to_vec(),
             chunks: self.chunks,
-            picture: None,
+            screenshot: None,
         })
     }
 }
@@ -178,7 +178,7 @@ impl Spool {
 #[cfg(test)]
 impl Body {
     pub fn of(bytes: &[u8]) -> Body {
-        let mut spool = Spool::new(std::env::temp_dir().into());
+        let mut spool = BodyWriter::new(std::env::temp_dir().into());
         spool.write(bytes).unwrap();
         spool.finish().unwrap()
     }
@@ -190,7 +190,7 @@ mod tests {
 
     #[test]
     fn a_body_reads_back_the_same_from_memory_and_from_disk() {
-        for len in [0, 1, CHUNK - 1, CHUNK, CHUNK + 1, 5 * CHUNK + 7] {
+        for len in [0, 1, CHUNK_BYTES - 1, CHUNK_BYTES, CHUNK_BYTES + 1, 5 * CHUNK_BYTES + 7] {
             let mut bytes = vec![0; len];
             fastrand::Rng::with_seed(1).fill(&mut bytes);
             let mut body = Body::of(&bytes);
@@ -199,7 +199,7 @@ mod tests {
                 body.chunks.shrink();
             }
             assert_eq!(body.sha256, aws_lc_rs::digest::digest(&SHA256, &bytes).as_ref());
-            assert_eq!(body.chunks.file.is_some(), len > CHUNK);
+            assert_eq!(body.chunks.file.is_some(), len > CHUNK_BYTES);
         }
     }
 }

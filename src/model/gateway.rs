@@ -6,7 +6,7 @@ use http::Method;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::request::Mode;
+use super::request::FetchMode;
 
 /// Who fetches a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ pub enum Provider {
 
 /// One thing that a gateway can be asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Service {
+pub enum GatewayService {
     Fetch,
     Render,
     Screenshot,
@@ -84,25 +84,25 @@ impl Provider {
     }
 
     /// The most that one request is taken to cost.
-    pub fn price(self, service: Service) -> u32 {
+    pub fn price(self, service: GatewayService) -> u32 {
         match (self, service) {
             (Provider::AnycrawlerFree, _) => 0,
-            (Provider::Anycrawler, Service::Fetch) => 2,
+            (Provider::Anycrawler, GatewayService::Fetch) => 2,
             // AnyCrawler publishes no price for a render. Its smaller screenshot includes one, and reserves 20.
-            (Provider::Anycrawler, Service::Render) => 20,
-            (Provider::Anycrawler, Service::Screenshot) => 50,
+            (Provider::Anycrawler, GatewayService::Render) => 20,
+            (Provider::Anycrawler, GatewayService::Screenshot) => 50,
             // A page costs one credit, but a reply need not report surcharges, so this leaves room for them.
             (Provider::Firecrawl, _) => 5,
         }
     }
 
     /// Says why not, if the provider cannot get a page in this way.
-    pub fn check(self, mode: Mode) -> Result<(), &'static str> {
+    pub fn check(self, mode: FetchMode) -> Result<(), &'static str> {
         match (self, mode) {
-            (Provider::AnycrawlerFree, Mode::Render | Mode::Auto | Mode::Screenshot) => {
+            (Provider::AnycrawlerFree, FetchMode::Render | FetchMode::Auto | FetchMode::Screenshot) => {
                 Err("anycrawler-free can only fetch; use --mode fetch, or --via anycrawler")
             }
-            (Provider::Firecrawl, Mode::Screenshot) => {
+            (Provider::Firecrawl, FetchMode::Screenshot) => {
                 Err("screenshots do not go through firecrawl; use another --mode, or --via anycrawler")
             }
             _ => Ok(()),
@@ -110,22 +110,26 @@ impl Provider {
     }
 
     /// Whether asking for a render can bring more than asking for a fetch did.
-    pub fn renders_apart(self) -> bool {
+    pub fn has_separate_render(self) -> bool {
         self == Provider::Anycrawler
     }
 }
 
-impl Service {
+impl GatewayService {
     /// What a page is first asked for with.
-    pub fn first(mode: Mode) -> Service {
-        if matches!(mode, Mode::Fetch | Mode::Auto) { Service::Fetch } else { Service::Render }
+    pub fn first(mode: FetchMode) -> GatewayService {
+        if matches!(mode, FetchMode::Fetch | FetchMode::Auto) {
+            GatewayService::Fetch
+        } else {
+            GatewayService::Render
+        }
     }
 }
 
 impl Gateway {
-    pub fn endpoint(&self, service: Service) -> Url {
+    pub fn endpoint(&self, service: GatewayService) -> Url {
         let path = match self.provider {
-            Provider::Anycrawler if service == Service::Screenshot => "/v1/crawl/screenshot",
+            Provider::Anycrawler if service == GatewayService::Screenshot => "/v1/crawl/screenshot",
             Provider::Anycrawler => "/v1/crawl/page",
             Provider::AnycrawlerFree => "/free/v1/crawl",
             Provider::Firecrawl => "/v2/scrape",
@@ -149,10 +153,14 @@ mod tests {
     #[test]
     fn the_endpoints_are_the_published_ones() {
         for (provider, service, expected) in [
-            (Provider::AnycrawlerFree, Service::Fetch, "https://api.anycrawler.com/free/v1/crawl"),
-            (Provider::Anycrawler, Service::Render, "https://api.anycrawler.com/v1/crawl/page"),
-            (Provider::Anycrawler, Service::Screenshot, "https://api.anycrawler.com/v1/crawl/screenshot"),
-            (Provider::Firecrawl, Service::Fetch, "https://api.firecrawl.dev/v2/scrape"),
+            (Provider::AnycrawlerFree, GatewayService::Fetch, "https://api.anycrawler.com/free/v1/crawl"),
+            (Provider::Anycrawler, GatewayService::Render, "https://api.anycrawler.com/v1/crawl/page"),
+            (
+                Provider::Anycrawler,
+                GatewayService::Screenshot,
+                "https://api.anycrawler.com/v1/crawl/screenshot",
+            ),
+            (Provider::Firecrawl, GatewayService::Fetch, "https://api.firecrawl.dev/v2/scrape"),
         ] {
             let gateway = Gateway { provider, base: provider.base().parse().unwrap(), key: None };
             assert_eq!(gateway.endpoint(service).as_str(), expected);

@@ -62,13 +62,13 @@ pub enum Class {
     Permanent,
 }
 
-type Validator = dyn Fn(&Response<'_>) -> Result<(), String> + Send + Sync;
-type Classifier = dyn Fn(&Response<'_>) -> Option<Class> + Send + Sync;
+type ValidatorFn = dyn Fn(&Response<'_>) -> Result<(), String> + Send + Sync;
+type ClassifierFn = dyn Fn(&Response<'_>) -> Option<Class> + Send + Sync;
 
 #[derive(Clone, Default)]
 pub struct Hooks {
-    pub validators: Vec<(String, Arc<Validator>)>,
-    pub classifiers: Vec<Arc<Classifier>>,
+    pub validators: Vec<(String, Arc<ValidatorFn>)>,
+    pub classifiers: Vec<Arc<ClassifierFn>>,
 }
 
 impl Hooks {

@@ -40,7 +40,7 @@ impl Layout {
 
 /// One row of an input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Row {
+pub struct InputRow {
     pub line: u64,
     pub id: Option<String>,
     /// What the id derives from, if the row gives none.
@@ -61,7 +61,7 @@ pub struct Row {
     pub is_sitemap: bool,
 }
 
-impl Row {
+impl InputRow {
     /// Equal for equal `meta`, in whatever order its keys are.
     pub fn meta_key(&self) -> i64 {
         self.meta.as_deref().map_or(0, |meta| forbear_common::digest::key([super::json::canonical(meta)]))

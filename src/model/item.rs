@@ -3,11 +3,11 @@
 use forbear_core::{Outcome, State};
 use serde_json::value::RawValue;
 
-use super::{Attempt, Document, Findings, InputId, ItemId, RequestId};
+use super::{Findings, HistoryEntry, InputId, ItemId, RequestId, StoredDocument};
 
 /// Which items to read. They come in the order of their inputs.
 #[derive(Clone, Debug)]
-pub enum Query {
+pub enum ItemQuery {
     /// The next `limit` after a position, of those in these states, or of all.
     Page { after: Position, states: Vec<State>, limit: u32 },
     /// The next `limit` after an item, of those that share a request, in the order that they joined the job.
@@ -26,7 +26,7 @@ pub struct Position {
 }
 
 #[derive(Debug)]
-pub struct Item {
+pub struct StoredItem {
     pub seq: ItemId,
     pub position: Position,
     pub id: String,
@@ -40,7 +40,7 @@ pub struct Item {
     pub outcome: Outcome,
     pub detail: Option<String>,
     /// The last accepted response.
-    pub document: Option<Document>,
+    pub document: Option<StoredDocument>,
     pub findings: Findings,
-    pub history: Vec<Attempt>,
+    pub history: Vec<HistoryEntry>,
 }

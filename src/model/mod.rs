@@ -26,7 +26,7 @@ pub use self::input::*;
 pub use self::item::*;
 pub use self::provenance::*;
 pub use self::response::*;
-pub use self::stamp::Stamp;
+pub use self::stamp::Timestamp;
 pub use self::totals::*;
 pub use self::work::*;
 

@@ -13,7 +13,7 @@ use super::redact::{is_secret_name, url_without_secrets};
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
 /// Headers that go on to another origin. Any other might be a credential.
-pub const HARMLESS: [HeaderName; 4] =
+pub const CROSS_ORIGIN_HEADERS: [HeaderName; 4] =
     [header::ACCEPT, header::ACCEPT_LANGUAGE, header::CONTENT_TYPE, header::USER_AGENT];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub struct RequestSpec {
     pub body: Option<String>,
     /// `None` leaves it to the settings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub mode: Option<Mode>,
+    pub mode: Option<FetchMode>,
 }
 
 /// How a page is obtained.
@@ -38,7 +38,8 @@ pub struct RequestSpec {
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[cfg_attr(any(test, feature = "cli"), derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum Mode {
+#[cfg_attr(any(test, feature = "cli"), schemars(rename = "Mode"))]
+pub enum FetchMode {
     /// As the server sends it
     #[default]
     Fetch,

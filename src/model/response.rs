@@ -7,8 +7,8 @@ use forbear_core::{Reason, Time};
 use serde::{Deserialize, Serialize};
 
 use super::ResponseId;
-use crate::model::Stamp;
-use crate::model::request::Mode;
+use crate::model::Timestamp;
+use crate::model::request::FetchMode;
 
 /// What was found in an accepted body.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,13 +21,13 @@ pub struct Findings {
 
 /// What is kept of a response beside its body. Nothing in it is secret.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Head {
+pub struct ResponseHead {
     pub status: u16,
     /// Of the last request.
     pub url: String,
     /// Where the page turned out to be. A gateway may not say.
     pub final_url: Option<String>,
-    pub mode: Mode,
+    pub mode: FetchMode,
     /// What a gateway says of the page, where the body cannot.
     pub title: Option<String>,
     pub cached_at: Option<Time>,
@@ -39,7 +39,7 @@ pub struct Head {
     pub is_public: bool,
 }
 
-impl Head {
+impl ResponseHead {
     /// What the body's links are relative to.
     pub fn base(&self) -> &str {
         self.final_url.as_ref().unwrap_or(&self.url)
@@ -47,9 +47,9 @@ impl Head {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Document {
+pub struct StoredDocument {
     pub id: ResponseId,
-    pub head: Head,
+    pub head: ResponseHead,
     pub bytes: u64,
     pub sha256: Vec<u8>,
     pub checked_at: Time,
@@ -58,12 +58,13 @@ pub struct Document {
 /// One request in an item's history, as records print it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Attempt {
+#[cfg_attr(test, schemars(rename = "Attempt"))]
+pub struct HistoryEntry {
     pub run: i64,
     pub attempt: u32,
     /// `fetch`, `redirect`, `render`, `gateway` or `robots`.
     pub kind: String,
-    pub observed_at: Stamp,
+    pub observed_at: Timestamp,
     pub duration_ms: u64,
     pub method: String,
     pub url: String,

@@ -2,7 +2,7 @@
 
 use forbear_core::{Reason, State};
 
-use super::Stamp;
+use super::Timestamp;
 
 macro_rules! schema {
     ($type:ty, $name:literal, $schema:tt) => {
@@ -27,7 +27,7 @@ pub enum ReasonName {}
 
 schema!(StateName, "State", {"type": "string", "enum": State::ALL});
 schema!(ReasonName, "Reason", {"type": "string", "enum": Reason::ALL});
-schema!(Stamp, "Time", {"type": "string", "format": "date-time"});
+schema!(Timestamp, "Time", {"type": "string", "format": "date-time"});
 
 /// Stands for [`forbear_content::Evidence`].
 #[cfg(test)]

@@ -7,7 +7,7 @@ use super::Hold;
 
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
-    pub tallies: Vec<Tally>,
+    pub tallies: Vec<ItemCount>,
     pub requests: u64,
     pub requests_in_last_run: u64,
     pub throttled: u64,
@@ -46,7 +46,7 @@ impl Refreshed {
 
 /// How many items are alike in all of these.
 #[derive(Clone, Debug)]
-pub struct Tally {
+pub struct ItemCount {
     pub lane: String,
     pub outcome: Outcome,
     pub required: bool,

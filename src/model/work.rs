@@ -4,41 +4,43 @@ use forbear_content::Rules;
 use forbear_core::{Outcome, Reason, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Document, Findings, Head, ItemId, LaneName, RequestId, ResponseId, Row};
-use crate::model::Lead;
+use super::{
+    Findings, HistoryEntry, InputRow, ItemId, LaneName, RequestId, ResponseHead, ResponseId, StoredDocument,
+};
+use crate::model::Provenance;
 use crate::model::body::Body;
 use crate::model::request::RequestSpec;
 
 /// A leased request, with the items that wait for it.
 #[derive(Clone, Debug)]
-pub struct Claim {
+pub struct ClaimedRequest {
     pub request: RequestId,
     pub spec: RequestSpec,
-    pub items: Vec<Wanted>,
+    pub items: Vec<WaitingItem>,
     /// Attempts that have failed in earlier runs, since the last that did not.
     pub failures: u32,
     /// Whether it is queued only to see if its document has changed.
     pub is_refresh: bool,
     /// The request's last response, if it is an item's document.
-    pub previous: Option<Document>,
+    pub previous: Option<StoredDocument>,
     /// The result that stands for the request, if it is in the [`STORED_LANE`].
-    pub stored: Option<Stored>,
+    pub stored: Option<StoredResult>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Wanted {
+pub struct WaitingItem {
     pub item: ItemId,
     /// The row as it was claimed. A verdict on a row that has changed since is dropped.
     pub fingerprint: i64,
     pub rules: Rules,
     /// A document that the item accepted before the [`Stored`] response came.
-    pub earlier: Option<Document>,
-    pub lead: Lead,
+    pub earlier: Option<StoredDocument>,
+    pub provenance: Provenance,
 }
 
 #[derive(Clone, Debug)]
-pub enum Stored {
-    Response(Document),
+pub enum StoredResult {
+    Response(StoredDocument),
     Failure(Failed),
 }
 
@@ -50,17 +52,17 @@ pub struct Failed {
 
 #[derive(Debug)]
 pub enum Change {
-    Attempt(RequestId, Box<Attempt>),
+    Attempt(RequestId, Box<HistoryEntry>),
     /// A request that no item has asked for, such as for robots.txt.
-    Errand(Box<Attempt>),
+    InternalAttempt(Box<HistoryEntry>),
     /// A write is about to be sent. If nothing follows, its outcome is unknown.
     Sending(RequestId),
     /// A request that may be billed is about to be sent. If no attempt follows, this one stands for it.
-    Billing(RequestId, Box<Attempt>),
+    Billing(RequestId, Box<HistoryEntry>),
     /// A whole response, and what each item makes of it.
-    Fetched(RequestId, Box<(Head, Body)>, Vec<Verdict>),
+    Fetched(RequestId, Box<(ResponseHead, Body)>, Vec<ItemResult>),
     /// What each item makes of a response that is stored already.
-    Judged(RequestId, ResponseId, Vec<Verdict>),
+    Validated(RequestId, ResponseId, Vec<ItemResult>),
     /// The server says that a stored response still stands at this time.
     Unchanged(RequestId, ResponseId, Time),
     Failed(RequestId, Failed),
@@ -76,10 +78,10 @@ pub enum Change {
 
 impl Change {
     /// The request whose items this may finish.
-    pub fn settles(&self) -> Option<RequestId> {
+    pub fn finished_request(&self) -> Option<RequestId> {
         match *self {
             Change::Fetched(request, ..)
-            | Change::Judged(request, ..)
+            | Change::Validated(request, ..)
             | Change::Unchanged(request, ..)
             | Change::Failed(request, _) => Some(request),
             _ => None,
@@ -88,36 +90,36 @@ impl Change {
 }
 
 #[derive(Clone, Debug)]
-pub struct Verdict {
+pub struct ItemResult {
     pub item: ItemId,
     pub fingerprint: i64,
     pub result: Result<Findings, (Reason, String)>,
     /// What the item's earlier document holds, if the rules reject the response and accept that.
     pub earlier: Option<Findings>,
-    pub finds: Finds,
+    pub discoveries: Discoveries,
     /// Whether the page seems to be a shell that scripts would fill.
     pub needs_javascript: bool,
 }
 
 /// What a response leads to.
 #[derive(Clone, Debug, Default)]
-pub struct Finds {
-    pub items: Vec<Found>,
-    pub sequel: Sequel,
+pub struct Discoveries {
+    pub items: Vec<FoundItem>,
+    pub next_page: NextPage,
 }
 
 #[derive(Clone, Debug)]
-pub struct Found {
-    pub row: Row,
-    pub lead: Lead,
+pub struct FoundItem {
+    pub row: InputRow,
+    pub provenance: Provenance,
 }
 
 #[derive(Clone, Debug, Default)]
-pub enum Sequel {
+pub enum NextPage {
     #[default]
     NotPaginated,
     End,
-    Next(Box<Found>),
+    Next(Box<FoundItem>),
 }
 
 /// A wait that a server stated.

@@ -6,12 +6,12 @@ use std::ops::AddAssign;
 use std::sync::Arc;
 use std::time::Duration;
 
-use forbear_core::health::{Awaits, Gauge, Health, Pace, Stall, Trouble, Watch};
+use forbear_core::health::{AlertKind, Gauge, Health, Pace, Stall, WaitReason, Watch};
 use forbear_core::{State, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Point;
-use crate::model::{Stamp, Tally};
+use crate::model::{ItemCount, Timestamp};
 
 /// The name under which the whole job is recorded, beside its scopes.
 pub const WHOLE_JOB: &str = "";
@@ -55,7 +55,7 @@ impl AddAssign for Counts {
 /// How one run last saw a scope.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Reading {
+pub struct ScopeReading {
     pub at: Time,
     /// When the run will look again at the latest. `None` once it has no more work there.
     pub next_at: Option<Time>,
@@ -67,7 +67,7 @@ pub struct Reading {
     pub completed_per_second: f64,
     pub oldest_queued: Option<Time>,
     /// Of the whole job only.
-    pub troubles: Vec<Trouble>,
+    pub troubles: Vec<AlertKind>,
 }
 
 /// What a run has to record of a scope.
@@ -77,7 +77,7 @@ pub struct Observation {
     /// Since its last observation.
     pub counts: Counts,
     pub accepted_at: Option<Time>,
-    pub reading: Reading,
+    pub reading: ScopeReading,
     pub points: Vec<Point>,
 }
 
@@ -88,7 +88,7 @@ pub struct Observed {
     pub counts: Counts,
     pub accepted_at: Option<Time>,
     /// Of the last run that worked it, and of those beside that one.
-    pub readings: Vec<Reading>,
+    pub readings: Vec<ScopeReading>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -101,7 +101,7 @@ pub struct Figures {
     /// Items that this run or the next is to take up.
     pub queued: u64,
     pub oldest_queued_ms: Option<u64>,
-    pub last_accepted_at: Option<Stamp>,
+    pub last_accepted_at: Option<Timestamp>,
     pub eta_ms: Option<u64>,
 }
 
@@ -113,7 +113,7 @@ pub struct ScopeFigures {
     #[serde(flatten)]
     pub figures: Figures,
     pub pace: Option<Pace>,
-    pub held_until: Option<Stamp>,
+    pub held_until: Option<Timestamp>,
     pub breaker: Breaker,
     pub waiting: Option<Waiting>,
 }
@@ -129,14 +129,14 @@ pub enum Breaker {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Waiting {
     #[serde(rename = "for")]
-    pub awaits: Awaits,
-    pub until: Option<Stamp>,
+    pub awaits: WaitReason,
+    pub until: Option<Timestamp>,
     /// The scope that has no room, if that is another.
     pub scope: Option<Arc<str>>,
 }
 
 /// The figures of the job, and those of its scopes with the ones that matter most first.
-pub fn figures(observed: &[Observed], tallies: &[Tally], now: Time) -> (Figures, Vec<ScopeFigures>) {
+pub fn figures(observed: &[Observed], tallies: &[ItemCount], now: Time) -> (Figures, Vec<ScopeFigures>) {
     let mut queues = HashMap::<&str, u64>::new();
     for tally in tallies.iter().filter(|tally| tally.outcome.state.resumes()) {
         let scopes = tally.lane.split_whitespace().chain([WHOLE_JOB]);
@@ -175,13 +175,13 @@ impl ScopeFigures {
         queued: u64,
         now: Time,
     ) -> ScopeFigures {
-        let is_live = |reading: &&Reading| reading.next_at.is_some_and(|next| now < next + OVERDUE);
+        let is_live = |reading: &&ScopeReading| reading.next_at.is_some_and(|next| now < next + OVERDUE);
         let live: Vec<_> = readings.iter().filter(is_live).collect();
-        let unseen = Reading::default();
+        let unseen = ScopeReading::default();
         let last = readings.iter().max_by_key(|reading| reading.at).unwrap_or(&unseen);
         let worst = live.iter().copied().max_by_key(|reading| (reading.health, reading.at)).unwrap_or(last);
         let is_abandoned = live.is_empty() && last.next_at.is_some() && queued > 0;
-        let rate = |rate: fn(&Reading) -> f64| -> f64 {
+        let rate = |rate: fn(&ScopeReading) -> f64| -> f64 {
             match live[..] {
                 [] if is_abandoned => 0.0,
                 [] => readings.iter().map(rate).sum(),
@@ -211,15 +211,15 @@ impl ScopeFigures {
                 accepted_per_second: rate(|reading| reading.accepted_per_second),
                 queued,
                 oldest_queued_ms: oldest.map(|oldest| millis(now.since(oldest))),
-                last_accepted_at: accepted_at.map(Stamp),
+                last_accepted_at: accepted_at.map(Timestamp),
                 eta_ms: eta.map(millis),
             },
             pace: gauge.pace,
-            held_until: gauge.held_until(now).map(Stamp),
+            held_until: gauge.held_until(now).map(Timestamp),
             breaker: if gauge.is_breaker_open { Breaker::Open } else { Breaker::Closed },
             waiting: wait.map(|wait| Waiting {
                 awaits: wait.awaits,
-                until: (wait.until > now).then_some(Stamp(wait.until)),
+                until: (wait.until > now).then_some(Timestamp(wait.until)),
                 scope: wait.scope.clone(),
             }),
         }

@@ -13,5 +13,5 @@ mod tracked;
 pub use self::alert::Alert;
 pub use self::figures::*;
 pub use self::observer::{LaneCount, Observer};
-pub use self::review::{Ending, Review, Subject};
+pub use self::review::{LiveState, Review, RunEnd};
 pub use self::timeline::{Point, merge_down};

@@ -10,7 +10,7 @@ use forbear_core::{Outcome, Reason, State, Time};
 
 use super::tracked::{Activity, Tracked};
 use super::{Observed, WHOLE_JOB};
-use crate::model::{Attempt, Change, LaneName, RequestId};
+use crate::model::{Change, HistoryEntry, LaneName, RequestId};
 
 /// Reviews fall on whole seconds, so that the points of several workers line up.
 pub(super) const TICK: Duration = Duration::from_secs(1);
@@ -80,7 +80,7 @@ impl Observer {
     }
 
     /// Takes over what earlier runs have left open.
-    pub fn recall(&mut self, observed: Vec<Observed>) {
+    pub fn restore(&mut self, observed: Vec<Observed>) {
         for Observed { scope, readings, .. } in observed {
             let Some(last) = readings.into_iter().max_by_key(|reading| reading.at) else { continue };
             last.troubles.into_iter().for_each(|trouble| self.alarms.inherit(trouble));
@@ -91,19 +91,19 @@ impl Observer {
         }
     }
 
-    pub fn taken_up(&mut self, now: Time, lane: &LaneName, request: RequestId) {
+    pub fn on_claimed(&mut self, now: Time, lane: &LaneName, request: RequestId) {
         let id = self.touch(now, lane);
         self.homes.insert(request, id);
     }
 
     /// A request has ended in `lane`, which after a redirect is not its item's.
-    pub fn attempted(&mut self, now: Time, lane: &LaneName, attempt: &Attempt, is_retry: bool) {
+    pub fn on_attempt(&mut self, now: Time, lane: &LaneName, attempt: &HistoryEntry, is_retry: bool) {
         let id = self.touch(now, lane);
         self.lanes[id].activity.attempted(attempt, is_retry);
     }
 
     /// Rows of an input have joined these lanes.
-    pub fn fed(&mut self, now: Time, lanes: &[LaneName]) {
+    pub fn on_imported(&mut self, now: Time, lanes: &[LaneName]) {
         for name in lanes {
             let Some(&id) = self.lane_ids.get(name) else { continue };
             self.lanes[id].activity.is_fed |= self.is_streaming;
@@ -112,7 +112,7 @@ impl Observer {
     }
 
     /// Reads the outcomes off a batch that is on its way to the store.
-    pub fn committing(&mut self, now: Time, changes: &[Change]) {
+    pub fn on_commit(&mut self, now: Time, changes: &[Change]) {
         for change in changes {
             match change {
                 Change::Fetched(request, _, verdicts) => {

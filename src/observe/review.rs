@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use forbear_core::health::{Gauge, Queue, Trouble, Turn};
+use forbear_core::health::{AlertKind, Gauge, Queue, Turn};
 use forbear_core::{Outcome, Reason, Time};
 
 use super::observer::{TICK, whole_second};
@@ -11,7 +11,7 @@ use super::{Alert, LaneCount, Observation, Observer};
 use crate::model::LaneName;
 
 /// An alarm that has turned, and the scopes that it concerns.
-type Turned = ((Trouble, Turn), Vec<Arc<str>>);
+type Turned = ((AlertKind, Turn), Vec<Arc<str>>);
 
 /// Reviews come less often than each second where they would record more scopes than this.
 const SCOPES_A_SECOND: usize = 500;
@@ -19,7 +19,7 @@ const SCOPES_A_SECOND: usize = 500;
 const BULK_A_SECOND: f64 = 5000.0;
 
 /// What a review needs to know of the run.
-pub trait Subject {
+pub trait LiveState {
     fn gauge(&self, now: Time, scope: &str) -> Gauge;
     /// Whether this run has anything left to do in a lane.
     fn has_work(&self, lane: &LaneName) -> bool;
@@ -27,7 +27,7 @@ pub trait Subject {
 
 /// How the run has ended.
 #[derive(Clone, Copy, Debug)]
-pub struct Ending {
+pub struct RunEnd {
     pub stop: Option<Outcome>,
     /// Whether no required item is exhausted or unfinished, where an alert waits to hear that.
     pub is_mended: bool,
@@ -51,7 +51,7 @@ impl Observer {
         self.changed.iter().map(|&lane| self.lanes[lane].name.clone()).collect()
     }
 
-    pub fn is_open(&self, trouble: Trouble) -> bool {
+    pub fn is_open(&self, trouble: AlertKind) -> bool {
         self.alarms.open().contains(&trouble)
     }
 
@@ -60,8 +60,8 @@ impl Observer {
         &mut self,
         now: Time,
         counts: Vec<LaneCount>,
-        run: &impl Subject,
-        end: Option<Ending>,
+        run: &impl LiveState,
+        end: Option<RunEnd>,
     ) -> Review {
         let lanes: Vec<_> = self.changed.drain(..counts.len()).zip(counts).collect();
         let exhausted =
@@ -72,7 +72,7 @@ impl Observer {
             self.absorb(now, lanes, |lane| end.is_some_and(|end| end.stop.is_some()) || run.has_work(lane));
         self.rests_until = whole_second(now) + TICK * scopes.len().div_ceil(SCOPES_A_SECOND).max(1) as u32;
 
-        let (mut review, mut turns) = (Review::default(), Vec::<((Trouble, Turn), Vec<_>)>::new());
+        let (mut review, mut turns) = (Review::default(), Vec::<((AlertKind, Turn), Vec<_>)>::new());
         for id in scopes {
             let observation = self.review_scope(now, id, run, end.is_some());
             let Observation { scope, counts, reading, .. } = &observation;
@@ -129,7 +129,7 @@ impl Observer {
         scopes
     }
 
-    fn review_scope(&mut self, now: Time, id: usize, run: &impl Subject, is_last: bool) -> Observation {
+    fn review_scope(&mut self, now: Time, id: usize, run: &impl LiveState, is_last: bool) -> Observation {
         let scope = &mut self.scopes[id];
         let mut gauge = run.gauge(now, &scope.name);
         let lanes = || scope.lanes.iter().map(|&lane| &self.lanes[lane]);
@@ -149,18 +149,18 @@ impl Observer {
         observation
     }
 
-    fn judge_job(&mut self, exhausted: Vec<usize>, end: Option<Ending>) -> Vec<Turned> {
+    fn judge_job(&mut self, exhausted: Vec<usize>, end: Option<RunEnd>) -> Vec<Turned> {
         let stop = end.and_then(|end| end.stop);
         let is_missed =
             stop.is_some_and(|stop| stop.reason == Some(Reason::Deadline)) && self.job.queue.queued > 0;
         let is_late = is_missed || !self.late.is_empty();
         // What an earlier run found is over only once this one has reached its end.
         let is_in_time =
-            stop.is_none() && (end.is_some() || self.alarms.has_told(Trouble::DeadlineOutOfReach));
+            stop.is_none() && (end.is_some() || self.alarms.has_told(AlertKind::DeadlineOutOfReach));
         let is_mended = end.is_some_and(|end| end.is_mended);
         let findings = [
-            (Trouble::RequiredItemExhausted, !exhausted.is_empty(), is_mended, exhausted),
-            (Trouble::DeadlineOutOfReach, is_late, is_in_time, self.late.iter().copied().collect()),
+            (AlertKind::RequiredItemExhausted, !exhausted.is_empty(), is_mended, exhausted),
+            (AlertKind::DeadlineOutOfReach, is_late, is_in_time, self.late.iter().copied().collect()),
         ];
         let known = findings.into_iter().filter(|(_, is_present, is_over, _)| *is_present || *is_over);
         let turns = known.filter_map(|(trouble, is_present, _, scopes)| {

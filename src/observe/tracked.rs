@@ -8,8 +8,8 @@ use forbear_core::{Reason, State, Time};
 
 use super::figures::millis;
 use super::observer::{TICK, whole_second};
-use super::{Counts, Observation, Point, Reading};
-use crate::model::{Attempt, Hold};
+use super::{Counts, Observation, Point, ScopeReading};
+use crate::model::{HistoryEntry, Hold};
 
 /// What has happened since the last review.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,7 +24,7 @@ pub(super) struct Activity {
 }
 
 impl Activity {
-    pub fn attempted(&mut self, attempt: &Attempt, is_retry: bool) {
+    pub fn attempted(&mut self, attempt: &HistoryEntry, is_retry: bool) {
         use Reason::*;
         let is_setback = matches!(attempt.reason, Some(ServerError | Timeout | Connection | Truncated));
         let is_throttled = attempt.reason == Some(Throttled);
@@ -122,7 +122,7 @@ impl Tracked {
             None => (mean(self.totals.accepted), mean(self.totals.completed)),
         };
         let points = self.points(now, counts, &sample.gauge);
-        let reading = Reading {
+        let reading = ScopeReading {
             at: now,
             next_at: self.next_at,
             health: self.watch.health(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use forbear_common::clock::system_time;
 use forbear_core::{Outcome, Reason, State, Time};
 
-use crate::model::Stamp;
+use crate::model::Timestamp;
 
 /// A daily allowance renews sooner, so a longer wait may well be the server's mistake.
 const LONGEST_PLAUSIBLE_WAIT: Duration = Duration::from_secs(25 * 3600);
@@ -65,7 +65,7 @@ impl Advice {
         };
         let retry_with = |flags| self.again(&format!("retry --reason {reason}"), flags);
         let retry = retry_with("");
-        let when = outcome.not_before.map_or("later".to_owned(), |time| format!("after {}", Stamp(time)));
+        let when = outcome.not_before.map_or("later".to_owned(), |time| format!("after {}", Timestamp(time)));
         let is_far_off = |time: Time| time.since(system_time()) > LONGEST_PLAUSIBLE_WAIT;
         Some(match (outcome.state, reason) {
             (State::BudgetExhausted, _) => format!("{}, with a longer --budget", self.again("retry", "")),

@@ -4,10 +4,10 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use forbear_common::error::{Context, Result};
-use forbear_content::{Content, Source};
+use forbear_content::{BodySource, Converted};
 use serde_json::value::RawValue;
 
-use crate::model::Document;
+use crate::model::StoredDocument;
 use crate::model::body::Chunks;
 use crate::pdf;
 use crate::store::Store;
@@ -19,7 +19,7 @@ const TITLE_WITHIN: u64 = 1 << 20;
 /// The form in which a body is handed over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-pub enum Form {
+pub enum ContentForm {
     /// No content
     None,
     /// The body as it was sent, decompressed
@@ -34,7 +34,7 @@ pub enum Form {
 
 /// What a body comes to in some form.
 #[derive(Debug)]
-pub enum Rendering {
+pub enum ConvertedBody {
     /// No content was asked for.
     Omitted,
     /// The stored bytes as they are.
@@ -50,56 +50,60 @@ pub enum Rendering {
 
 /// A document with its body at hand.
 #[derive(Debug)]
-pub struct Opened {
-    pub document: Document,
+pub struct LoadedDocument {
+    pub document: StoredDocument,
     /// Only their start, in [`Form::None`].
     pub chunks: Chunks,
-    pub form: Form,
+    pub form: ContentForm,
 }
 
-impl Opened {
-    pub async fn of(document: Document, form: Form, store: &dyn Store) -> Result<Opened> {
-        let most = if form == Form::None { TITLE_WITHIN } else { u64::MAX };
-        Ok(Opened { chunks: store.body(document.id, most).await?, document, form })
+impl LoadedDocument {
+    pub async fn of(
+        document: StoredDocument,
+        form: ContentForm,
+        store: &dyn Store,
+    ) -> Result<LoadedDocument> {
+        let most = if form == ContentForm::None { TITLE_WITHIN } else { u64::MAX };
+        Ok(LoadedDocument { chunks: store.body(document.id, most).await?, document, form })
     }
 
     pub fn title(&self) -> Result<Option<String>> {
         Ok(self.parse(forbear_content::title)?.flatten())
     }
 
-    pub fn render(&self) -> Result<Rendering> {
+    pub fn render(&self) -> Result<ConvertedBody> {
         let convert = match self.form {
-            Form::None => return Ok(Rendering::Omitted),
-            Form::Raw => return Ok(Rendering::Raw),
-            Form::Text => forbear_content::text,
-            Form::Markdown => forbear_content::markdown,
-            Form::Article => forbear_content::article,
+            ContentForm::None => return Ok(ConvertedBody::Omitted),
+            ContentForm::Raw => return Ok(ConvertedBody::Raw),
+            ContentForm::Text => forbear_content::text,
+            ContentForm::Markdown => forbear_content::markdown,
+            ContentForm::Article => forbear_content::article,
         };
         if self.parse(forbear_content::is_pdf)? == Some(true) {
             let text = pdf::text(&self.chunks).context(|| DAMAGED)?;
-            return Ok(text.map_or_else(Rendering::Binary, Rendering::PdfText));
+            return Ok(text.map_or_else(ConvertedBody::Binary, ConvertedBody::PdfText));
         }
         Ok(match self.parse(convert)? {
-            Some(Content::Text(text)) => Rendering::Text(text),
-            Some(Content::Json(json)) => Rendering::Json(json),
-            Some(Content::Binary) => Rendering::Binary("the body is not text".to_owned()),
-            Some(Content::Refused(why)) => Rendering::Refused(why),
-            None => Rendering::Refused("the conversion failed".to_owned()),
+            Some(Converted::Text(text)) => ConvertedBody::Text(text),
+            Some(Converted::Json(json)) => ConvertedBody::Json(json),
+            Some(Converted::Binary) => ConvertedBody::Binary("the body is not text".to_owned()),
+            Some(Converted::Refused(why)) => ConvertedBody::Refused(why),
+            None => ConvertedBody::Refused("the conversion failed".to_owned()),
         })
     }
 
     /// The warning for a body that lacks the form that was asked for.
     pub fn lack(&self, why: &str) -> String {
         let form = match self.form {
-            Form::Markdown => "Markdown",
-            Form::Article => "article",
-            Form::None | Form::Raw | Form::Text => "text",
+            ContentForm::Markdown => "Markdown",
+            ContentForm::Article => "article",
+            ContentForm::None | ContentForm::Raw | ContentForm::Text => "text",
         };
         format!("no {form}: {why}; --content raw gives the body")
     }
 
     /// Reads the body with a parser whose panic must cost only this item.
-    fn parse<T>(&self, parser: impl FnOnce(&Source<'_>) -> io::Result<T>) -> Result<Option<T>> {
+    fn parse<T>(&self, parser: impl FnOnce(&BodySource<'_>) -> io::Result<T>) -> Result<Option<T>> {
         let read = || with_source(&self.document.head, self.document.bytes, &self.chunks, parser);
         catch_unwind(AssertUnwindSafe(read)).ok().transpose().context(|| DAMAGED)
     }

@@ -8,10 +8,10 @@ use forbear_core::{Outcome, State};
 use super::Printable;
 use super::advice::{Advice, meaning};
 use crate::model::units::{Size, Span};
-use crate::model::{Attempt, Item, Stamp};
+use crate::model::{HistoryEntry, StoredItem, Timestamp};
 
 pub struct Explanation<'a> {
-    pub item: &'a Item,
+    pub item: &'a StoredItem,
     pub advice: &'a Advice,
 }
 
@@ -32,11 +32,11 @@ impl fmt::Display for Explanation<'_> {
                 f,
                 "  {kept}: {}, fetched {}, checked {}",
                 Size(document.bytes),
-                Stamp(document.head.fetched_at),
-                Stamp(document.checked_at)
+                Timestamp(document.head.fetched_at),
+                Timestamp(document.checked_at)
             )?;
             if let Some(cached_at) = document.head.cached_at {
-                writeln!(f, "  from the gateway's cache, as of {}", Stamp(cached_at))?;
+                writeln!(f, "  from the gateway's cache, as of {}", Timestamp(cached_at))?;
             }
             for evidence in &item.findings.evidence {
                 writeln!(f, "  {}, in \"{}\"", Printable(&evidence.rule), Printable(&evidence.excerpt))?;
@@ -51,7 +51,7 @@ impl fmt::Display for Explanation<'_> {
     }
 }
 
-fn tell(f: &mut fmt::Formatter<'_>, attempt: &Attempt) -> fmt::Result {
+fn tell(f: &mut fmt::Formatter<'_>, attempt: &HistoryEntry) -> fmt::Result {
     let span = |millis| Span(Duration::from_millis(millis));
     if attempt.kind == "render" {
         let failure = attempt.excerpt.as_deref().map(|why| format!("; it failed: {}", Printable(why)));

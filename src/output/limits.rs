@@ -5,20 +5,20 @@ use std::fmt;
 use std::path::PathBuf;
 
 use forbear_core::Time;
-use forbear_core::scope::{DeclaredView, ScopeState, View};
+use forbear_core::scope::{DeclaredView, ScopeState, ScopeView};
 use serde_json::{Value, json};
 
 use super::{Count, Printable};
-use crate::model::Stamp;
+use crate::model::Timestamp;
 use crate::model::units::{RateSetting, Span};
 
 /// A crawl leaves thousands of scopes about which there is nothing to say.
-const MOST_IDLE: usize = 10;
+const MAX_IDLE: usize = 10;
 
 pub struct Limits {
     ledger: Option<PathBuf>,
     /// Those that matter most first.
-    scopes: Vec<(String, View)>,
+    scopes: Vec<(String, ScopeView)>,
     now: Time,
 }
 
@@ -32,15 +32,15 @@ enum Condition {
 }
 
 impl Condition {
-    fn of(view: &View) -> Condition {
+    fn of(view: &ScopeView) -> Condition {
         let is_limited = !(view.rates.is_empty() && view.declared.is_empty())
             || view.learned_rate.is_some()
             || view.learned_concurrency.is_some();
         match view {
-            View { held_until: Some(_), .. } => Condition::Held,
-            View { probe_at: Some(_), .. } => Condition::Open,
+            ScopeView { held_until: Some(_), .. } => Condition::Held,
+            ScopeView { probe_at: Some(_), .. } => Condition::Open,
             _ if is_limited => Condition::Limited,
-            View { processes: 1.., .. } => Condition::InUse,
+            ScopeView { processes: 1.., .. } => Condition::InUse,
             _ => Condition::Idle,
         }
     }
@@ -70,16 +70,16 @@ impl Limits {
                 "limit": budget.limit,
                 "window_ms": budget.window.map(|window| window.as_millis() as u64),
                 "remaining": budget.remaining,
-                "resets_at": budget.resets_at.map(Stamp),
+                "resets_at": budget.resets_at.map(Timestamp),
             })
         };
         let scopes = self.scopes.iter().map(|(name, view)| {
             json!({
                 "scope": name,
                 "state": Condition::of(view).name(),
-                "used_at": Some(view.used).filter(|used| *used > Time::EPOCH).map(Stamp),
-                "held_until": view.held_until.map(Stamp),
-                "probe_at": view.probe_at.map(Stamp),
+                "used_at": Some(view.used).filter(|used| *used > Time::EPOCH).map(Timestamp),
+                "held_until": view.held_until.map(Timestamp),
+                "probe_at": view.probe_at.map(Timestamp),
                 "processes": view.processes,
                 "in_flight": view.in_flight,
                 "rates": rates(view),
@@ -94,9 +94,10 @@ impl Limits {
     }
 
     /// The lines under a scope's name, each with its label.
-    fn facts(&self, view: &View) -> Vec<(&'static str, String)> {
+    fn facts(&self, view: &ScopeView) -> Vec<(&'static str, String)> {
         let from_now = |time: Time| Span(time.since(self.now));
-        let held = view.held_until.map(|end| format!("for another {}, until {}", from_now(end), Stamp(end)));
+        let held =
+            view.held_until.map(|end| format!("for another {}, until {}", from_now(end), Timestamp(end)));
         let open = view.probe_at.map(|at| match at > self.now {
             true => format!("after failures; the next probe may go in {}", from_now(at)),
             false => "after failures; the next request is a probe".to_owned(),
@@ -146,18 +147,18 @@ impl fmt::Display for Limits {
         if !idle.is_empty() {
             writeln!(f, "\nIdle, with no limit known:")?;
         }
-        for (name, view) in idle.iter().take(MOST_IDLE) {
+        for (name, view) in idle.iter().take(MAX_IDLE) {
             let ago = Span(self.now.since(view.used));
             writeln!(f, "  {}, last used {ago} ago", Printable(name))?;
         }
-        if idle.len() > MOST_IDLE {
-            writeln!(f, "  and {} more, which --json lists", idle.len() - MOST_IDLE)?;
+        if idle.len() > MAX_IDLE {
+            writeln!(f, "  and {} more, which --json lists", idle.len() - MAX_IDLE)?;
         }
         Ok(())
     }
 }
 
-fn rates(view: &View) -> Vec<String> {
+fn rates(view: &ScopeView) -> Vec<String> {
     view.rates.iter().map(|rate| RateSetting(Some(*rate)).into()).collect()
 }
 

@@ -5,12 +5,12 @@ use std::fmt;
 use forbear_core::health::Health;
 use forbear_core::{State, Time};
 
-use crate::model::Stamp;
+use crate::model::Timestamp;
 use crate::observe::{Breaker, Figures, ScopeFigures};
-use crate::output::status::Status;
+use crate::output::status::JobStatus;
 
 /// Only the scopes that matter most get series of their own. All of them count in the job's.
-const MOST_SCOPES: usize = 50;
+const MAX_SCOPES: usize = 50;
 
 type Family = (&'static str, &'static str, fn(&Figures) -> Option<f64>);
 
@@ -36,7 +36,7 @@ const FAMILIES: [Family; 13] = [
 ];
 
 /// A job's status at a time. What is unknown has no series.
-pub struct Metrics<'a>(pub &'a Status, pub Time);
+pub struct Metrics<'a>(pub &'a JobStatus, pub Time);
 
 impl fmt::Display for Metrics<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -68,7 +68,7 @@ impl Metrics<'_> {
                 "The oldest check of a usable document.",
                 status.oldest_checked_at.map(date),
             ),
-            ("updated_timestamp_seconds", "When these figures were read.", Some(date(Stamp(*now)))),
+            ("updated_timestamp_seconds", "When these figures were read.", Some(date(Timestamp(*now)))),
         ];
         gauges.into_iter().try_for_each(|(name, help, value)| family(f, name, help, plain(value)))?;
         let items = status.counts.iter().map(|(state, items)| (format!("state=\"{state}\""), *items as f64));
@@ -82,7 +82,7 @@ impl Metrics<'_> {
 
     fn scopes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Metrics(status, now) = self;
-        let scopes = || status.scopes.iter().take(MOST_SCOPES).map(|scope| (label(scope), scope));
+        let scopes = || status.scopes.iter().take(MAX_SCOPES).map(|scope| (label(scope), scope));
         for (name, help, value) in FAMILIES {
             let series = scopes().filter_map(|(label, scope)| Some((label, value(&scope.figures)?)));
             family(f, &format!("scope_{name}"), help, series)?;
@@ -131,6 +131,6 @@ fn seconds(millis: u64) -> f64 {
     millis as f64 / 1e3
 }
 
-fn date(stamp: Stamp) -> f64 {
+fn date(stamp: Timestamp) -> f64 {
     stamp.0.micros() as f64 / 1e6
 }

@@ -30,11 +30,11 @@ use http::Method;
 use self::advice::Advice;
 use crate::model::redact::Secrets;
 use crate::model::units::Span;
-use crate::model::{Attempt, Item};
+use crate::model::{HistoryEntry, StoredItem};
 use crate::store::Store;
 
 /// A job as it stands at one moment.
-pub struct View<'a> {
+pub struct JobView<'a> {
     pub store: &'a dyn Store,
     pub advice: Advice,
     pub now: Time,
@@ -44,10 +44,10 @@ pub struct View<'a> {
     pub secrets: Secrets,
 }
 
-impl View<'_> {
-    pub fn new(store: &dyn Store, advice: Advice, max_stale: Option<Span>) -> View<'_> {
+impl JobView<'_> {
+    pub fn new(store: &dyn Store, advice: Advice, max_stale: Option<Span>) -> JobView<'_> {
         let (now, max_stale) = (system_time(), max_stale.filter(|age| !age.0.is_zero()));
-        View {
+        JobView {
             store,
             advice,
             now,
@@ -56,13 +56,13 @@ impl View<'_> {
         }
     }
 
-    pub fn is_too_stale(&self, item: &Item) -> bool {
+    pub fn is_too_stale(&self, item: &StoredItem) -> bool {
         item.document.as_ref().is_some_and(|document| document.checked_at < self.fresh_from)
     }
 
-    pub fn next_action(&self, item: &Item) -> Option<String> {
+    pub fn next_action(&self, item: &StoredItem) -> Option<String> {
         // A gateway is asked with a POST, whatever the item is.
-        let is_write = |sent: &Attempt| {
+        let is_write = |sent: &HistoryEntry| {
             sent.kind == "fetch" && Method::from_str(&sent.method).is_ok_and(|method| !method.is_safe())
         };
         self.advice.next_action(item.outcome).or_else(|| {

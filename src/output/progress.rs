@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use forbear_core::health::{Awaits, Health, Stall};
+use forbear_core::health::{Health, Stall, WaitReason};
 use forbear_core::{State, Time};
 
-use super::status::Status;
+use super::status::JobStatus;
 use super::{Count, Printable};
 use crate::model::text::clip;
 use crate::observe::{Breaker, ScopeFigures};
 
-const MOST_SCOPES: usize = 5;
+const MAX_SCOPES: usize = 5;
 const BAR: usize = 24;
 /// Wider than this, a row is hard to follow across.
 const WIDEST: usize = 100;
@@ -23,7 +23,7 @@ const YELLOW: &str = "33";
 
 /// A status, and the time that has passed since it was read.
 pub struct Progress<'a> {
-    pub status: &'a Status,
+    pub status: &'a JobStatus,
     pub read_at: Time,
     pub now: Time,
 }
@@ -62,7 +62,7 @@ impl Progress<'_> {
         let headline = fit(&(self.counts() + &self.eta()), width.saturating_sub(BAR + 1));
         let mut lines = vec![format!("{bar} {}", screen.paint(BOLD, &headline)), fit(&self.traffic(), width)];
 
-        let scopes: Vec<_> = self.notable().take(MOST_SCOPES).collect();
+        let scopes: Vec<_> = self.notable().take(MAX_SCOPES).collect();
         let longest = scopes.iter().map(|scope| name(scope).chars().count()).max().unwrap_or_default();
         let room = longest.min(width.saturating_sub(61).max(12)).max(5);
         let rest = width.saturating_sub(room + 37);
@@ -86,7 +86,7 @@ impl Progress<'_> {
                 fit(&why(scope, self.now), rest),
             ));
         }
-        let more = self.notable().count().saturating_sub(MOST_SCOPES) as u64;
+        let more = self.notable().count().saturating_sub(MAX_SCOPES) as u64;
         lines.extend(
             (more > 0).then(|| screen.paint(FAINT, &format!("and {} with work", Count(more, "more scope")))),
         );
@@ -145,21 +145,21 @@ pub fn why(scope: &ScopeFigures, now: Time) -> String {
         (Some(Stall::FallingBehind), _) => "behind its input".to_owned(),
         (Some(Stall::Abandoned), _) => "its run has gone".to_owned(),
         _ if scope.health == Health::Blocked => "refused or unpaid".to_owned(),
-        (_, Some(Awaits::RetryAfter)) => format!("held {}: Retry-After", span(left)),
-        (_, Some(Awaits::Reset)) => format!("held {}: limit reset", span(left)),
-        (_, Some(Awaits::Probe)) => format!("next probe in {}", span(left)),
+        (_, Some(WaitReason::RetryAfter)) => format!("held {}: Retry-After", span(left)),
+        (_, Some(WaitReason::Reset)) => format!("held {}: limit reset", span(left)),
+        (_, Some(WaitReason::Probe)) => format!("next probe in {}", span(left)),
         (Some(Stall::NoSuccess), _) => "nothing succeeds".to_owned(),
-        (_, Some(Awaits::Pace)) if left.as_secs() >= 2 => format!("paced: next in {}", span(left)),
-        (_, Some(Awaits::Pace)) => "paced".to_owned(),
-        (_, Some(Awaits::OtherScope)) => {
+        (_, Some(WaitReason::Pace)) if left.as_secs() >= 2 => format!("paced: next in {}", span(left)),
+        (_, Some(WaitReason::Pace)) => "paced".to_owned(),
+        (_, Some(WaitReason::OtherScope)) => {
             format!(
                 "for {}",
                 Printable(waiting.and_then(|waiting| waiting.scope.as_deref()).unwrap_or_default())
             )
         }
         (_, None) if scope.held_until.is_some() => format!("held {}", span(left)),
-        (_, Some(Awaits::Slot)) if scope.breaker == Breaker::Open => "probing".to_owned(),
-        (_, Some(Awaits::Slot) | None) => "fetching".to_owned(),
+        (_, Some(WaitReason::Slot)) if scope.breaker == Breaker::Open => "probing".to_owned(),
+        (_, Some(WaitReason::Slot) | None) => "fetching".to_owned(),
     }
 }
 

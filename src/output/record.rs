@@ -10,24 +10,24 @@ use forbear_core::{Reason, State};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::View;
-use super::content::{DAMAGED, Form, Opened, Rendering};
+use super::JobView;
+use super::content::{ContentForm, ConvertedBody, DAMAGED, LoadedDocument};
 use crate::model::body::Chunks;
-use crate::model::request::Mode;
-use crate::model::{Attempt, Findings, Item, Stamp};
+use crate::model::request::FetchMode;
+use crate::model::{Findings, HistoryEntry, StoredItem, Timestamp};
 
 /// What every format is made from.
 #[derive(Debug)]
-pub struct Entry {
+pub struct PendingRecord {
     /// Without its content.
-    pub record: Record,
+    pub record: ExportRecord,
     /// The content that may be handed over. No format reads a body from anywhere else.
-    pub body: Option<(Opened, Rendering)>,
+    pub body: Option<(LoadedDocument, ConvertedBody)>,
 }
 
 #[derive(Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Record {
+pub struct ExportRecord {
     pub id: String,
     pub url: String,
     source: Origin,
@@ -42,10 +42,10 @@ pub struct Record {
     pub reason: Option<Reason>,
     pub detail: Option<String>,
     pub next_action: Option<String>,
-    pub not_before: Option<Stamp>,
+    pub not_before: Option<Timestamp>,
     pub warnings: Vec<String>,
     pub document: Option<Accepted>,
-    pub history: Vec<Attempt>,
+    pub history: Vec<HistoryEntry>,
 }
 
 #[derive(Debug, Serialize)]
@@ -63,10 +63,10 @@ pub struct Accepted {
     pub content_type: Option<String>,
     pub bytes: u64,
     pub sha256: String,
-    pub mode: Mode,
-    pub fetched_at: Stamp,
-    pub checked_at: Stamp,
-    cached_at: Option<Stamp>,
+    pub mode: FetchMode,
+    pub fetched_at: Timestamp,
+    pub checked_at: Timestamp,
+    cached_at: Option<Timestamp>,
     pub stale: bool,
     #[cfg_attr(test, schemars(with = "Vec<crate::model::schema::Evidence>"))]
     pub evidence: Vec<Evidence>,
@@ -77,9 +77,14 @@ pub struct Accepted {
     pub json: Option<Box<RawValue>>,
 }
 
-impl Entry {
+impl PendingRecord {
     /// `chunks` is the document's body, if that has been read already.
-    pub async fn of(item: Item, chunks: Option<Chunks>, form: Form, view: &View<'_>) -> Result<Entry> {
+    pub async fn of(
+        item: StoredItem,
+        chunks: Option<Chunks>,
+        form: ContentForm,
+        view: &JobView<'_>,
+    ) -> Result<PendingRecord> {
         let next_action = view.next_action(&item);
         let (is_withheld, Findings { evidence, mut warnings }) = (view.is_too_stale(&item), item.findings);
         if is_withheld {
@@ -88,10 +93,10 @@ impl Entry {
         let (document, body) = match item.document {
             None => (None, None),
             Some(document) => {
-                let form = if is_withheld { Form::None } else { form };
+                let form = if is_withheld { ContentForm::None } else { form };
                 let opened = match chunks {
-                    Some(chunks) => Opened { document, chunks, form },
-                    None => Opened::of(document, form, view.store).await?,
+                    Some(chunks) => LoadedDocument { document, chunks, form },
+                    None => LoadedDocument::of(document, form, view.store).await?,
                 };
                 let document = &opened.document;
                 let accepted = Accepted {
@@ -101,9 +106,9 @@ impl Entry {
                     bytes: document.bytes,
                     sha256: digest::hex(&document.sha256),
                     mode: document.head.mode,
-                    fetched_at: Stamp(document.head.fetched_at),
-                    checked_at: Stamp(document.checked_at),
-                    cached_at: document.head.cached_at.map(Stamp),
+                    fetched_at: Timestamp(document.head.fetched_at),
+                    checked_at: Timestamp(document.checked_at),
+                    cached_at: document.head.cached_at.map(Timestamp),
                     stale: is_withheld || item.outcome.state != State::Success,
                     evidence: if is_withheld { Vec::new() } else { evidence },
                     content: None,
@@ -114,7 +119,7 @@ impl Entry {
                 (Some(accepted), (!is_withheld).then_some((opened, rendering)))
             }
         };
-        let record = Record {
+        let record = ExportRecord {
             id: item.id,
             url: item.url,
             source: Origin { line: item.file.is_some().then_some(item.position.line), file: item.file },
@@ -129,23 +134,23 @@ impl Entry {
             reason: item.outcome.reason,
             detail: item.detail,
             next_action,
-            not_before: item.outcome.not_before.map(Stamp),
+            not_before: item.outcome.not_before.map(Timestamp),
             warnings,
             document,
             history: item.history,
         };
-        Ok(Entry { record, body })
+        Ok(PendingRecord { record, body })
     }
 
     /// The record with its content inside it, or a warning that says why it has none.
-    pub fn with_content(self) -> Result<Record> {
-        let Entry { mut record, body } = self;
+    pub fn with_content(self) -> Result<ExportRecord> {
+        let PendingRecord { mut record, body } = self;
         let (Some(document), Some((opened, rendering))) = (&mut record.document, body) else {
             return Ok(record);
         };
         match rendering {
-            Rendering::Omitted => {}
-            Rendering::Raw => {
+            ConvertedBody::Omitted => {}
+            ConvertedBody::Raw => {
                 let mut bytes = Vec::with_capacity(document.bytes as usize);
                 opened.chunks.reader().read_to_end(&mut bytes).context(|| DAMAGED)?;
                 match String::from_utf8(bytes) {
@@ -156,9 +161,11 @@ impl Entry {
                     }
                 }
             }
-            Rendering::Text(text) | Rendering::PdfText(text) => document.content = Some(text),
-            Rendering::Json(json) => document.json = Some(json),
-            Rendering::Binary(why) | Rendering::Refused(why) => record.warnings.push(opened.lack(&why)),
+            ConvertedBody::Text(text) | ConvertedBody::PdfText(text) => document.content = Some(text),
+            ConvertedBody::Json(json) => document.json = Some(json),
+            ConvertedBody::Binary(why) | ConvertedBody::Refused(why) => {
+                record.warnings.push(opened.lack(&why))
+            }
         }
         Ok(record)
     }

@@ -6,9 +6,9 @@ use forbear_common::error::Result;
 use forbear_core::{Outcome, Reason, State, Time};
 use serde::Serialize;
 
-use super::View;
+use super::JobView;
 use super::advice::Advice;
-use crate::model::{Credits, Refreshed, Stamp, Tally, Totals};
+use crate::model::{Credits, ItemCount, Refreshed, Timestamp, Totals};
 use crate::observe::{self, Figures, Observed, ScopeFigures};
 
 /// How many of a claim's missing sources are named.
@@ -26,7 +26,7 @@ pub enum Verdict {
 
 /// How a job stands for whoever started the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum JobResult {
     Done,
     /// Another run can get further.
     Unfinished,
@@ -34,7 +34,7 @@ pub enum Standing {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Status {
+pub struct JobStatus {
     pub verdict: Verdict,
     pub complete: bool,
     pub items: u64,
@@ -43,7 +43,7 @@ pub struct Status {
     pub stale: u64,
     /// Items whose document would be usable but for `--max-stale`.
     pub too_stale: u64,
-    pub oldest_checked_at: Option<Stamp>,
+    pub oldest_checked_at: Option<Timestamp>,
     /// Of the documents that the last run refreshed.
     pub refreshed: Refreshed,
     pub counts: BTreeMap<State, u64>,
@@ -62,7 +62,7 @@ pub struct Status {
     /// Those that matter most come first.
     pub scopes: Vec<ScopeFigures>,
     #[serde(skip)]
-    pub standing: Standing,
+    pub result: JobResult,
 }
 
 #[derive(Debug, Serialize)]
@@ -80,7 +80,7 @@ pub struct Cause {
     pub reason: Option<Reason>,
     pub items: u64,
     pub required: u64,
-    pub not_before: Option<Stamp>,
+    pub not_before: Option<Timestamp>,
     pub next_action: Option<String>,
     #[serde(skip)]
     pub hosts: BTreeMap<String, u64>,
@@ -89,17 +89,17 @@ pub struct Cause {
 #[derive(Debug, Serialize)]
 pub struct Hold {
     pub scope: String,
-    pub until: Stamp,
+    pub until: Timestamp,
 }
 
-impl Status {
-    pub async fn of(view: &View<'_>) -> Result<Status> {
+impl JobStatus {
+    pub async fn of(view: &JobView<'_>) -> Result<JobStatus> {
         let (mut totals, overdue) = (view.store.totals().await?, view.store.overdue(view.fresh_from).await?);
         let too_stale = overdue.iter().map(|tally| tally.items).sum();
         disqualify(&mut totals.tallies, overdue);
         let missing = view.store.missing_sources(view.fresh_from, MISSING_NAMED).await?;
         let observed = view.store.observed().await?;
-        Ok(Status { too_stale, ..Status::new(totals, &observed, &missing, &view.advice, view.now) })
+        Ok(JobStatus { too_stale, ..JobStatus::new(totals, &observed, &missing, &view.advice, view.now) })
     }
 
     fn new(
@@ -108,10 +108,10 @@ impl Status {
         missing: &[(String, String)],
         advice: &Advice,
         now: Time,
-    ) -> Status {
+    ) -> JobStatus {
         let Totals { tallies, requests, requests_in_last_run, throttled, duplicates, unread, holds, .. } =
             totals;
-        let count = |keep: &dyn Fn(&Tally) -> bool| {
+        let count = |keep: &dyn Fn(&ItemCount) -> bool| {
             tallies.iter().filter(|tally| keep(tally)).map(|tally| tally.items).sum::<u64>()
         };
         let (items, usable) = (count(&|_| true), count(&|tally| tally.usable));
@@ -126,24 +126,24 @@ impl Status {
         let standing = if !unread.is_empty()
             || count(&|tally| tally.required && tally.outcome.state.resumes()) > 0
         {
-            Standing::Unfinished
+            JobResult::Unfinished
         } else if count(&|tally| tally.required && !(tally.usable && tally.outcome.state == State::Success))
             > 0
         {
-            Standing::Failed
+            JobResult::Failed
         } else {
-            Standing::Done
+            JobResult::Done
         };
         let (figures, scopes) = observe::figures(observed, &tallies, now);
         let holds = holds.into_iter().filter(|hold| hold.until > now);
-        Status {
+        JobStatus {
             verdict,
             complete: verdict == Verdict::Complete,
             items,
             usable,
             stale: count(&|tally| tally.usable && tally.outcome.state != State::Success),
             too_stale: 0,
-            oldest_checked_at: totals.oldest_check.map(Stamp),
+            oldest_checked_at: totals.oldest_check.map(Timestamp),
             refreshed: totals.refreshed,
             credits: totals.credits,
             counts: State::ALL
@@ -157,17 +157,17 @@ impl Status {
             unread_inputs: unread,
             claims: claims(&tallies, missing),
             unresolved: causes(&tallies, advice),
-            holds: holds.map(|hold| Hold { scope: hold.scope, until: Stamp(hold.until) }).collect(),
+            holds: holds.map(|hold| Hold { scope: hold.scope, until: Timestamp(hold.until) }).collect(),
             figures,
             scopes,
-            standing,
+            result: standing,
         }
     }
 }
 
 /// Counts as unusable the items that `overdue` counts.
-fn disqualify(tallies: &mut Vec<Tally>, overdue: Vec<Tally>) {
-    let key = |tally: &Tally| {
+fn disqualify(tallies: &mut Vec<ItemCount>, overdue: Vec<ItemCount>) {
+    let key = |tally: &ItemCount| {
         (tally.lane.clone(), tally.outcome.state, tally.outcome.reason, tally.required, tally.claims.clone())
     };
     let mut left = BTreeMap::<_, u64>::new();
@@ -177,14 +177,14 @@ fn disqualify(tallies: &mut Vec<Tally>, overdue: Vec<Tally>) {
         let Some(left) = left.get_mut(&key(tally)) else { continue };
         let items = tally.items.min(*left);
         (tally.items, *left) = (tally.items - items, *left - items);
-        moved.push(Tally { usable: false, items, ..tally.clone() });
+        moved.push(ItemCount { usable: false, items, ..tally.clone() });
     }
     tallies.extend(moved);
     tallies.retain(|tally| tally.items > 0);
 }
 
 /// A claim stands when all its required sources, and at least one source, are usable.
-fn claims(tallies: &[Tally], missing: &[(String, String)]) -> Vec<Claim> {
+fn claims(tallies: &[ItemCount], missing: &[(String, String)]) -> Vec<Claim> {
     let mut by_name = BTreeMap::<&str, (bool, bool, Vec<String>)>::new();
     for (tally, name) in tallies.iter().flat_map(|tally| tally.claims.iter().map(move |name| (tally, name))) {
         let (has_source, lacks_required, _) = by_name.entry(name).or_default();
@@ -203,7 +203,7 @@ fn claims(tallies: &[Tally], missing: &[(String, String)]) -> Vec<Claim> {
 }
 
 /// Those that hit required items come first, the largest first.
-fn causes(tallies: &[Tally], advice: &Advice) -> Vec<Cause> {
+fn causes(tallies: &[ItemCount], advice: &Advice) -> Vec<Cause> {
     let mut causes = BTreeMap::new();
     for tally in tallies.iter().filter(|tally| tally.outcome.state != State::Success) {
         let Outcome { state, reason, not_before } = tally.outcome;
@@ -218,7 +218,7 @@ fn causes(tallies: &[Tally], advice: &Advice) -> Vec<Cause> {
         });
         cause.items += tally.items;
         cause.required += if tally.required { tally.items } else { 0 };
-        cause.not_before = cause.not_before.max(not_before.map(Stamp));
+        cause.not_before = cause.not_before.max(not_before.map(Timestamp));
         if let Some(host) = tally.lane.split_whitespace().next() {
             *cause.hosts.entry(host.to_owned()).or_default() += tally.items;
         }

@@ -8,31 +8,31 @@ use forbear_core::{State, Time};
 
 use super::advice::{Advice, meaning};
 use super::progress::why;
-use super::status::{Cause, Status, Verdict};
-use super::{Count, Printable, View};
+use super::status::{Cause, JobStatus, Verdict};
+use super::{Count, JobView, Printable};
 use crate::model::units::Span;
-use crate::model::{Credits, Item, Query, Refreshed};
+use crate::model::{Credits, ItemQuery, Refreshed, StoredItem};
 
 /// How many items, hosts or ids stand for a longer list.
 const SHOWN: usize = 3;
 
 pub struct Summary<'a> {
-    status: &'a Status,
+    status: &'a JobStatus,
     /// For each cause.
-    examples: Vec<Vec<Item>>,
+    examples: Vec<Vec<StoredItem>>,
     advice: &'a Advice,
     now: Time,
     ends_a_run: bool,
 }
 
 impl<'a> Summary<'a> {
-    pub async fn of(status: &'a Status, view: &'a View<'_>) -> Result<Summary<'a>> {
-        let View { store, advice, now, .. } = view;
+    pub async fn of(status: &'a JobStatus, view: &'a JobView<'_>) -> Result<Summary<'a>> {
+        let JobView { store, advice, now, .. } = view;
         let mut examples = Vec::new();
         for cause in &status.unresolved {
             // What is left over is a matter of its hosts, and no one item's.
             let limit = if cause.state.resumes() { 0 } else { SHOWN as u32 };
-            examples.push(store.items(Query::Examples { outcome: cause.outcome(), limit }).await?);
+            examples.push(store.items(ItemQuery::Examples { outcome: cause.outcome(), limit }).await?);
         }
         Ok(Summary { status, examples, advice, now: *now, ends_a_run: false })
     }
@@ -143,7 +143,7 @@ fn spending(f: &mut fmt::Formatter<'_>, credits: &Credits) -> fmt::Result {
     Ok(())
 }
 
-fn describe(f: &mut fmt::Formatter<'_>, cause: &Cause, examples: &[Item]) -> fmt::Result {
+fn describe(f: &mut fmt::Formatter<'_>, cause: &Cause, examples: &[StoredItem]) -> fmt::Result {
     let reason = cause.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
     let optional = match cause.items - cause.required {
         0 => String::new(),

@@ -10,86 +10,86 @@ use forbear_core::{Reason, Time};
 use forbear_limiter::ledger::{Ledger, MemoryLedger, SharedLedger};
 use futures_util::FutureExt;
 
-use crate::engine::{self, Notice, Parts, Task};
-use crate::fetch::browser::OnDemand;
+use crate::engine::{self, RunEvent, RunTask, Services};
+use crate::fetch::browser::LazyBrowser;
 use crate::fetch::http::{Descriptors, Http};
-use crate::input::{Base, Reading, Rows};
+use crate::input::{InputBase, InputSource, Rows};
 use crate::model::request::parse_url;
-use crate::model::{Input, Position, Query, Row};
-use crate::settings::{Given, LedgerPlace, Settings};
+use crate::model::{Input, InputRow, ItemQuery, Position};
+use crate::settings::{GivenSettings, LedgerLocation, Settings};
 use crate::store::{Access, Backend, Fleet, SqliteStore, Store};
 #[cfg(feature = "postgres")]
-use crate::store::{Place, PostgresStore};
+use crate::store::{JobAddress, PostgresStore};
 
 /// How many rows or items are looked through at a time.
 const BATCH: u32 = 1024;
 
 /// Where a job lives.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Location {
+pub enum JobLocation {
     File(PathBuf),
     #[cfg(feature = "postgres")]
-    Postgres(Place),
+    Postgres(JobAddress),
     /// Nothing is kept.
     Nowhere,
 }
 
-impl Location {
+impl JobLocation {
     pub fn exists(&self) -> Result<bool> {
         match self {
-            Location::File(path) => Ok(path.exists()),
+            JobLocation::File(path) => Ok(path.exists()),
             #[cfg(feature = "postgres")]
-            Location::Postgres(place) => place.exists(),
-            Location::Nowhere => Ok(false),
+            JobLocation::Postgres(place) => place.exists(),
+            JobLocation::Nowhere => Ok(false),
         }
     }
 
-    pub fn base(&self) -> Base {
+    pub fn base(&self) -> InputBase {
         let folder = match self {
-            Location::File(path) => path.parent().filter(|folder| !folder.as_os_str().is_empty()),
+            JobLocation::File(path) => path.parent().filter(|folder| !folder.as_os_str().is_empty()),
             #[cfg(feature = "postgres")]
-            Location::Postgres(_) => return Base::Anywhere,
-            Location::Nowhere => None,
+            JobLocation::Postgres(_) => return InputBase::Anywhere,
+            JobLocation::Nowhere => None,
         };
         let folder = folder.unwrap_or(Path::new("."));
-        Base::Folder(fs::canonicalize(folder).unwrap_or_else(|_| folder.to_owned()))
+        InputBase::Folder(fs::canonicalize(folder).unwrap_or_else(|_| folder.to_owned()))
     }
 }
 
-pub struct Job {
+pub struct OpenJob {
     pub store: Arc<dyn Store>,
     fleet: Option<(Arc<dyn Fleet>, Clock)>,
-    location: Location,
+    location: JobLocation,
     spill_dir: Arc<Path>,
 }
 
-impl Job {
-    pub fn open(location: &Location, access: Access) -> Result<Job> {
+impl OpenJob {
+    pub fn open(location: &JobLocation, access: Access) -> Result<OpenJob> {
         let (store, spill_dir, fleet): (Arc<dyn Store>, _, _) = match location {
             #[cfg(feature = "postgres")]
-            Location::Postgres(place) => {
+            JobLocation::Postgres(place) => {
                 let store = Arc::new(PostgresStore::open(place, access)?);
                 (store.clone(), store.spill_dir(), Some((store.clone() as Arc<dyn Fleet>, store.clock())))
             }
-            Location::File(path) => {
+            JobLocation::File(path) => {
                 let store = Arc::new(SqliteStore::open(path, access)?);
                 (store.clone(), store.spill_dir(), None)
             }
-            Location::Nowhere => {
+            JobLocation::Nowhere => {
                 let store = Arc::new(SqliteStore::temporary()?);
                 (store.clone(), store.spill_dir(), None)
             }
         };
-        Ok(Job { store, fleet, location: location.clone(), spill_dir })
+        Ok(OpenJob { store, fleet, location: location.clone(), spill_dir })
     }
 
     /// What the user has given, over what the job remembers.
-    pub async fn settings(&self, given: Given) -> Result<Settings> {
+    pub async fn settings(&self, given: GivenSettings) -> Result<Settings> {
         let settings =
-            Settings::resolve(given, self.store.memory().await?, &|name| std::env::var(name).ok())?;
+            Settings::resolve(given, self.store.saved_settings().await?, &|name| std::env::var(name).ok())?;
         Ok(match &self.location {
             #[cfg(feature = "postgres")]
-            Location::Postgres(place) => settings.for_job_in(&place.address),
+            JobLocation::Postgres(place) => settings.for_job_in(&place.address),
             _ => settings,
         })
     }
@@ -98,20 +98,20 @@ impl Job {
     /// or another worker.
     pub async fn work(
         &self,
-        task: Task,
+        task: RunTask,
         settings: Settings,
-        notify: impl Fn(Notice<'_>) + Send + Sync + 'static,
+        notify: impl Fn(RunEvent<'_>) + Send + Sync + 'static,
         unshared: impl Fn(Error) + Clone + Send + 'static,
         cancelled: impl Future<Output = ()>,
     ) -> Result<()> {
-        if settings.reshapes_rows() && !matches!(task, Task::Run(_) | Task::RunAndRefresh(..)) {
+        if settings.reshapes_rows() && !matches!(task, RunTask::Run(_) | RunTask::RunAndRefresh(..)) {
             bail!("another --request or --data makes other items, which only `forbear run` takes in");
         }
         if settings.has_loose_credential() {
             self.admit_inputs(&task, &settings).await?;
         }
-        let browser = Arc::new(OnDemand::new(settings.browser()));
-        if settings.needs_browser() && !matches!(task, Task::Check(_)) {
+        let browser = Arc::new(LazyBrowser::new(settings.browser()));
+        if settings.needs_browser() && !matches!(task, RunTask::Check(_)) {
             browser.get()?;
         }
         let (fleet, clock) = self.fleet.clone().unzip();
@@ -121,7 +121,7 @@ impl Job {
         let ledger = open_ledger(settings.ledger(), clock, unshared)?;
         let deadline = settings.deadline().map_or(Time::NEVER, |deadline| clock.now() + deadline);
         let settings = Arc::new(settings);
-        let parts = Parts {
+        let parts = Services {
             store: self.store.clone(),
             fleet: fleet.clone(),
             ledger: ledger.clone(),
@@ -141,8 +141,8 @@ impl Job {
                 () = cancelled.clone() => {}
                 () = clock.sleep_until(deadline) => {}
             }
-            ledger.hurry();
-            fleet.iter().for_each(|fleet| fleet.hurry());
+            ledger.begin_shutdown();
+            fleet.iter().for_each(|fleet| fleet.begin_shutdown());
             std::future::pending().await
         };
         let worked = tokio::select! {
@@ -154,19 +154,20 @@ impl Job {
     }
 
     /// Shows the settings every input but those yet to come from a stream, before anything is sent.
-    async fn admit_inputs(&self, task: &Task, settings: &Settings) -> Result<()> {
+    async fn admit_inputs(&self, task: &RunTask, settings: &Settings) -> Result<()> {
         let readings = match task {
-            Task::Run(plan) | Task::Check(plan) | Task::Refresh(plan, _) | Task::RunAndRefresh(plan, _) => {
-                &plan.readings[..]
-            }
-            Task::Retry(_) => &[],
+            RunTask::Run(plan)
+            | RunTask::Check(plan)
+            | RunTask::Refresh(plan, _)
+            | RunTask::RunAndRefresh(plan, _) => &plan.readings[..],
+            RunTask::Retry(_) => &[],
         };
         // A file that is about to be read again may have lost the rows that the job has of it.
         let files =
             || readings.iter().map(|reading| &reading.input).filter(|input| input.fingerprint.is_some());
         let mut after = Position::default();
         loop {
-            let items = self.store.items(Query::Page { after, states: Vec::new(), limit: BATCH }).await?;
+            let items = self.store.items(ItemQuery::Page { after, states: Vec::new(), limit: BATCH }).await?;
             let Some(last) = items.last() else { break };
             after = last.position;
             let inputs = items
@@ -186,7 +187,7 @@ impl Job {
 }
 
 /// Reads an input to its end without taking it into a job. It blocks.
-pub fn read_rows(reading: &Reading, settings: &Settings, mut take: impl FnMut(Row)) -> Result<()> {
+pub fn read_rows(reading: &InputSource, settings: &Settings, mut take: impl FnMut(InputRow)) -> Result<()> {
     let unreadable =
         || format!("cannot take in {}", reading.input.name.as_deref().unwrap_or("the command line"));
     let mut reader = Rows::open(reading).context(unreadable)?;
@@ -206,12 +207,12 @@ pub fn outdate_files(inputs: &mut [Input]) {
 }
 
 fn open_ledger(
-    place: &LedgerPlace,
+    place: &LedgerLocation,
     clock: Clock,
     unshared: impl Fn(Error) + Clone + Send + 'static,
 ) -> Result<Arc<dyn Ledger>> {
     #[cfg(feature = "postgres")]
-    if let LedgerPlace::Postgres(address) = place {
+    if let LedgerLocation::Postgres(address) = place {
         return Ok(Arc::new(forbear_limiter::ledger::PostgresLedger::new(address.clone(), unshared)?));
     }
     let alone = move |why| unshared(Error::caused("limits apply to this process alone", why));

@@ -13,7 +13,7 @@ use crate::input::{BY_NAME, BY_REQUEST};
 use crate::mcp::Source;
 use crate::model::schema::schema;
 use crate::model::units::{RateSetting, Size, Span};
-use crate::output::record::Record;
+use crate::output::record::ExportRecord;
 use crate::settings::{Layer, Pattern};
 
 schema!(Span, "Duration", {"type": ["string", "number"], "description": "Such as 500ms or 2h. A number is seconds."});
@@ -37,7 +37,7 @@ struct Item {
 }
 
 fn record() -> Schema {
-    SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<Record>()
+    SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<ExportRecord>()
 }
 
 fn item() -> Schema {

@@ -12,7 +12,7 @@ use super::headers::split;
 use super::layer::Layer;
 use super::requests::parse_method;
 use super::site::Site;
-use super::{Environment, LedgerPlace, ThrottleRule, rules_of, tidied};
+use super::{Environment, LedgerLocation, ThrottleRule, rules_of, tidied};
 use crate::model::redact::mask_by_name;
 use crate::model::units::Span;
 
@@ -73,7 +73,7 @@ impl Layer {
         findings.extend(named([
             ("include", sieve(Layer { include: self.include.clone(), ..Layer::default() })),
             ("exclude", sieve(Layer { exclude: self.exclude.clone(), ..Layer::default() })),
-            ("ledger", LedgerPlace::choose(self, self, &|_| None).map(drop)),
+            ("ledger", LedgerLocation::choose(self, self, &|_| None).map(drop)),
             ("via_url", each(&self.via_url, super::gateways::base)),
             ("request", each(&self.request, parse_method)),
         ]));

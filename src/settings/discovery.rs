@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::pattern::Pattern;
-use super::{Layer, Memory, Settings, pick};
+use super::{Layer, SavedSettings, Settings, pick};
 use crate::discover::paginate::Pagination;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ impl PaginatedSites {
     }
 }
 
-impl Memory {
+impl SavedSettings {
     /// Those that the job remembers, unless there is a file now to say otherwise.
     pub fn paginated_sites(&self, file: Option<&Layer>) -> PaginatedSites {
         let sites = file.unwrap_or(&self.file).sites.iter();

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use forbear_common::error::{Error, Result, bail};
-use forbear_core::{Kind, Route, Scope};
+use forbear_core::{Route, Scope, ScopeKind};
 use forbear_limiter::route::Credential;
 use http::HeaderName;
 use url::Url;
 
 use super::site::Site;
 use super::{Additions, Environment, Layer, Settings, pick};
-use crate::model::gateway::{Gateway, Provider, Service, Via};
+use crate::model::gateway::{Gateway, GatewayService, Provider, Via};
 use crate::model::redact::url_without_secrets;
-use crate::model::request::{HARMLESS, RequestSpec, parse_url};
+use crate::model::request::{CROSS_ORIGIN_HEADERS, RequestSpec, parse_url};
 
 /// The gateways that the settings name, each with its key.
 pub(super) fn resolve(
@@ -76,7 +76,7 @@ impl Settings {
             return Some(why.to_owned());
         }
         let added = self.additions(url, url);
-        let is_telling = |name: &HeaderName| !HARMLESS.contains(name);
+        let is_telling = |name: &HeaderName| !CROSS_ORIGIN_HEADERS.contains(name);
         let what = if spec.method.is_some() || spec.body.is_some() {
             "is not a plain GET"
         } else if self.credential(spec, url).is_some()
@@ -97,20 +97,20 @@ impl Settings {
     /// The route of a row's first request.
     pub fn first_route(&self, spec: &RequestSpec) -> Route {
         match self.gateway(&spec.url) {
-            Some(gateway) => self.route_via(gateway, Service::first(self.mode(spec)), &spec.url),
+            Some(gateway) => self.route_via(gateway, GatewayService::first(self.mode(spec)), &spec.url),
             None => self.route(&spec.url, self.credential(spec, &spec.url)),
         }
     }
 
     /// The gateway's scopes, which its answers speak of, and then the target's, whose ceilings still bind.
-    pub fn route_via(&self, gateway: &Gateway, service: Service, target: &Url) -> Route {
+    pub fn route_via(&self, gateway: &Gateway, service: GatewayService, target: &Url) -> Route {
         let endpoint = gateway.endpoint(service);
         let mut scopes = self.route(&endpoint, gateway.key.as_deref().map(Credential::of)).scopes;
         scopes[0].ceilings = self.gateway_ceilings(&endpoint);
         let direct = self.route(target, None);
         for scope in direct.scopes {
             if scopes.iter().all(|earlier| earlier.name != scope.name) {
-                scopes.push(Scope { kind: Kind::Target, ..scope });
+                scopes.push(Scope { kind: ScopeKind::Target, ..scope });
             }
         }
         let price = gateway.provider.price(service);

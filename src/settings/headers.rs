@@ -8,7 +8,7 @@ use url::{Origin, Url};
 
 use super::layer::Values;
 use super::{Additions, Environment, Layer, Settings};
-use crate::model::request::HARMLESS;
+use crate::model::request::CROSS_ORIGIN_HEADERS;
 
 pub const OWN_USER_AGENT: &str = concat!("forbear/", env!("CARGO_PKG_VERSION"));
 
@@ -58,7 +58,8 @@ impl JobHeaders {
         match header.credential {
             Some(_) => self.home.get() == Some(&url.origin()) && url.origin() == first.origin(),
             None => {
-                header.headers.keys().all(|name| HARMLESS.contains(name)) || url.origin() == first.origin()
+                header.headers.keys().all(|name| CROSS_ORIGIN_HEADERS.contains(name))
+                    || url.origin() == first.origin()
             }
         }
     }

@@ -15,7 +15,7 @@ use super::site::Site;
 use super::variables::has_reference;
 use crate::model::gateway::Via;
 use crate::model::redact::is_credential;
-use crate::model::request::Mode;
+use crate::model::request::FetchMode;
 use crate::model::units::{RateSetting, Size, Span};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -86,7 +86,7 @@ pub struct Layer {
 
     /// How pages are obtained [default: fetch]
     #[cfg_attr(feature = "cli", arg(long))]
-    pub mode: Option<Mode>,
+    pub mode: Option<FetchMode>,
 
     /// Time for rendering one page [default: 60s]
     #[cfg_attr(feature = "cli", arg(long, value_name = "D"))]
@@ -275,7 +275,7 @@ impl Layer {
         }
         let proxies = self.sites.iter_mut().map(|site| &mut site.proxy).chain([&mut self.proxy]);
         proxies.flatten().for_each(Proxy::withhold);
-        super::LedgerPlace::withhold(&mut self.ledger);
+        super::LedgerLocation::withhold(&mut self.ledger);
         self.places = Places::default();
         self
     }

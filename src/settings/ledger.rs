@@ -12,7 +12,7 @@ use super::{Environment, Layer};
 pub const NO_LEDGER: &str = "none";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum LedgerPlace {
+pub enum LedgerLocation {
     PerUser,
     File(PathBuf),
     #[cfg(feature = "postgres")]
@@ -20,19 +20,21 @@ pub enum LedgerPlace {
     Nowhere,
 }
 
-impl LedgerPlace {
+impl LedgerLocation {
     /// The flag beats `FORBEAR_LEDGER`, which beats what lies `below`.
-    pub fn choose(flags: &Layer, below: &Layer, environment: Environment<'_>) -> Result<LedgerPlace> {
+    pub fn choose(flags: &Layer, below: &Layer, environment: Environment<'_>) -> Result<LedgerLocation> {
         let variable = environment("FORBEAR_LEDGER").filter(|value| !value.is_empty());
         Ok(match flags.ledger.as_deref().or(variable.as_deref()).or(below.ledger.as_deref()) {
-            None | Some("") => LedgerPlace::PerUser,
-            Some(NO_LEDGER) => LedgerPlace::Nowhere,
+            None | Some("") => LedgerLocation::PerUser,
+            Some(NO_LEDGER) => LedgerLocation::Nowhere,
             Some(path) if is_path(path) => {
                 Address::refuse_as_path(Path::new(path))?;
-                LedgerPlace::File(path.into())
+                LedgerLocation::File(path.into())
             }
             #[cfg(feature = "postgres")]
-            Some(url) if Address::is_meant(url) => LedgerPlace::Postgres(Address::parse(url, environment)?),
+            Some(url) if Address::is_meant(url) => {
+                LedgerLocation::Postgres(Address::parse(url, environment)?)
+            }
             #[cfg(not(feature = "postgres"))]
             Some(url) if Address::is_meant(url) => bail!("{}", forbear_common::db::postgres::LEFT_OUT),
             Some(_) => bail!("the ledger is the path of a file, a postgres:// address, or `none`"),
@@ -41,9 +43,9 @@ impl LedgerPlace {
 
     /// The place for a job that lives in `database`: that same database, unless another was chosen.
     #[cfg(feature = "postgres")]
-    pub fn for_job_in(&self, database: &Address) -> LedgerPlace {
+    pub fn for_job_in(&self, database: &Address) -> LedgerLocation {
         match self {
-            LedgerPlace::PerUser => LedgerPlace::Postgres(database.clone()),
+            LedgerLocation::PerUser => LedgerLocation::Postgres(database.clone()),
             chosen => chosen.clone(),
         }
     }
@@ -58,15 +60,15 @@ impl LedgerPlace {
     /// The ledger's file, if it is one.
     pub fn path(&self) -> Result<Option<PathBuf>> {
         match self {
-            LedgerPlace::PerUser => {
+            LedgerLocation::PerUser => {
                 state_folder().map(|folder| Some(folder.join("forbear").join("ledger.db"))).ok_or_else(|| {
                     Error::new("there is no home folder for the ledger; name a file with --ledger")
                 })
             }
-            LedgerPlace::File(path) => Ok(Some(path.clone())),
+            LedgerLocation::File(path) => Ok(Some(path.clone())),
             #[cfg(feature = "postgres")]
-            LedgerPlace::Postgres(_) => Ok(None),
-            LedgerPlace::Nowhere => Ok(None),
+            LedgerLocation::Postgres(_) => Ok(None),
+            LedgerLocation::Nowhere => Ok(None),
         }
     }
 }

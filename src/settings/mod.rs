@@ -28,7 +28,7 @@ use std::time::Duration;
 
 use forbear_common::error::Result;
 use forbear_content::Rules;
-use forbear_core::retry::Policy;
+use forbear_core::retry::RetryPolicy;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -40,7 +40,7 @@ pub use self::discovery::{PaginatedSites, RobotsPolicy};
 use self::headers::JobHeaders;
 pub use self::headers::OWN_USER_AGENT;
 pub use self::layer::Layer;
-pub use self::ledger::{LedgerPlace, NO_LEDGER};
+pub use self::ledger::{LedgerLocation, NO_LEDGER};
 pub use self::lists::one_or_many;
 #[cfg(test)]
 pub use self::pattern::Pattern;
@@ -66,7 +66,7 @@ const MAX_IN_FLIGHT: u32 = 256;
 
 /// What the user has said for this run.
 #[derive(Clone, Debug, Default)]
-pub struct Given {
+pub struct GivenSettings {
     pub flags: Layer,
     pub file: Option<Layer>,
     /// Stands in for the built-in defaults.
@@ -76,16 +76,16 @@ pub struct Given {
 /// What a job keeps of its settings. The file's are apart, so that a key deleted from it is gone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Memory {
+pub struct SavedSettings {
     flags: Layer,
     file: Layer,
     /// The origin that a credential among the headers was given for.
     home: Option<Url>,
 }
 
-impl Memory {
+impl SavedSettings {
     /// Makes redaction know the names that the job was given, for a command that only reads it.
-    pub fn recall_secret_names(&self) {
+    pub fn restore_secret_names(&self) {
         add_secret_names(&self.file.secrets);
     }
 
@@ -104,7 +104,7 @@ pub struct Settings {
     general: Layer,
     /// The narrowest first.
     sites: Vec<(Site, Additions)>,
-    ledger: LedgerPlace,
+    ledger: LedgerLocation,
     sieve: Sieve,
     headers: JobHeaders,
     connections: Connections,
@@ -112,13 +112,13 @@ pub struct Settings {
     reshapes_rows: bool,
     hooks: Hooks,
     public_only: bool,
-    memory: Memory,
+    memory: SavedSettings,
 }
 
 /// The settings of one request.
 #[derive(Clone, Debug)]
 pub struct Profile {
-    pub policy: Policy,
+    pub policy: RetryPolicy,
     pub timeout: Duration,
     /// Whether a body that arrives steadily may outlast the timeout.
     pub lenient: bool,
@@ -157,8 +157,12 @@ macro_rules! rules_of {
 use rules_of;
 
 impl Settings {
-    pub fn resolve(given: Given, remembered: Memory, environment: Environment<'_>) -> Result<Settings> {
-        let Given { mut flags, mut file, fallback } = given;
+    pub fn resolve(
+        given: GivenSettings,
+        remembered: SavedSettings,
+        environment: Environment<'_>,
+    ) -> Result<Settings> {
+        let GivenSettings { mut flags, mut file, fallback } = given;
         add_secret_names(&file.as_ref().unwrap_or(&remembered.file).secrets);
         flags.gather_headers()?;
         if let Some(file) = &mut file {
@@ -168,7 +172,7 @@ impl Settings {
         }
         let last_time = remembered.flags.clone().over(remembered.file.clone());
         let below = file.clone().map_or(last_time.clone(), |file| file.over(remembered.flags.clone()));
-        let memory = Memory {
+        let memory = SavedSettings {
             flags: flags.clone().over(remembered.flags).without_secrets(),
             file: file.unwrap_or(remembered.file).without_secrets(),
             home: None,
@@ -188,7 +192,7 @@ impl Settings {
         // Of two that match equally narrowly, the one that takes in less besides comes first.
         general.quotas.sort_by_key(Quota::breadth);
         Ok(Settings {
-            ledger: LedgerPlace::choose(&flags, &general, environment)?,
+            ledger: LedgerLocation::choose(&flags, &general, environment)?,
             sieve: Sieve::of(&general)?,
             gateways: gateways::resolve(&flags, &general, &sites, environment)?,
             headers: JobHeaders::of(&flags, &general, environment)?.remembering(remembered.home),
@@ -211,11 +215,11 @@ impl Settings {
         &self.hooks
     }
 
-    pub fn memory(&self) -> Memory {
-        Memory { home: self.headers.home_url(), ..self.memory.clone() }
+    pub fn to_saved(&self) -> SavedSettings {
+        SavedSettings { home: self.headers.home_url(), ..self.memory.clone() }
     }
 
-    pub fn ledger(&self) -> &LedgerPlace {
+    pub fn ledger(&self) -> &LedgerLocation {
         &self.ledger
     }
 
@@ -263,14 +267,14 @@ impl Settings {
     pub fn profile(&self, url: &Url) -> Profile {
         let timeout = pick!(self, url, timeout);
         Profile {
-            policy: Policy {
+            policy: RetryPolicy {
                 attempts: pick!(self, url, attempts).map_or(ATTEMPTS, u32::from),
                 budget: span_or(pick!(self, url, budget), BUDGET),
                 backoff: span_or(pick!(self, url, backoff), BACKOFF),
                 max_backoff: span_or(pick!(self, url, max_backoff), MAX_BACKOFF),
                 repeatable: true,
                 is_suspect: false,
-                is_errand: false,
+                is_internal: false,
             },
             timeout: span_or(timeout, self.deadline().map_or(TIMEOUT, |deadline| TIMEOUT.min(deadline / 2))),
             lenient: timeout.is_none(),

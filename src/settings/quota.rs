@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::num::NonZeroU32;
 
 use forbear_common::error::{Error, Result};
-use forbear_core::{Ceilings, Kind, Scope};
+use forbear_core::{Ceilings, Scope, ScopeKind};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -66,7 +66,7 @@ impl Quota {
         let pattern = matching.min_by_key(|pattern| pattern.narrowness())?;
         let scope = Scope {
             name: format!("{QUOTA_PREFIX}{}", self.name).into(),
-            kind: if pattern.endpoint().is_some() { Kind::Endpoint } else { Kind::Account },
+            kind: if pattern.endpoint().is_some() { ScopeKind::Endpoint } else { ScopeKind::Account },
             ceilings: Ceilings { rates: rates(&self.rate), burst: self.burst, concurrency: self.concurrency },
         };
         Some((pattern, scope))

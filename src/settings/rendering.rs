@@ -7,12 +7,12 @@ use url::Url;
 
 use super::{Settings, pick, span_or};
 use crate::model::gateway::Via;
-use crate::model::request::{Mode, RequestSpec};
+use crate::model::request::{FetchMode, RequestSpec};
 
 const RENDER_BUDGET: Duration = Duration::from_secs(60);
 
 impl Settings {
-    pub fn mode(&self, request: &RequestSpec) -> Mode {
+    pub fn mode(&self, request: &RequestSpec) -> FetchMode {
         request.mode.or(pick!(self, &request.url, mode)).unwrap_or_default()
     }
 
@@ -30,7 +30,7 @@ impl Settings {
         let sites = self.sites.iter().map(|(site, _)| (flags.mode.or(site.mode), flags.via.or(site.via)));
         sites.chain([(None, None)]).any(|(mode, via)| {
             let is_direct = via.or(general.via).and_then(Via::provider).is_none();
-            is_direct && mode.or(general.mode).unwrap_or_default() != Mode::Fetch
+            is_direct && mode.or(general.mode).unwrap_or_default() != FetchMode::Fetch
         })
     }
 }

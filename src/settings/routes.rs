@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::num::NonZeroU32;
 
-use forbear_core::{Ceilings, Kind, Rate, Route, Scope};
+use forbear_core::{Ceilings, Rate, Route, Scope, ScopeKind};
 use forbear_limiter::route::Credential;
 use url::Url;
 
@@ -24,16 +24,21 @@ impl Settings {
 
     pub fn route(&self, url: &Url, credential: Option<Credential>) -> Route {
         let origin = url.origin().ascii_serialization();
-        let mut scopes =
-            vec![Scope { name: origin.as_str().into(), kind: Kind::Host, ceilings: self.host_ceilings(url) }];
+        let mut scopes = vec![Scope {
+            name: origin.as_str().into(),
+            kind: ScopeKind::Host,
+            ceilings: self.host_ceilings(url),
+        }];
         for scope in self.described_scopes(url, &origin) {
             if scopes.iter().all(|earlier| earlier.name != scope.name) {
                 scopes.push(scope);
             }
         }
         if let Some(id) = credential {
-            let names =
-                [(Kind::Credential, format!("credential:{id}")), (Kind::Client, format!("{origin}#{id}"))];
+            let names = [
+                (ScopeKind::Credential, format!("credential:{id}")),
+                (ScopeKind::Client, format!("{origin}#{id}")),
+            ];
             scopes.extend(names.map(|(kind, name)| Scope {
                 name: name.into(),
                 kind,
@@ -57,7 +62,7 @@ impl Settings {
                 let name = format!("{origin}{}", site.pattern.endpoint()?).into();
                 let ceilings =
                     Ceilings { rates: rates(&site.rate), burst: None, concurrency: site.concurrency };
-                Some((&site.pattern, Scope { name, kind: Kind::Endpoint, ceilings }))
+                Some((&site.pattern, Scope { name, kind: ScopeKind::Endpoint, ceilings }))
             });
         let quotas = self.general.quotas.iter().filter_map(|quota| quota.scope(url));
         let mut scopes: Vec<_> = endpoints.chain(quotas).collect();

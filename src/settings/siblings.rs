@@ -84,11 +84,11 @@ impl fmt::Display for Unjoined {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::{Given, Memory};
+    use crate::settings::{GivenSettings, SavedSettings};
 
     fn advice(file: &str, hosts: &[&str]) -> Vec<String> {
-        let given = Given { file: Some(toml::from_str(file).unwrap()), ..Given::default() };
-        let settings = Settings::resolve(given, Memory::default(), &|_| None).unwrap();
+        let given = GivenSettings { file: Some(toml::from_str(file).unwrap()), ..GivenSettings::default() };
+        let settings = Settings::resolve(given, SavedSettings::default(), &|_| None).unwrap();
         let mut siblings = Siblings::new(&settings);
         let routes =
             hosts.iter().map(|host| settings.route(&format!("http://{host}").parse().unwrap(), None));

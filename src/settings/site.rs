@@ -10,7 +10,7 @@ use super::lists::{one_or_many, one_or_many_statuses};
 use super::pattern::Pattern;
 use crate::discover::paginate::Pagination;
 use crate::model::gateway::Via;
-use crate::model::request::Mode;
+use crate::model::request::FetchMode;
 use crate::model::units::{RateSetting, Size, Span};
 
 /// Settings for the URLs that match.
@@ -42,7 +42,7 @@ pub struct Site {
     pub rate: Vec<RateSetting>,
     pub concurrency: Option<NonZeroU32>,
     pub idempotent: Option<bool>,
-    pub mode: Option<Mode>,
+    pub mode: Option<FetchMode>,
     pub render_budget: Option<Span>,
     pub via: Option<Via>,
     pub robots: Option<RobotsPolicy>,

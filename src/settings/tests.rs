@@ -1,4 +1,4 @@
-use forbear_core::Kind;
+use forbear_core::ScopeKind;
 
 use super::*;
 
@@ -6,8 +6,8 @@ fn layer(toml: &str) -> Layer {
     toml::from_str(toml).unwrap()
 }
 
-fn resolve(flags: &str, file: Option<&str>, remembered: &Memory) -> Result<Settings> {
-    let given = Given { flags: layer(flags), file: file.map(layer), ..Given::default() };
+fn resolve(flags: &str, file: Option<&str>, remembered: &SavedSettings) -> Result<Settings> {
+    let given = GivenSettings { flags: layer(flags), file: file.map(layer), ..GivenSettings::default() };
     let stored = serde_json::from_str(&serde_json::to_string(remembered).unwrap()).unwrap();
     Settings::resolve(given, stored, &|name| (name == "TOKEN").then(|| "hunter2-secret".to_owned()))
 }
@@ -22,19 +22,19 @@ fn attempts(settings: &Settings) -> u32 {
 
 #[test]
 fn flags_beat_the_file_which_beats_the_memory_which_beats_the_defaults() {
-    let fresh = Memory::default();
+    let fresh = SavedSettings::default();
     assert_eq!(attempts(&resolve("", None, &fresh).unwrap()), 4);
     let first = resolve("attempts = 7", Some("attempts = 2"), &fresh).unwrap();
     assert_eq!(attempts(&first), 7);
-    assert_eq!(attempts(&resolve("", None, &first.memory()).unwrap()), 7);
-    assert_eq!(attempts(&resolve("", Some("attempts = 2"), &first.memory()).unwrap()), 2);
+    assert_eq!(attempts(&resolve("", None, &first.to_saved()).unwrap()), 7);
+    assert_eq!(attempts(&resolve("", Some("attempts = 2"), &first.to_saved()).unwrap()), 2);
 }
 
 #[test]
 fn a_key_deleted_from_the_file_is_forgotten() {
-    let first = resolve("", Some("attempts = 2"), &Memory::default()).unwrap();
-    assert_eq!(attempts(&resolve("", None, &first.memory()).unwrap()), 2);
-    assert_eq!(attempts(&resolve("", Some(""), &first.memory()).unwrap()), 4);
+    let first = resolve("", Some("attempts = 2"), &SavedSettings::default()).unwrap();
+    assert_eq!(attempts(&resolve("", None, &first.to_saved()).unwrap()), 2);
+    assert_eq!(attempts(&resolve("", Some(""), &first.to_saved()).unwrap()), 4);
 }
 
 #[test]
@@ -51,9 +51,9 @@ fn relative_paths_are_settled_and_names_are_left_alone() {
 
 #[test]
 fn limits_of_one_run_are_not_remembered() {
-    let first = resolve("deadline = '4s'\nmax_requests = 3", None, &Memory::default()).unwrap();
+    let first = resolve("deadline = '4s'\nmax_requests = 3", None, &SavedSettings::default()).unwrap();
     assert_eq!(first.profile(&url("https://example.com/")).timeout, Duration::from_secs(2));
-    let second = resolve("", None, &first.memory()).unwrap();
+    let second = resolve("", None, &first.to_saved()).unwrap();
     assert_eq!((second.deadline(), second.max_requests()), (None, None));
 }
 
@@ -62,7 +62,7 @@ fn the_narrowest_site_wins_and_rules_add_up() {
     let file = "expect = 'a'
         [[site]]\nmatch = 'https://example.com/a'\nattempts = 9\nexpect = 'b'
         [[site]]\nmatch = 'example.com'\nattempts = 1";
-    let settings = resolve("", Some(file), &Memory::default()).unwrap();
+    let settings = resolve("", Some(file), &SavedSettings::default()).unwrap();
     assert_eq!(attempts(&settings), 9);
     assert_eq!(settings.profile(&url("https://example.com/a")).rules.expect, ["a", "b"]);
     assert_eq!(settings.profile(&url("https://example.com/b")).policy.attempts, 1);
@@ -73,18 +73,18 @@ fn secrets_are_remembered_by_name_only() {
     let site =
         |value: &str| format!("[[site]]\nmatch = 'example.com'\nheaders = {{ Authorization = '{value}' }}");
     for (value, resumes) in [("Bearer ${TOKEN}", true), ("Bearer hunter2-secret", false)] {
-        let first = resolve("", Some(&site(value)), &Memory::default()).unwrap();
-        assert!(!serde_json::to_string(&first.memory()).unwrap().contains("hunter2"));
-        assert_eq!(resolve("", None, &first.memory()).is_ok(), resumes);
+        let first = resolve("", Some(&site(value)), &SavedSettings::default()).unwrap();
+        assert!(!serde_json::to_string(&first.to_saved()).unwrap().contains("hunter2"));
+        assert_eq!(resolve("", None, &first.to_saved()).is_ok(), resumes);
     }
-    let error = resolve("", Some(&site("${UNSET}")), &Memory::default()).unwrap_err();
+    let error = resolve("", Some(&site("${UNSET}")), &SavedSettings::default()).unwrap_err();
     assert!(format!("{error:#}").contains("UNSET"));
 }
 
 #[test]
 fn a_credential_follows_a_redirect_only_within_its_origin() {
     let file = "[[site]]\nmatch = 'https://example.com/api/'\nheaders = { X-Api-Key = '${TOKEN}' }";
-    let settings = resolve("", Some(file), &Memory::default()).unwrap();
+    let settings = resolve("", Some(file), &SavedSettings::default()).unwrap();
     let sent = |to: &str| settings.additions(&url(to), &url("https://example.com/api/1")).headers.len();
     assert_eq!(sent("https://example.com/files/1"), 1);
     assert_eq!(sent("http://example.com/api/1"), 0);
@@ -94,7 +94,7 @@ fn a_credential_follows_a_redirect_only_within_its_origin() {
 #[test]
 fn a_throttle_rule_needs_all_that_it_names() {
     let site = |rule: &str| {
-        resolve("", Some(&format!("[[site]]\nmatch = 'example.com'\n{rule}")), &Memory::default())
+        resolve("", Some(&format!("[[site]]\nmatch = 'example.com'\n{rule}")), &SavedSettings::default())
     };
     for (rule, expected) in [
         ("", [false, false, false]),
@@ -102,7 +102,7 @@ fn a_throttle_rule_needs_all_that_it_names() {
         ("throttle_text = ['Calm', 'Slow down']", [true, false, true]),
         ("throttle_status = [403, 420]\nthrottle_text = 'Slow down'", [true, false, false]),
     ] {
-        let resumed = resolve("", None, &site(rule).unwrap().memory()).unwrap();
+        let resumed = resolve("", None, &site(rule).unwrap().to_saved()).unwrap();
         let throttle = resumed.profile(&url("https://example.com/")).throttle;
         let responses = [(403, "<p>Slow down"), (403, "No"), (200, "Slow down!")];
         assert_eq!(
@@ -121,15 +121,18 @@ fn quotas_stack_on_the_host_with_the_narrowest_first_and_are_remembered() {
         [[quota]]\nname = 'v1'\nmatch = 'api.example.com/v1/'\nrate = ['5/s', '100/h']\nburst = 3
         [[quota]]\nname = 'token'\nmatch = 'https://api.example.com/'\nconcurrency = 2
         [[site]]\nmatch = 'api.example.com/v1/search'\nrate = '1/s'";
-    let first = resolve("", Some(file), &Memory::default()).unwrap();
-    let settings = resolve("", None, &first.memory()).unwrap();
+    let first = resolve("", Some(file), &SavedSettings::default()).unwrap();
+    let settings = resolve("", None, &first.to_saved()).unwrap();
 
     let route = settings.route(&url("https://api.example.com/v1/search?q=1"), None);
 
     let name = "https://api.example.com https://api.example.com/v1/search quota:v1 quota:token quota:account";
     assert_eq!(&*route.name, name);
     let kinds: Vec<_> = route.scopes.iter().map(|scope| scope.kind).collect();
-    assert_eq!(kinds, [Kind::Host, Kind::Endpoint, Kind::Endpoint, Kind::Account, Kind::Account]);
+    assert_eq!(
+        kinds,
+        [ScopeKind::Host, ScopeKind::Endpoint, ScopeKind::Endpoint, ScopeKind::Account, ScopeKind::Account]
+    );
     let v1 = &route.scopes[2].ceilings;
     assert_eq!((v1.rates.len(), v1.burst.map(u32::from), v1.concurrency), (2, Some(3), None));
     assert_eq!(&*settings.route(&url("https://example.org/"), None).name, "https://example.org");
@@ -144,25 +147,32 @@ fn a_senseless_quota_is_refused() {
         "name = 'q'\nmatch = 'a.test'\nburst = 5",
         "name = 'q'\nmatch = 'a.test'\n[[quota]]\nname = 'q'\nmatch = 'b.test'",
     ] {
-        assert!(resolve("", Some(&format!("[[quota]]\n{quota}")), &Memory::default()).is_err(), "{quota}");
+        assert!(
+            resolve("", Some(&format!("[[quota]]\n{quota}")), &SavedSettings::default()).is_err(),
+            "{quota}"
+        );
     }
 }
 
 #[test]
 fn the_ledger_is_the_flags_or_the_variables_or_the_files() {
     let choose = |flags, variable: &str, file| {
-        LedgerPlace::choose(&layer(flags), &layer(file), &|_| Some(variable.to_owned())).ok()
+        LedgerLocation::choose(&layer(flags), &layer(file), &|_| Some(variable.to_owned())).ok()
     };
-    assert_eq!(choose("ledger = 'none'", "b", "ledger = 'c'"), Some(LedgerPlace::Nowhere));
-    assert_eq!(choose("", "b", "ledger = 'c'"), Some(LedgerPlace::File("b".into())));
-    assert_eq!(choose("", "", "ledger = 'c'"), Some(LedgerPlace::File("c".into())));
-    assert_eq!(choose("ledger = ''", "", "ledger = 'c'"), Some(LedgerPlace::PerUser));
+    assert_eq!(choose("ledger = 'none'", "b", "ledger = 'c'"), Some(LedgerLocation::Nowhere));
+    assert_eq!(choose("", "b", "ledger = 'c'"), Some(LedgerLocation::File("b".into())));
+    assert_eq!(choose("", "", "ledger = 'c'"), Some(LedgerLocation::File("c".into())));
+    assert_eq!(choose("ledger = ''", "", "ledger = 'c'"), Some(LedgerLocation::PerUser));
     assert_eq!(choose("", "redis://cache", ""), None);
 }
 
 fn fault(file: impl AsRef<[u8]>) -> Option<String> {
     let resolved = Layer::parse(file.as_ref(), "f.toml").and_then(|file| {
-        Settings::resolve(Given { file: Some(file), ..Given::default() }, Memory::default(), &|_| None)
+        Settings::resolve(
+            GivenSettings { file: Some(file), ..GivenSettings::default() },
+            SavedSettings::default(),
+            &|_| None,
+        )
     });
     resolved.err().map(|error| format!("{error:#}"))
 }
@@ -224,7 +234,7 @@ fn no_file_makes_the_reader_panic() {
 #[test]
 fn a_loose_credential_goes_only_to_the_inputs_origin() {
     let flags = "header = ['X-Api-Key: k', 'X-Trace: t', 'Accept: a']\nuser_agent = 'ours/1'";
-    let settings = resolve(flags, None, &Memory::default()).unwrap();
+    let settings = resolve(flags, None, &SavedSettings::default()).unwrap();
     let (home, other) = (url("https://a.test/"), url("https://b.test/"));
     let sent = |to, first| settings.additions(to, first).headers.len();
     assert_eq!(sent(&home, &home), 3, "no input yet");
@@ -239,10 +249,10 @@ fn a_loose_credential_goes_only_to_the_inputs_origin() {
 #[test]
 fn a_variable_in_a_pattern_stays_out_of_the_memory_and_of_scope_names() {
     let file = "[[site]]\nmatch = 'https://a.test/bot${TOKEN}/'\nrate = '1/s'";
-    let settings = resolve("", Some(file), &Memory::default()).unwrap();
+    let settings = resolve("", Some(file), &SavedSettings::default()).unwrap();
 
     let route = settings.route(&url("https://a.test/bothunter2-secret/send"), None);
 
     assert_eq!(&*route.name, "https://a.test https://a.test/bot${TOKEN}/");
-    assert!(!serde_json::to_string(&settings.memory()).unwrap().contains("hunter2"));
+    assert!(!serde_json::to_string(&settings.to_saved()).unwrap().contains("hunter2"));
 }

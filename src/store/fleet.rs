@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use forbear_common::error::{Error, Result};
 
-use super::{Input, LaneName, Run, RunPlan};
+use super::{Input, LaneName, RunInfo, RunPlan};
 
 /// How long after its last renewal a worker counts as dead, by the store's clock.
 pub const LEASE: Duration = Duration::from_secs(10);
@@ -19,24 +19,24 @@ pub trait Fleet: Send + Sync {
     fn on_wait(&self, warn: Box<dyn FnOnce(Error) + Send>);
 
     /// Extends a worker's lease. False says that it was taken for dead, and has lost its claims.
-    async fn renew(&self, run: Run) -> Result<bool>;
+    async fn renew(&self, run: RunInfo) -> Result<bool>;
 
     /// Frees the claims of dead workers, and says what work there is.
-    async fn survey(&self, run: Run, activity: Activity) -> Result<Survey>;
+    async fn status(&self, run: RunInfo, activity: WorkerActivity) -> Result<FleetStatus>;
 
     /// The run is ending, and cannot wait long for a store that is away.
-    fn hurry(&self);
+    fn begin_shutdown(&self);
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Joined {
-    pub run: Run,
+    pub run: RunInfo,
     /// False if another worker has read the same files, or is reading them.
     pub reads_files: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Activity {
+pub enum WorkerActivity {
     Importing,
     Working,
     /// With nothing in hand. It gives back the claims that it has dropped.
@@ -44,7 +44,7 @@ pub enum Activity {
 }
 
 #[derive(Debug)]
-pub struct Survey {
+pub struct FleetStatus {
     /// Those with requests that this worker could claim.
     pub lanes: Vec<LaneName>,
     /// Whether others hold requests or are reading inputs, either of which may bring it work.

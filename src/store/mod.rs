@@ -20,57 +20,60 @@ use forbear_core::{Outcome, Time};
 
 pub use self::fleet::*;
 #[cfg(feature = "postgres")]
-pub use self::postgres::{Place, PostgresStore};
+pub use self::postgres::{JobAddress, PostgresStore};
 pub use self::run::*;
 pub use self::sql::Backend;
 pub use self::sqlite::{Access, SqliteStore};
 use crate::model::body::Chunks;
-use crate::model::{Change, Claim, Input, InputId, Item, LaneName, Query, ResponseId, Row, Tally, Totals};
+use crate::model::{
+    Change, ClaimedRequest, Input, InputId, InputRow, ItemCount, ItemQuery, LaneName, ResponseId, StoredItem,
+    Totals,
+};
 use crate::observe::{LaneCount, Observation, Observed, Point};
-use crate::settings::Memory;
+use crate::settings::SavedSettings;
 
 #[async_trait]
 pub trait Store: Send + Sync {
     /// The settings that the last run left.
-    async fn memory(&self) -> Result<Memory>;
+    async fn saved_settings(&self) -> Result<SavedSettings>;
 
     async fn inputs(&self) -> Result<Vec<Input>>;
 
     /// Opens a run: settles writes that a crash cut off, and queues what the run is to take up.
-    async fn begin_run(&self, plan: RunPlan) -> Result<Run>;
+    async fn begin_run(&self, plan: RunPlan) -> Result<RunInfo>;
 
     /// Notes that these inputs are about to be read, and returns their ids.
     async fn open_inputs(&self, inputs: Vec<Input>) -> Result<Vec<InputId>>;
 
     /// Takes in rows, and returns the lanes that have gained work.
-    async fn import(&self, run: Run, input: InputId, rows: Vec<Row>) -> Result<Vec<LaneName>>;
+    async fn import(&self, run: RunInfo, input: InputId, rows: Vec<InputRow>) -> Result<Vec<LaneName>>;
 
     /// Notes that these inputs were read to their end. Edited rows find their items, and rows
     /// that a file no longer has are removed. Returns the lanes that have gained work.
-    async fn close_inputs(&self, run: Run, inputs: Vec<InputId>) -> Result<Vec<LaneName>>;
+    async fn close_inputs(&self, run: RunInfo, inputs: Vec<InputId>) -> Result<Vec<LaneName>>;
 
     /// The lanes that have queued requests.
     async fn lanes(&self) -> Result<Vec<LaneName>>;
 
     /// Leases up to so many requests of each lane, the most urgent first. Among equals, those that
     /// failed in earlier runs come last, so that they cannot keep the others from ever being tried.
-    async fn claim(&self, run: Run, wants: Vec<(LaneName, u32)>) -> Result<Vec<Vec<Claim>>>;
+    async fn claim(&self, run: RunInfo, wants: Vec<(LaneName, u32)>) -> Result<Vec<Vec<ClaimedRequest>>>;
 
     /// Applies all of the changes or none, and returns the lanes that have gained work.
-    async fn commit(&self, run: Run, changes: Vec<Change>) -> Result<Vec<LaneName>>;
+    async fn commit(&self, run: RunInfo, changes: Vec<Change>) -> Result<Vec<LaneName>>;
 
     /// Closes a run. Items that it never started take `stop` as their outcome, unless others work on.
-    async fn end_run(&self, run: Run, now: Time, stop: Option<Outcome>) -> Result<()>;
+    async fn end_run(&self, run: RunInfo, now: Time, stop: Option<Outcome>) -> Result<()>;
 
     async fn totals(&self) -> Result<Totals>;
 
     /// Of the items that [`Store::totals`] counts as usable, those last checked before a time.
-    async fn overdue(&self, checked_before: Time) -> Result<Vec<Tally>>;
+    async fn overdue(&self, checked_before: Time) -> Result<Vec<ItemCount>>;
 
     async fn count_lanes(&self, lanes: Vec<LaneName>) -> Result<Vec<LaneCount>>;
 
     /// Adds to the counts and timelines of scopes, and replaces the run's readings of them.
-    async fn observe(&self, run: Run, observations: Vec<Observation>) -> Result<()>;
+    async fn observe(&self, run: RunInfo, observations: Vec<Observation>) -> Result<()>;
 
     /// What runs have recorded of each scope, and of the whole job.
     async fn observed(&self) -> Result<Vec<Observed>>;
@@ -78,7 +81,7 @@ pub trait Store: Send + Sync {
     /// A scope's traffic over time, in order.
     async fn timeline(&self, scope: &str, most_points: usize) -> Result<Vec<Point>>;
 
-    async fn items(&self, query: Query) -> Result<Vec<Item>>;
+    async fn items(&self, query: ItemQuery) -> Result<Vec<StoredItem>>;
 
     /// Claims, and for each the ids of its first sources that have no usable document, or one last
     /// checked before a time.
@@ -91,5 +94,5 @@ pub trait Store: Send + Sync {
     async fn bodies(&self, responses: Vec<ResponseId>) -> Result<Vec<Chunks>>;
 
     /// The PNG that was kept beside a body.
-    async fn picture(&self, response: ResponseId) -> Result<Option<Vec<u8>>>;
+    async fn screenshot(&self, response: ResponseId) -> Result<Option<Vec<u8>>>;
 }

@@ -2,17 +2,17 @@
 
 use forbear_core::{Outcome, Reason, State, Time};
 
-use crate::settings::Memory;
+use crate::settings::SavedSettings;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Run {
+pub struct RunInfo {
     pub id: i64,
-    pub reach: Reach,
+    pub sends: SendFilter,
 }
 
 /// Which of the queued requests a run sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum SendFilter {
     All,
     /// Those that its [`Aim`] selects, and those that they lead to.
     Selected,
@@ -22,14 +22,14 @@ pub enum Reach {
 #[derive(Clone, Debug)]
 pub struct RunPlan {
     pub now: Time,
-    pub memory: Memory,
+    pub settings: SavedSettings,
     pub rules_fingerprint: i64,
-    pub aim: Aim,
+    pub goal: RunGoal,
 }
 
 /// Which items a run takes up.
 #[derive(Clone, Debug)]
-pub enum Aim {
+pub enum RunGoal {
     /// All that are unfinished, and those whose documents were last checked before this.
     Resume {
         checked_before: Time,

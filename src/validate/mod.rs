@@ -3,14 +3,16 @@
 use std::cell::OnceCell;
 use std::io::{self, Read};
 
-use forbear_content::{Evidence, Fault, Judgement, Rules, Source};
+use forbear_content::{BodySource, Evidence, Fault, Rules, Validation};
 use forbear_core::Reason;
 
-use crate::discover::Scout;
+use crate::discover::Discoverer;
 use crate::model::body::Chunks;
 use crate::model::hooks::{Hooks, Response};
 use crate::model::redact::Secrets;
-use crate::model::{Findings, Finds, Head, Lead, ResponseId, Role, Verdict, Wanted};
+use crate::model::{
+    Discoveries, Findings, ItemResult, Provenance, ResponseHead, ResponseId, Role, WaitingItem,
+};
 use crate::pdf;
 
 /// The type of a page as a browser gives it back, whatever its `<meta>` still says.
@@ -22,37 +24,37 @@ type Ruling = Result<Findings, (Reason, String)>;
 
 /// The items that wait for one response.
 #[derive(Clone, Debug)]
-pub struct Jury {
+pub struct Validator {
     /// What was asked for, before any redirect.
     pub url: String,
-    pub items: Vec<Wanted>,
+    pub items: Vec<WaitingItem>,
     /// The rules that settings add to each item's own.
     pub shared: Rules,
     pub secrets: Secrets,
-    pub scout: Scout,
+    pub scout: Discoverer,
 }
 
 /// A body that is before the jury.
 struct Exhibit<'a> {
-    head: &'a Head,
+    head: &'a ResponseHead,
     len: u64,
     chunks: &'a Chunks,
     pdf_text: OnceCell<Result<String, String>>,
 }
 
-impl Jury {
+impl Validator {
     /// The verdicts, if nothing calls for reading the body.
-    pub fn at_a_glance(&self, head: &Head, len: u64) -> Option<Vec<Verdict>> {
+    pub fn at_a_glance(&self, head: &ResponseHead, len: u64) -> Option<Vec<ItemResult>> {
         let mut rules = self.items.iter().map(|item| &item.rules).chain([&self.shared]);
         let must_read = !self.scout.settings.hooks().validators.is_empty()
-            || self.items.iter().any(|item| self.scout.must_read(item.lead))
-            || rules.any(|rules| forbear_content::needs_judging(head.content_type.as_deref(), len, rules));
+            || self.items.iter().any(|item| self.scout.must_read(item.provenance))
+            || rules.any(|rules| forbear_content::needs_validation(head.content_type.as_deref(), len, rules));
         (!must_read).then(|| self.items.iter().map(|item| verdict(item, Ok(Findings::default()))).collect())
     }
 
     /// Whether judging costs less than handing the body to another thread would.
     pub fn is_quick(&self, len: u64) -> bool {
-        let is_plain = |item: &Wanted| item.rules.is_empty() && !self.scout.must_read(item.lead);
+        let is_plain = |item: &WaitingItem| item.rules.is_empty() && !self.scout.must_read(item.provenance);
         len <= QUICK_BYTES
             && self.shared.is_empty()
             && self.scout.settings.hooks().validators.is_empty()
@@ -64,21 +66,24 @@ impl Jury {
     /// `earlier` has the bodies of the items' earlier documents.
     pub fn deliberate(
         &self,
-        head: &Head,
+        head: &ResponseHead,
         len: u64,
         chunks: &Chunks,
         earlier: &[(ResponseId, Chunks)],
-    ) -> io::Result<Vec<Verdict>> {
+    ) -> io::Result<Vec<ItemResult>> {
         let exhibit = Exhibit { head, len, chunks, pdf_text: OnceCell::new() };
-        let judge = |item: &Wanted| {
+        let judge = |item: &WaitingItem| {
             // Evidence is asked of the pages that a sitemap lists, not of the sitemap.
-            let rules =
-                if item.lead.role == Role::Sitemap { Rules::default() } else { self.shared.and(&item.rules) };
+            let rules = if item.provenance.role == Role::Sitemap {
+                Rules::default()
+            } else {
+                self.shared.and(&item.rules)
+            };
             let judgement = exhibit.judge(&self.url, &rules)?;
-            let (Judgement::Accepted { needs_javascript, .. } | Judgement::Rejected { needs_javascript, .. }) =
-                judgement;
+            let (Validation::Accepted { needs_javascript, .. }
+            | Validation::Rejected { needs_javascript, .. }) = judgement;
             let (ruling, finds) =
-                self.explore(&exhibit, item.lead, self.ruling(&exhibit, item, judgement)?)?;
+                self.explore(&exhibit, item.provenance, self.ruling(&exhibit, item, judgement)?)?;
             let fallback = item.earlier.as_ref().filter(|_| ruling.is_err()).and_then(|document| {
                 let (_, chunks) = earlier.iter().find(|(id, _)| *id == document.id)?;
                 let exhibit =
@@ -89,9 +94,9 @@ impl Jury {
                         .and_then(|judgement| self.ruling(&exhibit, item, judgement)),
                 )
             });
-            Ok(Verdict {
+            Ok(ItemResult {
                 earlier: fallback.transpose()?.and_then(Result::ok),
-                finds,
+                discoveries: finds,
                 needs_javascript,
                 ..verdict(item, ruling)
             })
@@ -99,18 +104,23 @@ impl Jury {
         self.items.iter().map(judge).collect()
     }
 
-    fn explore(&self, exhibit: &Exhibit<'_>, lead: Lead, ruling: Ruling) -> io::Result<(Ruling, Finds)> {
+    fn explore(
+        &self,
+        exhibit: &Exhibit<'_>,
+        lead: Provenance,
+        ruling: Ruling,
+    ) -> io::Result<(Ruling, Discoveries)> {
         let is_refusal = matches!(ruling, Err((Reason::AccessPolicy, _)));
         if is_refusal || !self.scout.must_read(lead) {
-            return Ok((ruling, Finds::default()));
+            return Ok((ruling, Discoveries::default()));
         }
         let Exhibit { head, len, chunks, .. } = exhibit;
         let explored = with_source(head, *len, chunks, |source| {
-            self.scout.explore(source, lead, head.is_public, ruling.is_ok())
+            self.scout.discover(source, lead, head.is_public, ruling.is_ok())
         })?;
         Ok(match explored {
             Ok(finds) => (ruling, finds),
-            Err((reason, why)) => (Err((reason, self.secrets.mask(&why))), Finds::default()),
+            Err((reason, why)) => (Err((reason, self.secrets.mask(&why))), Discoveries::default()),
         })
     }
 
@@ -121,57 +131,61 @@ impl Jury {
 
     pub fn is_satisfied_by(&self, html: &str) -> bool {
         let (url, open) = (&self.url, || Box::new(html.as_bytes()) as Box<dyn Read>);
-        let source = Source {
+        let source = BodySource {
             content_type: Some(RENDERED),
             url,
             requested_url: url,
             len: html.len() as u64,
             open: &open,
         };
-        self.rules()
-            .all(|rules| matches!(forbear_content::judge(&source, &rules), Ok(Judgement::Accepted { .. })))
+        self.rules().all(|rules| {
+            matches!(forbear_content::validate(&source, &rules), Ok(Validation::Accepted { .. }))
+        })
     }
 
     fn rules(&self) -> impl Iterator<Item = Rules> {
         self.items.iter().map(|item| self.shared.and(&item.rules))
     }
 
-    fn ruling(&self, exhibit: &Exhibit<'_>, item: &Wanted, judgement: Judgement) -> io::Result<Ruling> {
+    fn ruling(&self, exhibit: &Exhibit<'_>, item: &WaitingItem, judgement: Validation) -> io::Result<Ruling> {
         let mask = |text: &str| self.secrets.mask(text);
-        if matches!(judgement, Judgement::Accepted { .. })
-            && item.lead.role != Role::Sitemap
+        if matches!(judgement, Validation::Accepted { .. })
+            && item.provenance.role != Role::Sitemap
             && let Err((reason, detail)) = exhibit.validate(self.scout.settings.hooks())?
         {
             return Ok(Err((reason, mask(&detail))));
         }
         Ok(match judgement {
-            Judgement::Accepted { evidence, warnings, .. } => Ok(Findings {
+            Validation::Accepted { evidence, warnings, .. } => Ok(Findings {
                 evidence: evidence
                     .iter()
                     .map(|found| Evidence { rule: mask(&found.rule), excerpt: mask(&found.excerpt) })
                     .collect(),
                 warnings: warnings.iter().map(|warning| mask(warning)).collect(),
             }),
-            Judgement::Rejected { fault, detail, .. } => Err((reason(fault), mask(&detail))),
+            Validation::Rejected { fault, detail, .. } => Err((reason(fault), mask(&detail))),
         })
     }
 }
 
 impl Exhibit<'_> {
-    fn judge(&self, requested_url: &str, rules: &Rules) -> io::Result<Judgement> {
+    fn judge(&self, requested_url: &str, rules: &Rules) -> io::Result<Validation> {
         let (content_type, url) = (self.head.content_type.as_deref(), self.head.base());
         let open = || Box::new(self.chunks.reader()) as Box<dyn Read>;
-        let source = Source { content_type, url, requested_url, len: self.len, open: &open };
+        let source = BodySource { content_type, url, requested_url, len: self.len, open: &open };
         if rules.is_empty() || !forbear_content::is_pdf(&source)? {
-            return forbear_content::judge(&source, rules);
+            return forbear_content::validate(&source, rules);
         }
         match self.pdf_text()? {
             Ok(text) => {
                 let open = || Box::new(text.as_bytes()) as Box<dyn Read>;
                 let (content_type, len) = (Some(forbear_content::MARKDOWN), text.len() as u64);
-                forbear_content::judge(&Source { content_type, url, requested_url, len, open: &open }, rules)
+                forbear_content::validate(
+                    &BodySource { content_type, url, requested_url, len, open: &open },
+                    rules,
+                )
             }
-            Err(why) => Ok(Judgement::Rejected {
+            Err(why) => Ok(Validation::Rejected {
                 fault: Fault::ExpectedContentMissing,
                 detail: format!("no rule can be applied: {why}"),
                 needs_javascript: false,
@@ -183,7 +197,7 @@ impl Exhibit<'_> {
         if hooks.validators.is_empty() {
             return Ok(Ok(()));
         }
-        let (Head { status, headers, .. }, mut body) = (self.head, Vec::new());
+        let (ResponseHead { status, headers, .. }, mut body) = (self.head, Vec::new());
         self.chunks.reader().read_to_end(&mut body)?;
         Ok(hooks.validate(&Response { url: self.head.base(), status: *status, headers, body: &body }))
     }
@@ -197,14 +211,32 @@ impl Exhibit<'_> {
 }
 
 /// Lends a stored body to the content crate.
-pub fn with_source<T>(head: &Head, len: u64, chunks: &Chunks, read: impl FnOnce(&Source<'_>) -> T) -> T {
+pub fn with_source<T>(
+    head: &ResponseHead,
+    len: u64,
+    chunks: &Chunks,
+    read: impl FnOnce(&BodySource<'_>) -> T,
+) -> T {
     let (open, url) = (|| Box::new(chunks.reader()) as Box<dyn Read>, head.base());
-    read(&Source { content_type: head.content_type.as_deref(), url, requested_url: url, len, open: &open })
+    read(&BodySource {
+        content_type: head.content_type.as_deref(),
+        url,
+        requested_url: url,
+        len,
+        open: &open,
+    })
 }
 
-fn verdict(item: &Wanted, result: Ruling) -> Verdict {
+fn verdict(item: &WaitingItem, result: Ruling) -> ItemResult {
     let (earlier, finds, needs_javascript) = Default::default();
-    Verdict { item: item.item, fingerprint: item.fingerprint, result, earlier, finds, needs_javascript }
+    ItemResult {
+        item: item.item,
+        fingerprint: item.fingerprint,
+        result,
+        earlier,
+        discoveries: finds,
+        needs_javascript,
+    }
 }
 
 fn reason(fault: Fault) -> Reason {

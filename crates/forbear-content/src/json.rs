@@ -33,7 +33,7 @@ pub(crate) fn compact(text: &str) -> Option<Box<RawValue>> {
 
 /// JSON with U+FFFD for each escaped surrogate that lacks its partner. JavaScript writes one when it
 /// cuts a string inside an emoji, and no Rust string can hold it.
-pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
+pub fn replace_lone_surrogates(json: &str) -> Cow<'_, str> {
     const ESCAPE: usize = r"\ud800".len();
     let unit = |at| u16::from_str_radix(json.get(at..at + ESCAPE)?.strip_prefix(r"\u")?, 16).ok();
     let (mut mended, mut at) = (Cow::Borrowed(json), 0);

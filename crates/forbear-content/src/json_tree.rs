@@ -9,10 +9,10 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::json::{self, mend_surrogates};
+use crate::json::{self, replace_lone_surrogates};
 use crate::json_path::{Extent, JsonPath};
 use crate::media::Kind;
-use crate::source::Source;
+use crate::source::BodySource;
 use crate::validate::Fault;
 
 const MAX_BYTES: u64 = 64 * 1024 * 1024;
@@ -21,7 +21,7 @@ const MAX_BYTES: u64 = 64 * 1024 * 1024;
 const MAX_VALUES: usize = 2_000_000;
 
 /// Whether the body is JSON, or is labelled so.
-pub fn is_json(source: &Source<'_>) -> io::Result<bool> {
+pub fn is_json(source: &BodySource<'_>) -> io::Result<bool> {
     Ok(source.decode()?.0 == Kind::Json)
 }
 
@@ -34,7 +34,7 @@ pub struct Json {
 
 impl Json {
     /// The inner error says why the body is not JSON, or which limit it is over.
-    pub fn read(source: &Source<'_>) -> io::Result<Result<Json, String>> {
+    pub fn read(source: &BodySource<'_>) -> io::Result<Result<Json, String>> {
         Ok(Tree::load(source)?.map_err(|(_, why)| why).and_then(|(text, tree)| Json::of(&text, tree)))
     }
 
@@ -125,7 +125,7 @@ impl<'a> Visitor<'a> for Members {
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let mut members = Vec::new();
         while let Some((name, value)) = map.next_entry::<&RawValue, _>()? {
-            let name = serde_json::from_str(&mend_surrogates(name.get())).map_err(Error::custom)?;
+            let name = serde_json::from_str(&replace_lone_surrogates(name.get())).map_err(Error::custom)?;
             members.push((name, Node(value)));
         }
         Ok(members)
@@ -142,7 +142,7 @@ pub(crate) struct Tree {
 
 impl Tree {
     /// The body's text and its tree.
-    pub(crate) fn load(source: &Source<'_>) -> io::Result<Result<(String, Tree), Refusal>> {
+    pub(crate) fn load(source: &BodySource<'_>) -> io::Result<Result<(String, Tree), Refusal>> {
         let (Kind::Json | Kind::Text, text) = source.decode()? else {
             return Ok(Err((Fault::InvalidShape, "the body is not JSON".to_owned())));
         };
@@ -158,7 +158,7 @@ impl Tree {
         if extent.values > MAX_VALUES {
             return Err((Fault::TooLarge, format!("the body has more than {MAX_VALUES} values")));
         }
-        match serde_json::from_str(&mend_surrogates(text)).map_err(|error| error.to_string()) {
+        match serde_json::from_str(&replace_lone_surrogates(text)).map_err(|error| error.to_string()) {
             Ok(root) => Ok(Tree { root, extent }),
             // serde_json tells this error from the others only in words.
             Err(why) if why.starts_with("recursion limit") => {

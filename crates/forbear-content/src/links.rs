@@ -9,7 +9,7 @@ use url::Url;
 
 use crate::markup::{self, Tag, Visitor};
 use crate::media::Kind;
-use crate::source::Source;
+use crate::source::BodySource;
 
 const MAX_LINKS: usize = 100_000;
 
@@ -25,7 +25,7 @@ const NAVIGATION: &str = "alternate appendix author canonical chapter contents c
 
 /// The distinct http and https pages that an HTML body links to, in order and without fragments:
 /// the first 100,000, or 32 MiB, of them. Any other body has none.
-pub fn links(source: &Source<'_>) -> io::Result<Vec<Url>> {
+pub fn links(source: &BodySource<'_>) -> io::Result<Vec<Url>> {
     let (mut found, mut bytes) = (Distinct::default(), 0);
     each_link(source, |_, url| {
         let len = url.as_str().len();
@@ -37,7 +37,7 @@ pub fn links(source: &Source<'_>) -> io::Result<Vec<Url>> {
 }
 
 /// The first link of an HTML body that is marked `rel="next"`.
-pub fn next_link(source: &Source<'_>) -> io::Result<Option<Url>> {
+pub fn next_link(source: &BodySource<'_>) -> io::Result<Option<Url>> {
     let mut next = None;
     each_link(source, |tag, url| {
         // A last page often keeps its button, pointing to `#`.
@@ -72,7 +72,7 @@ pub(crate) fn resolve(text: &str, base: Option<&Url>) -> Option<Url> {
     (matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_URL).then_some(url)
 }
 
-fn each_link(source: &Source<'_>, mut take: impl FnMut(&Tag, Url) -> ControlFlow<()>) -> io::Result<()> {
+fn each_link(source: &BodySource<'_>, mut take: impl FnMut(&Tag, Url) -> ControlFlow<()>) -> io::Result<()> {
     let mut base = Url::parse(source.url).ok();
     // The first `<base>` holds for the links before it too, so it is found in a pass of its own.
     each_tag(source, |tag| match attribute(tag, "href").filter(|_| tag.name == b"base") {
@@ -88,7 +88,7 @@ fn each_link(source: &Source<'_>, mut take: impl FnMut(&Tag, Url) -> ControlFlow
     })
 }
 
-fn each_tag(source: &Source<'_>, take: impl FnMut(&Tag) -> ControlFlow<()>) -> io::Result<()> {
+fn each_tag(source: &BodySource<'_>, take: impl FnMut(&Tag) -> ControlFlow<()>) -> io::Result<()> {
     match source.decode()? {
         (Kind::Markup(syntax), text) if syntax != markup::Syntax::Xml => {
             markup::scan(text, syntax, &mut StartTags(take))

@@ -9,7 +9,7 @@ use crate::media::{self, Kind};
 
 /// A body and what the response said of it.
 #[derive(Clone, Copy)]
-pub struct Source<'a> {
+pub struct BodySource<'a> {
     /// The `Content-Type` header, as it was sent.
     pub content_type: Option<&'a str>,
     /// The final URL, after redirects.
@@ -22,7 +22,7 @@ pub struct Source<'a> {
     pub open: &'a dyn Fn() -> Box<dyn Read + 'a>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> BodySource<'a> {
     /// Looks at the start of the body to tell its kind, and returns that with the whole of it as text.
     pub(crate) fn decode(&self) -> io::Result<(Kind, Decoded<'a>)> {
         let mut reader = (self.open)();
@@ -37,13 +37,13 @@ impl<'a> Source<'a> {
 }
 
 /// Whether the body is a PDF file, whatever its label says, unless that is [`MARKDOWN`](crate::MARKDOWN).
-pub fn is_pdf(source: &Source<'_>) -> io::Result<bool> {
+pub fn is_pdf(source: &BodySource<'_>) -> io::Result<bool> {
     let mut head = Vec::new();
     decode::fill(&mut (source.open)(), &mut head, media::PDF_HEADER_WITHIN)?;
     Ok(media::starts_pdf(source.content_type, &head))
 }
 
-impl fmt::Debug for Source<'_> {
+impl fmt::Debug for BodySource<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // The URL stays out, since it can carry credentials.
         f.debug_struct("Source")

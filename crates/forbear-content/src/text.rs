@@ -5,16 +5,16 @@ use std::ops::ControlFlow;
 
 use html5gum::State;
 
-use crate::markdown::{self, Content};
+use crate::markdown::{self, Converted};
 use crate::markup::{self, Syntax, Tag, Visitor};
 use crate::media::Kind;
-use crate::source::Source;
+use crate::source::BodySource;
 use crate::visible::{self, Context};
 
 /// Converts a whole HTML page to plain text: a blank line between paragraphs, a line for each list
 /// item or table row, and tabs between cells. XML comes as its text, a line for each field. JSON
 /// comes as JSON if it parses, and other text as it is.
-pub fn text(source: &Source<'_>) -> io::Result<Content> {
+pub fn text(source: &BodySource<'_>) -> io::Result<Converted> {
     let writer = match source.decode()? {
         (Kind::Markup(Syntax::Xml), text) => {
             let mut xml = Xml::default();
@@ -28,7 +28,7 @@ pub fn text(source: &Source<'_>) -> io::Result<Content> {
         }
         (kind, text) => return markdown::unconverted(kind, text),
     };
-    Ok(Content::Text(writer.finish()))
+    Ok(Converted::Text(writer.finish()))
 }
 
 /// What comes between two pieces of text. Where several meet, the widest counts.

@@ -7,7 +7,7 @@ use html5gum::State;
 
 use crate::markup::{self, Syntax, Tag, Visitor};
 use crate::media::Kind;
-use crate::source::Source;
+use crate::source::BodySource;
 use crate::visible::Context;
 
 /// Browsers accept a title anywhere, but a huge page without one is not worth reading to its end.
@@ -17,7 +17,7 @@ const MAX_SEARCH: u64 = 4 * 1024 * 1024;
 const MAX_TITLE: usize = 1024;
 
 /// The title of an HTML page, with its white space collapsed. Reads no further than it must.
-pub fn title(source: &Source<'_>) -> io::Result<Option<String>> {
+pub fn title(source: &BodySource<'_>) -> io::Result<Option<String>> {
     let (Kind::Markup(syntax @ (Syntax::Html | Syntax::Xhtml)), text) = source.decode()? else {
         return Ok(None);
     };

@@ -13,6 +13,6 @@ pub mod scope;
 pub mod signal;
 mod time;
 
-pub use limit::{Ceilings, Kind, Rate, Route, Scope};
+pub use limit::{Ceilings, Rate, Route, Scope, ScopeKind};
 pub use outcome::{Outcome, Reason, State};
 pub use time::Time;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::signal::Counted;
+use crate::signal::CountedBy;
 
 /// At most `count` starts in any span of `window`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,12 +36,12 @@ pub struct Ceilings {
 pub struct Scope {
     /// The same in every process that shares the scope.
     pub name: Arc<str>,
-    pub kind: Kind,
+    pub kind: ScopeKind,
     pub ceilings: Ceilings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ScopeKind {
     Host,
     /// A part of a host.
     Endpoint,
@@ -73,17 +73,17 @@ impl Route {
     /// The position of the scope that a rejection speaks of.
     ///
     /// Where the server does not say, a quota that the user described is the best guess.
-    pub fn counted_in(&self, counted: Option<Counted>) -> usize {
+    pub fn counted_in(&self, counted: Option<CountedBy>) -> usize {
         self.first_of(match counted {
-            Some(Counted::Credential) => &[Kind::Credential, Kind::Account, Kind::Endpoint],
-            Some(Counted::Endpoint) => &[Kind::Endpoint],
-            Some(Counted::Host) => &[],
-            None => &[Kind::Endpoint, Kind::Account],
+            Some(CountedBy::Credential) => &[ScopeKind::Credential, ScopeKind::Account, ScopeKind::Endpoint],
+            Some(CountedBy::Endpoint) => &[ScopeKind::Endpoint],
+            Some(CountedBy::Host) => &[],
+            None => &[ScopeKind::Endpoint, ScopeKind::Account],
         })
     }
 
     /// The position of the first scope of the earliest of `kinds`, or else the host's.
-    pub(crate) fn first_of(&self, kinds: &[Kind]) -> usize {
+    pub(crate) fn first_of(&self, kinds: &[ScopeKind]) -> usize {
         kinds.iter().find_map(|kind| self.scopes.iter().position(|scope| scope.kind == *kind)).unwrap_or(0)
     }
 }

@@ -8,7 +8,7 @@ use crate::{Outcome, Reason, State, Time};
 
 /// The bounds on one item's failed work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Policy {
+pub struct RetryPolicy {
     pub attempts: u32,
     /// Counted from the item's first request, waits included.
     pub budget: Duration,
@@ -19,13 +19,13 @@ pub struct Policy {
     /// Whether the URL has failed in run after run, so that one more failure says nothing of its scope.
     pub is_suspect: bool,
     /// Set for robots.txt, whose answer is no proof that its host serves pages.
-    pub is_errand: bool,
+    pub is_internal: bool,
 }
 
 /// What one item has used of its [`Policy`] in this run.
 #[derive(Clone, Debug)]
 pub(crate) struct Progress {
-    policy: Policy,
+    policy: RetryPolicy,
     pub attempts: u32,
     /// When the budget ends, once it has begun.
     pub expires: Option<Time>,
@@ -52,7 +52,7 @@ pub(crate) enum Step {
 }
 
 impl Progress {
-    pub fn new(policy: Policy) -> Progress {
+    pub fn new(policy: RetryPolicy) -> Progress {
         Progress { policy, attempts: 0, expires: None, last_failure: None, reached: false }
     }
 
@@ -67,7 +67,7 @@ impl Progress {
     }
 
     pub fn is_errand(&self) -> bool {
-        self.policy.is_errand
+        self.policy.is_internal
     }
 
     pub fn has_failed_before(&self) -> bool {
@@ -140,14 +140,14 @@ mod tests {
     use super::*;
 
     const SECOND: Duration = Duration::from_secs(1);
-    const POLICY: Policy = Policy {
+    const POLICY: RetryPolicy = RetryPolicy {
         attempts: 50,
         budget: Duration::from_secs(3600),
         backoff: SECOND,
         max_backoff: Duration::from_secs(4),
         repeatable: true,
         is_suspect: false,
-        is_errand: false,
+        is_internal: false,
     };
 
     fn delays(attempt: u32, wait: Option<Duration>) -> Vec<Duration> {

@@ -21,19 +21,19 @@ pub struct ProcessId(pub u64);
 #[derive(Clone, Debug)]
 pub struct Round {
     pub process: ProcessId,
-    pub visits: Vec<Visit>,
-    pub(crate) asks: Vec<Ask>,
+    pub updates: Vec<ScopeUpdate>,
+    pub(crate) requests: Vec<PermitRequest>,
     /// The most starts that the process can take, over all asks.
     pub(crate) room: u32,
 }
 
 /// What a process has to say of one scope.
 #[derive(Clone, Debug)]
-pub struct Visit {
+pub struct ScopeUpdate {
     pub scope: Arc<str>,
     pub(crate) ceilings: Ceilings,
     pub(crate) in_flight: u32,
-    pub(crate) reports: Vec<Report>,
+    pub(crate) reports: Vec<RequestReport>,
     /// A stated wait that the job remembers: how long ago it was stated, and what is left of it.
     pub(crate) recalled: Option<(Duration, Duration)>,
     /// Parts of a host that its server has just said are limited by themselves.
@@ -44,7 +44,7 @@ pub struct Visit {
 
 /// One lane's wish to start requests.
 #[derive(Clone, Debug)]
-pub(crate) struct Ask {
+pub(crate) struct PermitRequest {
     /// Positions in [`Round::visits`].
     pub scopes: Vec<usize>,
     pub want: u32,
@@ -52,7 +52,7 @@ pub(crate) struct Ask {
 
 /// One scope's leave for one start. It comes back with the request's [`Report`].
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Ticket {
+pub(crate) struct Grant {
     pub at: Time,
     /// Requests in flight in the scope, this one included.
     pub crowd: u32,
@@ -68,10 +68,10 @@ pub(crate) struct Ticket {
 
 /// How one request went, as far as one scope is concerned.
 #[derive(Clone, Debug)]
-pub(crate) struct Report {
-    pub ticket: Ticket,
+pub(crate) struct RequestReport {
+    pub ticket: Grant,
     pub took: Duration,
-    pub result: Observed,
+    pub result: ScopeResult,
     /// Whether the URL has failed before.
     pub repeat: bool,
     pub wait: Option<Duration>,
@@ -81,10 +81,10 @@ pub(crate) struct Report {
     pub longest_pause: Duration,
 }
 
-impl Report {
-    pub fn bare(ticket: Ticket, took: Duration, result: Observed) -> Report {
+impl RequestReport {
+    pub fn bare(ticket: Grant, took: Duration, result: ScopeResult) -> RequestReport {
         let (wait, allowances, max_in_flight) = Default::default();
-        Report {
+        RequestReport {
             ticket,
             took,
             result,
@@ -103,7 +103,7 @@ impl Report {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Observed {
+pub(crate) enum ScopeResult {
     /// The server took the request and dealt with it.
     Served,
     Throttled,
@@ -120,16 +120,16 @@ pub(crate) enum Observed {
 }
 
 #[derive(Clone, Debug)]
-pub struct Answer {
+pub struct RoundReply {
     /// One for each ask.
-    pub(crate) replies: Vec<Reply>,
+    pub(crate) replies: Vec<PermitReply>,
     /// One for each visit.
-    pub(crate) news: Vec<News>,
+    pub(crate) snapshots: Vec<ScopeSnapshot>,
 }
 
 /// What a process may not know of a scope.
 #[derive(Clone, Debug)]
-pub(crate) struct News {
+pub(crate) struct ScopeSnapshot {
     /// Whether it has ever served a request.
     pub proven: bool,
     /// How long ago a person last lifted its hold.
@@ -140,9 +140,9 @@ pub(crate) struct News {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Reply {
+pub(crate) struct PermitReply {
     /// For each start, a ticket from each of the ask's scopes.
-    pub grants: Vec<Vec<Ticket>>,
+    pub grants: Vec<Vec<Grant>>,
     /// Which of the ask's scopes keeps the rest waiting, and why.
     pub blocked: Option<(usize, Wait)>,
 }
@@ -150,7 +150,7 @@ pub(crate) struct Reply {
 /// Why a scope has no room now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Wait {
-    pub cause: Cause,
+    pub cause: WaitCause,
     /// How long that is certain to last.
     pub lasts: Duration,
     /// When to ask again.
@@ -158,7 +158,7 @@ pub(crate) struct Wait {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Cause {
+pub(crate) enum WaitCause {
     /// The server stated a wait.
     Hold,
     /// The scope's own pause after a failure.
@@ -169,15 +169,15 @@ pub(crate) enum Cause {
 }
 
 /// Applies a round to `states`, which holds the state of each visited scope in the same order.
-pub fn settle(round: &Round, states: &mut [ScopeState], now: Time) -> Answer {
+pub fn apply(round: &Round, states: &mut [ScopeState], now: Time) -> RoundReply {
     let process = round.process;
-    for (state, visit) in states.iter_mut().zip(&round.visits) {
+    for (state, visit) in states.iter_mut().zip(&round.updates) {
         state.receive(now, process, visit);
     }
     let mut room = round.room;
-    let mut replies = Vec::with_capacity(round.asks.len());
-    for ask in &round.asks {
-        let mut reply = Reply::default();
+    let mut replies = Vec::with_capacity(round.requests.len());
+    for ask in &round.requests {
+        let mut reply = PermitReply::default();
         while room > 0 && reply.grants.len() < ask.want as usize {
             // Room is taken from all of the scopes or from none.
             let waits = ask.scopes.iter().enumerate().filter_map(|(position, &visit)| {
@@ -195,5 +195,5 @@ pub fn settle(round: &Round, states: &mut [ScopeState], now: Time) -> Answer {
         }
         replies.push(reply);
     }
-    Answer { replies, news: states.iter().map(|state| state.news(now)).collect() }
+    RoundReply { replies, snapshots: states.iter().map(|state| state.news(now)).collect() }
 }

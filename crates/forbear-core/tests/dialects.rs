@@ -7,7 +7,7 @@
 
 use std::time::Duration;
 
-use forbear_core::signal::{self, Allowance, BODY_PREFIX, Class, Response, Signal};
+use forbear_core::signal::{self, Allowance, BODY_PREFIX, ResponseClass, ResponseInfo, Signal};
 use forbear_core::{Reason, Time};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
@@ -54,7 +54,13 @@ fn read(status: u16, headers: &[(impl AsRef<str>, impl AsRef<str>)], body: impl 
         long if long.len() > BODY_PREFIX => (&long[..BODY_PREFIX], &long[long.len() - 1024..]),
         short => (short, &[][..]),
     };
-    signal::read(&Response { status, headers: &headers, body, tail, now: Time::from_micros(NOW * 1_000_000) })
+    signal::read(&ResponseInfo {
+        status,
+        headers: &headers,
+        body_start: body,
+        body_end: tail,
+        now: Time::from_micros(NOW * 1_000_000),
+    })
 }
 
 const NO_HEADERS: &[(&str, &str)] = &[];
@@ -75,13 +81,13 @@ fn describe(allowance: &Allowance) -> String {
 /// A signal in the fixture's terms. A case checks only the keys that it has.
 fn reading(signal: &Signal) -> Value {
     let (kind, reason) = match signal.class {
-        Class::Accept => ("ok", None),
-        Class::Redirect => ("redirect", None),
-        Class::Throttled => ("throttle", None),
-        Class::Crowded => ("concurrency", None),
-        Class::Transient(reason) => ("transient", Some(reason)),
-        Class::Permanent(Reason::AccessPolicy) => ("access_policy", None),
-        Class::Permanent(reason) => ("permanent", Some(reason)),
+        ResponseClass::Accept => ("ok", None),
+        ResponseClass::Redirect => ("redirect", None),
+        ResponseClass::Throttled => ("throttle", None),
+        ResponseClass::TooConcurrent => ("concurrency", None),
+        ResponseClass::Transient(reason) => ("transient", Some(reason)),
+        ResponseClass::Permanent(Reason::AccessPolicy) => ("access_policy", None),
+        ResponseClass::Permanent(reason) => ("permanent", Some(reason)),
     };
     json!({
         "kind": kind,
@@ -118,17 +124,17 @@ fn every_dialect_is_read_rightly() {
 
 #[test]
 fn a_bare_status_has_its_usual_meaning() {
-    let classes: [(&[u16], Class); 10] = [
-        (&[200, 201, 204], Class::Accept),
-        (&[206], Class::Transient(Reason::Truncated)),
-        (&[429], Class::Throttled),
-        (&[408], Class::Transient(Reason::Timeout)),
-        (&[425, 500, 502, 503, 504, 520, 524, 529], Class::Transient(Reason::ServerError)),
-        (&[401, 407], Class::Permanent(Reason::Unauthorized)),
-        (&[402], Class::Permanent(Reason::CreditExhausted)),
-        (&[404, 410], Class::Permanent(Reason::NotFound)),
-        (&[451], Class::Permanent(Reason::AccessPolicy)),
-        (&[101, 301, 304, 400, 409, 418, 501, 525, 999], Class::Permanent(Reason::NotRetryable)),
+    let classes: [(&[u16], ResponseClass); 10] = [
+        (&[200, 201, 204], ResponseClass::Accept),
+        (&[206], ResponseClass::Transient(Reason::Truncated)),
+        (&[429], ResponseClass::Throttled),
+        (&[408], ResponseClass::Transient(Reason::Timeout)),
+        (&[425, 500, 502, 503, 504, 520, 524, 529], ResponseClass::Transient(Reason::ServerError)),
+        (&[401, 407], ResponseClass::Permanent(Reason::Unauthorized)),
+        (&[402], ResponseClass::Permanent(Reason::CreditExhausted)),
+        (&[404, 410], ResponseClass::Permanent(Reason::NotFound)),
+        (&[451], ResponseClass::Permanent(Reason::AccessPolicy)),
+        (&[101, 301, 304, 400, 409, 418, 501, 525, 999], ResponseClass::Permanent(Reason::NotRetryable)),
     ];
     for (statuses, class) in classes {
         for &status in statuses {
@@ -140,16 +146,16 @@ fn a_bare_status_has_its_usual_meaning() {
 #[test]
 fn a_range_is_accepted_only_if_it_is_everything() {
     let class = |range| read(206, &[("content-range", range)], "").class;
-    assert_eq!(class("bytes 0-99/100"), Class::Accept);
+    assert_eq!(class("bytes 0-99/100"), ResponseClass::Accept);
     for range in ["bytes 0-98/100", "bytes 1-99/100", "bytes 0-99/*"] {
-        assert_eq!(class(range), Class::Transient(Reason::Truncated), "{range}");
+        assert_eq!(class(range), ResponseClass::Transient(Reason::Truncated), "{range}");
     }
 }
 
 #[test]
 fn a_redirect_keeps_its_wait() {
     let signal = read(307, &[("location", "/next"), ("retry-after", "5")], "");
-    assert_eq!((signal.class, signal.wait), (Class::Redirect, Some(Duration::from_secs(5))));
+    assert_eq!((signal.class, signal.wait), (ResponseClass::Redirect, Some(Duration::from_secs(5))));
 }
 
 #[test]
@@ -170,7 +176,7 @@ fn retry_after_is_the_longest_wait_that_makes_sense() {
 fn backoff_is_seen_at_the_end_of_a_long_body() {
     let body = json!({"items": vec!["é"; BODY_PREFIX], "backoff": 10, "quota_remaining": 9});
     let signal = read(200, NO_HEADERS, body.to_string());
-    assert_eq!((signal.class, signal.wait), (Class::Accept, Some(Duration::from_secs(10))));
+    assert_eq!((signal.class, signal.wait), (ResponseClass::Accept, Some(Duration::from_secs(10))));
 }
 
 #[test]
@@ -178,10 +184,10 @@ fn history_keeps_limits_waits_and_ids_but_no_credentials() {
     for name in
         ["Retry-After", "RateLimit", "x-ratelimit-reset-tokens", "x-request-id", "cf-mitigated", "date"]
     {
-        assert!(signal::is_telling(name), "{name}");
+        assert!(signal::is_diagnostic_header(name), "{name}");
     }
     for name in ["set-cookie", "authorization", "x-api-key", "content-length", "location"] {
-        assert!(!signal::is_telling(name), "{name}");
+        assert!(!signal::is_diagnostic_header(name), "{name}");
     }
 }
 
@@ -261,6 +267,6 @@ proptest! {
         headers.push(("retry-after".to_owned(), seconds.to_string()));
         let signal = read(429, &headers, body);
         let floor = Some(Duration::from_secs(seconds));
-        prop_assert!(matches!(signal.class, Class::Permanent(_)) || signal.wait >= floor);
+        prop_assert!(matches!(signal.class, ResponseClass::Permanent(_)) || signal.wait >= floor);
     }
 }

@@ -10,13 +10,13 @@ use serde_json::json;
 use self::site::Site;
 use super::console::note;
 use super::{Exit, session};
-use crate::engine::Task;
-use crate::input::{self, Plan};
-use crate::model::Query;
+use crate::engine::RunTask;
+use crate::input::{self, ImportPlan};
+use crate::model::ItemQuery;
 use crate::output::advice::Advice;
 use crate::output::explain::Explanation;
-use crate::runner::{Job, Location};
-use crate::settings::{Given, Layer, NO_LEDGER};
+use crate::runner::{JobLocation, OpenJob};
+use crate::settings::{GivenSettings, Layer, NO_LEDGER};
 use crate::store::Access;
 
 const PRODUCTS: u32 = 120;
@@ -34,18 +34,24 @@ pub async fn execute() -> Result<Exit> {
     note!("fails once, cuts a body short, moves a page, has lost one, and hides one behind a sign-in.");
     note!("Fetching its {PRODUCTS} products, each of which must show a price, with default settings …\n");
 
-    let location = Location::File(folder.path().join("forbear.db"));
-    let job = Job::open(&location, Access::CreateAndWork)?;
-    let plan = Plan::new(input::named(&[list.into()], &location.base())?, &[], &location.base())?;
+    let location = JobLocation::File(folder.path().join("forbear.db"));
+    let job = OpenJob::open(&location, Access::CreateAndWork)?;
+    let plan = ImportPlan::new(input::named(&[list.into()], &location.base())?, &[], &location.base())?;
     let flags = Layer { ledger: Some(NO_LEDGER.to_owned()), ..Layer::default() };
-    let settings = job.settings(Given { flags, ..Given::default() }).await?;
-    let exit =
-        session::work_and_report(&job, Task::Run(plan), settings, &Advice::NoJob, None, Default::default())
-            .await?;
+    let settings = job.settings(GivenSettings { flags, ..GivenSettings::default() }).await?;
+    let exit = session::work_and_report(
+        &job,
+        RunTask::Run(plan),
+        settings,
+        &Advice::NoJob,
+        None,
+        Default::default(),
+    )
+    .await?;
 
     note!("\nEach item has a history, which `forbear explain` tells:\n");
     for item in
-        job.store.items(Query::Named { id: format!("p{}", site::CUT_SHORT), urls: Vec::new() }).await?
+        job.store.items(ItemQuery::Named { id: format!("p{}", site::CUT_SHORT), urls: Vec::new() }).await?
     {
         note!("{}", Explanation { item: &item, advice: &Advice::NoJob });
     }

@@ -19,7 +19,7 @@ use crate::output::metrics::Metrics;
 
 const REWRITE: Duration = Duration::from_secs(15);
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(10);
-const MOST_SCRAPES: usize = 8;
+const MAX_SCRAPES: usize = 8;
 const LONGEST_HEAD: u64 = 16 << 10;
 const FIRST_LINE: &str = "# HELP forbear_";
 
@@ -112,7 +112,7 @@ async fn write(path: &Path, reader: &Reader) -> Result<()> {
 async fn serve(listener: TcpListener, reader: Reader) {
     let mut scrapes = JoinSet::new();
     loop {
-        if scrapes.len() >= MOST_SCRAPES {
+        if scrapes.len() >= MAX_SCRAPES {
             scrapes.join_next().await;
         }
         match listener.accept().await {

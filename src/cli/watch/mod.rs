@@ -14,11 +14,11 @@ use tokio::sync::watch;
 use self::exporter::{Address, Exporter};
 use self::notices::Narrator;
 use self::webhook::Webhook;
-use crate::engine::Notice;
+use crate::engine::RunEvent;
 use crate::model::units::Span;
-use crate::output::View;
+use crate::output::JobView;
 use crate::output::advice::Advice;
-use crate::output::status::Status;
+use crate::output::status::JobStatus;
 use crate::settings::Settings;
 use crate::store::Store;
 
@@ -44,8 +44,8 @@ struct Reader {
 }
 
 impl Reader {
-    async fn status(&self) -> Result<Status> {
-        Status::of(&View::new(&*self.store, Advice::NoJob, self.max_stale)).await
+    async fn status(&self) -> Result<JobStatus> {
+        JobStatus::of(&JobView::new(&*self.store, Advice::NoJob, self.max_stale)).await
     }
 }
 
@@ -71,13 +71,13 @@ impl Watchers {
         Ok(Watchers { reader, recorded: watch::Sender::new(()), exporter, webhook })
     }
 
-    pub fn notifier(&self, settings: &Settings) -> impl Fn(Notice<'_>) + Send + Sync + use<> {
+    pub fn notifier(&self, settings: &Settings) -> impl Fn(RunEvent<'_>) + Send + Sync + use<> {
         let (narrator, recorded) = (Narrator::new(settings), self.recorded.clone());
         let post = self.webhook.as_ref().map(Webhook::poster);
         move |notice| {
             match (notice, &post) {
-                (Notice::Recorded, _) => recorded.send_replace(()),
-                (Notice::Alert(alert), Some(post)) => post(alert),
+                (RunEvent::FiguresUpdated, _) => recorded.send_replace(()),
+                (RunEvent::Alert(alert), Some(post)) => post(alert),
                 _ => {}
             }
             narrator.tell(notice);

@@ -7,8 +7,8 @@ use forbear_core::health::Turn;
 use serde_json::json;
 
 use crate::cli::console::{self, Level, note};
-use crate::engine::Notice;
-use crate::model::Attempt;
+use crate::engine::RunEvent;
+use crate::model::HistoryEntry;
 use crate::model::units::Span;
 use crate::output::Printable;
 use crate::settings::{Settings, Siblings};
@@ -26,9 +26,9 @@ impl Narrator {
         Narrator { siblings: Mutex::new(Siblings::new(settings)), quiet_until: Mutex::new(Instant::now()) }
     }
 
-    pub fn tell(&self, notice: Notice<'_>) {
+    pub fn tell(&self, notice: RunEvent<'_>) {
         match notice {
-            Notice::Held { scope, wait } => {
+            RunEvent::Held { scope, wait } => {
                 // Requests that were in flight together each bring back the same wait.
                 let mut quiet_until = self.quiet_until.lock().unwrap_or_else(PoisonError::into_inner);
                 if wait >= NOTABLE_WAIT && Instant::now() >= *quiet_until && !console::is_drawing() {
@@ -42,33 +42,36 @@ impl Narrator {
                     );
                 }
             }
-            Notice::CrawlDelay { scope, delay } if delay >= NOTABLE_WAIT => {
+            RunEvent::CrawlDelay { scope, delay } if delay >= NOTABLE_WAIT => {
                 note!("{scope}/robots.txt asks for {} between requests", Span(delay))
             }
-            Notice::Lane { route } => {
+            RunEvent::NewLane { route } => {
                 if let Some(unjoined) =
                     self.siblings.lock().unwrap_or_else(PoisonError::into_inner).meet(route)
                 {
                     note!("warning: {unjoined}");
                 }
             }
-            Notice::Attempt(attempt) if console::shows(Level::Debug) => {
+            RunEvent::Attempt(attempt) if console::shows(Level::Debug) => {
                 console::log(Level::Debug, "request", &describe(attempt), || json!(attempt))
             }
-            Notice::Alert(alert) => {
+            RunEvent::Alert(alert) => {
                 let (level, word) = match alert.status {
                     Turn::Firing => (Level::Warning, "alert"),
                     Turn::Resolved => (Level::Info, "recovered"),
                 };
                 console::log(level, "alert", &format!("{word}: {}", alert.text), || json!(alert));
             }
-            Notice::CrawlDelay { .. } | Notice::Attempt(_) | Notice::Settled(_) | Notice::Recorded => {}
+            RunEvent::CrawlDelay { .. }
+            | RunEvent::Attempt(_)
+            | RunEvent::Committed(_)
+            | RunEvent::FiguresUpdated => {}
         }
     }
 }
 
-fn describe(attempt: &Attempt) -> String {
-    let Attempt { method, url, duration_ms, .. } = attempt;
+fn describe(attempt: &HistoryEntry) -> String {
+    let HistoryEntry { method, url, duration_ms, .. } = attempt;
     let parts = [
         attempt.http_status.map(|status| status.to_string()),
         attempt.reason.map(|reason| reason.to_string()),

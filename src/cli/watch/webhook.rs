@@ -13,13 +13,13 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::cli::console::note;
-use crate::fetch::http::lone_client;
+use crate::fetch::http::standalone_client;
 use crate::observe::Alert;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Before each further try, where the last is sure not to have been taken.
 const PAUSES: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(30)];
-const MOST_WAITING: usize = 256;
+const MAX_WAITING: usize = 256;
 /// How long alerts may keep the process after the run, and after a signal or the deadline.
 const LINGER: Duration = Duration::from_millis(1500);
 const LINGER_HURRIED: Duration = Duration::from_millis(400);
@@ -35,8 +35,8 @@ impl Webhook {
         let Some(url) = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
             bail!("--alert-url takes an http or https URL");
         };
-        let (client, closing) = (lone_client(&url)?, CancellationToken::new());
-        let (queue, mut waiting) = mpsc::channel(MOST_WAITING);
+        let (client, closing) = (standalone_client(&url)?, CancellationToken::new());
+        let (queue, mut waiting) = mpsc::channel(MAX_WAITING);
         let closed = closing.clone();
         let task = tokio::spawn(async move {
             while let Some(body) = tokio::select! {

@@ -12,14 +12,14 @@ mod tests;
 use std::io;
 
 use forbear_common::digest;
-use forbear_content::{Json, JsonPath, Node, Source};
+use forbear_content::{BodySource, Json, JsonPath, Node};
 use url::Url;
 
 pub use self::keys::Pagination;
 use self::keys::Scheme;
 pub use self::objects::objects;
 use self::parameter::Parameter;
-use crate::model::Shape;
+use crate::model::PageShape;
 use crate::model::request::{IDEMPOTENCY_KEY, RequestSpec, parse_url};
 
 /// Headers that describe one request, and would be wrong on another.
@@ -32,7 +32,7 @@ pub struct Page<'a, 'body> {
     pub final_url: &'a Url,
     /// All `Link` headers, joined by commas.
     pub link_header: Option<&'a str>,
-    pub source: &'a Source<'body>,
+    pub source: &'a BodySource<'body>,
 }
 
 /// The next request, the end of the chain, or why a page does not tell which.
@@ -41,7 +41,7 @@ type Step = Result<Option<RequestSpec>, String>;
 impl Pagination {
     /// The request after `page`, and the page's shape. A page that does not tell whether another
     /// follows is an error, so that a chain cut short never looks complete.
-    pub fn next(&self, page: &Page<'_, '_>) -> io::Result<(Step, Shape)> {
+    pub fn next(&self, page: &Page<'_, '_>) -> io::Result<(Step, PageShape)> {
         let is_json = self.needs_json() || forbear_content::is_json(page.source)?;
         let json = is_json.then(|| Json::read(page.source)).transpose()?;
         let shape = match &json {

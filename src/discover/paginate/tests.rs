@@ -25,7 +25,7 @@ fn post(body: &str) -> RequestSpec {
 
 fn step(table: &str, request: &RequestSpec, link_header: Option<&str>, body: impl AsRef<[u8]>) -> Step {
     let (body, url) = (body.as_ref(), request.url.as_str());
-    let source = Source {
+    let source = BodySource {
         content_type: None,
         url,
         requested_url: url,

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use forbear_core::{State, Time};
 
 use super::world::*;
-use crate::model::Item;
+use crate::model::StoredItem;
 use crate::store::Selection;
 
 const SEEDS: u64 = 120;
@@ -63,14 +63,14 @@ impl Limits {
     }
 }
 
-fn every_input_has_one_outcome(lines: &[String], items: &[Item]) {
+fn every_input_has_one_outcome(lines: &[String], items: &[StoredItem]) {
     let distinct: HashSet<_> = lines.iter().collect();
     assert_eq!(items.len(), distinct.len());
     assert_eq!(items.iter().map(|item| &item.url).collect::<HashSet<_>>(), distinct);
     assert!(items.iter().all(|item| item.outcome.state != State::Pending));
 }
 
-fn failures_leave_documents_alone(before: &[Item], after: &[Item]) {
+fn failures_leave_documents_alone(before: &[StoredItem], after: &[StoredItem]) {
     for (before, after) in before.iter().zip(after) {
         assert!(after.document.is_some() || after.outcome.state != State::Success);
         assert!(after.document == before.document || after.outcome.state == State::Success);
@@ -88,7 +88,7 @@ fn stated_waits_are_floors(seen: &[Seen]) {
     }
 }
 
-fn every_request_is_paced_and_recorded(seen: &[Seen], items: &[Item], run: i64, limits: &Limits) {
+fn every_request_is_paced_and_recorded(seen: &[Seen], items: &[StoredItem], run: i64, limits: &Limits) {
     let recorded = items.iter().flat_map(|item| &item.history).filter(|attempt| attempt.run == run);
     assert_eq!(recorded.count(), seen.len());
     for request in seen {
@@ -109,7 +109,7 @@ fn every_request_is_paced_and_recorded(seen: &[Seen], items: &[Item], run: i64, 
 
 fn failed_work_is_bounded(
     seen: &[Seen],
-    items: &[Item],
+    items: &[StoredItem],
     run: i64,
     limits: &Limits,
     (began, ended): (Time, Time),

@@ -7,7 +7,7 @@ use crate::store::Selection;
 
 const PAGE: [&str; 1] = ["https://shop.test/lamp"];
 
-fn statuses(item: &crate::model::Item) -> Vec<Option<u16>> {
+fn statuses(item: &crate::model::StoredItem) -> Vec<Option<u16>> {
     item.history.iter().map(|attempt| attempt.http_status).collect()
 }
 

@@ -3,14 +3,14 @@
 use serde_json::json;
 
 use super::world::*;
-use crate::fetch::http::Request;
+use crate::fetch::http::HttpRequest;
 
 fn with_token(token: &str, count: usize) -> Vec<String> {
     let row = |url| json!({"url": url, "headers": {"Authorization": format!("Bearer {token}")}}).to_string();
     urls(&format!("https://api.test/{token}"), count).into_iter().map(row).collect()
 }
 
-fn is_from(request: &Request, token: &str) -> bool {
+fn is_from(request: &HttpRequest, token: &str) -> bool {
     request.url.path().starts_with(&format!("/{token}"))
 }
 

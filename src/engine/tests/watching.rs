@@ -1,20 +1,20 @@
 //! What is worth an alert, and what is not.
 
 use forbear_core::Time;
+use forbear_core::health::AlertKind::{self, *};
 use forbear_core::health::Health;
-use forbear_core::health::Trouble::{self, *};
 use forbear_core::health::Turn::{self, *};
 use tokio::time::sleep;
 
 use super::world::*;
 use crate::engine::Engine;
-use crate::input::{Importer, Reading};
+use crate::input::{Importer, InputSource};
 use crate::observe::{self, ScopeFigures};
-use crate::store::{Aim, RunPlan, Selection, Store};
+use crate::store::{RunGoal, RunPlan, Selection, Store};
 
 const SHOP: &str = "https://shop.test";
 
-fn alerts(world: &World) -> Vec<(Trouble, Turn)> {
+fn alerts(world: &World) -> Vec<(AlertKind, Turn)> {
     world.alerts.lock().unwrap().iter().map(|alert| (alert.alert, alert.status)).collect()
 }
 
@@ -99,9 +99,9 @@ async fn a_deadline_that_the_pace_cannot_meet_alerts_early() {
 async fn fed_job(world: &World, backlog: usize, settings: &str) -> ScopeFigures {
     let (parts, now) = (world.parts(settings).await, world.clock.now());
     let (store, settings) = (parts.store.clone(), parts.settings.clone());
-    let aim = Aim::Resume { checked_before: Time::EPOCH };
+    let aim = RunGoal::Resume { checked_before: Time::EPOCH };
     let run = store
-        .begin_run(RunPlan { now, memory: Default::default(), rules_fingerprint: 0, aim })
+        .begin_run(RunPlan { now, settings: Default::default(), rules_fingerprint: 0, goal: aim })
         .await
         .unwrap();
     let (news, imported) = tokio::sync::mpsc::unbounded_channel();
@@ -109,7 +109,7 @@ async fn fed_job(world: &World, backlog: usize, settings: &str) -> ScopeFigures 
     let stream = async move {
         let urls = urls(SHOP, backlog + 600);
         for lines in [&urls[..backlog]].into_iter().chain(urls[backlog..].chunks(1)) {
-            let reading = Reading::urls(lines.to_vec());
+            let reading = InputSource::urls(lines.to_vec());
             let id = store.open_inputs(vec![reading.input.clone()]).await?[0];
             let importer =
                 Importer { store: store.clone(), settings: settings.clone(), run, news: news.clone() };

@@ -11,13 +11,13 @@ use forbear_limiter::ledger::MemoryLedger;
 use http::{HeaderMap, HeaderName, StatusCode};
 use url::Url;
 
-use crate::engine::{self, Notice, Parts, Task};
-use crate::fetch::http::{Exchange, Failure, Glimpse, Request, Response, Transport};
-use crate::input::{Plan, Reading};
+use crate::engine::{self, RunEvent, RunTask, Services};
+use crate::fetch::http::{BodySample, Exchange, HttpFailure, HttpRequest, HttpResponse, Transport};
+use crate::input::{ImportPlan, InputSource};
 use crate::model::body::Body;
-use crate::model::{Item, Position, Query};
+use crate::model::{ItemQuery, Position, StoredItem};
 use crate::observe::Alert;
-use crate::settings::{Given, Settings};
+use crate::settings::{GivenSettings, Settings};
 use crate::store::{Backend, Selection, SqliteStore, Store};
 
 pub const fn secs(seconds: u64) -> Duration {
@@ -67,7 +67,7 @@ pub struct Seen {
     pub answered: Option<(Time, Reply)>,
 }
 
-type Script = Box<dyn FnMut(&Request) -> Reply + Send>;
+type Script = Box<dyn FnMut(&HttpRequest) -> Reply + Send>;
 
 struct Network {
     clock: Clock,
@@ -77,7 +77,7 @@ struct Network {
 
 #[async_trait]
 impl Transport for Network {
-    async fn send(&self, request: Request) -> Result<Exchange> {
+    async fn send(&self, request: HttpRequest) -> Result<Exchange> {
         let reply = self.script.lock().unwrap()(&request);
         let position = {
             let mut log = self.log.lock().unwrap();
@@ -88,21 +88,21 @@ impl Transport for Network {
         let took = reply.latency.min(request.timeout);
         tokio::time::sleep(took).await;
         if took < reply.latency {
-            return Ok(Exchange { took, response: Err(Failure::timeout(took, "no response")) });
+            return Ok(Exchange { took, response: Err(HttpFailure::timeout(took, "no response")) });
         }
         self.log.lock().unwrap()[position].answered = Some((self.clock.now(), reply.clone()));
         let status = StatusCode::from_u16(reply.status).unwrap();
         let headers =
             reply.headers.iter().map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
-        let mut glimpse = Glimpse::default();
+        let mut glimpse = BodySample::default();
         glimpse.see(reply.body.as_bytes());
         let body = status.is_success().then(|| Ok(Body::of(reply.body.as_bytes())));
         Ok(Exchange {
             took,
-            response: Ok(Response {
+            response: Ok(HttpResponse {
                 status,
                 headers: HeaderMap::from_iter(headers),
-                glimpse,
+                sample: glimpse,
                 is_public: false,
                 body,
             }),
@@ -119,7 +119,7 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(script: impl FnMut(&Request) -> Reply + Send + 'static) -> World {
+    pub fn new(script: impl FnMut(&HttpRequest) -> Reply + Send + 'static) -> World {
         let clock = Clock::start();
         let network = Network { clock, script: Mutex::new(Box::new(script)), log: Mutex::default() };
         World {
@@ -141,7 +141,7 @@ impl World {
     }
 
     /// Runs the job with these lines as input, and these settings in TOML.
-    pub async fn run(&self, lines: &[impl ToString], settings: &str) -> Vec<Item> {
+    pub async fn run(&self, lines: &[impl ToString], settings: &str) -> Vec<StoredItem> {
         self.run_until(lines, settings, Duration::MAX).await
     }
 
@@ -150,22 +150,24 @@ impl World {
         lines: &[impl ToString],
         settings: &str,
         cancel_after: Duration,
-    ) -> Vec<Item> {
-        let readings = vec![Reading::urls(lines.iter().map(ToString::to_string).collect())];
-        self.work(Task::Run(Plan { readings, ..Plan::default() }), settings, cancel_after).await
+    ) -> Vec<StoredItem> {
+        let readings = vec![InputSource::urls(lines.iter().map(ToString::to_string).collect())];
+        self.work(RunTask::Run(ImportPlan { readings, ..ImportPlan::default() }), settings, cancel_after)
+            .await
     }
 
-    pub async fn retry(&self, selection: Selection, settings: &str) -> Vec<Item> {
-        self.work(Task::Retry(selection), settings, Duration::MAX).await
+    pub async fn retry(&self, selection: Selection, settings: &str) -> Vec<StoredItem> {
+        self.work(RunTask::Retry(selection), settings, Duration::MAX).await
     }
 
     /// Each run has a ledger of its own, so only the job carries anything from one to the next.
-    pub async fn parts(&self, settings: &str) -> Parts {
+    pub async fn parts(&self, settings: &str) -> Services {
         let fallback = toml::from_str("robots = 'off'").unwrap();
-        let given = Given { flags: toml::from_str(settings).unwrap(), fallback, file: None };
-        let settings = Settings::resolve(given, self.store.memory().await.unwrap(), &|_| None).unwrap();
+        let given = GivenSettings { flags: toml::from_str(settings).unwrap(), fallback, file: None };
+        let settings =
+            Settings::resolve(given, self.store.saved_settings().await.unwrap(), &|_| None).unwrap();
         let alerts = self.alerts.clone();
-        Parts {
+        Services {
             store: self.store.clone(),
             fleet: None,
             ledger: Arc::new(MemoryLedger::new(self.clock)),
@@ -177,17 +179,17 @@ impl World {
             clock: self.clock,
             seed: self.seed,
             notify: Arc::new(move |notice| {
-                if let Notice::Alert(alert) = notice {
+                if let RunEvent::Alert(alert) = notice {
                     alerts.lock().unwrap().push(alert.clone())
                 }
             }),
         }
     }
 
-    async fn work(&self, task: Task, settings: &str, cancel_after: Duration) -> Vec<Item> {
+    async fn work(&self, task: RunTask, settings: &str, cancel_after: Duration) -> Vec<StoredItem> {
         let parts = self.parts(settings).await;
         engine::work(parts, task, tokio::time::sleep(cancel_after)).await.unwrap();
-        let all = Query::Page { after: Position::default(), states: Vec::new(), limit: u32::MAX };
+        let all = ItemQuery::Page { after: Position::default(), states: Vec::new(), limit: u32::MAX };
         self.store.items(all).await.unwrap()
     }
 
@@ -212,6 +214,6 @@ pub fn label(outcome: Outcome) -> String {
     outcome.reason.map_or(outcome.state.to_string(), |reason| format!("{}/{reason}", outcome.state))
 }
 
-pub fn labels(items: &[Item]) -> Vec<String> {
+pub fn labels(items: &[StoredItem]) -> Vec<String> {
     items.iter().map(|item| label(item.outcome)).collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use forbear_content::mend_surrogates;
+use forbear_content::replace_lone_surrogates;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -83,7 +83,9 @@ impl Connection {
                 return self.close();
             }
             // A page chooses the text of its dialogs, and one that is never dismissed hangs the tab.
-            if let Ok(message) = serde_json::from_str(&mend_surrogates(&String::from_utf8_lossy(&bytes))) {
+            if let Ok(message) =
+                serde_json::from_str(&replace_lone_surrogates(&String::from_utf8_lossy(&bytes)))
+            {
                 self.state().deliver(message);
             }
         }

@@ -27,7 +27,7 @@ use url::Url;
 
 use self::devtools::Connection;
 use self::launch::{Instance, find};
-pub use self::on_demand::OnDemand;
+pub use self::on_demand::LazyBrowser;
 use self::tab::Tab;
 
 /// Each tab is a process of a hundred megabytes or more.
@@ -37,7 +37,7 @@ const MAX_TABS: usize = 4;
 pub type IsReady = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
 /// A fetched document, and how to render it.
-pub struct Page {
+pub struct RenderRequest {
     pub url: Url,
     pub document: Resource,
     pub user_agent: String,
@@ -109,7 +109,7 @@ impl Browser {
 
     /// The outer error is a browser that cannot start. The budget runs from when the tab is open,
     /// and dropping the future closes the tab.
-    pub async fn render(&self, page: Page) -> Result<Result<Rendered, RenderFailure>> {
+    pub async fn render(&self, page: RenderRequest) -> Result<Result<Rendered, RenderFailure>> {
         let _turn = self.tabs.acquire().await.context(|| "the browser is closed")?;
         let connection = self.connect().await?;
         // A task of its own, so that a tab that nobody waits for any more is still closed.

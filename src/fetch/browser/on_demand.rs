@@ -8,14 +8,14 @@ use forbear_common::error::Result;
 use super::{Browser, find};
 
 #[derive(Default)]
-pub struct OnDemand {
+pub struct LazyBrowser {
     given: Option<PathBuf>,
     browser: OnceLock<Browser>,
 }
 
-impl OnDemand {
-    pub fn new(given: Option<&Path>) -> OnDemand {
-        OnDemand { given: given.map(Into::into), browser: OnceLock::new() }
+impl LazyBrowser {
+    pub fn new(given: Option<&Path>) -> LazyBrowser {
+        LazyBrowser { given: given.map(Into::into), browser: OnceLock::new() }
     }
 
     pub fn get(&self) -> Result<&Browser> {

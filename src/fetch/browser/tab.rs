@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::devtools::{Connection, Session, text};
 use super::requests::{Relay, Traffic, intercept};
 use super::settle::{TRACK_TIMERS, Watch};
-use super::{Page, RenderFailure, Rendered};
+use super::{RenderFailure, RenderRequest, Rendered};
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(60);
 const SCREENSHOT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -72,8 +72,9 @@ impl Tab {
         Ok(Tab { session, main_frame: target.to_owned(), _context: context })
     }
 
-    pub async fn render(self, page: Page) -> Result<Rendered, RenderFailure> {
-        let Page { url, document, user_agent, budget, max_body, screenshot, is_ready, network } = page;
+    pub async fn render(self, page: RenderRequest) -> Result<Rendered, RenderFailure> {
+        let RenderRequest { url, document, user_agent, budget, max_body, screenshot, is_ready, network } =
+            page;
         let events = self.session.listen();
         intercept(&self.session, &user_agent);
         let traffic = Traffic::default();

@@ -29,7 +29,7 @@ fn resource(path: &str, body: &str) -> Resource {
 }
 
 /// A request for `/held` is never answered.
-fn page(html: &str, table: Table) -> (Page, Log) {
+fn page(html: &str, table: Table) -> (RenderRequest, Log) {
     let (network, mut requests) = mpsc::unbounded_channel::<Subrequest>();
     let log = Log::default();
     let lines = log.clone();
@@ -45,7 +45,7 @@ fn page(html: &str, table: Table) -> (Page, Log) {
             }
         }
     });
-    let page = Page {
+    let page = RenderRequest {
         url: SITE.parse().expect("url"),
         document: resource("/", html),
         user_agent: "forbear/test".to_owned(),
@@ -58,15 +58,15 @@ fn page(html: &str, table: Table) -> (Page, Log) {
     (page, log)
 }
 
-fn awaiting(text: &'static str, page: Page) -> Page {
-    Page { is_ready: Some(Arc::new(move |html| html.contains(text))), ..page }
+fn awaiting(text: &'static str, page: RenderRequest) -> RenderRequest {
+    RenderRequest { is_ready: Some(Arc::new(move |html| html.contains(text))), ..page }
 }
 
-async fn rendered(browser: &Browser, page: Page) -> Rendered {
+async fn rendered(browser: &Browser, page: RenderRequest) -> Rendered {
     browser.render(page).await.expect("a browser").expect("a document")
 }
 
-async fn failure(browser: &Browser, page: Page) -> Reason {
+async fn failure(browser: &Browser, page: RenderRequest) -> Reason {
     browser.render(page).await.expect("a browser").err().expect("a failure").reason
 }
 
@@ -127,7 +127,7 @@ async fn a_page_settles_unless_a_request_is_pending_or_it_outgrows_the_limit() {
     assert_eq!(done.final_url.path(), "/next");
 
     let (held, _) = page("<p>So far</p><script>fetch('/held')</script>", &[]);
-    let done = rendered(&browser, Page { budget: Duration::from_secs(5), ..held }).await;
+    let done = rendered(&browser, RenderRequest { budget: Duration::from_secs(5), ..held }).await;
     assert!(!done.is_settled && done.html.contains("So far"));
 
     let (large, _) = page("<body><script>document.body.append('x'.repeat(2 << 20))</script>", &[]);
@@ -162,7 +162,7 @@ async fn navigations_frames_and_workers_use_our_network() {
 #[ignore = "needs chromium"]
 async fn an_endless_script_fails_alone_and_is_ended() {
     let browser = browser();
-    let endless = Page { budget: Duration::from_secs(3), ..page(SPIN, &[]).0 };
+    let endless = RenderRequest { budget: Duration::from_secs(3), ..page(SPIN, &[]).0 };
     let (reason, other) = tokio::join!(failure(&browser, endless), rendered(&browser, page("Fine", &[]).0));
     assert_eq!(reason, Reason::Timeout);
     assert!(other.html.contains("Fine"));
@@ -216,7 +216,7 @@ async fn what_escapes_interception_reaches_nothing() {
         </script>"
     );
     // On loopback itself, the page meets none of Chromium's own rules against local addresses.
-    let page = Page { url: format!("http://{stream}/").parse().expect("url"), ..page(&html, &[]).0 };
+    let page = RenderRequest { url: format!("http://{stream}/").parse().expect("url"), ..page(&html, &[]).0 };
     let done = rendered(&browser(), awaiting("Absent", page)).await;
     assert!(done.html.contains("Refused"), "{}", done.html);
     tcp.set_nonblocking(true).and(udp.set_nonblocking(true)).expect("nonblocking");
@@ -234,7 +234,8 @@ async fn a_screenshot_has_the_images_and_the_whole_height() {
     let html = "<!doctype html><body style='margin: 0'><div style='height: 1500px'>Top<img src=/a.svg></div>
         <div style='height: 100px; background: gold'>Bottom</div>";
     let (page, log) = page(html, table);
-    let png = rendered(&browser(), Page { screenshot: true, ..page }).await.screenshot.expect("a picture");
+    let png =
+        rendered(&browser(), RenderRequest { screenshot: true, ..page }).await.screenshot.expect("a picture");
     assert!(png.starts_with(b"\x89PNG"));
     assert_eq!(png[16..24], [1280u32.to_be_bytes(), 1600u32.to_be_bytes()].concat());
     assert!(log.lock().expect("log").contains(&format!("GET {SITE}a.svg")));
@@ -263,7 +264,7 @@ async fn redirects_are_followed_with_the_cookies_of_this_page_alone() {
     let html = "<body><script>fetch('/old').then(r => r.text()).then(t => document.body.append(t))</script>";
     for cookie in ["first=1", "second=2"] {
         let (network, mut requests) = mpsc::unbounded_channel::<Subrequest>();
-        let mut page = Page { network, ..page(html, &[]).0 };
+        let mut page = RenderRequest { network, ..page(html, &[]).0 };
         page.document.headers.insert("set-cookie", cookie.parse().expect("cookie"));
         tokio::spawn(async move {
             while let Some(request) = requests.recv().await {

@@ -1,19 +1,19 @@
 //! AnyCrawler's paid and free endpoints.
 
-use forbear_core::signal::Class;
+use forbear_core::signal::ResponseClass;
 use forbear_core::{Reason, Time};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::reply::{Loose, Said};
-use super::{Order, Service};
+use super::reply::{Loose, ReplyFields};
+use super::{GatewayRequest, GatewayService};
 
-pub fn body(&Order { target, service, fresh, .. }: &Order<'_>) -> Value {
+pub fn body(&GatewayRequest { target, service, fresh, .. }: &GatewayRequest<'_>) -> Value {
     let method = match service {
-        Service::Fetch => "fetch",
-        Service::Render => "render",
-        Service::Screenshot => return json!({"url": target, "full_page": true}),
+        GatewayService::Fetch => "fetch",
+        GatewayService::Render => "render",
+        GatewayService::Screenshot => return json!({"url": target, "full_page": true}),
     };
     json!({"url": target, "method": method, "accept_cache": !fresh, "markdown_variant": "markdown"})
 }
@@ -49,11 +49,11 @@ struct Fault {
     message: Loose<String>,
 }
 
-pub fn read(json: &str) -> Option<Said> {
+pub fn read(json: &str) -> Option<ReplyFields> {
     let reply: Envelope = serde_json::from_str(json).ok()?;
     let (results, fault) = (reply.results.0.unwrap_or_default(), reply.error.0.unwrap_or_default());
     let code = reply.error_code.0.or(fault.code.0);
-    Some(Said {
+    Some(ReplyFields {
         has_failed: reply.ok.0 == Some(false),
         class: code.as_deref().and_then(class),
         blames_target: code.as_ref().is_some_and(|code| code.starts_with("UPSTREAM_")),
@@ -72,19 +72,21 @@ pub fn read(json: &str) -> Option<Said> {
 }
 
 /// A code speaks for itself, since it may come inside a 200.
-fn class(code: &str) -> Option<Class> {
+fn class(code: &str) -> Option<ResponseClass> {
     Some(match code {
         "INVALID_REQUEST" | "PAYLOAD_TOO_LARGE" | "DATABASE_NOT_CONFIGURED" | "WORKER_NOT_CONFIGURED" => {
-            Class::Permanent(Reason::NotRetryable)
+            ResponseClass::Permanent(Reason::NotRetryable)
         }
-        "INVALID_API_KEY" => Class::Permanent(Reason::Unauthorized),
-        "INSUFFICIENT_CREDITS" => Class::Permanent(Reason::CreditExhausted),
-        "ACCOUNT_NOT_ACTIVE" | "PAID_PLAN_REQUIRED" => Class::Permanent(Reason::Forbidden),
-        "ROBOTS_DISALLOWED" => Class::Permanent(Reason::RobotsDisallowed),
-        "RATE_LIMIT_REACHED" => Class::Throttled,
-        "BROWSER_CONCURRENCY_LIMIT_REACHED" => Class::Crowded,
-        "RESERVATION_CONFLICT" | "UPSTREAM_CONNECTION_FAILED" => Class::Transient(Reason::ServerError),
-        "UPSTREAM_TIMEOUT" => Class::Transient(Reason::Timeout),
+        "INVALID_API_KEY" => ResponseClass::Permanent(Reason::Unauthorized),
+        "INSUFFICIENT_CREDITS" => ResponseClass::Permanent(Reason::CreditExhausted),
+        "ACCOUNT_NOT_ACTIVE" | "PAID_PLAN_REQUIRED" => ResponseClass::Permanent(Reason::Forbidden),
+        "ROBOTS_DISALLOWED" => ResponseClass::Permanent(Reason::RobotsDisallowed),
+        "RATE_LIMIT_REACHED" => ResponseClass::Throttled,
+        "BROWSER_CONCURRENCY_LIMIT_REACHED" => ResponseClass::TooConcurrent,
+        "RESERVATION_CONFLICT" | "UPSTREAM_CONNECTION_FAILED" => {
+            ResponseClass::Transient(Reason::ServerError)
+        }
+        "UPSTREAM_TIMEOUT" => ResponseClass::Transient(Reason::Timeout),
         _ => return None,
     })
 }

@@ -1,13 +1,13 @@
 //! Firecrawl v2. It decides by itself whether a page needs a browser.
 
-use forbear_core::signal::Class;
+use forbear_core::signal::ResponseClass;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Order;
-use super::reply::{Loose, Said};
+use super::GatewayRequest;
+use super::reply::{Loose, ReplyFields};
 
-pub fn body(order: &Order<'_>) -> Value {
+pub fn body(order: &GatewayRequest<'_>) -> Value {
     // It should give up, and say so, before we do.
     let timeout = order.timeout.mul_f64(0.9).as_millis().clamp(1000, 300_000) as u64;
     // Evidence may be anywhere on the page.
@@ -47,15 +47,15 @@ struct Metadata {
     cached_at: Loose<String>,
 }
 
-pub fn read(json: &str) -> Option<Said> {
+pub fn read(json: &str) -> Option<ReplyFields> {
     let reply: Envelope = serde_json::from_str(json).ok()?;
     let data = reply.data.0.unwrap_or_default();
     let page = data.metadata.0.unwrap_or_default();
     let is_crowded = reply.error.0.as_ref().is_some_and(|words| words.contains("Concurrency limit"));
     let cached_at = page.cached_at.0.and_then(|stamp| stamp.parse::<jiff::Timestamp>().ok());
-    Some(Said {
+    Some(ReplyFields {
         has_failed: reply.success.0 == Some(false),
-        class: is_crowded.then_some(Class::Crowded),
+        class: is_crowded.then_some(ResponseClass::TooConcurrent),
         code: reply.code.0,
         message: reply.error.0.or(page.error.0),
         target_status: page.status_code.0,
@@ -65,6 +65,6 @@ pub fn read(json: &str) -> Option<Said> {
         title: page.title.0,
         markdown: data.markdown.0,
         warning: data.warning.0,
-        ..Said::default()
+        ..ReplyFields::default()
     })
 }

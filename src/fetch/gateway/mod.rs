@@ -8,32 +8,38 @@ use std::time::Duration;
 
 use bytes::Bytes;
 pub use forbear_content::MARKDOWN;
-use forbear_content::mend_surrogates;
+use forbear_content::replace_lone_surrogates;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
 use url::Url;
 
-pub use self::reply::Reply;
-use crate::model::gateway::{Gateway, Provider, Service};
+pub use self::reply::GatewayReply;
+use crate::model::gateway::{Gateway, GatewayService, Provider};
 
-pub struct Order<'a> {
+pub struct GatewayRequest<'a> {
     pub target: &'a Url,
-    pub service: Service,
+    pub service: GatewayService,
     /// Whether a copy from the provider's cache will not do.
     pub fresh: bool,
     pub timeout: Duration,
 }
 
 /// Reads a reply. `body` is whole if the status is a success, and may be only its start otherwise.
-pub fn read(provider: Provider, service: Service, status: u16, headers: &HeaderMap, body: &[u8]) -> Reply {
+pub fn read(
+    provider: Provider,
+    service: GatewayService,
+    status: u16,
+    headers: &HeaderMap,
+    body: &[u8],
+) -> GatewayReply {
     let read = if provider == Provider::Firecrawl { firecrawl::read } else { anycrawler::read };
     // One bad character must not cost a page that has been paid for.
-    let said = read(&mend_surrogates(&String::from_utf8_lossy(body)));
-    Reply::of(said, service, status, headers)
+    let said = read(&replace_lone_surrogates(&String::from_utf8_lossy(body)));
+    GatewayReply::of(said, service, status, headers)
 }
 
 /// The address, headers and body that place an order.
-pub fn request(gateway: &Gateway, order: &Order<'_>) -> (Url, HeaderMap, Option<Bytes>) {
+pub fn request(gateway: &Gateway, order: &GatewayRequest<'_>) -> (Url, HeaderMap, Option<Bytes>) {
     let json = HeaderValue::from_static("application/json");
     let (mut url, mut headers) = (gateway.endpoint(order.service), HeaderMap::new());
     headers.insert(ACCEPT, json.clone());
@@ -61,8 +67,8 @@ mod tests {
             for broken in [&br"\ud83d"[..], br"\uDCA1", b"\xff"] {
                 let start = format!(r#"{{"\ud800": 0, "{member}": {{"markdown": "Lamp "#);
                 let body = [start.as_bytes(), broken, br#""}}"#].concat();
-                let reply = read(provider, Service::Fetch, 200, &HeaderMap::new(), &body);
-                assert_eq!(reply.said.markdown.as_deref(), Some("Lamp \u{fffd}"));
+                let reply = read(provider, GatewayService::Fetch, 200, &HeaderMap::new(), &body);
+                assert_eq!(reply.fields.markdown.as_deref(), Some("Lamp \u{fffd}"));
             }
         }
     }

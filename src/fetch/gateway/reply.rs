@@ -1,13 +1,13 @@
 //! What any gateway's reply comes to.
 
-use forbear_core::signal::Class;
+use forbear_core::signal::ResponseClass;
 use forbear_core::{Reason, Time};
 use http::HeaderMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::Service;
+use super::GatewayService;
 
 /// Characters that are kept of a code, a title or a message.
 const LONGEST_WORDS: usize = 400;
@@ -18,10 +18,10 @@ const SHELL_BYTES: usize = 500;
 
 /// What a reply's body says, in no provider's words.
 #[derive(Debug, Default)]
-pub struct Said {
+pub struct ReplyFields {
     pub has_failed: bool,
     /// Set where the provider's code or words say more than its status.
-    pub class: Option<Class>,
+    pub class: Option<ResponseClass>,
     /// Whether the failure is the target's, and says nothing of the gateway.
     pub blames_target: bool,
     pub code: Option<String>,
@@ -38,17 +38,22 @@ pub struct Said {
 }
 
 #[derive(Debug)]
-pub struct Reply {
-    pub class: Class,
+pub struct GatewayReply {
+    pub class: ResponseClass,
     /// Whether the gateway turned the request down before doing any work on it.
-    pub is_turned_away: bool,
+    pub is_refused: bool,
     /// Whether the page is empty, or says little but that it wants JavaScript.
-    pub seems_a_shell: bool,
-    pub said: Said,
+    pub looks_like_shell: bool,
+    pub fields: ReplyFields,
 }
 
-impl Reply {
-    pub(super) fn of(said: Option<Said>, service: Service, status: u16, headers: &HeaderMap) -> Reply {
+impl GatewayReply {
+    pub(super) fn of(
+        said: Option<ReplyFields>,
+        service: GatewayService,
+        status: u16,
+        headers: &HeaderMap,
+    ) -> GatewayReply {
         let (is_json, mut said) = (said.is_some(), said.unwrap_or_default());
         let credits = |name| headers.get(name)?.to_str().ok()?.trim().parse::<f64>().ok();
         let is_plausible = |credits: &f64| (0.0..IMPLAUSIBLE_COST).contains(credits);
@@ -58,39 +63,40 @@ impl Reply {
         }
 
         let has_target_failed = said.target_status.is_some_and(|status| status >= 400);
-        let wanted = if service == Service::Screenshot { &said.snapshot_url } else { &said.markdown };
+        let wanted = if service == GatewayService::Screenshot { &said.snapshot_url } else { &said.markdown };
         let class = match (status, said.class) {
             (200..300, Some(class)) if said.has_failed => class,
-            (200..300, _) if has_target_failed => Class::Permanent(Reason::TargetError),
-            (200..300, _) if said.has_failed => Class::Permanent(Reason::NotRetryable),
-            (200..300, _) if !is_json => Class::Permanent(Reason::InvalidJson),
-            (200..300, _) if wanted.is_none() => Class::Permanent(Reason::InvalidShape),
-            (200..300, _) => Class::Accept,
+            (200..300, _) if has_target_failed => ResponseClass::Permanent(Reason::TargetError),
+            (200..300, _) if said.has_failed => ResponseClass::Permanent(Reason::NotRetryable),
+            (200..300, _) if !is_json => ResponseClass::Permanent(Reason::InvalidJson),
+            (200..300, _) if wanted.is_none() => ResponseClass::Permanent(Reason::InvalidShape),
+            (200..300, _) => ResponseClass::Accept,
             (_, class) => class.unwrap_or_else(|| by_status(status)),
         };
-        said.blames_target |= class == Class::Permanent(Reason::TargetError);
+        said.blames_target |= class == ResponseClass::Permanent(Reason::TargetError);
         let class = match (class, said.retryable) {
-            (Class::Throttled | Class::Crowded | Class::Transient(_), Some(false)) => {
-                Class::Permanent(if has_target_failed && status < 300 {
-                    Reason::TargetError
-                } else {
-                    Reason::NotRetryable
-                })
-            }
-            (Class::Permanent(Reason::TargetError | Reason::NotRetryable), Some(true)) => {
-                Class::Transient(Reason::ServerError)
+            (
+                ResponseClass::Throttled | ResponseClass::TooConcurrent | ResponseClass::Transient(_),
+                Some(false),
+            ) => ResponseClass::Permanent(if has_target_failed && status < 300 {
+                Reason::TargetError
+            } else {
+                Reason::NotRetryable
+            }),
+            (ResponseClass::Permanent(Reason::TargetError | Reason::NotRetryable), Some(true)) => {
+                ResponseClass::Transient(Reason::ServerError)
             }
             _ => class,
         };
         let is_shell = |page: &String| {
             page.len() < SHELL_BYTES && (page.trim().is_empty() || page.to_lowercase().contains("javascript"))
         };
-        Reply {
+        GatewayReply {
             class,
-            is_turned_away: matches!(status, 400..=404 | 413 | 429)
+            is_refused: matches!(status, 400..=404 | 413 | 429)
                 && credits("x-credits-reserved").is_none_or(|reserved| reserved == 0.0),
-            seems_a_shell: said.markdown.as_ref().is_some_and(is_shell),
-            said,
+            looks_like_shell: said.markdown.as_ref().is_some_and(is_shell),
+            fields: said,
         }
     }
 
@@ -101,15 +107,15 @@ impl Reply {
 }
 
 /// The status is the gateway's own, so a 404 is no word on the page, and a redirect would take the key along.
-fn by_status(status: u16) -> Class {
+fn by_status(status: u16) -> ResponseClass {
     match status {
-        401 => Class::Permanent(Reason::Unauthorized),
-        402 => Class::Permanent(Reason::CreditExhausted),
-        403 => Class::Permanent(Reason::Forbidden),
-        408 => Class::Transient(Reason::Timeout),
-        429 => Class::Throttled,
-        425 | 500 | 502..=504 | 520..=524 | 529 => Class::Transient(Reason::ServerError),
-        _ => Class::Permanent(Reason::NotRetryable),
+        401 => ResponseClass::Permanent(Reason::Unauthorized),
+        402 => ResponseClass::Permanent(Reason::CreditExhausted),
+        403 => ResponseClass::Permanent(Reason::Forbidden),
+        408 => ResponseClass::Transient(Reason::Timeout),
+        429 => ResponseClass::Throttled,
+        425 | 500 | 502..=504 | 520..=524 | 529 => ResponseClass::Transient(Reason::ServerError),
+        _ => ResponseClass::Permanent(Reason::NotRetryable),
     }
 }
 

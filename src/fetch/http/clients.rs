@@ -21,7 +21,7 @@ const RESERVED: u64 = 48;
 /// A request can hold a socket and a spilled body, and leave another body waiting for the store.
 const FOR_A_REQUEST: u64 = 3;
 const IDLE_FOR_AN_ORIGIN: u64 = 8;
-const MOST_POOLS: u64 = 1024;
+const MAX_POOLS: u64 = 1024;
 
 /// How the process's open files are shared out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,15 +33,14 @@ pub struct Descriptors {
 impl Descriptors {
     /// Raises the process's limit towards what `in_flight` needs, and fits into the result.
     pub fn claim(in_flight: u32) -> Descriptors {
-        let wanted = RESERVED + u64::from(in_flight) * FOR_A_REQUEST + MOST_POOLS * IDLE_FOR_AN_ORIGIN;
+        let wanted = RESERVED + u64::from(in_flight) * FOR_A_REQUEST + MAX_POOLS * IDLE_FOR_AN_ORIGIN;
         Descriptors::within(rlimit::increase_nofile_limit(wanted).unwrap_or(wanted), in_flight)
     }
 
     fn within(limit: u64, in_flight: u32) -> Descriptors {
         let free = limit.saturating_sub(RESERVED);
         let in_flight = (free / (FOR_A_REQUEST + 1)).clamp(1, in_flight.into());
-        let pools =
-            (free.saturating_sub(in_flight * FOR_A_REQUEST) / IDLE_FOR_AN_ORIGIN).clamp(1, MOST_POOLS);
+        let pools = (free.saturating_sub(in_flight * FOR_A_REQUEST) / IDLE_FOR_AN_ORIGIN).clamp(1, MAX_POOLS);
         Descriptors { in_flight: in_flight as u32, pools: pools as usize }
     }
 }
@@ -126,7 +125,7 @@ impl Clients {
 }
 
 /// A client for a service of the user's own, outside the job's pools and limits.
-pub fn lone_client(url: &Url) -> Result<Client> {
+pub fn standalone_client(url: &Url) -> Result<Client> {
     let (proxy, is_proxy_secure) = proxy_for(url, &Proxy::AsTheEnvironmentSays)?.unzip();
     let tls = match url.scheme() == "https" || is_proxy_secure == Some(true) {
         true => tls_config(BuilderVerifierExt::with_platform_verifier),

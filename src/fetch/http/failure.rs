@@ -5,59 +5,62 @@ use std::{fmt, io};
 
 use forbear_common::error::causes;
 use forbear_core::Reason;
-use forbear_core::signal::Class;
+use forbear_core::signal::ResponseClass;
 
-use super::Failure;
+use super::HttpFailure;
 use crate::model::units::{Size, Span};
 
-impl Failure {
-    pub(super) fn new(class: Class, detail: String) -> Failure {
-        Failure { class, detail, reached: true }
+impl HttpFailure {
+    pub(super) fn new(class: ResponseClass, detail: String) -> HttpFailure {
+        HttpFailure { class, detail, reached: true }
     }
 
-    pub fn timeout(after: Duration, what: &str) -> Failure {
-        Failure::new(Class::Transient(Reason::Timeout), format!("{what} after {}", Span(after)))
+    pub fn timeout(after: Duration, what: &str) -> HttpFailure {
+        HttpFailure::new(ResponseClass::Transient(Reason::Timeout), format!("{what} after {}", Span(after)))
     }
 
-    pub(super) fn too_large(limit: u64) -> Failure {
-        Failure::new(Class::Permanent(Reason::TooLarge), format!("the body is larger than {}", Size(limit)))
+    pub(super) fn too_large(limit: u64) -> HttpFailure {
+        HttpFailure::new(
+            ResponseClass::Permanent(Reason::TooLarge),
+            format!("the body is larger than {}", Size(limit)),
+        )
     }
 
-    pub(super) fn private_address() -> Failure {
+    pub(super) fn private_address() -> HttpFailure {
         let detail = "a public page led to a private or local address, which is not fetched".to_owned();
-        Failure { class: Class::Permanent(Reason::PrivateAddress), detail, reached: false }
+        HttpFailure { class: ResponseClass::Permanent(Reason::PrivateAddress), detail, reached: false }
     }
 
-    pub(super) fn truncated(received: u64, promised: Option<u64>) -> Failure {
+    pub(super) fn truncated(received: u64, promised: Option<u64>) -> HttpFailure {
         let of = promised.map(|promised| format!(" of {promised}")).unwrap_or_default();
-        Failure::new(
-            Class::Transient(Reason::Truncated),
+        HttpFailure::new(
+            ResponseClass::Transient(Reason::Truncated),
             format!("the body stopped after {received}{of} bytes"),
         )
     }
 
     /// A request that got no response.
-    pub(super) fn of_request(error: reqwest::Error) -> Failure {
-        if let Some(failure) = causes(&error).find_map(|cause| cause.downcast_ref::<Failure>()) {
+    pub(super) fn of_request(error: reqwest::Error) -> HttpFailure {
+        if let Some(failure) = causes(&error).find_map(|cause| cause.downcast_ref::<HttpFailure>()) {
             return failure.clone();
         }
         // The URL may hold a credential.
         let error = error.without_url();
         let cause = causes(&error).last().map(ToString::to_string).unwrap_or_default();
         let (class, what) = if error.is_dns() && is_unknown_name(&cause) {
-            (Class::Permanent(Reason::Dns), "the host name does not resolve")
+            (ResponseClass::Permanent(Reason::Dns), "the host name does not resolve")
         } else if error.is_dns() {
-            (Class::Transient(Reason::Connection), "the host name could not be looked up")
+            (ResponseClass::Transient(Reason::Connection), "the host name could not be looked up")
         } else if error.is_connect() && causes(&error).any(|cause| cause.is::<rustls::Error>()) {
-            (Class::Permanent(Reason::Tls), "no trusted TLS connection")
+            (ResponseClass::Permanent(Reason::Tls), "no trusted TLS connection")
         } else if error.is_builder() {
-            (Class::Permanent(Reason::InvalidInput), "the request cannot be sent")
+            (ResponseClass::Permanent(Reason::InvalidInput), "the request cannot be sent")
         } else if error.is_connect() {
-            (Class::Transient(Reason::Connection), "cannot connect")
+            (ResponseClass::Transient(Reason::Connection), "cannot connect")
         } else {
-            (Class::Transient(Reason::Connection), "the connection broke before a response")
+            (ResponseClass::Transient(Reason::Connection), "the connection broke before a response")
         };
-        Failure {
+        HttpFailure {
             class,
             detail: format!("{what}: {cause}"),
             reached: !(error.is_connect() || error.is_builder()),
@@ -65,17 +68,17 @@ impl Failure {
     }
 
     /// A body that could not be read, from the error that came through its decoders.
-    pub(super) fn of_body(error: &io::Error) -> Failure {
-        if let Some(failure) = causes(error).find_map(|cause| cause.downcast_ref::<Failure>()) {
+    pub(super) fn of_body(error: &io::Error) -> HttpFailure {
+        if let Some(failure) = causes(error).find_map(|cause| cause.downcast_ref::<HttpFailure>()) {
             failure.clone()
         } else if is_cut_short(error) {
-            Failure::new(
-                Class::Transient(Reason::Truncated),
+            HttpFailure::new(
+                ResponseClass::Transient(Reason::Truncated),
                 "the compressed body stopped before its end".to_owned(),
             )
         } else {
-            Failure::new(
-                Class::Permanent(Reason::InvalidEncoding),
+            HttpFailure::new(
+                ResponseClass::Permanent(Reason::InvalidEncoding),
                 format!("the body does not decompress: {error}"),
             )
         }
@@ -103,13 +106,13 @@ fn is_unknown_name(message: &str) -> bool {
     .any(|words| message.contains(words))
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for HttpFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.detail)
     }
 }
 
-impl std::error::Error for Failure {}
+impl std::error::Error for HttpFailure {}
 
 #[cfg(test)]
 mod tests {

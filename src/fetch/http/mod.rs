@@ -13,11 +13,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use forbear_common::error::Result;
-use forbear_core::signal::{BODY_PREFIX, Class};
+use forbear_core::signal::{BODY_PREFIX, ResponseClass};
 use http::{HeaderMap, Method, StatusCode};
 use url::Url;
 
-pub use self::clients::{Descriptors, lone_client};
+pub use self::clients::{Descriptors, standalone_client};
 pub use self::send::Http;
 use crate::model::body::Body;
 
@@ -27,11 +27,11 @@ const TAIL: usize = 1024;
 #[async_trait]
 pub trait Transport: Send + Sync {
     /// An `Err` is a fault of this machine, such as a full disk, and ends the run.
-    async fn send(&self, request: Request) -> Result<Exchange>;
+    async fn send(&self, request: HttpRequest) -> Result<Exchange>;
 }
 
 #[derive(Clone, Debug)]
-pub struct Request {
+pub struct HttpRequest {
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
@@ -48,24 +48,24 @@ pub struct Request {
 pub struct Exchange {
     /// The time to the response's head, or to the failure.
     pub took: Duration,
-    pub response: Result<Response, Failure>,
+    pub response: Result<HttpResponse, HttpFailure>,
 }
 
 #[derive(Debug)]
-pub struct Response {
+pub struct HttpResponse {
     pub status: StatusCode,
     pub headers: HeaderMap,
-    pub glimpse: Glimpse,
+    pub sample: BodySample,
     /// Whether it came from a public address.
     pub is_public: bool,
     /// Read only for a successful status.
-    pub body: Option<Result<Body, Failure>>,
+    pub body: Option<Result<Body, HttpFailure>>,
 }
 
 /// Why there is no response, or no whole body.
 #[derive(Clone, Debug)]
-pub struct Failure {
-    pub class: Class,
+pub struct HttpFailure {
+    pub class: ResponseClass,
     pub detail: String,
     /// False only where the request provably never left.
     pub reached: bool,
@@ -73,13 +73,13 @@ pub struct Failure {
 
 /// The parts of a body that signals are read from.
 #[derive(Debug, Default)]
-pub struct Glimpse {
+pub struct BodySample {
     pub start: Vec<u8>,
     /// Empty unless the body goes on past `start`.
     pub tail: Vec<u8>,
 }
 
-impl Glimpse {
+impl BodySample {
     pub fn see(&mut self, bytes: &[u8]) {
         let (start, rest) = bytes.split_at(bytes.len().min(BODY_PREFIX - self.start.len()));
         self.start.extend_from_slice(start);

@@ -15,17 +15,17 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReade
 use tokio::time::{Instant, timeout_at};
 use tokio_util::io::StreamReader;
 
-use super::Failure;
+use super::HttpFailure;
 
 pub const ACCEPT_ENCODING: &str = "gzip, deflate, br, zstd";
 /// A body that arrives at this many bytes a second counts as steady.
 const STEADY: f64 = 50_000.0;
 /// Each layer of compression has buffers of its own, and no honest server needs more than two.
-const MOST_LAYERS: usize = 3;
+const MAX_LAYERS: usize = 3;
 const BUFFER: usize = 64 * 1024;
 const GZIP_START: u8 = 0x1f;
 /// More than this after the last member is no padding, and could be a bomb in an outer layer.
-const MOST_PADDING: u64 = 1 << 20;
+const MAX_PADDING: u64 = 1 << 20;
 
 pub type Reader = Pin<Box<dyn AsyncBufRead + Send>>;
 
@@ -48,22 +48,22 @@ struct Wire {
 }
 
 impl Wire {
-    async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+    async fn next(&mut self) -> Result<Option<Bytes>, HttpFailure> {
         let Timer { began, timeout, longest } = self.timer;
         let until = self.earned.max(after(began, timeout)).min(after(began, longest));
         // A timer loses to a chunk that is ready, so a fast and endless body needs this check too.
-        let late = || Failure::timeout(began.elapsed(), "the body was still arriving");
+        let late = || HttpFailure::timeout(began.elapsed(), "the body was still arriving");
         let chunk = timeout_at(until, self.response.chunk())
             .await
             .ok()
             .filter(|_| Instant::now() <= until)
             .ok_or_else(late)?;
-        let Some(chunk) = chunk.map_err(|_| Failure::truncated(self.received, self.promised))? else {
+        let Some(chunk) = chunk.map_err(|_| HttpFailure::truncated(self.received, self.promised))? else {
             return Ok(None);
         };
         self.received += chunk.len() as u64;
         if self.received > self.limit {
-            return Err(Failure::too_large(self.limit));
+            return Err(HttpFailure::too_large(self.limit));
         }
         // A fast start earns no more than one timeout of silence.
         self.earned = (self.earned + Duration::from_secs_f64(chunk.len() as f64 / STEADY))
@@ -90,7 +90,7 @@ pub async fn reader(response: reqwest::Response, timer: Timer, limit: u64) -> io
         Box::pin(StreamReader::new(futures_util::stream::try_unfold(wire, |mut wire| async {
             io::Result::Ok(wire.next().await.map_err(io::Error::other)?.map(|chunk| (chunk, wire)))
         })));
-    if codings.len() > MOST_LAYERS {
+    if codings.len() > MAX_LAYERS {
         return Err(io::Error::other("it is compressed too many times over"));
     }
     for coding in codings.iter().rev() {
@@ -153,7 +153,7 @@ fn members<D: AsyncRead + Send + Unpin + 'static>(
 
 /// Reads to the end, which shows whether the response itself ended whole.
 async fn skip_padding(rest: Reader) -> io::Result<()> {
-    if tokio::io::copy_buf(&mut rest.take(MOST_PADDING + 1), &mut tokio::io::sink()).await? > MOST_PADDING {
+    if tokio::io::copy_buf(&mut rest.take(MAX_PADDING + 1), &mut tokio::io::sink()).await? > MAX_PADDING {
         return Err(io::Error::other("too much follows its end"));
     }
     Ok(())

@@ -9,13 +9,13 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::Instant;
 
-use super::Failure;
+use super::HttpFailure;
 use crate::fetch::address::is_public;
 
 /// Each holds a thread, and home routers drop what comes in floods.
-const MOST_AT_ONCE: usize = 32;
+const MAX_AT_ONCE: usize = 32;
 const KEPT_FOR: Duration = Duration::from_secs(60);
-const MOST_KEPT: usize = 4096;
+const MAX_KEPT: usize = 4096;
 
 /// A name's addresses, or the resolver's words for why it has none.
 type Answer = Result<Vec<IpAddr>, String>;
@@ -37,7 +37,7 @@ impl Resolver {
     }
 
     pub fn new(look_up: impl Fn(&str) -> Answer + Send + Sync + 'static) -> Resolver {
-        let turns = Arc::new(Semaphore::new(MOST_AT_ONCE));
+        let turns = Arc::new(Semaphore::new(MAX_AT_ONCE));
         Resolver { look_up: Arc::new(look_up), turns, answers: Mutex::default() }
     }
 
@@ -61,7 +61,7 @@ impl Resolver {
         {
             return pending.clone();
         }
-        if answers.len() >= MOST_KEPT {
+        if answers.len() >= MAX_KEPT {
             answers.clear();
         }
         let pending = Pending::default();
@@ -82,7 +82,7 @@ impl Resolve for PoolResolver {
         Box::pin(async move {
             let addresses = resolver.addresses(name.as_str()).await?;
             if public_only && !addresses.iter().copied().all(is_public) {
-                return Err(Failure::private_address().into());
+                return Err(HttpFailure::private_address().into());
             }
             Ok(Box::new(addresses.into_iter().map(|address| SocketAddr::new(address, 0))) as Addrs)
         })

@@ -16,9 +16,9 @@ use tokio::time::{Instant, timeout_at};
 use super::clients::{Clients, Descriptors, Pool};
 use super::receive::{self, Timer};
 use super::resolver::Resolver;
-use super::{Exchange, Failure, Glimpse, Request, Response, Transport};
+use super::{BodySample, Exchange, HttpFailure, HttpRequest, HttpResponse, Transport};
 use crate::fetch::address;
-use crate::model::body::{Body, Spool};
+use crate::model::body::{Body, BodyWriter};
 use crate::settings::Settings;
 
 /// A rejection's wait holds no other request back until its body is in, so that gets little time.
@@ -34,11 +34,11 @@ pub struct Http {
 
 #[async_trait]
 impl Transport for Http {
-    async fn send(&self, request: Request) -> Result<Exchange> {
-        let Request { method, url, mut headers, body, timeout, longest, max_body, public_only } = request;
+    async fn send(&self, request: HttpRequest) -> Result<Exchange> {
+        let HttpRequest { method, url, mut headers, body, timeout, longest, max_body, public_only } = request;
         let seems_public = address::seems_public(&url);
         if public_only && !seems_public {
-            return Ok(Exchange { took: Duration::ZERO, response: Err(Failure::private_address()) });
+            return Ok(Exchange { took: Duration::ZERO, response: Err(HttpFailure::private_address()) });
         }
         let Pool { client, is_proxied } =
             self.clients.get(&url, &self.settings.connection(&url), public_only)?;
@@ -50,11 +50,11 @@ impl Transport for Http {
         let head = timeout_at(after(timer.began, timeout), request.send()).await;
         let took = timer.began.elapsed();
         let response = match head {
-            Err(_) => Err(Failure::timeout(timeout, "no response")),
-            Ok(Err(error)) => Err(Failure::of_request(error)),
+            Err(_) => Err(HttpFailure::timeout(timeout, "no response")),
+            Ok(Err(error)) => Err(HttpFailure::of_request(error)),
             Ok(Ok(response)) => {
                 let (status, headers, mut glimpse) =
-                    (response.status(), response.headers().clone(), Glimpse::default());
+                    (response.status(), response.headers().clone(), BodySample::default());
                 let peer = response.remote_addr().filter(|_| !is_proxied);
                 let is_public = peer.map_or(seems_public, |peer| address::is_public(peer.ip()));
                 let body = if status.is_success() {
@@ -64,7 +64,7 @@ impl Transport for Http {
                     skim(response, timeout.saturating_sub(took), &mut glimpse).await;
                     None
                 };
-                Ok(Response { status, headers, glimpse, is_public, body })
+                Ok(HttpResponse { status, headers, sample: glimpse, is_public, body })
             }
         };
         Ok(Exchange { took, response })
@@ -91,24 +91,24 @@ impl Http {
         response: reqwest::Response,
         timer: Timer,
         max_body: u64,
-        glimpse: &mut Glimpse,
-    ) -> std::io::Result<Result<Body, Failure>> {
+        glimpse: &mut BodySample,
+    ) -> std::io::Result<Result<Body, HttpFailure>> {
         if response.content_length().is_some_and(|promised| promised > max_body) {
-            return Ok(Err(Failure::too_large(max_body)));
+            return Ok(Err(HttpFailure::too_large(max_body)));
         }
         let mut reader = match receive::reader(response, timer, max_body).await {
             Ok(reader) => reader,
-            Err(error) => return Ok(Err(Failure::of_body(&error))),
+            Err(error) => return Ok(Err(HttpFailure::of_body(&error))),
         };
-        let mut spool = Spool::new(self.spill_dir.clone());
+        let mut spool = BodyWriter::new(self.spill_dir.clone());
         loop {
             let bytes = match reader.fill_buf().await {
                 Ok([]) => return spool.finish().map(Ok),
                 Ok(bytes) if spool.len() + bytes.len() as u64 > max_body => {
-                    return Ok(Err(Failure::too_large(max_body)));
+                    return Ok(Err(HttpFailure::too_large(max_body)));
                 }
                 Ok(bytes) => bytes,
-                Err(error) => return Ok(Err(Failure::of_body(&error))),
+                Err(error) => return Ok(Err(HttpFailure::of_body(&error))),
             };
             glimpse.see(bytes);
             spool.write(bytes)?;
@@ -121,7 +121,7 @@ impl Http {
 }
 
 /// Reads the start of a body that will not be kept. The status stands whatever becomes of that.
-async fn skim(response: reqwest::Response, time_left: Duration, glimpse: &mut Glimpse) {
+async fn skim(response: reqwest::Response, time_left: Duration, glimpse: &mut BodySample) {
     let timeout = time_left.min(ERROR_BODY_TIME);
     let timer = Timer { began: Instant::now(), timeout, longest: timeout };
     let mut start = Vec::new();

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 
 use super::resolver::Resolver;
 use super::*;
-use crate::settings::{Given, Layer, Memory, Settings};
+use crate::settings::{GivenSettings, Layer, SavedSettings, Settings};
 
 fn loopback() -> Resolver {
     Resolver::new(|_| Ok(vec![Ipv4Addr::LOCALHOST.into()]))
@@ -18,14 +18,18 @@ fn loopback() -> Resolver {
 
 fn transport(proxy: &str) -> Http {
     let flags = Layer { proxy: Some(proxy.to_owned()), ..Layer::default() };
-    let settings = Settings::resolve(Given { flags, ..Given::default() }, Memory::default(), &|_| None);
+    let settings = Settings::resolve(
+        GivenSettings { flags, ..GivenSettings::default() },
+        SavedSettings::default(),
+        &|_| None,
+    );
     let spill_dir = std::env::temp_dir().into();
     Http::with_resolver(Descriptors::claim(8), spill_dir, Arc::new(settings.unwrap()), loopback())
 }
 
 /// Whether the response is public, or else how the request failed and whether it left.
-fn send(runtime: &Runtime, http: &Http, url: &str, public_only: bool) -> Result<bool, (Class, bool)> {
-    let request = Request {
+fn send(runtime: &Runtime, http: &Http, url: &str, public_only: bool) -> Result<bool, (ResponseClass, bool)> {
+    let request = HttpRequest {
         method: Method::GET,
         url: url.parse().unwrap(),
         headers: HeaderMap::new(),
@@ -41,7 +45,8 @@ fn send(runtime: &Runtime, http: &Http, url: &str, public_only: bool) -> Result<
 
 type Runtime = tokio::runtime::Runtime;
 
-const REFUSED: Result<bool, (Class, bool)> = Err((Class::Permanent(Reason::PrivateAddress), false));
+const REFUSED: Result<bool, (ResponseClass, bool)> =
+    Err((ResponseClass::Permanent(Reason::PrivateAddress), false));
 
 #[test]
 fn a_private_address_is_refused_even_with_a_connection_to_it_in_the_pool() {

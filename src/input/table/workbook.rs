@@ -19,7 +19,7 @@ use crate::model::units::Size;
 const LARGEST: Size = Size(50_000_000);
 const LARGEST_UNPACKED: Size = Size(500_000_000);
 /// Excel's own limit.
-const MOST_COLUMNS: usize = 16_384;
+const MAX_COLUMNS: usize = 16_384;
 
 type File = Cursor<Arc<[u8]>>;
 type Workbook = Xlsx<File>;
@@ -143,7 +143,7 @@ fn each_record(
         let link = links.at(cell.pos).or_else(|| cell.formula.as_deref().and_then(link_in_formula));
         let text = address::trim(&text_of(cell.value)).to_owned();
         size += text.len() + link.as_ref().map_or(0, String::len);
-        if size > LONGEST_LINE || column >= MOST_COLUMNS {
+        if size > LONGEST_LINE || column >= MAX_COLUMNS {
             record.flaw = Some(too_long("the row"));
         } else if !text.is_empty() || link.is_some() {
             record.cells.resize(record.cells.len().max(column + 1), Cell::default());

@@ -7,18 +7,18 @@ use forbear_common::error::{Context, Result};
 use serde_json::value::RawValue;
 
 use super::{CANNOT_WRITE, Selection};
-use crate::output::content::Form;
+use crate::output::content::ContentForm;
 use crate::output::destination::Destination;
-use crate::output::record::{Accepted, Record};
+use crate::output::record::{Accepted, ExportRecord};
 
 /// Without it, Excel reads the file in the machine's old code page.
 const UTF8_MARK: &str = "\u{feff}";
 /// What an Excel cell holds, in UTF-16 units, less room for a leading `'` and a closing `…`.
 const CELL_LIMIT: usize = 32_767 - 2;
 /// Keys of `meta` that get a column each. Any others share one, as JSON.
-const MOST_META_COLUMNS: usize = 1000;
+const MAX_META_COLUMNS: usize = 1000;
 
-type Column = (&'static str, fn(&Record) -> Option<String>);
+type Column = (&'static str, fn(&ExportRecord) -> Option<String>);
 
 const LEADING: [Column; 2] =
     [("url", |record| Some(record.url.clone())), ("id", |record| Some(record.id.clone()))];
@@ -41,9 +41,10 @@ const CONTENT: Column = ("content", |record| {
     content.clone().or_else(|| Some(json.as_ref()?.to_string()))
 });
 
-pub async fn write(mut selection: Selection<'_>, form: Form, mut out: Destination) -> Result<()> {
+pub async fn write(mut selection: Selection<'_>, form: ContentForm, mut out: Destination) -> Result<()> {
     let meta = MetaColumns::of(selection.rewound()).await?;
-    let trailing: Vec<_> = TRAILING.into_iter().chain((form != Form::None).then_some(CONTENT)).collect();
+    let trailing: Vec<_> =
+        TRAILING.into_iter().chain((form != ContentForm::None).then_some(CONTENT)).collect();
     let name = |(name, _): &Column| (*name).to_owned();
     let meta_names = meta.names(LEADING.iter().chain(&TRAILING).chain([&CONTENT]).map(name).collect());
     let header = LEADING.iter().map(name).chain(meta_names).chain(trailing.iter().map(name));
@@ -76,7 +77,7 @@ impl MetaColumns {
             // The values are slices of one text, so their addresses give their order in it.
             fresh.sort_by_key(|(_, value)| value.get().as_ptr());
             for (key, _) in fresh {
-                if keys.len() == MOST_META_COLUMNS {
+                if keys.len() == MAX_META_COLUMNS {
                     return Ok(MetaColumns { keys, overflows: true });
                 }
                 seen.insert(key.clone());

@@ -3,10 +3,10 @@
 use forbear_common::digest;
 use percent_encoding::percent_decode_str;
 
-use crate::output::content::Form;
+use crate::output::content::ContentForm;
 
 /// Bytes of a name that come from the URL. Windows allows 260 characters for a whole path.
-const MOST_FROM_URL: usize = 80;
+const MAX_FROM_URL: usize = 80;
 
 /// How files of a type begin. Servers mislabel them, so these outrank the label.
 const SIGNATURES: [(&[u8], &str); 7] = [
@@ -28,7 +28,7 @@ pub fn stem(url: &str, id: &str) -> String {
     let words: Vec<_> =
         address.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let words = words.join("-");
-    let words = words[..words.floor_char_boundary(MOST_FROM_URL)].trim_end_matches('-');
+    let words = words[..words.floor_char_boundary(MAX_FROM_URL)].trim_end_matches('-');
     format!("{}-{:08x}", if words.is_empty() { "item" } else { words }, digest::key([id]) as u32)
 }
 
@@ -49,10 +49,10 @@ pub fn raw_extension(label: Option<&str>, start: &[u8]) -> &'static str {
 }
 
 /// For the text that a body gave in `form`.
-pub fn text_extension(label: Option<&str>, form: Form) -> &'static str {
+pub fn text_extension(label: Option<&str>, form: ContentForm) -> &'static str {
     match label.and_then(extension_of) {
         Some(unchanged @ ("css" | "csv" | "jsonl" | "md" | "tsv")) => unchanged,
-        Some("html") | None if form != Form::Text => "md",
+        Some("html") | None if form != ContentForm::Text => "md",
         _ => "txt",
     }
 }
@@ -105,7 +105,7 @@ mod tests {
         #[test]
         fn a_stem_is_one_short_plain_name(url in r"(\.\./|%2[EeFf]|%00|\\|CON|:|\PC){0,200}", id in ".*") {
             let stem = stem(&url, &id);
-            prop_assert!(stem.len() <= MOST_FROM_URL + 9 && !stem.starts_with('-'));
+            prop_assert!(stem.len() <= MAX_FROM_URL + 9 && !stem.starts_with('-'));
             prop_assert!(stem.chars().all(|c| c.is_alphanumeric() || c == '-'));
         }
     }

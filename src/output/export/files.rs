@@ -9,9 +9,9 @@ use serde::Serialize;
 
 use super::folder::{Folder, INDEX};
 use super::{CANNOT_WRITE, Selection, file_name, json};
-use crate::model::request::Mode;
-use crate::output::content::{Form, Rendering};
-use crate::output::record::{Entry, Record};
+use crate::model::request::FetchMode;
+use crate::output::content::{ContentForm, ConvertedBody};
+use crate::output::record::{ExportRecord, PendingRecord};
 
 /// Enough of a body to tell its type by.
 const SIGNATURE_LEN: u64 = 256;
@@ -21,16 +21,16 @@ struct IndexLine<'a> {
     file: Option<String>,
     screenshot: Option<String>,
     #[serde(flatten)]
-    record: &'a Record,
+    record: &'a ExportRecord,
 }
 
-pub async fn write(mut selection: Selection<'_>, form: Form, folder: Folder) -> Result<()> {
+pub async fn write(mut selection: Selection<'_>, form: ContentForm, folder: Folder) -> Result<()> {
     let mut index = BufWriter::new(File::create_new(folder.draft().join(INDEX)).context(|| CANNOT_WRITE)?);
     while let Some(mut entry) = selection.next_entry(form).await? {
         let file = write_document(&entry, folder.draft()).context(|| CANNOT_WRITE)?;
         let screenshot = match &entry.body {
-            Some((opened, _)) if opened.document.head.mode == Mode::Screenshot => {
-                let png = selection.view.store.picture(opened.document.id).await?;
+            Some((opened, _)) if opened.document.head.mode == FetchMode::Screenshot => {
+                let png = selection.view.store.screenshot(opened.document.id).await?;
                 png.map(|png| write_new(&entry.record, "png", &mut &png[..], folder.draft()))
                     .transpose()
                     .context(|| CANNOT_WRITE)?
@@ -38,10 +38,10 @@ pub async fn write(mut selection: Selection<'_>, form: Form, folder: Folder) -> 
             _ => None,
         };
         match &entry.body {
-            Some((_, Rendering::Binary(why))) => {
+            Some((_, ConvertedBody::Binary(why))) => {
                 entry.record.warnings.push(format!("the file holds the raw body: {why}"))
             }
-            Some((opened, Rendering::Refused(why))) => entry.record.warnings.push(opened.lack(why)),
+            Some((opened, ConvertedBody::Refused(why))) => entry.record.warnings.push(opened.lack(why)),
             _ => {}
         }
         json::write_line(&mut index, &IndexLine { file, screenshot, record: &entry.record })
@@ -56,26 +56,34 @@ pub async fn write(mut selection: Selection<'_>, form: Form, folder: Folder) -> 
 }
 
 /// Returns the name of the file, if the item has content for one.
-fn write_document(Entry { record, body }: &Entry, folder: &Path) -> io::Result<Option<String>> {
+fn write_document(
+    PendingRecord { record, body }: &PendingRecord,
+    folder: &Path,
+) -> io::Result<Option<String>> {
     let Some((opened, rendering)) = body else { return Ok(None) };
     let label = forbear_content::media_type(opened.document.head.content_type.as_deref());
     let (extension, mut content): (_, Box<dyn Read>) = match rendering {
-        Rendering::Omitted | Rendering::Refused(_) => return Ok(None),
-        Rendering::Raw | Rendering::Binary(_) => {
+        ConvertedBody::Omitted | ConvertedBody::Refused(_) => return Ok(None),
+        ConvertedBody::Raw | ConvertedBody::Binary(_) => {
             let mut start = Vec::new();
             opened.chunks.reader().take(SIGNATURE_LEN).read_to_end(&mut start)?;
             (file_name::raw_extension(label.as_deref(), &start), Box::new(opened.chunks.reader()))
         }
-        Rendering::Text(text) => {
+        ConvertedBody::Text(text) => {
             (file_name::text_extension(label.as_deref(), opened.form), Box::new(text.as_bytes()))
         }
-        Rendering::PdfText(text) => ("txt", Box::new(text.as_bytes())),
-        Rendering::Json(json) => ("json", Box::new(json.get().as_bytes())),
+        ConvertedBody::PdfText(text) => ("txt", Box::new(text.as_bytes())),
+        ConvertedBody::Json(json) => ("json", Box::new(json.get().as_bytes())),
     };
     write_new(record, extension, &mut content, folder).map(Some)
 }
 
-fn write_new(record: &Record, extension: &str, content: &mut dyn Read, folder: &Path) -> io::Result<String> {
+fn write_new(
+    record: &ExportRecord,
+    extension: &str,
+    content: &mut dyn Read,
+    folder: &Path,
+) -> io::Result<String> {
     let stem = file_name::stem(&record.url, &record.id);
     let (mut name, mut copy) = (format!("{stem}.{extension}"), 1);
     loop {

@@ -6,17 +6,17 @@ use std::path::Path;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use forbear_common::error::{Context, Result, bail};
-use forbear_content::{Json, JsonPath, Node, Source};
+use forbear_content::{BodySource, Json, JsonPath, Node};
 use serde_json::json;
 use url::Url;
 
 use super::{CANNOT_WRITE, Export, Format, Selection};
 use crate::discover::paginate::objects;
-use crate::output::content::{DAMAGED, Form, Opened};
+use crate::output::content::{ContentForm, DAMAGED, LoadedDocument};
 use crate::output::destination::Destination;
-use crate::output::record::Entry;
-use crate::output::status::Status;
-use crate::output::{Count, Printable, View};
+use crate::output::record::PendingRecord;
+use crate::output::status::JobStatus;
+use crate::output::{Count, JobView, Printable};
 use crate::settings::PaginatedSites;
 use crate::validate::with_source;
 
@@ -41,15 +41,15 @@ struct Progress {
 
 impl Items {
     /// Returns warnings of what the output may lack.
-    pub async fn write(&self, export: &Export, view: &View<'_>, path: &Path) -> Result<Vec<String>> {
+    pub async fn write(&self, export: &Export, view: &JobView<'_>, path: &Path) -> Result<Vec<String>> {
         if export.format != Format::Jsonl {
             bail!("--items writes JSON Lines; end the name in .jsonl");
         }
         // Asked first: a run may finish the job while its earlier part is being written.
-        let is_complete = Status::of(view).await?.complete;
+        let is_complete = JobStatus::of(view).await?.complete;
         let (mut selection, mut out) = (Selection::new(view, export), Destination::open(path)?);
         let mut progress = Progress::default();
-        while let Some(Entry { record, body }) = selection.next_entry(Form::Raw).await? {
+        while let Some(PendingRecord { record, body }) = selection.next_entry(ContentForm::Raw).await? {
             let Some((opened, _)) = body else { continue };
             let name = Printable(&record.url);
             let lack = self.write_document(&record.url, &opened, &mut progress, out.writer());
@@ -69,7 +69,7 @@ impl Items {
     fn write_document(
         &self,
         url: &str,
-        opened: &Opened,
+        opened: &LoadedDocument,
         progress: &mut Progress,
         out: &mut impl Write,
     ) -> Result<Option<String>> {
@@ -126,9 +126,9 @@ fn values(object: &Json, key: &JsonPath) -> Vec<String> {
 }
 
 /// `None` for a body of another kind. JSON that cannot be read is an error, since it holds objects.
-fn read(opened: &Opened) -> Result<Option<Json>> {
+fn read(opened: &LoadedDocument) -> Result<Option<Json>> {
     let parse =
-        |source: &Source<'_>| forbear_content::is_json(source)?.then(|| Json::read(source)).transpose();
+        |source: &BodySource<'_>| forbear_content::is_json(source)?.then(|| Json::read(source)).transpose();
     match with_source(&opened.document.head, opened.document.bytes, &opened.chunks, parse)
         .context(|| DAMAGED)?
     {

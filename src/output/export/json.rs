@@ -7,19 +7,27 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{CANNOT_WRITE, Selection};
-use crate::output::content::Form;
+use crate::output::content::ContentForm;
 use crate::output::destination::Destination;
-use crate::output::status::Status;
+use crate::output::status::JobStatus;
 
-pub async fn write_lines(mut selection: Selection<'_>, form: Form, mut out: Destination) -> Result<()> {
+pub async fn write_lines(
+    mut selection: Selection<'_>,
+    form: ContentForm,
+    mut out: Destination,
+) -> Result<()> {
     while let Some(entry) = selection.next_entry(form).await? {
         write_line(out.writer(), &entry.with_content()?).context(|| CANNOT_WRITE)?;
     }
     out.finish()
 }
 
-pub async fn write_object(mut selection: Selection<'_>, form: Form, mut out: Destination) -> Result<()> {
-    let Status { complete, verdict, claims, .. } = Status::of(selection.view).await?;
+pub async fn write_object(
+    mut selection: Selection<'_>,
+    form: ContentForm,
+    mut out: Destination,
+) -> Result<()> {
+    let JobStatus { complete, verdict, claims, .. } = JobStatus::of(selection.view).await?;
     let (verdict, claims) = (json!(verdict), json!(claims));
     write!(out.writer(), r#"{{"complete":{complete},"verdict":{verdict},"claims":{claims},"results":["#)
         .context(|| CANNOT_WRITE)?;

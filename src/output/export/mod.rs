@@ -17,8 +17,8 @@ use forbear_core::State;
 use self::folder::Folder;
 pub use self::items::Items;
 use self::selection::Selection;
-use super::View;
-use super::content::Form;
+use super::JobView;
+use super::content::ContentForm;
 use super::destination::Destination;
 
 const CANNOT_WRITE: &str = "cannot write the export";
@@ -66,7 +66,7 @@ fn names_folder(path: &Path) -> bool {
 #[derive(Clone, Debug)]
 pub struct Export {
     pub format: Format,
-    pub form: Form,
+    pub form: ContentForm,
     /// Empty for all.
     pub states: Vec<State>,
     /// Only items that are not a success, or whose document is over `--max-stale`.
@@ -84,7 +84,7 @@ impl Export {
         }
     }
 
-    pub async fn write(&self, view: &View<'_>, path: &Path) -> Result<()> {
+    pub async fn write(&self, view: &JobView<'_>, path: &Path) -> Result<()> {
         let selection = Selection::new(view, self);
         if self.format != Format::Files && names_folder(path) {
             bail!("{} is a folder; name a file, or use --format files", path.display());

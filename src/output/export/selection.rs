@@ -8,26 +8,26 @@ use forbear_core::{State, Time};
 
 use super::Export;
 use crate::model::body::Chunks;
-use crate::model::{Item, Position, Query, ResponseId};
-use crate::output::View;
-use crate::output::content::Form;
-use crate::output::record::Entry;
+use crate::model::{ItemQuery, Position, ResponseId, StoredItem};
+use crate::output::JobView;
+use crate::output::content::ContentForm;
+use crate::output::record::PendingRecord;
 
 const PAGE: u32 = 256;
 /// Bodies up to this size are read a page at a time, since a call to the store costs more than one does.
 const SMALL: u64 = 32 * 1024;
 
 pub struct Selection<'a> {
-    pub view: &'a View<'a>,
+    pub view: &'a JobView<'a>,
     export: &'a Export,
-    page: vec::IntoIter<Item>,
+    page: vec::IntoIter<StoredItem>,
     /// The small bodies of the rest of the page, once one has been wanted.
     bodies: Option<HashMap<ResponseId, Chunks>>,
     after: Position,
 }
 
 impl<'a> Selection<'a> {
-    pub fn new(view: &'a View<'a>, export: &'a Export) -> Selection<'a> {
+    pub fn new(view: &'a JobView<'a>, export: &'a Export) -> Selection<'a> {
         Selection { view, export, page: vec::IntoIter::default(), bodies: None, after: Position::default() }
     }
 
@@ -36,10 +36,10 @@ impl<'a> Selection<'a> {
         Selection::new(self.view, self.export)
     }
 
-    pub async fn next_item(&mut self) -> Result<Option<Item>> {
+    pub async fn next_item(&mut self) -> Result<Option<StoredItem>> {
         loop {
             if self.page.as_slice().is_empty() {
-                let query = Query::Page { after: self.after, states: self.states(), limit: PAGE };
+                let query = ItemQuery::Page { after: self.after, states: self.states(), limit: PAGE };
                 self.page = self.view.store.items(query).await?.into_iter();
                 self.bodies = None;
             }
@@ -54,14 +54,14 @@ impl<'a> Selection<'a> {
         }
     }
 
-    pub async fn next_entry(&mut self, form: Form) -> Result<Option<Entry>> {
+    pub async fn next_entry(&mut self, form: ContentForm) -> Result<Option<PendingRecord>> {
         let mut last_failed = None;
         loop {
             let before = self.after;
             let Some(item) = self.next_item().await? else { return Ok(None) };
             let document = item.document.as_ref().map(|document| document.id);
             let chunks = self.small_body(&item).await;
-            match Entry::of(item, chunks, form, self.view).await {
+            match PendingRecord::of(item, chunks, form, self.view).await {
                 // A run may have replaced the document since this page of items was read.
                 Err(_) if document.is_some() && document != last_failed => {
                     (last_failed, self.after, self.page) = (document, before, vec::IntoIter::default());
@@ -72,8 +72,8 @@ impl<'a> Selection<'a> {
     }
 
     /// Whatever goes wrong here shows when the body is read by itself.
-    async fn small_body(&mut self, item: &Item) -> Option<Chunks> {
-        let small = |item: &Item| item.document.as_ref().filter(|it| it.bytes <= SMALL).map(|it| it.id);
+    async fn small_body(&mut self, item: &StoredItem) -> Option<Chunks> {
+        let small = |item: &StoredItem| item.document.as_ref().filter(|it| it.bytes <= SMALL).map(|it| it.id);
         let own = small(item)?;
         if self.bodies.is_none() {
             let ids: Vec<_> = self.page.as_slice().iter().filter_map(small).chain([own]).collect();

@@ -12,10 +12,10 @@ use http::StatusCode;
 
 use super::{CANNOT_WRITE, Selection};
 use crate::model::body::Chunks;
-use crate::model::{Document, Stamp};
-use crate::output::content::{Form, Opened};
+use crate::model::{StoredDocument, Timestamp};
+use crate::output::content::{ContentForm, LoadedDocument};
 use crate::output::destination::Destination;
-use crate::output::record::Entry;
+use crate::output::record::PendingRecord;
 
 const INFO: &str = concat!(
     "software: forbear/",
@@ -40,8 +40,10 @@ type Field = (&'static str, String);
 pub async fn write(mut selection: Selection<'_>, compressed: bool, mut out: Destination) -> Result<()> {
     let mut archive = Archive { out: out.writer(), compressed };
     let info = vec![("Content-Type", "application/warc-fields".to_owned())];
-    archive.record("warcinfo", Stamp(system_time()), info, INFO.as_bytes(), None).context(|| CANNOT_WRITE)?;
-    while let Some(entry) = selection.next_entry(Form::Raw).await? {
+    archive
+        .record("warcinfo", Timestamp(system_time()), info, INFO.as_bytes(), None)
+        .context(|| CANNOT_WRITE)?;
+    while let Some(entry) = selection.next_entry(ContentForm::Raw).await? {
         archive.entry(&entry).context(|| CANNOT_WRITE)?;
     }
     out.finish()
@@ -53,17 +55,17 @@ struct Archive<W> {
 }
 
 impl<W: Write> Archive<W> {
-    fn entry(&mut self, entry: &Entry) -> io::Result<()> {
+    fn entry(&mut self, entry: &PendingRecord) -> io::Result<()> {
         let mut fields = vec![("Content-Type", "application/json".to_owned())];
         if let Some((opened, _)) = &entry.body {
             fields.push(("WARC-Refers-To", self.response(opened)?));
             fields.push(("WARC-Target-URI", opened.document.head.base().to_owned()));
         }
-        self.record("metadata", Stamp(system_time()), fields, &serde_json::to_vec(&entry.record)?, None)
+        self.record("metadata", Timestamp(system_time()), fields, &serde_json::to_vec(&entry.record)?, None)
             .map(drop)
     }
 
-    fn response(&mut self, Opened { document, chunks, .. }: &Opened) -> io::Result<String> {
+    fn response(&mut self, LoadedDocument { document, chunks, .. }: &LoadedDocument) -> io::Result<String> {
         let fields = vec![
             ("Content-Type", "application/http;msgtype=response".to_owned()),
             ("WARC-Target-URI", document.head.base().to_owned()),
@@ -71,7 +73,7 @@ impl<W: Write> Archive<W> {
         ];
         self.record(
             "response",
-            Stamp(document.head.fetched_at),
+            Timestamp(document.head.fetched_at),
             fields,
             http_head(document).as_bytes(),
             Some(chunks),
@@ -82,7 +84,7 @@ impl<W: Write> Archive<W> {
     fn record(
         &mut self,
         kind: &str,
-        date: Stamp,
+        date: Timestamp,
         fields: Vec<Field>,
         start: &[u8],
         body: Option<&Chunks>,
@@ -116,7 +118,7 @@ impl<W: Write> Archive<W> {
     }
 }
 
-fn http_head(Document { head, bytes, .. }: &Document) -> String {
+fn http_head(StoredDocument { head, bytes, .. }: &StoredDocument) -> String {
     let phrase = StatusCode::from_u16(head.status).ok().and_then(|status| status.canonical_reason());
     let mut text = format!("HTTP/1.1 {} {}\r\n", head.status, phrase.unwrap_or_default());
     for (name, value) in &head.headers {

@@ -6,14 +6,14 @@ use serde::Serialize;
 
 use super::brief;
 use crate::model::units::Size;
-use crate::model::{Attempt, Document, Item, Stamp};
-use crate::output::View;
+use crate::model::{HistoryEntry, StoredDocument, StoredItem, Timestamp};
+use crate::output::JobView;
 use crate::output::advice::meaning;
-use crate::output::content::{Form, Opened};
+use crate::output::content::{ContentForm, LoadedDocument};
 
 /// The latest are kept.
-const MOST_REQUESTS: usize = 12;
-const MOST_CLAIMS: usize = 10;
+const MAX_REQUESTS: usize = 12;
+const MAX_CLAIMS: usize = 10;
 
 #[derive(Serialize)]
 pub struct Row {
@@ -37,7 +37,7 @@ pub struct Row {
 struct Label {
     title: Option<String>,
     size: String,
-    checked_at: Stamp,
+    checked_at: Timestamp,
 }
 
 #[derive(Serialize)]
@@ -45,7 +45,7 @@ struct Request {
     run: i64,
     attempt: u32,
     kind: String,
-    observed_at: Stamp,
+    observed_at: Timestamp,
     duration_ms: u64,
     /// Only where it is not the item's.
     url: Option<String>,
@@ -65,24 +65,24 @@ struct Trouble {
     delay_ms: Option<u64>,
 }
 
-pub fn is_retried(item: &Item) -> bool {
+pub fn is_retried(item: &StoredItem) -> bool {
     item.history.iter().rev().skip(1).any(|attempt| attempt.reason.is_some())
 }
 
 impl Row {
-    pub async fn of(mut item: Item, view: &View<'_>) -> Result<Row> {
+    pub async fn of(mut item: StoredItem, view: &JobView<'_>) -> Result<Row> {
         let (is_too_stale, next_action) = (view.is_too_stale(&item), view.next_action(&item));
         let document = match item.document.take() {
             Some(document) => Some(Label::of(document, view).await?),
             None => None,
         };
-        let latest = &item.history[item.history.len().saturating_sub(MOST_REQUESTS)..];
+        let latest = &item.history[item.history.len().saturating_sub(MAX_REQUESTS)..];
         Ok(Row {
             id: brief(&item.id),
             url: brief(&item.url),
             source: item.file.as_ref().map(|file| format!("{}, line {}", brief(file), item.position.line)),
             required: item.required,
-            claims: item.claims.iter().take(MOST_CLAIMS).map(|name| brief(name)).collect(),
+            claims: item.claims.iter().take(MAX_CLAIMS).map(|name| brief(name)).collect(),
             state: item.outcome.state,
             reason: item.outcome.reason,
             detail: item.detail.as_deref().map(brief),
@@ -97,18 +97,18 @@ impl Row {
 }
 
 impl Label {
-    async fn of(document: Document, view: &View<'_>) -> Result<Label> {
-        let (size, checked_at) = (Size(document.bytes).to_string(), Stamp(document.checked_at));
+    async fn of(document: StoredDocument, view: &JobView<'_>) -> Result<Label> {
+        let (size, checked_at) = (Size(document.bytes).to_string(), Timestamp(document.checked_at));
         let title = match &document.head.title {
             Some(title) => Some(title.clone()),
-            None => Opened::of(document, Form::None, view.store).await?.title()?,
+            None => LoadedDocument::of(document, ContentForm::None, view.store).await?.title()?,
         };
         Ok(Label { title: title.as_deref().map(brief), size, checked_at })
     }
 }
 
 impl Request {
-    fn of(attempt: &Attempt, item: &Item) -> Request {
+    fn of(attempt: &HistoryEntry, item: &StoredItem) -> Request {
         let trouble = attempt.reason.map(|reason| Trouble {
             reason,
             meaning: meaning(Outcome::new(State::Pending, reason)),

@@ -17,9 +17,9 @@ use serde::Serialize;
 use self::item::Row;
 use self::overview::Overview;
 use self::scopes::Scope;
-use super::View;
+use super::JobView;
 use super::destination::Destination;
-use super::status::Status;
+use super::status::JobStatus;
 use crate::model::text::clip;
 
 /// In characters. Servers and inputs choose how long their text is.
@@ -33,9 +33,9 @@ struct Report<'a> {
     items: Vec<Row>,
 }
 
-pub async fn write(view: &View<'_>, path: &Path) -> Result<()> {
+pub async fn write(view: &JobView<'_>, path: &Path) -> Result<()> {
     let mut out = Destination::open(path)?;
-    let status = Status::of(view).await?;
+    let status = JobStatus::of(view).await?;
     let mut items = Vec::new();
     for item in sample::take(view, &status.unresolved).await? {
         items.push(Row::of(item, view).await?);

@@ -8,18 +8,18 @@ use serde::Serialize;
 
 use super::sample::LOOKED_THROUGH;
 use super::{Few, brief};
-use crate::model::Stamp;
+use crate::model::Timestamp;
 use crate::output::advice::meaning;
-use crate::output::status::{self, Status, Verdict};
-use crate::output::{Count, View};
+use crate::output::status::{self, JobStatus, Verdict};
+use crate::output::{Count, JobView};
 
-const MOST_CLAIMS: usize = 20;
+const MAX_CLAIMS: usize = 20;
 /// How many hosts, ids or inputs stand for a longer list.
 const NAMED: usize = 3;
 
 #[derive(Serialize)]
 pub struct Overview<'a> {
-    made: Stamp,
+    made: Timestamp,
     verdict: Verdict,
     totals: Totals,
     counts: &'a BTreeMap<State, u64>,
@@ -38,7 +38,7 @@ struct Totals {
     requests: u64,
     throttled: u64,
     credits: Option<f64>,
-    oldest_checked_at: Option<Stamp>,
+    oldest_checked_at: Option<Timestamp>,
     looked_through: u64,
 }
 
@@ -68,7 +68,7 @@ struct Cause<'a> {
 }
 
 impl<'a> Overview<'a> {
-    pub fn of(status: &'a Status, view: &View<'_>) -> Overview<'a> {
+    pub fn of(status: &'a JobStatus, view: &JobView<'_>) -> Overview<'a> {
         let commands = [
             ("status", "status --json"),
             ("export", "export --content none"),
@@ -76,7 +76,7 @@ impl<'a> Overview<'a> {
             ("explain", "explain ID"),
         ];
         Overview {
-            made: Stamp(view.now),
+            made: Timestamp(view.now),
             verdict: status.verdict,
             totals: Totals {
                 items: status.items,
@@ -98,7 +98,7 @@ impl<'a> Overview<'a> {
 }
 
 /// The unsupported come first.
-fn claims(status: &Status) -> Few<Claim> {
+fn claims(status: &JobStatus) -> Few<Claim> {
     let mut claims: Vec<_> = status.claims.iter().collect();
     claims.sort_by_key(|claim| claim.supported);
     let claims = claims.into_iter().map(|claim| Claim {
@@ -106,10 +106,10 @@ fn claims(status: &Status) -> Few<Claim> {
         supported: claim.supported,
         missing: Few::of(claim.missing.iter().map(|id| brief(id)), NAMED),
     });
-    Few::of(claims, MOST_CLAIMS)
+    Few::of(claims, MAX_CLAIMS)
 }
 
-fn caveats(status: &Status, view: &View<'_>) -> Vec<Caveat> {
+fn caveats(status: &JobStatus, view: &JobView<'_>) -> Vec<Caveat> {
     let unread = status.unread_inputs.iter().take(NAMED).map(|input| {
         let name = if input == "-" { "Standard input" } else { input };
         let again = view.advice.read_again(input == "-");

@@ -7,12 +7,12 @@ use serde::Serialize;
 
 use super::Few;
 use crate::observe::{Point, ScopeFigures};
-use crate::output::View;
-use crate::output::status::Status;
+use crate::output::JobView;
+use crate::output::status::JobStatus;
 
-const MOST_SCOPES: usize = 8;
+const MAX_SCOPES: usize = 8;
 /// Each is still a pixel or two wide on a phone.
-const MOST_POINTS: usize = 160;
+const MAX_POINTS: usize = 160;
 
 #[derive(Serialize)]
 pub struct Scope<'a> {
@@ -32,16 +32,16 @@ struct Interval {
     is_held: bool,
 }
 
-pub(super) async fn chart<'a>(status: &'a Status, view: &View<'_>) -> Result<Few<Scope<'a>>> {
+pub(super) async fn chart<'a>(status: &'a JobStatus, view: &JobView<'_>) -> Result<Few<Scope<'a>>> {
     // Looking back, a scope that had trouble tells more than a busier one that had none.
     let mut scopes: Vec<_> = status.scopes.iter().collect();
     scopes.sort_by_key(|ScopeFigures { health, figures, .. }| {
         Reverse((*health, figures.counts.throttled + figures.counts.failed))
     });
-    let Few { shown: chosen, left_out } = Few::of(scopes.into_iter(), MOST_SCOPES);
+    let Few { shown: chosen, left_out } = Few::of(scopes.into_iter(), MAX_SCOPES);
     let mut shown = Vec::new();
     for figures in chosen {
-        let points = view.store.timeline(&figures.scope, MOST_POINTS).await?;
+        let points = view.store.timeline(&figures.scope, MAX_POINTS).await?;
         shown.push(Scope { figures, points: points.into_iter().map(Interval::of).collect() });
     }
     Ok(Few { shown, left_out })

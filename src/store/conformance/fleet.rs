@@ -6,11 +6,11 @@ use forbear_testkit::Postgres;
 use super::*;
 
 pub fn worker(url: &str) -> PostgresStore {
-    let place = Place::new(Address::parse(url, &|_| None).unwrap(), None).unwrap();
+    let place = JobAddress::new(Address::parse(url, &|_| None).unwrap(), None).unwrap();
     PostgresStore::open(&place, Access::CreateAndWork).unwrap()
 }
 
-fn rows() -> Vec<Row> {
+fn rows() -> Vec<InputRow> {
     vec![row(1, "/a", &[]), row(2, "/b", &[]), row(3, "/c", &[]), row(4, "/d", &[])]
 }
 
@@ -28,7 +28,7 @@ async fn joining_and_leaving_disturb_nothing_of_a_live_workers() {
 
     let late = begin(&second).await;
     assert_eq!(claim(&second, late, LANE, 9).await.len(), 1);
-    assert!(second.survey(late, Activity::Working).await.unwrap().are_others_busy);
+    assert!(second.status(late, WorkerActivity::Working).await.unwrap().are_others_busy);
     second.end_run(late, Time::EPOCH, Some(Outcome::CANCELLED)).await.unwrap();
 
     assert_eq!(outcomes(&first).await, [deferred, Outcome::PENDING, Outcome::PENDING, Outcome::PENDING]);
@@ -46,7 +46,9 @@ async fn a_silent_worker_loses_its_claims_and_its_say() {
     silent.commit(lost, vec![Change::Sending(held[0].request)]).await.unwrap();
 
     let run = begin(&heir).await;
-    while heir.renew(run).await.unwrap() && heir.survey(run, Activity::Idle).await.unwrap().are_others_busy {
+    while heir.renew(run).await.unwrap()
+        && heir.status(run, WorkerActivity::Idle).await.unwrap().are_others_busy
+    {
         tokio::time::sleep(LEASE / 20).await;
     }
     assert!(!silent.renew(lost).await.unwrap() && claim(&silent, lost, LANE, 9).await.is_empty());

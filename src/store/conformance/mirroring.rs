@@ -38,13 +38,15 @@ pub async fn a_rotated_credential_keeps_what_the_row_got(store: &dyn Store) {
 }
 
 pub async fn a_document_outlives_the_request_that_its_item_has_left(store: &dyn Store) {
-    let rows = |path| vec![row(1, "/a", &[]), Row { id: Some("moves".into()), ..row(2, path, &["body"]) }];
+    let rows =
+        |path| vec![row(1, "/a", &[]), InputRow { id: Some("moves".into()), ..row(2, path, &["body"]) }];
     accept_all(store, run_with(store, rows("/a")).await).await;
     run_with(store, rows("/b")).await;
 
     let retry = Some(Selection { states: vec![State::Success], reasons: Vec::new() });
-    let aim = retry.map_or(Aim::Resume { checked_before: Time::EPOCH }, Aim::Retry);
-    let plan = RunPlan { now: Time::EPOCH, memory: Memory::default(), rules_fingerprint: 0, aim };
+    let aim = retry.map_or(RunGoal::Resume { checked_before: Time::EPOCH }, RunGoal::Retry);
+    let plan =
+        RunPlan { now: Time::EPOCH, settings: SavedSettings::default(), rules_fingerprint: 0, goal: aim };
     accept_all(store, store.begin_run(plan).await.unwrap()).await;
 
     let moved = items(store).await.remove(1);

@@ -57,9 +57,9 @@ conformance! {
     an_edited_file_counts_as_edited_until_it_is_read_to_its_end,
 }
 
-fn row(line: u64, path: &str, expect: &[&str]) -> Row {
+fn row(line: u64, path: &str, expect: &[&str]) -> InputRow {
     let spec = RequestSpec::get(format!("{LANE}{path}").parse().unwrap());
-    Row {
+    InputRow {
         line,
         id: None,
         identity: spec.identity(),
@@ -75,13 +75,13 @@ fn row(line: u64, path: &str, expect: &[&str]) -> Row {
     }
 }
 
-async fn begin(store: &dyn Store) -> Run {
+async fn begin(store: &dyn Store) -> RunInfo {
     store
         .begin_run(RunPlan {
             now: Time::EPOCH,
-            memory: Memory::default(),
+            settings: SavedSettings::default(),
             rules_fingerprint: 0,
-            aim: Aim::Resume { checked_before: Time::EPOCH },
+            goal: RunGoal::Resume { checked_before: Time::EPOCH },
         })
         .await
         .unwrap()
@@ -100,19 +100,19 @@ async fn open_file(store: &dyn Store) -> InputId {
 }
 
 /// Begins a run that reads a file with these rows.
-async fn run_with(store: &dyn Store, rows: Vec<Row>) -> Run {
+async fn run_with(store: &dyn Store, rows: Vec<InputRow>) -> RunInfo {
     let (run, input) = (begin(store).await, open_file(store).await);
     store.import(run, input, rows).await.unwrap();
     store.close_inputs(run, vec![input]).await.unwrap();
     run
 }
 
-async fn claim(store: &dyn Store, run: Run, lane: &str, most: u32) -> Vec<Claim> {
+async fn claim(store: &dyn Store, run: RunInfo, lane: &str, most: u32) -> Vec<ClaimedRequest> {
     store.claim(run, vec![(lane.into(), most)]).await.unwrap().remove(0)
 }
 
-fn accepted(claim: &Claim, body: &str) -> Change {
-    let head = Head {
+fn accepted(claim: &ClaimedRequest, body: &str) -> Change {
+    let head = ResponseHead {
         status: 200,
         url: String::new(),
         final_url: None,
@@ -124,12 +124,12 @@ fn accepted(claim: &Claim, body: &str) -> Change {
         fetched_at: Time::EPOCH,
         is_public: false,
     };
-    let verdict = |item: &Wanted| Verdict {
+    let verdict = |item: &WaitingItem| ItemResult {
         item: item.item,
         fingerprint: item.fingerprint,
         result: Ok(Findings::default()),
         earlier: None,
-        finds: Finds::default(),
+        discoveries: Discoveries::default(),
         needs_javascript: false,
     };
     Change::Fetched(
@@ -139,15 +139,15 @@ fn accepted(claim: &Claim, body: &str) -> Change {
     )
 }
 
-async fn accept_all(store: &dyn Store, run: Run) {
+async fn accept_all(store: &dyn Store, run: RunInfo) {
     let changes = claim(store, run, LANE, 100).await.iter().map(|claim| accepted(claim, "body")).collect();
     store.commit(run, changes).await.unwrap();
 }
 
 /// The items, after checking that the counts agree with them.
-async fn items(store: &dyn Store) -> Vec<Item> {
+async fn items(store: &dyn Store) -> Vec<StoredItem> {
     let items = store
-        .items(Query::Page { after: Position::default(), states: Vec::new(), limit: 10_000 })
+        .items(ItemQuery::Page { after: Position::default(), states: Vec::new(), limit: 10_000 })
         .await
         .unwrap();
     let tallies = store.totals().await.unwrap().tallies;

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::observe::{Counts, Observation, Point, Reading};
+use crate::observe::{Counts, Observation, Point, ScopeReading};
 
 pub async fn counts_add_up_over_runs_and_a_timeline_stays_bounded(store: &dyn Store) {
     let (second, counts) =
@@ -17,7 +17,13 @@ pub async fn counts_add_up_over_runs_and_a_timeline_stays_bounded(store: &dyn St
             is_held: false,
         };
         let points = (from..from + 700).map(|n| point(Time::EPOCH + second * n)).collect();
-        Observation { scope: LANE.into(), counts, accepted_at: None, reading: Reading::default(), points }
+        Observation {
+            scope: LANE.into(),
+            counts,
+            accepted_at: None,
+            reading: ScopeReading::default(),
+            points,
+        }
     };
     for from in [0, 700, 1_000_000] {
         let run = begin(store).await;

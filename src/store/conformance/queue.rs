@@ -3,9 +3,11 @@
 use super::*;
 
 pub async fn a_request_is_leased_once_in_a_run_and_the_most_urgent_first(store: &dyn Store) {
-    let run =
-        run_with(store, vec![row(1, "/a", &[]), row(2, "/b", &[]), Row { priority: 1, ..row(3, "/c", &[]) }])
-            .await;
+    let run = run_with(
+        store,
+        vec![row(1, "/a", &[]), row(2, "/b", &[]), InputRow { priority: 1, ..row(3, "/c", &[]) }],
+    )
+    .await;
     let paths = async |run, most| -> Vec<_> {
         claim(store, run, LANE, most).await.iter().map(|claim| claim.spec.url.path().to_owned()).collect()
     };
@@ -35,7 +37,7 @@ pub async fn an_item_that_joins_a_leased_request_gets_the_stored_response(store:
 
     assert!(gained.contains(&STORED_LANE.into()) && claim(store, run, LANE, 1).await.is_empty());
     let second = claim(store, run, STORED_LANE, 1).await.remove(0);
-    assert!(matches!(second.stored, Some(Stored::Response(_))));
+    assert!(matches!(second.stored, Some(StoredResult::Response(_))));
     assert_eq!(second.items.iter().map(|item| item.rules.expect.clone()).collect::<Vec<_>>(), [["Price"]]);
 }
 
@@ -61,12 +63,12 @@ pub async fn a_write_that_was_on_its_way_is_not_queued_again(store: &dyn Store) 
     assert_eq!(outcomes(store).await, [Outcome::new(State::NeedsReview, Reason::UnknownOutcome)]);
 }
 
-fn failed_attempt(run: Run, claim: &Claim) -> Change {
-    let attempt = Attempt {
+fn failed_attempt(run: RunInfo, claim: &ClaimedRequest) -> Change {
+    let attempt = HistoryEntry {
         run: run.id,
         attempt: 1,
         kind: "fetch".into(),
-        observed_at: crate::model::Stamp(Time::from_micros(run.id)),
+        observed_at: crate::model::Timestamp(Time::from_micros(run.id)),
         duration_ms: 0,
         method: "GET".into(),
         url: claim.spec.url.to_string(),

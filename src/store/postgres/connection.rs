@@ -9,7 +9,7 @@ use postgres::fallible_iterator::FallibleIterator;
 use postgres::{Client, Row, Statement};
 
 use super::dialect::translate;
-use super::place::Place;
+use super::place::JobAddress;
 use crate::store::sql::Intent;
 use crate::store::sql::db::{Db, Values, Visitor};
 use crate::store::sql::value::Value;
@@ -27,7 +27,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(place: &Place, session: i64, regained: Option<Instant>) -> Result<Connection> {
+    pub fn open(place: &JobAddress, session: i64, regained: Option<Instant>) -> Result<Connection> {
         Ok(Connection { client: place.connect()?.into(), prepared: RefCell::default(), session, regained })
     }
 

@@ -11,7 +11,7 @@ use postgres::error::SqlState;
 use tokio::sync::oneshot;
 
 use super::connection::Connection;
-use super::place::{Place, SILENT};
+use super::place::{JobAddress, SILENT};
 use crate::store::sql::Intent;
 
 /// How long the database may stay away.
@@ -22,7 +22,7 @@ type Call = Box<dyn FnOnce(&mut Operator) + Send>;
 
 /// Calls are served in the order in which they are made.
 pub struct Line {
-    place: Place,
+    place: JobAddress,
     calls: mpsc::Sender<Call>,
     patience_ms: Arc<AtomicU64>,
     /// Once set, the thread is taken to be stuck for good.
@@ -30,7 +30,7 @@ pub struct Line {
 }
 
 struct Operator {
-    place: Place,
+    place: JobAddress,
     session: i64,
     patience_ms: Arc<AtomicU64>,
     connection: Option<Connection>,
@@ -40,7 +40,7 @@ struct Operator {
 
 impl Line {
     /// It connects when it is first used.
-    pub fn start(place: Place, session: i64) -> Result<Line> {
+    pub fn start(place: JobAddress, session: i64) -> Result<Line> {
         let (calls, received) = mpsc::channel::<Call>();
         let line =
             Line { place: place.clone(), calls, patience_ms: Arc::default(), has_given_up: false.into() };

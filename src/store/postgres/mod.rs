@@ -19,10 +19,10 @@ use forbear_common::clock::Clock;
 use forbear_common::error::{Context, Error, Result, bail};
 
 use self::line::{Line, PATIENCE};
-pub use self::place::Place;
+pub use self::place::JobAddress;
 use super::sql::db::Db;
 use super::sql::{Backend, Intent};
-use super::{Access, Activity, Fleet, Input, Joined, LEASE, Run, RunPlan, Survey};
+use super::{Access, Fleet, FleetStatus, Input, Joined, LEASE, RunInfo, RunPlan, WorkerActivity};
 
 /// How long the database may stay away after a deadline or a signal.
 const PATIENCE_IN_A_HURRY: Duration = Duration::from_secs(3);
@@ -32,7 +32,7 @@ const PATIENCE_OF_A_READER: Duration = Duration::from_secs(10);
 type Warn = Box<dyn FnOnce(Error) + Send>;
 
 pub struct PostgresStore {
-    place: Place,
+    place: JobAddress,
     line: Line,
     /// Apart, so that no long transaction or wait for the lock can cost a worker its lease.
     heartbeat: Line,
@@ -41,7 +41,7 @@ pub struct PostgresStore {
 }
 
 impl PostgresStore {
-    pub fn open(place: &Place, access: Access) -> Result<PostgresStore> {
+    pub fn open(place: &JobAddress, access: Access) -> Result<PostgresStore> {
         if access != Access::CreateAndWork && !place.exists()? {
             bail!("cannot find {place}; start it with `forbear run INPUT`, or pick another with --name");
         }
@@ -66,7 +66,7 @@ impl PostgresStore {
     }
 }
 
-fn lost(place: &Place) -> String {
+fn lost(place: &JobAddress) -> String {
     format!("lost {place}; what it holds is safe, and the same command resumes it")
 }
 
@@ -105,20 +105,20 @@ impl Fleet for PostgresStore {
         *self.on_wait.lock().unwrap_or_else(PoisonError::into_inner) = Some(warn);
     }
 
-    async fn renew(&self, run: Run) -> Result<bool> {
+    async fn renew(&self, run: RunInfo) -> Result<bool> {
         // A server that is frozen keeps its connections open, and answers nothing.
         let renewal = self.heartbeat.repeatable(move |connection| connection.renew(run));
         tokio::time::timeout(PATIENCE + LEASE, renewal).await.context(|| lost(&self.place))?
     }
 
-    async fn survey(&self, run: Run, activity: Activity) -> Result<Survey> {
+    async fn status(&self, run: RunInfo, activity: WorkerActivity) -> Result<FleetStatus> {
         if self.line.repeatable(move |connection| connection.is_untidy(run, activity)).await? {
             self.line.transact(Intent::Write, move |connection| connection.tidy(run, activity)).await?;
         }
         self.line.transact(Intent::Read, move |connection| connection.survey(run)).await
     }
 
-    fn hurry(&self) {
+    fn begin_shutdown(&self) {
         [&self.line, &self.heartbeat].iter().for_each(|line| line.set_patience(PATIENCE_IN_A_HURRY));
     }
 }

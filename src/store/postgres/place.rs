@@ -30,19 +30,19 @@ const SETTINGS: &str = "SET plan_cache_mode = force_generic_plan; SET enable_seq
     SET enable_sort = off; SET tcp_user_timeout = '8s'";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct JobAddress {
     pub address: Address,
     name: String,
 }
 
-impl Place {
-    pub fn new(address: Address, name: Option<&str>) -> Result<Place> {
+impl JobAddress {
+    pub fn new(address: Address, name: Option<&str>) -> Result<JobAddress> {
         let name = name.unwrap_or(DEFAULT_NAME);
         let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
         if !is_plain || !(1..=LONGEST_NAME).contains(&name.len()) {
             bail!("--name takes up to {LONGEST_NAME} letters, digits, dots, hyphens and underscores");
         }
-        Ok(Place { address, name: name.to_owned() })
+        Ok(JobAddress { address, name: name.to_owned() })
     }
 
     /// Whether a run has given the job an input.
@@ -95,7 +95,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for JobAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the job `{}` at {}", self.name, self.address)
     }

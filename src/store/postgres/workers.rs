@@ -7,7 +7,7 @@ use crate::model::{Input, InputId};
 use crate::store::sql::db::{Db, Values, params};
 use crate::store::sql::roster::{Company, Roster};
 use crate::store::sql::{import, queue, runs};
-use crate::store::{Activity, Joined, LEASE, Reach, Run, RunPlan, Survey};
+use crate::store::{FleetStatus, Joined, LEASE, RunInfo, RunPlan, SendFilter, WorkerActivity};
 
 /// Whether a worker is dead, given the lease's length as `?1`. None could renew while the server was down.
 const IS_DEAD: &str =
@@ -23,18 +23,18 @@ impl Roster for Connection {
         self.company()
     }
 
-    fn enrol(&self, run: Run) -> Result<()> {
+    fn enrol(&self, run: RunInfo) -> Result<()> {
         self.db().run("UPDATE runs SET session = ? WHERE id = ?", [self.session, run.id])?;
         let sql = format!("INSERT INTO workers VALUES (?2, ?3, ?4, {NEW_EXPIRY})");
-        self.db().run(&sql, params![SECONDS, run.id, self.session, run.reach == Reach::All]).map(drop)
+        self.db().run(&sql, params![SECONDS, run.id, self.session, run.sends == SendFilter::All]).map(drop)
     }
 
-    fn dismiss(&self, run: Run) -> Result<Company> {
+    fn dismiss(&self, run: RunInfo) -> Result<Company> {
         self.remove(&format!("{IS_DEAD} OR run = ?2"), params![SECONDS, run.id])?;
         self.company()
     }
 
-    fn is_enrolled(&self, run: Run) -> Result<bool> {
+    fn is_enrolled(&self, run: RunInfo) -> Result<bool> {
         self.db().exists("SELECT 1 FROM workers WHERE run = ?", [run.id])
     }
 
@@ -47,12 +47,12 @@ impl Roster for Connection {
         self.db().run(sql, [self.session, input]).map(drop)
     }
 
-    fn absent_lists(&self, run: Run) -> Result<Vec<InputId>> {
+    fn absent_lists(&self, run: RunInfo) -> Result<Vec<InputId>> {
         let sql = "SELECT id FROM inputs WHERE fingerprint NOTNULL AND opened_in <> ?";
         self.db().all(sql, [run.id], |row| row.get(0))
     }
 
-    fn may_claim(&self, run: Run) -> Result<bool> {
+    fn may_claim(&self, run: RunInfo) -> Result<bool> {
         // While another reads an edited file, the queue may hold rows that the file has lost.
         let sql = "SELECT 1 FROM workers WHERE run = ?1 AND NOT (
             EXISTS (SELECT 1 FROM workers WHERE run <> ?1 AND reading NOTNULL)
@@ -108,30 +108,30 @@ impl Connection {
         Ok(Some(Joined { run, reads_files }))
     }
 
-    pub fn renew(&self, run: Run) -> Result<bool> {
+    pub fn renew(&self, run: RunInfo) -> Result<bool> {
         let sql = format!("UPDATE workers SET expires = {NEW_EXPIRY} WHERE run = ?2");
         Ok(self.db().run(&sql, params![SECONDS, run.id])? > 0)
     }
 
     /// Whether [`Connection::tidy`] has anything to do. It mostly has not, and asking takes no lock.
-    pub fn is_untidy(&self, run: Run, activity: Activity) -> Result<bool> {
+    pub fn is_untidy(&self, run: RunInfo, activity: WorkerActivity) -> Result<bool> {
         let sql = format!(
             "SELECT 1 FROM workers WHERE ?2 AND {IS_DEAD} OR run = ?3 AND (
                  ?4 AND reading NOTNULL
                  OR ?5 AND EXISTS (SELECT 1 FROM queue WHERE lease <> 0 AND lease = ?3))"
         );
-        let (has_read, is_idle) = (activity != Activity::Importing, activity == Activity::Idle);
+        let (has_read, is_idle) = (activity != WorkerActivity::Importing, activity == WorkerActivity::Idle);
         self.db().exists(&sql, params![SECONDS, self.may_judge_others(), run.id, has_read, is_idle])
     }
 
-    pub fn tidy(&self, run: Run, activity: Activity) -> Result<()> {
+    pub fn tidy(&self, run: RunInfo, activity: WorkerActivity) -> Result<()> {
         if self.may_judge_others() {
             self.remove(&format!("{IS_DEAD} AND run <> ?2"), params![SECONDS, run.id])?;
         }
-        if activity != Activity::Importing {
+        if activity != WorkerActivity::Importing {
             self.db().run("UPDATE workers SET reading = NULL WHERE run = ?", [run.id])?;
         }
-        if activity == Activity::Idle { runs::release(self, run.id..=run.id) } else { Ok(()) }
+        if activity == WorkerActivity::Idle { runs::release(self, run.id..=run.id) } else { Ok(()) }
     }
 
     /// What cut this worker off may have cut off the others, who need a moment to renew.
@@ -139,7 +139,7 @@ impl Connection {
         self.regained.is_none_or(|regained| regained.elapsed() > LEASE / 2)
     }
 
-    pub fn survey(&self, run: Run) -> Result<Survey> {
+    pub fn survey(&self, run: RunInfo) -> Result<FleetStatus> {
         let last_turn = queue::last_turn(run);
         let lanes = "SELECT name FROM lanes WHERE (
                 SELECT TRUE FROM queue
@@ -149,11 +149,11 @@ impl Connection {
         let busy = "SELECT EXISTS (
                 SELECT 1 FROM queue WHERE lease <> 0 AND lease <> ?1 AND (turn <= ?2 OR lane = 0))
             OR ?3 AND EXISTS (SELECT 1 FROM workers WHERE run <> ?1 AND reading NOTNULL)";
-        Ok(Survey {
+        Ok(FleetStatus {
             lanes: self.db().all(lanes, [last_turn], |row| row.get(0))?,
             are_others_busy: self.db().one(
                 busy,
-                params![run.id, last_turn, run.reach == Reach::All],
+                params![run.id, last_turn, run.sends == SendFilter::All],
                 |row| row.get(0),
             )?,
         })

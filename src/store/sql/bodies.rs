@@ -4,8 +4,8 @@ use forbear_common::error::{Context, Result, bail};
 use forbear_core::Time;
 
 use super::db::{Db, Json, params};
-use crate::model::body::{Body, CHUNK, Chunks};
-use crate::model::{Document, Head, RequestId, ResponseId};
+use crate::model::body::{Body, CHUNK_BYTES, Chunks};
+use crate::model::{RequestId, ResponseHead, ResponseId, StoredDocument};
 
 const CODEC: &str = "zstd";
 /// A chunk's id is its response's, followed by this many bits of position.
@@ -15,9 +15,19 @@ fn chunk_ids(response: ResponseId) -> [i64; 2] {
     [response << POSITION_BITS, ((response + 1) << POSITION_BITS) - 1]
 }
 
-pub fn insert(db: &dyn Db, request: RequestId, head: &Head, body: &Body) -> Result<ResponseId> {
-    let Head { status, url, final_url, mode, title, cached_at, content_type, headers, fetched_at, is_public } =
-        head;
+pub fn insert(db: &dyn Db, request: RequestId, head: &ResponseHead, body: &Body) -> Result<ResponseId> {
+    let ResponseHead {
+        status,
+        url,
+        final_url,
+        mode,
+        title,
+        cached_at,
+        content_type,
+        headers,
+        fetched_at,
+        is_public,
+    } = head;
     let sql = "INSERT INTO responses (fetched_at, checked_at, request, status, url, final_url, mode, title,
             cached_at, content_type, headers, is_public, bytes, sha256)
         VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
@@ -43,7 +53,7 @@ pub fn insert(db: &dyn Db, request: RequestId, head: &Head, body: &Body) -> Resu
         let frame = frame.context(|| "cannot read a body back from disk")?;
         db.run("INSERT INTO chunks VALUES (?, ?, ?)", params![id, CODEC, frame])?;
     }
-    if let Some(png) = &body.picture {
+    if let Some(png) = &body.screenshot {
         db.run("INSERT INTO pictures VALUES (?, ?)", params![response, png])?;
     }
     Ok(response)
@@ -56,9 +66,9 @@ pub fn delete(db: &dyn Db, response: ResponseId) -> Result<()> {
     Ok(())
 }
 
-pub fn document(db: &dyn Db, id: ResponseId) -> Result<Option<Document>> {
+pub fn document(db: &dyn Db, id: ResponseId) -> Result<Option<StoredDocument>> {
     db.first("SELECT * FROM responses WHERE id = ?", [id], |row| {
-        let head = Head {
+        let head = ResponseHead {
             status: row.get("status")?,
             url: row.get("url")?,
             mode: row.json("mode")?,
@@ -70,7 +80,7 @@ pub fn document(db: &dyn Db, id: ResponseId) -> Result<Option<Document>> {
             fetched_at: row.time("fetched_at")?,
             is_public: row.get("is_public")?,
         };
-        Ok(Document {
+        Ok(StoredDocument {
             id,
             head,
             bytes: row.get("bytes")?,
@@ -86,7 +96,7 @@ pub fn read(db: &dyn Db, response: ResponseId, most: u64, mut chunks: Chunks) ->
     }
     let [first, _] = chunk_ids(response);
     // One at a time, since a driver may hold a whole result in memory.
-    for (id, _) in (first..).zip(0..most.div_ceil(CHUNK as u64)) {
+    for (id, _) in (first..).zip(0..most.div_ceil(CHUNK_BYTES as u64)) {
         let chunk =
             db.first("SELECT codec, data FROM chunks WHERE id = ?", [id], |row| row.pair::<String, _>())?;
         let Some((codec, frame)) = chunk else { break };

@@ -12,7 +12,7 @@ use super::db::{Db, Json, outcome_columns, params};
 use super::found::{self, FOUND, Parent};
 use super::queue::Gains;
 use super::{bodies, commit, import, verdicts};
-use crate::model::{Failed, Findings, Found, ItemId, Refreshed, RequestId, ResponseId};
+use crate::model::{Failed, Findings, FoundItem, ItemId, Refreshed, RequestId, ResponseId};
 
 /// The pages of the root `?1` that are staged, or with `?2` false those that are not.
 const PAGES: &str = "items INDEXED BY pages_in_order WHERE pass = ?1 AND staged = ?2 AND page NOTNULL";
@@ -39,9 +39,15 @@ pub fn begin_anew(db: &dyn Db, root: ItemId, response: ResponseId, findings: Fin
 }
 
 /// Adds the page after `parent`, unless it has one already.
-pub fn extend(db: &dyn Db, gains: &mut Gains, parent: &Parent, next: &Found, is_staged: bool) -> Result<()> {
+pub fn extend(
+    db: &dyn Db,
+    gains: &mut Gains,
+    parent: &Parent,
+    next: &FoundItem,
+    is_staged: bool,
+) -> Result<()> {
     let Ok((spec, _)) = &next.row.request else { return Ok(()) };
-    let (root, number) = (parent.root, next.lead.depth);
+    let (root, number) = (parent.root, next.provenance.depth);
     if db.exists(&format!("SELECT 1 FROM {PAGES} AND page = ?3"), params![root, is_staged, number])? {
         return Ok(());
     }

@@ -8,10 +8,12 @@ use forbear_core::Reason;
 use super::db::{Db, Json, outcome_columns, params};
 use super::queue::Gains;
 use super::{chains, verdicts};
-use crate::model::{Attempt, Change, Failed, LaneName, ROBOTS, Refreshed, RequestId, Sequel, Verdict};
-use crate::store::Run;
+use crate::model::{
+    Change, Failed, HistoryEntry, ItemResult, LaneName, NextPage, ROBOTS, Refreshed, RequestId,
+};
+use crate::store::RunInfo;
 
-pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>> {
+pub fn apply(db: &dyn Db, run: RunInfo, changes: &[Change]) -> Result<Vec<LaneName>> {
     let mut gains = Gains::within(run);
     let (mut requests, mut throttled, mut refreshed) = (0, 0, Refreshed::default());
     // Ending a lease is the fence: a result counts only if its run still held the request.
@@ -21,7 +23,7 @@ pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>>
     let mut credits = None;
     let (mut ended, holds) = (Vec::new(), db.all("SELECT scope FROM holds", (), |row| row.get(0))?);
     for change in changes {
-        if let Change::Attempt(_, attempt) | Change::Errand(attempt) = change
+        if let Change::Attempt(_, attempt) | Change::InternalAttempt(attempt) = change
             && attempt.kind != ROBOTS
         {
             lift_released_hold(db, &holds, attempt)?;
@@ -29,7 +31,7 @@ pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>>
             credits = attempt.credits_used.map(|used| used + credits.unwrap_or(0.0)).or(credits);
             throttled += i64::from(attempt.reason == Some(Reason::Throttled));
         }
-        if let Change::Fetched(request, ..) | Change::Judged(request, ..) | Change::Failed(request, _) =
+        if let Change::Fetched(request, ..) | Change::Validated(request, ..) | Change::Failed(request, _) =
             change
         {
             ended.push(*request);
@@ -37,7 +39,7 @@ pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>>
         match *change {
             Change::Attempt(request, ref attempt) => add_history(db, request, attempt, false)?,
             Change::Billing(request, ref attempt) => add_history(db, request, attempt, true)?,
-            Change::Errand(_) => {}
+            Change::InternalAttempt(_) => {}
             Change::Sending(request) | Change::Abandoned(request) => {
                 let is_sending = matches!(change, Change::Sending(_));
                 db.run(
@@ -49,7 +51,7 @@ pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>>
                 verdicts::take_new(db, &mut gains, request, fetched, verdicts, &mut refreshed)?;
                 requeue_if_wanted(db, &mut gains, request)?;
             }
-            Change::Judged(request, response, ref verdicts) if end_lease(request)? => {
+            Change::Validated(request, response, ref verdicts) if end_lease(request)? => {
                 verdicts::take_again(db, run, &mut gains, request, response, verdicts)?;
                 requeue_if_wanted(db, &mut gains, request)?;
             }
@@ -63,7 +65,7 @@ pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>>
                 requeue_if_wanted(db, &mut gains, request)?;
             }
             Change::Fetched(..)
-            | Change::Judged(..)
+            | Change::Validated(..)
             | Change::Unchanged(..)
             | Change::Failed(..)
             | Change::Unwanted(..) => {}
@@ -104,9 +106,9 @@ pub fn apply(db: &dyn Db, run: Run, changes: &[Change]) -> Result<Vec<LaneName>>
 /// Whether applying a change can touch nothing that another worker's results do, but for a hold.
 pub fn keeps_to_its_request(change: &Change) -> bool {
     match change {
-        Change::Fetched(_, _, verdicts) | Change::Judged(_, _, verdicts) => {
-            verdicts.iter().all(|Verdict { finds, .. }| {
-                finds.items.is_empty() && matches!(finds.sequel, Sequel::NotPaginated)
+        Change::Fetched(_, _, verdicts) | Change::Validated(_, _, verdicts) => {
+            verdicts.iter().all(|ItemResult { discoveries: finds, .. }| {
+                finds.items.is_empty() && matches!(finds.next_page, NextPage::NotPaginated)
             })
         }
         Change::Moved(..) | Change::LaneStopped(..) => false,
@@ -115,7 +117,7 @@ pub fn keeps_to_its_request(change: &Change) -> bool {
 }
 
 /// A request that left well inside a hold shows that a person has lifted it.
-fn lift_released_hold(db: &dyn Db, holds: &[String], attempt: &Attempt) -> Result<()> {
+fn lift_released_hold(db: &dyn Db, holds: &[String], attempt: &HistoryEntry) -> Result<()> {
     if holds.contains(&attempt.scope) {
         let sent = attempt.observed_at.0 - Duration::from_millis(attempt.duration_ms.saturating_add(100));
         db.run("DELETE FROM holds WHERE scope = ? AND stated < ?", params![attempt.scope, sent.micros()])?;
@@ -123,7 +125,7 @@ fn lift_released_hold(db: &dyn Db, holds: &[String], attempt: &Attempt) -> Resul
     Ok(())
 }
 
-fn add_history(db: &dyn Db, request: RequestId, attempt: &Attempt, is_provisional: bool) -> Result<()> {
+fn add_history(db: &dyn Db, request: RequestId, attempt: &HistoryEntry, is_provisional: bool) -> Result<()> {
     if attempt.kind == "gateway" {
         db.run(
             "DELETE FROM history WHERE request = ? AND run = ? AND is_provisional",

@@ -7,7 +7,7 @@ use super::db::{Db, Json, params};
 use super::import::{self, derived_id};
 use super::queue::Gains;
 use super::runs::PENDING;
-use crate::model::{Found, InputId, ItemId, Lead, RequestId, Role};
+use crate::model::{FoundItem, InputId, ItemId, Provenance, RequestId, Role};
 
 /// The `input` of found items, which sorts after every real one. Their `pass` is their root's `seq`.
 pub const FOUND: InputId = 1 << 62;
@@ -28,7 +28,7 @@ impl Parent {
 }
 
 /// Adds a link or a sitemap's entry, unless the job has it.
-pub fn add(db: &dyn Db, gains: &mut Gains, parent: &Parent, found: &Found) -> Result<()> {
+pub fn add(db: &dyn Db, gains: &mut Gains, parent: &Parent, found: &FoundItem) -> Result<()> {
     let Ok((spec, _)) = &found.row.request else { return Ok(()) };
     let id = derived_id(found.row.identity, 0);
     let twin = db.first(
@@ -37,7 +37,7 @@ pub fn add(db: &dyn Db, gains: &mut Gains, parent: &Parent, found: &Found) -> Re
         |row| Ok((row.get("seq")?, row.get("is_found")?, row.optional_json("lead")?.unwrap_or_default())),
     )?;
     match twin {
-        Some((seq, true, lead)) => promote(db, gains, seq, lead, parent, found.lead),
+        Some((seq, true, lead)) => promote(db, gains, seq, lead, parent, found.provenance),
         Some(_) => Ok(()),
         None => {
             let request = import::find_or_add(db, spec)?;
@@ -55,7 +55,7 @@ pub fn insert(
     db: &dyn Db,
     gains: &mut Gains,
     parent: &Parent,
-    Found { row, lead }: &Found,
+    FoundItem { row, provenance: lead }: &FoundItem,
     id: &str,
     request: RequestId,
     is_staged: bool,
@@ -91,7 +91,14 @@ pub fn insert(
 
 /// Responses land in any order, so a page may turn out to be nearer than it was first found to be,
 /// or to be in a sitemap. Its stored body then leads further.
-fn promote(db: &dyn Db, gains: &mut Gains, seq: ItemId, old: Lead, parent: &Parent, new: Lead) -> Result<()> {
+fn promote(
+    db: &dyn Db,
+    gains: &mut Gains,
+    seq: ItemId,
+    old: Provenance,
+    parent: &Parent,
+    new: Provenance,
+) -> Result<()> {
     if old.role != Role::Link || new.role == Role::Sitemap || new.links_away() >= old.depth {
         return Ok(());
     }

@@ -25,11 +25,12 @@ use forbear_core::{Outcome, Time};
 
 use self::db::Db;
 use super::{
-    Change, Claim, Input, InputId, Item, LaneName, Query, ResponseId, Row, Run, RunPlan, Store, Tally, Totals,
+    Change, ClaimedRequest, Input, InputId, InputRow, ItemCount, ItemQuery, LaneName, ResponseId, RunInfo,
+    RunPlan, Store, StoredItem, Totals,
 };
 use crate::model::body::Chunks;
 use crate::observe::{LaneCount, Observation, Observed, Point};
-use crate::settings::Memory;
+use crate::settings::SavedSettings;
 
 /// What a transaction does, and so what may go on beside it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +60,7 @@ pub trait Backend: Send + Sync {
 
 #[async_trait]
 impl<B: Backend> Store for B {
-    async fn memory(&self) -> Result<Memory> {
+    async fn saved_settings(&self) -> Result<SavedSettings> {
         self.transact(Intent::Read, runs::memory).await
     }
 
@@ -67,7 +68,7 @@ impl<B: Backend> Store for B {
         self.transact(Intent::Read, import::inputs).await
     }
 
-    async fn begin_run(&self, plan: RunPlan) -> Result<Run> {
+    async fn begin_run(&self, plan: RunPlan) -> Result<RunInfo> {
         self.transact(Intent::Write, move |db| runs::begin(db, &plan)).await
     }
 
@@ -75,7 +76,7 @@ impl<B: Backend> Store for B {
         self.transact(Intent::Write, move |db| import::open(db, &inputs)).await
     }
 
-    async fn import(&self, run: Run, input: InputId, rows: Vec<Row>) -> Result<Vec<LaneName>> {
+    async fn import(&self, run: RunInfo, input: InputId, rows: Vec<InputRow>) -> Result<Vec<LaneName>> {
         let (mut gained, mut rows) = (Vec::new(), rows);
         while !rows.is_empty() {
             let rest = rows.split_off(rows.len().min(B::ROWS_AT_ONCE));
@@ -85,7 +86,7 @@ impl<B: Backend> Store for B {
         Ok(gained)
     }
 
-    async fn close_inputs(&self, run: Run, inputs: Vec<InputId>) -> Result<Vec<LaneName>> {
+    async fn close_inputs(&self, run: RunInfo, inputs: Vec<InputId>) -> Result<Vec<LaneName>> {
         let (mut gained, mut seen) = (Vec::new(), HashSet::new());
         loop {
             let inputs = inputs.clone();
@@ -106,7 +107,7 @@ impl<B: Backend> Store for B {
         self.transact(Intent::Read, queue::lanes).await
     }
 
-    async fn claim(&self, run: Run, wants: Vec<(LaneName, u32)>) -> Result<Vec<Vec<Claim>>> {
+    async fn claim(&self, run: RunInfo, wants: Vec<(LaneName, u32)>) -> Result<Vec<Vec<ClaimedRequest>>> {
         self.transact(Intent::WriteLeased, move |db| {
             if !db.may_claim(run)? {
                 return Ok(vec![Vec::new(); wants.len()]);
@@ -116,7 +117,7 @@ impl<B: Backend> Store for B {
         .await
     }
 
-    async fn commit(&self, run: Run, changes: Vec<Change>) -> Result<Vec<LaneName>> {
+    async fn commit(&self, run: RunInfo, changes: Vec<Change>) -> Result<Vec<LaneName>> {
         let intent = if changes.iter().all(commit::keeps_to_its_request) {
             Intent::WriteLeased
         } else {
@@ -125,7 +126,7 @@ impl<B: Backend> Store for B {
         self.transact(intent, move |db| commit::apply(db, run, &changes)).await
     }
 
-    async fn end_run(&self, run: Run, now: Time, stop: Option<Outcome>) -> Result<()> {
+    async fn end_run(&self, run: RunInfo, now: Time, stop: Option<Outcome>) -> Result<()> {
         self.transact(Intent::Write, move |db| runs::end(db, run, now, stop)).await
     }
 
@@ -133,7 +134,7 @@ impl<B: Backend> Store for B {
         self.transact(Intent::Read, read::totals).await
     }
 
-    async fn overdue(&self, checked_before: Time) -> Result<Vec<Tally>> {
+    async fn overdue(&self, checked_before: Time) -> Result<Vec<ItemCount>> {
         self.transact(Intent::Read, move |db| read::overdue(db, checked_before)).await
     }
 
@@ -144,7 +145,7 @@ impl<B: Backend> Store for B {
         .await
     }
 
-    async fn observe(&self, run: Run, mut observations: Vec<Observation>) -> Result<()> {
+    async fn observe(&self, run: RunInfo, mut observations: Vec<Observation>) -> Result<()> {
         // Workers that take rows in one order cannot deadlock.
         observations.sort_by(|a, b| a.scope.cmp(&b.scope));
         self.transact(Intent::WriteLeased, move |db| {
@@ -162,7 +163,7 @@ impl<B: Backend> Store for B {
         self.transact(Intent::Read, move |db| observed::timeline(db, &scope, most_points)).await
     }
 
-    async fn items(&self, query: Query) -> Result<Vec<Item>> {
+    async fn items(&self, query: ItemQuery) -> Result<Vec<StoredItem>> {
         self.transact(Intent::Read, move |db| read::items(db, &query)).await
     }
 
@@ -187,7 +188,7 @@ impl<B: Backend> Store for B {
         .await
     }
 
-    async fn picture(&self, response: ResponseId) -> Result<Option<Vec<u8>>> {
+    async fn screenshot(&self, response: ResponseId) -> Result<Option<Vec<u8>>> {
         self.transact(Intent::Read, move |db| bodies::picture(db, response)).await
     }
 }

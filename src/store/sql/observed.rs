@@ -8,10 +8,10 @@ use forbear_core::{State, Time};
 
 use super::db::{Db, Json, params};
 use crate::observe::{Counts, LaneCount, Observation, Observed, Point, merge_down};
-use crate::store::Run;
+use crate::store::RunInfo;
 
 /// A timeline that grows past this is merged down to half.
-const MOST_POINTS: usize = 1024;
+const MAX_POINTS: usize = 1024;
 
 pub fn count_lane(db: &dyn Db, lane: &str) -> Result<LaneCount> {
     let mut count = LaneCount::default();
@@ -33,7 +33,7 @@ pub fn count_lane(db: &dyn Db, lane: &str) -> Result<LaneCount> {
     Ok(count)
 }
 
-pub fn record(db: &dyn Db, run: Run, observation: &Observation) -> Result<()> {
+pub fn record(db: &dyn Db, run: RunInfo, observation: &Observation) -> Result<()> {
     let Observation { scope, counts, accepted_at, reading, points } = observation;
     let Counts { attempts, throttled, failed, retries, completed, accepted, holds, waited_ms } = counts;
     let accepted_at = accepted_at.map(Time::micros);
@@ -70,8 +70,8 @@ pub fn record(db: &dyn Db, run: Run, observation: &Observation) -> Result<()> {
         params![scope, run.id, reading.at.micros(), Json(reading)],
     )?;
     add_points(db, scope, points)?;
-    if held > MOST_POINTS as u64 {
-        let merged = timeline(db, scope, MOST_POINTS / 2)?;
+    if held > MAX_POINTS as u64 {
+        let merged = timeline(db, scope, MAX_POINTS / 2)?;
         db.run("DELETE FROM points WHERE scope = ?", [scope])?;
         db.run("UPDATE scopes SET points = ? WHERE name = ?", params![merged.len() as u64, scope])?;
         add_points(db, scope, &merged)?;

@@ -7,8 +7,10 @@ use forbear_core::{Outcome, Reason, State};
 
 use super::bodies;
 use super::db::{Columns, Db, Json, params};
-use crate::model::{Claim, Failed, LaneName, RequestId, ResponseId, STORED_LANE, Stored, Wanted};
-use crate::store::{Reach, Run};
+use crate::model::{
+    ClaimedRequest, Failed, LaneName, RequestId, ResponseId, STORED_LANE, StoredResult, WaitingItem,
+};
+use crate::store::{RunInfo, SendFilter};
 
 /// How many attempts have failed for a request in the queue, since the last that did not.
 const FAILURES: &str = "SELECT count(reason) FROM history
@@ -25,8 +27,8 @@ pub struct Gains {
 
 impl Gains {
     /// For work that `run`'s own results bring, which even a retry or a refresh goes on to do.
-    pub fn within(run: Run) -> Gains {
-        Gains { turn: if run.reach == Reach::Selected { -run.id } else { 0 }, ..Gains::default() }
+    pub fn within(run: RunInfo) -> Gains {
+        Gains { turn: if run.sends == SendFilter::Selected { -run.id } else { 0 }, ..Gains::default() }
     }
 
     /// The id of a lane, which is made if it is new.
@@ -70,11 +72,11 @@ pub fn lanes(db: &dyn Db) -> Result<Vec<LaneName>> {
 }
 
 /// The last `turn` in the queue that a run sends.
-pub fn last_turn(run: Run) -> i64 {
-    if run.reach == Reach::All { 0 } else { -run.id }
+pub fn last_turn(run: RunInfo) -> i64 {
+    if run.sends == SendFilter::All { 0 } else { -run.id }
 }
 
-pub fn claim(db: &dyn Db, run: Run, lane: &str, most: u32) -> Result<Vec<Claim>> {
+pub fn claim(db: &dyn Db, run: RunInfo, lane: &str, most: u32) -> Result<Vec<ClaimedRequest>> {
     let last_turn = if lane == STORED_LANE { 0 } else { last_turn(run) };
     let sql = format!(
         "SELECT request, spec, response, failure, sent_spec NOTNULL AS is_withheld,
@@ -95,17 +97,17 @@ pub fn claim(db: &dyn Db, run: Run, lane: &str, most: u32) -> Result<Vec<Claim>>
     Ok(claims)
 }
 
-fn claim_of(db: &dyn Db, row: &dyn Columns, is_stored: bool) -> Result<Claim> {
+fn claim_of(db: &dyn Db, row: &dyn Columns, is_stored: bool) -> Result<ClaimedRequest> {
     let request = row.get("request")?;
     let response = row.get::<Option<_>>("response")?.map_or(Ok(None), |id| bodies::document(db, id))?;
     let (items, is_document) = wanted(db, request, response.as_ref().map(|response| response.id), is_stored)?;
     let (previous, stored) = match response {
         response if !is_stored => (response.filter(|_| is_document), None),
-        _ if row.get("is_withheld")? => (None, Some(Stored::Failure(withheld_write()))),
-        Some(response) => (None, Some(Stored::Response(response))),
-        None => (None, row.optional_json("failure")?.map(Stored::Failure)),
+        _ if row.get("is_withheld")? => (None, Some(StoredResult::Failure(withheld_write()))),
+        Some(response) => (None, Some(StoredResult::Response(response))),
+        None => (None, row.optional_json("failure")?.map(StoredResult::Failure)),
     };
-    Ok(Claim {
+    Ok(ClaimedRequest {
         request,
         spec: row.json("spec")?,
         items,
@@ -129,7 +131,7 @@ fn wanted(
     request: RequestId,
     response: Option<ResponseId>,
     is_stored: bool,
-) -> Result<(Vec<Wanted>, bool)> {
+) -> Result<(Vec<WaitingItem>, bool)> {
     let mut is_document = false;
     // A document from another request, such as one with a credential since replaced, is not this one's.
     let sql = "SELECT seq, fingerprint, rules, lead,
@@ -140,11 +142,11 @@ fn wanted(
         let document: Option<ResponseId> = row.get("document")?;
         is_document |= document == response;
         let earlier = if document == response { row.get("spare")? } else { document }.filter(|_| is_stored);
-        Ok(Wanted {
+        Ok(WaitingItem {
             item: row.get("seq")?,
             fingerprint: row.get("fingerprint")?,
             rules: row.json("rules")?,
-            lead: row.optional_json("lead")?.unwrap_or_default(),
+            provenance: row.optional_json("lead")?.unwrap_or_default(),
             earlier: earlier.map_or(Ok(None), |id| bodies::document(db, id))?,
         })
     })?;

@@ -7,7 +7,8 @@ use forbear_core::Time;
 use super::bodies;
 use super::db::{Columns, Db, Json, Params, outcome_columns, params};
 use crate::model::{
-    Attempt, Credits, Hold, Item, Position, Query, Refreshed, RequestId, Stamp, Tally, Totals,
+    Credits, HistoryEntry, Hold, ItemCount, ItemQuery, Position, Refreshed, RequestId, StoredItem, Timestamp,
+    Totals,
 };
 
 /// Usable items whose documents were last checked before `?1`.
@@ -76,7 +77,7 @@ pub fn totals(db: &dyn Db) -> Result<Totals> {
     })
 }
 
-pub fn overdue(db: &dyn Db, checked_before: Time) -> Result<Vec<Tally>> {
+pub fn overdue(db: &dyn Db, checked_before: Time) -> Result<Vec<ItemCount>> {
     let sql = format!(
         "SELECT lanes.name, required, usable, claims, count(*) AS items, NULL AS not_before,
              iif(items.state = 'pending', coalesce(lanes.state, 'pending'), items.state) AS state,
@@ -87,8 +88,8 @@ pub fn overdue(db: &dyn Db, checked_before: Time) -> Result<Vec<Tally>> {
     db.all(&sql, [checked_before.micros()], tally)
 }
 
-fn tally(row: &dyn Columns) -> Result<Tally> {
-    Ok(Tally {
+fn tally(row: &dyn Columns) -> Result<ItemCount> {
+    Ok(ItemCount {
         lane: row.get("name")?,
         outcome: row.outcome()?,
         required: row.get("required")?,
@@ -98,18 +99,18 @@ fn tally(row: &dyn Columns) -> Result<Tally> {
     })
 }
 
-pub fn items(db: &dyn Db, query: &Query) -> Result<Vec<Item>> {
+pub fn items(db: &dyn Db, query: &ItemQuery) -> Result<Vec<StoredItem>> {
     match query {
-        Query::Page { after, states, limit } => select(
+        ItemQuery::Page { after, states, limit } => select(
             db,
             "(input, pass, line) > (?1, ?2, ?3) AND (?4 = '[]' OR state IN (SELECT value FROM json_each(?4)))
              ORDER BY input, pass, line LIMIT ?5",
             params![after.input, after.pass, after.line, Json(states), limit],
         ),
-        Query::Sharing { request, after, limit } => {
+        ItemQuery::Sharing { request, after, limit } => {
             select(db, "request = ? AND seq > ? ORDER BY seq LIMIT ?", params![request, after, limit])
         }
-        Query::Named { id, urls } => {
+        ItemQuery::Named { id, urls } => {
             let by_id = "seq IN (SELECT seq FROM keyed_items WHERE key = ? AND id = ?)";
             match select(db, by_id, params![digest::key([id]), id])? {
                 none if none.is_empty() => select(
@@ -120,7 +121,7 @@ pub fn items(db: &dyn Db, query: &Query) -> Result<Vec<Item>> {
                 found => Ok(found),
             }
         }
-        Query::Examples { outcome, limit } => {
+        ItemQuery::Examples { outcome, limit } => {
             let (state, reason, _) = outcome_columns(*outcome);
             let condition = "seq IN (
                 SELECT seq FROM items WHERE state NOT IN ('success', 'pending') AND state = ?
@@ -131,9 +132,9 @@ pub fn items(db: &dyn Db, query: &Query) -> Result<Vec<Item>> {
     }
 }
 
-fn select(db: &dyn Db, condition: &str, params: impl Params) -> Result<Vec<Item>> {
+fn select(db: &dyn Db, condition: &str, params: impl Params) -> Result<Vec<StoredItem>> {
     db.all(&format!("SELECT * FROM records WHERE {condition}"), params, |row| {
-        Ok(Item {
+        Ok(StoredItem {
             seq: row.get("seq")?,
             position: Position { input: row.get("input")?, pass: row.get("pass")?, line: row.get("line")? },
             id: row.get("id")?,
@@ -169,13 +170,13 @@ pub fn missing_sources(db: &dyn Db, checked_before: Time, most_each: u32) -> Res
     )
 }
 
-fn history(db: &dyn Db, request: Option<RequestId>) -> Result<Vec<Attempt>> {
+fn history(db: &dyn Db, request: Option<RequestId>) -> Result<Vec<HistoryEntry>> {
     db.all("SELECT * FROM history WHERE request = ? ORDER BY position", [request], |row| {
-        Ok(Attempt {
+        Ok(HistoryEntry {
             run: row.get("run")?,
             attempt: row.get("attempt")?,
             kind: row.get("kind")?,
-            observed_at: Stamp(row.time("observed_at")?),
+            observed_at: Timestamp(row.time("observed_at")?),
             duration_ms: row.get("duration_ms")?,
             method: row.get("method")?,
             url: row.get("url")?,

@@ -3,7 +3,7 @@
 use forbear_common::error::Result;
 
 use crate::model::InputId;
-use crate::store::Run;
+use crate::store::RunInfo;
 
 /// The other runs that are under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,17 +22,17 @@ pub trait Roster {
         Ok(Company::None)
     }
 
-    fn enrol(&self, _: Run) -> Result<()> {
+    fn enrol(&self, _: RunInfo) -> Result<()> {
         Ok(())
     }
 
     /// Strikes off a run that is ending, and says who is left.
-    fn dismiss(&self, _: Run) -> Result<Company> {
+    fn dismiss(&self, _: RunInfo) -> Result<Company> {
         Ok(Company::None)
     }
 
     /// False for a run that was taken for dead.
-    fn is_enrolled(&self, _: Run) -> Result<bool> {
+    fn is_enrolled(&self, _: RunInfo) -> Result<bool> {
         Ok(true)
     }
 
@@ -47,11 +47,11 @@ pub trait Roster {
     }
 
     /// The lists that a run is not reading, and that other workers may have.
-    fn absent_lists(&self, _: Run) -> Result<Vec<InputId>> {
+    fn absent_lists(&self, _: RunInfo) -> Result<Vec<InputId>> {
         Ok(Vec::new())
     }
 
-    fn may_claim(&self, _: Run) -> Result<bool> {
+    fn may_claim(&self, _: RunInfo) -> Result<bool> {
         Ok(true)
     }
 }

@@ -9,16 +9,16 @@ use super::commit;
 use super::db::{Db, Json, outcome_columns, params};
 use super::roster::Company;
 use crate::model::Failed;
-use crate::settings::Memory;
-use crate::store::{Aim, Reach, Run, RunPlan, Selection};
+use crate::settings::SavedSettings;
+use crate::store::{RunGoal, RunInfo, RunPlan, Selection, SendFilter};
 
-pub fn memory(db: &dyn Db) -> Result<Memory> {
+pub fn memory(db: &dyn Db) -> Result<SavedSettings> {
     Ok(db
         .first("SELECT settings FROM runs ORDER BY id DESC LIMIT 1", (), |row| row.json("settings"))?
         .unwrap_or_default())
 }
 
-pub fn begin(db: &dyn Db, plan: &RunPlan) -> Result<Run> {
+pub fn begin(db: &dyn Db, plan: &RunPlan) -> Result<RunInfo> {
     let last_rules =
         db.first("SELECT rules_fingerprint FROM runs ORDER BY id DESC LIMIT 1", (), |row| row.get::<i64>(0))?;
     let rules_changed = last_rules.is_some_and(|last| last != plan.rules_fingerprint);
@@ -32,23 +32,23 @@ pub fn begin(db: &dyn Db, plan: &RunPlan) -> Result<Run> {
     let id = db.insert(
         "INSERT INTO runs (began, settings, rules_fingerprint) VALUES (?, ?, ?)",
         "id",
-        params![plan.now.micros(), Json(&plan.memory), plan.rules_fingerprint],
+        params![plan.now.micros(), Json(&plan.settings), plan.rules_fingerprint],
     )?;
-    let reach = match plan.aim {
-        Aim::Resume { .. } => Reach::All,
-        Aim::Retry(_) | Aim::Refresh { .. } => Reach::Selected,
-        Aim::Check => Reach::None,
+    let reach = match plan.goal {
+        RunGoal::Resume { .. } => SendFilter::All,
+        RunGoal::Retry(_) | RunGoal::Refresh { .. } => SendFilter::Selected,
+        RunGoal::Check => SendFilter::None,
     };
-    let run = Run { id, reach };
+    let run = RunInfo { id, sends: reach };
     db.run("DELETE FROM holds WHERE until < ?", [plan.now.micros()])?;
     db.enrol(run)?;
     if company == Company::None {
         release(db, 1..=id)?;
     }
-    match &plan.aim {
+    match &plan.goal {
         // What the others have stopped or deferred waits for the next time that the job is taken up.
-        Aim::Resume { checked_before: Time::EPOCH } if company == Company::Full => {}
-        Aim::Resume { checked_before } => {
+        RunGoal::Resume { checked_before: Time::EPOCH } if company == Company::Full => {}
+        RunGoal::Resume { checked_before } => {
             if company == Company::None {
                 forget_turns(db)?;
             }
@@ -57,11 +57,11 @@ pub fn begin(db: &dyn Db, plan: &RunPlan) -> Result<Run> {
             }
             select_for_refresh(db, 0, *checked_before)?;
         }
-        Aim::Retry(selection) => select_for_retry(db, run, selection)?,
-        Aim::Refresh { checked_before } => select_for_refresh(db, -run.id, *checked_before)?,
-        Aim::Check => {}
+        RunGoal::Retry(selection) => select_for_retry(db, run, selection)?,
+        RunGoal::Refresh { checked_before } => select_for_refresh(db, -run.id, *checked_before)?,
+        RunGoal::Check => {}
     }
-    if rules_changed || matches!(plan.aim, Aim::Check) {
+    if rules_changed || matches!(plan.goal, RunGoal::Check) {
         judge_again(db)?;
     }
     Ok(run)
@@ -130,7 +130,7 @@ fn last_failure(table: &str) -> String {
     )
 }
 
-fn select_for_retry(db: &dyn Db, run: Run, selection: &Selection) -> Result<()> {
+fn select_for_retry(db: &dyn Db, run: RunInfo, selection: &Selection) -> Result<()> {
     let selected = "request NOTNULL AND awaited ISNULL AND seq IN (
         SELECT seq FROM records
         WHERE (?1 = '[]' OR state IN (SELECT value FROM json_each(?1)))
@@ -216,7 +216,7 @@ fn judge_again(db: &dyn Db) -> Result<()> {
 /// Assignments that make an item wait for its request.
 pub const PENDING: &str = "state = 'pending', reason = NULL, detail = NULL, not_before = NULL";
 
-pub fn end(db: &dyn Db, run: Run, now: Time, stop: Option<Outcome>) -> Result<()> {
+pub fn end(db: &dyn Db, run: RunInfo, now: Time, stop: Option<Outcome>) -> Result<()> {
     db.run("UPDATE runs SET ended = ? WHERE id = ?", [now.micros(), run.id])?;
     if db.dismiss(run)? != Company::Full
         && let Some((state, reason, not_before)) = stop.map(outcome_columns)

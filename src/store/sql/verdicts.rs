@@ -9,17 +9,18 @@ use super::queue::Gains;
 use super::{bodies, chains};
 use crate::model::body::Body;
 use crate::model::{
-    Failed, Findings, Finds, Head, ItemId, Refreshed, RequestId, ResponseId, Sequel, Verdict,
+    Discoveries, Failed, Findings, ItemId, ItemResult, NextPage, Refreshed, RequestId, ResponseHead,
+    ResponseId,
 };
-use crate::store::{Reach, Run};
+use crate::store::{RunInfo, SendFilter};
 
 /// Stores a response that has just arrived, and drops those that it makes useless.
 pub fn take_new(
     db: &dyn Db,
     gains: &mut Gains,
     request: RequestId,
-    (head, body): &(Head, Body),
-    verdicts: &[Verdict],
+    (head, body): &(ResponseHead, Body),
+    verdicts: &[ItemResult],
     refreshed: &mut Refreshed,
 ) -> Result<()> {
     let last: Option<ResponseId> =
@@ -60,18 +61,18 @@ pub fn compare(db: &dyn Db, item: ItemId, response: ResponseId) -> Result<Option
     db.first(sql, [response, item], |row| row.pair())
 }
 
-fn restarts_a_chain<'a>(db: &dyn Db, verdict: &'a Verdict) -> Result<Option<&'a Findings>> {
-    let is_paginated = !matches!(verdict.finds.sequel, Sequel::NotPaginated);
+fn restarts_a_chain<'a>(db: &dyn Db, verdict: &'a ItemResult) -> Result<Option<&'a Findings>> {
+    let is_paginated = !matches!(verdict.discoveries.next_page, NextPage::NotPaginated);
     Ok(if is_paginated && chains::has_pages(db, verdict.item)? { verdict.result.as_ref().ok() } else { None })
 }
 
-fn add_finds(db: &dyn Db, gains: &mut Gains, verdict: &Verdict, is_staged: bool) -> Result<()> {
-    let Finds { items, sequel } = &verdict.finds;
-    if items.is_empty() && !matches!(sequel, Sequel::Next(_)) {
+fn add_finds(db: &dyn Db, gains: &mut Gains, verdict: &ItemResult, is_staged: bool) -> Result<()> {
+    let Discoveries { items, next_page: sequel } = &verdict.discoveries;
+    if items.is_empty() && !matches!(sequel, NextPage::Next(_)) {
         return Ok(());
     }
     let parent = Parent::of(db, verdict.item)?;
-    if let Sequel::Next(next) = sequel {
+    if let NextPage::Next(next) = sequel {
         chains::extend(db, gains, &parent, next, is_staged || parent.is_staged)?;
     }
     items.iter().try_for_each(|item| found::add(db, gains, &parent, item))
@@ -81,18 +82,18 @@ fn add_finds(db: &dyn Db, gains: &mut Gains, verdict: &Verdict, is_staged: bool)
 /// it, and settle no request that is due.
 pub fn take_again(
     db: &dyn Db,
-    run: Run,
+    run: RunInfo,
     gains: &mut Gains,
     request: RequestId,
     response: ResponseId,
-    verdicts: &[Verdict],
+    verdicts: &[ItemResult],
 ) -> Result<()> {
     let (failed, is_due): (Option<Failed>, bool) =
         db.one("SELECT failure, due NOTNULL FROM requests WHERE id = ?", [request], |row| {
             Ok((row.optional_json("failure")?, row.get(1)?))
         })?;
     let standing = match failed {
-        Some(failed) if !is_due || (run.reach == Reach::None && failed.outcome.state.resumes()) => {
+        Some(failed) if !is_due || (run.sends == SendFilter::None && failed.outcome.state.resumes()) => {
             Some(failed)
         }
         _ => is_due.then_some(Failed { outcome: Outcome::PENDING, detail: None }),
@@ -125,8 +126,8 @@ pub fn confirm(db: &dyn Db, request: RequestId, response: ResponseId, checked_at
 }
 
 /// Returns false if the item's row has changed since it was judged.
-fn apply(db: &dyn Db, response: ResponseId, verdict: &Verdict, is_new: bool) -> Result<bool> {
-    let Verdict { item, fingerprint, result, earlier, .. } = verdict;
+fn apply(db: &dyn Db, response: ResponseId, verdict: &ItemResult, is_new: bool) -> Result<bool> {
+    let ItemResult { item, fingerprint, result, earlier, .. } = verdict;
     let rows = match result {
         Ok(findings) => db.run(
             "UPDATE items SET state = 'success', document = ?1, findings = ?2, usable = TRUE,

@@ -8,7 +8,7 @@ use forbear_common::error::Result;
 use super::Db;
 
 /// A batch rewrites all of the small table, and less of the large one the more the small one holds.
-const MOST_NEW: u64 = 1 << 18;
+const MAX_NEW: u64 = 1 << 18;
 
 /// Goes round and round the keys, since they lie thickest where it has not been for longest.
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn new() -> Sweep {
-        Sweep { from: i64::MIN, most_new: MOST_NEW }
+        Sweep { from: i64::MIN, most_new: MAX_NEW }
     }
 
     pub fn advance(&mut self, db: &dyn Db) -> Result<()> {

@@ -12,8 +12,8 @@ use std::io;
 use dom_query::Document;
 
 use self::outline::Outline;
-use crate::markdown::{self, Content};
-use crate::source::Source;
+use crate::markdown::{self, Converted};
+use crate::source::BodySource;
 
 /// Less than a sentence outside links is no article.
 const MIN_LETTERS: usize = 60;
@@ -21,7 +21,7 @@ const MIN_LETTERS: usize = 60;
 /// Converts the main content of an HTML page to Markdown, without the headline that repeats the
 /// page's title. A page in which none is found, or that is too large to search, is converted whole.
 /// Other bodies come as they do from [`markdown`](crate::markdown()).
-pub fn article(source: &Source<'_>) -> io::Result<Content> {
+pub fn article(source: &BodySource<'_>) -> io::Result<Converted> {
     markdown::of_part(source, keep_main_content)
 }
 

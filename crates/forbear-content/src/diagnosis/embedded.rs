@@ -11,10 +11,10 @@ use crate::markup::{self, Syntax, Tag, Visitor};
 use crate::pattern;
 use crate::rules::Rules;
 use crate::search::Search;
-use crate::source::Source;
+use crate::source::BodySource;
 
 /// A sentence for each of the `missing` texts and regexes that the page's embedded data holds.
-pub(super) fn matches(source: &Source<'_>, missing: &Rules) -> io::Result<Vec<String>> {
+pub(super) fn matches(source: &BodySource<'_>, missing: &Rules) -> io::Result<Vec<String>> {
     if missing.is_empty() {
         return Ok(Vec::new());
     }

@@ -15,7 +15,7 @@ use self::survey::Survey;
 use self::wording::Topic;
 use crate::media;
 use crate::rules::Rules;
-use crate::source::Source;
+use crate::source::BodySource;
 
 /// With no rule to explain, a larger body is taken for a real page, unread.
 const MAX_SUSPECT: u64 = 1024 * 1024;
@@ -47,7 +47,7 @@ pub(crate) fn is_worth_a_look(content_type: Option<&str>, len: u64) -> bool {
 }
 
 /// Doubts about a body that no rule vouches for. An ordinary page is cleared without being tokenized.
-pub(crate) fn suspect(source: &Source<'_>) -> io::Result<Diagnosis> {
+pub(crate) fn suspect(source: &BodySource<'_>) -> io::Result<Diagnosis> {
     if !is_worth_a_look(source.content_type, source.len) {
         return Ok(Diagnosis::default());
     }
@@ -62,7 +62,7 @@ pub(crate) fn suspect(source: &Source<'_>) -> io::Result<Diagnosis> {
 }
 
 /// The likely causes of a failed rule. `missing` holds the texts and regexes that were not seen.
-pub(crate) fn explain(source: &Source<'_>, missing: &Rules) -> io::Result<Diagnosis> {
+pub(crate) fn explain(source: &BodySource<'_>, missing: &Rules) -> io::Result<Diagnosis> {
     let page = Survey::of(source)?;
     let nature = Nature::of(&page, redirect::destination(source));
     let mut diagnosis = nature.map(Nature::diagnosis).unwrap_or_default();

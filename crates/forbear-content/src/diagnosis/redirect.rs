@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::source::Source;
+use crate::source::BodySource;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Destination {
@@ -13,7 +13,7 @@ pub(super) enum Destination {
 }
 
 /// Where the request ended, if that is a kind of page that was not asked for.
-pub(super) fn destination(source: &Source<'_>) -> Option<Destination> {
+pub(super) fn destination(source: &BodySource<'_>) -> Option<Destination> {
     if source.url == source.requested_url {
         return None;
     }

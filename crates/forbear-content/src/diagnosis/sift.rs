@@ -10,13 +10,13 @@ use regex::bytes::Regex;
 
 use super::{LITTLE_TEXT, MAX_SUSPECT, wording};
 use crate::decode;
-use crate::source::Source;
+use crate::source::BodySource;
 
 /// Enough for most pages to show their text.
 const FIRST_LOOK: usize = 32 * 1024;
 
 /// Whether the body has plenty of text, under headings that give no cause for doubt.
-pub(super) fn is_ordinary(source: &Source<'_>) -> io::Result<bool> {
+pub(super) fn is_ordinary(source: &BodySource<'_>) -> io::Result<bool> {
     let (mut reader, mut bytes) = ((source.open)(), Vec::new());
     for len in [FIRST_LOOK, MAX_SUSPECT as usize] {
         let whole = decode::fill(&mut reader, &mut bytes, len)?;

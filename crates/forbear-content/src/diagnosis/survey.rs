@@ -9,7 +9,7 @@ use super::{MAX_READ, challenge};
 use crate::fold::{Folder, fold};
 use crate::markup::{self, Syntax, Tag, Visitor};
 use crate::media::Kind;
-use crate::source::Source;
+use crate::source::BodySource;
 use crate::visible::{self, Context};
 
 /// The reading stops after this much visible text.
@@ -37,7 +37,7 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub(super) fn of(source: &Source<'_>) -> io::Result<Self> {
+    pub(super) fn of(source: &BodySource<'_>) -> io::Result<Self> {
         let (kind, mut text) = source.decode()?;
         let mut surveyor = Surveyor::default();
         match kind {

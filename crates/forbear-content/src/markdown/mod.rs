@@ -15,11 +15,11 @@ use crate::dom::{self, Excess, Page};
 use crate::json;
 use crate::markup::Syntax;
 use crate::media::Kind;
-use crate::source::Source;
+use crate::source::BodySource;
 
 /// A body as it is handed over.
 #[derive(Clone, Debug)]
-pub enum Content {
+pub enum Converted {
     /// A page in the form that was asked for, and any other text as it was decoded.
     Text(String),
     /// JSON on one line, with its numbers and the order of its keys untouched.
@@ -32,33 +32,33 @@ pub enum Content {
 
 /// Converts a whole HTML page to Markdown with absolute links. JSON comes as JSON if it parses,
 /// and other text as it is.
-pub fn markdown(source: &Source<'_>) -> io::Result<Content> {
+pub fn markdown(source: &BodySource<'_>) -> io::Result<Converted> {
     of_part(source, |_| {})
 }
 
 /// Converts what `trim` leaves of an HTML page.
-pub(crate) fn of_part(source: &Source<'_>, trim: impl FnOnce(&Document)) -> io::Result<Content> {
+pub(crate) fn of_part(source: &BodySource<'_>, trim: impl FnOnce(&Document)) -> io::Result<Converted> {
     match source.decode()? {
         (Kind::Markup(syntax @ (Syntax::Html | Syntax::Xhtml)), text) => {
             let markdown = dom::parse(text, syntax, source.len)?.and_then(|page| {
                 trim(&page.document);
                 convert(page, source.url)
             });
-            Ok(markdown.map_or_else(|excess| Content::Refused(excess.to_string()), Content::Text))
+            Ok(markdown.map_or_else(|excess| Converted::Refused(excess.to_string()), Converted::Text))
         }
         (kind, text) => unconverted(kind, text),
     }
 }
 
 /// A body that is not a page, and so reads the same in every form.
-pub(crate) fn unconverted(kind: Kind, text: Decoded<'_>) -> io::Result<Content> {
+pub(crate) fn unconverted(kind: Kind, text: Decoded<'_>) -> io::Result<Converted> {
     Ok(match kind {
         Kind::Json => {
             let text = text.into_string()?;
-            json::compact(&text).map_or(Content::Text(text), Content::Json)
+            json::compact(&text).map_or(Converted::Text(text), Converted::Json)
         }
-        Kind::Markup(_) | Kind::Text => Content::Text(text.into_string()?),
-        Kind::Other => Content::Binary,
+        Kind::Markup(_) | Kind::Text => Converted::Text(text.into_string()?),
+        Kind::Other => Converted::Binary,
     })
 }
 

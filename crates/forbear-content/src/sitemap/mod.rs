@@ -8,7 +8,7 @@ use flate2::read::MultiGzDecoder;
 use url::Url;
 
 use crate::links::{self, Distinct};
-use crate::source::Source;
+use crate::source::BodySource;
 
 /// The protocol allows 50 MiB and 50,000 URLs, and real sitemaps overstep both.
 const MAX_BYTES: u64 = 100 * 1024 * 1024;
@@ -26,7 +26,7 @@ pub struct Sitemap {
 
 /// Reads a sitemap in XML or text, an index, or an RSS or Atom feed, gzipped or not and whatever
 /// its label. The inner error says why the body is none of them, or not a whole one.
-pub fn sitemap(source: &Source<'_>) -> io::Result<Result<Sitemap, String>> {
+pub fn sitemap(source: &BodySource<'_>) -> io::Result<Result<Sitemap, String>> {
     let mut bytes = Vec::new();
     (source.open)().take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     let bytes = match inflated(bytes) {
@@ -35,7 +35,7 @@ pub fn sitemap(source: &Source<'_>) -> io::Result<Result<Sitemap, String>> {
     };
     let open = || -> Box<dyn Read + '_> { Box::new(&bytes[..]) };
     // A byte-order mark or the XML declaration knows the encoding better than a label for gzip does.
-    let plain = Source {
+    let plain = BodySource {
         content_type: Some("application/xml"),
         url: source.url,
         requested_url: source.requested_url,

@@ -10,13 +10,17 @@ use crate::dom::{self, Page};
 use crate::fold::Folder;
 use crate::media::Kind;
 use crate::search::{MAX_SHOWN, shorten};
-use crate::source::Source;
+use crate::source::BodySource;
 use crate::{pattern, visible};
 
 /// A selector as plain as `h2 ~ p` is quadratic in a page's siblings, and the matcher counts no steps.
 const MAX_MATCHING: Duration = Duration::from_secs(10);
 
-pub(super) fn apply(source: &Source<'_>, selectors: &[String], findings: &mut Findings) -> io::Result<()> {
+pub(super) fn apply(
+    source: &BodySource<'_>,
+    selectors: &[String],
+    findings: &mut Findings,
+) -> io::Result<()> {
     if selectors.is_empty() {
         return Ok(());
     }

@@ -8,9 +8,9 @@ use super::{Fault, Findings};
 use crate::json_tree::Tree;
 use crate::pattern;
 use crate::search::{MAX_SHOWN, shorten};
-use crate::source::Source;
+use crate::source::BodySource;
 
-pub(super) fn apply(source: &Source<'_>, paths: &[String], findings: &mut Findings) -> io::Result<()> {
+pub(super) fn apply(source: &BodySource<'_>, paths: &[String], findings: &mut Findings) -> io::Result<()> {
     if paths.is_empty() {
         return Ok(());
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnosis::{self, Diagnosis};
 use crate::rules::Rules;
-use crate::source::Source;
+use crate::source::BodySource;
 use crate::{json, media};
 
 /// Where a body met a rule.
@@ -42,7 +42,7 @@ pub enum Fault {
 
 /// What [`judge`] decided.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Judgement {
+pub enum Validation {
     /// Every rule was met.
     Accepted {
         /// One for each rule but `reject`: texts, regexes, length, selectors, then JSONPaths.
@@ -64,7 +64,7 @@ pub enum Judgement {
 }
 
 /// False when [`judge`] would accept, with no warning, without reading the body.
-pub fn needs_judging(content_type: Option<&str>, len: u64, rules: &Rules) -> bool {
+pub fn needs_validation(content_type: Option<&str>, len: u64, rules: &Rules) -> bool {
     !rules.is_empty()
         || media::is_labelled_json(content_type)
         || diagnosis::is_worth_a_look(content_type, len)
@@ -74,9 +74,9 @@ pub fn needs_judging(content_type: Option<&str>, len: u64, rules: &Rules) -> boo
 ///
 /// An empty body that is labelled JSON is invalid, so give no content type for a response that is
 /// not meant to have a body. A pattern that [`Rules::check`] would refuse is a rule that is not met.
-pub fn judge(source: &Source<'_>, rules: &Rules) -> io::Result<Judgement> {
+pub fn validate(source: &BodySource<'_>, rules: &Rules) -> io::Result<Validation> {
     if let Some(detail) = json_fault(source)? {
-        return Ok(Judgement::Rejected { fault: Fault::InvalidJson, detail, needs_javascript: false });
+        return Ok(Validation::Rejected { fault: Fault::InvalidJson, detail, needs_javascript: false });
     }
     let mut findings = Findings::default();
     text::apply(source, rules, &mut findings)?;
@@ -93,22 +93,22 @@ pub fn judge(source: &Source<'_>, rules: &Rules) -> io::Result<Judgement> {
     if diagnosis.is_challenge && rules.is_empty() {
         return Ok(rejection(Fault::Challenge, Vec::new(), diagnosis));
     }
-    Ok(Judgement::Accepted {
+    Ok(Validation::Accepted {
         evidence: findings.evidence,
         warnings: diagnosis.causes,
         needs_javascript: diagnosis.needs_javascript,
     })
 }
 
-fn rejection(fault: Fault, failures: Vec<String>, diagnosis: Diagnosis) -> Judgement {
-    Judgement::Rejected {
+fn rejection(fault: Fault, failures: Vec<String>, diagnosis: Diagnosis) -> Validation {
+    Validation::Rejected {
         fault: if diagnosis.is_challenge { Fault::Challenge } else { fault },
         detail: [failures, diagnosis.causes].concat().join("; "),
         needs_javascript: diagnosis.needs_javascript && fault != Fault::TooLarge,
     }
 }
 
-fn json_fault(source: &Source<'_>) -> io::Result<Option<String>> {
+fn json_fault(source: &BodySource<'_>) -> io::Result<Option<String>> {
     if !media::is_labelled_json(source.content_type) {
         return Ok(None);
     }

@@ -7,10 +7,10 @@ use crate::json::Unescaper;
 use crate::media::Kind;
 use crate::rules::Rules;
 use crate::search::{MAX_HELD, Search};
-use crate::source::Source;
+use crate::source::BodySource;
 use crate::{pattern, visible};
 
-pub(super) fn apply(source: &Source<'_>, rules: &Rules, findings: &mut Findings) -> io::Result<()> {
+pub(super) fn apply(source: &BodySource<'_>, rules: &Rules, findings: &mut Findings) -> io::Result<()> {
     let mut regexes = Vec::new();
     for text in &rules.expect_regex {
         match pattern::regex(text) {
@@ -73,7 +73,7 @@ pub(super) fn apply(source: &Source<'_>, rules: &Rules, findings: &mut Findings)
 }
 
 /// Shows `search` each reading of the body that a rule may match, and returns the body's kind.
-fn read(search: &mut Search, source: &Source<'_>) -> io::Result<Kind> {
+fn read(search: &mut Search, source: &BodySource<'_>) -> io::Result<Kind> {
     let (kind, mut text) = source.decode()?;
     match kind {
         Kind::Markup(syntax) => visible::text(text, syntax, |text| search.push(text))?,
@@ -100,7 +100,7 @@ fn name_missing(texts: &[String]) -> Option<String> {
     })
 }
 
-fn place(kind: Kind, source: &Source<'_>) -> &'static str {
+fn place(kind: Kind, source: &BodySource<'_>) -> &'static str {
     match kind {
         _ if source.len == 0 => "the body, which is empty",
         Kind::Markup(_) => "the page's visible text",

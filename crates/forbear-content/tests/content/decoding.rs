@@ -1,5 +1,5 @@
 use encoding_rs::{Encoding, GBK, KOI8_R, SHIFT_JIS, WINDOWS_1252};
-use forbear_content::{Content, MARKDOWN, is_pdf, media_type};
+use forbear_content::{Converted, MARKDOWN, is_pdf, media_type};
 
 use crate::{HTML, content, holds, text, with_body};
 
@@ -60,9 +60,9 @@ fn a_missing_or_wrong_type_is_sniffed() {
     assert_eq!(text(Some("text/plain"), "<h1>Lamp</h1>"), "<h1>Lamp</h1>");
     assert_eq!(text(None, "[warn] lamp"), "[warn] lamp");
     for label in [None, HTML, Some("text/plain")] {
-        assert!(matches!(content(label, r#"{"a": 1}"#), Content::Json(_)));
-        assert!(matches!(content(label, "%PDF-1.7\n"), Content::Binary));
-        assert!(matches!(content(label, b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"), Content::Binary));
+        assert!(matches!(content(label, r#"{"a": 1}"#), Converted::Json(_)));
+        assert!(matches!(content(label, "%PDF-1.7\n"), Converted::Binary));
+        assert!(matches!(content(label, b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"), Converted::Binary));
     }
     assert_eq!(text(HTML, "<p>stray\0 byte"), "stray byte");
 }
@@ -79,7 +79,7 @@ fn markdown_is_never_taken_for_what_it_quotes() {
 fn long_json_is_sniffed_wherever_its_start_is_cut() {
     for padding in 0..16 {
         let body = format!("[{}{}0]", " ".repeat(padding), "-1.5e-3,\"é\",true,".repeat(1000));
-        assert!(matches!(content(None, body), Content::Json(_)), "{padding}");
+        assert!(matches!(content(None, body), Converted::Json(_)), "{padding}");
     }
 }
 

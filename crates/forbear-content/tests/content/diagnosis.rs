@@ -1,4 +1,4 @@
-use forbear_content::{Fault, Judgement, Source};
+use forbear_content::{BodySource, Fault, Validation};
 use serde_json::json;
 
 use crate::{HTML, expect, judge, judge_by, rejection};
@@ -10,9 +10,9 @@ fn prose() -> String {
 }
 
 #[track_caller]
-fn warnings(judgement: Judgement) -> (String, bool) {
+fn warnings(judgement: Validation) -> (String, bool) {
     match judgement {
-        Judgement::Accepted { warnings, needs_javascript, .. } => (warnings.join("; "), needs_javascript),
+        Validation::Accepted { warnings, needs_javascript, .. } => (warnings.join("; "), needs_javascript),
         rejected => panic!("{rejected:?}"),
     }
 }
@@ -119,14 +119,14 @@ fn a_redirect_tells_where_it_led() {
         ("shop.example/login", "shop.example/login/", None),
         ("short.example/x1y", "shop.example/", None),
     ] {
-        let source = Source {
+        let source = BodySource {
             content_type: HTML,
             url: &format!("https://{to}"),
             requested_url: &format!("https://{from}"),
             len: page.len() as u64,
             open: &|| Box::new(page.as_bytes()),
         };
-        let judge = |texts| forbear_content::judge(&source, &expect(texts)).unwrap();
+        let judge = |texts| forbear_content::validate(&source, &expect(texts)).unwrap();
         for said in [warnings(judge(&[])).0, rejection(judge(&["Price"])).1] {
             assert!(cause.map_or(!said.contains("redirected"), |cause| said.contains(cause)), "{to}: {said}");
         }

@@ -1,6 +1,6 @@
 use std::io::Read;
 
-use forbear_content::{Evidence, Fault, Judgement, Rules, needs_judging};
+use forbear_content::{Evidence, Fault, Rules, Validation, needs_validation};
 
 use crate::{Broken, HTML, JSON, expect, holds, judge, with_reader};
 
@@ -66,13 +66,13 @@ fn evidence_shows_each_match_in_context() {
     ];
     assert_eq!(
         judge(HTML, page, &["Price", "Lamp"]),
-        Judgement::Accepted { evidence, warnings: vec![], needs_javascript: false }
+        Validation::Accepted { evidence, warnings: vec![], needs_javascript: false }
     );
 }
 
 #[test]
 fn the_detail_names_every_rule_that_failed() {
-    let missing = |detail: &str| Judgement::Rejected {
+    let missing = |detail: &str| Validation::Rejected {
         fault: Fault::ExpectedContentMissing,
         detail: detail.into(),
         needs_javascript: false,
@@ -106,9 +106,9 @@ fn reading_stops_once_every_rule_is_met() {
     for label in [HTML, Some("text/plain")] {
         let run = |text| {
             let open = || page.as_bytes().chain(Broken);
-            with_reader(label, 1 << 20, open, |source| forbear_content::judge(source, &expect(&[text])))
+            with_reader(label, 1 << 20, open, |source| forbear_content::validate(source, &expect(&[text])))
         };
-        assert!(matches!(run("Price"), Ok(Judgement::Accepted { .. })));
+        assert!(matches!(run("Price"), Ok(Validation::Accepted { .. })));
         assert_eq!(run("Absent").unwrap_err().to_string(), "broken reader");
     }
 }
@@ -116,16 +116,16 @@ fn reading_stops_once_every_rule_is_met() {
 #[test]
 fn only_rules_json_and_small_pages_need_a_body() {
     let none = Rules::default();
-    assert!(needs_judging(HTML, 1 << 30, &expect(&["a"])));
-    assert!(needs_judging(JSON, 1 << 30, &none));
-    assert!(needs_judging(HTML, 100, &none));
+    assert!(needs_validation(HTML, 1 << 30, &expect(&["a"])));
+    assert!(needs_validation(JSON, 1 << 30, &none));
+    assert!(needs_validation(HTML, 100, &none));
     for (label, len) in [(HTML, 1 << 30), (Some("image/png"), 100), (Some("text/plain"), 100), (None, 0)] {
-        assert!(!needs_judging(label, len, &none));
+        assert!(!needs_validation(label, len, &none));
         let judged =
-            with_reader(label, len as usize, || Broken, |source| forbear_content::judge(source, &none));
+            with_reader(label, len as usize, || Broken, |source| forbear_content::validate(source, &none));
         assert_eq!(
             judged.unwrap(),
-            Judgement::Accepted { evidence: vec![], warnings: vec![], needs_javascript: false }
+            Validation::Accepted { evidence: vec![], warnings: vec![], needs_javascript: false }
         );
     }
 }

@@ -1,13 +1,13 @@
 use std::io::Read;
 
-use forbear_content::{Content, Fault, Json, Judgement, Rules, mend_surrogates};
+use forbear_content::{Converted, Fault, Json, Rules, Validation, replace_lone_surrogates};
 use serde_json::json;
 
 use crate::{Broken, JSON, content, holds, judge, judge_by, rejection, text, with_reader};
 
 fn fault(content_type: Option<&str>, body: &str) -> Option<String> {
     match judge(content_type, body, &[]) {
-        Judgement::Rejected { fault: Fault::InvalidJson, detail, .. } => Some(detail),
+        Validation::Rejected { fault: Fault::InvalidJson, detail, .. } => Some(detail),
         _ => None,
     }
 }
@@ -21,7 +21,7 @@ fn a_body_labelled_json_must_parse() {
     for body in ["", " ", "[1,]", "{\"a\": 1", "1 2", "NaN", "<!doctype html><p>Error"] {
         assert!(fault(Some("application/problem+json; charset=utf-8"), body).is_some(), "{body}");
     }
-    assert!(matches!(judge(JSON, "[\"a\"", &["a"]), Judgement::Rejected { fault: Fault::InvalidJson, .. }));
+    assert!(matches!(judge(JSON, "[\"a\"", &["a"]), Validation::Rejected { fault: Fault::InvalidJson, .. }));
 }
 
 #[test]
@@ -29,7 +29,7 @@ fn there_are_no_false_alarms() {
     let deep = "[".repeat(100_000) + &"]".repeat(100_000);
     for body in ["\u{feff}{}", "null", "1e999", r#""\ud800""#, &deep] {
         assert_eq!(fault(JSON, body), None);
-        assert!(matches!(content(JSON, body), Content::Json(_)));
+        assert!(matches!(content(JSON, body), Converted::Json(_)));
     }
     assert_eq!(fault(None, ""), None);
     assert_eq!(fault(None, "{"), None);
@@ -42,7 +42,7 @@ fn there_are_no_false_alarms() {
 fn a_failing_reader_is_not_invalid_json() {
     let start = "[1,".repeat(10_000);
     let open = || start.as_bytes().chain(Broken);
-    assert!(with_reader(JSON, 1 << 20, open, |s| forbear_content::judge(s, &Rules::default())).is_err());
+    assert!(with_reader(JSON, 1 << 20, open, |s| forbear_content::validate(s, &Rules::default())).is_err());
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn rules_match_the_source_and_the_decoded_strings() {
 fn json_is_compacted_and_otherwise_untouched() {
     let body =
         "{\n \"z\": [1.10, 1E400, 123456789012345678901234567890],\r\n\t\"a b\": \"\\\" \\\\\", \"z\": 0 }\n";
-    let Content::Json(json) = content(JSON, body) else { panic!("not JSON") };
+    let Converted::Json(json) = content(JSON, body) else { panic!("not JSON") };
     assert_eq!(json.get(), r#"{"z":[1.10,1E400,123456789012345678901234567890],"a b":"\" \\","z":0}"#);
     assert_eq!(text(JSON, "[1 2]"), "[1 2]");
 }
@@ -69,7 +69,7 @@ fn only_a_lone_surrogate_is_mended() {
         (r"\ud83d\udca1 \\ud83d \u00e9 \é \ud8 \", None),
         (r"\ud83d \uDCA1\ud83d\ud83d\udca1\\\ud83d", Some(r"\ufffd \ufffd\ufffd\ud83d\udca1\\\ufffd")),
     ] {
-        assert_eq!(mend_surrogates(json), mended.unwrap_or(json));
+        assert_eq!(replace_lone_surrogates(json), mended.unwrap_or(json));
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::io::{self, Read};
 
-use forbear_content::{Content, Judgement};
+use forbear_content::{Converted, Validation};
 
 use crate::{HTML, content, expect, holds, text, with_reader};
 
 #[track_caller]
 fn assert_refused(page: &str, why: &str) {
     match content(HTML, page) {
-        Content::Refused(reason) => assert!(reason.contains(why), "{reason}"),
+        Converted::Refused(reason) => assert!(reason.contains(why), "{reason}"),
         _ => panic!("not refused"),
     }
 }
@@ -37,7 +37,7 @@ fn nesting_within_the_limit_fits_the_stack() {
 #[test]
 fn tags_that_close_themselves_are_not_nesting() {
     for tags in ["<p>a", "<li>a", "<br>a", "<a href=a>a"] {
-        assert!(matches!(content(HTML, tags.repeat(5000)), Content::Text(_)), "{tags}");
+        assert!(matches!(content(HTML, tags.repeat(5000)), Converted::Text(_)), "{tags}");
     }
 }
 
@@ -76,7 +76,7 @@ fn a_huge_body_is_judged_as_a_stream() {
     {
         let open = || start.as_bytes().chain(io::repeat(b'a').take(LEN)).chain(end.as_bytes());
         let judged =
-            with_reader(HTML, LEN as usize, open, |s| forbear_content::judge(s, &expect(&["Price"])));
-        assert!(matches!(judged, Ok(Judgement::Accepted { .. })), "{start}");
+            with_reader(HTML, LEN as usize, open, |s| forbear_content::validate(s, &expect(&["Price"])));
+        assert!(matches!(judged, Ok(Validation::Accepted { .. })), "{start}");
     }
 }

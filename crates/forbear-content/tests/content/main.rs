@@ -14,7 +14,7 @@ mod title;
 
 use std::io::{self, Read};
 
-use forbear_content::{Content, Fault, Judgement, Rules, Source};
+use forbear_content::{BodySource, Converted, Fault, Rules, Validation};
 
 const URL: &str = "https://shop.example/lamps/desk?page=2";
 const HTML: Option<&str> = Some("text/html");
@@ -25,12 +25,16 @@ fn with_reader<'a, R: Read + 'a, T>(
     content_type: Option<&str>,
     len: usize,
     open: impl Fn() -> R,
-    f: impl FnOnce(&Source<'_>) -> io::Result<T>,
+    f: impl FnOnce(&BodySource<'_>) -> io::Result<T>,
 ) -> io::Result<T> {
-    f(&Source { content_type, url: URL, requested_url: URL, len: len as u64, open: &|| Box::new(open()) })
+    f(&BodySource { content_type, url: URL, requested_url: URL, len: len as u64, open: &|| Box::new(open()) })
 }
 
-fn with_body<T>(content_type: Option<&str>, body: &[u8], f: impl FnOnce(&Source<'_>) -> io::Result<T>) -> T {
+fn with_body<T>(
+    content_type: Option<&str>,
+    body: &[u8],
+    f: impl FnOnce(&BodySource<'_>) -> io::Result<T>,
+) -> T {
     with_reader(content_type, body.len(), || body, f).expect("a slice cannot fail")
 }
 
@@ -38,39 +42,39 @@ fn expect(texts: &[&str]) -> Rules {
     Rules { expect: texts.iter().map(|&text| text.to_owned()).collect(), ..Rules::default() }
 }
 
-fn judge(content_type: Option<&str>, body: impl AsRef<[u8]>, texts: &[&str]) -> Judgement {
-    with_body(content_type, body.as_ref(), |source| forbear_content::judge(source, &expect(texts)))
+fn judge(content_type: Option<&str>, body: impl AsRef<[u8]>, texts: &[&str]) -> Validation {
+    with_body(content_type, body.as_ref(), |source| forbear_content::validate(source, &expect(texts)))
 }
 
 fn rules(keys: serde_json::Value) -> Rules {
     serde_json::from_value(keys).expect("the keys name rules")
 }
 
-fn judge_by(content_type: Option<&str>, body: impl AsRef<[u8]>, keys: serde_json::Value) -> Judgement {
-    with_body(content_type, body.as_ref(), |source| forbear_content::judge(source, &rules(keys)))
+fn judge_by(content_type: Option<&str>, body: impl AsRef<[u8]>, keys: serde_json::Value) -> Validation {
+    with_body(content_type, body.as_ref(), |source| forbear_content::validate(source, &rules(keys)))
 }
 
 /// The fault, the detail and whether JavaScript might help.
 #[track_caller]
-fn rejection(judgement: Judgement) -> (Fault, String, bool) {
+fn rejection(judgement: Validation) -> (Fault, String, bool) {
     match judgement {
-        Judgement::Rejected { fault, detail, needs_javascript } => (fault, detail, needs_javascript),
+        Validation::Rejected { fault, detail, needs_javascript } => (fault, detail, needs_javascript),
         accepted => panic!("{accepted:?}"),
     }
 }
 
 fn holds(content_type: Option<&str>, body: impl AsRef<[u8]>, text: &str) -> bool {
-    matches!(judge(content_type, body, &[text]), Judgement::Accepted { .. })
+    matches!(judge(content_type, body, &[text]), Validation::Accepted { .. })
 }
 
-fn content(content_type: Option<&str>, body: impl AsRef<[u8]>) -> Content {
+fn content(content_type: Option<&str>, body: impl AsRef<[u8]>) -> Converted {
     with_body(content_type, body.as_ref(), forbear_content::markdown)
 }
 
 #[track_caller]
 fn text(content_type: Option<&str>, body: impl AsRef<[u8]>) -> String {
     match content(content_type, body) {
-        Content::Text(text) => text,
+        Converted::Text(text) => text,
         other => panic!("not text: {other:?}"),
     }
 }

@@ -1,6 +1,6 @@
 use std::io::{self, Read};
 
-use forbear_content::{Content, Source};
+use forbear_content::{BodySource, Converted};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -51,10 +51,11 @@ fn body() -> impl Strategy<Value = Vec<u8>> {
     ]
 }
 
-fn all_results(source: &Source<'_>) -> io::Result<String> {
-    let judgement = forbear_content::judge(source, &expect(&["Price", "é"]))?;
+fn all_results(source: &BodySource<'_>) -> io::Result<String> {
+    let judgement = forbear_content::validate(source, &expect(&["Price", "é"]))?;
     let patterns = rules(json!({"expect_regex": ["é.a"], "expect_css": ["p b"], "expect_json": ["$..a"]}));
-    let others = [forbear_content::judge(source, &patterns)?, forbear_content::judge(source, &expect(&[]))?];
+    let others =
+        [forbear_content::validate(source, &patterns)?, forbear_content::validate(source, &expect(&[]))?];
     Ok(format!(
         "{judgement:?} {others:?} {:?} {:?}",
         forbear_content::title(source)?,
@@ -94,7 +95,7 @@ proptest! {
         let body = b"<a href=a>caf\xe9</a>";
         let open = || -> Box<dyn Read> { Box::new(&body[..]) };
         let (content_type, len) = (Some(&*header), body.len() as u64);
-        all_results(&Source { content_type, url: &url, requested_url: URL, len, open: &open })?;
+        all_results(&BodySource { content_type, url: &url, requested_url: URL, len, open: &open })?;
     }
 
     #[test]
@@ -116,7 +117,7 @@ proptest! {
 
     #[test]
     fn compact_json_is_the_same_json(strings in prop::collection::vec("[ a\"\\\\\né]{0,6}", 0..6)) {
-        let Content::Json(json) = content(JSON, serde_json::to_string_pretty(&strings)?) else {
+        let Converted::Json(json) = content(JSON, serde_json::to_string_pretty(&strings)?) else {
             return Err(TestCaseError::fail("not JSON"));
         };
         prop_assert_eq!(json.get(), serde_json::to_string(&strings)?);

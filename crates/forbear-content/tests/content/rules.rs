@@ -1,4 +1,4 @@
-use forbear_content::{Fault, Judgement, is_pdf};
+use forbear_content::{Fault, Validation, is_pdf};
 use serde_json::json;
 
 use crate::{HTML, JSON, judge_by, rejection, rules, with_body};
@@ -14,7 +14,7 @@ fn every_kind_of_rule_gives_evidence() {
         "reject": ["Sold out"],
         "min_chars": 15,
     });
-    let Judgement::Accepted { evidence, .. } = judge_by(HTML, PAGE, all) else { panic!("rejected") };
+    let Validation::Accepted { evidence, .. } = judge_by(HTML, PAGE, all) else { panic!("rejected") };
     let found: Vec<_> = evidence.iter().map(|found| (&*found.rule, &*found.excerpt)).collect();
     assert_eq!(
         found,
@@ -52,7 +52,7 @@ fn rules_see_past_an_early_match() {
     for rules in
         [json!({"expect": ["Price"], "min_chars": 100_014}), json!({"expect_regex": ["^Price.*out$"]})]
     {
-        let Judgement::Accepted { evidence, .. } = judge_by(HTML, &page, rules) else { panic!("rejected") };
+        let Validation::Accepted { evidence, .. } = judge_by(HTML, &page, rules) else { panic!("rejected") };
         assert!(evidence[0].excerpt.len() < 200);
     }
 }
@@ -64,7 +64,7 @@ fn a_json_path_needs_a_value_other_than_null() {
         for label in [JSON, HTML, None] {
             let judged = judge_by(label, body, json!({"expect_json": [path]}));
             assert!(
-                matches!(judged, Judgement::Accepted { evidence, .. } if evidence[0].excerpt == excerpt),
+                matches!(judged, Validation::Accepted { evidence, .. } if evidence[0].excerpt == excerpt),
                 "{path}"
             );
         }

@@ -1,4 +1,4 @@
-use forbear_content::{Content, article, markdown};
+use forbear_content::{Converted, article, markdown};
 
 use crate::{content, convert};
 
@@ -72,7 +72,7 @@ fn deep_nesting_fits_the_stack_or_is_refused() {
     for (tags, times) in [("<div>", 500), ("<blockquote>", 500), ("<ul><li>", 250), ("<span>", 500)] {
         assert!(convert(article, &(tags.repeat(times) + PROSE)).contains(PROSE), "{tags}");
         assert!(
-            matches!(content(article, "text/html", &tags.repeat(100_000)), Content::Refused(_)),
+            matches!(content(article, "text/html", &tags.repeat(100_000)), Converted::Refused(_)),
             "{tags}"
         );
     }

@@ -6,22 +6,27 @@ mod text;
 
 use std::io;
 
-use forbear_content::{Content, Source};
+use forbear_content::{BodySource, Converted};
 
-type Form = fn(&Source<'_>) -> io::Result<Content>;
+type Form = fn(&BodySource<'_>) -> io::Result<Converted>;
 
-fn content(form: Form, content_type: &str, body: &str) -> Content {
+fn content(form: Form, content_type: &str, body: &str) -> Converted {
     let url = "https://news.example/2024/lamps";
     let open = &|| Box::new(body.as_bytes()) as _;
-    let source =
-        Source { content_type: Some(content_type), requested_url: url, url, len: body.len() as u64, open };
+    let source = BodySource {
+        content_type: Some(content_type),
+        requested_url: url,
+        url,
+        len: body.len() as u64,
+        open,
+    };
     form(&source).expect("a slice cannot fail")
 }
 
 #[track_caller]
 fn convert(form: Form, page: &str) -> String {
     match content(form, "text/html", page) {
-        Content::Text(text) => text,
+        Converted::Text(text) => text,
         other => panic!("not text: {other:?}"),
     }
 }
@@ -30,8 +35,8 @@ fn convert(form: Form, page: &str) -> String {
 fn json_and_plain_text_are_the_same_in_every_form() {
     for form in [forbear_content::markdown, forbear_content::article, forbear_content::text] {
         let json = content(form, "application/json", r#"{ "a": 1.0 }"#);
-        assert!(matches!(&json, Content::Json(json) if json.get() == r#"{"a":1.0}"#), "{json:?}");
+        assert!(matches!(&json, Converted::Json(json) if json.get() == r#"{"a":1.0}"#), "{json:?}");
         let plain = content(form, "text/plain", "a_b  *\r\n");
-        assert!(matches!(&plain, Content::Text(text) if text == "a_b  *\r\n"), "{plain:?}");
+        assert!(matches!(&plain, Converted::Text(text) if text == "a_b  *\r\n"), "{plain:?}");
     }
 }

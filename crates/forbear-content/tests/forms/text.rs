@@ -1,4 +1,4 @@
-use forbear_content::{Content, text};
+use forbear_content::{Converted, text};
 
 use crate::{content, convert};
 
@@ -37,7 +37,7 @@ fn xml_comes_as_its_text() {
     let feed =
         "<?xml version='1.0'?><item>\n<title>A &amp; B</title>\n<p>x <b>y</b> <![CDATA[<z>]]></p></item>";
     let found = content(text, "application/xml", feed);
-    assert!(matches!(&found, Content::Text(text) if text == "A & B\nx y <z>"), "{found:?}");
+    assert!(matches!(&found, Converted::Text(text) if text == "A & B\nx y <z>"), "{found:?}");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::Health;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Trouble {
+pub enum AlertKind {
     ScopeStalled,
     ScopeBlocked,
     RequiredItemExhausted,
@@ -26,8 +26,8 @@ pub enum Turn {
 /// The troubles that are open, each with whether this run has told of it.
 #[derive(Debug, Default)]
 pub struct Alarms {
-    scopes: HashMap<Arc<str>, (Trouble, bool)>,
-    job: HashMap<Trouble, bool>,
+    scopes: HashMap<Arc<str>, (AlertKind, bool)>,
+    job: HashMap<AlertKind, bool>,
 }
 
 impl Alarms {
@@ -36,7 +36,7 @@ impl Alarms {
         self.scopes.extend(trouble_of(health).map(|trouble| (scope, (trouble, false))));
     }
 
-    pub fn inherit(&mut self, trouble: Trouble) {
+    pub fn inherit(&mut self, trouble: AlertKind) {
         self.job.insert(trouble, false);
     }
 
@@ -46,7 +46,7 @@ impl Alarms {
         scope: &Arc<str>,
         health: Health,
         has_success: bool,
-    ) -> Option<(Trouble, Turn)> {
+    ) -> Option<(AlertKind, Turn)> {
         match trouble_of(health) {
             Some(trouble) => {
                 let before = self.scopes.insert(scope.clone(), (trouble, true));
@@ -58,7 +58,7 @@ impl Alarms {
     }
 
     /// What to tell of a trouble of the whole job, now that it is known to be present or over.
-    pub fn on_job(&mut self, trouble: Trouble, is_present: bool) -> Option<Turn> {
+    pub fn on_job(&mut self, trouble: AlertKind, is_present: bool) -> Option<Turn> {
         if is_present {
             (self.job.insert(trouble, true) != Some(true)).then_some(Turn::Firing)
         } else {
@@ -66,20 +66,20 @@ impl Alarms {
         }
     }
 
-    pub fn has_told(&self, trouble: Trouble) -> bool {
+    pub fn has_told(&self, trouble: AlertKind) -> bool {
         self.job.get(&trouble) == Some(&true)
     }
 
     /// The job's own open troubles.
-    pub fn open(&self) -> Vec<Trouble> {
+    pub fn open(&self) -> Vec<AlertKind> {
         self.job.keys().copied().collect()
     }
 }
 
-fn trouble_of(health: Health) -> Option<Trouble> {
+fn trouble_of(health: Health) -> Option<AlertKind> {
     match health {
         Health::Healthy | Health::Recovering => None,
-        Health::Stalled => Some(Trouble::ScopeStalled),
-        Health::Blocked => Some(Trouble::ScopeBlocked),
+        Health::Stalled => Some(AlertKind::ScopeStalled),
+        Health::Blocked => Some(AlertKind::ScopeBlocked),
     }
 }

@@ -11,7 +11,7 @@ const CHECK: Duration = Duration::from_secs(30);
 const STRIKES: u32 = 4;
 /// No check is made while a hold has this long to go: the queue has had no chance.
 const LONG_HOLD: Duration = Duration::from_secs(10);
-const MOST_ARRIVALS: usize = 64;
+const MAX_ARRIVALS: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Queue {
@@ -60,9 +60,9 @@ impl Backlog {
         if self.arrivals.back().is_none_or(|(_, reached)| *reached < items) {
             self.arrivals.push_back((self.first_arrival.take().unwrap_or(now), items));
         }
-        if self.arrivals.len() > MOST_ARRIVALS {
+        if self.arrivals.len() > MAX_ARRIVALS {
             let span = |at: &usize| self.arrivals[at + 2].0.since(self.arrivals[*at].0);
-            let closest = (0..MOST_ARRIVALS - 1).min_by_key(span).unwrap_or_default();
+            let closest = (0..MAX_ARRIVALS - 1).min_by_key(span).unwrap_or_default();
             if let Some((_, reached)) = self.arrivals.remove(closest + 1) {
                 self.arrivals[closest].1 = reached;
             }

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::alarm::{Alarms, Trouble, Turn};
+pub use self::alarm::{Alarms, AlertKind, Turn};
 pub use self::backlog::Queue;
 pub use self::watch::{Sample, Watch};
 use crate::{Outcome, Time};
@@ -60,23 +60,23 @@ pub enum Stall {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pace {
     pub per_second: f64,
-    pub source: Source,
+    pub source: PaceSource,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum PaceSource {
     Set,
     Declared,
     Learned,
 }
 
-impl Source {
+impl PaceSource {
     pub const fn name(self) -> &'static str {
         match self {
-            Source::Set => "set",
-            Source::Declared => "declared",
-            Source::Learned => "learned",
+            PaceSource::Set => "set",
+            PaceSource::Declared => "declared",
+            PaceSource::Learned => "learned",
         }
     }
 }
@@ -84,7 +84,7 @@ impl Source {
 /// What a scope's next request waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Awaits {
+pub enum WaitReason {
     /// The end of a wait that a rejection stated.
     RetryAfter,
     /// The reset of a declared budget, or the end of a wait that another run was told of.
@@ -98,15 +98,15 @@ pub enum Awaits {
     OtherScope,
 }
 
-impl Awaits {
+impl WaitReason {
     pub const fn is_hold(self) -> bool {
-        matches!(self, Awaits::RetryAfter | Awaits::Reset)
+        matches!(self, WaitReason::RetryAfter | WaitReason::Reset)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Wait {
-    pub awaits: Awaits,
+pub struct CurrentWait {
+    pub awaits: WaitReason,
     /// It is certain to last until then.
     pub until: Time,
     /// The scope that has no room, if that is another.
@@ -120,7 +120,7 @@ pub struct Gauge {
     pub pace: Option<Pace>,
     pub is_breaker_open: bool,
     pub in_flight: u32,
-    pub wait: Option<Wait>,
+    pub wait: Option<CurrentWait>,
     /// How long holds, pauses and the pace have kept work waiting.
     pub waited: Duration,
     /// Set once the scope's work is given up for this run.
@@ -136,13 +136,13 @@ impl Gauge {
     /// How long `queued` items will take, if they have been ending at `per_second`.
     pub fn eta(&self, now: Time, queued: u64, per_second: f64) -> Option<Duration> {
         let is_limited =
-            self.wait.as_ref().is_some_and(|wait| wait.awaits.is_hold() || wait.awaits == Awaits::Pace);
+            self.wait.as_ref().is_some_and(|wait| wait.awaits.is_hold() || wait.awaits == WaitReason::Pace);
         let rate = match self.pace {
             _ if queued == 0 => return Some(Duration::ZERO),
             Some(pace) if is_limited => pace.per_second,
             _ if self.stopped.is_some() => return None,
             // What a declared budget has left goes at once, so only a set pace is a ceiling all along.
-            Some(Pace { per_second: most, source: Source::Set }) => per_second.min(most),
+            Some(Pace { per_second: most, source: PaceSource::Set }) => per_second.min(most),
             _ => per_second,
         };
         let wait = self.wait.as_ref().map_or(Duration::ZERO, |wait| wait.until.since(now));

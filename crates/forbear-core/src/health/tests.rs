@@ -8,8 +8,8 @@ fn queued(items: u64, queued: u64) -> Sample {
     Sample { queue: Queue { items, queued }, ..Sample::default() }
 }
 
-fn waiting(awaits: Awaits, until: u64) -> Gauge {
-    Gauge { wait: Some(Wait { awaits, until: at(until), scope: None }), ..Gauge::default() }
+fn waiting(awaits: WaitReason, until: u64) -> Gauge {
+    Gauge { wait: Some(CurrentWait { awaits, until: at(until), scope: None }), ..Gauge::default() }
 }
 
 /// Samples a scope each second for twenty minutes, and returns the seconds at which its health changed.
@@ -41,7 +41,7 @@ fn a_queue_is_stalled_for_as_long_as_it_falls_behind_its_input() {
 #[test]
 fn doing_nothing_is_a_stall_and_a_slow_pace_is_not() {
     assert_eq!(story(|_| queued(9, 9)), [(60, Health::Stalled)]);
-    assert_eq!(story(|_| Sample { gauge: waiting(Awaits::Pace, 3600), ..queued(9, 9) }), []);
+    assert_eq!(story(|_| Sample { gauge: waiting(WaitReason::Pace, 3600), ..queued(9, 9) }), []);
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn a_run_that_has_reached_its_cap_is_no_fault_of_the_scope() {
 #[test]
 fn a_stated_reset_is_no_stall_and_endless_short_waits_are() {
     let refused = |misses, until| Sample {
-        gauge: waiting(Awaits::RetryAfter, until),
+        gauge: waiting(WaitReason::RetryAfter, until),
         misses,
         setbacks: misses,
         ..queued(9, 9)
@@ -73,8 +73,8 @@ fn the_oldest_item_is_the_first_that_has_not_left() {
 
 #[test]
 fn an_eta_counts_the_hold_and_the_pace() {
-    let pace = Some(Pace { per_second: 2.0, source: Source::Declared });
-    let held = Gauge { pace, ..waiting(Awaits::Reset, 30) };
+    let pace = Some(Pace { per_second: 2.0, source: PaceSource::Declared });
+    let held = Gauge { pace, ..waiting(WaitReason::Reset, 30) };
     assert_eq!(held.eta(at(0), 100, 500.0), Some(Duration::from_secs(80)));
     assert_eq!(Gauge::default().eta(at(0), 100, 0.0), None);
     let stopped = Gauge { stopped: Some(crate::Outcome::CANCELLED), ..Gauge::default() };

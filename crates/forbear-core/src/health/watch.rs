@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::backlog::{Backlog, Queue};
-use super::{Awaits, Gauge, Health, Source, Stall};
+use super::{Gauge, Health, PaceSource, Stall, WaitReason};
 use crate::{Reason, Time};
 
 /// How long a scope with work may go without a success, less the waits that are excused.
@@ -129,7 +129,7 @@ impl Watch {
                 self.quiet_since = self.quiet_since.max(until);
             }
         }
-        let wait = gauge.wait.as_ref().filter(|wait| wait.awaits != Awaits::Probe);
+        let wait = gauge.wait.as_ref().filter(|wait| wait.awaits != WaitReason::Probe);
         if wait.is_some() || gauge.in_flight > 0 || sample.misses + sample.completed > 0 || sample.is_away {
             self.busy_at = wait.map_or(now, |wait| wait.until.max(now));
         }
@@ -142,7 +142,7 @@ impl Watch {
     fn foresee(&mut self, now: Time, Sample { gauge, queue, .. }: &Sample, deadline: Time) {
         let (left, eta) = (deadline.since(now), gauge.eta(now, queue.queued, self.completed_per_second()));
         // Only a set pace cannot turn out to be too low.
-        let doubt = if gauge.pace.is_some_and(|pace| pace.source == Source::Set) { 1 } else { 2 };
+        let doubt = if gauge.pace.is_some_and(|pace| pace.source == PaceSource::Set) { 1 } else { 2 };
         let looks_late = gauge.stopped.is_none() && eta.is_some_and(|eta| eta / doubt > left);
         self.late_since = looks_late.then(|| self.late_since.unwrap_or(now));
         let resumes = gauge.stopped.and_then(|stop| stop.not_before).or(gauge.held_until(now));

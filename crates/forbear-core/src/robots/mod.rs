@@ -11,7 +11,7 @@ use self::pattern::Pattern;
 
 /// How much of a file is read. A caller that stops early passes on at least this much, so that the
 /// line which it cut is known to be incomplete.
-pub const LONGEST: usize = 512 * 1024;
+pub const MAX_BYTES: usize = 512 * 1024;
 
 /// A longer delay counts as this one, which keeps sums of times in range.
 const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -105,7 +105,7 @@ fn records(bytes: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     let ends_line = |byte: &u8| matches!(byte, b'\r' | b'\n');
     // Half of an `Allow` would allow more than the whole.
     let bytes =
-        bytes.get(..LONGEST).map_or(bytes, |cut| &cut[..cut.iter().rposition(ends_line).unwrap_or(0)]);
+        bytes.get(..MAX_BYTES).map_or(bytes, |cut| &cut[..cut.iter().rposition(ends_line).unwrap_or(0)]);
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).split(ends_line).filter_map(|line| {
         let line = line.split(|byte| *byte == b'#').next()?;
         let colon = line.iter().position(|byte| *byte == b':')?;

@@ -74,7 +74,7 @@ fn a_delay_is_a_positive_number_of_seconds() {
 #[test]
 fn a_line_cut_by_the_limit_is_dropped() {
     let (start, end) = ("User-agent: *\nDisallow: /\n", "\nAllow: /p");
-    let padding = "#".repeat(LONGEST - start.len() - end.len());
+    let padding = "#".repeat(MAX_BYTES - start.len() - end.len());
     assert!(!parse(&format!("{start}{padding}{end}ublic\n")).allows("/private"));
 }
 

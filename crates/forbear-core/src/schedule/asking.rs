@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::lane::{LaneId, Odds, ScopeId};
-use super::{Event, Flight, Scheduler, trouble};
-use crate::round::{Answer, Ask, Cause, Reply, Round, Ticket, Wait};
+use super::{InFlight, Scheduler, SchedulerEvent, trouble};
+use crate::round::{Grant, PermitReply, PermitRequest, Round, RoundReply, Wait, WaitCause};
 use crate::scope::HEARTBEAT;
 use crate::{Outcome, Reason, Time};
 
@@ -13,7 +13,7 @@ use crate::{Outcome, Reason, Time};
 /// does not wake them all for each start.
 const LANES_RELEASED: usize = 16;
 /// Bounds the time for which one round keeps the ledger from other processes.
-const MOST_IN_A_ROUND: usize = 256;
+const MAX_IN_A_ROUND: usize = 256;
 /// Shorter waits are not worth a search for the tasks whose budget they outlast.
 const LONG_WAIT: Duration = Duration::from_millis(100);
 
@@ -48,7 +48,7 @@ impl<T> Scheduler<T> {
         self.wake(now, &mut asked);
         let room = if may_start { self.room() } else { 0 };
         let mut asks = Vec::new();
-        while asks.len() < MOST_IN_A_ROUND.min(room as usize)
+        while asks.len() < MAX_IN_A_ROUND.min(room as usize)
             && let Some(id) = self.ready.pop_front()
         {
             let ready = self.lanes[id].ready(now, room);
@@ -57,7 +57,7 @@ impl<T> Scheduler<T> {
             } else if let want @ 1.. = self.reserve(id, ready) {
                 let lane = &self.lanes[id];
                 let scopes = lane.scopes.iter().map(|&scope| asked.position(scope)).collect();
-                asks.push(Ask { scopes, want });
+                asks.push(PermitRequest { scopes, want });
                 asked.lanes.push((id, lane.price, want));
             }
         }
@@ -66,21 +66,21 @@ impl<T> Scheduler<T> {
         }
         let visits = asked.scopes.iter().map(|&scope| self.scopes[scope].visit(now, false)).collect();
         self.asked = Some(asked);
-        Some(Round { process: self.process, visits, asks, room })
+        Some(Round { process: self.process, updates: visits, requests: asks, room })
     }
 
     /// The last round of a run: it hands over what is unreported and gives up our place in each
     /// scope. Its answer is of no use.
-    pub fn farewell(&mut self, now: Time) -> Round {
+    pub fn release_all(&mut self, now: Time) -> Round {
         let visits = self.scopes.iter_mut().map(|scope| scope.visit(now, true)).collect();
-        Round { process: self.process, visits, asks: Vec::new(), room: 0 }
+        Round { process: self.process, updates: visits, requests: Vec::new(), room: 0 }
     }
 
     fn wake(&mut self, now: Time, asked: &mut Asked) {
         while let Some(&(_, lane)) = self.sleeping.first().filter(|(at, _)| *at <= now) {
             self.place(now, lane);
         }
-        while asked.scopes.len() < MOST_IN_A_ROUND
+        while asked.scopes.len() < MAX_IN_A_ROUND
             && let Some(&(_, scope)) = self.agenda.first().filter(|(at, _)| *at <= now)
         {
             self.schedule(scope, None);
@@ -97,17 +97,17 @@ impl<T> Scheduler<T> {
     }
 
     /// Takes the ledger's answer, and returns the requests to send at once.
-    pub fn on_answer(&mut self, now: Time, answer: Answer) -> Vec<Flight<T>> {
+    pub fn on_reply(&mut self, now: Time, answer: RoundReply) -> Vec<InFlight<T>> {
         self.enforce_limits(now);
         let Some(asked) = self.asked.take() else { return Vec::new() };
-        for (&scope, news) in asked.scopes.iter().zip(answer.news) {
-            self.events.extend(self.scopes[scope].hear(now, news).into_iter().map(Event::Endpoint));
+        for (&scope, news) in asked.scopes.iter().zip(answer.snapshots) {
+            self.events.extend(self.scopes[scope].hear(now, news).into_iter().map(SchedulerEvent::Endpoint));
         }
         let mut flights = Vec::new();
         let mut rechecks = HashMap::new();
         let mut passed_over = Vec::new();
         for (&(lane, price, want), reply) in asked.lanes.iter().zip(answer.replies) {
-            let Reply { grants, blocked } = self.vetted(now, lane, reply);
+            let PermitReply { grants, blocked } = self.vetted(now, lane, reply);
             self.note_wait(now, lane, blocked);
             let served = !grants.is_empty();
             let before = flights.len();
@@ -136,25 +136,25 @@ impl<T> Scheduler<T> {
     }
 
     /// Withdraws grants that what we have seen since asking has overtaken.
-    fn vetted(&self, now: Time, lane: LaneId, reply: Reply) -> Reply {
+    fn vetted(&self, now: Time, lane: LaneId, reply: PermitReply) -> PermitReply {
         if reply.grants.is_empty() {
             return reply;
         }
         let blocked = self.lanes[lane].scopes.iter().enumerate().find_map(|(position, &scope)| {
             let scope = &self.scopes[scope];
             let wait = match scope.hold_left(now) {
-                Some(left) => Wait { cause: Cause::Hold, lasts: left, recheck: left },
+                Some(left) => Wait { cause: WaitCause::Hold, lasts: left, recheck: left },
                 None if scope.has_bad_news() => {
-                    Wait { cause: Cause::Response, lasts: Duration::ZERO, recheck: Duration::ZERO }
+                    Wait { cause: WaitCause::Response, lasts: Duration::ZERO, recheck: Duration::ZERO }
                 }
                 None => return None,
             };
             Some((position, wait))
         });
-        if blocked.is_some() { Reply { grants: Vec::new(), blocked } } else { reply }
+        if blocked.is_some() { PermitReply { grants: Vec::new(), blocked } } else { reply }
     }
 
-    fn launch(&mut self, now: Time, lane: LaneId, tickets: Vec<Ticket>, price: f64) -> Option<Flight<T>> {
+    fn launch(&mut self, now: Time, lane: LaneId, tickets: Vec<Grant>, price: f64) -> Option<InFlight<T>> {
         let is_troubled = self.lanes[lane].scopes.iter().any(|&scope| self.scopes[scope].trouble.is_some());
         let odds = match () {
             () if is_troubled || tickets.iter().any(|ticket| ticket.probe) => Odds::Probe,
@@ -176,7 +176,7 @@ impl<T> Scheduler<T> {
         self.lanes[lane].scopes.iter().for_each(|&scope| self.scopes[scope].in_flight += 1);
         self.in_flight += 1;
         self.sent += 1;
-        Some(Flight {
+        Some(InFlight {
             task,
             lane,
             route: self.lanes[lane].route.clone(),
@@ -192,11 +192,11 @@ impl<T> Scheduler<T> {
         let route = &self.lanes[lane].route;
         let until = now + wait.lasts;
         let deferral = match wait.cause {
-            Cause::Hold => Some((Reason::ServerWait, route.longest_hold)),
-            Cause::Pause => {
+            WaitCause::Hold => Some((Reason::ServerWait, route.longest_hold)),
+            WaitCause::Pause => {
                 Some((Reason::CircuitOpen, trouble::patience(route.patience, self.scopes[scope].proven)))
             }
-            Cause::Pace | Cause::Response => None,
+            WaitCause::Pace | WaitCause::Response => None,
         };
         let deferred = deferral.map(|(reason, _)| Outcome::deferred_until(reason, until));
         if let Some(((_, longest), outcome)) = deferral.zip(deferred)

@@ -3,8 +3,8 @@
 use super::Scheduler;
 use super::lane::{LaneId, Place, ScopeId};
 use crate::Time;
-use crate::health::{self, Awaits, Gauge};
-use crate::round::{Cause, Wait};
+use crate::health::{self, Gauge, WaitReason};
+use crate::round::{Wait, WaitCause};
 
 impl<T> Scheduler<T> {
     pub fn gauge(&self, now: Time, scope: &str) -> Gauge {
@@ -13,22 +13,22 @@ impl<T> Scheduler<T> {
         let is_queued = local.lanes.iter().any(|&lane| self.lanes[lane].place == Place::Queued);
         let (awaits, until, other) = match local.blocked.filter(|_| is_queued) {
             _ if local.held_until > now && local.trouble.is_some() => {
-                (Awaits::RetryAfter, local.held_until, None)
+                (WaitReason::RetryAfter, local.held_until, None)
             }
-            _ if local.held_until > now => (Awaits::Reset, local.held_until, None),
+            _ if local.held_until > now => (WaitReason::Reset, local.held_until, None),
             Some((other, _, until)) if other != id => {
-                (Awaits::OtherScope, until, Some(self.scopes[other].scope.name.clone()))
+                (WaitReason::OtherScope, until, Some(self.scopes[other].scope.name.clone()))
             }
-            Some((_, Cause::Hold, until)) => (Awaits::Reset, until, None),
-            Some((_, Cause::Pause, until)) => (Awaits::Probe, until, None),
-            Some((_, Cause::Pace, until)) => (Awaits::Pace, until, None),
-            Some((_, Cause::Response, _)) | None => (Awaits::Slot, now, None),
+            Some((_, WaitCause::Hold, until)) => (WaitReason::Reset, until, None),
+            Some((_, WaitCause::Pause, until)) => (WaitReason::Probe, until, None),
+            Some((_, WaitCause::Pace, until)) => (WaitReason::Pace, until, None),
+            Some((_, WaitCause::Response, _)) | None => (WaitReason::Slot, now, None),
         };
         Gauge {
             pace: local.pace,
             is_breaker_open: local.is_breaker_open,
             in_flight: local.in_flight,
-            wait: (is_queued || until > now).then_some(health::Wait { awaits, until, scope: other }),
+            wait: (is_queued || until > now).then_some(health::CurrentWait { awaits, until, scope: other }),
             waited: local.waited.saturating_sub(local.waits_until.since(now)),
             stopped: local.stopped.or(self.stopped),
         }

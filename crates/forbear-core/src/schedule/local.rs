@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::lane::{LaneId, ScopeId};
 use super::trouble::Trouble;
 use crate::health::Pace;
-use crate::round::{Cause, News, Observed, Report, Visit};
+use crate::round::{RequestReport, ScopeResult, ScopeSnapshot, ScopeUpdate, WaitCause};
 use crate::{Outcome, Scope, Time};
 
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub(super) struct Local {
     /// The scope's place on the agenda.
     pub due: Option<Time>,
     pub in_flight: u32,
-    pub reports: Vec<Report>,
+    pub reports: Vec<RequestReport>,
     /// The ledger keeps holds too, but by a clock that someone can set.
     pub held_until: Time,
     pub held_since: Time,
@@ -37,7 +37,7 @@ pub(super) struct Local {
     pub pace: Option<Pace>,
     pub is_breaker_open: bool,
     /// Where, why and until when its work was last told to wait.
-    pub blocked: Option<(ScopeId, Cause, Time)>,
+    pub blocked: Option<(ScopeId, WaitCause, Time)>,
     /// How long work will have waited here by `waits_until`.
     pub waited: Duration,
     pub waits_until: Time,
@@ -69,8 +69,8 @@ impl Local {
         }
     }
 
-    pub fn visit(&mut self, now: Time, leaving: bool) -> Visit {
-        Visit {
+    pub fn visit(&mut self, now: Time, leaving: bool) -> ScopeUpdate {
+        ScopeUpdate {
             scope: self.scope.name.clone(),
             ceilings: self.scope.ceilings.clone(),
             in_flight: self.in_flight,
@@ -83,7 +83,7 @@ impl Local {
     }
 
     /// Takes in what the ledger knows, and returns the endpoints that are new to us.
-    pub fn hear(&mut self, now: Time, mut news: News) -> Vec<Arc<str>> {
+    pub fn hear(&mut self, now: Time, mut news: ScopeSnapshot) -> Vec<Arc<str>> {
         self.proven |= news.proven;
         (self.pace, self.is_breaker_open) = (news.pace, news.is_breaker_open);
         if now - news.released > self.held_since && self.reports.is_empty() {
@@ -100,7 +100,7 @@ impl Local {
             report.wait.is_some()
                 || !matches!(
                     report.result,
-                    Observed::Served | Observed::Unrelated | Observed::Failed { scope_down: false }
+                    ScopeResult::Served | ScopeResult::Unrelated | ScopeResult::Failed { scope_down: false }
                 )
         })
     }

@@ -8,9 +8,9 @@
 //! [`Scheduler::on_answer`] returns, and reports each result.
 
 mod asking;
-mod flight;
+mod completion;
 mod gauging;
-mod landing;
+mod in_flight;
 mod lane;
 mod local;
 mod purse;
@@ -23,12 +23,12 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use self::asking::Asked;
-pub use self::flight::{Flight, Hop, Next};
-pub use self::landing::Landing;
+pub use self::completion::Completion;
+pub use self::in_flight::{Hop, InFlight, Next};
 use self::lane::{Lane, LaneId, Place, ScopeId, Task};
 use self::local::Local;
 use self::purse::Purse;
-use crate::retry::{Policy, Progress};
+use crate::retry::{Progress, RetryPolicy};
 use crate::round::ProcessId;
 use crate::{Outcome, Rate, Reason, Route, Scope, State, Time};
 
@@ -43,7 +43,7 @@ pub struct RunLimits {
 
 /// Something that the caller must record.
 #[derive(Debug)]
-pub enum Event<T> {
+pub enum SchedulerEvent<T> {
     /// Waiting work has ended.
     Ended { work: T, outcome: Outcome },
     /// Work with this route has come for the first time.
@@ -76,7 +76,7 @@ pub struct Scheduler<T> {
     sent: u64,
     purse: Purse,
     stopped: Option<Outcome>,
-    events: VecDeque<Event<T>>,
+    events: VecDeque<SchedulerEvent<T>>,
 }
 
 impl<T> Scheduler<T> {
@@ -105,7 +105,7 @@ impl<T> Scheduler<T> {
     }
 
     /// Restores a wait that a server stated to an earlier run. Call it before adding work.
-    pub fn recall_hold(&mut self, scope: String, stated: Time, until: Time) {
+    pub fn restore_hold(&mut self, scope: String, stated: Time, until: Time) {
         self.recalled.insert(scope, (stated, until));
     }
 
@@ -118,7 +118,7 @@ impl<T> Scheduler<T> {
         }
     }
 
-    pub fn push(&mut self, now: Time, route: &Arc<Route>, policy: Policy, work: T) {
+    pub fn push(&mut self, now: Time, route: &Arc<Route>, policy: RetryPolicy, work: T) {
         let home = self.lane_for(route);
         self.enqueue(now, home, Task { work, progress: Progress::new(policy), home, hops: 0 }, now);
     }
@@ -136,7 +136,7 @@ impl<T> Scheduler<T> {
         self.stopped
     }
 
-    pub fn poll_event(&mut self) -> Option<Event<T>> {
+    pub fn poll_event(&mut self) -> Option<SchedulerEvent<T>> {
         self.events.pop_front()
     }
 
@@ -174,7 +174,7 @@ impl<T> Scheduler<T> {
         let stopped = scopes.iter().find_map(|&scope| self.scopes[scope].stopped);
         self.lanes.push(Lane::new(route.clone(), scopes));
         self.lane_ids.insert(route.name.clone(), id);
-        self.events.push_back(Event::Opened(route.clone()));
+        self.events.push_back(SchedulerEvent::Opened(route.clone()));
         if let Some(outcome) = stopped {
             self.stop_lane(id, outcome);
         }
@@ -227,7 +227,8 @@ impl<T> Scheduler<T> {
     }
 
     fn end(&mut self, task: Task<T>, outcome: Outcome) {
-        self.events.push_back(Event::Ended { outcome: task.progress.ending(outcome), work: task.work });
+        self.events
+            .push_back(SchedulerEvent::Ended { outcome: task.progress.ending(outcome), work: task.work });
     }
 
     fn empty_lane(&mut self, lane: LaneId, outcome: Outcome) {
@@ -240,7 +241,10 @@ impl<T> Scheduler<T> {
     fn stop_lane(&mut self, lane: LaneId, outcome: Outcome) {
         if self.lanes[lane].stopped.is_none() {
             self.lanes[lane].stopped = Some(outcome);
-            self.events.push_back(Event::LaneStopped { route: self.lanes[lane].route.name.clone(), outcome });
+            self.events.push_back(SchedulerEvent::LaneStopped {
+                route: self.lanes[lane].route.name.clone(),
+                outcome,
+            });
             self.empty_lane(lane, outcome);
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::round::{Cause, Report};
+use crate::round::{RequestReport, WaitCause};
 
 /// How a pause grows. More would overshoot a window's end further, and less would cost more probes.
 const GROWTH: f64 = 1.6;
@@ -45,7 +45,7 @@ pub(super) struct Episode {
 }
 
 impl Episode {
-    pub fn begin(now: Time, report: &Report, trigger: Trigger, pause: Duration) -> Episode {
+    pub fn begin(now: Time, report: &RequestReport, trigger: Trigger, pause: Duration) -> Episode {
         let (first_refused, closed_until) = (report.ticket.at, report.ticket.at);
         let mut episode = Episode {
             trigger,
@@ -62,7 +62,7 @@ impl Episode {
         episode
     }
 
-    pub fn probe_failed(&mut self, now: Time, report: &Report, trigger: Trigger) {
+    pub fn probe_failed(&mut self, now: Time, report: &RequestReport, trigger: Trigger) {
         self.trigger = self.trigger.max(trigger);
         self.failed_probes = self.failed_probes.saturating_add(1);
         let grown = self.pause.min(Duration::from_secs(u32::MAX.into())).mul_f64(GROWTH);
@@ -77,7 +77,7 @@ impl Episode {
         self.rest(now, report);
     }
 
-    fn rest(&mut self, now: Time, report: &Report) {
+    fn rest(&mut self, now: Time, report: &RequestReport) {
         // A server that states its wait knows better than we do.
         let pause = if report.wait.is_some() { Duration::ZERO } else { self.pause };
         self.closed_until = report.ticket.at + report.wait.unwrap_or_default().saturating_sub(ROUNDING);
@@ -101,8 +101,8 @@ impl Episode {
         (guess, guess.since(since))
     }
 
-    pub fn next_start(&self) -> (Time, Cause) {
-        (self.probe_at, if self.probing { Cause::Response } else { Cause::Pause })
+    pub fn next_start(&self) -> (Time, WaitCause) {
+        (self.probe_at, if self.probing { WaitCause::Response } else { WaitCause::Pause })
     }
 
     pub fn start_probe(&mut self, now: Time) {

@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use super::DeclaredView;
 use super::log::Log;
-use crate::round::{Cause, Report};
+use crate::round::{RequestReport, WaitCause};
 use crate::signal::Allowance;
 use crate::{Ceilings, Rate, Time};
 
-const MOST_BUDGETS: usize = 8;
+const MAX_BUDGETS: usize = 8;
 /// A budget that this many responses in a row leave out belongs to some other resource.
-const MOST_MISSED: u32 = 4;
+const MAX_MISSED: u32 = 4;
 /// How long a response that would tell of the budget is waited for, before another request may go.
 const ANSWER_WAIT: Duration = Duration::from_secs(1);
 
@@ -65,7 +65,7 @@ enum Refill {
 }
 
 impl Declared {
-    pub fn read(&mut self, now: Time, report: &Report) {
+    pub fn read(&mut self, now: Time, report: &RequestReport) {
         for budget in &mut self.budgets {
             if report
                 .allowances
@@ -76,10 +76,10 @@ impl Declared {
                 budget.remaining = budget.remaining.saturating_sub(budget.cost);
             }
         }
-        self.budgets.retain(|budget| budget.missed < MOST_MISSED);
+        self.budgets.retain(|budget| budget.missed < MAX_MISSED);
         for allowance in &report.allowances {
             let Some(remaining) = allowance.remaining else { continue };
-            if self.budgets.len() < MOST_BUDGETS
+            if self.budgets.len() < MAX_BUDGETS
                 && self.budgets.iter().all(|budget| budget.name != allowance.name)
             {
                 self.budgets.push(Budget { name: allowance.name.clone(), ..Budget::default() });
@@ -102,7 +102,7 @@ impl Declared {
         self.budgets.iter_mut().for_each(|budget| budget.starts.count(now, budget.padded_window()));
     }
 
-    pub fn next_starts(&self, in_flight: u32) -> impl Iterator<Item = (Time, Cause)> {
+    pub fn next_starts(&self, in_flight: u32) -> impl Iterator<Item = (Time, WaitCause)> {
         self.budgets.iter().filter_map(move |budget| budget.next_start(in_flight.into(), self.last_start))
     }
 
@@ -201,7 +201,7 @@ impl Budget {
         rate(limit.saturating_sub(1), self.window)
     }
 
-    fn next_start(&self, in_flight: u64, last_start: Time) -> Option<(Time, Cause)> {
+    fn next_start(&self, in_flight: u64, last_start: Time) -> Option<(Time, WaitCause)> {
         let left = self.remaining / self.cost.max(1);
         if left > in_flight + self.reserve() {
             return None;
@@ -213,11 +213,11 @@ impl Budget {
             let frees = window_ago.map(|start| start + self.padded_window());
             // In a small bucket, a reset of "now" is no promise of room for more than this one.
             let gap = self.padded_window() / self.limit.unwrap_or(1).clamp(1, u32::MAX.into()) as u32;
-            (reset.into_iter().chain(frees).min()?.max(last_start + gap), Cause::Pace)
+            (reset.into_iter().chain(frees).min()?.max(last_start + gap), WaitCause::Pace)
         } else if in_flight > 0 {
-            (reset.unwrap_or(Time::EPOCH).max(last_start + ANSWER_WAIT), Cause::Response)
+            (reset.unwrap_or(Time::EPOCH).max(last_start + ANSWER_WAIT), WaitCause::Response)
         } else {
-            (reset?, Cause::Hold)
+            (reset?, WaitCause::Hold)
         })
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 /// How far under the estimate a cycle starts, and how far over it the cubic ends.
 const MARGIN: f64 = 0.04;
-const MOST_CAUTION: f64 = 0.2;
+const MAX_CAUTION: f64 = 0.2;
 const LEAST_TRUST: f64 = 0.1;
 /// A first rejection after fewer requests than this is more likely a blip than a measurement.
 pub(super) const FEWEST_TO_MEASURE: f64 = 8.0;
@@ -27,7 +27,7 @@ const AFTER_PENALTY: f64 = 0.7;
 /// The slowest and the fastest rate that are kept, in requests a second.
 pub(super) const RATES: (f64, f64) = (1e-6, 1e6);
 /// More than any count of requests comes to.
-pub(super) const MOST_REQUESTS: f64 = 1e18;
+pub(super) const MAX_REQUESTS: f64 = 1e18;
 
 /// What happened between two reopenings.
 #[derive(Clone, Copy, Debug)]
@@ -112,8 +112,8 @@ impl Estimate {
         let are_within = |figures: &[f64], (least, most)| figures.iter().all(|n| (least..=most).contains(n));
         // Rounding can take a rate a little past its bounds.
         are_within(&[self.rate, self.measured], (RATES.0 / 2.0, RATES.1 * 2.0))
-            && are_within(&[self.window, self.plateau], (1.0, MOST_REQUESTS))
-            && are_within(&[self.progress], (0.0, MOST_REQUESTS))
+            && are_within(&[self.window, self.plateau], (1.0, MAX_REQUESTS))
+            && are_within(&[self.progress], (0.0, MAX_REQUESTS))
             && are_within(&[self.caution, self.trust], (0.0, 1.0))
     }
 
@@ -198,7 +198,7 @@ impl Estimate {
             self.plateau = (self.plateau * kept).max(shortest_plateau(self.rate));
             self.trust = (self.trust / 3.0).max(LEAST_TRUST);
         }
-        (self.progress, self.caution) = (0.0, (self.caution * 2.0).min(MOST_CAUTION));
+        (self.progress, self.caution) = (0.0, (self.caution * 2.0).min(MAX_CAUTION));
     }
 
     pub fn revise(&mut self, cycle: &Cycle) {
@@ -223,7 +223,7 @@ impl Estimate {
         let is_early = self.confirmed && !self.is_pushing();
         self.caution = (self.caution
             * if is_early && self.progress < CONFIRMED_PLATEAU { 2.0 } else { 0.75 })
-        .clamp(MARGIN, MOST_CAUTION);
+        .clamp(MARGIN, MAX_CAUTION);
         self.trust = if self.is_pushing() {
             (self.trust * 1.25).min(1.0)
         } else {

@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::breaker::{Episode, Trigger};
-use super::estimate::{Cycle, Estimate, FEWEST_TO_MEASURE, MOST_REQUESTS, RATES};
+use super::estimate::{Cycle, Estimate, FEWEST_TO_MEASURE, MAX_REQUESTS, RATES};
 use super::meter::CATCH_UP;
 use super::noise::Noise;
 use super::slide::Slide;
 use crate::Time;
-use crate::round::{Cause, Ticket};
+use crate::round::{Grant, WaitCause};
 
 /// How long an unknown scope's first request goes alone, unless it is answered sooner.
 const SCOUT: Duration = Duration::from_secs(1);
@@ -20,7 +20,7 @@ const RAMP: f64 = 0.87;
 /// After a lull this long, the ramp starts again.
 const COLD: Duration = Duration::from_secs(60);
 /// Short cycles that are joined into one measurement before it is taken as it is.
-const MOST_JOINED: u32 = 2;
+const MAX_JOINED: u32 = 2;
 /// A rejection after at least this many successes, and before another, stands alone.
 const LONE: f64 = 10.0;
 const FIRST_PAUSE: Duration = Duration::from_millis(150);
@@ -64,7 +64,7 @@ impl Learned {
     /// Whether its figures are ones that could have been learned, as a stored state's may not be.
     pub fn is_sound(&self) -> bool {
         self.ramp.is_none_or(|gap| gap.as_secs_f64() <= 1.0 / RATES.0)
-            && (0.0..=MOST_REQUESTS).contains(&self.span.accepted)
+            && (0.0..=MAX_REQUESTS).contains(&self.span.accepted)
             && self.estimate.as_ref().is_none_or(Estimate::is_sound)
     }
 
@@ -81,11 +81,11 @@ impl Learned {
     }
 
     /// A rate that a user has set needs no ramp.
-    pub fn next_start(&self, has_set_rate: bool) -> (Time, Cause) {
+    pub fn next_start(&self, has_set_rate: bool) -> (Time, WaitCause) {
         match self.gap() {
-            Some(gap) => (self.last_start + gap, Cause::Pace),
-            None if has_set_rate => (Time::EPOCH, Cause::Pace),
-            None => (self.last_start + SCOUT, Cause::Response),
+            Some(gap) => (self.last_start + gap, WaitCause::Pace),
+            None if has_set_rate => (Time::EPOCH, WaitCause::Pace),
+            None => (self.last_start + SCOUT, WaitCause::Response),
         }
     }
 
@@ -113,7 +113,7 @@ impl Learned {
     }
 
     /// Counts a request that the limiter let through, whatever then became of it.
-    pub fn passed(&mut self, ticket: Ticket) {
+    pub fn passed(&mut self, ticket: Grant) {
         self.noise.passed();
         self.span.accepted += 1.0;
         if ticket.paced {
@@ -148,7 +148,7 @@ impl Learned {
         }
     }
 
-    pub fn reopened(&mut self, episode: &Episode, probe: Ticket) {
+    pub fn reopened(&mut self, episode: &Episode, probe: Grant) {
         let (room_made, length) = episode.room_made(self.span.since, probe.at);
         let cycle = Cycle {
             accepted: self.span.accepted,
@@ -184,7 +184,7 @@ impl Learned {
             {
                 self.ramp = Some(GENTLE);
             }
-            (_, Some(estimate)) if !estimate.can_measure(cycle.accepted) && ended.joined < MOST_JOINED => {
+            (_, Some(estimate)) if !estimate.can_measure(cycle.accepted) && ended.joined < MAX_JOINED => {
                 estimate.falter(&cycle);
                 if ended.anchored {
                     self.span = Span { joined: ended.joined + 1, ..ended };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::round::{ProcessId, Visit};
+use crate::round::{ProcessId, ScopeUpdate};
 use crate::{Ceilings, Time};
 
 /// How often a process with requests in flight shows that it is alive.
@@ -39,7 +39,7 @@ impl Member {
 }
 
 impl Members {
-    pub fn visit(&mut self, now: Time, process: ProcessId, visit: &Visit) {
+    pub fn visit(&mut self, now: Time, process: ProcessId, visit: &ScopeUpdate) {
         let waiting_since = self.get(process).and_then(|member| member.waits(now));
         self.0.retain(|member| member.process != process);
         self.lapse(now);

@@ -25,9 +25,11 @@ use self::learned::Learned;
 pub(crate) use self::members::HEARTBEAT;
 use self::members::Members;
 use self::meter::Meter;
-pub use self::view::{DeclaredView, View};
-use crate::health::{Pace, Source};
-use crate::round::{Cause, News, Observed, ProcessId, Report, Ticket, Visit, Wait};
+pub use self::view::{DeclaredView, ScopeView};
+use crate::health::{Pace, PaceSource};
+use crate::round::{
+    Grant, ProcessId, RequestReport, ScopeResult, ScopeSnapshot, ScopeUpdate, Wait, WaitCause,
+};
 use crate::{Ceilings, Time};
 
 /// How often to ask while another process has what we wait for.
@@ -62,13 +64,13 @@ pub struct ScopeState {
 }
 
 impl ScopeState {
-    pub fn view(&self, now: Time) -> View {
+    pub fn view(&self, now: Time) -> ScopeView {
         let mut members = self.members.clone();
         members.lapse(now);
         let mut rates: Vec<_> = members.ceilings().flat_map(|ceilings| ceilings.rates.clone()).collect();
         rates.sort_by_key(|rate| (rate.window, rate.count));
         rates.dedup_by_key(|rate| rate.window);
-        View {
+        ScopeView {
             used: self.used,
             processes: members.ceilings().count(),
             in_flight: members.in_flight(),
@@ -108,8 +110,8 @@ impl ScopeState {
         self.held_until.max(self.used) + REMEMBERED
     }
 
-    pub(crate) fn news(&self, now: Time) -> News {
-        News {
+    pub(crate) fn news(&self, now: Time) -> ScopeSnapshot {
+        ScopeSnapshot {
             proven: self.proven,
             released: now.since(self.released),
             pace: self.pace(),
@@ -120,15 +122,15 @@ impl ScopeState {
 
     fn pace(&self) -> Option<Pace> {
         let set = self.members.ceilings().flat_map(|ceilings| &ceilings.rates);
-        (set.map(|rate| (rate.per_second(), Source::Set)))
-            .chain(self.declared.rates().map(|rate| (rate.per_second(), Source::Declared)))
-            .chain(self.learned.rate().map(|rate| (rate, Source::Learned)))
+        (set.map(|rate| (rate.per_second(), PaceSource::Set)))
+            .chain(self.declared.rates().map(|rate| (rate.per_second(), PaceSource::Declared)))
+            .chain(self.learned.rate().map(|rate| (rate, PaceSource::Learned)))
             .map(|(per_second, source)| Pace { per_second, source })
             .filter(|pace| pace.per_second.is_normal())
             .min_by(|a, b| a.per_second.total_cmp(&b.per_second))
     }
 
-    pub(crate) fn receive(&mut self, now: Time, process: ProcessId, visit: &Visit) {
+    pub(crate) fn receive(&mut self, now: Time, process: ProcessId, visit: &ScopeUpdate) {
         self.used = now;
         self.members.visit(now, process, visit);
         if let Some((ago, left)) = visit.recalled
@@ -146,7 +148,7 @@ impl ScopeState {
         }
     }
 
-    fn learn(&mut self, now: Time, report: &Report) {
+    fn learn(&mut self, now: Time, report: &RequestReport) {
         self.hold(report.wait.map_or(Time::EPOCH, |wait| now + wait));
         self.learned.answered(self.has_set_rate());
         self.declared.read(now, report);
@@ -157,12 +159,12 @@ impl ScopeState {
         let ticket = report.ticket;
         let is_news = ticket.at >= self.reacted;
         let trigger = match report.result {
-            Observed::Unrelated => return,
-            Observed::Served => return self.served(report, is_news),
-            Observed::Throttled | Observed::Crowded if report.spends_budget() => Trigger::Declared,
-            Observed::Throttled | Observed::Crowded => Trigger::Limit,
-            Observed::Doubtful { .. } => Trigger::Doubt,
-            Observed::Failed { .. } => Trigger::Outage,
+            ScopeResult::Unrelated => return,
+            ScopeResult::Served => return self.served(report, is_news),
+            ScopeResult::Throttled | ScopeResult::Crowded if report.spends_budget() => Trigger::Declared,
+            ScopeResult::Throttled | ScopeResult::Crowded => Trigger::Limit,
+            ScopeResult::Doubtful { .. } => Trigger::Doubt,
+            ScopeResult::Failed { .. } => Trigger::Outage,
         };
         match &mut self.episode {
             _ if !is_news => {}
@@ -172,7 +174,7 @@ impl ScopeState {
         }
     }
 
-    fn served(&mut self, report: &Report, is_news: bool) {
+    fn served(&mut self, report: &RequestReport, is_news: bool) {
         self.proven = true;
         if let Some(episode) = self.episode.take_if(|_| report.ticket.probe && is_news) {
             self.learned.reopened(&episode, report.ticket);
@@ -182,12 +184,14 @@ impl ScopeState {
     }
 
     /// Takes the first sign of trouble in an open scope: lets it pass, takes a slot away, or closes.
-    fn react(&mut self, now: Time, report: &Report, trigger: Trigger) {
+    fn react(&mut self, now: Time, report: &RequestReport, trigger: Trigger) {
         let crowd = report.ticket.crowd;
         let is_quiet = report.wait.is_none();
         let is_crowding = match report.result {
-            Observed::Failed { scope_down: false } if is_quiet => return self.learned.passed(report.ticket),
-            Observed::Doubtful { scope_down: false } | Observed::Throttled
+            ScopeResult::Failed { scope_down: false } if is_quiet => {
+                return self.learned.passed(report.ticket);
+            }
+            ScopeResult::Doubtful { scope_down: false } | ScopeResult::Throttled
                 if is_quiet
                     && trigger != Trigger::Declared
                     && !self
@@ -196,7 +200,7 @@ impl ScopeState {
             {
                 return;
             }
-            Observed::Crowded if crowd > 1 => {
+            ScopeResult::Crowded if crowd > 1 => {
                 self.crowding.cut(crowd - 1);
                 true
             }
@@ -225,24 +229,24 @@ impl ScopeState {
             .chain(self.crowding.slots())
             .any(|slots| in_flight >= slots);
         let limits = [
-            (self.held_until, Cause::Hold),
+            (self.held_until, WaitCause::Hold),
             self.episode
                 .as_ref()
                 .map_or_else(|| self.learned.next_start(self.has_set_rate()), Episode::next_start),
-            (self.meter.next_start(ceilings(&self.members, &self.declared)), Cause::Pace),
-            (if is_full { now + HEARTBEAT } else { now }, Cause::Response),
+            (self.meter.next_start(ceilings(&self.members, &self.declared)), WaitCause::Pace),
+            (if is_full { now + HEARTBEAT } else { now }, WaitCause::Response),
         ];
         let waits =
             limits.into_iter().chain(self.declared.next_starts(in_flight)).filter(|(until, _)| *until > now);
         let waits = waits.map(|(until, cause)| self.wait_of(cause, until.since(now)));
-        waits
-            .max_by_key(|wait| (wait.cause == Cause::Hold, wait.lasts))
-            .or_else(|| self.members.must_yield(now, process).then(|| self.wait_of(Cause::Response, POLL)))
+        waits.max_by_key(|wait| (wait.cause == WaitCause::Hold, wait.lasts)).or_else(|| {
+            self.members.must_yield(now, process).then(|| self.wait_of(WaitCause::Response, POLL))
+        })
     }
 
-    fn wait_of(&self, cause: Cause, left: Duration) -> Wait {
+    fn wait_of(&self, cause: WaitCause, left: Duration) -> Wait {
         let (lasts, longest) = match cause {
-            Cause::Response => (Duration::ZERO, if self.members.is_shared() { POLL } else { RECHECK }),
+            WaitCause::Response => (Duration::ZERO, if self.members.is_shared() { POLL } else { RECHECK }),
             _ => (left, RECHECK.max(left / 64)),
         };
         Wait { cause, lasts, recheck: left.min(longest) }
@@ -252,7 +256,7 @@ impl ScopeState {
         self.members.expect_back(now, process, after, waits_here);
     }
 
-    pub(crate) fn start(&mut self, now: Time, process: ProcessId) -> Ticket {
+    pub(crate) fn start(&mut self, now: Time, process: ProcessId) -> Grant {
         let follows_lull = self.members.in_flight() == 0 && self.episode.is_none();
         let paced = self.learned.start(now, self.has_set_rate(), follows_lull);
         self.members.start(process);
@@ -261,7 +265,7 @@ impl ScopeState {
         if let Some(episode) = &mut self.episode {
             episode.start_probe(now);
         }
-        Ticket {
+        Grant {
             at: now,
             crowd: self.members.in_flight(),
             paced,

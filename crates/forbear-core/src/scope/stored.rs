@@ -29,7 +29,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::round::{Observed, ProcessId, Report, Visit};
+    use crate::round::{ProcessId, RequestReport, ScopeResult, ScopeUpdate};
     use crate::signal::Allowance;
     use crate::{Ceilings, Time};
 
@@ -126,8 +126,9 @@ mod tests {
         for n in 0..40 {
             state.view(now);
             state.wait(now, process);
-            let result = if n % 16 < 14 { Observed::Served } else { Observed::Throttled };
-            let mut report = Report::bare(state.start(now, process), Duration::from_millis(50), result);
+            let result = if n % 16 < 14 { ScopeResult::Served } else { ScopeResult::Throttled };
+            let mut report =
+                RequestReport::bare(state.start(now, process), Duration::from_millis(50), result);
             let allowance = |name: &str| Allowance {
                 name: name.into(),
                 limit: Some(100),
@@ -136,7 +137,7 @@ mod tests {
             };
             report.allowances = ["core", "search"].map(allowance).into();
             now = now + Duration::from_millis(100);
-            let visit = Visit {
+            let visit = ScopeUpdate {
                 scope: "host".into(),
                 ceilings: Ceilings::default(),
                 in_flight: 5,

@@ -3,7 +3,7 @@
 use crate::{Rate, Time};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct View {
+pub struct ScopeView {
     /// When a process last used the scope.
     pub used: Time,
     pub processes: usize,

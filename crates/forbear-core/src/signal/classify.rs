@@ -9,12 +9,12 @@ use http::header::{CONTENT_RANGE, LOCATION};
 use super::body::Complaint;
 use super::budget::Budgets;
 use super::topic::Topic;
-use super::{Class, Response, headers};
+use super::{ResponseClass, ResponseInfo, headers};
 use crate::Reason;
 
 /// All that the classifiers go by.
 pub(super) struct Evidence<'a> {
-    pub(super) response: &'a Response<'a>,
+    pub(super) response: &'a ResponseInfo<'a>,
     pub(super) budgets: &'a Budgets,
     pub(super) complaint: &'a Complaint,
     /// A wait that was asked for outright, as opposed to a budget's reset.
@@ -23,7 +23,7 @@ pub(super) struct Evidence<'a> {
 }
 
 impl Evidence<'_> {
-    pub(super) fn class(&self) -> Class {
+    pub(super) fn class(&self) -> ResponseClass {
         let chain = [
             Self::challenge,
             Self::delivery,
@@ -38,38 +38,38 @@ impl Evidence<'_> {
         chain.iter().find_map(|classifier| classifier(self)).unwrap_or_else(|| self.by_status())
     }
 
-    fn challenge(&self) -> Option<Class> {
+    fn challenge(&self) -> Option<ResponseClass> {
         (self.response.status == 451 || headers::is_challenge(self.response.headers))
-            .then_some(Class::Permanent(Reason::AccessPolicy))
+            .then_some(ResponseClass::Permanent(Reason::AccessPolicy))
     }
 
-    fn delivery(&self) -> Option<Class> {
+    fn delivery(&self) -> Option<ResponseClass> {
         match self.response.status {
-            206 if !self.has_whole_range() => Some(Class::Transient(Reason::Truncated)),
-            200..300 if !self.complaint.overrules_success => Some(Class::Accept),
+            206 if !self.has_whole_range() => Some(ResponseClass::Transient(Reason::Truncated)),
+            200..300 if !self.complaint.overrules_success => Some(ResponseClass::Accept),
             _ => None,
         }
     }
 
-    fn redirect(&self) -> Option<Class> {
+    fn redirect(&self) -> Option<ResponseClass> {
         let has_target = || self.response.headers.get(LOCATION).is_some_and(|target| !target.is_empty());
         match self.response.status {
-            301..=303 | 307 | 308 if has_target() => Some(Class::Redirect),
-            300..400 => Some(Class::Permanent(Reason::NotRetryable)),
+            301..=303 | 307 | 308 if has_target() => Some(ResponseClass::Redirect),
+            300..400 => Some(ResponseClass::Permanent(Reason::NotRetryable)),
             _ => None,
         }
     }
 
     /// Stern words that come with a time to return are a throttle.
-    fn refusal(&self) -> Option<Class> {
+    fn refusal(&self) -> Option<ResponseClass> {
         (self.complaint.topic == Some(Topic::Refusal)
             && self.stated_wait.is_none()
             && self.retryable != Some(true))
-        .then_some(Class::Permanent(Reason::AccessPolicy))
+        .then_some(ResponseClass::Permanent(Reason::AccessPolicy))
     }
 
     /// A quota that says when it comes back is only a long throttle.
-    fn credit(&self) -> Option<Class> {
+    fn credit(&self) -> Option<ResponseClass> {
         let comes_back = self.stated_wait.or(self.budgets.wait()).is_some();
         let spent = match self.complaint.topic? {
             Topic::Credit => true,
@@ -77,31 +77,31 @@ impl Evidence<'_> {
             Topic::Quota => !comes_back && matches!(self.response.status, 402 | 403),
             _ => false,
         };
-        (spent && self.retryable != Some(true)).then_some(Class::Permanent(Reason::CreditExhausted))
+        (spent && self.retryable != Some(true)).then_some(ResponseClass::Permanent(Reason::CreditExhausted))
     }
 
-    fn veto(&self) -> Option<Class> {
+    fn veto(&self) -> Option<ResponseClass> {
         (self.retryable == Some(false)).then(|| match self.by_status() {
-            permanent @ Class::Permanent(_) => permanent,
-            _ => Class::Permanent(Reason::NotRetryable),
+            permanent @ ResponseClass::Permanent(_) => permanent,
+            _ => ResponseClass::Permanent(Reason::NotRetryable),
         })
     }
 
-    fn named_limit(&self) -> Option<Class> {
+    fn named_limit(&self) -> Option<ResponseClass> {
         match self.complaint.topic? {
-            Topic::Contention => Some(Class::Transient(Reason::ServerError)),
-            Topic::Concurrency => Some(Class::Crowded),
+            Topic::Contention => Some(ResponseClass::Transient(Reason::ServerError)),
+            Topic::Concurrency => Some(ResponseClass::TooConcurrent),
             Topic::Rate | Topic::LongQuota | Topic::Credit => Some(self.rejection()),
             // With any other status, the quota may be one of disk space.
             Topic::Quota => {
                 matches!(self.response.status, 200..300 | 402 | 403 | 429).then(|| self.rejection())
             }
-            Topic::Refusal => self.stated_wait.map(|_| Class::Throttled),
+            Topic::Refusal => self.stated_wait.map(|_| ResponseClass::Throttled),
         }
     }
 
     /// Limiters borrow other statuses, and give themselves away by a wait or an empty budget.
-    fn implied_limit(&self) -> Option<Class> {
+    fn implied_limit(&self) -> Option<ResponseClass> {
         let full = self.budgets.any_spent() || self.is_crowded();
         let limited = match self.response.status {
             429 => true,
@@ -112,28 +112,32 @@ impl Evidence<'_> {
         limited.then(|| self.rejection())
     }
 
-    fn invitation(&self) -> Option<Class> {
+    fn invitation(&self) -> Option<ResponseClass> {
         (self.retryable == Some(true)).then(|| match self.by_status() {
-            transient @ Class::Transient(_) => transient,
-            _ => Class::Transient(Reason::ServerError),
+            transient @ ResponseClass::Transient(_) => transient,
+            _ => ResponseClass::Transient(Reason::ServerError),
         })
     }
 
-    fn by_status(&self) -> Class {
+    fn by_status(&self) -> ResponseClass {
         match self.response.status {
-            401 | 407 => Class::Permanent(Reason::Unauthorized),
-            402 => Class::Permanent(Reason::CreditExhausted),
-            403 => Class::Permanent(Reason::Forbidden),
-            404 | 410 => Class::Permanent(Reason::NotFound),
-            408 => Class::Transient(Reason::Timeout),
-            425 | 500 | 502..=504 | 520..=524 | 529 => Class::Transient(Reason::ServerError),
-            _ => Class::Permanent(Reason::NotRetryable),
+            401 | 407 => ResponseClass::Permanent(Reason::Unauthorized),
+            402 => ResponseClass::Permanent(Reason::CreditExhausted),
+            403 => ResponseClass::Permanent(Reason::Forbidden),
+            404 | 410 => ResponseClass::Permanent(Reason::NotFound),
+            408 => ResponseClass::Transient(Reason::Timeout),
+            425 | 500 | 502..=504 | 520..=524 | 529 => ResponseClass::Transient(Reason::ServerError),
+            _ => ResponseClass::Permanent(Reason::NotRetryable),
         }
     }
 
     /// Which limit a rejection is from, when its words fit either.
-    fn rejection(&self) -> Class {
-        if self.is_crowded() && !self.budgets.any_spent() { Class::Crowded } else { Class::Throttled }
+    fn rejection(&self) -> ResponseClass {
+        if self.is_crowded() && !self.budgets.any_spent() {
+            ResponseClass::TooConcurrent
+        } else {
+            ResponseClass::Throttled
+        }
     }
 
     fn is_crowded(&self) -> bool {

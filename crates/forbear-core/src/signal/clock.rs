@@ -10,7 +10,7 @@ use jiff::tz::Offset;
 use jiff::{Timestamp, civil};
 
 use super::span::{Decimal, HORIZON, MILLISECOND, SECOND, Span};
-use super::{Response, text};
+use super::{ResponseInfo, text};
 use crate::Time;
 
 /// The present, as the server sees it. `Date` is parsed only when an absolute time needs it.
@@ -21,7 +21,7 @@ pub(super) struct Clock<'a> {
 }
 
 impl<'a> Clock<'a> {
-    pub(super) fn of(response: &Response<'a>) -> Clock<'a> {
+    pub(super) fn of(response: &ResponseInfo<'a>) -> Clock<'a> {
         Clock { headers: response.headers, local: response.now }
     }
 

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue};
 use super::clock::Clock;
 use super::span::{MILLISECOND, SECOND};
 use super::text::{self, NAME_CHARS};
-use super::{Counted, topic};
+use super::{CountedBy, topic};
 
 /// Headers that state a wait, with the unit of a bare number. The first ending that fits decides.
 const WAITS: &[(&str, Duration)] = &[
@@ -69,7 +69,7 @@ pub(super) fn codes(headers: &HeaderMap) -> impl Iterator<Item = &str> {
     values(headers, ERROR_CODES).chain(values(headers, REASONS)).filter_map(|code| code.split(':').next())
 }
 
-pub(super) fn counted(headers: &HeaderMap) -> Option<Counted> {
+pub(super) fn counted(headers: &HeaderMap) -> Option<CountedBy> {
     let global = || values(headers, GLOBAL).find_map(text::boolean).map(topic::breadth);
     values(headers, SCOPES).chain(values(headers, REASONS)).find_map(topic::counted).or_else(global)
 }

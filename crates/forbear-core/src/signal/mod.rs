@@ -27,20 +27,20 @@ pub const BODY_PREFIX: usize = 16 * 1024;
 
 /// A response, as far as signals are read from it.
 #[derive(Clone, Copy, Debug)]
-pub struct Response<'a> {
+pub struct ResponseInfo<'a> {
     pub status: u16,
     pub headers: &'a HeaderMap,
     /// The decompressed body, or its first [`BODY_PREFIX`] bytes.
-    pub body: &'a [u8],
+    pub body_start: &'a [u8],
     /// The last kilobyte of a body longer than [`BODY_PREFIX`], and otherwise empty.
-    pub tail: &'a [u8],
+    pub body_end: &'a [u8],
     /// The local clock, for absolute times in a response that has no `Date`.
     pub now: Time,
 }
 
 /// How to take a response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
+pub enum ResponseClass {
     /// Keep the body and judge it.
     Accept,
     /// Go to the `Location`.
@@ -48,7 +48,7 @@ pub enum Class {
     /// Too many requests in some span of time.
     Throttled,
     /// Too many requests at once.
-    Crowded,
+    TooConcurrent,
     /// A failure that may pass.
     Transient(Reason),
     /// The same request would get the same answer.
@@ -57,7 +57,7 @@ pub enum Class {
 
 /// What the server says that it counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Counted {
+pub enum CountedBy {
     /// A token, key, user, account, team or project.
     Credential,
     /// One route or resource of the host.
@@ -93,11 +93,11 @@ impl Allowance {
 /// Everything that was read from one response.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signal {
-    pub class: Class,
+    pub class: ResponseClass,
     /// The floor before the next request in the scope, also after an accepted response.
     pub wait: Option<Duration>,
     pub allowances: Vec<Allowance>,
-    pub counted: Option<Counted>,
+    pub counted: Option<CountedBy>,
     /// The most requests at once that the server says it takes.
     pub max_in_flight: Option<u32>,
     /// Set only where the server itself says so.
@@ -110,7 +110,7 @@ pub struct Signal {
 
 impl Signal {
     /// A signal that says nothing beyond its class.
-    pub fn bare(class: Class) -> Signal {
+    pub fn bare(class: ResponseClass) -> Signal {
         Signal {
             class,
             wait: None,
@@ -126,7 +126,7 @@ impl Signal {
 }
 
 /// Reads a response.
-pub fn read(response: &Response<'_>) -> Signal {
+pub fn read(response: &ResponseInfo<'_>) -> Signal {
     let clock = Clock::of(response);
     let budgets = Budgets::read(response, clock);
     let complaint = Complaint::read(response, clock);
@@ -136,16 +136,20 @@ pub fn read(response: &Response<'_>) -> Signal {
         Evidence { response, budgets: &budgets, complaint: &complaint, stated_wait, retryable }.class();
 
     // A missing page says nothing about its neighbours, but it spends from their budget.
-    let holds = !matches!(class, Class::Permanent(_));
+    let holds = !matches!(class, ResponseClass::Permanent(_));
     let wait = stated_wait.filter(|_| holds).max(budgets.wait());
 
     // In other failures, a body's `scope` and `limit` are about permissions and page sizes.
-    let limited =
-        matches!(class, Class::Throttled | Class::Crowded | Class::Permanent(Reason::CreditExhausted));
+    let limited = matches!(
+        class,
+        ResponseClass::Throttled
+            | ResponseClass::TooConcurrent
+            | ResponseClass::Permanent(Reason::CreditExhausted)
+    );
     let counted = complaint.scope.filter(|_| limited);
-    let crowd = complaint.limit.filter(|_| class == Class::Crowded);
+    let crowd = complaint.limit.filter(|_| class == ResponseClass::TooConcurrent);
     let mut allowances = budgets.allowances;
-    if allowances.is_empty() && class == Class::Throttled {
+    if allowances.is_empty() && class == ResponseClass::Throttled {
         allowances.extend(complaint.allowance());
     }
 
@@ -167,7 +171,7 @@ pub fn read(response: &Response<'_>) -> Signal {
 }
 
 /// Whether a header bears on limits, waits or tracing, and so belongs in an attempt's history.
-pub fn is_telling(name: &str) -> bool {
+pub fn is_diagnostic_header(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     budget::is_declaration(&name) || headers::is_telling(&name)
 }

@@ -3,7 +3,7 @@
 //! Naming a limit is not enough: a sentence must also say that it was passed. So "see our rate
 //! limits" and "upgrade for more credits" are about nothing.
 
-use super::Counted;
+use super::CountedBy;
 use super::text::Words;
 
 /// The subject of a failure. Where a response has several, the last here is the most specific.
@@ -147,11 +147,11 @@ impl Topic {
 }
 
 /// What a scope's name says is counted.
-pub(super) fn counted(scope: &str) -> Option<Counted> {
-    const SCOPES: &[(Counted, Phrases)] = &[
-        (Counted::Endpoint, &["endpoint", "route", "resource", "method", "path", "shared"]),
+pub(super) fn counted(scope: &str) -> Option<CountedBy> {
+    const SCOPES: &[(CountedBy, Phrases)] = &[
+        (CountedBy::Endpoint, &["endpoint", "route", "resource", "method", "path", "shared"]),
         (
-            Counted::Credential,
+            CountedBy::Credential,
             &[
                 "token",
                 "key",
@@ -168,15 +168,15 @@ pub(super) fn counted(scope: &str) -> Option<Counted> {
                 "workspace",
             ],
         ),
-        (Counted::Host, &["ip ", "address", "host", "global", "site", "server", "service"]),
+        (CountedBy::Host, &["ip ", "address", "host", "global", "site", "server", "service"]),
     ];
     let words = Words::of(scope);
     SCOPES.iter().find_map(|&(counted, phrases)| words.mention(phrases).then_some(counted))
 }
 
 /// What a `global` flag says is counted.
-pub(super) fn breadth(global: bool) -> Counted {
-    if global { Counted::Host } else { Counted::Endpoint }
+pub(super) fn breadth(global: bool) -> CountedBy {
+    if global { CountedBy::Host } else { CountedBy::Endpoint }
 }
 
 #[cfg(test)]

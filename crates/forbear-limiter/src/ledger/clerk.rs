@@ -26,15 +26,15 @@ pub(super) const LOCKED: &str = "another process keeps it locked";
 type Errand = Box<dyn FnOnce(&mut Desk) + Send>;
 
 #[derive(Debug)]
-pub struct Clerk {
+pub struct SqliteLedgerHandle {
     errands: mpsc::Sender<Errand>,
     desk: Arc<Mutex<Desk>>,
     is_hurried: AtomicBool,
 }
 
-impl Clerk {
+impl SqliteLedgerHandle {
     /// The file is opened by the first call.
-    pub fn start(path: PathBuf) -> Result<Clerk> {
+    pub fn start(path: PathBuf) -> Result<SqliteLedgerHandle> {
         let (errands, inbox) = mpsc::channel::<Errand>();
         let desk = Arc::new(Mutex::new(Desk { path, file: None, last_began: None }));
         let own = desk.clone();
@@ -47,7 +47,7 @@ impl Clerk {
             }
         };
         thread::Builder::new().name("ledger".into()).spawn(work).context(|| "cannot start a thread")?;
-        Ok(Clerk { errands, desk, is_hurried: AtomicBool::new(false) })
+        Ok(SqliteLedgerHandle { errands, desk, is_hurried: AtomicBool::new(false) })
     }
 
     /// Has `work` done, and tried again while the file is locked, until the receiver is dropped.

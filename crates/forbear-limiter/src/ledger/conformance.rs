@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use forbear_common::clock::{Clock, system_time};
-use forbear_core::retry::Policy;
+use forbear_core::retry::RetryPolicy;
 use forbear_core::round::Round;
-use forbear_core::schedule::{Flight, Landing, RunLimits, Scheduler};
-use forbear_core::signal::Class;
-use forbear_core::{Ceilings, Kind, Rate, Route, Scope};
+use forbear_core::schedule::{Completion, InFlight, RunLimits, Scheduler};
+use forbear_core::signal::ResponseClass;
+use forbear_core::{Ceilings, Rate, Route, Scope, ScopeKind};
 
 use super::Ledger;
 
@@ -57,7 +57,7 @@ conformance! {
 }
 
 pub fn scope(name: &str) -> Scope {
-    Scope { name: name.into(), kind: Kind::Host, ceilings: Ceilings::default() }
+    Scope { name: name.into(), kind: ScopeKind::Host, ceilings: Ceilings::default() }
 }
 
 /// Allows one start an hour.
@@ -87,21 +87,21 @@ impl Process {
             price: 0,
             longest_hold: HOUR,
         };
-        let policy = Policy {
+        let policy = RetryPolicy {
             attempts: 1,
             budget: HOUR,
             backoff: HOUR,
             max_backoff: HOUR,
             repeatable: true,
             is_suspect: false,
-            is_errand: false,
+            is_internal: false,
         };
         scheduler.push(system_time(), &Arc::new(route), policy, ());
         Process { ledger, scheduler }
     }
 
     /// Asks for long enough that a scope's own pace is no obstacle.
-    pub async fn start(&mut self) -> Option<Flight<()>> {
+    pub async fn start(&mut self) -> Option<InFlight<()>> {
         const PAUSE: Duration = Duration::from_millis(20);
         for pauses_left in (0..60).rev() {
             if let Some(flight) = self.ask().await {
@@ -120,19 +120,19 @@ impl Process {
     }
 
     /// Takes a round to the ledger, if one is due.
-    pub async fn ask(&mut self) -> Option<Flight<()>> {
+    pub async fn ask(&mut self) -> Option<InFlight<()>> {
         let round = self.round()?;
-        let answer = self.ledger.settle(round).await.unwrap();
-        self.scheduler.on_answer(system_time(), answer).pop()
+        let answer = self.ledger.apply(round).await.unwrap();
+        self.scheduler.on_reply(system_time(), answer).pop()
     }
 
     /// Reports a success, or a throttle if there is a wait, and leaves.
-    pub async fn finish(mut self, flight: Flight<()>, wait: Option<Duration>) {
-        let class = if wait.is_some() { Class::Throttled } else { Class::Accept };
-        let mut landing = Landing::unanswered(class, Duration::from_millis(1), true);
+    pub async fn finish(mut self, flight: InFlight<()>, wait: Option<Duration>) {
+        let class = if wait.is_some() { ResponseClass::Throttled } else { ResponseClass::Accept };
+        let mut landing = Completion::without_response(class, Duration::from_millis(1), true);
         landing.signal.wait = wait;
-        self.scheduler.on_landing(system_time(), flight, &landing);
-        self.ledger.settle(self.scheduler.farewell(system_time())).await.unwrap();
+        self.scheduler.on_completion(system_time(), flight, &landing);
+        self.ledger.apply(self.scheduler.release_all(system_time())).await.unwrap();
     }
 
     /// Sends the request and finishes.

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use forbear_common::clock::Clock;
 use forbear_common::error::Result;
 use forbear_core::Time;
-use forbear_core::round::{self, Answer, Round};
+use forbear_core::round::{self, Round, RoundReply};
 use forbear_core::scope::ScopeState;
 
 use super::Ledger;
@@ -26,7 +26,7 @@ impl MemoryLedger {
 
 #[async_trait]
 impl Ledger for MemoryLedger {
-    async fn settle(&self, round: Round) -> Result<Answer> {
+    async fn apply(&self, round: Round) -> Result<RoundReply> {
         Ok(self.states.lock().unwrap_or_else(PoisonError::into_inner).settle(&round, self.clock.now()))
     }
 }
@@ -35,17 +35,17 @@ impl Ledger for MemoryLedger {
 pub(super) struct States(HashMap<Arc<str>, ScopeState>);
 
 impl States {
-    pub fn settle(&mut self, round: &Round, now: Time) -> Answer {
+    pub fn settle(&mut self, round: &Round, now: Time) -> RoundReply {
         let mut states: Vec<_> =
-            round.visits.iter().map(|visit| self.0.remove(&visit.scope).unwrap_or_default()).collect();
-        let answer = round::settle(round, &mut states, now);
+            round.updates.iter().map(|visit| self.0.remove(&visit.scope).unwrap_or_default()).collect();
+        let answer = round::apply(round, &mut states, now);
         self.keep(round, states);
         answer
     }
 
     /// Takes the states in which a round has left its scopes.
     pub fn keep(&mut self, round: &Round, states: Vec<ScopeState>) {
-        self.0.extend(round.visits.iter().map(|visit| visit.scope.clone()).zip(states));
+        self.0.extend(round.updates.iter().map(|visit| visit.scope.clone()).zip(states));
     }
 
     /// The scopes that are held, and until when.

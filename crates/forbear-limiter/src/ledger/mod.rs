@@ -14,18 +14,18 @@ mod tests;
 
 use async_trait::async_trait;
 use forbear_common::error::Result;
-use forbear_core::round::{Answer, Round};
+use forbear_core::round::{Round, RoundReply};
 
-pub use self::clerk::Clerk;
+pub use self::clerk::SqliteLedgerHandle;
 pub use self::memory::MemoryLedger;
 #[cfg(feature = "postgres")]
-pub use self::postgres::{Line, PostgresLedger};
+pub use self::postgres::{PostgresLedger, PostgresLedgerHandle};
 pub use self::shared::SharedLedger;
 
 #[async_trait]
 pub trait Ledger: Send + Sync {
-    async fn settle(&self, round: Round) -> Result<Answer>;
+    async fn apply(&self, round: Round) -> Result<RoundReply>;
 
     /// Says that the run is ending, so that no round waits long for another process.
-    fn hurry(&self) {}
+    fn begin_shutdown(&self) {}
 }

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use forbear_common::clock::system_time;
 use forbear_common::error::{Error, Result};
-use forbear_core::round::{Answer, Round};
+use forbear_core::round::{Round, RoundReply};
 use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{Mutex, oneshot};
 
 use super::Ledger;
-use super::clerk::{Clerk, LOCKED};
+use super::clerk::{LOCKED, SqliteLedgerHandle};
 use super::memory::States;
 
 pub struct SharedLedger {
-    clerk: Clerk,
+    clerk: SqliteLedgerHandle,
     own: Mutex<Own>,
 }
 
@@ -39,11 +39,11 @@ impl SharedLedger {
         let failed = format!("cannot use the ledger {}", path.display());
         let warn = move |why| warn(Error::caused(failed, why));
         let own = Own { link: Link::Up, states: States::default(), warn: Some(Box::new(warn)) };
-        Ok(SharedLedger { clerk: Clerk::start(path)?, own: Mutex::new(own) })
+        Ok(SharedLedger { clerk: SqliteLedgerHandle::start(path)?, own: Mutex::new(own) })
     }
 
     /// The file's answer, if it gives one.
-    async fn share(&self, own: &mut Own, round: &Arc<Round>) -> Option<Answer> {
+    async fn share(&self, own: &mut Own, round: &Arc<Round>) -> Option<RoundReply> {
         let holds = match &mut own.link {
             Link::Up => Vec::new(),
             Link::LockedOut(knock) => match knock.try_recv() {
@@ -79,14 +79,14 @@ impl SharedLedger {
 
 #[async_trait]
 impl Ledger for SharedLedger {
-    async fn settle(&self, round: Round) -> Result<Answer> {
+    async fn apply(&self, round: Round) -> Result<RoundReply> {
         let (mut own, round) = (self.own.lock().await, Arc::new(round));
         // A run that had nothing to send leaves the file alone.
-        let answer = if round.visits.is_empty() { None } else { self.share(&mut own, &round).await };
+        let answer = if round.updates.is_empty() { None } else { self.share(&mut own, &round).await };
         Ok(answer.unwrap_or_else(|| own.states.settle(&round, system_time())))
     }
 
-    fn hurry(&self) {
+    fn begin_shutdown(&self) {
         self.clerk.hurry();
     }
 }

@@ -12,7 +12,7 @@ use forbear_common::clock::system_time;
 use forbear_common::db::sqlite::{self, Format, beside};
 use forbear_common::error::{Context, Result};
 use forbear_core::Time;
-use forbear_core::round::{self, Answer, Round};
+use forbear_core::round::{self, Round, RoundReply};
 use forbear_core::scope::ScopeState;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior};
@@ -30,7 +30,7 @@ const FORMAT: Format<'_> = Format {
 const BUSY_PAUSE: Duration = Duration::from_micros(100);
 const BUSY_TRIES: i32 = 300;
 const ROUNDS_BETWEEN_TIDYINGS: u64 = 256;
-const MOST_PRUNED_AT_ONCE: u32 = 1000;
+const MAX_PRUNED_AT_ONCE: u32 = 1000;
 /// The size of the write-ahead log past which it is emptied: rarely under load, since that stops
 /// every process for a sync, and sooner by a newcomer, since a process that starts alone reads it all.
 const LONG_LOG: u64 = 16 << 20;
@@ -76,13 +76,13 @@ impl LedgerFile {
     }
 
     /// Answers a round, and returns the new states of its scopes too.
-    pub fn settle(&mut self, round: &Round) -> Result<(Answer, Vec<ScopeState>)> {
+    pub fn settle(&mut self, round: &Round) -> Result<(RoundReply, Vec<ScopeState>)> {
         let (answer, states, extends_hold) = self.transact(|db, now| {
             let mut states =
-                round.visits.iter().map(|visit| load(db, &visit.scope)).collect::<Result<Vec<_>>>()?;
+                round.updates.iter().map(|visit| load(db, &visit.scope)).collect::<Result<Vec<_>>>()?;
             let before = long_holds(&states, now);
-            let answer = round::settle(round, &mut states, now);
-            for (visit, state) in round.visits.iter().zip(&states) {
+            let answer = round::apply(round, &mut states, now);
+            for (visit, state) in round.updates.iter().zip(&states) {
                 save(db, &visit.scope, state)?;
             }
             let extends_hold = long_holds(&states, now) != before;
@@ -134,7 +134,7 @@ impl LedgerFile {
         self.transact(|db, now| {
             let prune =
                 "DELETE FROM scopes WHERE rowid IN (SELECT rowid FROM scopes WHERE expires <= ?1 LIMIT ?2)";
-            Ok(db.prepare_cached(prune)?.execute((now.micros(), MOST_PRUNED_AT_ONCE))?)
+            Ok(db.prepare_cached(prune)?.execute((now.micros(), MAX_PRUNED_AT_ONCE))?)
         })?;
         if fs::metadata(&self.log).is_ok_and(|log| log.len() > long) {
             // The first does the bulk while others go on. Alone, it would never catch up with them.

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::conformance::{HOUR, Process, hourly, scope};
 use super::sqlite::LedgerFile;
-use super::{Clerk, Ledger, SharedLedger};
+use super::{Ledger, SharedLedger, SqliteLedgerHandle};
 
 /// A ledger that has no reason to warn.
 pub fn sound(path: &Path) -> Arc<dyn Ledger> {
@@ -74,7 +74,7 @@ async fn a_long_log_is_emptied() {
 #[tokio::test]
 async fn a_brisk_caller_does_its_own_calls_but_does_not_wait_out_a_lock() {
     let (_folder, path, outsider) = created();
-    let (clerk, caller) = (Clerk::start(path).unwrap(), thread::current().id());
+    let (clerk, caller) = (SqliteLedgerHandle::start(path).unwrap(), thread::current().id());
     let write = |file: &mut LedgerFile| file.extend_holds(&[]).map(|()| thread::current().id());
     let began = Instant::now();
     while clerk.call(write).await.unwrap() != caller {

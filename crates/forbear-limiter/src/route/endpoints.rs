@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use forbear_core::signal::{Class, Counted, Signal};
-use forbear_core::{Ceilings, Kind, Route, Scope};
+use forbear_core::signal::{CountedBy, ResponseClass, Signal};
+use forbear_core::{Ceilings, Route, Scope, ScopeKind};
 use url::Url;
 
 /// A host with more than this has paths that are names of things, and is held whole.
-const MOST_FOR_A_HOST: usize = 8;
+const MAX_FOR_A_HOST: usize = 8;
 /// Ends the name of such a scope, and tells it from one that a user has described.
 const MARK: char = '*';
 
@@ -17,7 +17,7 @@ pub struct Endpoints(HashMap<String, HashSet<String>>);
 
 impl Endpoints {
     /// Takes note of any such scope in the name of a scope or a lane.
-    pub fn recall(&mut self, names: &str) {
+    pub fn restore(&mut self, names: &str) {
         for name in names.split(' ').filter(|name| name.ends_with(MARK)) {
             if let Ok(url) = Url::parse(name) {
                 self.0.entry(url.origin().ascii_serialization()).or_default().insert(name.to_owned());
@@ -27,13 +27,13 @@ impl Endpoints {
 
     /// The route that a request should have had, if its rejection names its endpoint as the scope.
     pub fn discover(&mut self, route: &Route, url: &Url, signal: &Signal) -> Option<Route> {
-        if signal.counted != Some(Counted::Endpoint)
-            || !matches!(signal.class, Class::Throttled | Class::Crowded)
+        if signal.counted != Some(CountedBy::Endpoint)
+            || !matches!(signal.class, ResponseClass::Throttled | ResponseClass::TooConcurrent)
         {
             return None;
         }
         let known = self.0.entry(url.origin().ascii_serialization()).or_default();
-        if known.len() < MOST_FOR_A_HOST && !has_endpoint(route) {
+        if known.len() < MAX_FOR_A_HOST && !has_endpoint(route) {
             known.extend(name(url));
         }
         self.narrowed(route, url)
@@ -44,13 +44,17 @@ impl Endpoints {
         let known = self.0.get(&*route.scopes.first()?.name).filter(|_| !has_endpoint(route))?;
         let name = name(url).filter(|name| known.contains(name))?;
         let mut route = Route { name: format!("{} {name}", route.name).into(), ..route.clone() };
-        route.scopes.push(Scope { name: name.into(), kind: Kind::Endpoint, ceilings: Ceilings::default() });
+        route.scopes.push(Scope {
+            name: name.into(),
+            kind: ScopeKind::Endpoint,
+            ceilings: Ceilings::default(),
+        });
         Some(route)
     }
 }
 
 fn has_endpoint(route: &Route) -> bool {
-    route.scopes.iter().any(|scope| scope.kind == Kind::Endpoint)
+    route.scopes.iter().any(|scope| scope.kind == ScopeKind::Endpoint)
 }
 
 /// The path up to its first segment that names a kind of thing: `/api/v2/search` of `/api/v2/search/7`.

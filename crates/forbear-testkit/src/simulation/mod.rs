@@ -12,25 +12,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use forbear_core::retry::Policy;
+use forbear_core::retry::RetryPolicy;
 use forbear_core::round;
-use forbear_core::schedule::{Event, Flight, Landing, Next, RunLimits, Scheduler};
+use forbear_core::schedule::{Completion, InFlight, Next, RunLimits, Scheduler, SchedulerEvent};
 use forbear_core::scope::ScopeState;
-use forbear_core::{Ceilings, Kind, Outcome, Route, Scope, Time, signal};
+use forbear_core::{Ceilings, Outcome, Route, Scope, ScopeKind, Time, signal};
 
 pub use self::limiter::{Algorithm, Limiter};
 pub use self::site::{Dialect, Site};
 use self::site::{Reply, Server};
 
 /// forbear's defaults.
-const POLICY: Policy = Policy {
+const POLICY: RetryPolicy = RetryPolicy {
     attempts: 4,
     budget: Duration::from_secs(7200),
     backoff: Duration::from_millis(500),
     max_backoff: Duration::from_secs(30),
     repeatable: true,
     is_suspect: false,
-    is_errand: false,
+    is_internal: false,
 };
 const PATIENCE: Duration = Duration::from_secs(600);
 /// Pages that a process has in memory.
@@ -62,8 +62,8 @@ pub struct Simulation {
 }
 
 enum Step {
-    Arrive(usize, Flight<usize>),
-    Land(usize, Flight<usize>, Reply),
+    Arrive(usize, InFlight<usize>),
+    Land(usize, InFlight<usize>, Reply),
 }
 
 struct Process {
@@ -103,7 +103,7 @@ impl Simulation {
 
     /// Works so many pages in one run, and returns the outcome of each.
     pub fn run(&mut self, pages: usize) -> Vec<Outcome> {
-        let scope = Scope { name: "host".into(), kind: Kind::Host, ceilings: self.ceilings.clone() };
+        let scope = Scope { name: "host".into(), kind: ScopeKind::Host, ceilings: self.ceilings.clone() };
         let route = Arc::new(Route {
             name: "host".into(),
             scopes: vec![scope],
@@ -168,7 +168,7 @@ impl Simulation {
             }
         }
         for process in &mut processes {
-            round::settle(&process.scheduler.farewell(self.now), &mut self.ledger, self.now);
+            round::apply(&process.scheduler.release_all(self.now), &mut self.ledger, self.now);
         }
         let json = serde_json::to_vec(&self.ledger[0]).unwrap();
         self.ledger = [serde_json::from_slice(&json).expect("a figure is not finite")];
@@ -182,11 +182,11 @@ impl Simulation {
         process: &mut Process,
         route: &Arc<Route>,
         outcomes: &mut [Outcome],
-    ) -> Vec<Flight<usize>> {
+    ) -> Vec<InFlight<usize>> {
         let mut flights = Vec::new();
         loop {
             while let Some(event) = process.scheduler.poll_event() {
-                if let Event::Ended { work, outcome } = event {
+                if let SchedulerEvent::Ended { work, outcome } = event {
                     (outcomes[work], process.loaded) = (outcome, process.loaded - 1);
                 }
             }
@@ -199,7 +199,7 @@ impl Simulation {
             }
             let Some(round) = process.scheduler.poll_round(self.now, true) else { return flights };
             let started =
-                process.scheduler.on_answer(self.now, round::settle(&round, &mut self.ledger, self.now));
+                process.scheduler.on_reply(self.now, round::apply(&round, &mut self.ledger, self.now));
             assert!(
                 started.is_empty() || self.now >= self.held_until,
                 "a request started inside a stated wait"
@@ -211,17 +211,22 @@ impl Simulation {
     fn land(
         &mut self,
         process: &mut Process,
-        flight: Flight<usize>,
+        flight: InFlight<usize>,
         reply: &Reply,
         outcomes: &mut [Outcome],
     ) {
         let Reply { status, headers, .. } = reply;
-        let signal =
-            signal::read(&signal::Response { status: *status, headers, body: &[], tail: &[], now: self.now });
+        let signal = signal::read(&signal::ResponseInfo {
+            status: *status,
+            headers,
+            body_start: &[],
+            body_end: &[],
+            now: self.now,
+        });
         self.held_until = self.held_until.max(self.now + signal.wait.unwrap_or_default());
         let landing =
-            Landing { signal, status: Some(*status), took: self.now.since(flight.sent()), reached: true };
-        let (page, outcome) = match process.scheduler.on_landing(self.now, flight, &landing) {
+            Completion { signal, status: Some(*status), took: self.now.since(flight.sent()), reached: true };
+        let (page, outcome) = match process.scheduler.on_completion(self.now, flight, &landing) {
             Next::Accepted(page) => (page, Outcome::SUCCESS),
             Next::Ended(page, outcome) => (page, outcome),
             Next::Retrying(_) | Next::Redirected(_) => return,

@@ -6,15 +6,15 @@ use forbear_common::error::Result;
 use super::known::{self, SETTLED_LINE};
 use super::pairing::{self, Look, Sibling, Whereabouts};
 use super::{Import, requests};
-use crate::model::{InputId, ItemId, LaneName, Row};
-use crate::store::Run;
+use crate::model::{InputId, InputRow, ItemId, LaneName};
+use crate::store::RunInfo;
 use crate::store::sql::db::{Columns, Db, Json, params};
 
 /// About as many rows as one transaction places.
 const BATCH: usize = 4096;
 
 /// Returns false if an identical row is set aside already.
-pub fn set_aside(db: &dyn Db, input: InputId, row: &Row) -> Result<bool> {
+pub fn set_aside(db: &dyn Db, input: InputId, row: &InputRow) -> Result<bool> {
     let request = row.request.as_ref().ok().map(|(spec, _)| spec);
     let added = db.run(
         "INSERT INTO unplaced (identity, fingerprint, input, line, request_key, is_write, meta_key, row)
@@ -35,7 +35,7 @@ pub fn set_aside(db: &dyn Db, input: InputId, row: &Row) -> Result<bool> {
 
 /// Places a batch of the rows set aside from `inputs`, and returns the lanes that gain work, or
 /// `None` if no row was left.
-pub fn place_some(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<Option<Vec<LaneName>>> {
+pub fn place_some(db: &dyn Db, run: RunInfo, inputs: &[InputId]) -> Result<Option<Vec<LaneName>>> {
     let next = || {
         db.first("SELECT identity, is_write FROM unplaced ORDER BY id LIMIT 1", (), |row| {
             Ok((row.get(0)?, row.get(1)?))
@@ -54,7 +54,7 @@ pub fn place_some(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<Option<Ve
         let (seqs, siblings): (Vec<_>, Vec<_>) =
             siblings(db, run, inputs, identity, is_mending)?.into_iter().unzip();
         for (id, pair) in ids.iter().zip(pairing::pair(&rows, &siblings, is_write)) {
-            let row: Row;
+            let row: InputRow;
             (import.input, row) =
                 db.one("DELETE FROM unplaced WHERE id = ? RETURNING input, row", [id], |found| {
                     Ok((found.get("input")?, found.json("row")?))
@@ -71,7 +71,7 @@ pub fn place_some(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<Option<Ve
 }
 
 /// A broken line cannot say whose it is, so its item was removed. Now it may be coming back.
-fn has_lost_an_invalid_row(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<bool> {
+fn has_lost_an_invalid_row(db: &dyn Db, run: RunInfo, inputs: &[InputId]) -> Result<bool> {
     let sql = "SELECT 1 FROM items INDEXED BY items_by_request
         WHERE request ISNULL AND NOT removed AND pass < ?
           AND input IN (SELECT CAST(value AS BIGINT) FROM json_each(?))
@@ -87,7 +87,7 @@ fn unplaced(db: &dyn Db, identity: i64) -> Result<Vec<(i64, Look)>> {
 
 fn siblings(
     db: &dyn Db,
-    run: Run,
+    run: RunInfo,
     inputs: &[InputId],
     identity: i64,
     is_mending: bool,

@@ -8,13 +8,13 @@ use super::Import;
 use super::known::{self, Known, SETTLED_LINE};
 use super::requests::{self, Revision};
 use crate::model::request::IDEMPOTENCY_KEY;
-use crate::model::{ItemId, Lead, RequestId, Role, Row};
+use crate::model::{InputRow, ItemId, Provenance, RequestId, Role};
 use crate::store::sql::db::{Json, params};
 use crate::store::sql::found;
 use crate::store::sql::runs::PENDING;
 
 impl Import<'_> {
-    pub(super) fn add(&mut self, row: &Row, id: &str, place: u64) -> Result<()> {
+    pub(super) fn add(&mut self, row: &InputRow, id: &str, place: u64) -> Result<()> {
         if self.has_found_items {
             found::forget(self.db, id)?;
         }
@@ -52,7 +52,7 @@ impl Import<'_> {
         }
     }
 
-    fn request_of_new(&self, row: &Row, place: u64) -> Result<Option<RequestId>> {
+    fn request_of_new(&self, row: &InputRow, place: u64) -> Result<Option<RequestId>> {
         let Ok((spec, _)) = &row.request else { return Ok(None) };
         let request = requests::find_or_add(self.db, spec)?;
         // A stream's rows are never edits, yet this one may be a sent write under a new header.
@@ -67,7 +67,7 @@ impl Import<'_> {
         Ok(Some(request))
     }
 
-    pub(super) fn move_to(&self, row: &Row, known: &Known) -> Result<()> {
+    pub(super) fn move_to(&self, row: &InputRow, known: &Known) -> Result<()> {
         self.db.run(
             &format!(
                 "UPDATE items SET former_line = {SETTLED_LINE}, input = ?, pass = ?, line = ? WHERE seq = ?"
@@ -78,7 +78,7 @@ impl Import<'_> {
     }
 
     /// `is_certain` says that the row is this item's, and cannot be another account's in its place.
-    pub(super) fn edit(&mut self, row: &Row, known: &Known, is_certain: bool) -> Result<()> {
+    pub(super) fn edit(&mut self, row: &InputRow, known: &Known, is_certain: bool) -> Result<()> {
         let db = self.db;
         let revision = match (&row.request, known.request) {
             (Err(_), _) => None,
@@ -131,11 +131,11 @@ impl Import<'_> {
         Ok(())
     }
 
-    fn lane(&mut self, row: &Row) -> Result<i64> {
+    fn lane(&mut self, row: &InputRow) -> Result<i64> {
         row.request.as_ref().map_or(Ok(0), |(_, lane)| self.gains.lane(self.db, lane))
     }
 
-    fn mark_invalid(&self, row: &Row, item: ItemId) -> Result<()> {
+    fn mark_invalid(&self, row: &InputRow, item: ItemId) -> Result<()> {
         self.db.run(
             "UPDATE items SET state = 'permanent', reason = 'invalid_input', detail = ?,
                  not_before = NULL, usable = FALSE
@@ -152,10 +152,10 @@ pub fn rank_of(required: bool, priority: i64) -> i64 {
     -priority.clamp(-WIDEST, WIDEST) + if required { 0 } else { 3 * WIDEST }
 }
 
-fn rank(row: &Row) -> i64 {
+fn rank(row: &InputRow) -> i64 {
     rank_of(row.required, row.priority)
 }
 
-fn lead(row: &Row) -> Option<Json<Lead>> {
-    row.is_sitemap.then(|| Json(Lead { role: Role::Sitemap, ..Lead::default() }))
+fn lead(row: &InputRow) -> Option<Json<Provenance>> {
+    row.is_sitemap.then(|| Json(Provenance { role: Role::Sitemap, ..Provenance::default() }))
 }

@@ -8,7 +8,7 @@ use forbear_common::error::Result;
 use forbear_content::Rules;
 use forbear_core::State;
 
-use crate::model::{InputId, ItemId, RequestId, Row};
+use crate::model::{InputId, InputRow, ItemId, RequestId};
 use crate::store::sql::db::{Db, Params, params};
 
 /// An item's line when its input was last read to its end.
@@ -62,12 +62,12 @@ pub fn by_seq(db: &dyn Db, seq: ItemId) -> Result<Option<Known>> {
     find(db, select_where!("seq = ?"), [seq])
 }
 
-pub fn identical_sibling(db: &dyn Db, row: &Row) -> Result<Option<Known>> {
+pub fn identical_sibling(db: &dyn Db, row: &InputRow) -> Result<Option<Known>> {
     find(db, select_where!("place > 0 AND items.fingerprint = ?"), [row.fingerprint])
 }
 
 /// A sibling with the row's `meta` that an earlier run took from no file, and this run has not met.
-pub fn earlier_lookalike(db: &dyn Db, row: &Row, run: i64) -> Result<Option<Known>> {
+pub fn earlier_lookalike(db: &dyn Db, row: &InputRow, run: i64) -> Result<Option<Known>> {
     let sql = select_where!(
         "seq IN (
              SELECT seq FROM keyed_items WHERE key = ?1

@@ -19,8 +19,8 @@ pub use self::requests::{encode, find_or_add};
 use super::db::{Db, Json, params};
 use super::found;
 use super::queue::Gains;
-use crate::model::{Input, InputId, LaneName, Row};
-use crate::store::Run;
+use crate::model::{Input, InputId, InputRow, LaneName};
+use crate::store::RunInfo;
 
 pub fn inputs(db: &dyn Db) -> Result<Vec<Input>> {
     db.all("SELECT key, name, fingerprint, complete, layout, opened_as FROM inputs ORDER BY id", (), |row| {
@@ -57,7 +57,7 @@ pub fn open(db: &dyn Db, inputs: &[Input]) -> Result<Vec<InputId>> {
     ids.collect()
 }
 
-pub fn close(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<Vec<LaneName>> {
+pub fn close(db: &dyn Db, run: RunInfo, inputs: &[InputId]) -> Result<Vec<LaneName>> {
     if !db.is_enrolled(run)? {
         return Ok(Vec::new());
     }
@@ -83,12 +83,12 @@ pub fn close(db: &dyn Db, run: Run, inputs: &[InputId]) -> Result<Vec<LaneName>>
 }
 
 /// A list that repeats rows may hold one that was just removed, so it is to count as edited.
-fn outdate_absent_lists(db: &dyn Db, run: Run) -> Result<()> {
+fn outdate_absent_lists(db: &dyn Db, run: RunInfo) -> Result<()> {
     let sql = "UPDATE inputs SET fingerprint = '' WHERE id = ? AND complete AND duplicates > 0";
     db.absent_lists(run)?.into_iter().try_for_each(|list| db.run(sql, [list]).map(drop))
 }
 
-pub fn rows(db: &dyn Db, run: Run, input: InputId, rows: &[Row]) -> Result<Vec<LaneName>> {
+pub fn rows(db: &dyn Db, run: RunInfo, input: InputId, rows: &[InputRow]) -> Result<Vec<LaneName>> {
     // A run that was taken for dead has lost its turn to read, and its inputs stay unfinished.
     if !db.is_enrolled(run)? {
         return Ok(Vec::new());
@@ -107,7 +107,7 @@ pub fn rows(db: &dyn Db, run: Run, input: InputId, rows: &[Row]) -> Result<Vec<L
 
 struct Import<'a> {
     db: &'a dyn Db,
-    run: Run,
+    run: RunInfo,
     input: InputId,
     is_file: bool,
     absent_lists: Vec<InputId>,
@@ -117,7 +117,7 @@ struct Import<'a> {
 }
 
 impl<'a> Import<'a> {
-    fn new(db: &'a dyn Db, run: Run, input: InputId, is_file: bool) -> Result<Import<'a>> {
+    fn new(db: &'a dyn Db, run: RunInfo, input: InputId, is_file: bool) -> Result<Import<'a>> {
         Ok(Import {
             db,
             run,
@@ -130,7 +130,7 @@ impl<'a> Import<'a> {
         })
     }
 
-    fn take_named(&mut self, row: &Row, id: &str) -> Result<()> {
+    fn take_named(&mut self, row: &InputRow, id: &str) -> Result<()> {
         let Some(known) = known::by_id(self.db, id)? else { return self.add(row, id, 0) };
         if known.fingerprint == row.fingerprint {
             return self.take_identical(row, &known);
@@ -149,7 +149,7 @@ impl<'a> Import<'a> {
         self.edit(row, &known, true)
     }
 
-    fn take_unnamed(&mut self, row: &Row) -> Result<()> {
+    fn take_unnamed(&mut self, row: &InputRow) -> Result<()> {
         let id = known::derived_id(row.identity, 0);
         let Some(first) = known::by_id(self.db, &id)? else { return self.add(row, &id, 0) };
         if first.fingerprint == row.fingerprint {
@@ -164,7 +164,7 @@ impl<'a> Import<'a> {
         }
     }
 
-    fn take_identical(&mut self, row: &Row, known: &Known) -> Result<()> {
+    fn take_identical(&mut self, row: &InputRow, known: &Known) -> Result<()> {
         if self.is_taken(known) {
             self.duplicates += 1;
             Ok(())
@@ -182,7 +182,7 @@ impl<'a> Import<'a> {
         known.pass == self.run.id || !known.removed && is_elsewhere
     }
 
-    fn add_sibling(&mut self, row: &Row) -> Result<()> {
+    fn add_sibling(&mut self, row: &InputRow) -> Result<()> {
         let place = known::free_place(self.db, row.identity)?;
         self.add(row, &known::derived_id(row.identity, place), place)
     }

@@ -11,7 +11,7 @@ use crate::signal::text::{self, NAME_CHARS};
 use crate::signal::topic;
 
 /// Enough for any error, and a bound on the work that a list of a thousand can cause.
-const MOST_FIELDS: usize = 128;
+const MAX_FIELDS: usize = 128;
 
 /// What a field of an error holds. Of several codes or messages, the lowest rank is reported.
 #[derive(Clone, Copy)]
@@ -84,7 +84,7 @@ pub(super) fn read(document: &Value, clock: Clock<'_>) -> Complaint {
     let mut reader = Reader {
         clock,
         complaint: Complaint::default(),
-        fields_left: MOST_FIELDS,
+        fields_left: MAX_FIELDS,
         figures: Figures::default(),
     };
     reader.visit(Role::Message(0), document);

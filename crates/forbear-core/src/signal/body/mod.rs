@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::clock::Clock;
 use super::text::{self, MESSAGE_CHARS, NAME_CHARS};
 use super::topic::Topic;
-use super::{Allowance, Counted, Response, headers};
+use super::{Allowance, CountedBy, ResponseInfo, headers};
 
 /// The server's account of a failure. For an ordinary success it is empty.
 #[derive(Debug, Default)]
@@ -21,9 +21,9 @@ pub(super) struct Complaint {
     pub(super) wait: Option<Duration>,
     pub(super) retryable: Option<bool>,
     /// What is counted, by name.
-    pub(super) scope: Option<Counted>,
+    pub(super) scope: Option<CountedBy>,
     /// What is counted, by the vaguer `global` flag.
-    pub(super) breadth: Option<Counted>,
+    pub(super) breadth: Option<CountedBy>,
     pub(super) max_in_flight: Option<u64>,
     pub(super) limit: Option<u64>,
     window: Option<Duration>,
@@ -35,7 +35,7 @@ pub(super) struct Complaint {
 }
 
 impl Complaint {
-    pub(super) fn read(response: &Response<'_>, clock: Clock<'_>) -> Complaint {
+    pub(super) fn read(response: &ResponseInfo<'_>, clock: Clock<'_>) -> Complaint {
         match response.status {
             200..300 => success::read(response, clock),
             400.. => Complaint::of_failure(response, clock),
@@ -43,11 +43,11 @@ impl Complaint {
         }
     }
 
-    fn of_failure(response: &Response<'_>, clock: Clock<'_>) -> Complaint {
-        let body = without_preamble(response.body);
+    fn of_failure(response: &ResponseInfo<'_>, clock: Clock<'_>) -> Complaint {
+        let body = without_preamble(response.body_start);
         let mut complaint = match serde_json::from_slice(body) {
             Ok(document) => json::read(&document, clock),
-            Err(_) => page::read(body, response.tail.is_empty(), clock),
+            Err(_) => page::read(body, response.body_end.is_empty(), clock),
         };
         for code in headers::codes(response.headers) {
             complaint.note_code(u8::MAX, code);

@@ -10,7 +10,7 @@ use super::json::{self, Role};
 use super::{Complaint, without_preamble};
 use crate::signal::clock::Clock;
 use crate::signal::span::{SECOND, Span};
-use crate::signal::{Response, text};
+use crate::signal::{ResponseInfo, text};
 
 /// A body longer than this carries data, whatever else it has.
 const LONGEST_ENVELOPE: usize = 4096;
@@ -40,13 +40,13 @@ const TRIMMINGS: &[&str] = &[
     "creditsused",
 ];
 
-pub(super) fn read(response: &Response<'_>, clock: Clock<'_>) -> Complaint {
-    let body = without_preamble(response.body);
+pub(super) fn read(response: &ResponseInfo<'_>, clock: Clock<'_>) -> Complaint {
+    let body = without_preamble(response.body_start);
     if !body.starts_with(b"{") {
         return Complaint::default();
     }
     rejection(body, clock).unwrap_or_else(|| {
-        let end = if response.tail.is_empty() { body } else { response.tail };
+        let end = if response.body_end.is_empty() { body } else { response.body_end };
         let mut complaint = Complaint::default();
         complaint.note_wait(backoff(&end[end.len().saturating_sub(TRAILER)..]).map(|span| span.length));
         complaint

@@ -13,10 +13,10 @@ use self::name::Name;
 pub(super) use self::name::is_declaration;
 use self::sheet::Sheet;
 use super::clock::Clock;
-use super::{Allowance, Response, text};
+use super::{Allowance, ResponseInfo, text};
 
 /// Each one becomes state that its scope keeps.
-const MOST_ALLOWANCES: usize = 8;
+const MAX_ALLOWANCES: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Budgets {
@@ -27,7 +27,7 @@ pub(super) struct Budgets {
 }
 
 impl Budgets {
-    pub(super) fn read(response: &Response<'_>, clock: Clock<'_>) -> Budgets {
+    pub(super) fn read(response: &ResponseInfo<'_>, clock: Clock<'_>) -> Budgets {
         let mut budgets = Budgets::default();
         if is_from_cache(response) {
             return budgets;
@@ -48,9 +48,9 @@ impl Budgets {
                 budgets.allowances.extend(draft.finish(resource));
             }
         }
-        if budgets.allowances.len() > MOST_ALLOWANCES {
+        if budgets.allowances.len() > MAX_ALLOWANCES {
             budgets.allowances.sort_by_key(|allowance| allowance.remaining.unwrap_or(u64::MAX));
-            budgets.allowances.truncate(MOST_ALLOWANCES);
+            budgets.allowances.truncate(MAX_ALLOWANCES);
         }
         budgets
     }
@@ -73,6 +73,6 @@ impl Budgets {
 }
 
 /// A cached page repeats the figures of whoever fetched it first.
-fn is_from_cache(response: &Response<'_>) -> bool {
+fn is_from_cache(response: &ResponseInfo<'_>) -> bool {
     response.status < 400 && response.headers.get(AGE).is_some_and(|age| age != "0")
 }

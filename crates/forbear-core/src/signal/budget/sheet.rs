@@ -18,7 +18,7 @@ use crate::signal::span::{self, HORIZON, SECOND};
 use crate::signal::text;
 
 /// Real responses stay under ten, the headers that turn out to hold no figure included.
-const MOST_DRAFTS: usize = 32;
+const MAX_DRAFTS: usize = 32;
 
 pub(super) struct Sheet<'a> {
     clock: Clock<'a>,
@@ -34,7 +34,7 @@ impl<'a> Sheet<'a> {
 
     /// Enters a header, given as the members of all its lines.
     pub(super) fn enter(&mut self, name: &Name, members: impl Iterator<Item = &'a str>) {
-        for (place, member) in members.take(MOST_DRAFTS).enumerate() {
+        for (place, member) in members.take(MAX_DRAFTS).enumerate() {
             let member = Member::parse(member);
             match member.label {
                 Some(label)
@@ -85,7 +85,7 @@ impl<'a> Sheet<'a> {
     fn draft(&mut self, family: &str, key: Key) -> Option<&mut Draft> {
         let known = self.drafts.iter().position(|draft| draft.family == family && draft.key == key);
         let at = known.unwrap_or(self.drafts.len());
-        if known.is_none() && at < MOST_DRAFTS {
+        if known.is_none() && at < MAX_DRAFTS {
             self.drafts.push(Draft::new(family, key));
         }
         self.drafts.get_mut(at)

@@ -6,12 +6,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use forbear_core::scope::View;
+use forbear_core::scope::ScopeView;
 
 const REMEMBERED: usize = 8;
 const LEAST_SLACK: Duration = Duration::from_millis(10);
 /// Well within the lease on a slot.
-const MOST_SLACK: Duration = Duration::from_secs(1);
+const MAX_SLACK: Duration = Duration::from_secs(1);
 
 /// The ages at which the last few answers arrived.
 #[derive(Debug, Default)]
@@ -23,12 +23,12 @@ impl Lateness {
         let usual = self.0.iter().min().copied();
         self.0.truncate(REMEMBERED - 1);
         self.0.push_front(age);
-        age > usual.map_or(MOST_SLACK, |usual| usual.saturating_add(slack))
+        age > usual.map_or(MAX_SLACK, |usual| usual.saturating_add(slack))
     }
 }
 
 /// How late a start in a scope may be: the margin with which the scope counts its shortest window.
-pub fn slack(scope: &View) -> Duration {
+pub fn slack(scope: &ScopeView) -> Duration {
     if scope.in_flight == 0 {
         // Nothing was granted.
         return Duration::MAX;
@@ -37,7 +37,7 @@ pub fn slack(scope: &View) -> Duration {
     let declared = scope.declared.iter().filter_map(|budget| budget.window);
     let learned = scope.learned_rate.map(|_| Duration::from_secs(1));
     let shortest = set.chain(declared).chain(learned).min();
-    shortest.map_or(MOST_SLACK, |window| (window / 40).clamp(LEAST_SLACK, MOST_SLACK))
+    shortest.map_or(MAX_SLACK, |window| (window / 40).clamp(LEAST_SLACK, MAX_SLACK))
 }
 
 #[cfg(test)]

@@ -18,13 +18,13 @@ const BRIEFLY: Duration = Duration::from_secs(15);
 type Errand = Box<dyn FnOnce(&Address, &mut Option<Session>) + Send>;
 
 #[derive(Debug)]
-pub struct Line {
+pub struct PostgresLedgerHandle {
     errands: mpsc::Sender<Errand>,
 }
 
-impl Line {
+impl PostgresLedgerHandle {
     /// It connects at the first call, and again after any that fails.
-    pub fn start(address: Address) -> Result<Line> {
+    pub fn start(address: Address) -> Result<PostgresLedgerHandle> {
         let (errands, inbox) = mpsc::channel::<Errand>();
         let work = move || {
             let mut session = None;
@@ -35,7 +35,7 @@ impl Line {
             }
         };
         thread::Builder::new().name("ledger".into()).spawn(work).context(|| "cannot start a thread")?;
-        Ok(Line { errands })
+        Ok(PostgresLedgerHandle { errands })
     }
 
     /// Every scope that has not expired, by name, and the database's time.

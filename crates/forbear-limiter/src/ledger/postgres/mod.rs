@@ -17,13 +17,13 @@ use forbear_common::clock::in_words;
 use forbear_common::db::postgres::{Address, is_transient};
 use forbear_common::error::{Error, Result};
 use forbear_core::Time;
-use forbear_core::round::{self, Answer, Round};
+use forbear_core::round::{self, Round, RoundReply};
 use forbear_core::scope::ScopeState;
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use self::lateness::{Lateness, slack};
-pub use self::line::Line;
+pub use self::line::PostgresLedgerHandle;
 use self::session::Committed;
 use super::{Ledger, stored};
 
@@ -35,7 +35,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct PostgresLedger {
     address: Address,
-    line: Line,
+    line: PostgresLedgerHandle,
     patience: Duration,
     is_hurried: AtomicBool,
     own: Mutex<Own>,
@@ -60,7 +60,7 @@ impl PostgresLedger {
     pub fn new(address: Address, warn: impl FnOnce(Error) + Send + 'static) -> Result<PostgresLedger> {
         let own = Own { lateness: Lateness::default(), has_given_up: false, warn: Some(Box::new(warn)) };
         Ok(PostgresLedger {
-            line: Line::start(address.clone())?,
+            line: PostgresLedgerHandle::start(address.clone())?,
             address,
             patience: PATIENCE,
             is_hurried: AtomicBool::new(false),
@@ -72,7 +72,7 @@ impl PostgresLedger {
     ///
     /// A round that is applied twice errs on the safe side: the first one's starts stay spent but unused,
     /// its slots are freed, and a stated wait counts from the second.
-    async fn insist(&self, own: &mut Own, round: &Arc<Round>) -> Result<Option<Answer>> {
+    async fn insist(&self, own: &mut Own, round: &Arc<Round>) -> Result<Option<RoundReply>> {
         let mut outage = Outage::default();
         loop {
             let mut attempt = pin!(self.attempt(round.clone()));
@@ -104,10 +104,10 @@ impl PostgresLedger {
         }
     }
 
-    async fn attempt(&self, round: Arc<Round>) -> Result<Committed<Answer>> {
+    async fn attempt(&self, round: Arc<Round>) -> Result<Committed<RoundReply>> {
         let settled = self.line.call(move |session| {
-            let names: Vec<_> = round.visits.iter().map(|visit| &*visit.scope).collect();
-            session.transact(&names, |states, now| round::settle(&round, states, now))
+            let names: Vec<_> = round.updates.iter().map(|visit| &*visit.scope).collect();
+            session.transact(&names, |states, now| round::apply(&round, states, now))
         });
         settled.await
     }
@@ -139,9 +139,9 @@ impl Outage {
 
 #[async_trait]
 impl Ledger for PostgresLedger {
-    async fn settle(&self, round: Round) -> Result<Answer> {
+    async fn apply(&self, round: Round) -> Result<RoundReply> {
         let (mut own, round) = (self.own.lock().await, Arc::new(round));
-        if own.has_given_up || round.visits.is_empty() {
+        if own.has_given_up || round.updates.is_empty() {
             return Ok(refusal(&round));
         }
         let answer = self.insist(&mut own, &round).await;
@@ -149,13 +149,13 @@ impl Ledger for PostgresLedger {
         Ok(answer?.unwrap_or_else(|| refusal(&round)))
     }
 
-    fn hurry(&self) {
+    fn begin_shutdown(&self) {
         self.is_hurried.store(true, Ordering::Relaxed);
     }
 }
 
 /// An answer that grants nothing, for a run that is ending.
-fn refusal(round: &Round) -> Answer {
+fn refusal(round: &Round) -> RoundReply {
     let held = stored::held(ScopeState::default(), Time::EPOCH + TICK);
-    round::settle(round, &mut vec![held; round.visits.len()], Time::EPOCH)
+    round::apply(round, &mut vec![held; round.updates.len()], Time::EPOCH)
 }

@@ -20,7 +20,7 @@ const TIMEOUTS: Timeouts =
 /// A transaction gets its timeouts once more for each so many scopes. A crawl's last round has thousands.
 const SCOPES_IN_A_TIMEOUT: usize = 1000;
 const BETWEEN_PRUNINGS: Duration = Duration::from_secs(3600);
-const MOST_PRUNED_AT_ONCE: u32 = 10_000;
+const MAX_PRUNED_AT_ONCE: u32 = 10_000;
 
 pub struct Session {
     client: Client,
@@ -131,7 +131,7 @@ impl Session {
         Ok(self.client.batch_execute(&format!(
             "DELETE FROM scopes WHERE digest IN (
                  SELECT digest FROM scopes WHERE expires <= (SELECT ledger_micros(now()))
-                 LIMIT {MOST_PRUNED_AT_ONCE} FOR UPDATE SKIP LOCKED)"
+                 LIMIT {MAX_PRUNED_AT_ONCE} FOR UPDATE SKIP LOCKED)"
         ))?)
     }
 }

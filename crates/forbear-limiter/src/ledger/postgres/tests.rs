@@ -30,7 +30,7 @@ async fn a_name_may_be_long_and_full_of_quotes() {
 
     Process::new(join(&url), &[hourly(&name)]).run(None).await;
 
-    let (scopes, _) = Line::start(address(&url)).unwrap().scopes().await.unwrap();
+    let (scopes, _) = PostgresLedgerHandle::start(address(&url)).unwrap().scopes().await.unwrap();
     assert_eq!(scopes.into_iter().map(|(name, _)| name).collect::<Vec<_>>(), [name]);
 }
 
@@ -108,9 +108,9 @@ async fn a_database_that_stays_away_is_warned_of_once_and_then_an_error() {
     let round = Process::new(ledger.clone(), &[scope("a")]).round().unwrap();
     let began = Instant::now();
 
-    let error = ledger.settle(round.clone()).await.unwrap_err();
+    let error = ledger.apply(round.clone()).await.unwrap_err();
 
     assert!(began.elapsed() >= secs(3) && format!("{error:#}").contains("refused"), "{error:#}");
     assert_eq!(warnings.try_iter().count(), 1);
-    assert!(timeout(TICK, ledger.settle(round)).await.is_ok(), "the farewell waited");
+    assert!(timeout(TICK, ledger.apply(round)).await.is_ok(), "the farewell waited");
 }

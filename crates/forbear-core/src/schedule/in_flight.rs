@@ -4,32 +4,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::lane::{LaneId, Task};
-use super::{Landing, Scheduler};
+use super::{Completion, Scheduler};
 use crate::retry::{Failure, Step};
-use crate::round::Ticket;
-use crate::signal::Class;
-use crate::{Kind, Outcome, Reason, Route, State, Time};
+use crate::round::Grant;
+use crate::signal::ResponseClass;
+use crate::{Outcome, Reason, Route, ScopeKind, State, Time};
 
 /// Redirects that one attempt may follow, as in browsers.
-const MOST_HOPS: u32 = 20;
+const MAX_HOPS: u32 = 20;
 /// The longest that an item waits for a limiter to empty before its last attempt.
 const LONGEST_DRAIN: Duration = Duration::from_secs(60);
 
 /// A request that holds a slot in each of its scopes until it is handed back.
 #[derive(Debug)]
 #[must_use]
-pub struct Flight<T> {
+pub struct InFlight<T> {
     pub(super) task: Task<T>,
     pub(super) lane: LaneId,
     pub(super) route: Arc<Route>,
-    pub(super) tickets: Vec<Ticket>,
+    pub(super) tickets: Vec<Grant>,
     pub(super) sent: Time,
     /// The credit that is set aside for it, and what it is taken to have cost.
     pub(super) price: f64,
     pub(super) cost: f64,
 }
 
-impl<T> Flight<T> {
+impl<T> InFlight<T> {
     pub fn work(&self) -> &T {
         &self.task.work
     }
@@ -70,7 +70,7 @@ impl<T> Flight<T> {
     }
 
     /// The name of the scope that `landing` speaks of.
-    pub fn scope(&self, landing: &Landing) -> &Arc<str> {
+    pub fn scope(&self, landing: &Completion) -> &Arc<str> {
         &self.route.scopes[landing.concerns(&self.route)].name
     }
 }
@@ -107,16 +107,16 @@ impl<T> Hop<T> {
 }
 
 impl<T> Scheduler<T> {
-    pub fn on_landing(&mut self, now: Time, flight: Flight<T>, landing: &Landing) -> Next<T> {
+    pub fn on_completion(&mut self, now: Time, flight: InFlight<T>, landing: &Completion) -> Next<T> {
         let scope_down_until = self.tell_scopes(now, &flight, landing);
         let window = flight.tickets[landing.concerns(&flight.route)].window.min(LONGEST_DRAIN);
         let mut task = flight.task;
         task.progress.reached |= landing.reached;
         let Some(reason) = landing.retry_reason() else {
             return match landing.signal.class {
-                Class::Permanent(reason) => Next::Ended(task.work, reason.on_arrival()),
-                Class::Redirect if task.hops < MOST_HOPS => Next::Redirected(Hop(task)),
-                Class::Redirect => Next::Ended(task.work, Reason::TooManyRedirects.on_arrival()),
+                ResponseClass::Permanent(reason) => Next::Ended(task.work, reason.on_arrival()),
+                ResponseClass::Redirect if task.hops < MAX_HOPS => Next::Redirected(Hop(task)),
+                ResponseClass::Redirect => Next::Ended(task.work, Reason::TooManyRedirects.on_arrival()),
                 _ => Next::Accepted(task.work),
             };
         };
@@ -145,12 +145,12 @@ impl<T> Scheduler<T> {
     }
 
     /// Whether a wait has been stated since the flight was cleared to leave.
-    pub fn is_held(&self, now: Time, flight: &Flight<T>) -> bool {
+    pub fn is_held(&self, now: Time, flight: &InFlight<T>) -> bool {
         self.lanes[flight.lane].scopes.iter().any(|&scope| self.scopes[scope].hold_left(now).is_some())
     }
 
     /// Takes back a flight that has not left, at no cost to its item, and queues it on `route`.
-    pub fn put_back(&mut self, now: Time, mut flight: Flight<T>, route: &Arc<Route>) {
+    pub fn put_back(&mut self, now: Time, mut flight: InFlight<T>, route: &Arc<Route>) {
         flight.bill(0.0);
         self.release(now, &flight, Vec::new());
         self.sent -= 1;
@@ -163,7 +163,7 @@ impl<T> Scheduler<T> {
     }
 
     /// Moves a flight to `route`, which adds an endpoint that its response has just told of.
-    pub fn narrow(&mut self, flight: &mut Flight<T>, route: &Arc<Route>) {
+    pub fn narrow(&mut self, flight: &mut InFlight<T>, route: &Arc<Route>) {
         let lane = self.lane_for(route);
         let old = self.lanes[flight.lane].scopes.clone();
         let tickets =
@@ -171,11 +171,11 @@ impl<T> Scheduler<T> {
                 Some(position) => flight.tickets[position],
                 None => {
                     self.scopes[*scope].in_flight += 1;
-                    Ticket { probe: false, ..flight.tickets[0] }
+                    Grant { probe: false, ..flight.tickets[0] }
                 }
             });
         flight.tickets = tickets.collect();
-        let endpoints = route.scopes.iter().filter(|scope| scope.kind == Kind::Endpoint);
+        let endpoints = route.scopes.iter().filter(|scope| scope.kind == ScopeKind::Endpoint);
         self.scopes[old[0]].endpoints.extend(endpoints.map(|scope| scope.name.clone()));
         (flight.lane, flight.route) = (lane, route.clone());
         if flight.task.hops == 0 {
@@ -189,7 +189,7 @@ impl<T> Scheduler<T> {
     pub fn abandon(
         &mut self,
         now: Time,
-        mut flight: Flight<T>,
+        mut flight: InFlight<T>,
         left: bool,
         outcome: Outcome,
     ) -> (T, Outcome) {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::signal::{Allowance, Class, Counted, Signal};
-use crate::{Kind, Reason, Route};
+use crate::signal::{Allowance, CountedBy, ResponseClass, Signal};
+use crate::{Reason, Route, ScopeKind};
 
 /// Refusals in a row block a scope when their weights reach this.
 pub(super) const BLOCKING_WEIGHT: u32 = 10;
@@ -13,7 +13,7 @@ const UNAVAILABLE: u16 = 503;
 
 /// How a request ended. One that got no whole response has a signal with only its class.
 #[derive(Clone, Debug)]
-pub struct Landing {
+pub struct Completion {
     pub signal: Signal,
     pub status: Option<u16>,
     /// The time to the response's head, or to the failure.
@@ -22,16 +22,16 @@ pub struct Landing {
     pub reached: bool,
 }
 
-impl Landing {
+impl Completion {
     /// A request that ended with no response.
-    pub fn unanswered(class: Class, took: Duration, reached: bool) -> Landing {
-        Landing { signal: Signal::bare(class), status: None, took, reached }
+    pub fn without_response(class: ResponseClass, took: Duration, reached: bool) -> Completion {
+        Completion { signal: Signal::bare(class), status: None, took, reached }
     }
 
     /// Why the request failed, if it did.
     pub fn reason(&self) -> Option<Reason> {
         match self.signal.class {
-            Class::Permanent(reason) => Some(reason),
+            ResponseClass::Permanent(reason) => Some(reason),
             _ => self.retry_reason(),
         }
     }
@@ -39,14 +39,14 @@ impl Landing {
     /// Why the request is worth repeating, if it is.
     pub(super) fn retry_reason(&self) -> Option<Reason> {
         match self.signal.class {
-            Class::Throttled | Class::Crowded => Some(Reason::Throttled),
-            Class::Transient(reason) => Some(reason),
-            Class::Accept | Class::Redirect | Class::Permanent(_) => None,
+            ResponseClass::Throttled | ResponseClass::TooConcurrent => Some(Reason::Throttled),
+            ResponseClass::Transient(reason) => Some(reason),
+            ResponseClass::Accept | ResponseClass::Redirect | ResponseClass::Permanent(_) => None,
         }
     }
 
     pub(super) fn may_be_limit(&self) -> bool {
-        self.signal.class == Class::Throttled || self.status == Some(UNAVAILABLE)
+        self.signal.class == ResponseClass::Throttled || self.status == Some(UNAVAILABLE)
     }
 
     /// The position of the scope that the result and its wait speak of.
@@ -54,12 +54,12 @@ impl Landing {
         let is_spent = self.signal.allowances.iter().any(Allowance::is_spent);
         match self.signal.class {
             // Nor must a target's failures stop a gateway's other work.
-            Class::Transient(_) if self.signal.counted == Some(Counted::Host) => {
-                route.first_of(&[Kind::Target, Kind::Endpoint])
+            ResponseClass::Transient(_) if self.signal.counted == Some(CountedBy::Host) => {
+                route.first_of(&[ScopeKind::Target, ScopeKind::Endpoint])
             }
             // One host's failures must not stop the other hosts of an account.
-            Class::Transient(_) if self.status.is_some() => route.first_of(&[Kind::Endpoint]),
-            Class::Transient(_) => 0,
+            ResponseClass::Transient(_) if self.status.is_some() => route.first_of(&[ScopeKind::Endpoint]),
+            ResponseClass::Transient(_) => 0,
             _ if is_spent => self.budgeted_in(route),
             _ => route.counted_in(self.signal.counted),
         }
@@ -68,16 +68,16 @@ impl Landing {
     /// The position of the scope whose budgets the response declares. Each credential has its own.
     pub(super) fn budgeted_in(&self, route: &Route) -> usize {
         match self.signal.counted {
-            None => route.first_of(&[Kind::Endpoint, Kind::Account, Kind::Client]),
+            None => route.first_of(&[ScopeKind::Endpoint, ScopeKind::Account, ScopeKind::Client]),
             counted => route.counted_in(counted),
         }
     }
 
     /// If the response refuses more than its own URL, the position of that scope and how surely.
     pub(super) fn refusal(&self, route: &Route) -> Option<(usize, u32)> {
-        let client = Some(route.first_of(&[Kind::Client])).filter(|position| *position != 0);
-        let account = route.counted_in(Some(Counted::Credential));
-        let is_relayed = route.first_of(&[Kind::Target]) != 0;
+        let client = Some(route.first_of(&[ScopeKind::Client])).filter(|position| *position != 0);
+        let account = route.counted_in(Some(CountedBy::Credential));
+        let is_relayed = route.first_of(&[ScopeKind::Target]) != 0;
         match (self.reason()?, client) {
             // A gateway's word is about the account, whatever the page.
             (Reason::Unauthorized | Reason::CreditExhausted, _) if is_relayed => {

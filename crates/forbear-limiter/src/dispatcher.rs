@@ -1,0 +1,109 @@
+//! The batched way into the limiter, for a caller that has a loop of its own.
+
+use std::future::pending;
+use std::sync::Arc;
+
+use forbear_common::clock::Clock;
+use forbear_common::error::Result;
+use forbear_core::round::RoundReply;
+use forbear_core::schedule::{Completion, InFlight, RunLimits, Scheduler, SchedulerEvent};
+use forbear_core::{Route, Time};
+use futures_util::future::BoxFuture;
+use url::Url;
+
+use crate::ledger::Ledger;
+use crate::route::Endpoints;
+
+/// Work that knows the URL of its next request.
+pub trait HasUrl {
+    fn url(&self) -> &Url;
+}
+
+/// Connects a [`Scheduler`] to a [`Ledger`].
+///
+/// The caller queues work on the scheduler, calls [`begin_round`](Self::begin_round), sends what
+/// [`next_starts`](Self::next_starts) returns, and hands each request back to the scheduler.
+pub struct Dispatcher<T> {
+    pub scheduler: Scheduler<T>,
+    ledger: Arc<dyn Ledger>,
+    clock: Clock,
+    endpoints: Endpoints,
+    /// The round that the ledger is working on. There is at most one.
+    round: Option<BoxFuture<'static, Result<RoundReply>>>,
+}
+
+impl<T: HasUrl> Dispatcher<T> {
+    pub fn new(ledger: Arc<dyn Ledger>, clock: Clock, limits: RunLimits, seed: u64) -> Dispatcher<T> {
+        let scheduler = Scheduler::new(limits, seed);
+        Dispatcher { scheduler, ledger, clock, endpoints: Endpoints::default(), round: None }
+    }
+
+    /// Restores a wait that the caller has stored. Call it before queueing work.
+    pub fn restore_hold(&mut self, scope: String, stated: Time, until: Time) {
+        self.endpoints.restore(&scope);
+        self.scheduler.restore_hold(scope, stated, until);
+    }
+
+    /// Restores the learned endpoints in the name of a route that the caller has stored.
+    pub fn restore_route(&mut self, name: &str) {
+        self.endpoints.restore(name);
+    }
+
+    /// `route` with one more scope, if `url` is in an endpoint that is known to have its own limit.
+    pub fn narrowed(&self, route: &Route, url: &Url) -> Option<Route> {
+        self.endpoints.narrowed(route, url)
+    }
+
+    /// Sends the ledger a round, if one is due. With `may_start` false, the round asks for no starts.
+    pub fn begin_round(&mut self, now: Time, may_start: bool) {
+        if let Some(round) = self.scheduler.poll_round(now, may_start) {
+            let ledger = self.ledger.clone();
+            self.round = Some(Box::pin(async move { ledger.apply(round).await }));
+        }
+    }
+
+    pub fn has_round(&self) -> bool {
+        self.round.is_some()
+    }
+
+    /// Waits for the ledger's reply, and returns the requests that may start. It is safe to cancel.
+    pub async fn next_starts(&mut self) -> Result<Vec<InFlight<T>>> {
+        let Some(round) = &mut self.round else { return pending().await };
+        let reply = round.await;
+        self.round = None;
+        Ok(self.scheduler.on_reply(self.clock.now(), reply?))
+    }
+
+    /// Returns a request that may be sent. If its endpoint has turned out to have its own limit since it
+    /// was queued, it is queued again under that limit.
+    pub fn confirm(&mut self, now: Time, request: InFlight<T>) -> Option<InFlight<T>> {
+        let Some(route) = self.narrowed(request.route(), request.work().url()) else { return Some(request) };
+        self.scheduler.put_back(now, request, &Arc::new(route));
+        None
+    }
+
+    /// Gives the request's endpoint a scope of its own, if the response says that it has its own limit.
+    /// Call it before [`Scheduler::on_completion`], so that the response's wait holds only that scope.
+    pub fn learn_endpoint(&mut self, request: &mut InFlight<T>, completion: &Completion) {
+        let (route, url) = (request.route(), request.work().url());
+        if let Some(route) = self.endpoints.discover(route, url, &completion.signal) {
+            self.scheduler.narrow(request, &Arc::new(route));
+        }
+    }
+
+    /// The next thing that the scheduler has decided by itself.
+    pub fn poll_event(&mut self) -> Option<SchedulerEvent<T>> {
+        let event = self.scheduler.poll_event()?;
+        if let SchedulerEvent::Endpoint(name) = &event {
+            self.endpoints.restore(name);
+        }
+        Some(event)
+    }
+
+    /// Reports the last responses to the ledger, and gives up this process's place in every scope.
+    pub async fn close(&mut self) -> Result<()> {
+        // After an error, a round that nobody awaits may still hold the ledger's lock.
+        self.round = None;
+        self.ledger.apply(self.scheduler.release_all(self.clock.now())).await.map(drop)
+    }
+}
