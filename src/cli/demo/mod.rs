@@ -1,4 +1,4 @@
-//! `forbear demo`: the real engine and a real job file, against a site with the usual troubles.
+//! `forbear demo`: runs the real engine, with a temporary job file, against a built-in site with common faults.
 
 mod site;
 
@@ -6,9 +6,8 @@ use std::fs;
 
 use forbear_common::error::{Context, Result};
 use serde_json::json;
+use tracing::info;
 
-use self::site::Site;
-use super::console::note;
 use super::{Exit, session};
 use crate::engine::RunTask;
 use crate::input::{self, ImportPlan};
@@ -19,20 +18,20 @@ use crate::runner::{JobLocation, OpenJob};
 use crate::settings::{GivenSettings, Layer, NO_LEDGER};
 use crate::store::Access;
 
+/// Several times what the site allows in a second, so that the run meets the limit and still ends soon.
 const PRODUCTS: u32 = 120;
 
 pub async fn execute() -> Result<Exit> {
-    let site = Site::start().await.context(|| "cannot start the demo's site")?;
+    let origin = site::start().await.context(|| "cannot start the demo's site")?;
     let folder = tempfile::tempdir().context(|| "cannot make a folder for the demo")?;
     let list = folder.path().join("shop.jsonl");
-    fs::write(&list, rows(&site.origin)).context(|| "cannot write the demo's list")?;
-    note!(
-        "A shop at {} allows {} requests a second, and does not say so. It also",
-        site.origin,
-        site::PER_SECOND
+    fs::write(&list, rows(&origin)).context(|| "cannot write the demo's list")?;
+    info!(
+        "A shop at {origin} allows {} requests a second, and does not say so. It also",
+        site::MAX_PER_SECOND
     );
-    note!("fails once, cuts a body short, moves a page, has lost one, and hides one behind a sign-in.");
-    note!("Fetching its {PRODUCTS} products, each of which must show a price, with default settings …\n");
+    info!("fails once, cuts a body short, moves a page, has lost one, and hides one behind a sign-in.");
+    info!("Fetching its {PRODUCTS} products, each of which must show a price, with default settings …\n");
 
     let location = JobLocation::File(folder.path().join("forbear.db"));
     let job = OpenJob::open(&location, Access::CreateAndWork)?;
@@ -49,13 +48,12 @@ pub async fn execute() -> Result<Exit> {
     )
     .await?;
 
-    note!("\nEach item has a history, which `forbear explain` tells:\n");
-    for item in
-        job.store.items(ItemQuery::Named { id: format!("p{}", site::CUT_SHORT), urls: Vec::new() }).await?
-    {
-        note!("{}", Explanation { item: &item, advice: &Advice::NoJob });
+    info!("\nEach item has a history, which `forbear explain` tells:\n");
+    let cut_short = ItemQuery::Named { id: format!("p{}", site::CUT_SHORT), urls: Vec::new() };
+    for item in job.store.items(cut_short).await? {
+        info!("{}", Explanation { item: &item, advice: &Advice::NoJob });
     }
-    note!("The demo kept nothing. For a list of your own: forbear run urls.txt -o pages.jsonl");
+    info!("The demo kept nothing. For a list of your own: forbear run urls.txt -o pages.jsonl");
     Ok(exit)
 }
 

@@ -8,51 +8,61 @@ use std::time::Duration;
 
 use forbear_common::clock::system_time;
 use forbear_common::error::{Context, Result, bail};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{TcpListener, TcpStream};
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
+use tracing::{info, warn};
 
-use super::Reader;
-use crate::cli::console::note;
+use super::StatusReader;
+use super::server::serve;
 use crate::output::metrics::Metrics;
 
-const REWRITE: Duration = Duration::from_secs(15);
-const SCRAPE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Trades the freshness of the metrics file against the cost of reading the job's figures.
+const REWRITE_INTERVAL: Duration = Duration::from_secs(15);
+/// Each scrape reads the job's figures, so this bounds the load that scrapers can put on a run.
 const MAX_SCRAPES: usize = 8;
-const LONGEST_HEAD: u64 = 16 << 10;
-const FIRST_LINE: &str = "# HELP forbear_";
+/// How our own metrics begin, which tells them from a file that must not be overwritten.
+const METRICS_PREFIX: &str = "# HELP forbear_";
+const PROMETHEUS_TEXT: HeaderValue = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
 
-/// `9464` and `:9464` are on loopback.
+/// The address to serve metrics at. A port alone, as in `9464` or `:9464`, means loopback.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Address(SocketAddr);
+pub struct MetricsAddress(SocketAddr);
 
-impl FromStr for Address {
+impl FromStr for MetricsAddress {
     type Err = &'static str;
 
-    fn from_str(text: &str) -> Result<Address, Self::Err> {
+    fn from_str(text: &str) -> Result<MetricsAddress, Self::Err> {
         let address = match text.trim_start_matches(':').parse() {
             Ok(port) => Some((Ipv4Addr::LOCALHOST, port).into()),
             Err(_) => text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next()),
         };
-        address.map(Address).ok_or("it is neither a port nor HOST:PORT")
+        address.map(MetricsAddress).ok_or("it is neither a port nor HOST:PORT")
     }
 }
 
-pub struct Exporter {
-    reader: Reader,
+pub struct MetricsExporter {
+    reader: StatusReader,
     file: Option<PathBuf>,
     tasks: JoinSet<()>,
 }
 
-impl Exporter {
-    pub async fn start(address: Option<Address>, file: Option<PathBuf>, reader: Reader) -> Result<Exporter> {
+impl MetricsExporter {
+    pub async fn start(
+        address: Option<MetricsAddress>,
+        file: Option<PathBuf>,
+        reader: StatusReader,
+    ) -> Result<MetricsExporter> {
         let mut tasks = JoinSet::new();
-        if let Some(Address(address)) = address {
+        if let Some(MetricsAddress(address)) = address {
             let listener =
                 TcpListener::bind(address).await.context(|| format!("cannot serve metrics at {address}"))?;
-            note!("Metrics are at http://{}/metrics", listener.local_addr().unwrap_or(address));
-            tasks.spawn(serve(listener, reader.clone()));
+            info!("Metrics are at http://{}/metrics", listener.local_addr().unwrap_or(address));
+            let reader = reader.clone();
+            tasks.spawn(serve(listener, MAX_SCRAPES, move |request| respond(request, reader.clone())));
         }
         if let Some(path) = file.clone() {
             if holds_something_else(&path) {
@@ -65,13 +75,13 @@ impl Exporter {
             let reader = reader.clone();
             tasks.spawn(async move {
                 loop {
-                    sleep(REWRITE).await;
-                    // The last write tells, if the fault lasts.
+                    sleep(REWRITE_INTERVAL).await;
+                    // If the failure lasts, the write in `finish` reports it.
                     let _ = write(&path, &reader).await;
                 }
             });
         }
-        Ok(Exporter { reader, file, tasks })
+        Ok(MetricsExporter { reader, file, tasks })
     }
 
     pub async fn finish(mut self) {
@@ -79,28 +89,28 @@ impl Exporter {
         if let Some(path) = &self.file
             && let Err(error) = write(path, &self.reader).await
         {
-            note!("warning: {error:#}");
+            warn!("{error:#}");
         }
     }
 }
 
-async fn metrics(reader: &Reader) -> Result<String> {
+async fn metrics(reader: &StatusReader) -> Result<String> {
     Ok(Metrics(&reader.status().await?, system_time()).to_string())
 }
 
 fn holds_something_else(path: &Path) -> bool {
     let Ok(found) = path.metadata() else { return false };
-    let mut start = [0; FIRST_LINE.len()];
+    let mut start = [0; METRICS_PREFIX.len()];
     let mut read = || io::Read::read_exact(&mut std::fs::File::open(path)?, &mut start);
-    !found.is_file() || (found.len() > 0 && (read().is_err() || start != FIRST_LINE.as_bytes()))
+    !found.is_file() || (found.len() > 0 && (read().is_err() || start != METRICS_PREFIX.as_bytes()))
 }
 
-/// A collector sees the old file or the new one, never a part.
-async fn write(path: &Path, reader: &Reader) -> Result<()> {
+/// Replaces the file atomically, so that a collector never reads a part of it.
+async fn write(path: &Path, reader: &StatusReader) -> Result<()> {
     let text = metrics(reader).await?;
     let replace = || {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        // Unlike a temporary file, it must be readable by the collector's user.
+        // The collector's user must be able to read it, so it is not created private as temporary files are.
         let mut draft = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
         draft.write_all(text.as_bytes())?;
         draft.persist(path)?;
@@ -109,32 +119,16 @@ async fn write(path: &Path, reader: &Reader) -> Result<()> {
     replace().context(|| format!("cannot write metrics to {}", path.display()))
 }
 
-async fn serve(listener: TcpListener, reader: Reader) {
-    let mut scrapes = JoinSet::new();
-    loop {
-        if scrapes.len() >= MAX_SCRAPES {
-            scrapes.join_next().await;
-        }
-        match listener.accept().await {
-            Ok((stream, _)) => drop(scrapes.spawn(timeout(SCRAPE_TIMEOUT, answer(stream, reader.clone())))),
-            // Most likely no descriptor is free, and trying at once would spin.
-            Err(_) => sleep(Duration::from_secs(1)).await,
-        }
-    }
-}
-
-async fn answer(mut stream: TcpStream, reader: Reader) -> io::Result<()> {
-    let mut head = BufReader::new((&mut stream).take(LONGEST_HEAD)).lines();
-    let request = head.next_line().await?.unwrap_or_default();
-    while head.next_line().await?.is_some_and(|line| !line.is_empty()) {}
-    let (status, body) = match request.split([' ', '?']).collect::<Vec<_>>()[..] {
-        ["GET", "/metrics" | "/", ..] => match metrics(&reader).await {
-            Ok(text) => ("200 OK", text),
-            Err(_) => ("503 Service Unavailable", "The job cannot be read.\n".to_owned()),
+async fn respond(request: Request<Incoming>, reader: StatusReader) -> Response<String> {
+    let (status, body) = match (request.method(), request.uri().path()) {
+        (&Method::GET, "/metrics" | "/") => match metrics(&reader).await {
+            Ok(text) => (StatusCode::OK, text),
+            Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "The job cannot be read.\n".to_owned()),
         },
-        _ => ("404 Not Found", "Only GET /metrics is served.\n".to_owned()),
+        _ => (StatusCode::NOT_FOUND, "Only GET /metrics is served.\n".to_owned()),
     };
-    let head = "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\nConnection: close";
-    let response = format!("HTTP/1.1 {status}\r\n{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
-    stream.write_all(response.as_bytes()).await
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, PROMETHEUS_TEXT);
+    response
 }

@@ -1,8 +1,9 @@
-//! Those who watch a run: a person, Prometheus and a webhook.
+//! Reports on a run while it goes: progress and log lines for a person, metrics for Prometheus, alerts for a webhook.
 
+mod events;
 mod exporter;
-mod notices;
 mod progress;
+pub mod server;
 mod webhook;
 
 use std::path::PathBuf;
@@ -11,8 +12,8 @@ use std::sync::Arc;
 use forbear_common::error::Result;
 use tokio::sync::watch;
 
-use self::exporter::{Address, Exporter};
-use self::notices::Narrator;
+use self::events::EventLogger;
+use self::exporter::{MetricsAddress, MetricsExporter};
 use self::webhook::Webhook;
 use crate::engine::RunEvent;
 use crate::model::units::Span;
@@ -27,69 +28,72 @@ use crate::store::Store;
 pub struct WatchArguments {
     /// Serve Prometheus metrics during the run: a port on loopback, or HOST:PORT
     #[arg(long, value_name = "ADDR")]
-    metrics: Option<Address>,
+    metrics: Option<MetricsAddress>,
     /// Keep Prometheus metrics in this file, for node_exporter's textfile collector
     #[arg(long, value_name = "PATH")]
     metrics_file: Option<PathBuf>,
-    /// Post JSON here when trouble is sustained or matters, and when it is over
+    /// Post a JSON alert to this URL when serious or lasting trouble begins, and when it ends
     #[arg(long, env = "FORBEAR_ALERT_URL", hide_env_values = true, value_name = "URL")]
     alert_url: Option<String>,
 }
 
 /// Reads the figures as `status` does, so that every view shows the same.
 #[derive(Clone)]
-struct Reader {
+struct StatusReader {
     store: Arc<dyn Store>,
     max_stale: Option<Span>,
 }
 
-impl Reader {
+impl StatusReader {
     async fn status(&self) -> Result<JobStatus> {
         JobStatus::of(&JobView::new(&*self.store, Advice::NoJob, self.max_stale)).await
     }
 }
 
 pub struct Watchers {
-    reader: Reader,
+    reader: StatusReader,
     /// Changes whenever the job has new figures.
-    recorded: watch::Sender<()>,
-    exporter: Exporter,
+    figures_updated: watch::Sender<()>,
+    exporter: MetricsExporter,
     webhook: Option<Webhook>,
 }
 
 impl Watchers {
-    /// Fails before anything is sent, if an address or a path will not do.
+    /// Fails before anything is sent, if an address or a path cannot be used.
     pub async fn start(
         arguments: WatchArguments,
         store: Arc<dyn Store>,
         settings: &Settings,
     ) -> Result<Watchers> {
-        let reader = Reader { store, max_stale: settings.max_stale() };
+        let reader = StatusReader { store, max_stale: settings.max_stale() };
         let webhook =
             arguments.alert_url.as_deref().filter(|url| !url.is_empty()).map(Webhook::start).transpose()?;
-        let exporter = Exporter::start(arguments.metrics, arguments.metrics_file, reader.clone()).await?;
-        Ok(Watchers { reader, recorded: watch::Sender::new(()), exporter, webhook })
+        let exporter =
+            MetricsExporter::start(arguments.metrics, arguments.metrics_file, reader.clone()).await?;
+        Ok(Watchers { reader, figures_updated: watch::Sender::new(()), exporter, webhook })
     }
 
+    /// Returns the callback that the run gives its events to.
     pub fn notifier(&self, settings: &Settings) -> impl Fn(RunEvent<'_>) + Send + Sync + use<> {
-        let (narrator, recorded) = (Narrator::new(settings), self.recorded.clone());
-        let post = self.webhook.as_ref().map(Webhook::poster);
-        move |notice| {
-            match (notice, &post) {
-                (RunEvent::FiguresUpdated, _) => recorded.send_replace(()),
-                (RunEvent::Alert(alert), Some(post)) => post(alert),
+        let (logger, figures_updated) = (EventLogger::new(settings), self.figures_updated.clone());
+        let send_alert = self.webhook.as_ref().map(Webhook::sender);
+        move |event| {
+            match (event, &send_alert) {
+                (RunEvent::FiguresUpdated, _) => figures_updated.send_replace(()),
+                (RunEvent::Alert(alert), Some(send_alert)) => send_alert(alert),
                 _ => {}
             }
-            narrator.tell(notice);
+            logger.log(event);
         }
     }
 
-    /// Shows progress until it is dropped.
+    /// Shows progress until the future is dropped.
     pub async fn show_progress(&self) {
-        progress::show(&self.reader, self.recorded.subscribe()).await
+        progress::show(&self.reader, self.figures_updated.subscribe()).await
     }
 
-    /// Leaves the last figures in the metrics file, and gives the last alerts a moment to go out.
+    /// Writes the last figures to the metrics file, and waits briefly for the last alerts to be sent.
+    /// `is_hurried` shortens that wait, after a signal or the deadline.
     pub async fn finish(self, is_hurried: bool) {
         self.exporter.finish().await;
         if let Some(webhook) = self.webhook {

@@ -1,4 +1,4 @@
-//! Progress on standard error: redrawn on a terminal, and else a line now and then.
+//! Progress on standard error: a live view on a terminal, and otherwise a log line now and then.
 
 use std::time::Duration;
 
@@ -6,67 +6,77 @@ use forbear_common::clock::system_time;
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
+use tracing::{Level, enabled, info};
 
-use super::Reader;
-use crate::cli::console::{self, Level};
+use super::StatusReader;
+use crate::cli::console;
 use crate::output::progress::{Progress, Screen};
 
-const REDRAW: Duration = Duration::from_secs(1);
-const LINE_EVERY: Duration = Duration::from_secs(5);
-/// A job that only waits says so this often, and a view catches up with other workers.
-const IDLE: Duration = Duration::from_secs(60);
-/// Reading the figures of very many scopes takes a while. It gets this share of the time.
-const REST: u32 = 50;
+/// The live view counts down in whole seconds.
+const REDRAW_INTERVAL: Duration = Duration::from_secs(1);
+/// Keeps progress lines from flooding a log.
+const MIN_LINE_INTERVAL: Duration = Duration::from_secs(5);
+/// The figures are read this often even if this run has not changed them. That shows that a waiting job is
+/// alive, and picks up what other workers have done.
+const IDLE_INTERVAL: Duration = Duration::from_secs(60);
+/// Reading the figures of very many scopes is slow, so each read is followed by a pause this many times as long.
+const PAUSE_FACTOR: u32 = 50;
+/// Bounds how stale that pause can make the live view.
+const MAX_LIVE_PAUSE: Duration = Duration::from_secs(10);
+/// The customary width, for a terminal that does not state its own.
+const DEFAULT_COLUMNS: usize = 80;
 
-/// Takes the live view away, however the run ends.
-struct Drawn;
+/// Removes the live view, however the run ends.
+struct LiveViewGuard;
 
-impl Drop for Drawn {
+impl Drop for LiveViewGuard {
     fn drop(&mut self) {
         console::draw(Vec::new());
     }
 }
 
-pub async fn show(reader: &Reader, mut recorded: watch::Receiver<()>) {
-    let (_drawn, is_live) = (Drawn, console::is_live());
-    if !console::shows(Level::Info) {
+pub async fn show(reader: &StatusReader, mut figures_updated: watch::Receiver<()>) {
+    if !enabled!(Level::INFO) {
         return std::future::pending().await;
     }
-    let mut rest = if is_live { Duration::ZERO } else { LINE_EVERY };
+    let _guard = LiveViewGuard;
+    let is_live = console::is_live();
+    let mut pause = if is_live { Duration::ZERO } else { MIN_LINE_INTERVAL };
     let mut shown = None;
     loop {
-        let news = async {
-            sleep(rest).await;
-            let _ = timeout(IDLE, recorded.changed()).await;
+        let next_read = async {
+            sleep(pause).await;
+            let _ = timeout(IDLE_INTERVAL, figures_updated.changed()).await;
         };
         let countdown = async {
             while let Some((status, read_at)) = &shown {
                 console::draw(Progress { status, read_at: *read_at, now: system_time() }.frame(screen()));
-                sleep(REDRAW).await;
+                sleep(REDRAW_INTERVAL).await;
             }
             std::future::pending().await
         };
         tokio::select! {
             biased;
             () = countdown => {}
-            () = news => {}
+            () = next_read => {}
         }
         let began = Instant::now();
         let Ok(status) = reader.status().await else { continue };
         let (now, took) = (system_time(), began.elapsed());
         if is_live {
-            (shown, rest) = (Some((status, now)), (took * REST).min(LINE_EVERY * 2));
+            shown = Some((status, now));
+            pause = (took * PAUSE_FACTOR).min(MAX_LIVE_PAUSE);
         } else {
             let line = Progress { status: &status, read_at: now, now }.line();
-            let fields =
-                || json!({"items": status.items, "counts": status.counts, "figures": status.figures});
-            console::log(Level::Info, "progress", &line, fields);
-            rest = (took * REST).clamp(LINE_EVERY, IDLE);
+            let fields = json!({"items": status.items, "counts": status.counts, "figures": status.figures});
+            info!(event = "progress", %fields, "{line}");
+            pause = (took * PAUSE_FACTOR).clamp(MIN_LINE_INTERVAL, IDLE_INTERVAL);
         }
     }
 }
 
 fn screen() -> Screen {
-    let columns = terminal_size::terminal_size_of(std::io::stderr()).map_or(80, |(width, _)| width.0.into());
+    let size = terminal_size::terminal_size_of(std::io::stderr());
+    let columns = size.map_or(DEFAULT_COLUMNS, |(width, _)| width.0.into());
     Screen { columns, has_colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) }
 }

@@ -1,4 +1,5 @@
-//! Posts alerts, in order and off the job's path. The URL is a secret, so no message holds any of it.
+//! Posts alerts in order, from a task of their own, so that a slow webhook never delays the job.
+//! The URL is a secret, so no message holds any part of it.
 
 use std::time::Duration;
 
@@ -10,19 +11,22 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use tracing::warn;
 use url::Url;
 
-use crate::cli::console::note;
 use crate::fetch::http::standalone_client;
 use crate::observe::Alert;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
-/// Before each further try, where the last is sure not to have been taken.
-const PAUSES: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(30)];
-const MAX_WAITING: usize = 256;
-/// How long alerts may keep the process after the run, and after a signal or the deadline.
-const LINGER: Duration = Duration::from_millis(1500);
-const LINGER_HURRIED: Duration = Duration::from_millis(400);
+/// Bounds how long one unanswered post holds up the alerts behind it.
+const POST_TIMEOUT: Duration = Duration::from_secs(10);
+/// The pause before each retry. A post is retried only if the webhook did not accept it.
+const RETRY_DELAYS: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(30)];
+/// Bounds the memory for alerts while the webhook is down.
+const MAX_QUEUED_ALERTS: usize = 256;
+/// How long unsent alerts may delay the exit after a run.
+const MAX_EXIT_DELAY: Duration = Duration::from_millis(1500);
+/// The same after a signal or the deadline, when the exit must be prompt.
+const MAX_HURRIED_EXIT_DELAY: Duration = Duration::from_millis(400);
 
 pub struct Webhook {
     queue: mpsc::Sender<String>,
@@ -35,37 +39,46 @@ impl Webhook {
         let Some(url) = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
             bail!("--alert-url takes an http or https URL");
         };
-        let (client, closing) = (standalone_client(&url)?, CancellationToken::new());
-        let (queue, mut waiting) = mpsc::channel(MAX_WAITING);
-        let closed = closing.clone();
-        let task = tokio::spawn(async move {
-            while let Some(body) = tokio::select! {
-                biased;
-                body = waiting.recv() => body,
-                () = closed.cancelled() => None,
-            } {
-                if let Err(why) = deliver(&client, &url, body, &closed).await {
-                    note!("warning: an alert was not delivered: {why}");
-                }
-            }
-        });
+        let client = standalone_client(&url)?;
+        let closing = CancellationToken::new();
+        let (queue, alerts) = mpsc::channel(MAX_QUEUED_ALERTS);
+        let task = tokio::spawn(deliver_all(client, url, alerts, closing.clone()));
         Ok(Webhook { queue, closing, task })
     }
 
-    pub fn poster(&self) -> impl Fn(&Alert) + Send + Sync + use<> {
+    pub fn sender(&self) -> impl Fn(&Alert) + Send + Sync + use<> {
         let queue = self.queue.clone();
         move |alert| {
             if queue.try_send(serde_json::json!(alert).to_string()).is_err() {
-                note!("warning: an alert was not delivered: too many are waiting");
+                warn!("an alert was not delivered: too many are waiting");
             }
         }
     }
 
     pub async fn finish(mut self, is_hurried: bool) {
         self.closing.cancel();
-        if timeout(if is_hurried { LINGER_HURRIED } else { LINGER }, &mut self.task).await.is_err() {
+        let limit = if is_hurried { MAX_HURRIED_EXIT_DELAY } else { MAX_EXIT_DELAY };
+        if timeout(limit, &mut self.task).await.is_err() {
             self.task.abort();
-            note!("warning: an alert may not have been delivered: the webhook has not answered");
+            warn!("an alert may not have been delivered: the webhook has not answered");
+        }
+    }
+}
+
+/// Ends when `closing` is cancelled and the queue is empty.
+async fn deliver_all(
+    client: Client,
+    url: Url,
+    mut alerts: mpsc::Receiver<String>,
+    closing: CancellationToken,
+) {
+    while let Some(body) = tokio::select! {
+        biased;
+        body = alerts.recv() => body,
+        () = closing.cancelled() => None,
+    } {
+        if let Err(why) = deliver(&client, &url, body, &closing).await {
+            warn!("an alert was not delivered: {why}");
         }
     }
 }
@@ -76,10 +89,10 @@ async fn deliver(
     body: String,
     closing: &CancellationToken,
 ) -> Result<(), String> {
-    let mut pauses = PAUSES.into_iter();
+    let mut pauses = RETRY_DELAYS.into_iter();
     loop {
-        let request = client.post(url.clone()).header(CONTENT_TYPE, "application/json").timeout(TIMEOUT);
-        let (why, may_pass) = match request.body(body.clone()).send().await.map(|response| response.status())
+        let request = client.post(url.clone()).header(CONTENT_TYPE, "application/json").timeout(POST_TIMEOUT);
+        let (why, may_retry) = match request.body(body.clone()).send().await.map(|response| response.status())
         {
             Ok(status) if status.is_success() => return Ok(()),
             Ok(status) => (
@@ -89,7 +102,7 @@ async fn deliver(
             Err(error) if error.is_connect() => ("cannot connect to the webhook".to_owned(), true),
             Err(_) => ("the webhook did not answer".to_owned(), false),
         };
-        match pauses.next().filter(|_| may_pass && !closing.is_cancelled()) {
+        match pauses.next().filter(|_| may_retry && !closing.is_cancelled()) {
             Some(pause) => drop(timeout(pause, closing.cancelled()).await),
             None => return Err(why),
         }
