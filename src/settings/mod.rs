@@ -29,6 +29,8 @@ use std::time::Duration;
 use forbear_common::error::Result;
 use forbear_content::Rules;
 use forbear_core::retry::RetryPolicy;
+pub use forbear_limiter::route::QUOTA_PREFIX;
+use forbear_limiter::route::Router;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -44,8 +46,6 @@ pub use self::ledger::{LedgerLocation, NO_LEDGER};
 pub use self::lists::one_or_many;
 #[cfg(test)]
 pub use self::pattern::Pattern;
-pub use self::quota::QUOTA_PREFIX;
-use self::quota::Quota;
 pub use self::siblings::Siblings;
 use self::site::Site;
 pub use self::throttle::ThrottleRule;
@@ -58,7 +58,6 @@ use crate::model::units::Span;
 const ATTEMPTS: u32 = 4;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const BUDGET: Duration = Duration::from_secs(2 * 3600);
-const PATIENCE: Duration = Duration::from_secs(600);
 const BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 const MAX_BODY: u64 = 100_000_000;
@@ -104,6 +103,7 @@ pub struct Settings {
     general: Layer,
     /// The narrowest first.
     sites: Vec<(Site, Additions)>,
+    router: Router,
     ledger: LedgerLocation,
     sieve: Sieve,
     headers: JobHeaders,
@@ -188,10 +188,8 @@ impl Settings {
             sites.push((site, additions));
         }
         sites.sort_by_key(|(site, _)| Reverse(site.pattern.narrowness()));
-        general.quotas.iter_mut().try_for_each(|quota| quota.expand(environment))?;
-        // Of two that match equally narrowly, the one that takes in less besides comes first.
-        general.quotas.sort_by_key(Quota::breadth);
         Ok(Settings {
+            router: routes::router(&flags, &general, sites.iter().map(|(site, _)| site), environment)?,
             ledger: LedgerLocation::choose(&flags, &general, environment)?,
             sieve: Sieve::of(&general)?,
             gateways: gateways::resolve(&flags, &general, &sites, environment)?,

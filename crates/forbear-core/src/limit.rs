@@ -40,6 +40,13 @@ pub struct Scope {
     pub ceilings: Ceilings,
 }
 
+impl Scope {
+    /// A scope that is limited only by what is learned about it.
+    pub fn without_ceilings(name: String, kind: ScopeKind) -> Scope {
+        Scope { name: name.into(), kind, ceilings: Ceilings::default() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScopeKind {
     Host,

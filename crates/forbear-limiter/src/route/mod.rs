@@ -1,7 +1,16 @@
-//! Which scopes a request spends from.
+//! Decides which scopes a request spends from.
+//!
+//! A [`Router`] holds the limits that the user has set, and turns a URL and a credential into a
+//! route. [`Endpoints`] adds the scopes that servers reveal in their rejections.
 
 mod credential;
 mod endpoints;
+mod pattern;
+mod quota;
+mod router;
 
 pub use self::credential::Credential;
 pub use self::endpoints::Endpoints;
+pub use self::pattern::UrlPattern;
+pub use self::quota::{QUOTA_PREFIX, QuotaLimits};
+pub use self::router::{DEFAULT_CONCURRENCY, Router, SiteLimits};
