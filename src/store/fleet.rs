@@ -5,26 +5,27 @@ use std::time::Duration;
 use async_trait::async_trait;
 use forbear_common::error::{Error, Result};
 
-use super::{Input, LaneName, RunInfo, RunPlan};
+use super::{RunInfo, RunPlan};
+use crate::model::{Input, LaneName};
 
 /// How long after its last renewal a worker counts as dead, by the store's clock.
 pub const LEASE: Duration = Duration::from_secs(10);
 
 #[async_trait]
 pub trait Fleet: Send + Sync {
-    /// Begins a run that means to read `inputs`. One worker reads at a time, so `None` says to ask again.
+    /// Begins a run that will read `inputs`. Returns `None` while another worker is reading.
     async fn join(&self, plan: RunPlan, inputs: Vec<Input>, is_edited: bool) -> Result<Option<Joined>>;
 
-    /// Has `warn` hear of it, the first time that a worker must wait to join.
+    /// Sets a callback for the first time that this worker must wait to join.
     fn on_wait(&self, warn: Box<dyn FnOnce(Error) + Send>);
 
-    /// Extends a worker's lease. False says that it was taken for dead, and has lost its claims.
+    /// Extends a worker's lease. Returns false if it was removed as dead and has lost its claims.
     async fn renew(&self, run: RunInfo) -> Result<bool>;
 
     /// Frees the claims of dead workers, and says what work there is.
     async fn status(&self, run: RunInfo, activity: WorkerActivity) -> Result<FleetStatus>;
 
-    /// The run is ending, and cannot wait long for a store that is away.
+    /// Tells the store that the run is ending, so that no call waits long for an unreachable database.
     fn begin_shutdown(&self);
 }
 
@@ -39,14 +40,14 @@ pub struct Joined {
 pub enum WorkerActivity {
     Importing,
     Working,
-    /// With nothing in hand. It gives back the claims that it has dropped.
+    /// The worker has no requests in progress, so any claims that it still has are freed.
     Idle,
 }
 
 #[derive(Debug)]
 pub struct FleetStatus {
-    /// Those with requests that this worker could claim.
+    /// The lanes with requests that this worker could claim.
     pub lanes: Vec<LaneName>,
-    /// Whether others hold requests or are reading inputs, either of which may bring it work.
+    /// Whether other workers have claims or are reading inputs. Either may lead to more work.
     pub are_others_busy: bool,
 }

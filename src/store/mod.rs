@@ -1,8 +1,9 @@
-//! The job: inputs, items, requests, their queue, and what came of them.
+//! Stores a job: its inputs, items, requests, queue and results.
 //!
-//! Requests and items are stored apart. A request has the place in the queue, the history and the
-//! responses; an item has rules, an outcome and its accepted response. Many items can share one
-//! request. Every call is a batch and a transaction.
+//! Requests and items are stored apart, because many items can share one request. A request has a place in
+//! the queue, a history and responses. An item has rules, an outcome and a document.
+//!
+//! [`Store`] is the interface. `sql` implements it once, on top of `sqlite` or `postgres`.
 
 #[cfg(test)]
 mod conformance;
@@ -32,42 +33,43 @@ use crate::model::{
 use crate::observe::{LaneCount, Observation, Observed, Point};
 use crate::settings::SavedSettings;
 
+/// A job. Its calls work on batches, so that one transaction serves many items.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// The settings that the last run left.
+    /// The settings that the last run saved.
     async fn saved_settings(&self) -> Result<SavedSettings>;
 
     async fn inputs(&self) -> Result<Vec<Input>>;
 
-    /// Opens a run: settles writes that a crash cut off, and queues what the run is to take up.
+    /// Starts a run. It marks for review the writes that a crash cut off, and queues the run's work.
     async fn begin_run(&self, plan: RunPlan) -> Result<RunInfo>;
 
-    /// Notes that these inputs are about to be read, and returns their ids.
+    /// Records that these inputs are about to be read, and returns their ids.
     async fn open_inputs(&self, inputs: Vec<Input>) -> Result<Vec<InputId>>;
 
-    /// Takes in rows, and returns the lanes that have gained work.
+    /// Imports rows, and returns the lanes that have gained work.
     async fn import(&self, run: RunInfo, input: InputId, rows: Vec<InputRow>) -> Result<Vec<LaneName>>;
 
-    /// Notes that these inputs were read to their end. Edited rows find their items, and rows
-    /// that a file no longer has are removed. Returns the lanes that have gained work.
+    /// Records that these inputs were read to their end. Edited rows are matched with their items, and
+    /// rows that a file no longer has are removed. Returns the lanes that have gained work.
     async fn close_inputs(&self, run: RunInfo, inputs: Vec<InputId>) -> Result<Vec<LaneName>>;
 
     /// The lanes that have queued requests.
     async fn lanes(&self) -> Result<Vec<LaneName>>;
 
-    /// Leases up to so many requests of each lane, the most urgent first. Among equals, those that
-    /// failed in earlier runs come last, so that they cannot keep the others from ever being tried.
+    /// Claims up to the given number of requests from each lane, the most urgent first. Among equals,
+    /// those that failed in earlier runs come last, so that they cannot keep the others from being tried.
     async fn claim(&self, run: RunInfo, wants: Vec<(LaneName, u32)>) -> Result<Vec<Vec<ClaimedRequest>>>;
 
     /// Applies all of the changes or none, and returns the lanes that have gained work.
     async fn commit(&self, run: RunInfo, changes: Vec<Change>) -> Result<Vec<LaneName>>;
 
-    /// Closes a run. Items that it never started take `stop` as their outcome, unless others work on.
+    /// Ends a run. Items that it never started get the outcome `stop`, unless other workers go on.
     async fn end_run(&self, run: RunInfo, now: Time, stop: Option<Outcome>) -> Result<()>;
 
     async fn totals(&self) -> Result<Totals>;
 
-    /// Of the items that [`Store::totals`] counts as usable, those last checked before a time.
+    /// Counts the usable items whose documents were last checked before a time.
     async fn overdue(&self, checked_before: Time) -> Result<Vec<ItemCount>>;
 
     async fn count_lanes(&self, lanes: Vec<LaneName>) -> Result<Vec<LaneCount>>;
@@ -79,18 +81,18 @@ pub trait Store: Send + Sync {
     async fn observed(&self) -> Result<Vec<Observed>>;
 
     /// A scope's traffic over time, in order.
-    async fn timeline(&self, scope: &str, most_points: usize) -> Result<Vec<Point>>;
+    async fn timeline(&self, scope: &str, max_points: usize) -> Result<Vec<Point>>;
 
     async fn items(&self, query: ItemQuery) -> Result<Vec<StoredItem>>;
 
-    /// Claims, and for each the ids of its first sources that have no usable document, or one last
-    /// checked before a time.
-    async fn missing_sources(&self, checked_before: Time, most_each: u32) -> Result<Vec<(String, String)>>;
+    /// Pairs each claim that input rows name with the ids of its first missing sources. A source is
+    /// missing if it has no usable document, or one that was last checked before a time.
+    async fn missing_sources(&self, checked_before: Time, max_each: u32) -> Result<Vec<(String, String)>>;
 
-    /// A stored body, or at least its first `most` bytes.
-    async fn body(&self, response: ResponseId, most: u64) -> Result<Chunks>;
+    /// A stored body, or at least its first `max_bytes`.
+    async fn body(&self, response: ResponseId, max_bytes: u64) -> Result<Chunks>;
 
-    /// Several whole bodies at the cost of one call. They had better be small.
+    /// Several whole bodies in one transaction. It is meant for small ones.
     async fn bodies(&self, responses: Vec<ResponseId>) -> Result<Vec<Chunks>>;
 
     /// The PNG that was kept beside a body.

@@ -1,4 +1,4 @@
-//! A run, and which items it takes up.
+//! A run, and which items it works on.
 
 use forbear_core::{Outcome, Reason, State, Time};
 
@@ -14,7 +14,7 @@ pub struct RunInfo {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SendFilter {
     All,
-    /// Those that its [`Aim`] selects, and those that they lead to.
+    /// Those that its [`RunGoal`] selects, and those that they lead to.
     Selected,
     None,
 }
@@ -27,7 +27,7 @@ pub struct RunPlan {
     pub goal: RunGoal,
 }
 
-/// Which items a run takes up.
+/// Which items a run works on.
 #[derive(Clone, Debug)]
 pub enum RunGoal {
     /// All that are unfinished, and those whose documents were last checked before this.
@@ -39,11 +39,11 @@ pub enum RunGoal {
     Refresh {
         checked_before: Time,
     },
-    /// None for sending: stored bodies are judged again.
+    /// Nothing is sent. Stored bodies are validated again.
     Check,
 }
 
-/// Items by their outcome. An empty list allows any value.
+/// Selects items by their outcome. An empty list allows any value.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     pub states: Vec<State>,

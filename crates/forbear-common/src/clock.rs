@@ -1,4 +1,4 @@
-//! The engine's time: monotonic, but labelled with the date so that it can be stored.
+//! A clock that never jumps, but whose times are dates that can be stored.
 
 use std::time::{Duration, SystemTime};
 
@@ -8,6 +8,7 @@ use tokio::time::Instant;
 /// A sleep this long outlasts any run, and overflows no timer.
 pub const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
+/// Reads the date once, and from then on follows tokio's monotonic clock, which tests can pause.
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
     began: Instant,
@@ -32,11 +33,12 @@ impl Clock {
     }
 }
 
+/// The date by the system's clock, which all processes on a machine share and which can jump.
 pub fn system_time() -> Time {
     Time::EPOCH + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-/// `start + span`, for a span of any length.
+/// Adds `span` to `start`. A very long span is cut to [`FOREVER`], so the sum cannot overflow.
 pub fn after(start: Instant, span: Duration) -> Instant {
     start + span.min(FOREVER)
 }
@@ -44,6 +46,7 @@ pub fn after(start: Instant, span: Duration) -> Instant {
 /// A duration rounded for a person to read, such as `1.5 s` or `10 min`.
 pub fn in_words(span: Duration) -> String {
     let seconds = span.as_secs_f64();
+    // A unit is used up to twice the next one, but milliseconds only until they would round to 1,000.
     let (value, unit) = match seconds {
         ..0.9995 => (seconds * 1e3, "ms"),
         ..120.0 => (seconds, "s"),
@@ -51,6 +54,7 @@ pub fn in_words(span: Duration) -> String {
         ..172_800.0 => (seconds / 3600.0, "h"),
         _ => (seconds / 86_400.0, "days"),
     };
+    // A value under ten keeps one decimal.
     let scale = if value < 10.0 && unit != "ms" { 10.0 } else { 1.0 };
     format!("{} {unit}", (value * scale).round() / scale)
 }

@@ -1,10 +1,10 @@
-//! Hashes that jobs store, so they never change.
+//! Hashes. Jobs store them, so their definitions must never change.
 
 use std::fmt::Write;
 
 use aws_lc_rs::digest::{Context, SHA256};
 
-/// 64 bits of SHA-256 over a list of parts, which cannot run into each other.
+/// The first 64 bits of SHA-256 over `parts`. Each part's length is hashed too, so boundaries matter.
 pub fn key<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> i64 {
     let mut context = Context::new(&SHA256);
     for part in parts {

@@ -1,4 +1,4 @@
-//! Faults of the job itself. What goes wrong with an item is an outcome, not an error.
+//! The error type for faults that stop a command. What goes wrong with one item is an outcome instead.
 
 use std::error::Error as StdError;
 use std::{fmt, io};
@@ -17,11 +17,11 @@ impl Error {
         Error { message: message.into(), cause: None }
     }
 
-    pub fn caused(message: impl Into<String>, cause: Error) -> Error {
+    pub fn caused(message: impl Into<String>, cause: impl StdError + Send + Sync + 'static) -> Error {
         Error { message: message.into(), cause: Some(cause.into()) }
     }
 
-    /// Whether the database failed, as opposed to holding something that we refuse.
+    /// Whether SQLite itself failed, as opposed to the file holding something that forbear refuses.
     pub fn is_from_storage(&self) -> bool {
         causes(self).any(|cause| cause.is::<rusqlite::Error>())
     }
@@ -53,11 +53,11 @@ impl StdError for Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Error {
-        Error { message: "storage failed".to_owned(), cause: Some(error.into()) }
+        Error::caused("storage failed", error)
     }
 }
 
-/// An error and all that lies beneath it, including what an I/O error wraps.
+/// An error and the chain of its causes, including the error that an I/O error wraps.
 pub fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
     std::iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
         Some(error) => error.get_ref().map(|inner| inner as _),
@@ -65,7 +65,7 @@ pub fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &
     })
 }
 
-/// Says what we were doing when something else failed.
+/// Wraps another error in a message that says what was being done.
 pub trait Context<T> {
     fn context<M: Into<String>>(self, message: impl FnOnce() -> M) -> Result<T>;
 }

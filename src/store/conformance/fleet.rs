@@ -1,4 +1,4 @@
-//! What a store does for several workers at once.
+//! Tests of a store that several workers use at once.
 
 use forbear_common::db::postgres::Address;
 use forbear_testkit::Postgres;
@@ -6,8 +6,8 @@ use forbear_testkit::Postgres;
 use super::*;
 
 pub fn worker(url: &str) -> PostgresStore {
-    let place = JobAddress::new(Address::parse(url, &|_| None).unwrap(), None).unwrap();
-    PostgresStore::open(&place, Access::CreateAndWork).unwrap()
+    let address = JobAddress::new(Address::parse(url, &|_| None).unwrap(), None).unwrap();
+    PostgresStore::open(&address, Access::CreateAndWork).unwrap()
 }
 
 fn rows() -> Vec<InputRow> {
@@ -16,7 +16,7 @@ fn rows() -> Vec<InputRow> {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn joining_and_leaving_disturb_nothing_of_a_live_workers() {
+async fn joining_and_leaving_do_not_disturb_a_live_worker() {
     let cluster = Postgres::start();
     let url = cluster.database();
     let (first, second) = (worker(&url), worker(&url));
@@ -37,25 +37,25 @@ async fn joining_and_leaving_disturb_nothing_of_a_live_workers() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_silent_worker_loses_its_claims_and_its_say() {
+async fn a_silent_worker_loses_its_claims_and_its_late_results_are_ignored() {
     let cluster = Postgres::start();
     let url = cluster.database();
-    let (silent, heir) = (worker(&url), worker(&url));
+    let (silent, survivor) = (worker(&url), worker(&url));
     let lost = run_with(&silent, rows()).await;
     let held = claim(&silent, lost, LANE, 4).await;
     silent.commit(lost, vec![Change::Sending(held[0].request)]).await.unwrap();
 
-    let run = begin(&heir).await;
-    while heir.renew(run).await.unwrap()
-        && heir.status(run, WorkerActivity::Idle).await.unwrap().are_others_busy
+    let run = begin(&survivor).await;
+    while survivor.renew(run).await.unwrap()
+        && survivor.status(run, WorkerActivity::Idle).await.unwrap().are_others_busy
     {
         tokio::time::sleep(LEASE / 20).await;
     }
     assert!(!silent.renew(lost).await.unwrap() && claim(&silent, lost, LANE, 9).await.is_empty());
-    accept_all(&heir, run).await;
+    accept_all(&survivor, run).await;
     silent.commit(lost, held.iter().map(|claim| accepted(claim, "a late body")).collect()).await.unwrap();
 
-    let items = items(&heir).await;
+    let items = items(&survivor).await;
     assert_eq!(items[0].outcome, Outcome::new(State::NeedsReview, Reason::UnknownOutcome));
     assert!(items[1..].iter().all(|item| item.document.as_ref().unwrap().bytes == 4));
 }

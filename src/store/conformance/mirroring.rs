@@ -43,10 +43,8 @@ pub async fn a_document_outlives_the_request_that_its_item_has_left(store: &dyn 
     accept_all(store, run_with(store, rows("/a")).await).await;
     run_with(store, rows("/b")).await;
 
-    let retry = Some(Selection { states: vec![State::Success], reasons: Vec::new() });
-    let aim = retry.map_or(RunGoal::Resume { checked_before: Time::EPOCH }, RunGoal::Retry);
-    let plan =
-        RunPlan { now: Time::EPOCH, settings: SavedSettings::default(), rules_fingerprint: 0, goal: aim };
+    let goal = RunGoal::Retry(Selection { states: vec![State::Success], reasons: Vec::new() });
+    let plan = RunPlan { now: Time::EPOCH, settings: SavedSettings::default(), rules_fingerprint: 0, goal };
     accept_all(store, store.begin_run(plan).await.unwrap()).await;
 
     let moved = items(store).await.remove(1);

@@ -1,4 +1,4 @@
-//! What every store must do.
+//! Tests that every store must pass.
 
 #[cfg(all(feature = "postgres", unix))]
 mod fleet;
@@ -107,8 +107,8 @@ async fn run_with(store: &dyn Store, rows: Vec<InputRow>) -> RunInfo {
     run
 }
 
-async fn claim(store: &dyn Store, run: RunInfo, lane: &str, most: u32) -> Vec<ClaimedRequest> {
-    store.claim(run, vec![(lane.into(), most)]).await.unwrap().remove(0)
+async fn claim(store: &dyn Store, run: RunInfo, lane: &str, count: u32) -> Vec<ClaimedRequest> {
+    store.claim(run, vec![(lane.into(), count)]).await.unwrap().remove(0)
 }
 
 fn accepted(claim: &ClaimedRequest, body: &str) -> Change {
@@ -124,7 +124,7 @@ fn accepted(claim: &ClaimedRequest, body: &str) -> Change {
         fetched_at: Time::EPOCH,
         is_public: false,
     };
-    let verdict = |item: &WaitingItem| ItemResult {
+    let result = |item: &WaitingItem| ItemResult {
         item: item.item,
         fingerprint: item.fingerprint,
         result: Ok(Findings::default()),
@@ -135,7 +135,7 @@ fn accepted(claim: &ClaimedRequest, body: &str) -> Change {
     Change::Fetched(
         claim.request,
         Box::new((head, Body::of(body.as_bytes()))),
-        claim.items.iter().map(verdict).collect(),
+        claim.items.iter().map(result).collect(),
     )
 }
 
@@ -150,10 +150,10 @@ async fn items(store: &dyn Store) -> Vec<StoredItem> {
         .items(ItemQuery::Page { after: Position::default(), states: Vec::new(), limit: 10_000 })
         .await
         .unwrap();
-    let tallies = store.totals().await.unwrap().tallies;
+    let counts = store.totals().await.unwrap().tallies;
     for &state in State::ALL {
         let counted: u64 =
-            tallies.iter().filter(|tally| tally.outcome.state == state).map(|tally| tally.items).sum();
+            counts.iter().filter(|count| count.outcome.state == state).map(|count| count.items).sum();
         assert_eq!(
             counted,
             items.iter().filter(|item| item.outcome.state == state).count() as u64,

@@ -1,3 +1,5 @@
+//! Counts and timelines add up over runs.
+
 use std::time::Duration;
 
 use super::*;
@@ -33,9 +35,9 @@ pub async fn counts_add_up_over_runs_and_a_timeline_stays_bounded(store: &dyn St
 
     let [observed] = &store.observed().await.unwrap()[..] else { panic!("not one scope") };
     assert_eq!((observed.counts.attempts, observed.counts.throttled, observed.readings.len()), (9, 3, 1));
-    for (asked, most) in [(usize::MAX, 1024), (40, 40)] {
+    for (asked, count) in [(usize::MAX, 1024), (40, 40)] {
         let points = store.timeline(LANE, asked).await.unwrap();
-        assert!((most / 4..=most).contains(&points.len()), "{} points", points.len());
+        assert!((count / 4..=count).contains(&points.len()), "{} points", points.len());
         assert_eq!(points.iter().map(|point| point.accepted).sum::<u64>(), 4200);
     }
     assert_eq!(store.count_lanes(vec![LANE.into()]).await.unwrap(), [Default::default()]);

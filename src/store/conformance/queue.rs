@@ -8,8 +8,8 @@ pub async fn a_request_is_leased_once_in_a_run_and_the_most_urgent_first(store: 
         vec![row(1, "/a", &[]), row(2, "/b", &[]), InputRow { priority: 1, ..row(3, "/c", &[]) }],
     )
     .await;
-    let paths = async |run, most| -> Vec<_> {
-        claim(store, run, LANE, most).await.iter().map(|claim| claim.spec.url.path().to_owned()).collect()
+    let paths = async |run, count| -> Vec<_> {
+        claim(store, run, LANE, count).await.iter().map(|claim| claim.spec.url.path().to_owned()).collect()
     };
     assert_eq!(paths(run, 2).await, ["/c", "/a"]);
     assert_eq!(paths(run, 2).await, ["/b"]);

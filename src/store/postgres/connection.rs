@@ -8,30 +8,36 @@ use forbear_common::error::{Error, Result};
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::{Client, Row, Statement};
 
+use super::address::JobAddress;
 use super::dialect::translate;
-use super::place::JobAddress;
 use crate::store::sql::Intent;
-use crate::store::sql::db::{Db, Values, Visitor};
-use crate::store::sql::value::Value;
+use crate::store::sql::db::{Db, RowVisitor, SqlParams};
+use crate::store::sql::value::SqlValue;
 
-/// The job's lock is named by a number that is its own.
+/// The key of the job's advisory lock. The id of one of its tables is unique to the job.
 const LOCK: &str = "'workers'::regclass::oid::bigint";
 
-pub struct Connection {
+pub struct JobConnection {
     client: RefCell<Client>,
     prepared: RefCell<HashMap<String, Statement>>,
-    /// Names this process, through all of its connections.
+    /// Identifies this process. All of its connections have the same value.
     pub session: i64,
-    /// When it took the place of one that was lost.
-    pub regained: Option<Instant>,
+    /// When this connection replaced one that was lost.
+    pub reconnected_at: Option<Instant>,
 }
 
-impl Connection {
-    pub fn open(place: &JobAddress, session: i64, regained: Option<Instant>) -> Result<Connection> {
-        Ok(Connection { client: place.connect()?.into(), prepared: RefCell::default(), session, regained })
+impl JobConnection {
+    pub fn open(job: &JobAddress, session: i64, reconnected_at: Option<Instant>) -> Result<JobConnection> {
+        Ok(JobConnection {
+            client: job.connect()?.into(),
+            prepared: RefCell::default(),
+            session,
+            reconnected_at,
+        })
     }
 
-    /// Returns false if the session's transaction with this `serial` has been committed before.
+    /// Begins a transaction, and writes a receipt with its `serial` if it is a write. Returns false if the
+    /// receipt exists, which means that an earlier try was committed before its connection broke.
     pub fn begin(&self, intent: Intent, serial: u64) -> Result<bool> {
         let lock = match intent {
             Intent::Read => {
@@ -58,7 +64,7 @@ impl Connection {
         Ok(self.client.borrow_mut().batch_execute(statements)?)
     }
 
-    fn bind<'a>(&self, sql: &str, values: Values<'a>) -> Result<(Statement, Vec<Value<'a>>)> {
+    fn bind<'a>(&self, sql: &str, values: SqlParams<'a>) -> Result<(Statement, Vec<SqlValue<'a>>)> {
         let values = values.iter().map(|&value| value.to_value()).collect::<Result<_>>()?;
         if let Some(statement) = self.prepared.borrow().get(sql) {
             return Ok((statement.clone(), values));
@@ -68,29 +74,29 @@ impl Connection {
         Ok((statement, values))
     }
 
-    fn rows(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>> {
+    fn rows(&self, sql: &str, values: SqlParams<'_>) -> Result<Vec<Row>> {
         let (statement, values) = self.bind(sql, values)?;
         Ok(self.client.borrow_mut().query_raw(&statement, values)?.collect()?)
     }
 }
 
-impl Db for Connection {
-    fn execute(&self, sql: &str, values: Values<'_>) -> Result<u64> {
+impl Db for JobConnection {
+    fn execute(&self, sql: &str, values: SqlParams<'_>) -> Result<u64> {
         let (statement, values) = self.bind(sql, values)?;
         let values: Vec<_> = values.iter().map(|value| value as _).collect();
         Ok(self.client.borrow_mut().execute(&statement, &values)?)
     }
 
-    fn insert(&self, sql: &str, key: &str, values: Values<'_>) -> Result<i64> {
+    fn insert(&self, sql: &str, key: &str, values: SqlParams<'_>) -> Result<i64> {
         let rows = self.rows(&format!("{sql} RETURNING {key}"), values)?;
         Ok(rows.first().ok_or_else(|| Error::new("the job did not take a row"))?.try_get(0)?)
     }
 
-    fn query(&self, sql: &str, values: Values<'_>, visit: &mut Visitor<'_>) -> Result<()> {
+    fn query(&self, sql: &str, values: SqlParams<'_>, visit: &mut RowVisitor<'_>) -> Result<()> {
         self.rows(sql, values)?.iter().try_for_each(|row| visit(row))
     }
 
-    fn claiming(&self) -> &'static str {
+    fn claim_clause(&self) -> &'static str {
         "FOR UPDATE OF queue SKIP LOCKED"
     }
 }

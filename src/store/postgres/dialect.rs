@@ -1,4 +1,4 @@
-//! The job's statements and values, as PostgreSQL takes and gives them.
+//! Translates the job's statements and values for PostgreSQL.
 
 use std::error::Error as StdError;
 use std::sync::LazyLock;
@@ -9,10 +9,10 @@ use postgres::Row;
 use postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 use regex::{Captures, Regex};
 
-use crate::store::sql::db::Columns;
-use crate::store::sql::value::Value;
+use crate::store::sql::db::SqlRow;
+use crate::store::sql::value::SqlValue;
 
-type Converted<T> = Result<T, Box<dyn StdError + Send + Sync>>;
+type DriverResult<T> = Result<T, Box<dyn StdError + Send + Sync>>;
 
 /// Numbers the placeholders, and drops the hints that are for SQLite's planner.
 pub fn translate(sql: &str) -> String {
@@ -28,19 +28,19 @@ pub fn translate(sql: &str) -> String {
     SQLITE_ONLY.replace_all(sql, replace).into_owned()
 }
 
-impl ToSql for Value<'_> {
-    fn to_sql(&self, wanted: &Type, out: &mut BytesMut) -> Converted<IsNull> {
+impl ToSql for SqlValue<'_> {
+    fn to_sql(&self, wanted: &Type, out: &mut BytesMut) -> DriverResult<IsNull> {
         match self {
-            Value::Null => Ok(IsNull::Yes),
-            Value::Integer(number) if *wanted == Type::BOOL => (*number != 0).to_sql(wanted, out),
-            Value::Integer(number) => number.to_sql_checked(wanted, out),
-            Value::Real(number) => number.to_sql_checked(wanted, out),
+            SqlValue::Null => Ok(IsNull::Yes),
+            SqlValue::Integer(number) if *wanted == Type::BOOL => (*number != 0).to_sql(wanted, out),
+            SqlValue::Integer(number) => number.to_sql_checked(wanted, out),
+            SqlValue::Real(number) => number.to_sql_checked(wanted, out),
             // A server or a list may send the one character that PostgreSQL's text cannot hold.
-            Value::Text(text) if text.contains('\0') => {
+            SqlValue::Text(text) if text.contains('\0') => {
                 text.replace('\0', "\u{fffd}").to_sql_checked(wanted, out)
             }
-            Value::Text(text) => text.to_sql_checked(wanted, out),
-            Value::Blob(bytes) => bytes.to_sql_checked(wanted, out),
+            SqlValue::Text(text) => text.to_sql_checked(wanted, out),
+            SqlValue::Blob(bytes) => bytes.to_sql_checked(wanted, out),
         }
     }
 
@@ -51,19 +51,19 @@ impl ToSql for Value<'_> {
     to_sql_checked!();
 }
 
-impl<'a> FromSql<'a> for Value<'a> {
-    fn from_sql(given: &Type, raw: &'a [u8]) -> Converted<Self> {
+impl<'a> FromSql<'a> for SqlValue<'a> {
+    fn from_sql(given: &Type, raw: &'a [u8]) -> DriverResult<Self> {
         Ok(match *given {
-            Type::BOOL => Value::Integer(bool::from_sql(given, raw)?.into()),
-            Type::INT8 => Value::Integer(i64::from_sql(given, raw)?),
-            Type::FLOAT8 => Value::Real(f64::from_sql(given, raw)?),
-            Type::TEXT => Value::Text(str::from_utf8(raw)?.into()),
-            _ => Value::Blob(raw),
+            Type::BOOL => SqlValue::Integer(bool::from_sql(given, raw)?.into()),
+            Type::INT8 => SqlValue::Integer(i64::from_sql(given, raw)?),
+            Type::FLOAT8 => SqlValue::Real(f64::from_sql(given, raw)?),
+            Type::TEXT => SqlValue::Text(str::from_utf8(raw)?.into()),
+            _ => SqlValue::Blob(raw),
         })
     }
 
-    fn from_sql_null(_: &Type) -> Converted<Self> {
-        Ok(Value::Null)
+    fn from_sql_null(_: &Type) -> DriverResult<Self> {
+        Ok(SqlValue::Null)
     }
 
     fn accepts(given: &Type) -> bool {
@@ -71,13 +71,13 @@ impl<'a> FromSql<'a> for Value<'a> {
     }
 }
 
-impl Columns for Row {
+impl SqlRow for Row {
     fn position(&self, name: &str) -> Result<usize> {
         let position = self.columns().iter().position(|column| column.name() == name);
         position.ok_or_else(|| Error::new(format!("the job lacks the column {name}")))
     }
 
-    fn value(&self, position: usize) -> Result<Value<'_>> {
+    fn value(&self, position: usize) -> Result<SqlValue<'_>> {
         Ok(self.try_get(position)?)
     }
 }

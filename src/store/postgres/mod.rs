@@ -1,12 +1,12 @@
 //! A job in a PostgreSQL schema, worked by any number of processes.
 //!
-//! A transaction that writes holds the job's advisory lock: shared if it keeps to its own leased
-//! requests, as claims and most results do, and otherwise alone.
+//! A transaction that writes takes the job's advisory lock. The lock is shared if the transaction changes
+//! only its own leased requests, as claims and most results do. Otherwise it is exclusive.
 
+mod address;
 mod connection;
 mod dialect;
-mod line;
-mod place;
+mod handle;
 mod workers;
 
 use std::hash::{BuildHasher, RandomState};
@@ -18,61 +18,58 @@ use async_trait::async_trait;
 use forbear_common::clock::Clock;
 use forbear_common::error::{Context, Error, Result, bail};
 
-use self::line::{Line, PATIENCE};
-pub use self::place::JobAddress;
+pub use self::address::JobAddress;
+use self::handle::{JobHandle, MAX_OUTAGE};
 use super::sql::db::Db;
 use super::sql::{Backend, Intent};
-use super::{Access, Fleet, FleetStatus, Input, Joined, LEASE, RunInfo, RunPlan, WorkerActivity};
+use super::{Access, Fleet, FleetStatus, Joined, LEASE, RunInfo, RunPlan, WorkerActivity};
+use crate::model::Input;
 
-/// How long the database may stay away after a deadline or a signal.
-const PATIENCE_IN_A_HURRY: Duration = Duration::from_secs(3);
-/// The same for a command that only reads, since a person is waiting.
-const PATIENCE_OF_A_READER: Duration = Duration::from_secs(10);
+/// After a deadline or a signal, the process must end soon even if the database is unreachable.
+const MAX_OUTAGE_AT_SHUTDOWN: Duration = Duration::from_secs(3);
+/// A command that only reads gives up early, since a person is waiting.
+const MAX_OUTAGE_FOR_READERS: Duration = Duration::from_secs(10);
 
-type Warn = Box<dyn FnOnce(Error) + Send>;
+type WaitWarning = Box<dyn FnOnce(Error) + Send>;
 
 pub struct PostgresStore {
-    place: JobAddress,
-    line: Line,
-    /// Apart, so that no long transaction or wait for the lock can cost a worker its lease.
-    heartbeat: Line,
+    job: JobAddress,
+    handle: JobHandle,
+    /// Renewals have their own connection, so that no long transaction can cost a worker its lease.
+    heartbeat: JobHandle,
     clock: Clock,
-    on_wait: Mutex<Option<Warn>>,
+    on_wait: Mutex<Option<WaitWarning>>,
 }
 
 impl PostgresStore {
-    pub fn open(place: &JobAddress, access: Access) -> Result<PostgresStore> {
-        if access != Access::CreateAndWork && !place.exists()? {
-            bail!("cannot find {place}; start it with `forbear run INPUT`, or pick another with --name");
+    pub fn open(job: &JobAddress, access: Access) -> Result<PostgresStore> {
+        if access != Access::CreateAndWork && !job.exists()? {
+            bail!("cannot find {job}; start it with `forbear run INPUT`, or pick another with --name");
         }
-        let now = place.prepare()?;
+        let now = job.prepare()?;
         let session = RandomState::new().hash_one(std::process::id()).cast_signed();
-        let line = Line::start(place.clone(), session)?;
+        let handle = JobHandle::start(job.clone(), session)?;
         if access == Access::Read {
-            line.set_patience(PATIENCE_OF_A_READER);
+            handle.set_max_outage(MAX_OUTAGE_FOR_READERS);
         }
         Ok(PostgresStore {
-            place: place.clone(),
-            line,
-            heartbeat: Line::start(place.clone(), session)?,
+            job: job.clone(),
+            handle,
+            heartbeat: JobHandle::start(job.clone(), session)?,
             clock: Clock::start_at(now),
             on_wait: Mutex::default(),
         })
     }
 
-    /// Set by the database, so that the times which workers record agree.
+    /// A clock that was set from the database's, so that the times which workers record agree.
     pub fn clock(&self) -> Clock {
         self.clock
     }
 }
 
-fn lost(place: &JobAddress) -> String {
-    format!("lost {place}; what it holds is safe, and the same command resumes it")
-}
-
 impl Backend for PostgresStore {
-    /// The others wait meanwhile.
-    const ROWS_AT_ONCE: usize = 128;
+    /// Other workers wait while rows are imported, so each transaction is kept short.
+    const MAX_IMPORT_ROWS: usize = 128;
 
     fn spill_dir(&self) -> Arc<Path> {
         std::env::temp_dir().into()
@@ -83,7 +80,7 @@ impl Backend for PostgresStore {
         intent: Intent,
         work: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.line.transact(intent, move |connection| work(connection)).await
+        self.handle.transact(intent, move |connection| work(connection)).await
     }
 }
 
@@ -91,7 +88,7 @@ impl Backend for PostgresStore {
 impl Fleet for PostgresStore {
     async fn join(&self, plan: RunPlan, inputs: Vec<Input>, is_edited: bool) -> Result<Option<Joined>> {
         let joined = self
-            .line
+            .handle
             .transact(Intent::Write, move |connection| connection.join(&plan, &inputs, is_edited))
             .await?;
         let warn = self.on_wait.lock().unwrap_or_else(PoisonError::into_inner).take_if(|_| joined.is_none());
@@ -101,24 +98,25 @@ impl Fleet for PostgresStore {
         Ok(joined)
     }
 
-    fn on_wait(&self, warn: Warn) {
+    fn on_wait(&self, warn: WaitWarning) {
         *self.on_wait.lock().unwrap_or_else(PoisonError::into_inner) = Some(warn);
     }
 
     async fn renew(&self, run: RunInfo) -> Result<bool> {
         // A server that is frozen keeps its connections open, and answers nothing.
         let renewal = self.heartbeat.repeatable(move |connection| connection.renew(run));
-        tokio::time::timeout(PATIENCE + LEASE, renewal).await.context(|| lost(&self.place))?
+        tokio::time::timeout(MAX_OUTAGE + LEASE, renewal).await.context(|| self.job.lost_message())?
     }
 
     async fn status(&self, run: RunInfo, activity: WorkerActivity) -> Result<FleetStatus> {
-        if self.line.repeatable(move |connection| connection.is_untidy(run, activity)).await? {
-            self.line.transact(Intent::Write, move |connection| connection.tidy(run, activity)).await?;
+        if self.handle.repeatable(move |connection| connection.needs_cleanup(run, activity)).await? {
+            self.handle.transact(Intent::Write, move |connection| connection.clean_up(run, activity)).await?;
         }
-        self.line.transact(Intent::Read, move |connection| connection.survey(run)).await
+        self.handle.transact(Intent::Read, move |connection| connection.fleet_status(run)).await
     }
 
     fn begin_shutdown(&self) {
-        [&self.line, &self.heartbeat].iter().for_each(|line| line.set_patience(PATIENCE_IN_A_HURRY));
+        self.handle.set_max_outage(MAX_OUTAGE_AT_SHUTDOWN);
+        self.heartbeat.set_max_outage(MAX_OUTAGE_AT_SHUTDOWN);
     }
 }

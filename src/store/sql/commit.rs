@@ -1,35 +1,47 @@
-//! Results going into the job.
+//! Commits a batch of changes from a run.
 
 use std::time::Duration;
 
 use forbear_common::error::Result;
 use forbear_core::Reason;
 
-use super::db::{Db, Json, outcome_columns, params};
-use super::queue::Gains;
-use super::{chains, verdicts};
-use crate::model::{
-    Change, Failed, HistoryEntry, ItemResult, LaneName, NextPage, ROBOTS, Refreshed, RequestId,
-};
+use super::db::{AsJson, Db, outcome_columns, params};
+use super::queue::QueueWriter;
+use super::{chains, items, results};
+use crate::model::{Change, HistoryEntry, ItemResult, LaneName, NextPage, ROBOTS, Refreshed, RequestId};
 use crate::store::RunInfo;
 
+/// A request's start is only estimated from its end, so it must be this far inside a hold to count.
+const HOLD_MARGIN_MS: u64 = 100;
+
+/// What one commit adds to its run's row.
+#[derive(Default)]
+struct RunCounts {
+    requests: i64,
+    throttled: i64,
+    credits: Option<f64>,
+    refreshed: Refreshed,
+}
+
 pub fn apply(db: &dyn Db, run: RunInfo, changes: &[Change]) -> Result<Vec<LaneName>> {
-    let mut gains = Gains::within(run);
-    let (mut requests, mut throttled, mut refreshed) = (0, 0, Refreshed::default());
-    // Ending a lease is the fence: a result counts only if its run still held the request.
+    let mut queue = QueueWriter::within(run);
+    let mut counts = RunCounts::default();
+    let mut ended = Vec::new();
+    let held_scopes = db.all_values("SELECT scope FROM holds", ())?;
+    // A result counts only if its run still had the request's lease, which deleting the row proves.
     let end_lease = |request| {
         db.run("DELETE FROM queue WHERE request = ? AND lease = ?", [request, run.id]).map(|rows| rows > 0)
     };
-    let mut credits = None;
-    let (mut ended, holds) = (Vec::new(), db.all("SELECT scope FROM holds", (), |row| row.get(0))?);
     for change in changes {
         if let Change::Attempt(_, attempt) | Change::InternalAttempt(attempt) = change
             && attempt.kind != ROBOTS
         {
-            lift_released_hold(db, &holds, attempt)?;
-            requests += i64::from(attempt.kind != "render");
-            credits = attempt.credits_used.map(|used| used + credits.unwrap_or(0.0)).or(credits);
-            throttled += i64::from(attempt.reason == Some(Reason::Throttled));
+            forget_released_hold(db, &held_scopes, attempt)?;
+            counts.requests += i64::from(attempt.kind != "render");
+            counts.throttled += i64::from(attempt.reason == Some(Reason::Throttled));
+            if let Some(used) = attempt.credits_used {
+                *counts.credits.get_or_insert(0.0) += used;
+            }
         }
         if let Change::Fetched(request, ..) | Change::Validated(request, ..) | Change::Failed(request, _) =
             change
@@ -47,30 +59,31 @@ pub fn apply(db: &dyn Db, run: RunInfo, changes: &[Change]) -> Result<Vec<LaneNa
                     params![is_sending, request, run.id],
                 )?;
             }
-            Change::Fetched(request, ref fetched, ref verdicts) if end_lease(request)? => {
-                verdicts::take_new(db, &mut gains, request, fetched, verdicts, &mut refreshed)?;
-                requeue_if_wanted(db, &mut gains, request)?;
+            Change::Fetched(request, ref fetched, ref results) if end_lease(request)? => {
+                results::store_fetched(db, &mut queue, request, fetched, results, &mut counts.refreshed)?;
+                requeue_if_wanted(db, &mut queue, request)?;
             }
-            Change::Validated(request, response, ref verdicts) if end_lease(request)? => {
-                verdicts::take_again(db, run, &mut gains, request, response, verdicts)?;
-                requeue_if_wanted(db, &mut gains, request)?;
+            Change::Validated(request, response, ref results) if end_lease(request)? => {
+                results::store_revalidated(db, run, &mut queue, request, response, results)?;
+                requeue_if_wanted(db, &mut queue, request)?;
             }
             Change::Unchanged(request, response, checked_at) if end_lease(request)? => {
-                refreshed.unchanged += verdicts::confirm(db, request, response, checked_at)?;
-                requeue_if_wanted(db, &mut gains, request)?;
+                counts.refreshed.unchanged += results::confirm(db, request, response, checked_at)?;
+                requeue_if_wanted(db, &mut queue, request)?;
             }
-            Change::Failed(request, ref failed) if end_lease(request)? => fail(db, request, failed)?,
+            Change::Failed(request, ref failed) if end_lease(request)? => items::fail(db, request, failed)?,
             Change::Unwanted(request) if end_lease(request)? => {
                 db.run("UPDATE requests SET due = NULL WHERE id = ? AND due = 'refresh'", [request])?;
-                requeue_if_wanted(db, &mut gains, request)?;
+                requeue_if_wanted(db, &mut queue, request)?;
             }
+            // The run has lost these requests' leases.
             Change::Fetched(..)
             | Change::Validated(..)
             | Change::Unchanged(..)
             | Change::Failed(..)
             | Change::Unwanted(..) => {}
             Change::Moved(request, ref lane) => {
-                let lane = gains.lane(db, lane)?;
+                let lane = queue.lane_id(db, lane)?;
                 let sql = "UPDATE queue SET lane = ?, lease = 0 WHERE request = ? AND lease = ?";
                 if db.run(sql, [lane, request, run.id])? > 0 {
                     db.run("UPDATE items SET lane = ? WHERE request = ?", [lane, request])?;
@@ -88,27 +101,28 @@ pub fn apply(db: &dyn Db, run: RunInfo, changes: &[Change]) -> Result<Vec<LaneNa
                 db.run(
                     "INSERT INTO holds VALUES (?1, ?2, ?3)
                      ON CONFLICT (scope) DO UPDATE SET stated = ?2, until = ?3",
-                    params![hold.scope, hold.stated.micros(), hold.until.micros()],
+                    params![hold.scope, hold.stated, hold.until],
                 )?;
             }
         }
     }
-    chains::settle(db, &ended, &mut refreshed)?;
+    chains::finish_staged(db, &ended, &mut counts.refreshed)?;
+    let RunCounts { requests, throttled, credits, refreshed } = counts;
     db.run(
         "UPDATE runs SET requests = requests + ?1, throttled = throttled + ?2, changed = changed + ?3,
              unchanged = unchanged + ?4, credits = coalesce(credits + ?5, credits, ?5)
          WHERE id = ?6",
         params![requests, throttled, refreshed.changed, refreshed.unchanged, credits, run.id],
     )?;
-    Ok(gains.into_names())
+    Ok(queue.into_lanes())
 }
 
-/// Whether applying a change can touch nothing that another worker's results do, but for a hold.
-pub fn keeps_to_its_request(change: &Change) -> bool {
+/// Whether a change, apart from a hold, writes no row that another worker's results can write.
+pub fn writes_only_own_rows(change: &Change) -> bool {
     match change {
-        Change::Fetched(_, _, verdicts) | Change::Validated(_, _, verdicts) => {
-            verdicts.iter().all(|ItemResult { discoveries: finds, .. }| {
-                finds.items.is_empty() && matches!(finds.next_page, NextPage::NotPaginated)
+        Change::Fetched(_, _, results) | Change::Validated(_, _, results) => {
+            results.iter().all(|ItemResult { discoveries, .. }| {
+                discoveries.items.is_empty() && matches!(discoveries.next_page, NextPage::NotPaginated)
             })
         }
         Change::Moved(..) | Change::LaneStopped(..) => false,
@@ -116,15 +130,17 @@ pub fn keeps_to_its_request(change: &Change) -> bool {
     }
 }
 
-/// A request that left well inside a hold shows that a person has lifted it.
-fn lift_released_hold(db: &dyn Db, holds: &[String], attempt: &HistoryEntry) -> Result<()> {
+/// A request that started during a hold shows that a person has released the hold.
+fn forget_released_hold(db: &dyn Db, holds: &[String], attempt: &HistoryEntry) -> Result<()> {
     if holds.contains(&attempt.scope) {
-        let sent = attempt.observed_at.0 - Duration::from_millis(attempt.duration_ms.saturating_add(100));
-        db.run("DELETE FROM holds WHERE scope = ? AND stated < ?", params![attempt.scope, sent.micros()])?;
+        let sent =
+            attempt.observed_at.0 - Duration::from_millis(attempt.duration_ms.saturating_add(HOLD_MARGIN_MS));
+        db.run("DELETE FROM holds WHERE scope = ? AND stated < ?", params![attempt.scope, sent])?;
     }
     Ok(())
 }
 
+/// A provisional entry is written before a billed request is sent. The gateway's attempt replaces it.
 fn add_history(db: &dyn Db, request: RequestId, attempt: &HistoryEntry, is_provisional: bool) -> Result<()> {
     if attempt.kind == "gateway" {
         db.run(
@@ -141,7 +157,7 @@ fn add_history(db: &dyn Db, request: RequestId, attempt: &HistoryEntry, is_provi
             attempt.run,
             attempt.attempt,
             attempt.kind,
-            attempt.observed_at.0.micros(),
+            attempt.observed_at.0,
             attempt.duration_ms,
             attempt.method,
             attempt.url,
@@ -155,7 +171,7 @@ fn add_history(db: &dyn Db, request: RequestId, attempt: &HistoryEntry, is_provi
             attempt.credits_used,
             attempt.retry_after_ms,
             attempt.delay_ms,
-            Json(&attempt.headers),
+            AsJson(&attempt.headers),
             attempt.excerpt,
             attempt.is_billed,
             is_provisional,
@@ -165,7 +181,7 @@ fn add_history(db: &dyn Db, request: RequestId, attempt: &HistoryEntry, is_provi
 }
 
 /// Queues a request again for items that joined it, or changed, while it was leased.
-fn requeue_if_wanted(db: &dyn Db, gains: &mut Gains, request: RequestId) -> Result<()> {
+fn requeue_if_wanted(db: &dyn Db, queue: &mut QueueWriter, request: RequestId) -> Result<()> {
     let waiting = db.first(
         "SELECT lanes.name, rank FROM items CROSS JOIN lanes ON lanes.id = lane
          WHERE request = ? AND items.state = 'pending' AND NOT removed AND awaited ISNULL LIMIT 1",
@@ -173,23 +189,5 @@ fn requeue_if_wanted(db: &dyn Db, gains: &mut Gains, request: RequestId) -> Resu
         |row| row.pair::<String, _>(),
     )?;
     let Some((lane, rank)) = waiting else { return Ok(()) };
-    let lane = gains.lane(db, &lane)?;
-    gains.enqueue(db, request, lane, rank)
-}
-
-/// Ends every item that waits for a request.
-pub fn fail(db: &dyn Db, request: RequestId, failed: &Failed) -> Result<()> {
-    let (state, reason, not_before) = outcome_columns(failed.outcome);
-    db.run(
-        "UPDATE items SET state = ?, reason = ?, not_before = ?, detail = ?
-         WHERE request = ? AND state = 'pending' AND NOT removed AND awaited ISNULL",
-        params![state, reason, not_before, failed.detail, request],
-    )?;
-    // A withheld write keeps the result that it had, for which undoing the edit asks.
-    db.run(
-        "UPDATE requests SET failure = iif(?1 AND response ISNULL, NULL, ?2), due = iif(?1, due, NULL)
-         WHERE id = ?3 AND (sent_spec ISNULL OR failure ISNULL AND response ISNULL)",
-        params![failed.outcome.state.resumes(), Json(failed), request],
-    )?;
-    Ok(())
+    queue.enqueue_by_name(db, request, &lane, rank)
 }

@@ -1,4 +1,4 @@
-//! What the job's logic needs of a database: statements, and the columns of the rows that they give.
+//! The interface through which the job's logic runs statements and reads rows, in either database.
 //!
 //! Statements are in the SQL that SQLite and PostgreSQL share, with SQLite's placeholders, its
 //! `iif`, `max` and `json_each`, and its hints `INDEXED BY` and `CROSS JOIN … ON`.
@@ -6,69 +6,89 @@
 use std::str::FromStr;
 
 use forbear_common::error::{Error, Result};
-use forbear_core::{Outcome, State, Time};
+use forbear_core::{Outcome, State};
 use serde::de::DeserializeOwned;
 
-use super::roster::Roster;
-use super::value::{FromValue, ToValue, Value};
-pub use super::value::{Json, outcome_columns};
+pub use super::value::{AsJson, outcome_columns};
+use super::value::{FromValue, SqlValue, ToValue};
+use super::workers::WorkerRegistry;
 
-pub type Values<'a> = &'a [&'a dyn ToValue];
+pub type SqlParams<'a> = &'a [&'a dyn ToValue];
 
 /// An open transaction. A statement is prepared once for each connection.
-pub trait Db: Roster {
+pub trait Db: WorkerRegistry {
     /// Returns the number of rows changed.
-    fn execute(&self, sql: &str, values: Values<'_>) -> Result<u64>;
+    fn execute(&self, sql: &str, values: SqlParams<'_>) -> Result<u64>;
 
     /// Inserts one row, and returns what the database has chosen for its `key` column.
-    fn insert(&self, sql: &str, key: &str, values: Values<'_>) -> Result<i64>;
+    fn insert(&self, sql: &str, key: &str, values: SqlParams<'_>) -> Result<i64>;
 
     /// `visit` may run other statements.
-    fn query(&self, sql: &str, values: Values<'_>, visit: &mut Visitor<'_>) -> Result<()>;
+    fn query(&self, sql: &str, values: SqlParams<'_>, visit: &mut RowVisitor<'_>) -> Result<()>;
 
-    /// What ends a query of the queue, so that no other process gets the same rows.
-    fn claiming(&self) -> &'static str;
+    /// The clause that ends a query of the queue and keeps other processes from claim_clause the same rows.
+    fn claim_clause(&self) -> &'static str;
 }
 
-pub type Visitor<'a> = dyn FnMut(&dyn Columns) -> Result<()> + 'a;
+pub type RowVisitor<'a> = dyn FnMut(&dyn SqlRow) -> Result<()> + 'a;
 
 impl dyn Db + '_ {
     pub fn run(&self, sql: &str, params: impl Params) -> Result<u64> {
-        params.lend(|values| self.execute(sql, values))
+        params.with_values(|values| self.execute(sql, values))
     }
 
+    /// Reads every row.
     pub fn all<T>(
         &self,
         sql: &str,
         params: impl Params,
-        mut read: impl FnMut(&dyn Columns) -> Result<T>,
+        mut read: impl FnMut(&dyn SqlRow) -> Result<T>,
     ) -> Result<Vec<T>> {
         let mut all = Vec::new();
-        params.lend(|values| self.query(sql, values, &mut |row| read(row).map(|value| all.push(value))))?;
+        params.with_values(|values| {
+            self.query(sql, values, &mut |row| read(row).map(|value| all.push(value)))
+        })?;
         Ok(all)
     }
 
-    /// A query that can match many rows needs its own `LIMIT 1`.
+    /// Reads the first row, if there is one. A query that can match many rows needs its own `LIMIT 1`.
     pub fn first<T>(
         &self,
         sql: &str,
         params: impl Params,
-        read: impl FnOnce(&dyn Columns) -> Result<T>,
+        read: impl FnOnce(&dyn SqlRow) -> Result<T>,
     ) -> Result<Option<T>> {
         let (mut read, mut first) = (Some(read), None);
-        let mut visit =
-            |row: &dyn Columns| read.take().map_or(Ok(()), |read| read(row).map(|value| first = Some(value)));
-        params.lend(|values| self.query(sql, values, &mut visit))?;
+        let mut visit = |row: &dyn SqlRow| {
+            if let Some(read) = read.take() {
+                first = Some(read(row)?);
+            }
+            Ok(())
+        };
+        params.with_values(|values| self.query(sql, values, &mut visit))?;
         Ok(first)
     }
 
+    /// Reads the first row, which must exist.
     pub fn one<T>(
         &self,
         sql: &str,
         params: impl Params,
-        read: impl FnOnce(&dyn Columns) -> Result<T>,
+        read: impl FnOnce(&dyn SqlRow) -> Result<T>,
     ) -> Result<T> {
         self.first(sql, params, read)?.ok_or_else(|| Error::new("the job lacks a row that it refers to"))
+    }
+
+    pub fn all_values<T: FromValue>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        self.all(sql, params, |row| row.get(0))
+    }
+
+    pub fn first_value<T: FromValue>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
+        self.first(sql, params, |row| row.get(0))
+    }
+
+    pub fn one_value<T: FromValue>(&self, sql: &str, params: impl Params) -> Result<T> {
+        self.one(sql, params, |row| row.get(0))
     }
 
     pub fn exists(&self, sql: &str, params: impl Params) -> Result<bool> {
@@ -78,59 +98,59 @@ impl dyn Db + '_ {
 
 /// A statement's parameters: `()`, an array of one type, or [`params!`].
 pub trait Params {
-    fn lend<T>(self, borrower: impl FnOnce(Values<'_>) -> T) -> T;
+    fn with_values<T>(self, run: impl FnOnce(SqlParams<'_>) -> T) -> T;
 }
 
 impl Params for () {
-    fn lend<T>(self, borrower: impl FnOnce(Values<'_>) -> T) -> T {
-        borrower(&[])
+    fn with_values<T>(self, run: impl FnOnce(SqlParams<'_>) -> T) -> T {
+        run(&[])
     }
 }
 
 impl<V: ToValue, const N: usize> Params for [V; N] {
-    fn lend<T>(self, borrower: impl FnOnce(Values<'_>) -> T) -> T {
-        borrower(&self.each_ref().map(|value| value as &dyn ToValue))
+    fn with_values<T>(self, run: impl FnOnce(SqlParams<'_>) -> T) -> T {
+        run(&self.each_ref().map(|value| value as &dyn ToValue))
     }
 }
 
-impl Params for Values<'_> {
-    fn lend<T>(self, borrower: impl FnOnce(Values<'_>) -> T) -> T {
-        borrower(self)
+impl Params for SqlParams<'_> {
+    fn with_values<T>(self, run: impl FnOnce(SqlParams<'_>) -> T) -> T {
+        run(self)
     }
 }
 
 macro_rules! params {
     ($($value:expr),+ $(,)?) => {
-        &[$(&$value as &dyn $crate::store::sql::value::ToValue),+] as $crate::store::sql::db::Values<'_>
+        &[$(&$value as &dyn $crate::store::sql::value::ToValue),+] as $crate::store::sql::db::SqlParams<'_>
     };
 }
 pub(crate) use params;
 
 /// One row of a result.
-pub trait Columns {
+pub trait SqlRow {
     fn position(&self, name: &str) -> Result<usize>;
-    fn value(&self, position: usize) -> Result<Value<'_>>;
+    fn value(&self, position: usize) -> Result<SqlValue<'_>>;
 }
 
 /// A column's name, or its position.
-pub trait Column {
-    fn position_in(self, row: &dyn Columns) -> Result<usize>;
+pub trait ColumnIndex {
+    fn position_in(self, row: &dyn SqlRow) -> Result<usize>;
 }
 
-impl Column for usize {
-    fn position_in(self, _: &dyn Columns) -> Result<usize> {
+impl ColumnIndex for usize {
+    fn position_in(self, _: &dyn SqlRow) -> Result<usize> {
         Ok(self)
     }
 }
 
-impl Column for &str {
-    fn position_in(self, row: &dyn Columns) -> Result<usize> {
+impl ColumnIndex for &str {
+    fn position_in(self, row: &dyn SqlRow) -> Result<usize> {
         row.position(self)
     }
 }
 
-impl dyn Columns + '_ {
-    pub fn get<T: FromValue>(&self, column: impl Column) -> Result<T> {
+impl dyn SqlRow + '_ {
+    pub fn get<T: FromValue>(&self, column: impl ColumnIndex) -> Result<T> {
         T::from_value(self.value(column.position_in(self)?)?)
     }
 
@@ -139,30 +159,27 @@ impl dyn Columns + '_ {
     }
 
     pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
-        self.get(column).map(|Json(value)| value)
+        self.get(column).map(|AsJson(value)| value)
     }
 
     pub fn optional_json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
-        Ok(self.get::<Option<_>>(column)?.map(|Json(value)| value))
+        Ok(self.get::<Option<_>>(column)?.map(|AsJson(value)| value))
     }
 
+    /// Reads an enum that is stored by its name.
     pub fn named<T: FromStr<Err = String>>(&self, column: &str) -> Result<Option<T>> {
         match self.value(self.position(column)?)? {
-            Value::Text(name) => name.parse().map(Some).map_err(Error::new),
+            SqlValue::Text(name) => name.parse().map(Some).map_err(Error::new),
             _ => Ok(None),
         }
     }
 
-    pub fn time(&self, column: &str) -> Result<Time> {
-        self.get(column).map(Time::from_micros)
-    }
-
-    /// From the columns `state`, `reason` and `not_before`.
+    /// Reads an outcome from the columns `state`, `reason` and `not_before`.
     pub fn outcome(&self) -> Result<Outcome> {
         Ok(Outcome {
             state: self.named("state")?.unwrap_or(State::Pending),
             reason: self.named("reason")?,
-            not_before: self.get::<Option<_>>("not_before")?.map(Time::from_micros),
+            not_before: self.get("not_before")?,
         })
     }
 }

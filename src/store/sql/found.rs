@@ -1,18 +1,20 @@
-//! Items that responses lead to. They belong to the input row that their trail began at.
+//! Stores the items that were discovered in responses.
+//!
+//! Each belongs to a root, which is the imported item that discovery started from.
 
 use forbear_common::digest;
 use forbear_common::error::Result;
 
-use super::db::{Db, Json, params};
-use super::import::{self, derived_id};
-use super::queue::Gains;
-use super::runs::PENDING;
+use super::db::{AsJson, Db, params};
+use super::items::{PENDING, derived_id, rank_of};
+use super::queue::QueueWriter;
+use super::requests;
 use crate::model::{FoundItem, InputId, ItemId, Provenance, RequestId, Role};
 
 /// The `input` of found items, which sorts after every real one. Their `pass` is their root's `seq`.
 pub const FOUND: InputId = 1 << 62;
 
-/// The item whose response has been searched.
+/// The item in whose response others were discovered.
 pub struct Parent {
     pub seq: ItemId,
     pub root: ItemId,
@@ -28,39 +30,39 @@ impl Parent {
 }
 
 /// Adds a link or a sitemap's entry, unless the job has it.
-pub fn add(db: &dyn Db, gains: &mut Gains, parent: &Parent, found: &FoundItem) -> Result<()> {
+pub fn add(db: &dyn Db, queue: &mut QueueWriter, parent: &Parent, found: &FoundItem) -> Result<()> {
     let Ok((spec, _)) = &found.row.request else { return Ok(()) };
     let id = derived_id(found.row.identity, 0);
-    let twin = db.first(
+    let existing = db.first(
         "SELECT seq, input = ? AS is_found, lead FROM keyed_items WHERE key = ? AND id = ? AND NOT removed",
         params![FOUND, digest::key([&id]), id],
         |row| Ok((row.get("seq")?, row.get("is_found")?, row.optional_json("lead")?.unwrap_or_default())),
     )?;
-    match twin {
-        Some((seq, true, lead)) => promote(db, gains, seq, lead, parent, found.provenance),
+    match existing {
+        Some((seq, true, old)) => promote(db, queue, seq, old, parent, found.provenance),
         Some(_) => Ok(()),
         None => {
-            let request = import::find_or_add(db, spec)?;
+            let request = requests::find_or_add(db, spec)?;
             if !db.exists("SELECT 1 FROM items WHERE request = ? AND NOT removed LIMIT 1", [request])? {
                 forget(db, &id)?;
-                insert(db, gains, parent, found, &id, request, false)?;
+                insert(db, queue, parent, found, &id, request, false)?;
             }
             Ok(())
         }
     }
 }
 
-/// Links are optional sources. All else is needed as much as its parent.
+/// Adds and queues a found item. A link is optional. Any other item is required if its parent is.
 pub fn insert(
     db: &dyn Db,
-    gains: &mut Gains,
+    queue: &mut QueueWriter,
     parent: &Parent,
-    FoundItem { row, provenance: lead }: &FoundItem,
+    FoundItem { row, provenance }: &FoundItem,
     id: &str,
     request: RequestId,
     is_staged: bool,
 ) -> Result<()> {
-    let lane = row.request.as_ref().map_or(Ok(0), |(_, lane)| gains.lane(db, lane))?;
+    let lane = row.request.as_ref().map_or(Ok(0), |(_, lane)| queue.lane_id(db, lane))?;
     let sql = "INSERT INTO items (key, id, place, input, joined, pass, line, former_line,
             identity, fingerprint, url, request, lane, rules, state, lead, page, staged,
             parent, required, claims, rank)
@@ -79,21 +81,21 @@ pub fn insert(
         row.url,
         request,
         lane,
-        Json(lead),
-        (lead.role == Role::Page).then_some(lead.depth),
+        AsJson(provenance),
+        (provenance.role == Role::Page).then_some(provenance.depth),
         is_staged,
-        lead.role == Role::Link,
-        import::rank_of(false, -i64::from(lead.depth)),
+        provenance.role == Role::Link,
+        rank_of(false, -i64::from(provenance.depth)),
         parent.seq,
     ];
-    gains.enqueue(db, request, lane, db.one(sql, values, |row| row.get(0))?)
+    queue.enqueue(db, request, lane, db.one_value(sql, values)?)
 }
 
-/// Responses land in any order, so a page may turn out to be nearer than it was first found to be,
-/// or to be in a sitemap. Its stored body then leads further.
+/// Responses arrive in any order, so a page may later be found by fewer links or in a sitemap. Its stored
+/// body is then validated again, because its own links may now be within the depth limit.
 fn promote(
     db: &dyn Db,
-    gains: &mut Gains,
+    queue: &mut QueueWriter,
     seq: ItemId,
     old: Provenance,
     parent: &Parent,
@@ -102,7 +104,7 @@ fn promote(
     if old.role != Role::Link || new.role == Role::Sitemap || new.links_away() >= old.depth {
         return Ok(());
     }
-    // The new fingerprint voids a verdict that is on its way.
+    // Changing the fingerprint makes the store ignore a validation of the item that is under way.
     let (request, lane, rank): (RequestId, String, i64) = db.one(
         &format!(
             "UPDATE items SET {PENDING}, lead = ?1, fingerprint = ~fingerprint,
@@ -110,14 +112,13 @@ fn promote(
              WHERE seq = ?4
              RETURNING request, (SELECT name FROM lanes WHERE id = lane), rank"
         ),
-        params![Json(new), new.role == Role::Listed, parent.seq, seq],
+        params![AsJson(new), new.role == Role::Listed, parent.seq, seq],
         |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)),
     )?;
-    let lane = gains.lane(db, &lane)?;
-    gains.enqueue(db, request, lane, rank)
+    queue.enqueue_by_name(db, request, &lane, rank)
 }
 
-/// Drops the found item with this id, as another takes its place. Its request keeps the response.
+/// Deletes the found item with this id, so that another can have the id. Its request keeps the response.
 pub fn forget(db: &dyn Db, id: &str) -> Result<()> {
     let sql = "DELETE FROM items
         WHERE seq IN (SELECT seq FROM keyed_items WHERE key = ? AND id = ? AND +input = ?)";
@@ -128,9 +129,9 @@ pub fn any(db: &dyn Db) -> Result<bool> {
     db.exists("SELECT 1 FROM items WHERE input = ? LIMIT 1", [FOUND])
 }
 
-/// Found items leave the job with their input row, and come back with it.
-pub fn follow_roots(db: &dyn Db, gains: &mut Gains) -> Result<()> {
-    let returned: Vec<(bool, RequestId, String, i64)> = db.all(
+/// Removes the found items whose root was removed, and restores those whose root has come back.
+pub fn follow_roots(db: &dyn Db, queue: &mut QueueWriter) -> Result<()> {
+    let changed: Vec<(bool, RequestId, String, i64)> = db.all(
         "UPDATE items SET removed = NOT removed
          WHERE input = ? AND removed <> (SELECT removed FROM items AS root WHERE root.seq = items.pass)
          RETURNING NOT removed AND state = 'pending',
@@ -138,9 +139,10 @@ pub fn follow_roots(db: &dyn Db, gains: &mut Gains) -> Result<()> {
         [FOUND],
         |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?)),
     )?;
-    for (_, request, lane, rank) in returned.into_iter().filter(|item| item.0) {
-        let lane = gains.lane(db, &lane)?;
-        gains.enqueue(db, request, lane, rank)?;
+    for (needs_queueing, request, lane, rank) in changed {
+        if needs_queueing {
+            queue.enqueue_by_name(db, request, &lane, rank)?;
+        }
     }
     Ok(())
 }

@@ -1,18 +1,20 @@
 //! The job's logic, written once for every database that can hold one.
 
-mod bodies;
 mod chains;
 mod commit;
 pub mod db;
 mod found;
 pub mod import;
+mod items;
 mod observed;
 pub mod queue;
 mod read;
-pub mod roster;
+mod requests;
+mod responses;
+mod results;
 pub mod runs;
 pub mod value;
-mod verdicts;
+pub mod workers;
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -24,15 +26,16 @@ use forbear_common::error::Result;
 use forbear_core::{Outcome, Time};
 
 use self::db::Db;
-use super::{
-    Change, ClaimedRequest, Input, InputId, InputRow, ItemCount, ItemQuery, LaneName, ResponseId, RunInfo,
-    RunPlan, Store, StoredItem, Totals,
-};
+use super::{RunInfo, RunPlan, Store};
 use crate::model::body::Chunks;
+use crate::model::{
+    Change, ClaimedRequest, Input, InputId, InputRow, ItemCount, ItemQuery, LaneName, ResponseId, StoredItem,
+    Totals,
+};
 use crate::observe::{LaneCount, Observation, Observed, Point};
 use crate::settings::SavedSettings;
 
-/// What a transaction does, and so what may go on beside it.
+/// What a transaction does, which decides what other transactions may run at the same time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intent {
     /// It sees the job as it was at one moment.
@@ -44,10 +47,10 @@ pub enum Intent {
 
 /// A database that holds a job.
 pub trait Backend: Send + Sync {
-    /// The most rows that one transaction takes in.
-    const ROWS_AT_ONCE: usize = usize::MAX;
+    /// The most rows that one transaction imports.
+    const MAX_IMPORT_ROWS: usize = usize::MAX;
 
-    /// Where large bodies wait.
+    /// The folder for temporary files that hold large bodies.
     fn spill_dir(&self) -> Arc<Path>;
 
     /// Runs `work` in a transaction. It may be run again, but takes effect once.
@@ -61,7 +64,7 @@ pub trait Backend: Send + Sync {
 #[async_trait]
 impl<B: Backend> Store for B {
     async fn saved_settings(&self) -> Result<SavedSettings> {
-        self.transact(Intent::Read, runs::memory).await
+        self.transact(Intent::Read, runs::saved_settings).await
     }
 
     async fn inputs(&self) -> Result<Vec<Input>> {
@@ -76,12 +79,13 @@ impl<B: Backend> Store for B {
         self.transact(Intent::Write, move |db| import::open(db, &inputs)).await
     }
 
-    async fn import(&self, run: RunInfo, input: InputId, rows: Vec<InputRow>) -> Result<Vec<LaneName>> {
-        let (mut gained, mut rows) = (Vec::new(), rows);
+    async fn import(&self, run: RunInfo, input: InputId, mut rows: Vec<InputRow>) -> Result<Vec<LaneName>> {
+        let mut gained = Vec::new();
         while !rows.is_empty() {
-            let rest = rows.split_off(rows.len().min(B::ROWS_AT_ONCE));
-            let some = std::mem::replace(&mut rows, rest);
-            gained.extend(self.transact(Intent::Write, move |db| import::rows(db, run, input, &some)).await?);
+            let rest = rows.split_off(rows.len().min(B::MAX_IMPORT_ROWS));
+            let batch = std::mem::replace(&mut rows, rest);
+            gained
+                .extend(self.transact(Intent::Write, move |db| import::rows(db, run, input, &batch)).await?);
         }
         Ok(gained)
     }
@@ -112,13 +116,13 @@ impl<B: Backend> Store for B {
             if !db.may_claim(run)? {
                 return Ok(vec![Vec::new(); wants.len()]);
             }
-            wants.iter().map(|(lane, most)| queue::claim(db, run, lane, *most)).collect()
+            wants.iter().map(|(lane, count)| queue::claim(db, run, lane, *count)).collect()
         })
         .await
     }
 
     async fn commit(&self, run: RunInfo, changes: Vec<Change>) -> Result<Vec<LaneName>> {
-        let intent = if changes.iter().all(commit::keeps_to_its_request) {
+        let intent = if changes.iter().all(commit::writes_only_own_rows) {
             Intent::WriteLeased
         } else {
             Intent::Write
@@ -146,10 +150,10 @@ impl<B: Backend> Store for B {
     }
 
     async fn observe(&self, run: RunInfo, mut observations: Vec<Observation>) -> Result<()> {
-        // Workers that take rows in one order cannot deadlock.
+        // All workers lock rows in the same order, so they cannot deadlock.
         observations.sort_by(|a, b| a.scope.cmp(&b.scope));
         self.transact(Intent::WriteLeased, move |db| {
-            observations.iter().try_for_each(|seen| observed::record(db, run, seen))
+            observations.iter().try_for_each(|observation| observed::record(db, run, observation))
         })
         .await
     }
@@ -158,23 +162,23 @@ impl<B: Backend> Store for B {
         self.transact(Intent::Read, observed::all).await
     }
 
-    async fn timeline(&self, scope: &str, most_points: usize) -> Result<Vec<Point>> {
+    async fn timeline(&self, scope: &str, max_points: usize) -> Result<Vec<Point>> {
         let scope = scope.to_owned();
-        self.transact(Intent::Read, move |db| observed::timeline(db, &scope, most_points)).await
+        self.transact(Intent::Read, move |db| observed::timeline(db, &scope, max_points)).await
     }
 
     async fn items(&self, query: ItemQuery) -> Result<Vec<StoredItem>> {
         self.transact(Intent::Read, move |db| read::items(db, &query)).await
     }
 
-    async fn missing_sources(&self, checked_before: Time, most_each: u32) -> Result<Vec<(String, String)>> {
-        self.transact(Intent::Read, move |db| read::missing_sources(db, checked_before, most_each)).await
+    async fn missing_sources(&self, checked_before: Time, max_each: u32) -> Result<Vec<(String, String)>> {
+        self.transact(Intent::Read, move |db| read::missing_sources(db, checked_before, max_each)).await
     }
 
-    async fn body(&self, response: ResponseId, most: u64) -> Result<Chunks> {
+    async fn body(&self, response: ResponseId, max_bytes: u64) -> Result<Chunks> {
         let spill_dir = self.spill_dir();
         self.transact(Intent::Read, move |db| {
-            bodies::read(db, response, most, Chunks::new(spill_dir.clone()))
+            responses::read(db, response, max_bytes, Chunks::new(spill_dir.clone()))
         })
         .await
     }
@@ -182,13 +186,13 @@ impl<B: Backend> Store for B {
     async fn bodies(&self, responses: Vec<ResponseId>) -> Result<Vec<Chunks>> {
         let spill_dir = self.spill_dir();
         self.transact(Intent::Read, move |db| {
-            let read = |&response| bodies::read(db, response, u64::MAX, Chunks::new(spill_dir.clone()));
+            let read = |&response| responses::read(db, response, u64::MAX, Chunks::new(spill_dir.clone()));
             responses.iter().map(read).collect()
         })
         .await
     }
 
     async fn screenshot(&self, response: ResponseId) -> Result<Option<Vec<u8>>> {
-        self.transact(Intent::Read, move |db| bodies::picture(db, response)).await
+        self.transact(Intent::Read, move |db| responses::screenshot(db, response)).await
     }
 }

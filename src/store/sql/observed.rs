@@ -1,4 +1,4 @@
-//! The figures and the timeline of each scope.
+//! Stores the counts, readings and timeline of each scope.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,11 @@ use forbear_common::error::Result;
 use forbear_core::health::Queue;
 use forbear_core::{State, Time};
 
-use super::db::{Db, Json, params};
+use super::db::{AsJson, Db, params};
 use crate::observe::{Counts, LaneCount, Observation, Observed, Point, merge_down};
 use crate::store::RunInfo;
 
-/// A timeline that grows past this is merged down to half.
+/// Bounds the rows that a long job keeps for each scope. A longer timeline is merged down to half of this.
 const MAX_POINTS: usize = 1024;
 
 pub fn count_lane(db: &dyn Db, lane: &str) -> Result<LaneCount> {
@@ -36,8 +36,7 @@ pub fn count_lane(db: &dyn Db, lane: &str) -> Result<LaneCount> {
 pub fn record(db: &dyn Db, run: RunInfo, observation: &Observation) -> Result<()> {
     let Observation { scope, counts, accepted_at, reading, points } = observation;
     let Counts { attempts, throttled, failed, retries, completed, accepted, holds, waited_ms } = counts;
-    let accepted_at = accepted_at.map(Time::micros);
-    let held: u64 = db.one(
+    let stored_points: u64 = db.one_value(
         "INSERT INTO scopes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET
              attempts = scopes.attempts + ?2, throttled = scopes.throttled + ?3, failed = scopes.failed + ?4,
              retries = scopes.retries + ?5, completed = scopes.completed + ?6,
@@ -57,20 +56,16 @@ pub fn record(db: &dyn Db, run: RunInfo, observation: &Observation) -> Result<()
             accepted_at,
             points.len() as u64
         ],
-        |row| row.get(0),
     )?;
-    // Of earlier runs only the counts stay. Workers that are beside this one keep their readings.
+    // Readings from before this run are deleted. Other workers that are running now keep theirs.
     db.run(
         "DELETE FROM readings
          WHERE scope = ?1 AND (run = ?2 OR taken <= (SELECT began FROM runs WHERE id = ?2))",
         params![scope, run.id],
     )?;
-    db.run(
-        "INSERT INTO readings VALUES (?, ?, ?, ?)",
-        params![scope, run.id, reading.at.micros(), Json(reading)],
-    )?;
+    db.run("INSERT INTO readings VALUES (?, ?, ?, ?)", params![scope, run.id, reading.at, AsJson(reading)])?;
     add_points(db, scope, points)?;
-    if held > MAX_POINTS as u64 {
+    if stored_points > MAX_POINTS as u64 {
         let merged = timeline(db, scope, MAX_POINTS / 2)?;
         db.run("DELETE FROM points WHERE scope = ?", [scope])?;
         db.run("UPDATE scopes SET points = ? WHERE name = ?", params![merged.len() as u64, scope])?;
@@ -81,17 +76,16 @@ pub fn record(db: &dyn Db, run: RunInfo, observation: &Observation) -> Result<()
 
 fn add_points(db: &dyn Db, scope: &str, points: &[Point]) -> Result<()> {
     for Point { at, span, accepted, throttled, failed, pace, is_held } in points {
-        let (began, ended) = (at.micros(), (*at + *span).micros());
-        let values = params![scope, began, ended, accepted, throttled, failed, pace, is_held];
+        let values = params![scope, at, *at + *span, accepted, throttled, failed, pace, is_held];
         db.run("INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)?;
     }
     Ok(())
 }
 
-pub fn timeline(db: &dyn Db, scope: &str, most_points: usize) -> Result<Vec<Point>> {
+pub fn timeline(db: &dyn Db, scope: &str, max_points: usize) -> Result<Vec<Point>> {
     let points = db.all("SELECT * FROM points WHERE scope = ? ORDER BY began", [scope], |row| {
-        let at = row.time("began")?;
-        let span = row.time("ended")?.since(at);
+        let at = row.get("began")?;
+        let span = row.get::<Time>("ended")?.since(at);
         Ok(Point {
             at,
             span,
@@ -102,7 +96,7 @@ pub fn timeline(db: &dyn Db, scope: &str, most_points: usize) -> Result<Vec<Poin
             is_held: row.get("is_held")?,
         })
     })?;
-    Ok(merge_down(&points, most_points))
+    Ok(merge_down(&points, max_points))
 }
 
 pub fn all(db: &dyn Db) -> Result<Vec<Observed>> {
@@ -118,7 +112,7 @@ pub fn all(db: &dyn Db) -> Result<Vec<Observed>> {
             holds: row.get("holds")?,
             waited_ms: row.get("waited_ms")?,
         };
-        let accepted_at = row.get::<Option<_>>("accepted_at")?.map(Time::from_micros);
+        let accepted_at = row.get("accepted_at")?;
         let new =
             |scope: &String| Observed { scope: scope.clone(), counts, accepted_at, readings: Vec::new() };
         scopes.entry(row.get("name")?).or_insert_with_key(new).readings.push(row.json("reading")?);

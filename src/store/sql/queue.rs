@@ -1,12 +1,15 @@
-//! The queue: putting requests in lanes, and leasing them out.
+//! Adds requests to the queue, and lets runs claim them.
+//!
+//! A request's `turn` is zero, or minus the id of the retry or refresh that selected it. A run sends the
+//! requests up to its [`last_turn`].
 
 use std::collections::HashMap;
 
 use forbear_common::error::Result;
 use forbear_core::{Outcome, Reason, State};
 
-use super::bodies;
-use super::db::{Columns, Db, Json, params};
+use super::db::{AsJson, Db, SqlRow, params};
+use super::responses;
 use crate::model::{
     ClaimedRequest, Failed, LaneName, RequestId, ResponseId, STORED_LANE, StoredResult, WaitingItem,
 };
@@ -18,25 +21,28 @@ const FAILURES: &str = "SELECT count(reason) FROM history
         SELECT coalesce(max(position), 0) FROM history AS good
         WHERE good.request = queue.request AND reason ISNULL AND http_status IN (200, 304))";
 
-/// The lanes to which one transaction adds work.
+/// Queues requests within one transaction, and remembers which lanes have gained work.
 #[derive(Default)]
-pub struct Gains {
+pub struct QueueWriter {
     lanes: HashMap<LaneName, i64>,
     turn: i64,
 }
 
-impl Gains {
-    /// For work that `run`'s own results bring, which even a retry or a refresh goes on to do.
-    pub fn within(run: RunInfo) -> Gains {
-        Gains { turn: if run.sends == SendFilter::Selected { -run.id } else { 0 }, ..Gains::default() }
+impl QueueWriter {
+    /// Queues in `run`'s own turn, so that a retry or a refresh also sends what its results lead to.
+    pub fn within(run: RunInfo) -> QueueWriter {
+        QueueWriter {
+            turn: if run.sends == SendFilter::Selected { -run.id } else { 0 },
+            ..QueueWriter::default()
+        }
     }
 
     /// The id of a lane, which is made if it is new.
-    pub fn lane(&mut self, db: &dyn Db, name: &str) -> Result<i64> {
+    pub fn lane_id(&mut self, db: &dyn Db, name: &str) -> Result<i64> {
         if let Some(&id) = self.lanes.get(name) {
             return Ok(id);
         }
-        let id = match db.first("SELECT id FROM lanes WHERE name = ?", [name], |row| row.get(0))? {
+        let id = match db.first_value("SELECT id FROM lanes WHERE name = ?", [name])? {
             Some(id) => id,
             None => db.insert("INSERT INTO lanes (name) VALUES (?)", "id", params![name])?,
         };
@@ -49,7 +55,7 @@ impl Gains {
         let sql = "SELECT 1 FROM requests
             WHERE id = ? AND due ISNULL AND (response NOTNULL OR failure NOTNULL OR sent_spec NOTNULL)";
         let has_result = db.exists(sql, [request])?;
-        let lane = if has_result { self.lane(db, STORED_LANE)? } else { lane };
+        let lane = if has_result { self.lane_id(db, STORED_LANE)? } else { lane };
         db.run(
             "INSERT INTO queue (request, lane, rank, turn) VALUES (?, ?, ?, ?)
              ON CONFLICT (request) DO UPDATE SET rank = excluded.rank WHERE excluded.rank < queue.rank",
@@ -58,8 +64,13 @@ impl Gains {
         Ok(())
     }
 
-    /// In the order in which the lanes were made, which is that of the input.
-    pub fn into_names(self) -> Vec<LaneName> {
+    pub fn enqueue_by_name(&mut self, db: &dyn Db, request: RequestId, lane: &str, rank: i64) -> Result<()> {
+        let lane = self.lane_id(db, lane)?;
+        self.enqueue(db, request, lane, rank)
+    }
+
+    /// The lanes that have gained work, in the order in which they first appeared in the input.
+    pub fn into_lanes(self) -> Vec<LaneName> {
         let mut lanes: Vec<_> = self.lanes.into_iter().collect();
         lanes.sort_by_key(|(_, id)| *id);
         lanes.into_iter().map(|(name, _)| name).collect()
@@ -68,7 +79,7 @@ impl Gains {
 
 pub fn lanes(db: &dyn Db) -> Result<Vec<LaneName>> {
     let sql = "SELECT name FROM lanes WHERE EXISTS (SELECT 1 FROM queue WHERE lane = lanes.id) ORDER BY id";
-    db.all(sql, (), |row| row.get(0))
+    db.all_values(sql, ())
 }
 
 /// The last `turn` in the queue that a run sends.
@@ -76,7 +87,7 @@ pub fn last_turn(run: RunInfo) -> i64 {
     if run.sends == SendFilter::All { 0 } else { -run.id }
 }
 
-pub fn claim(db: &dyn Db, run: RunInfo, lane: &str, most: u32) -> Result<Vec<ClaimedRequest>> {
+pub fn claim(db: &dyn Db, run: RunInfo, lane: &str, count: u32) -> Result<Vec<ClaimedRequest>> {
     let last_turn = if lane == STORED_LANE { 0 } else { last_turn(run) };
     let sql = format!(
         "SELECT request, spec, response, failure, sent_spec NOTNULL AS is_withheld,
@@ -84,23 +95,24 @@ pub fn claim(db: &dyn Db, run: RunInfo, lane: &str, most: u32) -> Result<Vec<Cla
          FROM queue CROSS JOIN requests ON requests.id = request
          WHERE lane = (SELECT id FROM lanes WHERE name = ?) AND turn <= ? AND lease = 0
          ORDER BY turn, rank, tried, request LIMIT ? {}",
-        db.claiming()
+        db.claim_clause()
     );
     let claims =
-        db.all(&sql, params![lane, last_turn, most], |row| claim_of(db, row, lane == STORED_LANE))?;
+        db.all(&sql, params![lane, last_turn, count], |row| read_claim(db, row, lane == STORED_LANE))?;
     if !claims.is_empty() {
         let requests: Vec<_> = claims.iter().map(|claim| claim.request).collect();
         let sql =
             "UPDATE queue SET lease = ? WHERE request IN (SELECT CAST(value AS BIGINT) FROM json_each(?))";
-        db.run(sql, params![run.id, Json(requests)])?;
+        db.run(sql, params![run.id, AsJson(requests)])?;
     }
     Ok(claims)
 }
 
-fn claim_of(db: &dyn Db, row: &dyn Columns, is_stored: bool) -> Result<ClaimedRequest> {
+fn read_claim(db: &dyn Db, row: &dyn SqlRow, is_stored: bool) -> Result<ClaimedRequest> {
     let request = row.get("request")?;
-    let response = row.get::<Option<_>>("response")?.map_or(Ok(None), |id| bodies::document(db, id))?;
-    let (items, is_document) = wanted(db, request, response.as_ref().map(|response| response.id), is_stored)?;
+    let response = row.get::<Option<_>>("response")?.map_or(Ok(None), |id| responses::document(db, id))?;
+    let (items, is_document) =
+        waiting_items(db, request, response.as_ref().map(|response| response.id), is_stored)?;
     let (previous, stored) = match response {
         response if !is_stored => (response.filter(|_| is_document), None),
         _ if row.get("is_withheld")? => (None, Some(StoredResult::Failure(withheld_write()))),
@@ -118,6 +130,7 @@ fn claim_of(db: &dyn Db, row: &dyn Columns, is_stored: bool) -> Result<ClaimedRe
     })
 }
 
+/// The failure of a write that is not sent because an earlier form of it may have been.
 fn withheld_write() -> Failed {
     Failed {
         outcome: Outcome::new(State::NeedsReview, Reason::WriteNotRepeated),
@@ -126,14 +139,15 @@ fn withheld_write() -> Failed {
 }
 
 /// The items that wait for a request, and whether its last response is the document of any.
-fn wanted(
+fn waiting_items(
     db: &dyn Db,
     request: RequestId,
     response: Option<ResponseId>,
     is_stored: bool,
 ) -> Result<(Vec<WaitingItem>, bool)> {
     let mut is_document = false;
-    // A document from another request, such as one with a credential since replaced, is not this one's.
+    // An item may keep a document from an earlier request, such as one with an old credential. The
+    // subqueries leave such a document out.
     let sql = "SELECT seq, fingerprint, rules, lead,
             (SELECT id FROM responses WHERE id = document AND responses.request = items.request) AS document,
             (SELECT id FROM responses WHERE id = spare AND responses.request = items.request) AS spare
@@ -147,7 +161,7 @@ fn wanted(
             fingerprint: row.get("fingerprint")?,
             rules: row.json("rules")?,
             provenance: row.optional_json("lead")?.unwrap_or_default(),
-            earlier: earlier.map_or(Ok(None), |id| bodies::document(db, id))?,
+            earlier: earlier.map_or(Ok(None), |id| responses::document(db, id))?,
         })
     })?;
     Ok((items, is_document))

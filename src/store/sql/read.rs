@@ -1,11 +1,11 @@
-//! What status, explain and export read.
+//! The queries behind status, explain and export.
 
 use forbear_common::digest;
 use forbear_common::error::Result;
 use forbear_core::Time;
 
-use super::bodies;
-use super::db::{Columns, Db, Json, Params, outcome_columns, params};
+use super::db::{AsJson, Db, Params, SqlRow, outcome_columns, params};
+use super::responses;
 use crate::model::{
     Credits, HistoryEntry, Hold, ItemCount, ItemQuery, Position, Refreshed, RequestId, StoredItem, Timestamp,
     Totals,
@@ -16,9 +16,11 @@ const OVERDUE: &str =
     "responses CROSS JOIN items ON items.request = responses.request AND document = responses.id
     AND checked_at < ?1 AND usable AND NOT removed AND NOT staged";
 
+/// Bounds the list of requests whose price a gateway did not report.
+const MAX_UNPRICED_IDS: u32 = 1000;
+
 pub fn totals(db: &dyn Db) -> Result<Totals> {
-    let number =
-        |query: &str| db.one(&format!("SELECT CAST(coalesce(({query}), 0) AS BIGINT)"), (), |row| row.get(0));
+    let number = |query: &str| db.one_value(&format!("SELECT CAST(coalesce(({query}), 0) AS BIGINT)"), ());
     let own_runs = db.own_runs()?;
     let of_this_run = |figure: &str| {
         let sql = format!(
@@ -27,7 +29,7 @@ pub fn totals(db: &dyn Db) -> Result<Totals> {
         );
         match own_runs[..] {
             [] => number(&format!("SELECT {figure} FROM runs ORDER BY id DESC LIMIT 1")),
-            _ => db.one(&sql, [Json(&own_runs)], |row| row.get(0)),
+            _ => db.one_value(&sql, [AsJson(&own_runs)]),
         }
     };
     let tallies = db.all(
@@ -42,7 +44,7 @@ pub fn totals(db: &dyn Db) -> Result<Totals> {
          LEFT JOIN lanes AS stop ON stop.id = lane AND tallies.state = 'pending'
          WHERE items > 0 ORDER BY lane, tallies.state, tallies.reason",
         (),
-        tally,
+        item_count,
     )?;
     Ok(Totals {
         tallies,
@@ -50,29 +52,28 @@ pub fn totals(db: &dyn Db) -> Result<Totals> {
         requests_in_last_run: of_this_run("requests")?,
         throttled: number("SELECT sum(throttled) FROM runs")?,
         refreshed: Refreshed { changed: of_this_run("changed")?, unchanged: of_this_run("unchanged")? },
-        oldest_check: db.first(
+        oldest_check: db.first_value(
             &format!("SELECT checked_at FROM {OVERDUE} ORDER BY checked_at LIMIT 1"),
-            [Time::NEVER.micros()],
-            |row| row.time("checked_at"),
+            [Time::NEVER],
         )?,
         credits: Credits {
-            known: db.one("SELECT sum(credits) FROM runs", (), |row| row.get(0))?,
+            known: db.one_value("SELECT sum(credits) FROM runs", ())?,
             unknown_attempts: number("SELECT count(*) FROM history WHERE is_billed AND credits_used ISNULL")?,
-            unknown_request_ids: db.all(
-                "SELECT request_id FROM history
-                 WHERE is_billed AND credits_used ISNULL AND request_id NOTNULL LIMIT 1000",
+            unknown_request_ids: db.all_values(
+                &format!(
+                    "SELECT request_id FROM history
+                 WHERE is_billed AND credits_used ISNULL AND request_id NOTNULL LIMIT {MAX_UNPRICED_IDS}"
+                ),
                 (),
-                |row| row.get(0),
             )?,
         },
         duplicates: number("SELECT sum(duplicates) FROM inputs")?,
-        unread: db.all(
+        unread: db.all_values(
             "SELECT coalesce(name, 'the command line') FROM inputs WHERE NOT complete ORDER BY id",
             (),
-            |row| row.get(0),
         )?,
         holds: db.all("SELECT * FROM holds ORDER BY until DESC", (), |row| {
-            Ok(Hold { scope: row.get("scope")?, stated: row.time("stated")?, until: row.time("until")? })
+            Ok(Hold { scope: row.get("scope")?, stated: row.get("stated")?, until: row.get("until")? })
         })?,
     })
 }
@@ -85,10 +86,10 @@ pub fn overdue(db: &dyn Db, checked_before: Time) -> Result<Vec<ItemCount>> {
          FROM {OVERDUE} CROSS JOIN lanes ON lanes.id = lane
          GROUP BY lanes.id, items.state, items.reason, required, usable, claims"
     );
-    db.all(&sql, [checked_before.micros()], tally)
+    db.all(&sql, [checked_before], item_count)
 }
 
-fn tally(row: &dyn Columns) -> Result<ItemCount> {
+fn item_count(row: &dyn SqlRow) -> Result<ItemCount> {
     Ok(ItemCount {
         lane: row.get("name")?,
         outcome: row.outcome()?,
@@ -105,7 +106,7 @@ pub fn items(db: &dyn Db, query: &ItemQuery) -> Result<Vec<StoredItem>> {
             db,
             "(input, pass, line) > (?1, ?2, ?3) AND (?4 = '[]' OR state IN (SELECT value FROM json_each(?4)))
              ORDER BY input, pass, line LIMIT ?5",
-            params![after.input, after.pass, after.line, Json(states), limit],
+            params![after.input, after.pass, after.line, AsJson(states), limit],
         ),
         ItemQuery::Sharing { request, after, limit } => {
             select(db, "request = ? AND seq > ? ORDER BY seq LIMIT ?", params![request, after, limit])
@@ -116,7 +117,7 @@ pub fn items(db: &dyn Db, query: &ItemQuery) -> Result<Vec<StoredItem>> {
                 none if none.is_empty() => select(
                     db,
                     "url IN (SELECT value FROM json_each(?)) ORDER BY +input, pass, line",
-                    [Json(urls)],
+                    [AsJson(urls)],
                 ),
                 found => Ok(found),
             }
@@ -146,14 +147,14 @@ fn select(db: &dyn Db, condition: &str, params: impl Params) -> Result<Vec<Store
             meta: row.optional_json("meta")?,
             outcome: row.outcome()?,
             detail: row.get("detail")?,
-            document: row.get::<Option<_>>("document")?.map_or(Ok(None), |id| bodies::document(db, id))?,
+            document: row.get::<Option<_>>("document")?.map_or(Ok(None), |id| responses::document(db, id))?,
             findings: row.optional_json("findings")?.unwrap_or_default(),
             history: history(db, row.get("request")?)?,
         })
     })
 }
 
-pub fn missing_sources(db: &dyn Db, checked_before: Time, most_each: u32) -> Result<Vec<(String, String)>> {
+pub fn missing_sources(db: &dyn Db, checked_before: Time, max_each: u32) -> Result<Vec<(String, String)>> {
     db.all(
         &format!(
             "SELECT claim, id FROM (
@@ -165,7 +166,7 @@ pub fn missing_sources(db: &dyn Db, checked_before: Time, most_each: u32) -> Res
                      UNION ALL SELECT seq FROM {OVERDUE} AND claims <> '[]')) AS sources
              WHERE position <= ?2 ORDER BY claim, position"
         ),
-        params![checked_before.micros(), most_each],
+        params![checked_before, max_each],
         |row| row.pair(),
     )
 }
@@ -176,7 +177,7 @@ fn history(db: &dyn Db, request: Option<RequestId>) -> Result<Vec<HistoryEntry>>
             run: row.get("run")?,
             attempt: row.get("attempt")?,
             kind: row.get("kind")?,
-            observed_at: Timestamp(row.time("observed_at")?),
+            observed_at: Timestamp(row.get("observed_at")?),
             duration_ms: row.get("duration_ms")?,
             method: row.get("method")?,
             url: row.get("url")?,

@@ -5,54 +5,54 @@ use std::ops::RangeInclusive;
 use forbear_common::error::{Result, bail};
 use forbear_core::{Outcome, Reason, State, Time};
 
-use super::commit;
-use super::db::{Db, Json, outcome_columns, params};
-use super::roster::Company;
+use super::db::{AsJson, Db, outcome_columns, params};
+use super::items::{self, PENDING};
+use super::workers::OtherRuns;
 use crate::model::Failed;
 use crate::settings::SavedSettings;
 use crate::store::{RunGoal, RunInfo, RunPlan, Selection, SendFilter};
 
-pub fn memory(db: &dyn Db) -> Result<SavedSettings> {
+pub fn saved_settings(db: &dyn Db) -> Result<SavedSettings> {
     Ok(db
         .first("SELECT settings FROM runs ORDER BY id DESC LIMIT 1", (), |row| row.json("settings"))?
         .unwrap_or_default())
 }
 
 pub fn begin(db: &dyn Db, plan: &RunPlan) -> Result<RunInfo> {
-    let last_rules =
-        db.first("SELECT rules_fingerprint FROM runs ORDER BY id DESC LIMIT 1", (), |row| row.get::<i64>(0))?;
+    let last_rules: Option<i64> =
+        db.first_value("SELECT rules_fingerprint FROM runs ORDER BY id DESC LIMIT 1", ())?;
     let rules_changed = last_rules.is_some_and(|last| last != plan.rules_fingerprint);
-    let company = db.muster()?;
-    if rules_changed && company != Company::None {
+    let other_runs = db.refresh()?;
+    if rules_changed && other_runs != OtherRuns::None {
         bail!(
-            "other workers are judging this job by other rules; \
+            "other workers are validating this job by other rules; \
              give the same ones, or stop those workers first"
         );
     }
     let id = db.insert(
         "INSERT INTO runs (began, settings, rules_fingerprint) VALUES (?, ?, ?)",
         "id",
-        params![plan.now.micros(), Json(&plan.settings), plan.rules_fingerprint],
+        params![plan.now, AsJson(&plan.settings), plan.rules_fingerprint],
     )?;
-    let reach = match plan.goal {
+    let sends = match plan.goal {
         RunGoal::Resume { .. } => SendFilter::All,
         RunGoal::Retry(_) | RunGoal::Refresh { .. } => SendFilter::Selected,
         RunGoal::Check => SendFilter::None,
     };
-    let run = RunInfo { id, sends: reach };
-    db.run("DELETE FROM holds WHERE until < ?", [plan.now.micros()])?;
-    db.enrol(run)?;
-    if company == Company::None {
+    let run = RunInfo { id, sends };
+    db.run("DELETE FROM holds WHERE until < ?", [plan.now])?;
+    db.register(run)?;
+    if other_runs == OtherRuns::None {
         release(db, 1..=id)?;
     }
     match &plan.goal {
-        // What the others have stopped or deferred waits for the next time that the job is taken up.
-        RunGoal::Resume { checked_before: Time::EPOCH } if company == Company::Full => {}
+        // A worker that joins others leaves what they have stopped or deferred for the next resume.
+        RunGoal::Resume { checked_before: Time::EPOCH } if other_runs == OtherRuns::Full => {}
         RunGoal::Resume { checked_before } => {
-            if company == Company::None {
-                forget_turns(db)?;
+            if other_runs == OtherRuns::None {
+                reset_turns(db)?;
             }
-            if company != Company::Full {
+            if other_runs != OtherRuns::Full {
                 resume(db)?;
             }
             select_for_refresh(db, 0, *checked_before)?;
@@ -62,12 +62,12 @@ pub fn begin(db: &dyn Db, plan: &RunPlan) -> Result<RunInfo> {
         RunGoal::Check => {}
     }
     if rules_changed || matches!(plan.goal, RunGoal::Check) {
-        judge_again(db)?;
+        revalidate_all(db)?;
     }
     Ok(run)
 }
 
-/// Takes back the leases of these runs, and settles the writes that they had on their way.
+/// Frees the claims of these runs. A write that one of them was sending is marked for review.
 pub fn release(db: &dyn Db, runs: RangeInclusive<i64>) -> Result<()> {
     let runs = [*runs.start(), *runs.end()];
     let failed = Failed {
@@ -75,8 +75,8 @@ pub fn release(db: &dyn Db, runs: RangeInclusive<i64>) -> Result<()> {
         detail: Some("forbear was killed while this write was on its way".to_owned()),
     };
     let sql = "DELETE FROM queue WHERE sending AND lease <> 0 AND lease BETWEEN ? AND ? RETURNING request";
-    for request in db.all(sql, runs, |row| row.get(0))? {
-        commit::fail(db, request, &failed)?;
+    for request in db.all_values(sql, runs)? {
+        items::fail(db, request, &failed)?;
     }
     let sql = format!(
         "UPDATE queue SET lease = 0, tried = max(tried, {}) WHERE lease <> 0 AND lease BETWEEN ? AND ?",
@@ -85,23 +85,24 @@ pub fn release(db: &dyn Db, runs: RangeInclusive<i64>) -> Result<()> {
     db.run(&sql, runs).map(drop)
 }
 
-/// Returns what earlier retries and refreshes had selected to the common order.
-fn forget_turns(db: &dyn Db) -> Result<()> {
+/// Puts the requests that earlier retries and refreshes selected back in the normal order.
+fn reset_turns(db: &dyn Db) -> Result<()> {
     let sql =
         format!("UPDATE queue SET turn = 0, tried = max(tried, {}) WHERE turn <> 0", last_failure("queue"));
     db.run(&sql, ()).map(drop)
 }
 
+/// Clears the outcomes of stopped lanes, and queues the deferred and cancelled items again.
 fn resume(db: &dyn Db) -> Result<()> {
     let unfinished =
         "state NOT IN ('success', 'pending') AND state IN ('deferred', 'cancelled') AND NOT removed";
-    let item = last_failure("items");
+    let tried = last_failure("items");
     let requests = requests_of(&format!("items WHERE {unfinished} AND awaited ISNULL"));
     run_each(
         db,
         &format!(
             "UPDATE lanes SET state = NULL, reason = NULL, not_before = NULL WHERE state NOTNULL;
-             INSERT INTO queue (request, lane, tried, rank) SELECT request, lane, {item}, rank FROM {requests}
+             INSERT INTO queue (request, lane, tried, rank) SELECT request, lane, {tried}, rank FROM {requests}
                  ON CONFLICT (request) DO UPDATE SET lane = excluded.lane;
              UPDATE items SET {PENDING} WHERE {unfinished}"
         ),
@@ -112,10 +113,10 @@ fn run_each(db: &dyn Db, statements: &str) -> Result<()> {
     statements.split(';').try_for_each(|sql| db.run(sql, ()).map(drop))
 }
 
-/// Some items, with one row for each request, since an upsert may not meet a row twice.
+/// A subquery with one row for each request of `items`, since an upsert may not change a row twice.
 fn requests_of(items: &str) -> String {
     // The plus keeps SQLite from reading every item to save a sort.
-    // It wants a `WHERE` before `ON CONFLICT`.
+    // SQLite's parser needs a `WHERE` before `ON CONFLICT`.
     format!(
         "(SELECT +items.request AS request, min(lane) AS lane, min(rank) AS rank FROM {items} GROUP BY 1)
          AS items WHERE TRUE"
@@ -135,7 +136,7 @@ fn select_for_retry(db: &dyn Db, run: RunInfo, selection: &Selection) -> Result<
         SELECT seq FROM records
         WHERE (?1 = '[]' OR state IN (SELECT value FROM json_each(?1)))
           AND (?2 = '[]' OR reason IN (SELECT value FROM json_each(?2))))";
-    let (states, reasons) = (Json(&selection.states), Json(&selection.reasons));
+    let (states, reasons) = (AsJson(&selection.states), AsJson(&selection.reasons));
     db.run(
         &format!(
             "INSERT INTO queue (request, lane, tried, rank, turn)
@@ -151,7 +152,7 @@ fn select_for_retry(db: &dyn Db, run: RunInfo, selection: &Selection) -> Result<
         "UPDATE requests SET due = 'retry' WHERE id IN (SELECT request FROM queue WHERE turn = ?)",
         [-run.id],
     )?;
-    // A retry is the user's word that an edited write may go out. The old answer is not its answer.
+    // By retrying, the user allows an edited write to be sent. The old response was to the old write.
     db.run(
         "UPDATE requests SET sent_spec = NULL, response = NULL, failure = NULL
          WHERE id IN (SELECT request FROM queue WHERE turn = ?) AND sent_spec NOTNULL",
@@ -188,7 +189,7 @@ fn select_for_refresh(db: &dyn Db, turn: i64, checked_before: Time) -> Result<()
         ),
         [checked_before.micros(), turn],
     )?;
-    // Items that rejected the last answer get to judge the next.
+    // Items that rejected the last response validate the new one too.
     let requests = format!("(SELECT items.request FROM {due})");
     for update in [
         format!("UPDATE requests SET due = 'refresh' WHERE id IN {requests}"),
@@ -199,8 +200,8 @@ fn select_for_refresh(db: &dyn Db, turn: i64, checked_before: Time) -> Result<()
     Ok(())
 }
 
-/// Has each stored response judged again, under the current rules. One that is due is sent after that.
-fn judge_again(db: &dyn Db) -> Result<()> {
+/// Queues each stored response for validation under the current rules. A request that is due is sent after.
+fn revalidate_all(db: &dyn Db) -> Result<()> {
     let answered = "awaited ISNULL AND request IN (SELECT id FROM requests WHERE response NOTNULL)";
     run_each(
         db,
@@ -213,15 +214,12 @@ fn judge_again(db: &dyn Db) -> Result<()> {
     )
 }
 
-/// Assignments that make an item wait for its request.
-pub const PENDING: &str = "state = 'pending', reason = NULL, detail = NULL, not_before = NULL";
-
 pub fn end(db: &dyn Db, run: RunInfo, now: Time, stop: Option<Outcome>) -> Result<()> {
     db.run("UPDATE runs SET ended = ? WHERE id = ?", [now.micros(), run.id])?;
-    if db.dismiss(run)? != Company::Full
+    if db.unregister(run)? != OtherRuns::Full
         && let Some((state, reason, not_before)) = stop.map(outcome_columns)
     {
-        // A retry speaks only for the lanes in which it left something of its own.
+        // A retry replaces an earlier run's outcome only in the lanes where it left requests of its own.
         db.run(
             "UPDATE lanes SET stopped_in = ?1, state = ?2, reason = ?3, not_before = ?4
              WHERE state ISNULL

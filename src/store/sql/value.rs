@@ -1,4 +1,4 @@
-//! How our values are written in columns, and read back.
+//! Converts Rust values to and from what a column holds.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -8,9 +8,9 @@ use forbear_core::{Outcome, Time};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// What a column can hold. Truth is an integer.
+/// What a column can hold. A boolean is stored as an integer.
 #[derive(Debug)]
-pub enum Value<'a> {
+pub enum SqlValue<'a> {
     Null,
     Integer(i64),
     Real(f64),
@@ -19,81 +19,83 @@ pub enum Value<'a> {
 }
 
 pub trait ToValue {
-    fn to_value(&self) -> Result<Value<'_>>;
+    fn to_value(&self) -> Result<SqlValue<'_>>;
 }
 
 pub trait FromValue: Sized {
-    fn from_value(value: Value<'_>) -> Result<Self>;
+    fn from_value(value: SqlValue<'_>) -> Result<Self>;
 }
 
-/// Both directions for a type, given the variant that holds it.
+/// Implements both conversions for a type, given the variant that holds it.
 macro_rules! column_type {
     ($($type:ty),+ => $variant:ident, |$ours:ident| $to:expr, |$stored:ident| $from:expr) => {$(
         impl ToValue for $type {
-            fn to_value(&self) -> Result<Value<'_>> {
+            fn to_value(&self) -> Result<SqlValue<'_>> {
                 let $ours = self;
-                Ok(Value::$variant($to))
+                Ok(SqlValue::$variant($to))
             }
         }
 
         impl FromValue for $type {
-            fn from_value(value: Value<'_>) -> Result<Self> {
-                let Value::$variant($stored) = value else { bail!("{MISFIT}") };
+            fn from_value(value: SqlValue<'_>) -> Result<Self> {
+                let SqlValue::$variant($stored) = value else { bail!("{WRONG_TYPE}") };
                 Ok($from)
             }
         }
     )+};
 }
 
-const MISFIT: &str = "a value does not fit its column in the job";
+const WRONG_TYPE: &str = "a value does not fit its column in the job";
 
-fn fit<T, U: TryFrom<T>>(number: T) -> Result<U> {
-    let Ok(number) = number.try_into() else { bail!("{MISFIT}") };
+fn convert<T, U: TryFrom<T>>(number: T) -> Result<U> {
+    let Ok(number) = number.try_into() else { bail!("{WRONG_TYPE}") };
     Ok(number)
 }
 
-column_type!(i64, u64, u32, u16 => Integer, |number| fit(*number)?, |number| fit(number)?);
-column_type!(bool => Integer, |truth| i64::from(*truth), |number| number != 0);
+column_type!(i64, u64, u32, u16 => Integer, |number| convert(*number)?, |number| convert(number)?);
+column_type!(bool => Integer, |flag| i64::from(*flag), |number| number != 0);
+column_type!(Time => Integer, |time| time.micros(), |micros| Time::from_micros(micros));
 column_type!(f64 => Real, |number| *number, |number| number);
 column_type!(String, Arc<str> => Text, |text| Cow::Borrowed(text), |text| text.into());
 column_type!(Vec<u8> => Blob, |bytes| bytes, |bytes| bytes.to_vec());
 
 impl ToValue for str {
-    fn to_value(&self) -> Result<Value<'_>> {
-        Ok(Value::Text(self.into()))
+    fn to_value(&self) -> Result<SqlValue<'_>> {
+        Ok(SqlValue::Text(self.into()))
     }
 }
 
 impl<T: ToValue + ?Sized> ToValue for &T {
-    fn to_value(&self) -> Result<Value<'_>> {
+    fn to_value(&self) -> Result<SqlValue<'_>> {
         T::to_value(self)
     }
 }
 
 impl<T: ToValue> ToValue for Option<T> {
-    fn to_value(&self) -> Result<Value<'_>> {
-        self.as_ref().map_or(Ok(Value::Null), T::to_value)
+    fn to_value(&self) -> Result<SqlValue<'_>> {
+        self.as_ref().map_or(Ok(SqlValue::Null), T::to_value)
     }
 }
 
 impl<T: FromValue> FromValue for Option<T> {
-    fn from_value(value: Value<'_>) -> Result<Self> {
-        if matches!(value, Value::Null) { Ok(None) } else { T::from_value(value).map(Some) }
+    fn from_value(value: SqlValue<'_>) -> Result<Self> {
+        if matches!(value, SqlValue::Null) { Ok(None) } else { T::from_value(value).map(Some) }
     }
 }
 
-pub struct Json<T>(pub T);
+/// A value that is stored as JSON text.
+pub struct AsJson<T>(pub T);
 
-impl<T: Serialize> ToValue for Json<T> {
-    fn to_value(&self) -> Result<Value<'_>> {
-        Ok(Value::Text(serde_json::to_string(&self.0).context(|| MISFIT)?.into()))
+impl<T: Serialize> ToValue for AsJson<T> {
+    fn to_value(&self) -> Result<SqlValue<'_>> {
+        Ok(SqlValue::Text(serde_json::to_string(&self.0).context(|| WRONG_TYPE)?.into()))
     }
 }
 
-impl<T: DeserializeOwned> FromValue for Json<T> {
-    fn from_value(value: Value<'_>) -> Result<Self> {
-        let Value::Text(text) = value else { bail!("{MISFIT}") };
-        serde_json::from_str(&text).map(Json).context(|| MISFIT)
+impl<T: DeserializeOwned> FromValue for AsJson<T> {
+    fn from_value(value: SqlValue<'_>) -> Result<Self> {
+        let SqlValue::Text(text) = value else { bail!("{WRONG_TYPE}") };
+        serde_json::from_str(&text).map(AsJson).context(|| WRONG_TYPE)
     }
 }
 

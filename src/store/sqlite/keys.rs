@@ -1,33 +1,34 @@
 //! Keeps the index of keys cheap to add to, however large the job.
 //!
 //! Keys are hashes, so a batch of them would rewrite nearly every page of one large index. They go
-//! into a small table instead, and what that has too many of moves on in order, to neighbouring pages.
+//! into a small table instead. Its excess moves to the large table in key order, which touches few pages.
 
 use forbear_common::error::Result;
 
 use super::Db;
 
-/// A batch rewrites all of the small table, and less of the large one the more the small one holds.
-const MAX_NEW: u64 = 1 << 18;
+/// Each batch rewrites all of the small table. The more that holds, the less of the large one is rewritten.
+const MAX_NEW_KEYS: u64 = 1 << 18;
 
-/// Goes round and round the keys, since they lie thickest where it has not been for longest.
+/// Moves keys from `new_keys` to `old_keys`. It continues where it last stopped and wraps around, because
+/// new keys are densest in the range that it has left alone for longest.
 #[derive(Debug)]
-pub struct Sweep {
+pub struct KeyMerger {
     from: i64,
-    most_new: u64,
+    max_new_keys: u64,
 }
 
-impl Sweep {
-    pub fn new() -> Sweep {
-        Sweep { from: i64::MIN, most_new: MAX_NEW }
+impl KeyMerger {
+    pub fn new() -> KeyMerger {
+        KeyMerger { from: i64::MIN, max_new_keys: MAX_NEW_KEYS }
     }
 
-    pub fn advance(&mut self, db: &dyn Db) -> Result<()> {
-        let held: u64 = db.one("SELECT count(*) FROM new_keys", (), |row| row.get(0))?;
-        let mut excess = held.saturating_sub(self.most_new);
+    pub fn merge_excess(&mut self, db: &dyn Db) -> Result<()> {
+        let count: u64 = db.one_value("SELECT count(*) FROM new_keys", ())?;
+        let mut excess = count.saturating_sub(self.max_new_keys);
         while excess > 0 {
             let sql = "SELECT key FROM new_keys WHERE key >= ? ORDER BY key LIMIT 1 OFFSET ?";
-            let last = db.first(sql, [self.from, excess.cast_signed() - 1], |row| row.get(0))?;
+            let last = db.first_value(sql, [self.from, excess.cast_signed() - 1])?;
             let range = [self.from, last.unwrap_or(i64::MAX)];
             let sql = "INSERT INTO old_keys SELECT * FROM new_keys WHERE key BETWEEN ? AND ?
                 ON CONFLICT DO NOTHING";
@@ -46,7 +47,8 @@ mod tests {
     #[test]
     fn every_key_is_found_through_an_index_while_the_new_ones_stay_few() {
         let connection = super::super::open::temporary().unwrap();
-        let (db, mut sweep) = (&connection as &dyn Db, Sweep { most_new: 100, ..Sweep::new() });
+        let (db, mut key_merger) =
+            (&connection as &dyn Db, KeyMerger { max_new_keys: 100, ..KeyMerger::new() });
         let mut rng = fastrand::Rng::with_seed(1);
         let mut keys = vec![i64::MAX, i64::MIN, 7, 7];
         keys.extend((0..1000).map(|_| rng.i64(..)));
@@ -54,7 +56,7 @@ mod tests {
             for &key in batch {
                 db.run("INSERT INTO requests (key, spec) VALUES (?, '')", [key]).unwrap();
             }
-            sweep.advance(db).unwrap();
+            key_merger.merge_excess(db).unwrap();
             assert!(db.one("SELECT count(*) FROM new_keys", (), |row| row.get::<u64>(0)).unwrap() <= 100);
         }
 

@@ -7,34 +7,35 @@ mod open;
 use std::path::Path;
 use std::sync::Arc;
 
+use forbear_common::db::THREAD_STOPPED;
 use forbear_common::error::{Context, Result};
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::Mutex;
 
-use self::keys::Sweep;
+use self::keys::KeyMerger;
 pub use self::open::Access;
 use super::sql::db::Db;
 use super::sql::{Backend, Intent};
 
 #[derive(Debug)]
 pub struct SqliteStore {
-    /// Fair, so that a long import cannot keep results from being committed.
-    database: Arc<Mutex<Database>>,
+    /// This lock is fair, so that a long import cannot keep results from being committed.
+    database: Arc<Mutex<JobFile>>,
     spill_dir: Arc<Path>,
 }
 
 #[derive(Debug)]
-struct Database {
+struct JobFile {
     connection: Connection,
-    sweep: Sweep,
-    /// After the connection, so that it is given up last.
-    _lock: Option<open::Lock>,
+    key_merger: KeyMerger,
+    /// Declared after the connection, so that it is dropped last.
+    _lock: Option<open::JobLock>,
 }
 
 impl SqliteStore {
     pub fn open(path: &Path, access: Access) -> Result<SqliteStore> {
         let (connection, lock) = open::file(path, access)?;
-        // The temporary folder may be in memory, and the job's has room for bodies in any case.
+        // Large bodies spill into the job's folder, because the temporary folder may be in memory.
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         Ok(SqliteStore::new(connection, lock, folder))
     }
@@ -43,8 +44,8 @@ impl SqliteStore {
         Ok(SqliteStore::new(open::temporary()?, None, &std::env::temp_dir()))
     }
 
-    fn new(connection: Connection, lock: Option<open::Lock>, spill_dir: &Path) -> SqliteStore {
-        let database = Database { connection, sweep: Sweep::new(), _lock: lock };
+    fn new(connection: Connection, lock: Option<open::JobLock>, spill_dir: &Path) -> SqliteStore {
+        let database = JobFile { connection, key_merger: KeyMerger::new(), _lock: lock };
         SqliteStore { database: Arc::new(Mutex::new(database)), spill_dir: spill_dir.into() }
     }
 }
@@ -66,15 +67,15 @@ impl Backend for SqliteStore {
         };
         let mut database = self.database.clone().lock_owned().await;
         let task = tokio::task::spawn_blocking(move || {
-            let Database { connection, sweep, .. } = &mut *database;
+            let JobFile { connection, key_merger, .. } = &mut *database;
             let transaction = connection.transaction_with_behavior(behavior)?;
             let value = work(&*transaction)?;
             if intent == Intent::Write {
-                sweep.advance(&*transaction)?;
+                key_merger.merge_excess(&*transaction)?;
             }
             transaction.commit()?;
             Ok(value)
         });
-        task.await.context(|| "the job's writer stopped")?
+        task.await.context(|| THREAD_STOPPED)?
     }
 }

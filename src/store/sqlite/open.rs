@@ -1,15 +1,15 @@
-//! Opens a job file: refuses what is not ours, migrates what is old, and keeps a second run out.
+//! Opens a job file. It refuses a foreign file, migrates an old one, and locks out a second run.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use forbear_common::db::sqlite::{Format, beside, connect, private_file};
+use forbear_common::db::sqlite::{FileFormat, beside, connect, private_file};
 use forbear_common::error::{Context, Result, bail};
 use rusqlite::Connection;
 
-const FORMAT: Format<'_> = Format {
+const FORMAT: FileFormat<'_> = FileFormat {
     noun: "job",
     // "frbr"
     application_id: 0x6672_6272,
@@ -19,6 +19,14 @@ const FORMAT: Format<'_> = Format {
 const PAGE_SIZE: u32 = 32 * 1024;
 /// Most temporary jobs hold a few items, and each empty table and index takes a page.
 const TEMPORARY_PAGE_SIZE: u32 = 4 * 1024;
+/// How long a statement waits for another process's lock on the file before it fails.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// Leaves room for the statements that run for each item, so that none is prepared twice.
+const MAX_PREPARED_STATEMENTS: usize = 128;
+/// Trades memory for fewer reads of index pages in a large job.
+const CACHE_KIB: u32 = 32_000;
+/// After a checkpoint, the write-ahead log is cut back to this size.
+const MAX_IDLE_LOG_BYTES: u32 = 64 << 20;
 
 /// What a command will do with a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +36,7 @@ pub enum Access {
     CreateAndWork,
 }
 
-pub fn file(path: &Path, access: Access) -> Result<(Connection, Option<Lock>)> {
+pub fn file(path: &Path, access: Access) -> Result<(Connection, Option<JobLock>)> {
     let name = path.display();
     if !path.exists() {
         if access != Access::CreateAndWork {
@@ -36,14 +44,14 @@ pub fn file(path: &Path, access: Access) -> Result<(Connection, Option<Lock>)> {
                 "there is no job at {name}; start one with `forbear run INPUT`, or name another with --job"
             );
         }
-        // Rows may hold credentials.
+        // The file is private because rows may hold credentials.
         private_file(path).context(|| format!("cannot create the job {name}"))?;
     }
     let real = fs::canonicalize(path).context(|| format!("cannot open the job {name}"))?;
     FORMAT.inspect(&real).context(|| format!("cannot use {name}"))?;
     let lock = match access {
         Access::Read => None,
-        _ => match Lock::take(beside(&real, "-lock")).context(|| format!("cannot lock the job {name}"))? {
+        _ => match JobLock::take(beside(&real, "-lock")).context(|| format!("cannot lock the job {name}"))? {
             None => bail!(
                 "the job {name} is busy: another forbear is working it (`forbear status` shows how far it is)"
             ),
@@ -60,35 +68,35 @@ pub fn temporary() -> Result<Connection> {
 }
 
 fn prepare(mut connection: Connection, page_size: u32) -> Result<Connection> {
-    connection.busy_timeout(Duration::from_secs(30))?;
-    connection.set_prepared_statement_cache_capacity(128);
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(MAX_PREPARED_STATEMENTS);
     connection.pragma_update(None, "page_size", page_size)?;
     FORMAT.migrate(&mut connection)?;
-    connection.execute_batch(
+    connection.execute_batch(&format!(
         "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
-         PRAGMA cache_size = -32000;
-         PRAGMA journal_size_limit = 67108864;",
-    )?;
+         PRAGMA cache_size = -{CACHE_KIB};
+         PRAGMA journal_size_limit = {MAX_IDLE_LOG_BYTES};"
+    ))?;
     Ok(connection)
 }
 
 /// The right to work a job. The system takes it back when the process ends, however it ends.
 #[derive(Debug)]
-pub struct Lock {
+pub struct JobLock {
     path: PathBuf,
     _file: File,
 }
 
-impl Lock {
-    fn take(path: PathBuf) -> io::Result<Option<Lock>> {
+impl JobLock {
+    fn take(path: PathBuf) -> io::Result<Option<JobLock>> {
         loop {
             let file = private_file(&path)?;
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => return Ok(None),
                 Err(TryLockError::Error(error)) => return Err(error),
                 Ok(()) if is_unlinked(&file)? => {}
-                Ok(()) => return Ok(Some(Lock { path, _file: file })),
+                Ok(()) => return Ok(Some(JobLock { path, _file: file })),
             }
         }
     }
@@ -105,7 +113,7 @@ fn is_unlinked(_: &File) -> io::Result<bool> {
     Ok(false)
 }
 
-impl Drop for Lock {
+impl Drop for JobLock {
     fn drop(&mut self) {
         if cfg!(unix) {
             let _ = fs::remove_file(&self.path);

@@ -1,4 +1,4 @@
-//! What our SQLite files have in common: they are private, marked as ours, and migrated when old.
+//! Opens forbear's SQLite files. Each is private, marked as forbear's, and migrated when it is old.
 
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -9,9 +9,9 @@ use url::Url;
 
 use crate::error::{Result, bail};
 
-/// One kind of file.
+/// One kind of SQLite file: a job or a ledger.
 #[derive(Clone, Copy, Debug)]
-pub struct Format<'a> {
+pub struct FileFormat<'a> {
     /// What people call such a file, which is also the flag that names one.
     pub noun: &'a str,
     pub application_id: i32,
@@ -19,8 +19,8 @@ pub struct Format<'a> {
     pub migrations: &'a [&'a str],
 }
 
-impl Format<'_> {
-    /// Refuses a file that is foreign or newer, in a way that cannot change it or leave anything beside it.
+impl FileFormat<'_> {
+    /// Refuses a file that another program or a newer forbear wrote. It changes and creates nothing.
     pub fn inspect(&self, path: &Path) -> Result<()> {
         if !path.is_file() {
             bail!("it is not a file");
@@ -43,7 +43,7 @@ impl Format<'_> {
             return Ok(());
         }
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        // Another process may have got there first.
+        // The version is read again under the lock, since another process may have migrated meanwhile.
         for migration in &self.migrations[self.version(&transaction)?..] {
             transaction.execute_batch(migration)?;
         }
@@ -54,7 +54,8 @@ impl Format<'_> {
 
     fn version(&self, connection: &Connection) -> Result<usize> {
         let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
-        // In this order, a file that another process creates between the two readings is still ours.
+        // The schema is read before the id. In the other order, a file that another process sets up
+        // between the two readings would seem to have tables and no id.
         let is_ours = match pragma("schema_version") {
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => false,
             schema => match (schema?, pragma("application_id")?) {
@@ -62,18 +63,11 @@ impl Format<'_> {
                 (_, application) => application == i64::from(self.application_id),
             },
         };
-        let (noun, newest) = (self.noun, self.migrations.len());
+        let noun = self.noun;
         if !is_ours {
             bail!("it is not a forbear {noun}, and was left as it is; name another file with --{noun}");
         }
-        let version = pragma("user_version")?;
-        match usize::try_from(version) {
-            Ok(version) if version <= newest => Ok(version),
-            _ => bail!(
-                "a newer forbear wrote it (format {version}; this one reads up to {newest}), \
-                 so upgrade forbear"
-            ),
-        }
+        super::check_version(pragma("user_version")?, self.migrations.len())
     }
 }
 
@@ -93,7 +87,7 @@ pub fn private_file(path: &Path) -> io::Result<File> {
     options.create(true).write(true).truncate(false).open(path)
 }
 
-/// The path of a side file.
+/// The path of a side file, such as the write-ahead log.
 pub fn beside(path: &Path, ending: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(ending);
@@ -110,7 +104,7 @@ mod tests {
         let open = |more: &[&str]| {
             let migrations = [&["CREATE TABLE holds (scope TEXT)"], more].concat();
             let mut connection = Connection::open(folder.path().join("job")).unwrap();
-            let format = Format { noun: "job", application_id: 1, migrations: &migrations };
+            let format = FileFormat { noun: "job", application_id: 1, migrations: &migrations };
             format.migrate(&mut connection).map(|()| connection)
         };
         open(&[]).unwrap().execute("INSERT INTO holds VALUES ('scope')", []).unwrap();

@@ -1,4 +1,4 @@
-//! Lists and changes a ledger's scopes by hand, outside any round.
+//! Lists and changes a ledger's scopes for a person, outside any round.
 
 use forbear_common::clock::system_time;
 use forbear_common::error::Result;
@@ -8,7 +8,6 @@ use forbear_core::scope::ScopeState;
 use super::{LedgerLocation, SqliteLedgerHandle};
 
 /// A ledger of either kind, opened for a person who is waiting. Its calls fail if they cannot finish soon.
-#[derive(Debug)]
 pub enum LedgerAdmin {
     Sqlite(SqliteLedgerHandle),
     #[cfg(feature = "postgres")]
@@ -41,7 +40,7 @@ impl LedgerAdmin {
         match self {
             LedgerAdmin::Sqlite(handle) => handle.call(move |file| file.change(&scope, change)).await,
             #[cfg(feature = "postgres")]
-            LedgerAdmin::Postgres(handle) => handle.change(&scope, change).await,
+            LedgerAdmin::Postgres(handle) => handle.change(scope, change).await,
         }
     }
 }

@@ -1,17 +1,19 @@
-//! Rows that may be edits: set aside while the files are read, and given their items afterwards.
+//! Sets aside the rows that may be edits while files are read, and matches them with items afterwards.
 
 use forbear_common::digest;
 use forbear_common::error::Result;
 
-use super::known::{self, SETTLED_LINE};
-use super::pairing::{self, Look, Sibling, Whereabouts};
-use super::{Import, requests};
+use super::Importer;
+use super::existing::{self, LAST_COMPLETE_LINE};
+use super::pairing::{self, RowStatus, RowSummary, Sibling};
 use crate::model::{InputId, InputRow, ItemId, LaneName};
 use crate::store::RunInfo;
-use crate::store::sql::db::{Columns, Db, Json, params};
+use crate::store::sql::db::{AsJson, Db, SqlRow, params};
+use crate::store::sql::items::derived_id;
+use crate::store::sql::requests;
 
-/// About as many rows as one transaction places.
-const BATCH: usize = 4096;
+/// Bounds the length of a transaction. Rows that share an identity stay together, even beyond this.
+const MAX_ROWS_PER_BATCH: usize = 4096;
 
 /// Returns false if an identical row is set aside already.
 pub fn set_aside(db: &dyn Db, input: InputId, row: &InputRow) -> Result<bool> {
@@ -27,7 +29,7 @@ pub fn set_aside(db: &dyn Db, input: InputId, row: &InputRow) -> Result<bool> {
             request.map(|spec| requests::encode(spec).0),
             request.is_some_and(|spec| spec.is_write()),
             row.meta_key(),
-            Json(row),
+            AsJson(row),
         ],
     )?;
     Ok(added > 0)
@@ -41,59 +43,61 @@ pub fn place_some(db: &dyn Db, run: RunInfo, inputs: &[InputId]) -> Result<Optio
             Ok((row.get(0)?, row.get(1)?))
         })
     };
-    if next()?.is_none() || !db.is_enrolled(run)? {
+    if next()?.is_none() || !db.is_registered(run)? {
         return Ok(None);
     }
-    let is_mending = has_lost_an_invalid_row(db, run, inputs)?;
-    let mut import = Import::new(db, run, 0, true)?;
+    let may_be_fixed = has_missing_invalid_row(db, run, inputs)?;
+    let mut import = Importer::new(db, run, 0, true)?;
     let mut placed = 0;
-    while placed < BATCH
+    while placed < MAX_ROWS_PER_BATCH
         && let Some((identity, is_write)) = next()?
     {
         let (ids, rows): (Vec<i64>, Vec<_>) = unplaced(db, identity)?.into_iter().unzip();
         let (seqs, siblings): (Vec<_>, Vec<_>) =
-            siblings(db, run, inputs, identity, is_mending)?.into_iter().unzip();
+            siblings(db, run, inputs, identity, may_be_fixed)?.into_iter().unzip();
         for (id, pair) in ids.iter().zip(pairing::pair(&rows, &siblings, is_write)) {
-            let row: InputRow;
-            (import.input, row) =
+            let (input, row): (InputId, InputRow) =
                 db.one("DELETE FROM unplaced WHERE id = ? RETURNING input, row", [id], |found| {
                     Ok((found.get("input")?, found.json("row")?))
                 })?;
-            let known = pair.map_or(Ok(None), |pair| known::by_seq(db, seqs[pair.sibling]))?;
-            match known.zip(pair) {
-                Some((known, pair)) => import.edit(&row, &known, pair.is_certain)?,
+            import.input = input;
+            let item = pair.map_or(Ok(None), |pair| existing::by_seq(db, seqs[pair.sibling]))?;
+            match item.zip(pair) {
+                Some((item, pair)) => import.edit(&row, &item, pair.is_certain)?,
                 None => import.add_sibling(&row)?,
             }
         }
         placed += ids.len();
     }
-    Ok(Some(import.gains.into_names()))
+    Ok(Some(import.queue.into_lanes()))
 }
 
-/// A broken line cannot say whose it is, so its item was removed. Now it may be coming back.
-fn has_lost_an_invalid_row(db: &dyn Db, run: RunInfo, inputs: &[InputId]) -> Result<bool> {
+/// A line that became invalid could not be matched, so its item was removed. If an invalid line has now
+/// gone, it may have been fixed, and removed items may be coming back.
+fn has_missing_invalid_row(db: &dyn Db, run: RunInfo, inputs: &[InputId]) -> Result<bool> {
     let sql = "SELECT 1 FROM items INDEXED BY items_by_request
         WHERE request ISNULL AND NOT removed AND pass < ?
           AND input IN (SELECT CAST(value AS BIGINT) FROM json_each(?))
         LIMIT 1";
-    db.exists(sql, params![run.id, Json(inputs)])
+    db.exists(sql, params![run.id, AsJson(inputs)])
 }
 
-fn unplaced(db: &dyn Db, identity: i64) -> Result<Vec<(i64, Look)>> {
+fn unplaced(db: &dyn Db, identity: i64) -> Result<Vec<(i64, RowSummary)>> {
     let sql =
         "SELECT id, input, line, request_key, meta_key FROM unplaced WHERE identity = ? ORDER BY input, line";
-    db.all(sql, [identity], |row| Ok((row.get("id")?, look(row)?)))
+    db.all(sql, [identity], |row| Ok((row.get("id")?, row_summary(row)?)))
 }
 
+/// The items with this identity, which the rows that were set aside may be edits of.
 fn siblings(
     db: &dyn Db,
     run: RunInfo,
     inputs: &[InputId],
     identity: i64,
-    is_mending: bool,
+    may_be_fixed: bool,
 ) -> Result<Vec<(ItemId, Sibling)>> {
     let sql = format!(
-        "SELECT seq, pass, removed, input, {SETTLED_LINE} AS line, line AS line_now, meta_key,
+        "SELECT seq, pass, removed, input, {LAST_COMPLETE_LINE} AS line, line AS line_now, meta_key,
              (SELECT key FROM requests WHERE id = coalesce(request, former_request)) AS request_key
          FROM items
          WHERE seq IN (SELECT seq FROM keyed_items WHERE key = ?1 AND identity = ?2
@@ -101,21 +105,21 @@ fn siblings(
            AND (removed OR input IN (SELECT CAST(value AS BIGINT) FROM json_each(?3)))
          ORDER BY removed, input, line"
     );
-    db.all(&sql, params![digest::key([known::derived_id(identity, 0)]), identity, Json(inputs)], |row| {
-        let whereabouts = if row.get::<i64>("pass")? == run.id {
-            Whereabouts::At((row.get("input")?, row.get("line_now")?))
-        } else if row.get("removed")? && !is_mending {
-            Whereabouts::Removed
+    db.all(&sql, params![digest::key([derived_id(identity, 0)]), identity, AsJson(inputs)], |row| {
+        let status = if row.get::<i64>("pass")? == run.id {
+            RowStatus::Unchanged((row.get("input")?, row.get("line_now")?))
+        } else if row.get("removed")? && !may_be_fixed {
+            RowStatus::Removed
         } else {
-            Whereabouts::Missing
+            RowStatus::Missing
         };
-        Ok((row.get("seq")?, Sibling { was: look(row)?, whereabouts }))
+        Ok((row.get("seq")?, Sibling { was: row_summary(row)?, status }))
     })
 }
 
-fn look(row: &dyn Columns) -> Result<Look> {
-    Ok(Look {
-        spot: (row.get("input")?, row.get("line")?),
+fn row_summary(row: &dyn SqlRow) -> Result<RowSummary> {
+    Ok(RowSummary {
+        position: (row.get("input")?, row.get("line")?),
         request: row.get("request_key")?,
         meta: row.get("meta_key")?,
     })

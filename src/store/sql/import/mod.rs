@@ -1,24 +1,21 @@
-//! Rows becoming items, so that a job mirrors its input files.
+//! Turns input rows into items, so that a job mirrors its input files.
 //!
-//! A row that the job knows keeps its item, wherever it has moved. One that may be an edit of
-//! another waits until all files are read, as only then is it known which rows are gone.
+//! An unchanged row keeps its item, wherever it has moved. A row that may be an edit of another is set
+//! aside until all files are read, because only then is it known which rows are gone.
 
 mod edits;
-mod items;
-mod known;
+mod existing;
 mod pairing;
-mod requests;
+mod write;
 
 use forbear_common::error::{Result, bail};
 
 pub use self::edits::place_some;
-pub use self::items::rank_of;
-use self::known::Known;
-pub use self::known::derived_id;
-pub use self::requests::{encode, find_or_add};
-use super::db::{Db, Json, params};
+use self::existing::ExistingItem;
+use super::db::{AsJson, Db, params};
 use super::found;
-use super::queue::Gains;
+use super::items::derived_id;
+use super::queue::QueueWriter;
 use crate::model::{Input, InputId, InputRow, LaneName};
 use crate::store::RunInfo;
 
@@ -36,7 +33,7 @@ pub fn inputs(db: &dyn Db) -> Result<Vec<Input>> {
 }
 
 pub fn open(db: &dyn Db, inputs: &[Input]) -> Result<Vec<InputId>> {
-    // A worker with nothing to read must leave these to the one that is reading.
+    // A worker with nothing to read must not delete the rows that another worker has set aside.
     if !inputs.is_empty() {
         db.run("DELETE FROM unplaced", ())?;
     }
@@ -49,16 +46,14 @@ pub fn open(db: &dyn Db, inputs: &[Input]) -> Result<Vec<InputId>> {
         RETURNING id";
     let ids = inputs.iter().map(|input| {
         let id =
-            db.one(sql, params![input.key, input.name, input.fingerprint, Json(&input.layout)], |row| {
-                row.get(0)
-            })?;
-        db.sign_out(id).map(|()| id)
+            db.one_value(sql, params![input.key, input.name, input.fingerprint, AsJson(&input.layout)])?;
+        db.claim_input(id).map(|()| id)
     });
     ids.collect()
 }
 
 pub fn close(db: &dyn Db, run: RunInfo, inputs: &[InputId]) -> Result<Vec<LaneName>> {
-    if !db.is_enrolled(run)? {
+    if !db.is_registered(run)? {
         return Ok(Vec::new());
     }
     let mut removed = 0;
@@ -75,87 +70,88 @@ pub fn close(db: &dyn Db, run: RunInfo, inputs: &[InputId]) -> Result<Vec<LaneNa
         )?;
     }
     if removed > 0 {
-        outdate_absent_lists(db, run)?;
+        outdate_absent_files(db, run)?;
     }
-    let mut gains = Gains::default();
-    found::follow_roots(db, &mut gains)?;
-    Ok(gains.into_names())
+    let mut queue = QueueWriter::default();
+    found::follow_roots(db, &mut queue)?;
+    Ok(queue.into_lanes())
 }
 
-/// A list that repeats rows may hold one that was just removed, so it is to count as edited.
-fn outdate_absent_lists(db: &dyn Db, run: RunInfo) -> Result<()> {
+/// A file with duplicate rows may hold a copy of a row that was just removed, so it must be read again.
+fn outdate_absent_files(db: &dyn Db, run: RunInfo) -> Result<()> {
     let sql = "UPDATE inputs SET fingerprint = '' WHERE id = ? AND complete AND duplicates > 0";
-    db.absent_lists(run)?.into_iter().try_for_each(|list| db.run(sql, [list]).map(drop))
+    db.absent_files(run)?.into_iter().try_for_each(|file| db.run(sql, [file]).map(drop))
 }
 
 pub fn rows(db: &dyn Db, run: RunInfo, input: InputId, rows: &[InputRow]) -> Result<Vec<LaneName>> {
-    // A run that was taken for dead has lost its turn to read, and its inputs stay unfinished.
-    if !db.is_enrolled(run)? {
+    // A run that was removed as dead may no longer import, and its inputs stay unfinished.
+    if !db.is_registered(run)? {
         return Ok(Vec::new());
     }
-    let is_file = db.one("SELECT fingerprint NOTNULL FROM inputs WHERE id = ?", [input], |row| row.get(0))?;
-    let mut import = Import::new(db, run, input, is_file)?;
+    let is_file = db.one_value("SELECT fingerprint NOTNULL FROM inputs WHERE id = ?", [input])?;
+    let mut import = Importer::new(db, run, input, is_file)?;
     for row in rows {
         match &row.id {
-            Some(id) => import.take_named(row, id)?,
-            None => import.take_unnamed(row)?,
+            Some(id) => import.import_with_id(row, id)?,
+            None => import.import_without_id(row)?,
         }
     }
     db.run("UPDATE inputs SET duplicates = duplicates + ? WHERE id = ?", [import.duplicates, input])?;
-    Ok(import.gains.into_names())
+    Ok(import.queue.into_lanes())
 }
 
-struct Import<'a> {
+/// The state of one transaction that imports rows.
+struct Importer<'a> {
     db: &'a dyn Db,
     run: RunInfo,
     input: InputId,
     is_file: bool,
-    absent_lists: Vec<InputId>,
+    absent_files: Vec<InputId>,
     has_found_items: bool,
-    gains: Gains,
+    queue: QueueWriter,
     duplicates: i64,
 }
 
-impl<'a> Import<'a> {
-    fn new(db: &'a dyn Db, run: RunInfo, input: InputId, is_file: bool) -> Result<Import<'a>> {
-        Ok(Import {
+impl<'a> Importer<'a> {
+    fn new(db: &'a dyn Db, run: RunInfo, input: InputId, is_file: bool) -> Result<Importer<'a>> {
+        Ok(Importer {
             db,
             run,
             input,
             is_file,
-            absent_lists: db.absent_lists(run)?,
+            absent_files: db.absent_files(run)?,
             has_found_items: found::any(db)?,
-            gains: Gains::default(),
+            queue: QueueWriter::default(),
             duplicates: 0,
         })
     }
 
-    fn take_named(&mut self, row: &InputRow, id: &str) -> Result<()> {
-        let Some(known) = known::by_id(self.db, id)? else { return self.add(row, id, 0) };
-        if known.fingerprint == row.fingerprint {
-            return self.take_identical(row, &known);
+    fn import_with_id(&mut self, row: &InputRow, id: &str) -> Result<()> {
+        let Some(item) = existing::by_id(self.db, id)? else { return self.add(row, id, 0) };
+        if item.fingerprint == row.fingerprint {
+            return self.import_unchanged(row, &item);
         }
-        // Only files are mirrored. Any other row can be mended, but not replaced by another request.
-        let is_replaceable = known.from_file || known.is_invalid || known.identity == row.identity;
-        if self.is_taken(&known) || !is_replaceable {
+        // Only files are mirrored. A row from elsewhere can be fixed, but cannot change to another request.
+        let is_replaceable = item.from_file || item.is_invalid || item.identity == row.identity;
+        if self.is_taken(&item) || !is_replaceable {
             bail!(
                 "line {} has the id `{id}`, and so has a different row, line {} of {}{}",
                 row.line,
-                known.line,
-                known.file.as_deref().unwrap_or("the command line"),
-                if known.pass < self.run.id { " in an earlier run" } else { "" },
+                item.line,
+                item.file.as_deref().unwrap_or("the command line"),
+                if item.pass < self.run.id { " in an earlier run" } else { "" },
             );
         }
-        self.edit(row, &known, true)
+        self.edit(row, &item, true)
     }
 
-    fn take_unnamed(&mut self, row: &InputRow) -> Result<()> {
-        let id = known::derived_id(row.identity, 0);
-        let Some(first) = known::by_id(self.db, &id)? else { return self.add(row, &id, 0) };
+    fn import_without_id(&mut self, row: &InputRow) -> Result<()> {
+        let id = derived_id(row.identity, 0);
+        let Some(first) = existing::by_id(self.db, &id)? else { return self.add(row, &id, 0) };
         if first.fingerprint == row.fingerprint {
-            self.take_identical(row, &first)
-        } else if let Some(known) = known::identical_sibling(self.db, row)? {
-            self.take_identical(row, &known)
+            self.import_unchanged(row, &first)
+        } else if let Some(item) = existing::identical_sibling(self.db, row)? {
+            self.import_unchanged(row, &item)
         } else if self.is_file && first.joined < self.run.id {
             self.duplicates += i64::from(!edits::set_aside(self.db, self.input, row)?);
             Ok(())
@@ -164,26 +160,26 @@ impl<'a> Import<'a> {
         }
     }
 
-    fn take_identical(&mut self, row: &InputRow, known: &Known) -> Result<()> {
-        if self.is_taken(known) {
+    fn import_unchanged(&mut self, row: &InputRow, item: &ExistingItem) -> Result<()> {
+        if self.is_taken(item) {
             self.duplicates += 1;
             Ok(())
-        } else if known.removed {
-            self.edit(row, known, true)
+        } else if item.removed {
+            self.edit(row, item, true)
         } else {
-            self.move_to(row, known)
+            self.move_to(row, item)
         }
     }
 
-    /// Whether another row stands for the item, as opposed to an earlier reading of this one.
-    /// A row may move between the files that are read together, but not from one that is absent.
-    fn is_taken(&self, known: &Known) -> bool {
-        let is_elsewhere = known.from_file != self.is_file || self.absent_lists.contains(&known.input);
-        known.pass == self.run.id || !known.removed && is_elsewhere
+    /// Whether the item belongs to another row, and not to an earlier reading of this one. A row may
+    /// move between files that are read together, but not out of a file that this run does not read.
+    fn is_taken(&self, item: &ExistingItem) -> bool {
+        let is_elsewhere = item.from_file != self.is_file || self.absent_files.contains(&item.input);
+        item.pass == self.run.id || !item.removed && is_elsewhere
     }
 
     fn add_sibling(&mut self, row: &InputRow) -> Result<()> {
-        let place = known::free_place(self.db, row.identity)?;
-        self.add(row, &known::derived_id(row.identity, place), place)
+        let place = existing::free_place(self.db, row.identity)?;
+        self.add(row, &derived_id(row.identity, place), place)
     }
 }

@@ -8,12 +8,12 @@ use url::{Host, Url};
 
 use crate::error::{Result, bail};
 
-const USUAL_PORT: u16 = 5432;
-const FORM: &str = "a PostgreSQL address is postgres://[user[:password]@]host[:port]/database[?sslmode=…], \
+const DEFAULT_PORT: u16 = 5432;
+const ADDRESS_HELP: &str = "a PostgreSQL address is postgres://[user[:password]@]host[:port]/database[?sslmode=…], \
                     with any @ / ? # or & in a name or password percent-encoded";
 const PARAMETERS: &str = "sslmode, sslrootcert, host, port (a number), user and password";
 
-/// Where a database is. Both `Display` and `Debug` give a URL that leads there, less the password.
+/// Where a database is. Both `Display` and `Debug` give its URL without the password.
 #[derive(Clone, PartialEq, Eq)]
 #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
 pub struct Address {
@@ -38,20 +38,21 @@ pub(super) enum Encryption {
 }
 
 impl Address {
-    /// Whether `text` is meant as an address, be it sound or not.
+    /// Whether `text` has a PostgreSQL scheme. The rest of it may still be malformed.
     pub fn is_meant(text: &str) -> bool {
         let scheme = text.split_once("://").map_or("", |(scheme, _)| scheme);
         ["postgres", "postgresql"].iter().any(|ours| scheme.eq_ignore_ascii_case(ours))
     }
 
-    /// Refuses a path that is really a mistyped address or a libpq connection string, since paths get quoted.
+    /// Refuses a path that looks like a mistyped address or a libpq connection string. Messages quote
+    /// paths, so its password would be shown.
     pub fn refuse_as_path(path: &Path) -> Result<()> {
         let text = path.to_string_lossy().to_ascii_lowercase().replace(' ', "");
         let has_login = |part: &str| part.split_once(':').is_some_and(|(_, rest)| rest.contains('@'));
-        if ["postgres:", "postgresql:", "password=", "dbname="].iter().any(|sign| text.contains(sign))
+        if ["postgres:", "postgresql:", "password=", "dbname="].iter().any(|part| text.contains(part))
             || text.split(['/', '\\']).any(has_login)
         {
-            bail!("{FORM}");
+            bail!("{ADDRESS_HELP}");
         }
         Ok(())
     }
@@ -59,16 +60,19 @@ impl Address {
     /// `PGPASSWORD` stands in for a missing password. No error quotes `text`, since any part of a
     /// malformed address may be a piece of the password.
     pub fn parse(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> Result<Address> {
-        let Some(mut url) = Url::parse(text).ok().filter(|url| Address::is_meant(text) && is_whole(url))
+        let Some(mut url) =
+            Url::parse(text).ok().filter(|url| Address::is_meant(text) && is_unambiguous(url))
         else {
-            bail!("{FORM}");
+            bail!("{ADDRESS_HELP}");
         };
         let mut host = match url.host() {
             Some(Host::Ipv6(address)) => Some(address.to_string()),
             _ => url.host_str().and_then(decoded),
         };
-        let (mut user, mut password) = (decoded(url.username()), url.password().and_then(decoded));
-        let (mut port, mut mode, mut authorities) = (url.port().unwrap_or(USUAL_PORT), None, None);
+        let mut user = decoded(url.username());
+        let mut password = url.password().and_then(decoded);
+        let mut port = url.port().unwrap_or(DEFAULT_PORT);
+        let (mut mode, mut authorities) = (None, None);
         let mut shown = Vec::new();
         for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
             let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
@@ -86,7 +90,7 @@ impl Address {
             }
             shown.push(pair);
         }
-        let Some(host) = host else { bail!("{FORM}") };
+        let Some(host) = host else { bail!("{ADDRESS_HELP}") };
         let is_plain = is_local(&host) && authorities.is_none();
         let query = shown.join("&");
         url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
@@ -116,8 +120,9 @@ impl Encryption {
     }
 }
 
-/// A bare `/`, `?` or `#` in a password ends the host early, and leaves the rest where it would be shown.
-fn is_whole(url: &Url) -> bool {
+/// An unencoded `/`, `?` or `#` in a password ends the host early. The rest of the password would then be
+/// in the path, query or fragment, which are shown.
+fn is_unambiguous(url: &Url) -> bool {
     url.fragment().is_none() && !url.path().contains('@') && !url.query().unwrap_or_default().contains('@')
 }
 

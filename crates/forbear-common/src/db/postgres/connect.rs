@@ -1,4 +1,4 @@
-//! Opens a session that gives up on a vanished server, and that the server gives up on in turn.
+//! Opens a connection, with timeouts by which each side notices that the other has gone.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,13 +15,15 @@ use super::address::{Address, Encryption};
 use super::schema::SCHEMA;
 use crate::error::{Context, Result, bail};
 
+/// Bounds the wait for a machine that neither accepts nor refuses the connection.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const KEEPALIVE: Duration = Duration::from_secs(2);
-const KEEPALIVE_TRIES: u32 = 3;
+/// With the next constant, this makes an idle connection notice within seconds that its server has gone.
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(2);
+const MAX_KEEPALIVE_TRIES: u32 = 3;
 /// How long the server's machine may leave a packet unacknowledged.
-const SILENCE: Duration = Duration::from_secs(8);
+const MAX_UNACKNOWLEDGED: Duration = Duration::from_secs(8);
 
-/// What the server allows a session. Zero is no limit.
+/// The time limits that the server applies to a session. Zero means no limit.
 #[derive(Clone, Copy, Debug)]
 pub struct Timeouts {
     pub statement: Duration,
@@ -29,7 +31,7 @@ pub struct Timeouts {
     pub idle_in_transaction: Duration,
 }
 
-/// A session in which unqualified names are those of forbear's schema.
+/// Connects, and makes unqualified names refer to forbear's schema.
 pub fn connect(address: &Address, timeouts: Timeouts) -> Result<Client> {
     let mut config = Config::new();
     config
@@ -37,10 +39,10 @@ pub fn connect(address: &Address, timeouts: Timeouts) -> Result<Client> {
         .port(address.port)
         .application_name("forbear")
         .connect_timeout(CONNECT_TIMEOUT)
-        .keepalives_idle(KEEPALIVE)
-        .keepalives_interval(KEEPALIVE)
-        .keepalives_retries(KEEPALIVE_TRIES)
-        .tcp_user_timeout(SILENCE);
+        .keepalives_idle(KEEPALIVE_INTERVAL)
+        .keepalives_interval(KEEPALIVE_INTERVAL)
+        .keepalives_retries(MAX_KEEPALIVE_TRIES)
+        .tcp_user_timeout(MAX_UNACKNOWLEDGED);
     if let Some(user) = &address.user {
         config.user(user);
     }
@@ -71,11 +73,11 @@ fn tls(address: &Address) -> Result<MakeRustlsConnect> {
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .context(|| "cannot set up TLS")?;
-    let trusting = match &address.authorities {
+    let builder = match &address.authorities {
         Some(path) => builder.with_root_certificates(authorities(path)?),
         None => builder.with_platform_verifier().context(|| "cannot load the system's certificates")?,
     };
-    Ok(MakeRustlsConnect::new(trusting.with_no_client_auth()))
+    Ok(MakeRustlsConnect::new(builder.with_no_client_auth()))
 }
 
 fn authorities(path: &str) -> Result<RootCertStore> {

@@ -1,22 +1,21 @@
-//! What the driver's errors mean, and which of them may pass.
+//! Puts the driver's errors into words, and tells which are worth a retry.
 
-use std::convert::Infallible;
 use std::error::Error as StdError;
 use std::{fmt, io};
 
 use postgres::error::SqlState;
 
-use crate::error::{Context, Error, causes};
+use crate::error::{Error, causes};
 
 /// A driver's error with its cause spelt out, since its own words may be just "db error".
 #[derive(Debug)]
-struct Failure(postgres::Error);
+struct DriverError(postgres::Error);
 
-impl fmt::Display for Failure {
+impl fmt::Display for DriverError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Failure(error) = self;
+        let DriverError(error) = self;
         match (error.as_db_error(), error.source().map(ToString::to_string)) {
-            (Some(refusal), _) => f.write_str(refusal.message()),
+            (Some(db_error), _) => f.write_str(db_error.message()),
             (_, Some(cause)) if cause == "password missing" => {
                 f.write_str("it wants a password; set PGPASSWORD")
             }
@@ -29,7 +28,7 @@ impl fmt::Display for Failure {
     }
 }
 
-impl StdError for Failure {
+impl StdError for DriverError {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         Some(&self.0)
     }
@@ -37,30 +36,31 @@ impl StdError for Failure {
 
 impl From<postgres::Error> for Error {
     fn from(error: postgres::Error) -> Error {
-        let Err(error) = Err::<Infallible, _>(Failure(error)).context(|| "PostgreSQL failed");
-        error
+        Error::caused("PostgreSQL failed", DriverError(error))
     }
 }
 
-/// Whether the same work may succeed on a new connection. A commit that failed so may yet have been applied.
+/// Whether the same work may succeed on a new connection.
+///
+/// A commit that fails with a transient error may nevertheless have been applied.
 pub fn is_transient(error: &Error) -> bool {
     causes(error).filter_map(|cause| cause.downcast_ref::<postgres::Error>()).any(|error| {
         match error.code() {
-            Some(code) => is_passing(code),
+            Some(code) => is_transient_code(code),
             None if causes(error).any(|cause| cause.is::<rustls::Error>()) => false,
             None => error.is_closed() || causes(error).any(|cause| cause.is::<io::Error>()),
         }
     })
 }
 
-fn is_passing(code: &SqlState) -> bool {
-    // A lost connection, a conflict between transactions, and a shutdown, start-up or timeout.
+fn is_transient_code(code: &SqlState) -> bool {
+    // Class 08 is a lost connection, 40 a conflict between transactions, and 57 a restart or a timeout.
     ["08", "40", "57"].iter().any(|class| code.code().starts_with(class))
         || [
             SqlState::TOO_MANY_CONNECTIONS,
             SqlState::LOCK_NOT_AVAILABLE,
             SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT,
-            // The old primary, after a failover.
+            // The old primary answers with this after a failover.
             SqlState::READ_ONLY_SQL_TRANSACTION,
         ]
         .contains(code)

@@ -15,9 +15,12 @@ pub use self::address::Address;
 pub use self::{
     connect::{Timeouts, connect},
     failure::is_transient,
-    schema::Tables,
+    schema::TableSet,
 };
 
-/// What is said of an address when there is nothing to connect with.
+/// The cause of the error for a server that keeps its connections open but sends nothing.
+pub const NO_ANSWER: &str = "it does not answer";
+
+/// The error message for a PostgreSQL address in a build that has no driver.
 #[cfg(not(feature = "postgres"))]
 pub const LEFT_OUT: &str = "this forbear was built without PostgreSQL; build it with the `postgres` feature";

@@ -2,44 +2,45 @@
 
 use postgres::{Client, GenericClient};
 
-use crate::error::{Result, bail};
+use crate::db::check_version;
+use crate::error::Result;
 
 pub(super) const SCHEMA: &str = "forbear";
 /// The advisory lock under which anything is created: "forbear" in ASCII.
-const MIGRATING: i64 = 0x0066_6f72_6265_6172;
+const MIGRATION_LOCK: i64 = 0x0066_6f72_6265_6172;
 
 /// A set of tables with a version of its own. All sets share the schema, so their names must differ.
 #[derive(Clone, Copy, Debug)]
-pub struct Tables<'a> {
+pub struct TableSet<'a> {
     /// What people call them: "job" or "ledger".
     pub noun: &'a str,
     /// The version is the number of these that have been applied. A released one never changes.
     pub migrations: &'a [&'a str],
 }
 
-impl Tables<'_> {
-    /// Creates the tables or brings them up to date, whole or not at all. Current ones take no privilege
-    /// to create anything, and a schema that exists takes none on the database.
+impl TableSet<'_> {
+    /// Creates the tables or brings them up to date, whole or not at all. If the tables are current, the
+    /// role needs no privilege to create anything. If the schema exists, it needs none on the database.
     pub fn migrate(&self, client: &mut Client) -> Result<()> {
         self.migrate_in(SCHEMA, client)
     }
 
-    /// The same in another schema, which must head the session's search path. Its name has no quotation mark.
+    /// Migrates the tables in `schema`, which must be first on the search path and contain no `"`.
     pub fn migrate_in(&self, schema: &str, client: &mut Client) -> Result<()> {
         if self.version_in(schema, client)? == self.migrations.len() {
             return Ok(());
         }
         let mut transaction = client.transaction()?;
         transaction.batch_execute(&format!(
-            "SET LOCAL statement_timeout = '10min'; SELECT pg_advisory_xact_lock({MIGRATING})"
+            "SET LOCAL statement_timeout = '10min'; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
         ))?;
-        // Another process may have got there first.
+        // The version is read again under the lock, since another process may have migrated meanwhile.
         let version = self.version_in(schema, &mut transaction)?;
         // `IF NOT EXISTS` would ask for the privilege even when there is nothing to do.
         if transaction.query_opt("SELECT FROM pg_namespace WHERE nspname = $1", &[&schema])?.is_none() {
             transaction.batch_execute(&format!("CREATE SCHEMA \"{schema}\""))?;
         }
-        // Named in full, since this session may not have noticed yet that another has made the schema.
+        // The table is named in full, since this session may not yet see a schema that another has made.
         transaction.batch_execute(&format!(
             "CREATE TABLE IF NOT EXISTS \"{schema}\".formats (noun text PRIMARY KEY, version bigint NOT NULL)"
         ))?;
@@ -53,7 +54,7 @@ impl Tables<'_> {
         Ok(transaction.commit()?)
     }
 
-    /// Zero if the tables do not exist. A newer version is refused.
+    /// Returns zero if the tables do not exist, and an error if a newer forbear wrote them.
     pub fn version(&self, client: &mut impl GenericClient) -> Result<usize> {
         self.version_in(SCHEMA, client)
     }
@@ -65,14 +66,7 @@ impl Tables<'_> {
         }
         let select = format!("SELECT version FROM \"{schema}\".formats WHERE noun = $1");
         let version: i64 = client.query_opt(&select, &[&self.noun])?.map_or(Ok(0), |row| row.try_get(0))?;
-        let newest = self.migrations.len();
-        match usize::try_from(version) {
-            Ok(version) if version <= newest => Ok(version),
-            _ => bail!(
-                "a newer forbear wrote it (format {version}; this one reads up to {newest}), \
-                 so upgrade forbear"
-            ),
-        }
+        check_version(version, self.migrations.len())
     }
 }
 
@@ -89,7 +83,7 @@ mod tests {
     fn migrate(url: &str, migrations: &[&str]) -> Result<()> {
         let timeouts = Timeouts { statement: Duration::ZERO, idle_in_transaction: Duration::ZERO };
         let mut client = connect(&Address::parse(url, &|_| None)?, timeouts)?;
-        Tables { noun: "job", migrations }.migrate(&mut client)
+        TableSet { noun: "job", migrations }.migrate(&mut client)
     }
 
     #[test]

@@ -1,8 +1,10 @@
-//! The ledger that machines share. While its database is away, a process starts nothing.
+//! The ledger that machines share through PostgreSQL.
+//!
+//! While the database is unreachable a process starts nothing, because it cannot know what the others send.
 
+mod connection;
+mod handle;
 mod lateness;
-mod line;
-mod session;
 #[cfg(test)]
 #[cfg(unix)]
 pub(super) mod tests;
@@ -14,7 +16,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use forbear_common::clock::in_words;
-use forbear_common::db::postgres::{Address, is_transient};
+use forbear_common::db::postgres::{Address, NO_ANSWER, is_transient};
 use forbear_common::error::{Error, Result};
 use forbear_core::Time;
 use forbear_core::round::{self, Round, RoundReply};
@@ -22,30 +24,32 @@ use forbear_core::scope::ScopeState;
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
-use self::lateness::{Lateness, slack};
-pub use self::line::PostgresLedgerHandle;
-use self::session::Committed;
-use super::{Ledger, stored};
+use self::connection::Committed;
+pub use self::handle::PostgresLedgerHandle;
+use self::lateness::{ReplyAges, allowed_delay};
+use super::{Ledger, WarnOnce};
 
-/// Waits are counted in ticks, so that time spent suspended is not held against the database.
+/// Waits are counted in ticks, so that time which this process spends suspended does not count as an outage.
 const TICK: Duration = Duration::from_millis(250);
-/// Longer than a frozen process can keep a lock.
+/// This is longer than a frozen process can keep a lock, so that waiting for one causes no warning.
 const WARN_AFTER: Duration = Duration::from_secs(2);
-const PATIENCE: Duration = Duration::from_secs(120);
+/// A round outlasts a restart or a failover of up to this length. After that it fails.
+const MAX_OUTAGE: Duration = Duration::from_secs(120);
 
 pub struct PostgresLedger {
     address: Address,
-    line: PostgresLedgerHandle,
-    patience: Duration,
-    is_hurried: AtomicBool,
-    own: Mutex<Own>,
+    handle: PostgresLedgerHandle,
+    max_outage: Duration,
+    is_shutting_down: AtomicBool,
+    history: Mutex<RoundHistory>,
 }
 
-struct Own {
-    lateness: Lateness,
-    /// Set once a round is given up, which ends the run. Its last rounds then wait no more.
+/// What earlier rounds have left for the next one.
+struct RoundHistory {
+    reply_ages: ReplyAges,
+    /// A round that is given up ends the run. The run's last rounds must then not wait again.
     has_given_up: bool,
-    warn: Option<Box<dyn FnOnce(Error) + Send>>,
+    warn: WarnOnce,
 }
 
 /// One round's wait for the database.
@@ -56,44 +60,48 @@ struct Outage {
 }
 
 impl PostgresLedger {
-    /// `warn` hears why, the first time that the database keeps this process waiting.
+    /// `warn` is called with the cause, the first time that the database keeps this process waiting.
     pub fn new(address: Address, warn: impl FnOnce(Error) + Send + 'static) -> Result<PostgresLedger> {
-        let own = Own { lateness: Lateness::default(), has_given_up: false, warn: Some(Box::new(warn)) };
+        let history = RoundHistory {
+            reply_ages: ReplyAges::default(),
+            has_given_up: false,
+            warn: Some(Box::new(warn)),
+        };
         Ok(PostgresLedger {
-            line: PostgresLedgerHandle::start(address.clone())?,
+            handle: PostgresLedgerHandle::start(address.clone())?,
             address,
-            patience: PATIENCE,
-            is_hurried: AtomicBool::new(false),
-            own: Mutex::new(own),
+            max_outage: MAX_OUTAGE,
+            is_shutting_down: AtomicBool::new(false),
+            history: Mutex::new(history),
         })
     }
 
-    /// Repeats a round until it has a fresh answer, or gives none if the run ends first.
+    /// Repeats a round until its reply is fresh. Returns `None` if the process shuts down first.
     ///
-    /// A round that is applied twice errs on the safe side: the first one's starts stay spent but unused,
-    /// its slots are freed, and a stated wait counts from the second.
-    async fn insist(&self, own: &mut Own, round: &Arc<Round>) -> Result<Option<RoundReply>> {
+    /// Applying a round twice errs on the safe side. The starts of the first stay spent but unused, its
+    /// slots are freed, and a stated wait counts from the second.
+    async fn retry(&self, history: &mut RoundHistory, round: &Arc<Round>) -> Result<Option<RoundReply>> {
         let mut outage = Outage::default();
         loop {
-            let mut attempt = pin!(self.attempt(round.clone()));
+            let mut attempt = pin!(self.apply_once(round.clone()));
             let result = loop {
                 match timeout(TICK, &mut attempt).await {
                     Ok(result) => break result,
-                    Err(_) if self.waits_on(own, &mut outage)? => {}
+                    Err(_) if self.keeps_waiting(history, &mut outage)? => {}
                     Err(_) => return Ok(None),
                 }
             };
             match result {
-                Ok(Committed { value: answer, states, now, decided }) => {
-                    let slack = states.iter().map(|state| slack(&state.view(now))).min().unwrap_or_default();
-                    if !own.lateness.is_late(decided.elapsed(), slack) {
-                        return Ok(Some(answer));
+                Ok(Committed { value: reply, states, now, decided }) => {
+                    let allowed = states.iter().map(|state| allowed_delay(&state.view(now))).min();
+                    if !history.reply_ages.is_late(decided.elapsed(), allowed.unwrap_or_default()) {
+                        return Ok(Some(reply));
                     }
                 }
                 Err(error) if is_transient(&error) => {
                     outage.cause = Some(error);
                     sleep(TICK).await;
-                    if !self.waits_on(own, &mut outage)? {
+                    if !self.keeps_waiting(history, &mut outage)? {
                         return Ok(None);
                     }
                 }
@@ -104,58 +112,59 @@ impl PostgresLedger {
         }
     }
 
-    async fn attempt(&self, round: Arc<Round>) -> Result<Committed<RoundReply>> {
-        let settled = self.line.call(move |session| {
-            let names: Vec<_> = round.updates.iter().map(|visit| &*visit.scope).collect();
-            session.transact(&names, |states, now| round::apply(&round, states, now))
+    async fn apply_once(&self, round: Arc<Round>) -> Result<Committed<RoundReply>> {
+        let call = self.handle.call(move |connection| {
+            let names: Vec<_> = round.updates.iter().map(|update| &*update.scope).collect();
+            connection.transact(&names, |states, now| round::apply(&round, states, now))
         });
-        settled.await
+        call.await
     }
 
-    /// Counts a tick without an answer, and says whether to wait for another.
-    fn waits_on(&self, own: &mut Own, outage: &mut Outage) -> Result<bool> {
-        if self.is_hurried.load(Ordering::Relaxed) {
+    /// Counts one tick without a reply, and returns whether to wait for another.
+    fn keeps_waiting(&self, history: &mut RoundHistory, outage: &mut Outage) -> Result<bool> {
+        if self.is_shutting_down.load(Ordering::Relaxed) {
             return Ok(false);
         }
         outage.length += TICK;
         let address = &self.address;
-        if outage.length >= self.patience {
-            return Err(
-                outage.told(format!("the ledger {address} has been away for {}", in_words(self.patience)))
-            );
+        if outage.length >= self.max_outage {
+            let length = in_words(self.max_outage);
+            return Err(outage.error(format!("the ledger {address} has been away for {length}")));
         }
-        if let Some(warn) = own.warn.take_if(|_| outage.length >= WARN_AFTER) {
-            warn(outage.told(format!("nothing is sent until the ledger {address} is back")));
+        if let Some(warn) = history.warn.take_if(|_| outage.length >= WARN_AFTER) {
+            warn(outage.error(format!("nothing is sent until the ledger {address} is back")));
         }
         Ok(true)
     }
 }
 
 impl Outage {
-    fn told(&mut self, message: String) -> Error {
-        Error::caused(message, self.cause.take().unwrap_or_else(|| Error::new("it does not answer")))
+    fn error(&mut self, message: String) -> Error {
+        Error::caused(message, self.cause.take().unwrap_or_else(|| Error::new(NO_ANSWER)))
     }
 }
 
 #[async_trait]
 impl Ledger for PostgresLedger {
     async fn apply(&self, round: Round) -> Result<RoundReply> {
-        let (mut own, round) = (self.own.lock().await, Arc::new(round));
-        if own.has_given_up || round.updates.is_empty() {
-            return Ok(refusal(&round));
+        let mut history = self.history.lock().await;
+        if history.has_given_up || round.updates.is_empty() {
+            return Ok(grant_nothing(&round));
         }
-        let answer = self.insist(&mut own, &round).await;
-        own.has_given_up = !matches!(answer, Ok(Some(_)));
-        Ok(answer?.unwrap_or_else(|| refusal(&round)))
+        let round = Arc::new(round);
+        let reply = self.retry(&mut history, &round).await;
+        history.has_given_up = !matches!(reply, Ok(Some(_)));
+        Ok(reply?.unwrap_or_else(|| grant_nothing(&round)))
     }
 
     fn begin_shutdown(&self) {
-        self.is_hurried.store(true, Ordering::Relaxed);
+        self.is_shutting_down.store(true, Ordering::Relaxed);
     }
 }
 
-/// An answer that grants nothing, for a run that is ending.
-fn refusal(round: &Round) -> RoundReply {
-    let held = stored::held(ScopeState::default(), Time::EPOCH + TICK);
+/// The reply for a run that is ending. It treats every scope as held for one tick.
+fn grant_nothing(round: &Round) -> RoundReply {
+    let mut held = ScopeState::default();
+    held.hold(Time::EPOCH + TICK);
     round::apply(round, &mut vec![held; round.updates.len()], Time::EPOCH)
 }

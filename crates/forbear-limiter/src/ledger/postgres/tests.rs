@@ -1,4 +1,4 @@
-//! What is particular to a ledger in PostgreSQL.
+//! Tests of what only a ledger in PostgreSQL does.
 
 use std::num::NonZeroU32;
 use std::sync::mpsc;
@@ -9,15 +9,15 @@ use forbear_core::{Ceilings, Scope};
 use forbear_testkit::{Postgres, millis, secs};
 use futures_util::FutureExt;
 
-use super::session::Session;
+use super::connection::LedgerConnection;
 use super::*;
-use crate::ledger::conformance::{HOUR, Process, hourly, scope};
+use crate::ledger::conformance::{HOUR, TestProcess, hourly, scope};
 
 fn address(url: &str) -> Address {
     Address::parse(url, &|_| None).unwrap()
 }
 
-pub fn join(url: &str) -> Arc<dyn Ledger> {
+pub fn open(url: &str) -> Arc<dyn Ledger> {
     Arc::new(PostgresLedger::new(address(url), drop).unwrap())
 }
 
@@ -28,7 +28,7 @@ async fn a_name_may_be_long_and_full_of_quotes() {
     let url = cluster.database();
     let name: String = (0..2000).map(|n| format!(r#"{n}\'"é"#)).collect();
 
-    Process::new(join(&url), &[hourly(&name)]).run(None).await;
+    TestProcess::new(open(&url), &[hourly(&name)]).run(None).await;
 
     let (scopes, _) = PostgresLedgerHandle::start(address(&url)).unwrap().scopes().await.unwrap();
     assert_eq!(scopes.into_iter().map(|(name, _)| name).collect::<Vec<_>>(), [name]);
@@ -40,17 +40,17 @@ async fn a_process_frozen_in_a_transaction_loses_its_locks() {
     let cluster = Postgres::start();
     let url = cluster.database();
     let ((locked, has_locked), (thaw, thawed)) = (mpsc::channel(), mpsc::channel());
-    let place = address(&url);
+    let database = address(&url);
     let frozen = thread::spawn(move || {
         let freeze = |_: &mut [ScopeState], _| (locked.send(()), thawed.recv());
-        Session::open(&place)?.transact(&["a"], freeze).map(drop)
+        LedgerConnection::open(&database)?.transact(&["a"], freeze).map(drop)
     });
     has_locked.recv().unwrap();
 
-    let flight = timeout(secs(8), Process::new(join(&url), &[scope("a")]).start()).await;
+    let in_flight = timeout(secs(8), TestProcess::new(open(&url), &[scope("a")]).start()).await;
 
     thaw.send(()).unwrap();
-    assert!(flight.unwrap().is_some());
+    assert!(in_flight.unwrap().is_some());
     assert!(is_transient(&frozen.join().unwrap().unwrap_err()));
 }
 
@@ -60,23 +60,23 @@ async fn a_grant_that_is_collected_late_is_not_used() {
     let cluster = Postgres::start();
     let url = cluster.database();
     let ledger = Arc::new(PostgresLedger::new(address(&url), drop).unwrap());
-    Process::new(ledger.clone(), &[scope("other")]).run(None).await;
+    TestProcess::new(ledger.clone(), &[scope("other")]).run(None).await;
     let ceilings = Ceilings { concurrency: Some(NonZeroU32::MIN), ..Ceilings::default() };
     let scopes = [Scope { ceilings, ..scope("a") }];
-    let mut sleeper = Process::new(ledger.clone(), &scopes);
-    // Behind this, the round cannot be answered before the process has fallen asleep.
-    let busy = ledger.line.call(|_| {
+    let mut sleeper = TestProcess::new(ledger.clone(), &scopes);
+    // The round queues behind this call, so its reply arrives after the process has stopped polling.
+    let busy = ledger.handle.call(|_| {
         thread::sleep(millis(100));
         Ok(())
     });
-    let mut asking = pin!(sleeper.ask());
-    assert!(busy.now_or_never().is_none() && (&mut asking).now_or_never().is_none());
+    let mut polling = pin!(sleeper.poll());
+    assert!(busy.now_or_never().is_none() && (&mut polling).now_or_never().is_none());
 
     // The sleeper's slot lapses, and goes to another.
     sleep(secs(4)).await;
-    assert!(Process::new(join(&url), &scopes).start().await.is_some());
+    assert!(TestProcess::new(open(&url), &scopes).start().await.is_some());
 
-    assert!(asking.await.is_none());
+    assert!(polling.await.is_none());
 }
 
 #[tokio::test]
@@ -84,33 +84,33 @@ async fn a_grant_that_is_collected_late_is_not_used() {
 async fn a_hold_that_is_stated_in_an_outage_arrives_after_it() {
     let mut cluster = Postgres::start();
     let url = cluster.database();
-    let mut process = Process::new(join(&url), &[scope("a")]);
-    let flight = process.start().await.unwrap();
+    let mut process = TestProcess::new(open(&url), &[scope("a")]);
+    let in_flight = process.start().await.unwrap();
     cluster.stop();
 
-    tokio::join!(process.finish(flight, Some(HOUR)), async {
+    tokio::join!(process.finish(in_flight, Some(HOUR)), async {
         sleep(millis(600)).await;
         cluster.restart();
     });
     cluster.crash();
     cluster.restart();
 
-    assert!(Process::new(join(&url), &[scope("a")]).start().await.is_none());
+    assert!(TestProcess::new(open(&url), &[scope("a")]).start().await.is_none());
 }
 
 #[tokio::test]
 async fn a_database_that_stays_away_is_warned_of_once_and_then_an_error() {
     let port = forbear_testkit::ClosedPort::reserve();
     let (sender, warnings) = mpsc::channel();
-    let warn = move |why| sender.send(why).unwrap();
+    let warn = move |cause| sender.send(cause).unwrap();
     let ledger = PostgresLedger::new(address(&port.url("/d").replace("http", "postgres")), warn).unwrap();
-    let ledger = Arc::new(PostgresLedger { patience: secs(3), ..ledger });
-    let round = Process::new(ledger.clone(), &[scope("a")]).round().unwrap();
+    let ledger = Arc::new(PostgresLedger { max_outage: secs(3), ..ledger });
+    let round = TestProcess::new(ledger.clone(), &[scope("a")]).round().unwrap();
     let began = Instant::now();
 
     let error = ledger.apply(round.clone()).await.unwrap_err();
 
     assert!(began.elapsed() >= secs(3) && format!("{error:#}").contains("refused"), "{error:#}");
     assert_eq!(warnings.try_iter().count(), 1);
-    assert!(timeout(TICK, ledger.apply(round)).await.is_ok(), "the farewell waited");
+    assert!(timeout(TICK, ledger.apply(round)).await.is_ok(), "the last round waited");
 }

@@ -1,19 +1,19 @@
-//! Writing a row into its item.
+//! Writes a row into a new or an existing item.
 
 use forbear_common::digest;
 use forbear_common::error::Result;
 use forbear_core::State;
 
-use super::Import;
-use super::known::{self, Known, SETTLED_LINE};
-use super::requests::{self, Revision};
+use super::Importer;
+use super::existing::{self, ExistingItem, LAST_COMPLETE_LINE};
 use crate::model::request::IDEMPOTENCY_KEY;
 use crate::model::{InputRow, ItemId, Provenance, RequestId, Role};
-use crate::store::sql::db::{Json, params};
+use crate::store::sql::db::{AsJson, params};
 use crate::store::sql::found;
-use crate::store::sql::runs::PENDING;
+use crate::store::sql::items::{PENDING, rank_of};
+use crate::store::sql::requests::{self, Revision};
 
-impl Import<'_> {
+impl Importer<'_> {
     pub(super) fn add(&mut self, row: &InputRow, id: &str, place: u64) -> Result<()> {
         if self.has_found_items {
             found::forget(self.db, id)?;
@@ -38,16 +38,16 @@ impl Import<'_> {
                 request,
                 lane,
                 rank(row),
-                Json(&row.rules),
+                AsJson(&row.rules),
                 row.required,
-                Json(&row.claims),
+                AsJson(&row.claims),
                 row.meta,
                 row.meta_key(),
-                lead(row),
+                provenance(row),
             ],
         )?;
         match request {
-            Some(request) => self.gains.enqueue(self.db, request, lane, rank(row)),
+            Some(request) => self.queue.enqueue(self.db, request, lane, rank(row)),
             None => self.mark_invalid(row, item),
         }
     }
@@ -55,11 +55,11 @@ impl Import<'_> {
     fn request_of_new(&self, row: &InputRow, place: u64) -> Result<Option<RequestId>> {
         let Ok((spec, _)) = &row.request else { return Ok(None) };
         let request = requests::find_or_add(self.db, spec)?;
-        // A stream's rows are never edits, yet this one may be a sent write under a new header.
+        // A row from a stream is never an edit, but it may repeat a sent write with a different header.
         let may_repeat =
             place > 0 && !self.is_file && spec.is_write() && !spec.headers.contains_key(IDEMPOTENCY_KEY);
         if may_repeat
-            && let Some(earlier) = known::earlier_lookalike(self.db, row, self.run.id)?
+            && let Some(earlier) = existing::earlier_sibling(self.db, row, self.run.id)?
             && let Some(earlier) = earlier.request
         {
             requests::withhold_if_sent(self.db, request, earlier)?;
@@ -67,28 +67,28 @@ impl Import<'_> {
         Ok(Some(request))
     }
 
-    pub(super) fn move_to(&self, row: &InputRow, known: &Known) -> Result<()> {
+    pub(super) fn move_to(&self, row: &InputRow, item: &ExistingItem) -> Result<()> {
         self.db.run(
             &format!(
-                "UPDATE items SET former_line = {SETTLED_LINE}, input = ?, pass = ?, line = ? WHERE seq = ?"
+                "UPDATE items SET former_line = {LAST_COMPLETE_LINE}, input = ?, pass = ?, line = ? WHERE seq = ?"
             ),
-            params![self.input, self.run.id, row.line, known.seq],
+            params![self.input, self.run.id, row.line, item.seq],
         )?;
         Ok(())
     }
 
-    /// `is_certain` says that the row is this item's, and cannot be another account's in its place.
-    pub(super) fn edit(&mut self, row: &InputRow, known: &Known, is_certain: bool) -> Result<()> {
+    /// `is_certain` means that the row is surely this item's, and not the same request for another account.
+    pub(super) fn edit(&mut self, row: &InputRow, item: &ExistingItem, is_certain: bool) -> Result<()> {
         let db = self.db;
-        let revision = match (&row.request, known.request) {
+        let revision = match (&row.request, item.request) {
             (Err(_), _) => None,
-            (Ok((spec, _)), Some(own)) => Some(requests::revise(db, known.seq, own, spec, is_certain)?),
+            (Ok((spec, _)), Some(own)) => Some(requests::revise(db, item.seq, own, spec, is_certain)?),
             (Ok((spec, _)), None) => {
-                Some(Revision { request: requests::find_or_add(db, spec)?, stands: false })
+                Some(Revision { request: requests::find_or_add(db, spec)?, keeps_result: false })
             }
         };
         let lane = self.lane(row)?;
-        self.move_to(row, known)?;
+        self.move_to(row, item)?;
         db.run(
             "UPDATE items SET removed = FALSE, identity = ?, fingerprint = ?, url = ?, request = ?,
                  former_request = ?, lane = ?, rank = ?, rules = ?, required = ?, claims = ?, meta = ?,
@@ -99,40 +99,42 @@ impl Import<'_> {
                 row.fingerprint,
                 row.url,
                 revision.map(|revision| revision.request),
-                known.request,
+                item.request,
                 lane,
                 rank(row),
-                Json(&row.rules),
+                AsJson(&row.rules),
                 row.required,
-                Json(&row.claims),
+                AsJson(&row.claims),
                 row.meta,
                 row.meta_key(),
-                lead(row),
-                known.seq,
+                provenance(row),
+                item.seq,
             ],
         )?;
-        if revision.map(|revision| revision.request) != known.request {
+        if revision.map(|revision| revision.request) != item.request {
             let sql =
                 "UPDATE responses SET pinned = TRUE WHERE id = (SELECT document FROM items WHERE seq = ?)";
-            db.run(sql, [known.seq])?;
+            db.run(sql, [item.seq])?;
         }
-        let Some(Revision { request, stands }) = revision else { return self.mark_invalid(row, known.seq) };
+        let Some(Revision { request, keeps_result }) = revision else {
+            return self.mark_invalid(row, item.seq);
+        };
         // An outdated document stays, as stale, until another is accepted.
-        let is_outdated = !stands || known.is_invalid || known.rules != row.rules;
-        if is_outdated || known.state.is_some_and(State::resumes) {
+        let is_outdated = !keeps_result || item.is_invalid || item.rules != row.rules;
+        if is_outdated || item.state.is_some_and(State::resumes) {
             db.run(
                 &format!(
                     "UPDATE items SET {PENDING}, awaited = NULL, usable = usable AND NOT ? WHERE seq = ?"
                 ),
-                params![is_outdated, known.seq],
+                params![is_outdated, item.seq],
             )?;
-            self.gains.enqueue(db, request, lane, rank(row))?;
+            self.queue.enqueue(db, request, lane, rank(row))?;
         }
         Ok(())
     }
 
     fn lane(&mut self, row: &InputRow) -> Result<i64> {
-        row.request.as_ref().map_or(Ok(0), |(_, lane)| self.gains.lane(self.db, lane))
+        row.request.as_ref().map_or(Ok(0), |(_, lane)| self.queue.lane_id(self.db, lane))
     }
 
     fn mark_invalid(&self, row: &InputRow, item: ItemId) -> Result<()> {
@@ -146,16 +148,10 @@ impl Import<'_> {
     }
 }
 
-/// The least goes first: required items before optional ones, and then by priority.
-pub fn rank_of(required: bool, priority: i64) -> i64 {
-    const WIDEST: i64 = 1 << 60;
-    -priority.clamp(-WIDEST, WIDEST) + if required { 0 } else { 3 * WIDEST }
-}
-
 fn rank(row: &InputRow) -> i64 {
     rank_of(row.required, row.priority)
 }
 
-fn lead(row: &InputRow) -> Option<Json<Provenance>> {
-    row.is_sitemap.then(|| Json(Provenance { role: Role::Sitemap, ..Provenance::default() }))
+fn provenance(row: &InputRow) -> Option<AsJson<Provenance>> {
+    row.is_sitemap.then(|| AsJson(Provenance { role: Role::Sitemap, ..Provenance::default() }))
 }

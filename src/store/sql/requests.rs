@@ -1,17 +1,18 @@
-//! The request of a new row, and what an edit does to the request of an old one.
+//! Finds or adds the request of a new row, and revises the request of an edited one.
 
 use forbear_common::digest;
 use forbear_common::error::Result;
 
+use super::db::{AsJson, Db, params};
 use crate::model::request::RequestSpec;
 use crate::model::{ItemId, RequestId};
-use crate::store::sql::db::{Db, Json, params};
 
+/// An item's request after its row was edited.
 #[derive(Clone, Copy)]
 pub struct Revision {
     pub request: RequestId,
-    /// Whether what the item got is still the answer to its row.
-    pub stands: bool,
+    /// Whether the item's result is still valid for the edited row.
+    pub keeps_result: bool,
 }
 
 /// A request's hash and its text, as they are stored.
@@ -31,10 +32,10 @@ pub fn find_or_add(db: &dyn Db, spec: &RequestSpec) -> Result<RequestId> {
 }
 
 fn find(db: &dyn Db, key: i64, text: &str) -> Result<Option<RequestId>> {
-    db.first("SELECT id FROM keyed_requests WHERE key = ? AND spec = ?", params![key, text], |row| row.get(0))
+    db.first_value("SELECT id FROM keyed_requests WHERE key = ? AND spec = ?", params![key, text])
 }
 
-/// The request of an item that had `own` and whose row now says `spec`.
+/// The request of an item that had the request `own`, and whose row now says `spec`.
 pub fn revise(
     db: &dyn Db,
     item: ItemId,
@@ -47,27 +48,27 @@ pub fn revise(
             Ok((row.json("spec")?, row.optional_json("sent_spec")?))
         })?;
     if old == *spec {
-        return Ok(Revision { request: own, stands: true });
+        return Ok(Revision { request: own, keeps_result: true });
     }
-    let is_as_good_as =
+    let is_equivalent =
         |other: &RequestSpec| other == spec || is_certain && other.differs_only_in_credentials(spec);
     let (key, text) = encode(spec);
-    let stands = if old.is_write() && spec.is_write() {
+    let keeps_result = if old.is_write() && spec.is_write() {
         let was_withheld = sent.is_some();
         let sent = if was_withheld { sent } else { may_have_been_sent(db, own)?.then_some(old) };
-        let outdated = sent.filter(|sent| !is_as_good_as(sent));
+        let outdated = sent.filter(|sent| !is_equivalent(sent));
         withhold(db, own, outdated.as_ref())?;
         !was_withheld && outdated.is_none()
-    } else if is_as_good_as(&old) && !is_shared(db, own, item)? && find(db, key, &text)?.is_none() {
+    } else if is_equivalent(&old) && !is_shared(db, own, item)? && find(db, key, &text)?.is_none() {
         true
     } else {
-        return Ok(Revision { request: find_or_add(db, spec)?, stands: false });
+        return Ok(Revision { request: find_or_add(db, spec)?, keeps_result: false });
     };
     db.run("UPDATE requests SET key = ?, spec = ? WHERE id = ?", params![key, text, own])?;
-    Ok(Revision { request: own, stands })
+    Ok(Revision { request: own, keeps_result })
 }
 
-/// Leaves a new write for a person if `earlier`, which it may repeat, has gone out.
+/// Withholds a new write for review if it may repeat `earlier`, and `earlier` may have been sent.
 pub fn withhold_if_sent(db: &dyn Db, request: RequestId, earlier: RequestId) -> Result<()> {
     if may_have_been_sent(db, earlier)? {
         let sql = "UPDATE requests SET sent_spec = (SELECT spec FROM requests WHERE id = ?) WHERE id = ?";
@@ -76,9 +77,9 @@ pub fn withhold_if_sent(db: &dyn Db, request: RequestId, earlier: RequestId) -> 
     Ok(())
 }
 
-/// Keeps a write from going out because it did so as `sent`, or with `None` ceases to.
+/// Withholds a write because it was already sent in the form `sent`. `None` lets it be sent again.
 fn withhold(db: &dyn Db, request: RequestId, sent: Option<&RequestSpec>) -> Result<()> {
-    db.run("UPDATE requests SET sent_spec = ? WHERE id = ?", params![sent.map(Json), request])?;
+    db.run("UPDATE requests SET sent_spec = ? WHERE id = ?", params![sent.map(AsJson), request])?;
     if sent.is_some() {
         db.run("DELETE FROM queue WHERE request = ? AND lease = 0", [request])?;
     }

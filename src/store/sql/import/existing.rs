@@ -1,4 +1,4 @@
-//! Finding the items that a job has already.
+//! Looks up the items that a job already has.
 //!
 //! Siblings are differing rows without ids that share an identity. The first has place 0 and is
 //! found by its id, so only the rare others need indexes.
@@ -10,16 +10,20 @@ use forbear_core::State;
 
 use crate::model::{InputId, InputRow, ItemId, RequestId};
 use crate::store::sql::db::{Db, Params, params};
+use crate::store::sql::items::derived_id;
 
 /// An item's line when its input was last read to its end.
-pub const SETTLED_LINE: &str =
+pub const LAST_COMPLETE_LINE: &str =
     "iif(pass > (SELECT closed_in FROM inputs WHERE inputs.id = input), former_line, line)";
 
-pub struct Known {
+/// The columns of an item that decide what importing a row does to it.
+pub struct ExistingItem {
     pub seq: ItemId,
     pub identity: i64,
     pub fingerprint: i64,
+    /// The run that first read the row.
     pub joined: i64,
+    /// The run that last read the row.
     pub pass: i64,
     pub removed: bool,
     pub input: InputId,
@@ -27,14 +31,10 @@ pub struct Known {
     pub file: Option<String>,
     pub line: u64,
     pub is_invalid: bool,
-    /// That of the row when it was last valid.
+    /// The request that the row had when it was last valid.
     pub request: Option<RequestId>,
     pub rules: Rules,
     pub state: Option<State>,
-}
-
-pub fn derived_id(identity: i64, place: u64) -> String {
-    if place == 0 { format!("{identity:016x}") } else { format!("{identity:016x}-{}", place + 1) }
 }
 
 macro_rules! select_where {
@@ -54,20 +54,20 @@ macro_rules! select_where {
     };
 }
 
-pub fn by_id(db: &dyn Db, id: &str) -> Result<Option<Known>> {
+pub fn by_id(db: &dyn Db, id: &str) -> Result<Option<ExistingItem>> {
     find(db, select_where!("keyed_items", "items.key = ? AND items.id = ?"), params![digest::key([id]), id])
 }
 
-pub fn by_seq(db: &dyn Db, seq: ItemId) -> Result<Option<Known>> {
+pub fn by_seq(db: &dyn Db, seq: ItemId) -> Result<Option<ExistingItem>> {
     find(db, select_where!("seq = ?"), [seq])
 }
 
-pub fn identical_sibling(db: &dyn Db, row: &InputRow) -> Result<Option<Known>> {
+pub fn identical_sibling(db: &dyn Db, row: &InputRow) -> Result<Option<ExistingItem>> {
     find(db, select_where!("place > 0 AND items.fingerprint = ?"), [row.fingerprint])
 }
 
-/// A sibling with the row's `meta` that an earlier run took from no file, and this run has not met.
-pub fn earlier_lookalike(db: &dyn Db, row: &InputRow, run: i64) -> Result<Option<Known>> {
+/// A sibling with the row's `meta` that an earlier run read from a stream, and this run has not read.
+pub fn earlier_sibling(db: &dyn Db, row: &InputRow, run: i64) -> Result<Option<ExistingItem>> {
     let sql = select_where!(
         "seq IN (
              SELECT seq FROM keyed_items WHERE key = ?1
@@ -81,7 +81,7 @@ pub fn earlier_lookalike(db: &dyn Db, row: &InputRow, run: i64) -> Result<Option
 
 pub fn free_place(db: &dyn Db, identity: i64) -> Result<u64> {
     let sql = "SELECT place FROM items WHERE place > 0 AND identity = ? ORDER BY place DESC LIMIT 1";
-    let mut place = db.first(sql, [identity], |row| row.get(0))?.unwrap_or(0) + 1;
+    let mut place = db.first_value(sql, [identity])?.unwrap_or(0) + 1;
     // A row may have given itself an id of this form.
     while by_id(db, &derived_id(identity, place))?.is_some() {
         place += 1;
@@ -89,9 +89,9 @@ pub fn free_place(db: &dyn Db, identity: i64) -> Result<u64> {
     Ok(place)
 }
 
-fn find(db: &dyn Db, sql: &str, params: impl Params) -> Result<Option<Known>> {
+fn find(db: &dyn Db, sql: &str, params: impl Params) -> Result<Option<ExistingItem>> {
     db.first(sql, params, |row| {
-        Ok(Known {
+        Ok(ExistingItem {
             seq: row.get(0)?,
             identity: row.get(1)?,
             fingerprint: row.get(2)?,

@@ -1,29 +1,29 @@
-//! Where in a database a job is: in a schema of its own.
+//! The address of a job, which is a database and a schema of its own in it.
 
 use std::sync::mpsc;
 use std::time::Duration;
 use std::{fmt, thread};
 
-use forbear_common::db::postgres::{Address, Tables, Timeouts, connect};
+use forbear_common::db::postgres::{Address, NO_ANSWER, TableSet, Timeouts, connect};
 use forbear_common::error::{Context, Error, Result, bail};
 use forbear_core::Time;
 use postgres::Client;
 use tokio::sync::oneshot;
 
-const TABLES: Tables<'_> = Tables { noun: "job", migrations: &[include_str!("sql/001_job.sql")] };
+const TABLES: TableSet<'_> = TableSet { noun: "job", migrations: &[include_str!("sql/001_job.sql")] };
 const DEFAULT_NAME: &str = "default";
 /// PostgreSQL cuts a schema's name at 63 bytes.
-const LONGEST_NAME: usize = 50;
+const MAX_NAME_BYTES: usize = 50;
 /// A frozen server's machine still accepts connections, so only time tells that it will not answer.
-const LONGEST_VISIT: Duration = Duration::from_secs(15);
-const LONGEST_GREETING: Duration = Duration::from_secs(5);
-pub(super) const SILENT: &str = "it does not answer";
+const SETUP_TIMEOUT: Duration = Duration::from_secs(15);
+/// A server that neither accepts nor refuses a login within this time counts as frozen.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A statement may rightly rewrite every item, or wait for one that does. A frozen worker loses its
 /// locks well before its lease.
 const TIMEOUTS: Timeouts =
     Timeouts { statement: Duration::ZERO, idle_in_transaction: Duration::from_secs(5) };
-/// Every statement has an index,
-/// and a plan made for a new job's empty tables must serve for millions of rows.
+/// These settings force the planner to use indexes. Every statement has one, and a plan that was made for
+/// a new job's empty tables must still serve for millions of rows.
 /// The last setting frees the locks of a worker that froze while a result was being sent to it.
 const SETTINGS: &str = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;
     SET enable_bitmapscan = off; SET enable_mergejoin = off; SET enable_hashjoin = off; SET jit = off;
@@ -39,8 +39,8 @@ impl JobAddress {
     pub fn new(address: Address, name: Option<&str>) -> Result<JobAddress> {
         let name = name.unwrap_or(DEFAULT_NAME);
         let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-        if !is_plain || !(1..=LONGEST_NAME).contains(&name.len()) {
-            bail!("--name takes up to {LONGEST_NAME} letters, digits, dots, hyphens and underscores");
+        if !is_plain || !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+            bail!("--name takes up to {MAX_NAME_BYTES} letters, digits, dots, hyphens and underscores");
         }
         Ok(JobAddress { address, name: name.to_owned() })
     }
@@ -48,7 +48,7 @@ impl JobAddress {
     /// Whether a run has given the job an input.
     pub fn exists(&self) -> Result<bool> {
         let schema = self.schema();
-        self.visit(move |client| {
+        self.run_once(move |client| {
             Ok(TABLES.version_in(&schema, client)? > 0
                 && client.query_opt("SELECT FROM inputs LIMIT 1", &[])?.is_some())
         })
@@ -57,7 +57,7 @@ impl JobAddress {
     /// Makes the job's tables ready, and returns the database's time.
     pub(super) fn prepare(&self) -> Result<Time> {
         let schema = self.schema();
-        self.visit(move |client| {
+        self.run_once(move |client| {
             TABLES.migrate_in(&schema, client)?;
             let now =
                 client.query_one("SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint", &[])?;
@@ -65,29 +65,33 @@ impl JobAddress {
         })
     }
 
-    /// On a thread of its own, since the driver cannot run on one of tokio's.
-    fn visit<T: Send + 'static>(
+    /// Runs `work` on a new connection and waits for it. The driver cannot run on one of tokio's threads.
+    fn run_once<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Client) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (place, (reply, replied)) = (self.clone(), mpsc::channel());
-        let visit = move || drop(reply.send(place.connect().and_then(|mut client| work(&mut client))));
-        thread::Builder::new().spawn(visit).context(|| "cannot start a thread")?;
-        let visited = replied.recv_timeout(LONGEST_VISIT).unwrap_or_else(|_| Err(Error::new(SILENT)));
-        visited.context(|| format!("cannot use {self}"))
+        let (job, (reply, replied)) = (self.clone(), mpsc::channel());
+        let run_once = move || drop(reply.send(job.connect().and_then(|mut client| work(&mut client))));
+        thread::Builder::new().spawn(run_once).context(|| "cannot start a thread")?;
+        let result = replied.recv_timeout(SETUP_TIMEOUT).unwrap_or_else(|_| Err(Error::new(NO_ANSWER)));
+        result.context(|| format!("cannot use {self}"))
     }
 
-    /// Whether a new connection is neither taken nor refused.
-    pub(super) async fn is_silent(&self) -> bool {
-        let (place, (reply, replied)) = (self.clone(), oneshot::channel());
-        let greeting = thread::Builder::new().spawn(move || reply.send(place.connect().is_ok()));
-        greeting.is_ok() && tokio::time::timeout(LONGEST_GREETING, replied).await.is_err()
+    /// Whether a new connection is neither accepted nor refused.
+    pub(super) async fn is_frozen(&self) -> bool {
+        let (job, (reply, replied)) = (self.clone(), oneshot::channel());
+        let probe = thread::Builder::new().spawn(move || reply.send(job.connect().is_ok()));
+        probe.is_ok() && tokio::time::timeout(PROBE_TIMEOUT, replied).await.is_err()
     }
 
     pub(super) fn connect(&self) -> Result<Client> {
         let mut client = connect(&self.address, TIMEOUTS)?;
         client.batch_execute(&format!("SET search_path = \"{}\"; {SETTINGS}", self.schema()))?;
         Ok(client)
+    }
+
+    pub(super) fn lost_message(&self) -> String {
+        format!("lost {self}; what it holds is safe, and the same command resumes it")
     }
 
     fn schema(&self) -> String {

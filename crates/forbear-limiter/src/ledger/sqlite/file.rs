@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use forbear_common::clock::system_time;
-use forbear_common::db::sqlite::{self, Format, beside};
+use forbear_common::db::sqlite::{self, FileFormat, beside};
 use forbear_common::error::{Context, Result};
 use forbear_core::Time;
 use forbear_core::round::{self, Round, RoundReply};
@@ -17,32 +17,36 @@ use forbear_core::scope::ScopeState;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior};
 
-use super::stored::{held, long_holds};
+use crate::ledger::durability::long_holds;
 
-const FORMAT: Format<'_> = Format {
+const FORMAT: FileFormat<'_> = FileFormat {
     noun: "ledger",
     // "frbl"
     application_id: 0x6672_626c,
-    migrations: &[include_str!("sql/001_ledger.sql")],
+    migrations: &[include_str!("001_ledger.sql")],
 };
 
 /// About as long as a round keeps the lock. SQLite's own sleeps are ten to a thousand times that.
 const BUSY_PAUSE: Duration = Duration::from_micros(100);
-const BUSY_TRIES: i32 = 300;
-const ROUNDS_BETWEEN_TIDYINGS: u64 = 256;
+/// Bounds how long a call blocks on a locked file, since it may be running on an async caller's thread.
+const MAX_BUSY_TRIES: i32 = 300;
+/// Spreads the cost of pruning and of checking the log's size over many rounds.
+const ROUNDS_BETWEEN_PRUNINGS: u64 = 256;
+/// Bounds how long one pruning keeps the lock.
 const MAX_PRUNED_AT_ONCE: u32 = 1000;
-/// The size of the write-ahead log past which it is emptied: rarely under load, since that stops
-/// every process for a sync, and sooner by a newcomer, since a process that starts alone reads it all.
-const LONG_LOG: u64 = 16 << 20;
-const LONG_LOG_AT_START: u64 = 1 << 20;
+/// The write-ahead log is emptied past this size. That stops every process for a sync, so it must be rare.
+const MAX_LOG_BYTES: u64 = 16 << 20;
+/// A new process empties a smaller log, because each process that starts alone has to read all of it.
+const MAX_LOG_BYTES_AT_START: u64 = 1 << 20;
 
 #[derive(Debug)]
 pub struct LedgerFile {
     connection: Connection,
-    log: PathBuf,
+    log_path: PathBuf,
     rounds: u64,
-    next_tidying: u64,
-    owes_sync: bool,
+    /// The count of rounds at which the next pruning is due.
+    next_pruning: u64,
+    needs_sync: bool,
 }
 
 impl LedgerFile {
@@ -56,7 +60,7 @@ impl LedgerFile {
         let mut connection = sqlite::connect(&path)?;
         connection.busy_handler(Some(|tries| {
             thread::sleep(BUSY_PAUSE);
-            tries < BUSY_TRIES
+            tries < MAX_BUSY_TRIES
         }))?;
         // A checkpoint syncs, which neither a round nor the end of a short process should wait for.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
@@ -68,36 +72,41 @@ impl LedgerFile {
         )?;
         Ok(LedgerFile {
             connection,
-            log: beside(&path, "-wal"),
+            log_path: beside(&path, "-wal"),
             rounds: 0,
-            next_tidying: 1,
-            owes_sync: false,
+            next_pruning: 1,
+            needs_sync: false,
         })
     }
 
-    /// Answers a round, and returns the new states of its scopes too.
-    pub fn settle(&mut self, round: &Round) -> Result<(RoundReply, Vec<ScopeState>)> {
-        let (answer, states, extends_hold) = self.transact(|db, now| {
+    /// Applies a round. Returns the reply and the new states of the round's scopes.
+    pub fn apply(&mut self, round: &Round) -> Result<(RoundReply, Vec<ScopeState>)> {
+        let (reply, states, extends_hold) = self.transact(|db, now| {
             let mut states =
-                round.updates.iter().map(|visit| load(db, &visit.scope)).collect::<Result<Vec<_>>>()?;
+                round.updates.iter().map(|update| load(db, &update.scope)).collect::<Result<Vec<_>>>()?;
             let before = long_holds(&states, now);
-            let answer = round::apply(round, &mut states, now);
-            for (visit, state) in round.updates.iter().zip(&states) {
-                save(db, &visit.scope, state)?;
+            let reply = round::apply(round, &mut states, now);
+            for (update, state) in round.updates.iter().zip(&states) {
+                save(db, &update.scope, state)?;
             }
             let extends_hold = long_holds(&states, now) != before;
-            Ok((answer, states, extends_hold))
+            Ok((reply, states, extends_hold))
         })?;
         self.rounds += 1;
-        self.owes_sync |= extends_hold;
-        Ok((answer, states))
+        self.needs_sync |= extends_hold;
+        Ok((reply, states))
     }
 
     /// Makes each scope's hold last at least until the time given.
     pub fn extend_holds(&mut self, holds: &[(Arc<str>, Time)]) -> Result<()> {
-        self.owes_sync |= !holds.is_empty();
+        self.needs_sync |= !holds.is_empty();
         self.transact(|db, _| {
-            holds.iter().try_for_each(|(name, until)| save(db, name, &held(load(db, name)?, *until)))
+            for (name, until) in holds {
+                let mut state = load(db, name)?;
+                state.hold(*until);
+                save(db, name, &state)?;
+            }
+            Ok(())
         })
     }
 
@@ -109,35 +118,38 @@ impl LedgerFile {
         })
     }
 
-    /// Every scope that has not expired, by name.
+    /// Every scope that has not expired, sorted by name.
     pub fn scopes(&self) -> Result<Vec<(String, ScopeState)>> {
         let mut select =
             self.connection.prepare("SELECT state, name FROM scopes WHERE expires > ?1 ORDER BY name")?;
-        let rows = select.query_map([system_time().micros()], |row| Ok((row.get(1)?, state_in(row)?)))?;
+        let rows = select.query_map([system_time().micros()], |row| Ok((row.get(1)?, read_state(row)?)))?;
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
-    pub fn is_untidy(&self) -> bool {
-        self.owes_sync || self.rounds >= self.next_tidying
+    pub fn needs_maintenance(&self) -> bool {
+        self.needs_sync || self.rounds >= self.next_pruning
     }
 
-    /// Does the slow work that earlier calls have put off, so that no start waits between grant and use.
-    pub fn tidy(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.owes_sync) {
+    /// Syncs, prunes and empties the log, as far as each is due. Rounds leave this slow work for later,
+    /// so that it never delays a request between its grant and its start.
+    pub fn maintain(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.needs_sync) {
             self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
         }
-        if self.rounds < self.next_tidying {
+        if self.rounds < self.next_pruning {
             return Ok(());
         }
-        let long = if self.rounds < ROUNDS_BETWEEN_TIDYINGS { LONG_LOG_AT_START } else { LONG_LOG };
-        self.next_tidying = self.rounds + ROUNDS_BETWEEN_TIDYINGS;
+        let max_bytes =
+            if self.rounds < ROUNDS_BETWEEN_PRUNINGS { MAX_LOG_BYTES_AT_START } else { MAX_LOG_BYTES };
+        self.next_pruning = self.rounds + ROUNDS_BETWEEN_PRUNINGS;
         self.transact(|db, now| {
             let prune =
                 "DELETE FROM scopes WHERE rowid IN (SELECT rowid FROM scopes WHERE expires <= ?1 LIMIT ?2)";
             Ok(db.prepare_cached(prune)?.execute((now.micros(), MAX_PRUNED_AT_ONCE))?)
         })?;
-        if fs::metadata(&self.log).is_ok_and(|log| log.len() > long) {
-            // The first does the bulk while others go on. Alone, it would never catch up with them.
+        if fs::metadata(&self.log_path).is_ok_and(|log| log.len() > max_bytes) {
+            // PASSIVE copies most of the log while other processes go on writing, but never catches up
+            // with them. TRUNCATE stops them for the rest.
             self.connection
                 .execute_batch("PRAGMA wal_checkpoint(PASSIVE); PRAGMA wal_checkpoint(TRUNCATE)")?;
         }
@@ -153,7 +165,7 @@ impl LedgerFile {
     }
 }
 
-/// The names of scopes tell which hosts the user visits.
+/// Only the user may read the file and its folder, because scope names show which hosts they update.
 fn create(path: &Path) -> io::Result<()> {
     let mut folders = DirBuilder::new();
     #[cfg(unix)]
@@ -164,7 +176,7 @@ fn create(path: &Path) -> io::Result<()> {
 
 fn load(db: &Connection, name: &str) -> Result<ScopeState> {
     let mut select = db.prepare_cached("SELECT state FROM scopes WHERE name = ?1")?;
-    Ok(select.query_row([name], state_in).optional()?.unwrap_or_default())
+    Ok(select.query_row([name], read_state).optional()?.unwrap_or_default())
 }
 
 fn save(db: &Connection, name: &str, state: &ScopeState) -> Result<()> {
@@ -177,6 +189,6 @@ fn save(db: &Connection, name: &str, state: &ScopeState) -> Result<()> {
     Ok(())
 }
 
-fn state_in(row: &Row<'_>) -> rusqlite::Result<ScopeState> {
+fn read_state(row: &Row<'_>) -> rusqlite::Result<ScopeState> {
     Ok(ScopeState::from_json(row.get_ref(0)?.as_bytes().unwrap_or_default()))
 }

@@ -1,48 +1,36 @@
-//! Responses and their bodies.
+//! Stores responses, with their bodies in compressed chunks.
 
 use forbear_common::error::{Context, Result, bail};
-use forbear_core::Time;
 
-use super::db::{Db, Json, params};
+use super::db::{AsJson, Db, params};
 use crate::model::body::{Body, CHUNK_BYTES, Chunks};
-use crate::model::{RequestId, ResponseHead, ResponseId, StoredDocument};
+use crate::model::{ItemId, RequestId, ResponseHead, ResponseId, StoredDocument};
 
 const CODEC: &str = "zstd";
 /// A chunk's id is its response's, followed by this many bits of position.
 const POSITION_BITS: u32 = 24;
 
+/// The first and the last id that a response's chunks can have.
 fn chunk_ids(response: ResponseId) -> [i64; 2] {
     [response << POSITION_BITS, ((response + 1) << POSITION_BITS) - 1]
 }
 
 pub fn insert(db: &dyn Db, request: RequestId, head: &ResponseHead, body: &Body) -> Result<ResponseId> {
-    let ResponseHead {
-        status,
-        url,
-        final_url,
-        mode,
-        title,
-        cached_at,
-        content_type,
-        headers,
-        fetched_at,
-        is_public,
-    } = head;
     let sql = "INSERT INTO responses (fetched_at, checked_at, request, status, url, final_url, mode, title,
             cached_at, content_type, headers, is_public, bytes, sha256)
         VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let values = params![
-        fetched_at.micros(),
+        head.fetched_at,
         request,
-        status,
-        url,
-        final_url,
-        Json(mode),
-        title,
-        cached_at.map(Time::micros),
-        content_type,
-        Json(headers),
-        is_public,
+        head.status,
+        head.url,
+        head.final_url,
+        AsJson(&head.mode),
+        head.title,
+        head.cached_at,
+        head.content_type,
+        AsJson(&head.headers),
+        head.is_public,
         body.len,
         body.sha256
     ];
@@ -66,6 +54,20 @@ pub fn delete(db: &dyn Db, response: ResponseId) -> Result<()> {
     Ok(())
 }
 
+/// Deletes a response unless an item has it as its document or its spare.
+pub fn drop_if_unused(db: &dyn Db, response: ResponseId) -> Result<()> {
+    let sql = "SELECT 1 FROM responses WHERE id = ?1 AND NOT pinned AND NOT EXISTS (
+        SELECT 1 FROM items WHERE items.request = responses.request AND ?1 IN (document, spare))";
+    if db.exists(sql, [response])? { delete(db, response) } else { Ok(()) }
+}
+
+/// An item's document, and whether `response` has the same body.
+pub fn compare(db: &dyn Db, item: ItemId, response: ResponseId) -> Result<Option<(ResponseId, bool)>> {
+    let sql = "SELECT id, sha256 = (SELECT sha256 FROM responses WHERE id = ?)
+        FROM responses WHERE id = (SELECT document FROM items WHERE seq = ?)";
+    db.first(sql, [response, item], |row| row.pair())
+}
+
 pub fn document(db: &dyn Db, id: ResponseId) -> Result<Option<StoredDocument>> {
     db.first("SELECT * FROM responses WHERE id = ?", [id], |row| {
         let head = ResponseHead {
@@ -73,11 +75,11 @@ pub fn document(db: &dyn Db, id: ResponseId) -> Result<Option<StoredDocument>> {
             url: row.get("url")?,
             mode: row.json("mode")?,
             title: row.get("title")?,
-            cached_at: row.get::<Option<_>>("cached_at")?.map(Time::from_micros),
+            cached_at: row.get("cached_at")?,
             final_url: row.get("final_url")?,
             content_type: row.get("content_type")?,
             headers: row.json("headers")?,
-            fetched_at: row.time("fetched_at")?,
+            fetched_at: row.get("fetched_at")?,
             is_public: row.get("is_public")?,
         };
         Ok(StoredDocument {
@@ -85,18 +87,19 @@ pub fn document(db: &dyn Db, id: ResponseId) -> Result<Option<StoredDocument>> {
             head,
             bytes: row.get("bytes")?,
             sha256: row.get("sha256")?,
-            checked_at: row.time("checked_at")?,
+            checked_at: row.get("checked_at")?,
         })
     })
 }
 
-pub fn read(db: &dyn Db, response: ResponseId, most: u64, mut chunks: Chunks) -> Result<Chunks> {
+/// Appends to `chunks` the frames that hold the first `max_bytes` of a body.
+pub fn read(db: &dyn Db, response: ResponseId, max_bytes: u64, mut chunks: Chunks) -> Result<Chunks> {
     if !db.exists("SELECT 1 FROM responses WHERE id = ?", [response])? {
         bail!("a document was replaced while it was being read; try again");
     }
     let [first, _] = chunk_ids(response);
-    // One at a time, since a driver may hold a whole result in memory.
-    for (id, _) in (first..).zip(0..most.div_ceil(CHUNK_BYTES as u64)) {
+    // Chunks are read one at a time, since a driver may hold a whole result in memory.
+    for (id, _) in (first..).zip(0..max_bytes.div_ceil(CHUNK_BYTES as u64)) {
         let chunk =
             db.first("SELECT codec, data FROM chunks WHERE id = ?", [id], |row| row.pair::<String, _>())?;
         let Some((codec, frame)) = chunk else { break };
@@ -108,6 +111,6 @@ pub fn read(db: &dyn Db, response: ResponseId, most: u64, mut chunks: Chunks) ->
     Ok(chunks)
 }
 
-pub fn picture(db: &dyn Db, response: ResponseId) -> Result<Option<Vec<u8>>> {
-    db.first("SELECT png FROM pictures WHERE response = ?", [response], |row| row.get(0))
+pub fn screenshot(db: &dyn Db, response: ResponseId) -> Result<Option<Vec<u8>>> {
+    db.first_value("SELECT png FROM pictures WHERE response = ?", [response])
 }

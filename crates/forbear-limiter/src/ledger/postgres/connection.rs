@@ -1,54 +1,57 @@
 //! The ledger's tables: a row for each scope, and a transaction of two round trips for each round.
 //!
-//! Every call blocks. After an error the session may be inside a transaction, and must be dropped.
+//! Every call blocks. After an error the connection may be inside a transaction, and must be dropped.
 
 use std::time::{Duration, Instant};
 
-use forbear_common::db::postgres::{Address, Tables, Timeouts, connect};
+use forbear_common::db::postgres::{Address, TableSet, Timeouts, connect};
 use forbear_common::error::{Context, Result, bail};
 use forbear_core::Time;
 use forbear_core::scope::ScopeState;
 use postgres::{Client, SimpleQueryMessage};
 
-use crate::ledger::stored;
+use crate::ledger::durability::long_holds;
 
-const TABLES: Tables<'_> = Tables { noun: "ledger", migrations: &[include_str!("001_ledger.sql")] };
+const TABLES: TableSet<'_> = TableSet { noun: "ledger", migrations: &[include_str!("001_ledger.sql")] };
 
 /// A frozen process loses its locks well before those that wait for them lose their slots.
 const TIMEOUTS: Timeouts =
     Timeouts { statement: Duration::from_secs(10), idle_in_transaction: Duration::from_secs(1) };
-/// A transaction gets its timeouts once more for each so many scopes. A crawl's last round has thousands.
-const SCOPES_IN_A_TIMEOUT: usize = 1000;
-const BETWEEN_PRUNINGS: Duration = Duration::from_secs(3600);
+/// The timeouts are extended once for each this many scopes, because a crawl's last round has thousands.
+const SCOPES_PER_TIMEOUT: usize = 1000;
+/// Pruning reads the whole table, which has no index on `expires`, so it must be rare.
+const PRUNING_INTERVAL: Duration = Duration::from_secs(3600);
+/// Bounds how many rows one pruning locks.
 const MAX_PRUNED_AT_ONCE: u32 = 10_000;
 
-pub struct Session {
+pub struct LedgerConnection {
     client: Client,
     next_pruning: Instant,
 }
 
-/// What a transaction has done.
+/// The result of a transaction, and the states in which it left its scopes.
 pub struct Committed<T> {
     pub value: T,
     pub states: Vec<ScopeState>,
-    /// The time that it went by, on the database's clock.
+    /// The time that the transaction used, on the database's clock.
     pub now: Time,
-    /// No later than that time, on our own clock.
+    /// The same moment on this process's clock, or a little earlier.
     pub decided: Instant,
 }
 
-impl Session {
+impl LedgerConnection {
     /// Connects, and creates the tables if need be.
-    pub fn open(address: &Address) -> Result<Session> {
+    pub fn open(address: &Address) -> Result<LedgerConnection> {
         let mut client = connect(address, TIMEOUTS)?;
         TABLES.migrate(&mut client)?;
-        // A process that freezes while a long answer is on its way is not idle, but stops acknowledging.
+        // A process that freezes while it receives a long result does not count as idle in its
+        // transaction. It does stop acknowledging packets, so the TCP timeout frees its locks.
         client.batch_execute("SET synchronous_commit = off; SET tcp_user_timeout = '3s'")?;
-        Ok(Session { client, next_pruning: Instant::now() })
+        Ok(LedgerConnection { client, next_pruning: Instant::now() })
     }
 
-    /// Every scope that has not expired, by name, and the database's time. It creates nothing.
-    pub fn survey(address: &Address) -> Result<(Vec<(String, ScopeState)>, Time)> {
+    /// Every scope that has not expired, sorted by name, and the database's time. It creates nothing.
+    pub fn read_scopes(address: &Address) -> Result<(Vec<(String, ScopeState)>, Time)> {
         let mut client = connect(address, TIMEOUTS)?;
         let now: i64 =
             client.query_one("SELECT (extract(epoch FROM now()) * 1000000)::bigint", &[])?.try_get(0)?;
@@ -70,18 +73,18 @@ impl Session {
         work: impl FnOnce(&mut [ScopeState], Time) -> T,
     ) -> Result<Committed<T>> {
         let (mut states, now, decided) = self.lock(names)?;
-        let before = stored::long_holds(&states, now);
+        let before = long_holds(&states, now);
         let value = work(&mut states, now);
-        self.commit(names, &states, stored::long_holds(&states, now) != before)?;
+        self.commit(names, &states, long_holds(&states, now) != before)?;
         Ok(Committed { value, states, now, decided })
     }
 
     /// The clock is read under the locks, so that a scope's rounds are in the order of their times.
     fn lock(&mut self, names: &[&str]) -> Result<(Vec<ScopeState>, Time, Instant)> {
-        // With one order for all, no two processes wait for each other.
+        // All processes lock scopes in the same order, so they cannot deadlock.
         let mut order: Vec<_> = (0..names.len()).collect();
         order.sort_by_key(|&position| names[position]);
-        let allowance = match u32::try_from(names.len() / SCOPES_IN_A_TIMEOUT) {
+        let longer_timeouts = match u32::try_from(names.len() / SCOPES_PER_TIMEOUT) {
             Ok(more @ 1..) => format!(
                 "SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {};",
                 (TIMEOUTS.statement * (more + 1)).as_millis(),
@@ -90,7 +93,7 @@ impl Session {
             _ => String::new(),
         };
         let sql = format!(
-            "BEGIN; {allowance} SELECT lock_scopes({});
+            "BEGIN; {longer_timeouts} SELECT lock_scopes({});
              SELECT ledger_micros(now()), ledger_micros(clock_timestamp())",
             array(order.iter().map(|&position| names[position])),
         );
@@ -106,7 +109,9 @@ impl Session {
         }
         let clock = rows.next();
         let time = |column: usize| clock?.try_get(column).ok()??.parse().ok().map(Time::from_micros);
-        let (Some(began), Some(now)) = (time(0), time(1)) else { bail!("it did not tell the time") };
+        let (Some(began), Some(now)) = (time(0), time(1)) else {
+            bail!("the database did not report its time")
+        };
         let waited_for_locks = now.since(began).min(sent.elapsed());
         Ok((states, now, sent + waited_for_locks))
     }
@@ -127,7 +132,7 @@ impl Session {
         if Instant::now() < self.next_pruning {
             return Ok(());
         }
-        self.next_pruning = Instant::now() + BETWEEN_PRUNINGS;
+        self.next_pruning = Instant::now() + PRUNING_INTERVAL;
         Ok(self.client.batch_execute(&format!(
             "DELETE FROM scopes WHERE digest IN (
                  SELECT digest FROM scopes WHERE expires <= (SELECT ledger_micros(now()))

@@ -1,0 +1,145 @@
+//! The states of scopes in this process's memory. Idle ones are evicted, so a process can live for weeks.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use forbear_core::Time;
+use forbear_core::round::{self, Round, RoundReply};
+use forbear_core::scope::ScopeState;
+
+/// A smaller map costs too little memory to be worth searching for idle scopes.
+const MIN_SCOPES_TO_EVICT: usize = 1024;
+/// How long a scope is kept after its last round, its hold and its rate windows have all ended. An evicted
+/// scope starts again as a new one, so this is far longer than the pauses of a scope that is in use.
+const MAX_IDLE: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, Default)]
+pub(super) struct ScopeMap {
+    scopes: HashMap<Arc<str>, TrackedScope>,
+    /// The next eviction waits until the map is twice this size, so its cost for each new scope is constant.
+    len_after_eviction: usize,
+}
+
+#[derive(Debug, Default)]
+struct TrackedScope {
+    state: ScopeState,
+    /// When the last round, the hold and every rate window have ended. It is tracked here because a
+    /// state no longer shows the rates of a process that has left, although its starts still count.
+    idle_from: Time,
+}
+
+impl ScopeMap {
+    /// Applies a round to the states in the map.
+    pub fn apply(&mut self, round: &Round, now: Time) -> RoundReply {
+        let mut take = |name| self.scopes.get_mut(name).map(|scope| std::mem::take(&mut scope.state));
+        let mut states: Vec<_> =
+            round.updates.iter().map(|update| take(&update.scope).unwrap_or_default()).collect();
+        let reply = round::apply(round, &mut states, now);
+        self.store(round, states, now);
+        reply
+    }
+
+    /// Stores the states in which a round has left its scopes.
+    pub fn store(&mut self, round: &Round, states: Vec<ScopeState>, now: Time) {
+        for (update, state) in round.updates.iter().zip(states) {
+            let view = state.view(now);
+            let longest_window = view.rates.iter().map(|rate| rate.window).max().unwrap_or_default();
+            let scope = self.scopes.entry(update.scope.clone()).or_default();
+            scope.idle_from = scope.idle_from.max(now + longest_window).max(view.held_until.unwrap_or(now));
+            scope.state = state;
+        }
+        if self.scopes.len() >= MIN_SCOPES_TO_EVICT.max(2 * self.len_after_eviction) {
+            self.scopes.retain(|_, scope| scope.is_needed(now));
+            self.len_after_eviction = self.scopes.len();
+        }
+    }
+
+    /// The scopes that are held, and until when.
+    pub fn holds(&self, now: Time) -> Vec<(Arc<str>, Time)> {
+        let holds = self.scopes.iter().map(|(name, scope)| (name, scope.state.held_until(now)));
+        holds.filter_map(|(name, until)| Some((name.clone(), until?))).collect()
+    }
+}
+
+impl TrackedScope {
+    fn is_needed(&self, now: Time) -> bool {
+        if now < self.idle_from + MAX_IDLE {
+            return true;
+        }
+        let view = self.state.view(now);
+        // Learning a limit again would cost rejections, so it is kept as long as a database would keep it.
+        let knows_a_limit = view.learned_rate.is_some()
+            || view.learned_concurrency.is_some()
+            || view.probe_at.is_some()
+            || !view.declared.is_empty();
+        // A process counts for as long as it has requests in flight or is waiting to start one.
+        view.processes > 0 || knows_a_limit && now < self.state.expires()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use forbear_common::clock::Clock;
+    use tokio::time::advance;
+
+    use super::*;
+    use crate::ledger::MemoryLedger;
+    use crate::ledger::conformance::{HOUR, TestProcess, once_in, one_slot, scope};
+
+    /// Sends one request to each of a run of new hosts, and returns the size of the map afterwards.
+    async fn use_new_hosts(ledger: &Arc<MemoryLedger>, prefix: &str, count: usize) -> usize {
+        for n in 0..count {
+            TestProcess::new(ledger.clone(), &[scope(&format!("{prefix}-{n}"))]).run(None).await;
+        }
+        ledger.scopes.lock().unwrap().scopes.len()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_map_stays_bounded_over_weeks_of_new_hosts() {
+        let ledger = Arc::new(MemoryLedger::new(Clock::start()));
+        for day in 0..21 {
+            assert!(use_new_hosts(&ledger, &day.to_string(), 300).await < MIN_SCOPES_TO_EVICT);
+            advance(24 * HOUR).await;
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn scopes_that_were_used_lately_are_kept_however_many() {
+        let ledger = Arc::new(MemoryLedger::new(Clock::start()));
+        use_new_hosts(&ledger, "early", MIN_SCOPES_TO_EVICT).await;
+        advance(MAX_IDLE / 2).await;
+
+        assert_eq!(use_new_hosts(&ledger, "late", MIN_SCOPES_TO_EVICT).await, 2 * MIN_SCOPES_TO_EVICT);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn holds_rate_windows_and_requests_in_flight_survive_eviction() {
+        let ledger = Arc::new(MemoryLedger::new(Clock::start()));
+        let process = |scope| TestProcess::new(ledger.clone(), &[scope]);
+        let week = 7 * 24 * HOUR;
+        process(scope("idle")).run(None).await;
+        process(scope("held")).run(Some(week)).await;
+        // This leaves the hold as the only reason to keep the scope.
+        ledger.scopes.lock().unwrap().scopes.get_mut("held").unwrap().state.forget();
+        process(once_in("weekly", week)).run(None).await;
+        advance(week - HOUR).await;
+        let mut busy = process(one_slot("busy"));
+        let _in_flight = busy.start().await.unwrap();
+
+        use_new_hosts(&ledger, "new", MIN_SCOPES_TO_EVICT).await;
+
+        assert!(!ledger.scopes.lock().unwrap().scopes.contains_key("idle"));
+        assert!(process(scope("held")).poll().await.is_none());
+        assert!(process(once_in("weekly", week)).poll().await.is_none());
+        assert!(process(one_slot("busy")).poll().await.is_none());
+    }
+
+    #[test]
+    fn a_learned_limit_is_kept_until_its_state_expires() {
+        let state = ScopeState::from_json(br#"{"crowding": {"slots": 2}}"#);
+        let (expires, scope) = (state.expires(), TrackedScope { state, idle_from: Time::EPOCH });
+
+        assert!(scope.is_needed(expires - HOUR) && !scope.is_needed(expires));
+    }
+}
