@@ -1,14 +1,14 @@
 //! The address of a job, which is a database and a schema of its own in it.
 
+use std::fmt;
 use std::sync::mpsc;
 use std::time::Duration;
-use std::{fmt, thread};
 
 use forbear_common::db::postgres::{Address, NO_ANSWER, TableSet, Timeouts, connect};
+use forbear_common::db::{DbActor, DbHandle};
 use forbear_common::error::{Context, Error, Result, bail};
 use forbear_core::Time;
 use postgres::Client;
-use tokio::sync::oneshot;
 
 const TABLES: TableSet<'_> = TableSet { noun: "job", migrations: &[include_str!("sql/001_job.sql")] };
 const DEFAULT_NAME: &str = "default";
@@ -70,18 +70,17 @@ impl JobAddress {
         &self,
         work: impl FnOnce(&mut Client) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (job, (reply, replied)) = (self.clone(), mpsc::channel());
-        let run_once = move || drop(reply.send(job.connect().and_then(|mut client| work(&mut client))));
-        thread::Builder::new().spawn(run_once).context(|| "cannot start a thread")?;
-        let result = replied.recv_timeout(SETUP_TIMEOUT).unwrap_or_else(|_| Err(Error::new(NO_ANSWER)));
+        let (sender, receiver) = mpsc::channel();
+        DbHandle::spawn("job", self.clone())?
+            .submit(move |job| drop(sender.send(job.connect().and_then(|mut client| work(&mut client)))));
+        let result = receiver.recv_timeout(SETUP_TIMEOUT).unwrap_or_else(|_| Err(Error::new(NO_ANSWER)));
         result.context(|| format!("cannot use {self}"))
     }
 
     /// Whether a new connection is neither accepted nor refused.
     pub(super) async fn is_frozen(&self) -> bool {
-        let (job, (reply, replied)) = (self.clone(), oneshot::channel());
-        let probe = thread::Builder::new().spawn(move || reply.send(job.connect().is_ok()));
-        probe.is_ok() && tokio::time::timeout(PROBE_TIMEOUT, replied).await.is_err()
+        let Ok(thread) = DbHandle::spawn("job", self.clone()) else { return false };
+        tokio::time::timeout(PROBE_TIMEOUT, thread.call(|job| job.connect().map(drop))).await.is_err()
     }
 
     pub(super) fn connect(&self) -> Result<Client> {
@@ -98,6 +97,9 @@ impl JobAddress {
         format!("forbear_job_{}", self.name)
     }
 }
+
+/// A thread for a single call needs only the address, since the call makes its own connection.
+impl DbActor for JobAddress {}
 
 impl fmt::Display for JobAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -130,7 +130,7 @@ impl JobConnection {
         self.db().exists(&sql, params![LEASE_SECONDS, self.may_remove_others(), run.id, has_read, is_idle])
     }
 
-    /// Removes dead workers, and gives up this worker's turn to read and its claims once it is done with them.
+    /// Removes dead workers, and gives up this worker's turn to read and its claims if it is done with them.
     pub fn clean_up(&self, run: RunInfo, activity: WorkerActivity) -> Result<()> {
         if self.may_remove_others() {
             self.remove(&format!("{IS_DEAD} AND run <> ?2"), params![LEASE_SECONDS, run.id])?;

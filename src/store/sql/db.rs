@@ -26,7 +26,7 @@ pub trait Db: WorkerRegistry {
     /// `visit` may run other statements.
     fn query(&self, sql: &str, values: SqlParams<'_>, visit: &mut RowVisitor<'_>) -> Result<()>;
 
-    /// The clause that ends a query of the queue and keeps other processes from claim_clause the same rows.
+    /// The clause that ends a query of the queue and keeps other processes from claiming the same rows.
     fn claim_clause(&self) -> &'static str;
 }
 

@@ -102,7 +102,8 @@ fn resume(db: &dyn Db) -> Result<()> {
         db,
         &format!(
             "UPDATE lanes SET state = NULL, reason = NULL, not_before = NULL WHERE state NOTNULL;
-             INSERT INTO queue (request, lane, tried, rank) SELECT request, lane, {tried}, rank FROM {requests}
+             INSERT INTO queue (request, lane, tried, rank)
+                 SELECT request, lane, {tried}, rank FROM {requests}
                  ON CONFLICT (request) DO UPDATE SET lane = excluded.lane;
              UPDATE items SET {PENDING} WHERE {unfinished}"
         ),

@@ -33,7 +33,8 @@ macro_rules! conformance {
             #[tokio::test]
             async fn $test() {
                 let folder = tempfile::tempdir().unwrap();
-                super::$test(&|| crate::ledger::sqlite::tests::open_strict(&folder.path().join("ledger.db"))).await;
+                let path = folder.path().join("ledger.db");
+                super::$test(&|| crate::ledger::sqlite::tests::open_strict(&path)).await;
             }
         )+}
         #[cfg(all(feature = "postgres", unix))]

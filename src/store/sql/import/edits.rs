@@ -4,7 +4,7 @@ use forbear_common::digest;
 use forbear_common::error::Result;
 
 use super::Importer;
-use super::existing::{self, LAST_COMPLETE_LINE};
+use super::existing::{self, LAST_READ_LINE};
 use super::pairing::{self, RowStatus, RowSummary, Sibling};
 use crate::model::{InputId, InputRow, ItemId, LaneName};
 use crate::store::RunInfo;
@@ -97,7 +97,7 @@ fn siblings(
     may_be_fixed: bool,
 ) -> Result<Vec<(ItemId, Sibling)>> {
     let sql = format!(
-        "SELECT seq, pass, removed, input, {LAST_COMPLETE_LINE} AS line, line AS line_now, meta_key,
+        "SELECT seq, pass, removed, input, {LAST_READ_LINE} AS line, line AS line_now, meta_key,
              (SELECT key FROM requests WHERE id = coalesce(request, former_request)) AS request_key
          FROM items
          WHERE seq IN (SELECT seq FROM keyed_items WHERE key = ?1 AND identity = ?2

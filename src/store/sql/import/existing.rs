@@ -13,7 +13,7 @@ use crate::store::sql::db::{Db, Params, params};
 use crate::store::sql::items::derived_id;
 
 /// An item's line when its input was last read to its end.
-pub const LAST_COMPLETE_LINE: &str =
+pub const LAST_READ_LINE: &str =
     "iif(pass > (SELECT closed_in FROM inputs WHERE inputs.id = input), former_line, line)";
 
 /// The columns of an item that decide what importing a row does to it.

@@ -5,7 +5,7 @@ use forbear_common::error::Result;
 use forbear_core::State;
 
 use super::Importer;
-use super::existing::{self, ExistingItem, LAST_COMPLETE_LINE};
+use super::existing::{self, ExistingItem, LAST_READ_LINE};
 use crate::model::request::IDEMPOTENCY_KEY;
 use crate::model::{InputRow, ItemId, Provenance, RequestId, Role};
 use crate::store::sql::db::{AsJson, params};
@@ -70,7 +70,7 @@ impl Importer<'_> {
     pub(super) fn move_to(&self, row: &InputRow, item: &ExistingItem) -> Result<()> {
         self.db.run(
             &format!(
-                "UPDATE items SET former_line = {LAST_COMPLETE_LINE}, input = ?, pass = ?, line = ? WHERE seq = ?"
+                "UPDATE items SET former_line = {LAST_READ_LINE}, input = ?, pass = ?, line = ? WHERE seq = ?"
             ),
             params![self.input, self.run.id, row.line, item.seq],
         )?;

@@ -9,8 +9,8 @@ use url::{Host, Url};
 use crate::error::{Result, bail};
 
 const DEFAULT_PORT: u16 = 5432;
-const ADDRESS_HELP: &str = "a PostgreSQL address is postgres://[user[:password]@]host[:port]/database[?sslmode=…], \
-                    with any @ / ? # or & in a name or password percent-encoded";
+const SYNTAX: &str = "a PostgreSQL address is postgres://[user[:password]@]host[:port]/database[?sslmode=…], \
+                      with any @ / ? # or & in a name or password percent-encoded";
 const PARAMETERS: &str = "sslmode, sslrootcert, host, port (a number), user and password";
 
 /// Where a database is. Both `Display` and `Debug` give its URL without the password.
@@ -52,7 +52,7 @@ impl Address {
         if ["postgres:", "postgresql:", "password=", "dbname="].iter().any(|part| text.contains(part))
             || text.split(['/', '\\']).any(has_login)
         {
-            bail!("{ADDRESS_HELP}");
+            bail!("{SYNTAX}");
         }
         Ok(())
     }
@@ -63,7 +63,7 @@ impl Address {
         let Some(mut url) =
             Url::parse(text).ok().filter(|url| Address::is_meant(text) && is_unambiguous(url))
         else {
-            bail!("{ADDRESS_HELP}");
+            bail!("{SYNTAX}");
         };
         let mut host = match url.host() {
             Some(Host::Ipv6(address)) => Some(address.to_string()),
@@ -90,7 +90,7 @@ impl Address {
             }
             shown.push(pair);
         }
-        let Some(host) = host else { bail!("{ADDRESS_HELP}") };
+        let Some(host) = host else { bail!("{SYNTAX}") };
         let is_plain = is_local(&host) && authorities.is_none();
         let query = shown.join("&");
         url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));

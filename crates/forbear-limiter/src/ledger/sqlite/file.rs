@@ -165,7 +165,7 @@ impl LedgerFile {
     }
 }
 
-/// Only the user may read the file and its folder, because scope names show which hosts they update.
+/// Only the user may read the file and its folder, because scope names show which hosts they visit.
 fn create(path: &Path) -> io::Result<()> {
     let mut folders = DirBuilder::new();
     #[cfg(unix)]
