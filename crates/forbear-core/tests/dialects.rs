@@ -3,7 +3,7 @@
 //! Each case in `dialects.json` is one response and its reading. The names of headers and fields are
 //! the providers', the bodies are minimal examples in their shape, and the readings are
 //! model-labelled. `first_hand` is true where the shape comes from the provider's own documentation.
-//! `{epoch+N}` and its kin stand for N seconds from now.
+//! `{epoch+N}` and the like stand for N seconds from now.
 
 use std::time::Duration;
 
@@ -103,7 +103,7 @@ fn reading(signal: &Signal) -> Value {
 }
 
 #[test]
-fn every_dialect_is_read_rightly() {
+fn every_dialect_is_read_correctly() {
     let mut wrong = Vec::new();
     for case in cases() {
         let status = serde_json::from_value(case["status"].clone()).unwrap();
@@ -192,7 +192,7 @@ fn history_keeps_limits_waits_and_ids_but_no_credentials() {
 }
 
 /// Text that gets deep into the parsers: their own tokens, extreme numbers and noise, in any order.
-fn jumble() -> impl Strategy<Value = String> {
+fn garbled_text() -> impl Strategy<Value = String> {
     let tokens = "0|1|-1|.|,|;|:|/|=|\"| |<|>|{|]|h|ms|µs|PT|;w=|;r=|;t=|;a=|;q=|1e308|1791194430|minute|\
                   Oct |Mon, |+9999|31 Dec 9999 23:59:59|9999-12-31T23:59:59.999999999Z|<title>|<script>|\
                   try again in |rate limit exceeded";
@@ -205,8 +205,8 @@ fn any_headers() -> impl Strategy<Value = Vec<(String, String)>> {
     let cases = cases();
     let known: Vec<_> =
         cases.iter().flat_map(headers_of).map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    let garbled = (select(known.clone()), jumble()).prop_map(|((name, _), value)| (name, value));
-    let invented = ("x-ratelimit-(remaining|limit|reset)-[a-z0-9]{0,120}", jumble());
+    let garbled = (select(known.clone()), garbled_text()).prop_map(|((name, _), value)| (name, value));
+    let invented = ("x-ratelimit-(remaining|limit|reset)-[a-z0-9]{0,120}", garbled_text());
     prop::collection::vec(prop_oneof![select(known), garbled, invented], 0..24)
 }
 
@@ -215,8 +215,8 @@ fn any_body() -> impl Strategy<Value = Vec<u8>> {
                 request_id requestedQueryCost currentlyAvailable restoreRate backoff quota_remaining ok data";
     let key = select(keys.split(' ').map(str::to_owned).collect::<Vec<_>>());
     let leaf = prop_oneof![
-        jumble().prop_map(|text| json!(text.repeat(20))),
-        jumble().prop_map(Value::from),
+        garbled_text().prop_map(|text| json!(text.repeat(20))),
+        garbled_text().prop_map(Value::from),
         any::<f64>().prop_map(Value::from),
         any::<bool>().prop_map(Value::from),
     ];
@@ -225,7 +225,7 @@ fn any_body() -> impl Strategy<Value = Vec<u8>> {
     });
     prop_oneof![
         document.prop_map(|document| document.to_string().into_bytes()),
-        (jumble(), 1..400_usize).prop_map(|(text, times)| text.repeat(times).into_bytes()),
+        (garbled_text(), 1..400_usize).prop_map(|(text, times)| text.repeat(times).into_bytes()),
         any::<Vec<u8>>(),
     ]
 }

@@ -1,4 +1,4 @@
-//! What a site's robots.txt asks of one crawler: RFC 9309, and `Crawl-delay`.
+//! Parses what a site's robots.txt asks of one crawler: the rules of RFC 9309, and `Crawl-delay`.
 
 mod pattern;
 #[cfg(test)]
@@ -7,76 +7,73 @@ mod tests;
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use self::pattern::Pattern;
+use self::pattern::PathPattern;
 
-/// How much of a file is read. A caller that stops early passes on at least this much, so that the
-/// line which it cut is known to be incomplete.
+/// How much of a file is read. RFC 9309 asks for at least 500 KiB. A caller that reads only part of a file
+/// must pass at least this much, so that the parser knows that the last line may be incomplete.
 pub const MAX_BYTES: usize = 512 * 1024;
 
 /// A longer delay counts as this one, which keeps sums of times in range.
-const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
+const MAX_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// The rules for one crawler. The default allows everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Robots {
     /// In order of precedence, once parsed.
-    rules: Vec<Rule>,
+    rules: Vec<RobotsRule>,
     crawl_delay: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Rule {
-    pattern: Pattern,
+struct RobotsRule {
+    pattern: PathPattern,
     allows: bool,
 }
 
-/// Whom a group addresses, of those that matter.
-#[derive(Clone, Copy, Default)]
-struct Audience {
-    us: bool,
-    anyone: bool,
+/// The group of lines that is being read.
+#[derive(Default)]
+struct RobotsGroup {
+    names_us: bool,
+    names_everyone: bool,
+    has_rules: bool,
 }
 
 impl Robots {
-    /// `user_agent` is the whole header. Lines that cannot be understood are passed over.
+    /// `user_agent` is the whole header. Lines that cannot be understood are skipped.
     pub fn parse(bytes: &[u8], user_agent: &str) -> Robots {
         let token = product_token(user_agent.trim().as_bytes());
-        let (mut ours, mut anyones) = (None, Robots::default());
-        // Only a rule ends the list of names that opens a group; other records do not (section 2.2.4).
-        let (mut group, mut has_rules) = (Audience::default(), false);
+        // The groups for `*` apply only if no group names us.
+        let mut for_us: Option<Robots> = None;
+        let mut for_everyone = Robots::default();
+        let mut group = RobotsGroup::default();
         for (key, value) in records(bytes) {
-            match &key.to_ascii_lowercase()[..] {
-                b"user-agent" => {
-                    if has_rules {
-                        group = Audience::default();
-                    }
-                    let named = Audience {
-                        us: !token.is_empty() && product_token(value).eq_ignore_ascii_case(token),
-                        anyone: value.split(u8::is_ascii_whitespace).next() == Some(b"*"),
-                    };
-                    group = Audience { us: group.us || named.us, anyone: group.anyone || named.anyone };
-                    has_rules = false;
-                    if group.us {
-                        ours.get_or_insert_default();
-                    }
+            let key = key.to_ascii_lowercase();
+            if key == b"user-agent" {
+                // Only a rule ends the list of names that opens a group (section 2.2.4).
+                if group.has_rules {
+                    group = RobotsGroup::default();
                 }
-                key @ (b"allow" | b"disallow") => {
-                    has_rules = true;
-                    let Some(pattern) = Pattern::parse(value) else { continue };
-                    if let Some(robots) = group.choose(&mut ours, &mut anyones) {
-                        robots.rules.push(Rule { pattern, allows: key == b"allow" });
-                    }
-                }
-                b"crawl-delay" => {
-                    if let Some(robots) = group.choose(&mut ours, &mut anyones) {
-                        robots.crawl_delay = robots.crawl_delay.max(delay(value));
-                    }
-                }
-                _ => {}
+                group.names_us |= !token.is_empty() && product_token(value).eq_ignore_ascii_case(token);
+                group.names_everyone |= value.split(u8::is_ascii_whitespace).next() == Some(b"*");
+            }
+            let is_rule = key == b"allow" || key == b"disallow";
+            group.has_rules |= is_rule;
+            let robots = if group.names_us {
+                for_us.get_or_insert_default()
+            } else if group.names_everyone {
+                &mut for_everyone
+            } else {
+                continue;
+            };
+            if is_rule && let Some(pattern) = PathPattern::parse(value) {
+                robots.rules.push(RobotsRule { pattern, allows: key == b"allow" });
+            } else if key == b"crawl-delay" {
+                robots.crawl_delay = robots.crawl_delay.max(delay(value));
             }
         }
-        let mut robots = ours.unwrap_or(anyones);
-        robots.rules.sort_by_key(|rule| Reverse((rule.pattern.len(), rule.allows)));
+        // The most specific rule wins, and `Allow` wins a tie.
+        let mut robots = for_us.unwrap_or(for_everyone);
+        robots.rules.sort_by_key(|rule| Reverse((rule.pattern.specificity(), rule.allows)));
         robots
     }
 
@@ -87,23 +84,16 @@ impl Robots {
             || self.rules.iter().find(|rule| rule.pattern.matches(&path)).is_none_or(|rule| rule.allows)
     }
 
-    /// The least time between requests; the longest, if several are stated. Never zero.
+    /// The least time between requests, which is never zero. Of several delays, the longest counts.
     pub fn crawl_delay(&self) -> Option<Duration> {
         self.crawl_delay
-    }
-}
-
-impl Audience {
-    /// Where this group's lines belong. Once a group names us, those for anyone no longer count.
-    fn choose<'a>(self, ours: &'a mut Option<Robots>, anyones: &'a mut Robots) -> Option<&'a mut Robots> {
-        if self.us { ours.as_mut() } else { self.anyone.then_some(anyones) }
     }
 }
 
 /// Each line's key and value, without comments.
 fn records(bytes: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     let ends_line = |byte: &u8| matches!(byte, b'\r' | b'\n');
-    // Half of an `Allow` would allow more than the whole.
+    // A line that the limit cut short is dropped, because half of an `Allow` path would allow too much.
     let bytes =
         bytes.get(..MAX_BYTES).map_or(bytes, |cut| &cut[..cut.iter().rposition(ends_line).unwrap_or(0)]);
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).split(ends_line).filter_map(|line| {
@@ -113,13 +103,13 @@ fn records(bytes: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     })
 }
 
-/// The name before any version or comment. The RFC has no digits in it, but real crawlers do.
+/// A crawler's name, without any version or comment. The RFC allows no digits, but real names have them.
 fn product_token(agent: &[u8]) -> &[u8] {
     agent.split(|byte| !byte.is_ascii_alphanumeric() && !b"-_".contains(byte)).next().unwrap_or_default()
 }
 
 fn delay(value: &[u8]) -> Option<Duration> {
     let seconds = str::from_utf8(value).ok()?.parse().ok().filter(|seconds: &f64| seconds.is_finite())?;
-    let delay = Duration::try_from_secs_f64(seconds.min(LONGEST_DELAY.as_secs_f64())).ok()?;
+    let delay = Duration::try_from_secs_f64(seconds.min(MAX_DELAY.as_secs_f64())).ok()?;
     (!delay.is_zero()).then_some(delay)
 }

@@ -1,39 +1,40 @@
-//! The path of a rule, and the one spelling in which paths are compared.
+//! Matches the path pattern of a rule. Patterns and paths are first normalised to one spelling.
 
 use std::fmt::Write;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Pattern {
+pub(super) struct PathPattern {
     /// Normalised, so that each `*` left in it is a wildcard.
     text: String,
     /// Whether it ended in `$`.
     is_anchored: bool,
 }
 
-impl Pattern {
-    /// An empty value is no rule.
-    pub fn parse(value: &[u8]) -> Option<Pattern> {
+impl PathPattern {
+    /// Returns `None` for an empty value, which is no rule.
+    pub fn parse(value: &[u8]) -> Option<PathPattern> {
         let root = if matches!(value.first()?, b'/' | b'*') { "" } else { "/" };
         let unanchored = value.strip_suffix(b"$");
         let pieces: Vec<_> = unanchored.unwrap_or(value).split(|byte| *byte == b'*').map(normalise).collect();
-        Some(Pattern { text: root.to_owned() + &pieces.join("*"), is_anchored: unanchored.is_some() })
+        Some(PathPattern { text: root.to_owned() + &pieces.join("*"), is_anchored: unanchored.is_some() })
     }
 
-    /// How specific it is.
-    pub fn len(&self) -> usize {
+    /// RFC 9309 measures how specific a rule is by its length.
+    pub fn specificity(&self) -> usize {
         self.text.len() + usize::from(self.is_anchored)
     }
 
-    /// Taking each piece at its first chance never loses a match, so nothing is tried twice.
+    /// Each piece between wildcards is matched as early as possible. That never loses a match, so there
+    /// is no backtracking.
     pub fn matches(&self, path: &str) -> bool {
         let mut pieces = self.text.split('*');
-        let Some(rest) = pieces.next().and_then(|first| path.strip_prefix(first)) else { return false };
-        let rest = match self.is_anchored.then(|| pieces.next_back()) {
-            None => Some(rest),
-            Some(None) => return rest.is_empty(),
-            Some(Some(last)) => rest.strip_suffix(last),
-        };
-        rest.and_then(|rest| pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
+        let Some(mut rest) = pieces.next().and_then(|first| path.strip_prefix(first)) else { return false };
+        if self.is_anchored {
+            let Some(last) = pieces.next_back() else { return rest.is_empty() };
+            let Some(middle) = rest.strip_suffix(last) else { return false };
+            rest = middle;
+        }
+        pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)).is_some()
     }
 }
 
@@ -43,11 +44,11 @@ pub(super) fn normalise(mut bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     let mut in_query = false;
     while let Some((&first, rest)) = bytes.split_first() {
-        let escaped = escape(bytes);
+        let escaped = leading_escape(bytes);
         let byte = escaped.unwrap_or(first);
         bytes = if escaped.is_some() { &rest[2..] } else { rest };
         in_query |= first == b'?';
-        // `%2F` is no `/` in a path, but the RFC has `?to=https://` match its escaped form.
+        // In a path, `%2F` differs from `/`. In a query, the RFC has `?to=https://` match its escaped form.
         let is_plain = byte.is_ascii_alphanumeric()
             || b"-._~:@!'(),;[]".contains(&byte)
             || (escaped.is_none() && b"/?&=+".contains(&byte))
@@ -61,8 +62,8 @@ pub(super) fn normalise(mut bytes: &[u8]) -> String {
     text
 }
 
-/// The byte that `bytes` starts by escaping.
-fn escape(bytes: &[u8]) -> Option<u8> {
+/// Decodes the `%XX` escape at the start of `bytes`, if there is one.
+fn leading_escape(bytes: &[u8]) -> Option<u8> {
     let [b'%', high, low, ..] = *bytes else { return None };
     let digit = |byte| char::from(byte).to_digit(16);
     u8::try_from(digit(high)? << 4 | digit(low)?).ok()

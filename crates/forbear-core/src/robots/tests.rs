@@ -1,3 +1,5 @@
+//! Tests of robots.txt parsing and matching.
+
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -67,7 +69,7 @@ fn a_delay_is_a_positive_number_of_seconds() {
     let delay = |value| parse(&format!("User-agent: *\nCrawl-delay: {value}")).crawl_delay();
     assert_eq!(delay("0.5"), Some(Duration::from_millis(500)));
     assert_eq!(delay("2\nCrawl-delay: 1"), Some(Duration::from_secs(2)));
-    assert_eq!(delay("1e300"), Some(LONGEST_DELAY));
+    assert_eq!(delay("1e300"), Some(MAX_DELAY));
     assert_eq!(["0", "-1", "NaN", "soon"].map(delay), [None; 4]);
 }
 

@@ -1,39 +1,39 @@
-//! How to take a response: a chain of small classifiers, each of which decides or abstains.
+//! Decides how to treat a response. Small classifiers run in order, and each either decides or abstains.
 //!
-//! What the server says comes before its status, which only speaks when all the rest abstain.
+//! What the server says in its headers and body comes first. The status decides only if all of them abstain.
 
 use std::time::Duration;
 
 use http::header::{CONTENT_RANGE, LOCATION};
 
-use super::body::Complaint;
-use super::budget::Budgets;
-use super::topic::Topic;
+use super::body::ErrorDetails;
+use super::budget::DeclaredBudgets;
+use super::category::ErrorCategory;
 use super::{ResponseClass, ResponseInfo, headers};
 use crate::Reason;
 
-/// All that the classifiers go by.
-pub(super) struct Evidence<'a> {
+/// Everything that the classifiers look at.
+pub(super) struct Classifier<'a> {
     pub(super) response: &'a ResponseInfo<'a>,
-    pub(super) budgets: &'a Budgets,
-    pub(super) complaint: &'a Complaint,
-    /// A wait that was asked for outright, as opposed to a budget's reset.
+    pub(super) budgets: &'a DeclaredBudgets,
+    pub(super) details: &'a ErrorDetails,
+    /// A wait that the server asked for, as in `Retry-After`. A budget's reset does not count.
     pub(super) stated_wait: Option<Duration>,
     pub(super) retryable: Option<bool>,
 }
 
-impl Evidence<'_> {
+impl Classifier<'_> {
     pub(super) fn class(&self) -> ResponseClass {
         let chain = [
             Self::challenge,
-            Self::delivery,
+            Self::success,
             Self::redirect,
-            Self::refusal,
-            Self::credit,
-            Self::veto,
+            Self::access_refused,
+            Self::credit_exhausted,
+            Self::retry_forbidden,
             Self::named_limit,
             Self::implied_limit,
-            Self::invitation,
+            Self::retry_requested,
         ];
         chain.iter().find_map(|classifier| classifier(self)).unwrap_or_else(|| self.by_status())
     }
@@ -43,10 +43,10 @@ impl Evidence<'_> {
             .then_some(ResponseClass::Permanent(Reason::AccessPolicy))
     }
 
-    fn delivery(&self) -> Option<ResponseClass> {
+    fn success(&self) -> Option<ResponseClass> {
         match self.response.status {
             206 if !self.has_whole_range() => Some(ResponseClass::Transient(Reason::Truncated)),
-            200..300 if !self.complaint.overrules_success => Some(ResponseClass::Accept),
+            200..300 if !self.details.is_error_despite_2xx => Some(ResponseClass::Accept),
             _ => None,
         }
     }
@@ -60,59 +60,62 @@ impl Evidence<'_> {
         }
     }
 
-    /// Stern words that come with a time to return are a throttle.
-    fn refusal(&self) -> Option<ResponseClass> {
-        (self.complaint.topic == Some(Topic::Refusal)
+    /// A refusal of access is final. If the server also says when to come back, it is a throttle instead.
+    fn access_refused(&self) -> Option<ResponseClass> {
+        (self.details.category == Some(ErrorCategory::Refusal)
             && self.stated_wait.is_none()
             && self.retryable != Some(true))
         .then_some(ResponseClass::Permanent(Reason::AccessPolicy))
     }
 
-    /// A quota that says when it comes back is only a long throttle.
-    fn credit(&self) -> Option<ResponseClass> {
+    /// A spent quota is final, unless the server says when it refills, which makes it a long throttle.
+    fn credit_exhausted(&self) -> Option<ResponseClass> {
         let comes_back = self.stated_wait.or(self.budgets.wait()).is_some();
-        let spent = match self.complaint.topic? {
-            Topic::Credit => true,
-            Topic::LongQuota => !comes_back,
-            Topic::Quota => !comes_back && matches!(self.response.status, 402 | 403),
+        let spent = match self.details.category? {
+            ErrorCategory::Credit => true,
+            ErrorCategory::LongQuota => !comes_back,
+            ErrorCategory::Quota => !comes_back && matches!(self.response.status, 402 | 403),
             _ => false,
         };
         (spent && self.retryable != Some(true)).then_some(ResponseClass::Permanent(Reason::CreditExhausted))
     }
 
-    fn veto(&self) -> Option<ResponseClass> {
+    /// The server says not to retry.
+    fn retry_forbidden(&self) -> Option<ResponseClass> {
         (self.retryable == Some(false)).then(|| match self.by_status() {
             permanent @ ResponseClass::Permanent(_) => permanent,
             _ => ResponseClass::Permanent(Reason::NotRetryable),
         })
     }
 
+    /// The error's code or message names a limit.
     fn named_limit(&self) -> Option<ResponseClass> {
-        match self.complaint.topic? {
-            Topic::Contention => Some(ResponseClass::Transient(Reason::ServerError)),
-            Topic::Concurrency => Some(ResponseClass::TooConcurrent),
-            Topic::Rate | Topic::LongQuota | Topic::Credit => Some(self.rejection()),
+        match self.details.category? {
+            ErrorCategory::Contention => Some(ResponseClass::Transient(Reason::ServerError)),
+            ErrorCategory::Concurrency => Some(ResponseClass::TooConcurrent),
+            ErrorCategory::Rate | ErrorCategory::LongQuota | ErrorCategory::Credit => Some(self.rejection()),
             // With any other status, the quota may be one of disk space.
-            Topic::Quota => {
+            ErrorCategory::Quota => {
                 matches!(self.response.status, 200..300 | 402 | 403 | 429).then(|| self.rejection())
             }
-            Topic::Refusal => self.stated_wait.map(|_| ResponseClass::Throttled),
+            ErrorCategory::Refusal => self.stated_wait.map(|_| ResponseClass::Throttled),
         }
     }
 
-    /// Limiters borrow other statuses, and give themselves away by a wait or an empty budget.
+    /// Some limiters reject with a status other than 429. A wait or a spent budget shows that it is a limit.
     fn implied_limit(&self) -> Option<ResponseClass> {
-        let full = self.budgets.any_spent() || self.is_crowded();
+        let is_full = self.budgets.any_spent() || self.is_at_concurrency_limit();
         let limited = match self.response.status {
             429 => true,
-            403 | 418 | 420 => full || self.stated_wait.is_some(),
-            503 => full,
+            403 | 418 | 420 => is_full || self.stated_wait.is_some(),
+            503 => is_full,
             _ => false,
         };
         limited.then(|| self.rejection())
     }
 
-    fn invitation(&self) -> Option<ResponseClass> {
+    /// The server says to retry.
+    fn retry_requested(&self) -> Option<ResponseClass> {
         (self.retryable == Some(true)).then(|| match self.by_status() {
             transient @ ResponseClass::Transient(_) => transient,
             _ => ResponseClass::Transient(Reason::ServerError),
@@ -131,17 +134,17 @@ impl Evidence<'_> {
         }
     }
 
-    /// Which limit a rejection is from, when its words fit either.
+    /// Tells a concurrency limit from a rate limit, when the error's words fit either.
     fn rejection(&self) -> ResponseClass {
-        if self.is_crowded() && !self.budgets.any_spent() {
+        if self.is_at_concurrency_limit() && !self.budgets.any_spent() {
             ResponseClass::TooConcurrent
         } else {
             ResponseClass::Throttled
         }
     }
 
-    fn is_crowded(&self) -> bool {
-        self.complaint.max_in_flight.is_some() || self.budgets.no_free_slot
+    fn is_at_concurrency_limit(&self) -> bool {
+        self.details.max_in_flight.is_some() || self.budgets.is_at_concurrency_limit
     }
 
     /// Whether `Content-Range` runs from the first byte to the last.

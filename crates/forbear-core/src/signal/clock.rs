@@ -1,6 +1,6 @@
-//! Turns a moment, however it is written, into the time until it.
+//! Turns a delay, a date or a Unix time into the time that is left until it.
 //!
-//! Absolute times are read against the response's own `Date`, so a skewed clock shortens no wait.
+//! Absolute times are compared with the response's own `Date`, so a wrong local clock cannot shorten a wait.
 
 use std::time::Duration;
 
@@ -9,66 +9,74 @@ use http::header::DATE;
 use jiff::tz::Offset;
 use jiff::{Timestamp, civil};
 
-use super::span::{Decimal, HORIZON, MILLISECOND, SECOND, Span};
+use super::duration::{Decimal, MAX_WINDOW, MILLISECOND, SECOND, StatedDuration};
 use super::{ResponseInfo, text};
 use crate::Time;
 
+/// Unix time has had ten digits since 2001, so a smaller number is a delay.
+const MIN_UNIX_TIME: u64 = 1_000_000_000;
+
+/// The units in which servers write Unix time.
+const UNIX_TIME_UNITS: [Duration; 4] =
+    [SECOND, MILLISECOND, Duration::from_micros(1), Duration::from_nanos(1)];
+
+/// RFC 9110 reads a two-digit year as the latest one that is at most this far ahead.
+const MAX_YEARS_AHEAD: i16 = 50;
+
 /// The present, as the server sees it. `Date` is parsed only when an absolute time needs it.
 #[derive(Clone, Copy)]
-pub(super) struct Clock<'a> {
+pub(super) struct ServerClock<'a> {
     headers: &'a HeaderMap,
     local: Time,
 }
 
-impl<'a> Clock<'a> {
-    pub(super) fn of(response: &ResponseInfo<'a>) -> Clock<'a> {
-        Clock { headers: response.headers, local: response.now }
+impl<'a> ServerClock<'a> {
+    pub(super) fn new(response: &ResponseInfo<'a>) -> ServerClock<'a> {
+        ServerClock { headers: response.headers, local: response.now }
     }
 
-    /// The time until a delay ends or a date comes; zero once past. A bare delay counts `unit`s.
-    pub(super) fn until(self, text: &str, unit: Duration) -> Option<Span> {
+    /// The time until a delay ends or a date comes, or zero if it is past. A bare number is in `unit`s.
+    pub(super) fn until(self, text: &str, unit: Duration) -> Option<StatedDuration> {
         let text = text.trim().trim_matches('"');
-        self.unix(text).or_else(|| Span::parse(text, unit)).or_else(|| {
-            let (at, error) = rfc3339(text).or_else(|| Some((http_date(text, self.local)?, SECOND)))?;
-            Some(self.until_time(at, error))
+        self.until_unix_time(text).or_else(|| StatedDuration::parse(text, unit)).or_else(|| {
+            let (at, rounding) = rfc3339(text).or_else(|| Some((http_date(text, self.local)?, SECOND)))?;
+            Some(self.until_time(at, rounding))
         })
     }
 
     /// A number is a Unix time, not a delay, if in some unit it falls near the present.
-    fn unix(self, text: &str) -> Option<Span> {
-        // Unix time has had ten digits since 2001.
-        let number = Decimal::parse(text).filter(|number| number.floor() >= 1_000_000_000)?;
+    fn until_unix_time(self, text: &str) -> Option<StatedDuration> {
+        let number = Decimal::parse(text).filter(|number| number.floor() >= MIN_UNIX_TIME)?;
         let (now, _) = self.present();
-        [SECOND, MILLISECOND, Duration::from_micros(1), Duration::from_nanos(1)].into_iter().find_map(
-            |unit| {
-                let since_epoch = number.times(unit);
-                let at = Time::EPOCH + since_epoch.length;
-                (at.since(now).max(now.since(at)) <= HORIZON).then(|| self.until_time(at, since_epoch.error))
-            },
-        )
+        UNIX_TIME_UNITS.into_iter().find_map(|unit| {
+            let since_epoch = number.times(unit);
+            let at = Time::EPOCH + since_epoch.length;
+            (at.since(now).max(now.since(at)) <= MAX_WINDOW)
+                .then(|| self.until_time(at, since_epoch.rounding))
+        })
     }
 
-    fn until_time(self, at: Time, error: Duration) -> Span {
+    fn until_time(self, at: Time, rounding: Duration) -> StatedDuration {
         let (now, lag) = self.present();
-        Span { length: at.since(now), error: error + lag }
+        StatedDuration { length: at.since(now), rounding: rounding + lag }
     }
 
-    /// The present, and how far behind it may be: `Date` drops the fraction of its second.
+    /// The present, and how far it may lag behind the real time, because `Date` has only whole seconds.
     fn present(self) -> (Time, Duration) {
         let date = self.headers.get(DATE).and_then(|date| http_date(date.to_str().ok()?, self.local));
         date.map_or((self.local, Duration::ZERO), |date| (date, SECOND))
     }
 }
 
-/// An ISO 8601 time, taken as UTC if it has no offset, and what its last digit is worth.
+/// Parses an ISO 8601 time, as UTC if it has no offset. Returns it with the value of its last digit.
 fn rfc3339(text: &str) -> Option<(Time, Duration)> {
     let at = text.parse().ok().or_else(|| Offset::UTC.to_timestamp(text.parse().ok()?).ok())?;
     let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
-    Some((time(at), fraction.bytes().take_while(u8::is_ascii_digit).fold(SECOND, |step, _| step / 10)))
+    Some((rounded_up(at), fraction.bytes().take_while(u8::is_ascii_digit).fold(SECOND, |step, _| step / 10)))
 }
 
-/// Any of the three HTTP date forms. In each, the day comes before the year and the other parts
-/// are told by their look. The weekday is ignored, since servers get it wrong.
+/// Parses any of the three HTTP date forms. In each, the day comes before the year, and the other parts are
+/// recognised by their shape. The weekday is ignored, because servers get it wrong.
 fn http_date(text: &str, now: Time) -> Option<Time> {
     let (mut day, mut month, mut year, mut time_of_day, mut offset) = (None, None, None, None, Offset::UTC);
     for word in text.split([' ', ',']).filter(|word| !word.is_empty() && !text::is_weekday(word)) {
@@ -88,7 +96,7 @@ fn http_date(text: &str, now: Time) -> Option<Time> {
         }
     }
     let date = civil::Date::new(year?, month?, day?).ok()?;
-    offset.to_timestamp(date.to_datetime(time_of_day?)).ok().map(time)
+    offset.to_timestamp(date.to_datetime(time_of_day?)).ok().map(rounded_up)
 }
 
 fn month_number(name: &str) -> Option<i8> {
@@ -97,16 +105,16 @@ fn month_number(name: &str) -> Option<i8> {
     MONTHS.iter().zip(1..).find_map(|(month, number)| name.eq_ignore_ascii_case(month).then_some(number))
 }
 
-/// RFC 9110 takes a two-digit year as the latest one that is at most 50 years ahead.
 fn full_year(year: i16, now: Time) -> Option<i16> {
     if year >= 100 {
         return Some(year);
     }
-    let latest = Offset::UTC.to_datetime(Timestamp::from_microsecond(now.micros()).ok()?).year() + 50;
+    let latest =
+        Offset::UTC.to_datetime(Timestamp::from_microsecond(now.micros()).ok()?).year() + MAX_YEARS_AHEAD;
     Some(latest - (latest - year).rem_euclid(100))
 }
 
-fn time(at: Timestamp) -> Time {
+fn rounded_up(at: Timestamp) -> Time {
     let part_of_a_micro = at.subsec_nanosecond() % 1000 > 0;
     Time::from_micros(at.as_microsecond() + i64::from(part_of_a_micro))
 }
@@ -120,8 +128,8 @@ mod tests {
 
     fn until(text: &str, date: Option<&'static str>) -> Option<(u128, u128)> {
         let headers = date.into_iter().map(|date| (DATE, date.parse().unwrap())).collect();
-        let span = Clock { headers: &headers, local: NOW }.until(text, SECOND)?;
-        Some((span.length.as_millis(), span.error.as_millis()))
+        let stated = ServerClock { headers: &headers, local: NOW }.until(text, SECOND)?;
+        Some((stated.length.as_millis(), stated.rounding.as_millis()))
     }
 
     #[test]
@@ -146,7 +154,7 @@ mod tests {
     }
 
     #[test]
-    fn the_servers_date_outranks_the_local_clock() {
+    fn the_servers_date_is_preferred_to_the_local_clock() {
         let date = Some("Mon, 05 Oct 2026 09:00:00 GMT");
         assert_eq!(until("Mon, 05 Oct 2026 09:00:30 GMT", date), Some((30_000, 2000)));
         assert_eq!(until("1791190830", date), Some((30_000, 2000)));
@@ -154,7 +162,7 @@ mod tests {
     }
 
     #[test]
-    fn the_past_is_no_time_and_the_impossible_is_none() {
+    fn a_past_date_is_zero_and_an_impossible_one_is_none() {
         assert_eq!(until("Sunday, 06-Nov-94 08:49:37 GMT", None), Some((0, 1000)));
         assert_eq!(until("Mon, 31 Feb 2027 10:00:30 GMT", None), None);
     }

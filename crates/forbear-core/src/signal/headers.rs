@@ -1,15 +1,16 @@
-//! The headers that state one fact each: a wait, a scope, a reason, a challenge, an id.
+//! Reads the headers that state one fact each: `Retry-After` and its variants, a limit's scope, an error
+//! code, a challenge, a request id.
 //!
-//! Vendors put their own prefix on a common name, so most are known by their ending.
+//! Vendors put their own prefix on a common name, so each list below holds the endings of names.
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderValue};
+use http::HeaderMap;
 
-use super::clock::Clock;
-use super::span::{MILLISECOND, SECOND};
-use super::text::{self, NAME_CHARS};
-use super::{CountedBy, topic};
+use super::clock::ServerClock;
+use super::duration::{MILLISECOND, SECOND};
+use super::text::{self, MAX_NAME_CHARS};
+use super::{CountedBy, category};
 
 /// Headers that state a wait, with the unit of a bare number. The first ending that fits decides.
 const WAITS: &[(&str, Duration)] = &[
@@ -30,14 +31,13 @@ const CHALLENGES: &[&str] = &["-mitigated", "-waf-action", "-captcha"];
 const REQUEST_IDS: &[&str] = &["request-id", "requestid"];
 const TRACE_IDS: &[&str] = &["correlation-id", "trace-id", "cf-ray"];
 
-/// Each header line: a repeated header comes once for each of its values.
-fn lines(headers: &HeaderMap) -> impl Iterator<Item = (&str, &HeaderValue)> {
-    headers.iter().map(|(name, value)| (name.as_str(), value))
-}
+/// These are not read as signals, but they explain a wait or a bill to whoever reads an item's history.
+const INFORMATIVE: &[&str] = &["credits-used", "credits-reserved", "database-lag"];
 
 fn values<'a>(headers: &'a HeaderMap, endings: &'a [&str]) -> impl Iterator<Item = &'a str> {
-    lines(headers)
-        .filter(|(name, _)| ends_in(name, endings))
+    headers
+        .iter()
+        .filter(|(name, _)| ends_in(name.as_str(), endings))
         .filter_map(|(_, value)| Some(value.to_str().ok()?.trim()))
 }
 
@@ -49,12 +49,13 @@ fn wait_unit(name: &str) -> Option<Duration> {
     WAITS.iter().find_map(|&(ending, unit)| name.ends_with(ending).then_some(unit))
 }
 
-/// The longest wait that any header states.
-pub(super) fn wait(headers: &HeaderMap, clock: Clock<'_>) -> Option<Duration> {
-    lines(headers)
-        .filter_map(|(name, value)| Some((wait_unit(name)?, value.to_str().ok()?)))
+/// The longest wait that `Retry-After` or any of its variants states.
+pub(super) fn retry_after(headers: &HeaderMap, clock: ServerClock<'_>) -> Option<Duration> {
+    headers
+        .iter()
+        .filter_map(|(name, value)| Some((wait_unit(name.as_str())?, value.to_str().ok()?)))
         .flat_map(|(unit, list)| text::members(list).filter_map(move |member| clock.until(member, unit)))
-        .map(|span| span.length)
+        .map(|stated| stated.length)
         .filter(|wait| !wait.is_zero())
         .max()
 }
@@ -69,9 +70,10 @@ pub(super) fn codes(headers: &HeaderMap) -> impl Iterator<Item = &str> {
     values(headers, ERROR_CODES).chain(values(headers, REASONS)).filter_map(|code| code.split(':').next())
 }
 
+/// What the headers say that the limit applies to.
 pub(super) fn counted(headers: &HeaderMap) -> Option<CountedBy> {
-    let global = || values(headers, GLOBAL).find_map(text::boolean).map(topic::breadth);
-    values(headers, SCOPES).chain(values(headers, REASONS)).find_map(topic::counted).or_else(global)
+    let global = || values(headers, GLOBAL).find_map(text::boolean).map(category::global_scope);
+    values(headers, SCOPES).chain(values(headers, REASONS)).find_map(category::counted).or_else(global)
 }
 
 /// Whether a firewall marked the response as its own challenge or block.
@@ -82,14 +84,14 @@ pub(super) fn is_challenge(headers: &HeaderMap) -> bool {
 
 /// The id to quote to the server's operator: the application's if there is one, else a proxy's.
 pub(super) fn request_id(headers: &HeaderMap) -> Option<String> {
-    values(headers, REQUEST_IDS).chain(values(headers, TRACE_IDS)).find_map(|id| text::clip(id, NAME_CHARS))
+    values(headers, REQUEST_IDS)
+        .chain(values(headers, TRACE_IDS))
+        .find_map(|id| text::clip(id, MAX_NAME_CHARS))
 }
 
-pub(super) fn is_telling(name: &str) -> bool {
-    // Not read as signals here, but they explain a wait or a bill to whoever reads the history.
-    const CONTEXT: &[&str] = &["credits-used", "credits-reserved", "database-lag"];
+pub(super) fn is_diagnostic(name: &str) -> bool {
     let families =
-        [SHOULD_RETRY, REASONS, ERROR_CODES, SCOPES, GLOBAL, CHALLENGES, REQUEST_IDS, TRACE_IDS, CONTEXT];
+        [SHOULD_RETRY, REASONS, ERROR_CODES, SCOPES, GLOBAL, CHALLENGES, REQUEST_IDS, TRACE_IDS, INFORMATIVE];
     matches!(name, "date" | "age" | "traceparent")
         || name.contains("used-weight")
         || wait_unit(name).is_some()

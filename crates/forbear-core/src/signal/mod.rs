@@ -1,31 +1,37 @@
-//! What a response says, apart from its content: how to take it, how long to wait, what is left.
+//! Reads what a response says about limits and failures: whether to accept or retry it, how long to wait,
+//! and how much of each budget is left.
 //!
-//! Every provider has its own dialect, so everything here goes by the shape of a name or a value and
-//! nothing by host. Headers and body are read apart, and `classify` weighs what they yield.
+//! Providers spell these things differently, so everything is recognised by the shape of a name or a
+//! value, never by the host. [`read`] builds a [`Signal`] in four steps:
+//!
+//! 1. `budget` reads the rate-limit headers, such as `X-RateLimit-Remaining`.
+//! 2. `body` reads an error's code and message, and any wait that they state.
+//! 3. `headers` reads `Retry-After` and the other headers that state one fact each.
+//! 4. `classify` decides from all three how to treat the response.
 
 mod body;
 mod budget;
+mod category;
 mod classify;
 mod clock;
+mod duration;
 mod headers;
-mod span;
 mod text;
-mod topic;
 
 use std::time::Duration;
 
 use http::HeaderMap;
 
-use self::body::Complaint;
-use self::budget::Budgets;
-use self::classify::Evidence;
-use self::clock::Clock;
+use self::body::ErrorDetails;
+use self::budget::DeclaredBudgets;
+use self::classify::Classifier;
+use self::clock::ServerClock;
 use crate::{Reason, Time};
 
-/// How much of a body's start [`read`] needs.
+/// How many bytes of a body's start [`read`] needs. An API's error fits in them.
 pub const BODY_PREFIX: usize = 16 * 1024;
 
-/// A response, as far as signals are read from it.
+/// The parts of a response from which a [`Signal`] is read.
 #[derive(Clone, Copy, Debug)]
 pub struct ResponseInfo<'a> {
     pub status: u16,
@@ -38,10 +44,10 @@ pub struct ResponseInfo<'a> {
     pub now: Time,
 }
 
-/// How to take a response.
+/// How to treat a response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ResponseClass {
-    /// Keep the body and judge it.
+    /// Keep the body and validate it.
     Accept,
     /// Go to the `Location`.
     Redirect,
@@ -49,13 +55,13 @@ pub enum ResponseClass {
     Throttled,
     /// Too many requests at once.
     TooConcurrent,
-    /// A failure that may pass.
+    /// A failure that a retry may not meet again.
     Transient(Reason),
     /// The same request would get the same answer.
     Permanent(Reason),
 }
 
-/// What the server says that it counts.
+/// What a server's limit applies to, according to the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CountedBy {
     /// A token, key, user, account, team or project.
@@ -69,17 +75,17 @@ pub enum CountedBy {
 /// One budget that a response declares. A response may declare several.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Allowance {
-    /// Tells this budget from the host's others, and is the same on each response. May be empty.
+    /// Distinguishes this budget from the host's others, and is the same on each response. It may be empty.
     pub name: String,
     /// Whether a request costs one unit, as opposed to tokens, points or bytes.
     pub counts_requests: bool,
     pub limit: Option<u64>,
     pub remaining: Option<u64>,
-    /// How long until the budget grows again. Never early.
+    /// How long until the budget grows again, rounded up.
     pub reset: Option<Duration>,
-    /// How much earlier than `reset` that may really be, given how coarsely it was stated.
+    /// How much earlier the real reset may be, because the server stated it coarsely.
     pub reset_error: Duration,
-    /// The span that `limit` applies to.
+    /// The length of time that `limit` applies to.
     pub window: Option<Duration>,
 }
 
@@ -94,16 +100,16 @@ impl Allowance {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signal {
     pub class: ResponseClass,
-    /// The floor before the next request in the scope, also after an accepted response.
+    /// The least time to wait before the scope's next request. An accepted response can set it too.
     pub wait: Option<Duration>,
     pub allowances: Vec<Allowance>,
     pub counted: Option<CountedBy>,
     /// The most requests at once that the server says it takes.
     pub max_in_flight: Option<u32>,
-    /// Set only where the server itself says so.
+    /// Whether to retry, if the server itself says so.
     pub retryable: Option<bool>,
     pub error_code: Option<String>,
-    /// The server's own short words on a failure.
+    /// The server's error message, shortened to one line.
     pub message: Option<String>,
     pub request_id: Option<String>,
 }
@@ -125,53 +131,47 @@ impl Signal {
     }
 }
 
-/// Reads a response.
+/// Reads the limits, the wait and the error that a response states.
 pub fn read(response: &ResponseInfo<'_>) -> Signal {
-    let clock = Clock::of(response);
-    let budgets = Budgets::read(response, clock);
-    let complaint = Complaint::read(response, clock);
-    let stated_wait = headers::wait(response.headers, clock).max(complaint.wait);
-    let retryable = headers::should_retry(response.headers).or(complaint.retryable);
-    let class =
-        Evidence { response, budgets: &budgets, complaint: &complaint, stated_wait, retryable }.class();
+    let clock = ServerClock::new(response);
+    let budgets = DeclaredBudgets::read(response, clock);
+    let details = ErrorDetails::read(response, clock);
+    let stated_wait = headers::retry_after(response.headers, clock).max(details.wait);
+    let retryable = headers::should_retry(response.headers).or(details.retryable);
+    let class = Classifier { response, budgets: &budgets, details: &details, stated_wait, retryable }.class();
 
-    // A missing page says nothing about its neighbours, but it spends from their budget.
-    let holds = !matches!(class, ResponseClass::Permanent(_));
-    let wait = stated_wait.filter(|_| holds).max(budgets.wait());
+    // The wait on a permanent failure is about that URL alone, so it does not hold the scope.
+    // A spent budget holds it whatever the class.
+    let is_permanent = matches!(class, ResponseClass::Permanent(_));
+    let wait = stated_wait.filter(|_| !is_permanent).max(budgets.wait());
 
-    // In other failures, a body's `scope` and `limit` are about permissions and page sizes.
-    let limited = matches!(
-        class,
-        ResponseClass::Throttled
-            | ResponseClass::TooConcurrent
-            | ResponseClass::Permanent(Reason::CreditExhausted)
-    );
-    let counted = complaint.scope.filter(|_| limited);
-    let crowd = complaint.limit.filter(|_| class == ResponseClass::TooConcurrent);
+    // A body's `scope` and `limit` describe a rate limit only in a rejection. In other failures they are
+    // about permissions and page sizes.
+    let is_rejection = matches!(class, ResponseClass::Throttled | ResponseClass::TooConcurrent)
+        || class == ResponseClass::Permanent(Reason::CreditExhausted);
+    let counted = details.scope.filter(|_| is_rejection);
+    let concurrency_limit = details.limit.filter(|_| class == ResponseClass::TooConcurrent);
+    let max_in_flight = details.max_in_flight.or(budgets.max_in_flight).or(concurrency_limit);
     let mut allowances = budgets.allowances;
     if allowances.is_empty() && class == ResponseClass::Throttled {
-        allowances.extend(complaint.allowance());
+        allowances.extend(details.allowance());
     }
 
     Signal {
         class,
         wait: wait.filter(|wait| !wait.is_zero()),
         allowances,
-        counted: counted.or_else(|| headers::counted(response.headers)).or(complaint.breadth),
-        max_in_flight: complaint
-            .max_in_flight
-            .or(budgets.max_in_flight)
-            .or(crowd)
-            .and_then(|n| n.try_into().ok()),
+        counted: counted.or_else(|| headers::counted(response.headers)).or(details.global_scope),
+        max_in_flight: max_in_flight.and_then(|count| count.try_into().ok()),
         retryable,
-        error_code: complaint.code.into_text(),
-        message: complaint.message.into_text(),
-        request_id: headers::request_id(response.headers).or(complaint.request_id),
+        error_code: details.code.into_text(),
+        message: details.message.into_text(),
+        request_id: headers::request_id(response.headers).or(details.request_id),
     }
 }
 
 /// Whether a header bears on limits, waits or tracing, and so belongs in an attempt's history.
 pub fn is_diagnostic_header(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    budget::is_declaration(&name) || headers::is_telling(&name)
+    budget::is_declaration(&name) || headers::is_diagnostic(&name)
 }

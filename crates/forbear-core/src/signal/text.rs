@@ -1,21 +1,21 @@
-//! Text from a server is of any length and in any spelling. These helpers bound and level it.
+//! Helpers that shorten, normalise and split text from a server, which can have any length and spelling.
 
-/// The most characters kept of a code, an id or a name.
-pub(super) const NAME_CHARS: usize = 96;
+/// Bounds a code, an id or a budget's name, each of which is stored.
+pub(super) const MAX_NAME_CHARS: usize = 96;
 
-/// The most characters kept of a message.
-pub(super) const MESSAGE_CHARS: usize = 240;
+/// Bounds an error message, which is stored and shown on one line.
+pub(super) const MAX_MESSAGE_CHARS: usize = 240;
 
-/// One printable line of at most `most` characters, or `None` if that leaves nothing.
+/// Makes one printable line of at most `max_chars` characters. Returns `None` if nothing is left.
 ///
-/// Whole words are dropped rather than cut: half of an echoed secret would slip past redaction.
-pub(super) fn clip(text: &str, most: usize) -> Option<String> {
+/// A word is dropped rather than cut, because redaction would not recognise half of an echoed secret.
+pub(super) fn clip(text: &str, max_chars: usize) -> Option<String> {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
     let mut line = String::new();
     let mut used = 0;
     for word in words {
         used += word.chars().count() + usize::from(used > 0);
-        if used > most {
+        if used > max_chars {
             break;
         }
         if !line.is_empty() {
@@ -27,10 +27,10 @@ pub(super) fn clip(text: &str, most: usize) -> Option<String> {
 }
 
 /// The lower-case words of a code or a sentence, so that `rateLimit` and `RATE_LIMIT` read alike.
-pub(super) struct Words(String);
+pub(super) struct NormalizedWords(String);
 
-impl Words {
-    pub(super) fn of(text: &str) -> Words {
+impl NormalizedWords {
+    pub(super) fn new(text: &str) -> NormalizedWords {
         let mut words = String::from(" ");
         let mut after_lower = false;
         for c in text.chars().chain([' ']) {
@@ -43,17 +43,17 @@ impl Words {
             }
             after_lower = c.is_ascii_lowercase();
         }
-        Words(words)
+        NormalizedWords(words)
     }
 
-    /// Whether one of the phrases starts at a word. It may end inside one, unless it ends in a space.
-    pub(super) fn mention(&self, phrases: &[&str]) -> bool {
+    /// Whether a phrase occurs at the start of a word. It may end inside a word, unless it ends in a space.
+    pub(super) fn contains_any(&self, phrases: &[&str]) -> bool {
         phrases.iter().any(|phrase| self.0.match_indices(phrase).any(|(at, _)| self.0[..at].ends_with(' ')))
     }
 }
 
 /// A field's name without case or separators, so that `retryAfter` and `retry_after` read alike.
-pub(super) fn squash(key: &str) -> String {
+pub(super) fn normalize_key(key: &str) -> String {
     key.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }
 
@@ -67,7 +67,7 @@ pub(super) fn split_unquoted(text: &str, separator: char) -> impl Iterator<Item 
     .map(str::trim)
 }
 
-/// The members of a comma list. A date is one member, because its weekday is dropped.
+/// The members of a comma-separated list. A date's weekday is dropped, so the date stays one member.
 pub(super) fn members(list: &str) -> impl Iterator<Item = &str> {
     split_unquoted(list, ',').filter(|member| !is_weekday(member))
 }
@@ -77,7 +77,7 @@ pub(super) fn is_weekday(word: &str) -> bool {
     DAYS.iter().any(|day| word.eq_ignore_ascii_case(day) || word.eq_ignore_ascii_case(&day[..3]))
 }
 
-/// `true` or `false` in any case, or as the digit that some servers send.
+/// Parses `true` or `false` in any case, or the digit that some servers send instead.
 pub(super) fn boolean(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "1" => Some(true),
@@ -98,8 +98,8 @@ mod tests {
 
     #[test]
     fn phrases_match_from_the_start_of_a_word() {
-        assert!(Words::of("userRateLimitExceeded").mention(&["rate limit"]));
-        assert!(!Words::of("a moderate limit").mention(&["rate limit"]));
-        assert!(!Words::of("capacity").mention(&["cap "]));
+        assert!(NormalizedWords::new("userRateLimitExceeded").contains_any(&["rate limit"]));
+        assert!(!NormalizedWords::new("a moderate limit").contains_any(&["rate limit"]));
+        assert!(!NormalizedWords::new("capacity").contains_any(&["cap "]));
     }
 }

@@ -4,20 +4,23 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Complaint;
-use crate::signal::clock::Clock;
-use crate::signal::span::{self, Decimal, HORIZON, MILLISECOND, SECOND, Span};
-use crate::signal::text::{self, NAME_CHARS};
-use crate::signal::topic;
+use super::{ErrorDetails, Rank};
+use crate::signal::category;
+use crate::signal::clock::ServerClock;
+use crate::signal::duration::{self, Decimal, MAX_WINDOW, MILLISECOND, SECOND, StatedDuration};
+use crate::signal::text::{self, MAX_NAME_CHARS};
 
-/// Enough for any error, and a bound on the work that a list of a thousand can cause.
+/// Bounds the work that a long list of errors can cause. One error has far fewer fields.
 const MAX_FIELDS: usize = 128;
 
-/// What a field of an error holds. Of several codes or messages, the lowest rank is reported.
+/// The rank of an `error` field, and of a sentence in a code field: between the ranks in `FieldRole::of`.
+const ERROR_FIELD_RANK: Rank = 2;
+
+/// What a field of an error holds.
 #[derive(Clone, Copy)]
-pub(super) enum Role {
-    Code(u8),
-    Message(u8),
+pub(super) enum FieldRole {
+    Code(Rank),
+    Message(Rank),
     /// A code if it is one word, and otherwise a message.
     Error,
     Wait(Duration),
@@ -30,90 +33,96 @@ pub(super) enum Role {
     Scope,
     Global,
     RequestId,
-    /// What the request would cost, what is available, and how much returns each second.
+    /// The points that the request would cost.
     Cost,
+    /// The points that are left.
     Available,
+    /// The points that are restored each second.
     RestoreRate,
-    /// Only more fields.
+    /// An object that holds further fields.
     Wrapper,
 }
 
-impl Role {
+impl FieldRole {
     /// The role of a field, by its name without case or separators.
-    pub(super) fn of(key: &str) -> Option<Role> {
+    pub(super) fn of(key: &str) -> Option<Self> {
         Some(match key {
-            "errorcode" | "errcode" => Role::Code(0),
-            "code" | "errorname" | "errortype" => Role::Code(1),
-            "reason" | "type" => Role::Code(3),
-            "status" | "errorcategory" => Role::Code(4),
-            "errormessage" | "errordescription" | "errmsg" | "message" | "msg" => Role::Message(0),
-            "detail" | "details" | "description" | "info" => Role::Message(1),
-            "title" => Role::Message(3),
-            "error" | "errors" => Role::Error,
+            "errorcode" | "errcode" => Self::Code(0),
+            "code" | "errorname" | "errortype" => Self::Code(1),
+            "reason" | "type" => Self::Code(3),
+            "status" | "errorcategory" => Self::Code(4),
+            "errormessage" | "errordescription" | "errmsg" | "message" | "msg" => Self::Message(0),
+            "detail" | "details" | "description" | "info" => Self::Message(1),
+            "title" => Self::Message(3),
+            "error" | "errors" => Self::Error,
             "retryafter" | "retryafterseconds" | "retryaftersecs" | "retryaftersec" | "retrydelay"
-            | "retryin" | "retryinseconds" | "retryat" | "backoff" | "waitseconds" => Role::Wait(SECOND),
+            | "retryin" | "retryinseconds" | "retryat" | "backoff" | "waitseconds" => Self::Wait(SECOND),
             "retryafterms" | "retryaftermillis" | "retrydelayms" | "retryinms" | "backoffms" | "waitms" => {
-                Role::Wait(MILLISECOND)
+                Self::Wait(MILLISECOND)
             }
             "reset" | "resetat" | "resetsat" | "resetin" | "resetsin" | "resetafter" | "resettime"
-            | "resetseconds" | "resetinseconds" | "resetsinseconds" => Role::Reset,
-            "limit" => Role::Limit,
-            "remaining" => Role::Remaining,
-            "window" | "windowseconds" | "period" | "interval" => Role::Window(SECOND),
-            "windowms" => Role::Window(MILLISECOND),
+            | "resetseconds" | "resetinseconds" | "resetsinseconds" => Self::Reset,
+            "limit" => Self::Limit,
+            "remaining" => Self::Remaining,
+            "window" | "windowseconds" | "period" | "interval" => Self::Window(SECOND),
+            "windowms" => Self::Window(MILLISECOND),
             "maxinflight"
             | "maxconcurrency"
             | "maxconcurrent"
             | "maxconcurrentrequests"
-            | "concurrencylimit" => Role::MaxInFlight,
-            "retryable" | "retriable" | "isretryable" | "shouldretry" | "istransient" => Role::Retryable,
-            "scope" | "limitscope" | "limittype" => Role::Scope,
-            "global" => Role::Global,
-            "requestid" | "correlationid" | "traceid" => Role::RequestId,
-            "requestedquerycost" => Role::Cost,
-            "currentlyavailable" => Role::Available,
-            "restorerate" => Role::RestoreRate,
+            | "concurrencylimit" => Self::MaxInFlight,
+            "retryable" | "retriable" | "isretryable" | "shouldretry" | "istransient" => Self::Retryable,
+            "scope" | "limitscope" | "limittype" => Self::Scope,
+            "global" => Self::Global,
+            "requestid" | "correlationid" | "traceid" => Self::RequestId,
+            "requestedquerycost" => Self::Cost,
+            "currentlyavailable" => Self::Available,
+            "restorerate" => Self::RestoreRate,
             "extensions" | "parameters" | "meta" | "metadata" | "innererror" | "fault" | "ratelimit"
-            | "quota" | "cost" | "throttlestatus" => Role::Wrapper,
+            | "quota" | "cost" | "throttlestatus" => Self::Wrapper,
             _ => return None,
         })
     }
 }
 
-pub(super) fn read(document: &Value, clock: Clock<'_>) -> Complaint {
-    let mut reader = Reader {
+pub(super) fn read(document: &Value, clock: ServerClock<'_>) -> ErrorDetails {
+    let mut reader = JsonErrorReader {
         clock,
-        complaint: Complaint::default(),
+        details: ErrorDetails::default(),
         fields_left: MAX_FIELDS,
-        figures: Figures::default(),
+        figures: WaitFigures::default(),
     };
-    reader.visit(Role::Message(0), document);
-    reader.complaint.note_wait(reader.figures.wait());
-    reader.complaint
+    reader.visit(FieldRole::Message(0), document);
+    reader.details.add_wait(reader.figures.wait());
+    reader.details
 }
 
-struct Reader<'a> {
-    clock: Clock<'a>,
-    complaint: Complaint,
+struct JsonErrorReader<'a> {
+    clock: ServerClock<'a>,
+    details: ErrorDetails,
     fields_left: usize,
-    figures: Figures,
+    figures: WaitFigures,
 }
 
-impl Reader<'_> {
-    /// Fields with other names are not entered: they hold data, or an echo of the request.
-    fn visit(&mut self, role: Role, value: &Value) {
+impl JsonErrorReader<'_> {
+    /// Reads `value`. Fields without a role are skipped, because they hold data or an echo of the request.
+    fn visit(&mut self, role: FieldRole, value: &Value) {
         let Some(left) = self.fields_left.checked_sub(1) else { return };
         self.fields_left = left;
         match value {
             Value::Null => {}
-            Value::Bool(flag) => self.flag(role, *flag),
-            Value::String(text) => self.scalar(role, text.trim()),
+            Value::Bool(flag) => self.read_flag(role, *flag),
+            Value::String(text) => self.read_scalar(role, text.trim()),
             // An `f64` prints without an exponent, which JSON's own form may have.
-            Value::Number(number) => self.scalar(role, &number.as_f64().unwrap_or_default().to_string()),
-            Value::Array(values) => values.iter().for_each(|value| self.visit(role, value)),
+            Value::Number(number) => self.read_scalar(role, &number.as_f64().unwrap_or_default().to_string()),
+            Value::Array(values) => {
+                for value in values {
+                    self.visit(role, value);
+                }
+            }
             Value::Object(fields) => {
                 for (key, value) in fields {
-                    if let Some(role) = Role::of(&text::squash(key)) {
+                    if let Some(role) = FieldRole::of(&text::normalize_key(key)) {
                         self.visit(role, value);
                     }
                 }
@@ -121,56 +130,60 @@ impl Reader<'_> {
         }
     }
 
-    fn flag(&mut self, role: Role, flag: bool) {
+    fn read_flag(&mut self, role: FieldRole, flag: bool) {
         match role {
-            // The outcome is the same next time if any one of several errors is.
-            Role::Retryable => {
-                self.complaint.retryable = Some(flag && self.complaint.retryable != Some(false))
+            // Of several errors, one that is not retryable makes the whole response not retryable.
+            FieldRole::Retryable => {
+                self.details.retryable = Some(flag && self.details.retryable != Some(false))
             }
-            Role::Global => self.complaint.breadth = Some(topic::breadth(flag)),
+            FieldRole::Global => self.details.global_scope = Some(category::global_scope(flag)),
             _ => {}
         }
     }
 
-    fn scalar(&mut self, role: Role, text: &str) {
-        let Reader { clock, complaint, figures, .. } = self;
-        let until = |unit| clock.until(text, unit).map(|span| span.length);
+    fn read_scalar(&mut self, role: FieldRole, text: &str) {
+        let JsonErrorReader { clock, details, figures, .. } = self;
+        let until = |unit| clock.until(text, unit).map(|stated| stated.length);
         let count = || Decimal::parse(text).map(Decimal::floor);
         let positive = || count().filter(|&count| count > 0);
         match role {
-            Role::Code(_) | Role::Error if text.contains(' ') => complaint.note_message(2, text),
-            Role::Code(_) | Role::Error if says_nothing(text) => {}
-            Role::Code(rank) => complaint.note_code(rank, text),
-            Role::Error => complaint.note_code(2, text),
-            Role::Message(rank) => complaint.note_message(rank, text),
-            Role::Wait(unit) => complaint.note_wait(until(unit)),
-            Role::Reset => figures.reset = until(SECOND).filter(|&reset| reset <= HORIZON),
-            Role::Limit => complaint.limit = positive(),
-            Role::Remaining => figures.has_allowance = count() != Some(0),
-            Role::Window(unit) => complaint.window = span::window(text, unit),
-            Role::MaxInFlight => complaint.max_in_flight = positive(),
-            Role::Scope => complaint.scope = topic::counted(text).or(complaint.scope),
-            Role::RequestId => complaint.request_id = text::clip(text, NAME_CHARS),
-            Role::Cost => figures.cost = text.parse().ok(),
-            Role::Available => figures.available = text.parse().ok(),
-            Role::RestoreRate => figures.restore_rate = text.parse().ok(),
-            Role::Retryable | Role::Global => {
-                text::boolean(text).into_iter().for_each(|flag| self.flag(role, flag))
+            FieldRole::Code(_) | FieldRole::Error if text.contains(' ') => {
+                details.add_message(ERROR_FIELD_RANK, text)
             }
-            Role::Wrapper => {}
+            FieldRole::Code(_) | FieldRole::Error if is_generic(text) => {}
+            FieldRole::Code(rank) => details.add_code(rank, text),
+            FieldRole::Error => details.add_code(ERROR_FIELD_RANK, text),
+            FieldRole::Message(rank) => details.add_message(rank, text),
+            FieldRole::Wait(unit) => details.add_wait(until(unit)),
+            FieldRole::Reset => figures.reset = until(SECOND).filter(|&reset| reset <= MAX_WINDOW),
+            FieldRole::Limit => details.limit = positive(),
+            FieldRole::Remaining => figures.has_allowance = count() != Some(0),
+            FieldRole::Window(unit) => details.window = duration::window(text, unit),
+            FieldRole::MaxInFlight => details.max_in_flight = positive(),
+            FieldRole::Scope => details.scope = category::counted(text).or(details.scope),
+            FieldRole::RequestId => details.request_id = text::clip(text, MAX_NAME_CHARS),
+            FieldRole::Cost => figures.cost = text.parse().ok(),
+            FieldRole::Available => figures.available = text.parse().ok(),
+            FieldRole::RestoreRate => figures.restore_rate = text.parse().ok(),
+            FieldRole::Retryable | FieldRole::Global => {
+                if let Some(flag) = text::boolean(text) {
+                    self.read_flag(role, flag);
+                }
+            }
+            FieldRole::Wrapper => {}
         }
     }
 }
 
-/// Whether a code only repeats that this is an error, or its HTTP status.
-fn says_nothing(code: &str) -> bool {
+/// Whether a code says only that this is an error, or repeats an HTTP status.
+fn is_generic(code: &str) -> bool {
     matches!(code, "error" | "fail" | "failed" | "about:blank")
         || matches!(code.parse(), Ok(0 | 100..600_u16))
 }
 
 /// Figures that give a wait only when taken together.
 #[derive(Default)]
-struct Figures {
+struct WaitFigures {
     reset: Option<Duration>,
     has_allowance: bool,
     cost: Option<f64>,
@@ -178,14 +191,14 @@ struct Figures {
     restore_rate: Option<f64>,
 }
 
-impl Figures {
+impl WaitFigures {
     fn wait(&self) -> Option<Duration> {
         self.reset.filter(|_| !self.has_allowance).max(self.refill())
     }
 
-    /// How long a bucket of points takes to hold what the request costs.
+    /// How long a bucket of points takes to refill to the request's cost.
     fn refill(&self) -> Option<Duration> {
         let seconds = (self.cost? - self.available?) / self.restore_rate?;
-        Span::parse(&seconds.to_string(), SECOND).map(|span| span.length)
+        StatedDuration::parse(&seconds.to_string(), SECOND).map(|stated| stated.length)
     }
 }

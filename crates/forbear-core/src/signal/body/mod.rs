@@ -1,103 +1,107 @@
-//! What a response's body says about a failure: its code, its message, its subject and its wait.
+//! Reads what a response's body says about a failure: its code, its message, its category and its wait.
 
 mod json;
 mod page;
-mod prose;
+mod sentence;
 mod success;
 
 use std::time::Duration;
 
-use super::clock::Clock;
-use super::text::{self, MESSAGE_CHARS, NAME_CHARS};
-use super::topic::Topic;
+use super::category::ErrorCategory;
+use super::clock::ServerClock;
+use super::text::{self, MAX_MESSAGE_CHARS, MAX_NAME_CHARS};
 use super::{Allowance, CountedBy, ResponseInfo, headers};
 
-/// The server's account of a failure. For an ordinary success it is empty.
+/// The statuses whose messages are not searched for a limit. Their meaning is exact, and their pages often
+/// echo a URL, which may contain any words.
+const UNAMBIGUOUS_STATUSES: [u16; 6] = [401, 404, 405, 407, 410, 422];
+
+/// Of several codes or messages, the one with the lowest rank is reported.
+type Rank = u8;
+
+/// A code in a header is reported only if the body has none.
+const HEADER_RANK: Rank = Rank::MAX;
+
+/// What the server says about a failure. For an ordinary success it is empty.
 #[derive(Debug, Default)]
-pub(super) struct Complaint {
-    pub(super) topic: Option<Topic>,
-    /// The status was a success, and the body is clearly not one.
-    pub(super) overrules_success: bool,
+pub(super) struct ErrorDetails {
+    pub(super) category: Option<ErrorCategory>,
+    /// Whether the status was 2xx although the body is clearly an error.
+    pub(super) is_error_despite_2xx: bool,
     pub(super) wait: Option<Duration>,
     pub(super) retryable: Option<bool>,
-    /// What is counted, by name.
+    /// What the limit applies to, from a `scope` field.
     pub(super) scope: Option<CountedBy>,
-    /// What is counted, by the vaguer `global` flag.
-    pub(super) breadth: Option<CountedBy>,
+    /// What the limit applies to, from a `global` flag, which is less precise.
+    pub(super) global_scope: Option<CountedBy>,
     pub(super) max_in_flight: Option<u64>,
     pub(super) limit: Option<u64>,
     window: Option<Duration>,
-    pub(super) code: Best,
-    pub(super) message: Best,
+    pub(super) code: RankedText,
+    pub(super) message: RankedText,
     pub(super) request_id: Option<String>,
-    /// What the messages are about, which is weaker evidence than a code.
-    prose_topic: Option<Topic>,
+    /// The category of the messages, which is less reliable than that of a code.
+    message_category: Option<ErrorCategory>,
 }
 
-impl Complaint {
-    pub(super) fn read(response: &ResponseInfo<'_>, clock: Clock<'_>) -> Complaint {
+impl ErrorDetails {
+    pub(super) fn read(response: &ResponseInfo<'_>, clock: ServerClock<'_>) -> ErrorDetails {
         match response.status {
             200..300 => success::read(response, clock),
-            400.. => Complaint::of_failure(response, clock),
-            _ => Complaint::default(),
+            400.. => ErrorDetails::of_failure(response, clock),
+            _ => ErrorDetails::default(),
         }
     }
 
-    fn of_failure(response: &ResponseInfo<'_>, clock: Clock<'_>) -> Complaint {
-        let body = without_preamble(response.body_start);
-        let mut complaint = match serde_json::from_slice(body) {
+    fn of_failure(response: &ResponseInfo<'_>, clock: ServerClock<'_>) -> ErrorDetails {
+        let body = trim_start(response.body_start);
+        let mut details = match serde_json::from_slice(body) {
             Ok(document) => json::read(&document, clock),
             Err(_) => page::read(body, response.body_end.is_empty(), clock),
         };
         for code in headers::codes(response.headers) {
-            complaint.note_code(u8::MAX, code);
+            details.add_code(HEADER_RANK, code);
         }
-        // These statuses are exact, and their pages often echo a URL that may be about anything.
-        if !matches!(response.status, 401 | 404 | 405 | 407 | 410 | 422) {
-            complaint.trust_prose();
+        if !UNAMBIGUOUS_STATUSES.contains(&response.status) {
+            details.use_message_category();
         }
-        complaint
+        details
     }
 
     /// The budget that the body describes, if it gives a whole one.
     pub(super) fn allowance(&self) -> Option<Allowance> {
-        let (limit, window) = (self.limit?, self.window?);
-        Some(Allowance {
-            counts_requests: true,
-            limit: Some(limit),
-            window: Some(window),
-            ..Allowance::default()
-        })
+        let (limit, window) = (Some(self.limit?), Some(self.window?));
+        Some(Allowance { counts_requests: true, limit, window, ..Allowance::default() })
     }
 
-    fn note_code(&mut self, rank: u8, code: &str) {
-        self.topic = self.topic.max(Topic::of_code(code));
-        self.code.offer(rank, code, NAME_CHARS);
+    fn add_code(&mut self, rank: Rank, code: &str) {
+        self.category = self.category.max(ErrorCategory::of_code(code));
+        self.code.offer(rank, code, MAX_NAME_CHARS);
     }
 
-    fn note_message(&mut self, rank: u8, message: &str) {
-        self.prose_topic = self.prose_topic.max(Topic::of_prose(message));
-        self.note_wait(prose::wait(message));
-        self.message.offer(rank, message, MESSAGE_CHARS);
+    fn add_message(&mut self, rank: Rank, message: &str) {
+        self.message_category = self.message_category.max(ErrorCategory::of_message(message));
+        self.add_wait(sentence::wait(message));
+        self.message.offer(rank, message, MAX_MESSAGE_CHARS);
     }
 
-    fn note_wait(&mut self, wait: Option<Duration>) {
+    fn add_wait(&mut self, wait: Option<Duration>) {
         self.wait = self.wait.max(wait.filter(|wait| !wait.is_zero()));
     }
 
-    fn trust_prose(&mut self) {
-        self.topic = self.topic.max(self.prose_topic);
+    fn use_message_category(&mut self) {
+        self.category = self.category.max(self.message_category);
     }
 }
 
-/// The first of the texts offered with the lowest rank.
+/// Keeps the text with the lowest rank, and of equals the first.
 #[derive(Debug, Default)]
-pub(super) struct Best(Option<(u8, String)>);
+pub(super) struct RankedText(Option<(Rank, String)>);
 
-impl Best {
-    fn offer(&mut self, rank: u8, text: &str, most: usize) {
+impl RankedText {
+    fn offer(&mut self, rank: Rank, text: &str, max_chars: usize) {
         if self.0.as_ref().is_none_or(|(best, _)| rank < *best)
-            && let Some(text) = text::clip(text, most)
+            && let Some(text) = text::clip(text, max_chars)
         {
             self.0 = Some((rank, text));
         }
@@ -108,6 +112,7 @@ impl Best {
     }
 }
 
-fn without_preamble(body: &[u8]) -> &[u8] {
+/// Removes a byte-order mark and leading white space.
+fn trim_start(body: &[u8]) -> &[u8] {
     body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start()
 }

@@ -2,45 +2,53 @@
 //!
 //! Only the words matter, so tags are skipped rather than parsed.
 
-use super::Complaint;
-use crate::signal::clock::Clock;
-use crate::signal::span::SECOND;
-use crate::signal::text::{self, NAME_CHARS};
+use super::{ErrorDetails, Rank};
+use crate::signal::clock::ServerClock;
+use crate::signal::duration::SECOND;
+use crate::signal::text::{self, MAX_NAME_CHARS};
 
-/// More text than this is a site's own page, whose menus and articles may mention anything.
-const LONGEST_NOTICE: usize = 4096;
+/// A body with more text is one of the site's own pages, whose menus and articles may mention anything.
+const MAX_NOTICE_BYTES: usize = 4096;
+
+/// A control character in this many bytes at the start shows that the body is binary.
+const SNIFF_BYTES: usize = 256;
+
+/// An element made for the code or the message comes first, then a heading, then any other text.
+const ELEMENT_RANK: Rank = 0;
+const HEADING_RANK: Rank = 1;
+const TEXT_RANK: Rank = 2;
 
 /// Elements that do not end a sentence.
 const INLINE: &[&str] = &["a", "b", "i", "em", "strong", "span", "small"];
 
-pub(super) fn read(body: &[u8], is_whole: bool, clock: Clock<'_>) -> Complaint {
-    let mut complaint = Complaint::default();
-    if body.iter().take(256).any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) {
-        return complaint;
+pub(super) fn read(body: &[u8], is_whole: bool, clock: ServerClock<'_>) -> ErrorDetails {
+    let mut details = ErrorDetails::default();
+    if body.iter().take(SNIFF_BYTES).any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) {
+        return details;
     }
     let source = String::from_utf8_lossy(body);
     let blocks =
         if source.starts_with('<') { blocks(&source) } else { vec![(String::new(), source.into_owned())] };
-    let is_notice = is_whole && blocks.iter().map(|(_, text)| text.len()).sum::<usize>() <= LONGEST_NOTICE;
+    let is_notice = is_whole && blocks.iter().map(|(_, text)| text.len()).sum::<usize>() <= MAX_NOTICE_BYTES;
     let is_html = blocks.iter().any(|(tag, _)| matches!(tag.as_str(), "html" | "head" | "body" | "p"));
     for (tag, text) in blocks.iter().filter(|(_, text)| !text.trim().is_empty()) {
         let text = text.trim();
         match tag.as_str() {
-            "code" | "errorcode" if !is_html => complaint.note_code(0, text),
-            "requestid" => complaint.request_id = text::clip(text, NAME_CHARS),
+            "code" | "errorcode" if !is_html => details.add_code(ELEMENT_RANK, text),
+            "requestid" => details.request_id = text::clip(text, MAX_NAME_CHARS),
             "retryafter" | "retryafterseconds" => {
-                complaint.note_wait(clock.until(text, SECOND).map(|span| span.length))
+                details.add_wait(clock.until(text, SECOND).map(|stated| stated.length))
             }
-            "message" | "title" => complaint.note_message(0, text),
-            "h1" => complaint.note_message(1, text),
-            _ if is_notice => complaint.note_message(2, text),
+            "message" | "title" => details.add_message(ELEMENT_RANK, text),
+            "h1" => details.add_message(HEADING_RANK, text),
+            _ if is_notice => details.add_message(TEXT_RANK, text),
             _ => {}
         }
     }
-    complaint
+    details
 }
 
-/// Each tag that breaks the flow of text, with the visible text that follows it on one line.
+/// Splits markup into blocks. Each is the name of a tag that is not inline, and the visible text after it.
 fn blocks(source: &str) -> Vec<(String, String)> {
     let mut blocks = vec![(String::new(), String::new())];
     let mut hidden_until = None;

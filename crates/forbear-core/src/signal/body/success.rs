@@ -1,79 +1,65 @@
-//! The two things that a successful body can say about limits: that it is a rejection after all, and
-//! that the next request must wait.
+//! Reads the two things that a 2xx body can say about limits: that it is really a rejection, and that the
+//! next request must wait.
 //!
-//! A document may be about anything, errors and limits included, so only an API's own envelope is
-//! believed. This runs on every page: nothing is parsed until a cheap look says that it may pay.
+//! A document may be about anything, errors and limits included, so only an API's own error envelope is
+//! believed. This code runs for every page, so it parses nothing until a cheap search has found a hint.
 
 use serde_json::{Map, Value};
 
-use super::json::{self, Role};
-use super::{Complaint, without_preamble};
-use crate::signal::clock::Clock;
-use crate::signal::span::{SECOND, Span};
+use super::json::{self, FieldRole};
+use super::{ErrorDetails, trim_start};
+use crate::signal::clock::ServerClock;
+use crate::signal::duration::{SECOND, StatedDuration};
 use crate::signal::{ResponseInfo, text};
 
 /// A body longer than this carries data, whatever else it has.
-const LONGEST_ENVELOPE: usize = 4096;
+const MAX_ENVELOPE_BYTES: usize = 4096;
 
-/// How far from its end a body's closing fields can be.
-const TRAILER: usize = 1024;
+/// How much of a body's end is searched for the fields that follow its data.
+const TRAILER_BYTES: usize = 1024;
 
-/// Fields that an envelope may have besides those that are read.
-const TRIMMINGS: &[&str] = &[
-    "ok",
-    "success",
-    "jsonrpc",
-    "statuscode",
-    "errorid",
-    "timestamp",
-    "time",
-    "path",
-    "instance",
-    "servedby",
-    "warning",
-    "warnings",
-    "docs",
-    "documentationurl",
-    "help",
-    "version",
-    "apiversion",
-    "creditsused",
+/// Fields that have no role here but are not data either.
+#[rustfmt::skip]
+const METADATA_FIELDS: &[&str] = &[
+    "ok", "success", "jsonrpc", "statuscode", "errorid", "timestamp", "time", "path", "instance", "servedby",
+    "warning", "warnings", "docs", "documentationurl", "help", "version", "apiversion", "creditsused",
 ];
 
-pub(super) fn read(response: &ResponseInfo<'_>, clock: Clock<'_>) -> Complaint {
-    let body = without_preamble(response.body_start);
+pub(super) fn read(response: &ResponseInfo<'_>, clock: ServerClock<'_>) -> ErrorDetails {
+    let body = trim_start(response.body_start);
     if !body.starts_with(b"{") {
-        return Complaint::default();
+        return ErrorDetails::default();
     }
     rejection(body, clock).unwrap_or_else(|| {
         let end = if response.body_end.is_empty() { body } else { response.body_end };
-        let mut complaint = Complaint::default();
-        complaint.note_wait(backoff(&end[end.len().saturating_sub(TRAILER)..]).map(|span| span.length));
-        complaint
+        let mut details = ErrorDetails::default();
+        details
+            .add_wait(backoff(&end[end.len().saturating_sub(TRAILER_BYTES)..]).map(|stated| stated.length));
+        details
     })
 }
 
-/// An error envelope that names a limit, or asks for a retry.
-fn rejection(body: &[u8], clock: Clock<'_>) -> Option<Complaint> {
-    let source = str::from_utf8(Some(body).filter(|body| body.len() <= LONGEST_ENVELOPE)?).ok()?;
+/// Reads the body if it is an error envelope that names a limit or asks for a retry.
+fn rejection(body: &[u8], clock: ServerClock<'_>) -> Option<ErrorDetails> {
+    let source = str::from_utf8(Some(body).filter(|body| body.len() <= MAX_ENVELOPE_BYTES)?).ok()?;
     if !["\"err", "rror", "\"ok\"", "\"success\""].iter().any(|hint| source.contains(hint)) {
         return None;
     }
     let document: Value = serde_json::from_str(source).ok()?;
-    let fields = document.as_object().filter(|fields| admits_failure(fields))?;
-    let mut complaint = json::read(&document, clock);
-    complaint.overrules_success = if has_no_data(fields) {
-        complaint.trust_prose();
-        complaint.topic.is_some() || complaint.retryable == Some(true)
+    let fields = document.as_object().filter(|fields| reports_failure(fields))?;
+    let mut details = json::read(&document, clock);
+    details.is_error_despite_2xx = if has_no_data(fields) {
+        details.use_message_category();
+        details.category.is_some() || details.retryable == Some(true)
     } else {
         // A limit that cuts a GraphQL query short leaves holes in its data.
-        is_graphql(fields) && complaint.topic.is_some()
+        is_graphql(fields) && details.category.is_some()
     };
-    complaint.overrules_success.then_some(complaint)
+    details.is_error_despite_2xx.then_some(details)
 }
 
-fn admits_failure(fields: &Map<String, Value>) -> bool {
-    fields.iter().any(|(key, value)| match text::squash(key).as_str() {
+fn reports_failure(fields: &Map<String, Value>) -> bool {
+    fields.iter().any(|(key, value)| match text::normalize_key(key).as_str() {
         "ok" | "success" => value == false,
         "status" | "type" => value == "error",
         "error" | "errors" | "errorcode" | "errcode" | "errorname" | "errormessage" => {
@@ -84,10 +70,10 @@ fn admits_failure(fields: &Map<String, Value>) -> bool {
 }
 
 fn has_no_data(fields: &Map<String, Value>) -> bool {
-    fields.iter().all(|(key, value)| match text::squash(key).as_str() {
-        // Outside JSON-RPC, what has an id is a record.
+    fields.iter().all(|(key, value)| match text::normalize_key(key).as_str() {
+        // Outside JSON-RPC, an object with an id is a record, and so is data.
         "id" => fields.contains_key("jsonrpc"),
-        key => Role::of(key).is_some() || TRIMMINGS.contains(&key) || is_empty(value),
+        key => FieldRole::of(key).is_some() || METADATA_FIELDS.contains(&key) || is_empty(value),
     })
 }
 
@@ -109,15 +95,15 @@ fn is_empty(value: &Value) -> bool {
     }
 }
 
-/// A top-level `backoff` beside the API's own quota, among the fields that follow the list of items.
-fn backoff(end: &[u8]) -> Option<Span> {
+/// Reads a top-level `backoff` that follows the list of items, if `quota_remaining` stands beside it.
+fn backoff(end: &[u8]) -> Option<StatedDuration> {
     let after_items = str::from_utf8(end.rsplit(|&byte| byte == b']').next()?).ok()?;
     if !after_items.contains("\"backoff\"") {
         return None;
     }
-    // What follows a nested list closes more braces than this opens, and so does not parse.
+    // The rest is parsed as an object. If the list was nested, it has too many `}` and does not parse.
     let fields = after_items.trim_start().strip_prefix([',', '{'])?;
     let fields: Map<String, Value> = serde_json::from_str(&format!("{{{fields}")).ok()?;
     let seconds = fields.get("backoff").filter(|_| fields.contains_key("quota_remaining"))?;
-    Span::parse(&seconds.to_string(), SECOND)
+    StatedDuration::parse(&seconds.to_string(), SECOND)
 }

@@ -1,51 +1,55 @@
-//! The budgets that a response's headers declare, so that a client can slow down before a rejection.
+//! Reads the budgets that rate-limit headers declare, so that a client can slow down before it is rejected.
+//!
+//! `header_name` tells which figure a header carries, `header_value` sorts the figures by budget, and
+//! `partial` collects and checks the figures of one budget.
 
-mod draft;
-mod name;
-mod sheet;
+mod header_name;
+mod header_value;
+mod partial;
 
 use std::time::Duration;
 
 use http::header::AGE;
 
-use self::draft::Measure;
-use self::name::Name;
-pub(super) use self::name::is_declaration;
-use self::sheet::Sheet;
-use super::clock::Clock;
+use self::header_name::LimitHeaderName;
+pub(super) use self::header_name::is_declaration;
+use self::header_value::BudgetParser;
+use self::partial::BudgetUnit;
+use super::clock::ServerClock;
 use super::{Allowance, ResponseInfo, text};
 
-/// Each one becomes state that its scope keeps.
+/// Bounds the state that a scope keeps for budgets. Those with the least left are kept.
 const MAX_ALLOWANCES: usize = 8;
 
+/// Everything that one response's rate-limit headers declare.
 #[derive(Debug, Default)]
-pub(super) struct Budgets {
+pub(super) struct DeclaredBudgets {
     pub(super) allowances: Vec<Allowance>,
     pub(super) max_in_flight: Option<u64>,
-    /// A declared concurrency limit is fully taken.
-    pub(super) no_free_slot: bool,
+    /// Whether a declared concurrency limit has been reached.
+    pub(super) is_at_concurrency_limit: bool,
 }
 
-impl Budgets {
-    pub(super) fn read(response: &ResponseInfo<'_>, clock: Clock<'_>) -> Budgets {
-        let mut budgets = Budgets::default();
+impl DeclaredBudgets {
+    pub(super) fn read(response: &ResponseInfo<'_>, clock: ServerClock<'_>) -> DeclaredBudgets {
+        let mut budgets = DeclaredBudgets::default();
         if is_from_cache(response) {
             return budgets;
         }
-        let mut sheet = Sheet::new(clock);
+        let mut parser = BudgetParser::new(clock);
         for header in response.headers.keys() {
-            if let Some(name) = Name::parse(header.as_str()) {
+            if let Some(name) = LimitHeaderName::parse(header.as_str()) {
                 let lines = response.headers.get_all(header).iter().filter_map(|line| line.to_str().ok());
-                sheet.enter(&name, lines.flat_map(text::members));
+                parser.add_header(&name, lines.flat_map(text::members));
             }
         }
-        sheet.join_twins();
-        for (draft, resource) in sheet.sane_drafts() {
-            if draft.measure == Measure::Slots {
-                budgets.max_in_flight = budgets.max_in_flight.into_iter().chain(draft.limit).min();
-                budgets.no_free_slot |= draft.remaining() == Some(0);
+        parser.merge_duplicates();
+        for (budget, resource) in parser.consistent_budgets() {
+            if budget.unit == BudgetUnit::InFlight {
+                budgets.max_in_flight = budgets.max_in_flight.into_iter().chain(budget.limit).min();
+                budgets.is_at_concurrency_limit |= budget.remaining() == Some(0);
             } else {
-                budgets.allowances.extend(draft.finish(resource));
+                budgets.allowances.extend(budget.finish(resource));
             }
         }
         if budgets.allowances.len() > MAX_ALLOWANCES {
@@ -64,7 +68,7 @@ impl Budgets {
         let waits =
             self.allowances.iter().filter_map(|allowance| match (allowance.remaining, allowance.limit) {
                 (Some(0), _) => allowance.reset,
-                // This very request spent a budget of one.
+                // The budget allows one request, so this request has spent it.
                 (None, Some(1)) if allowance.counts_requests => allowance.reset.or(allowance.window),
                 _ => None,
             });
@@ -72,7 +76,7 @@ impl Budgets {
     }
 }
 
-/// A cached page repeats the figures of whoever fetched it first.
+/// A cached response repeats the figures of whoever fetched it first, so they must be ignored.
 fn is_from_cache(response: &ResponseInfo<'_>) -> bool {
     response.status < 400 && response.headers.get(AGE).is_some_and(|age| age != "0")
 }

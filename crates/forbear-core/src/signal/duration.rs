@@ -1,4 +1,4 @@
-//! Lengths of time as servers write them, in integers so that none is ever rounded down.
+//! Parses lengths of time as servers write them. The arithmetic is in integers, so no wait is rounded down.
 
 use std::time::Duration;
 
@@ -8,57 +8,63 @@ pub(super) const MINUTE: Duration = Duration::from_secs(60);
 pub(super) const HOUR: Duration = Duration::from_secs(60 * 60);
 pub(super) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// No budget lasts longer: a yearly one, and some slack.
-pub(super) const HORIZON: Duration = DAY.saturating_mul(400);
+/// The longest window or reset that is believed: a year, with some slack.
+pub(super) const MAX_WINDOW: Duration = DAY.saturating_mul(400);
 
-/// Where a span saturates: longer than any job, and short enough to add to without overflow.
-const LONGEST: Duration = Duration::from_secs(u32::MAX as u64);
+/// Longer lengths count as this one, which outlasts any job and can be added to without overflow.
+const MAX_DURATION: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// A length of time, and how finely it was stated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Span {
+pub(super) struct StatedDuration {
     pub(super) length: Duration,
     /// How much rounding may have added to `length`.
-    pub(super) error: Duration,
+    pub(super) rounding: Duration,
 }
 
-impl Span {
-    /// Reads `2`, `0.503`, `1m0s`, `3 seconds`, `PT30S` or `00:01:30`. A bare number counts `unit`s.
-    pub(super) fn parse(text: &str, unit: Duration) -> Option<Span> {
+impl StatedDuration {
+    /// Parses `2`, `0.503`, `1m0s`, `3 seconds`, `PT30S` or `00:01:30`. A bare number is in `unit`s.
+    pub(super) fn parse(text: &str, unit: Duration) -> Option<StatedDuration> {
         if let Some(number) = Decimal::parse(text) {
             return Some(number.times(unit));
         }
-        let with_units = Span::leading(text.strip_prefix("PT").unwrap_or(text));
-        with_units.filter(|(_, rest)| rest.is_empty()).map(|(span, _)| span).or_else(|| Span::stopwatch(text))
+        StatedDuration::with_units(text.strip_prefix("PT").unwrap_or(text))
+            .or_else(|| StatedDuration::hours_minutes_seconds(text))
+    }
+
+    /// Parses text that is nothing but numbers with units.
+    fn with_units(text: &str) -> Option<StatedDuration> {
+        StatedDuration::leading(text).and_then(|(total, rest)| rest.is_empty().then_some(total))
     }
 
     /// Reads the numbers with units that `text` starts with, and returns what follows them.
-    pub(super) fn leading(text: &str) -> Option<(Span, &str)> {
-        let (mut total, mut rest) = Span::term(text)?;
+    pub(super) fn leading(text: &str) -> Option<(StatedDuration, &str)> {
+        let (mut total, mut rest) = StatedDuration::term(text)?;
         while let Some((term, after)) =
-            Span::term(rest.trim_start_matches([' ', ',']).trim_start_matches("and "))
+            StatedDuration::term(rest.trim_start_matches([' ', ',']).trim_start_matches("and "))
         {
-            (total, rest) = (total.then(term), after);
+            total = total.plus(term);
+            rest = after;
         }
         Some((total, rest))
     }
 
-    fn term(text: &str) -> Option<(Span, &str)> {
+    fn term(text: &str) -> Option<(StatedDuration, &str)> {
         let (number, rest) = split_while(text, |c| c.is_ascii_digit() || c == '.');
         let (word, rest) = split_while(rest.trim_start(), char::is_alphabetic);
         Some((Decimal::parse(number)?.times(unit(word)?), rest))
     }
 
-    fn stopwatch(text: &str) -> Option<Span> {
+    fn hours_minutes_seconds(text: &str) -> Option<StatedDuration> {
         let (hours, rest) = text.split_once(':')?;
         let (minutes, seconds) = rest.split_once(':')?;
         let part = |text, unit| Decimal::parse(text).map(|number| number.times(unit));
-        Some(part(hours, HOUR)?.then(part(minutes, MINUTE)?).then(part(seconds, SECOND)?))
+        Some(part(hours, HOUR)?.plus(part(minutes, MINUTE)?).plus(part(seconds, SECOND)?))
     }
 
-    /// The sum with a finer term, which sets the precision.
-    fn then(self, finer: Span) -> Span {
-        Span { length: (self.length + finer.length).min(LONGEST), error: finer.error }
+    /// Adds a term in a finer unit, which sets the precision of the sum.
+    fn plus(self, finer: StatedDuration) -> StatedDuration {
+        StatedDuration { length: (self.length + finer.length).min(MAX_DURATION), rounding: finer.rounding }
     }
 }
 
@@ -86,26 +92,28 @@ pub(super) fn period(word: &str) -> Option<Duration> {
         "week" | "weekly" => Some(7 * DAY),
         "month" | "monthly" => Some(31 * DAY),
         "year" | "yearly" => Some(366 * DAY),
-        _ => Span::leading(word).filter(|(_, rest)| rest.is_empty()).map(|(span, _)| span.length),
+        _ => StatedDuration::with_units(word).map(|stated| stated.length),
     }
 }
 
 /// A window's length, from `60`, `2s` or `minute`.
 pub(super) fn window(value: &str, unit: Duration) -> Option<Duration> {
-    let length = Span::parse(value, unit).map(|span| span.length).or_else(|| period(value))?;
-    (!length.is_zero() && length <= HORIZON).then_some(length)
+    let length = StatedDuration::parse(value, unit).map(|stated| stated.length).or_else(|| period(value))?;
+    (!length.is_zero() && length <= MAX_WINDOW).then_some(length)
 }
 
-/// A number with no sign or exponent, in billionths, saturating.
+/// A number with no sign or exponent. Its arithmetic saturates.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Decimal {
     billionths: u128,
-    /// What the last digit is worth.
+    /// The value of the last digit, in billionths.
     step: u128,
 }
 
 impl Decimal {
     const ONE: u128 = 1_000_000_000;
+    /// The digits after the point that billionths can hold. Any further ones round the number up.
+    const MAX_PLACES: usize = 9;
 
     pub(super) fn parse(text: &str) -> Option<Decimal> {
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
@@ -113,7 +121,7 @@ impl Decimal {
         if digits().next().is_none() || !digits().all(|digit| digit.is_ascii_digit()) {
             return None;
         }
-        let (kept, beyond) = fraction.split_at(fraction.len().min(9));
+        let (kept, beyond) = fraction.split_at(fraction.len().min(Decimal::MAX_PLACES));
         let step = kept.bytes().fold(Decimal::ONE, |step, _| step / 10);
         let steps = whole
             .bytes()
@@ -128,13 +136,13 @@ impl Decimal {
         (self.billionths / Decimal::ONE).try_into().unwrap_or(u64::MAX)
     }
 
-    /// So many `unit`s.
-    pub(super) fn times(self, unit: Duration) -> Span {
+    /// This number of `unit`s, rounded up.
+    pub(super) fn times(self, unit: Duration) -> StatedDuration {
         let scale = |billionths: u128| {
             let nanos = billionths.saturating_mul(unit.as_nanos()).div_ceil(Decimal::ONE);
-            Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX)).min(LONGEST)
+            Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX)).min(MAX_DURATION)
         };
-        Span { length: scale(self.billionths), error: scale(self.step) }
+        StatedDuration { length: scale(self.billionths), rounding: scale(self.step) }
     }
 }
 
@@ -148,7 +156,7 @@ mod tests {
 
     #[test]
     fn every_form_gives_its_length_and_precision() {
-        for (text, length, error) in [
+        for (text, length, rounding) in [
             ("2", 2000, 1000),
             ("0.503", 503, 1),
             ("1m0s", 60_000, 1000),
@@ -158,23 +166,23 @@ mod tests {
             ("PT1M5S", 65_000, 1000),
             ("00:01:30", 90_000, 1000),
         ] {
-            let expected = Span { length: length * MILLISECOND, error: error * MILLISECOND };
-            assert_eq!(Span::parse(text, SECOND), Some(expected), "{text}");
+            let expected = StatedDuration { length: length * MILLISECOND, rounding: rounding * MILLISECOND };
+            assert_eq!(StatedDuration::parse(text, SECOND), Some(expected), "{text}");
         }
     }
 
     #[test]
     fn what_is_not_a_length_is_none() {
         for text in ["", ".", "-1", "inf", "NaN", "soon", "1e3", "1.2.3", "5 apples", "3s or so"] {
-            assert_eq!(Span::parse(text, SECOND), None, "{text}");
+            assert_eq!(StatedDuration::parse(text, SECOND), None, "{text}");
         }
     }
 
     #[test]
     fn extremes_round_up_and_saturate() {
-        let length = |text: &str| Span::parse(text, SECOND).unwrap().length;
+        let length = |text: &str| StatedDuration::parse(text, SECOND).unwrap().length;
         assert_eq!(length("0.0000000001"), Duration::from_nanos(1));
-        assert_eq!(length(&"9".repeat(60)), LONGEST);
-        assert_eq!(length(&"99999999999h".repeat(9)), LONGEST);
+        assert_eq!(length(&"9".repeat(60)), MAX_DURATION);
+        assert_eq!(length(&"99999999999h".repeat(9)), MAX_DURATION);
     }
 }
