@@ -1,16 +1,15 @@
-//! Which encoding a body is in, asked in a browser's order: the byte-order mark, the header, the
-//! document's own declaration, and only then a guess from its bytes.
+//! Finds a body's encoding as a browser does. It tries the byte-order mark, the `Content-Type` header and the
+//! document's own declaration, and only then guesses from the bytes.
 
 use std::borrow::Cow;
 use std::ops::ControlFlow;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252, X_USER_DEFINED};
-use html5gum::State;
 use url::Url;
 
-use crate::markup::{self, Syntax, Tag, Visitor};
-use crate::media::Kind;
+use crate::markup::{self, AfterTag, MarkupVisitor, Syntax, Tag};
+use crate::media::BodyKind;
 
 /// The encoding named by a byte-order mark or by the header.
 pub(crate) fn stated(head: &[u8], content_type: Option<&str>) -> Option<&'static Encoding> {
@@ -18,7 +17,7 @@ pub(crate) fn stated(head: &[u8], content_type: Option<&str>) -> Option<&'static
     marked.or_else(|| named_after("charset", content_type?))
 }
 
-/// `head` without its byte-order mark, in a form where ASCII reads as ASCII.
+/// Returns `head` without its byte-order mark and in an ASCII-compatible encoding, so that it can be sniffed.
 pub(crate) fn preview<'a>(head: &'a [u8], stated: Option<&'static Encoding>) -> Cow<'a, [u8]> {
     match stated {
         Some(encoding) if !encoding.is_ascii_compatible() => {
@@ -29,25 +28,25 @@ pub(crate) fn preview<'a>(head: &'a [u8], stated: Option<&'static Encoding>) -> 
 }
 
 /// The encoding named by a `<meta>` element or an XML declaration in `head`.
-pub(crate) fn declared(head: &[u8], kind: Kind) -> Option<&'static Encoding> {
+pub(crate) fn declared(head: &[u8], kind: BodyKind) -> Option<&'static Encoding> {
     let encoding = match kind {
-        Kind::Markup(Syntax::Html) => in_meta(head).or_else(|| in_xml_declaration(head)),
-        Kind::Markup(Syntax::Xhtml) => in_xml_declaration(head).or_else(|| in_meta(head)),
-        Kind::Markup(Syntax::Xml) => in_xml_declaration(head),
-        Kind::Json | Kind::Text | Kind::Other => None,
+        BodyKind::Markup(Syntax::Html) => in_meta(head).or_else(|| in_xml_declaration(head)),
+        BodyKind::Markup(Syntax::Xhtml) => in_xml_declaration(head).or_else(|| in_meta(head)),
+        BodyKind::Markup(Syntax::Xml) => in_xml_declaration(head),
+        BodyKind::Json | BodyKind::Text | BodyKind::Binary => None,
     }?;
-    // A declaration that could be read as ASCII is wrong to claim UTF-16, which this maps to UTF-8.
+    // The declaration was readable as ASCII, so a claim of UTF-16 is wrong. `output_encoding` makes it UTF-8.
     Some(if encoding == X_USER_DEFINED { WINDOWS_1252 } else { encoding.output_encoding() })
 }
 
-/// Guesses from `sample`, which reaches the end of the body if `last`.
-pub(crate) fn detect(sample: &[u8], last: bool, url: &str) -> &'static Encoding {
-    // The usual answer, and far cheaper than the detector. A sample may end inside a character.
-    if !str::from_utf8(sample).is_err_and(|error| last || error.error_len().is_some()) {
+/// Guesses the encoding from `sample`. `is_last` says that the sample reaches the end of the body.
+pub(crate) fn detect(sample: &[u8], is_last: bool, url: &str) -> &'static Encoding {
+    // UTF-8 is usual, and far cheaper to check than to detect. A sample may end inside a character.
+    if !str::from_utf8(sample).is_err_and(|error| is_last || error.error_len().is_some()) {
         return UTF_8;
     }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(sample, last);
+    detector.feed(sample, is_last);
     detector.guess(top_level_domain(url).as_deref().map(str::as_bytes), Utf8Detection::Deny)
 }
 
@@ -72,23 +71,24 @@ fn in_xml_declaration(head: &[u8]) -> Option<&'static Encoding> {
 }
 
 fn in_meta(head: &[u8]) -> Option<&'static Encoding> {
-    // Looking for the name costs far less than tokenizing.
+    // A search for `<meta` costs far less than tokenizing, so it comes first.
     let is_meta =
         |at: &usize| head.get(at + 1..at + 5).is_some_and(|name| name.eq_ignore_ascii_case(b"meta"));
     memchr::memchr_iter(b'<', head).find(is_meta)?;
-    let mut meta = Meta(None);
+    let mut meta = MetaCharsetFinder(None);
     markup::scan(head, Syntax::Html, &mut meta).ok()?;
     meta.0
 }
 
-struct Meta(Option<&'static Encoding>);
+/// Stops at the first `<meta>` that names an encoding.
+struct MetaCharsetFinder(Option<&'static Encoding>);
 
-impl Visitor for Meta {
+impl MarkupVisitor for MetaCharsetFinder {
     fn wants_attributes(&self, tag: &[u8]) -> bool {
         tag == b"meta"
     }
 
-    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>> {
+    fn tag(&mut self, tag: &Tag) -> AfterTag {
         match &*tag.name {
             _ if tag.is_end => ControlFlow::Continue(None),
             b"meta" => {

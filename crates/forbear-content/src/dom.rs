@@ -1,8 +1,8 @@
-//! The one place where a tree is built, so that no other code meets a page that is too deep or too big.
+//! Parses a page into a tree, within limits, so that no other code meets one that is too deep or too big.
 //!
-//! HTML's parser repairs markup by searching and copying its open elements, so a small page can
-//! cost quadratic time or memory. No look at the source predicts that. Instead the parser is
-//! measured after each token, and stopped when it passes a limit.
+//! The HTML parser repairs markup by searching and copying its open elements, so a small page can cost
+//! quadratic time or memory. That cannot be predicted from the source. Instead the parser is measured after
+//! each token, and stopped when it exceeds a limit.
 
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -15,34 +15,38 @@ use html5ever::tokenizer::states::RawKind;
 use html5ever::tokenizer::{self, TagKind, Token, TokenSink, TokenSinkResult};
 use html5ever::tree_builder::{Tracer, TreeBuilder, TreeBuilderOpts};
 use html5ever::{Attribute, LocalName, QualName, ns};
-use html5gum::State;
 
-use crate::markup::{self, Syntax, Tag, Visitor};
+use crate::markup::{self, AfterTag, MarkupVisitor, State, Syntax, Tag};
 
-/// Open elements. Browsers stop nesting here too.
+/// The most elements that may be open at once. Browsers stop nesting here too.
 const MAX_DEPTH: usize = 512;
 
-/// The tree's size in memory. A densely marked-up page takes about ten times its source.
+/// The most memory that a tree may take. A densely marked-up page takes about ten times its source.
 const MAX_BYTES: usize = 256 * 1024 * 1024;
 
-/// Open elements that the parser may have had to visit, summed over all tokens: a few seconds' work.
+/// The most visits to open elements, summed over all tokens. It is a few seconds' work.
 const MAX_STEPS: usize = 200_000_000;
 
-/// Distinct names of elements and attributes. The parser interns them in a table that never grows.
+/// The most distinct names of elements and attributes. The parser interns them in a table of fixed size,
+/// which gets slower as it fills.
 const MAX_NAMES: usize = 50_000;
 
-/// A name of up to this many bytes is stored in place.
-const INLINE_NAME: usize = 7;
+/// A name of up to this many bytes is stored in place, and is not interned.
+const MAX_INLINE_NAME_BYTES: usize = 7;
 
-/// The limit that a page passed.
+/// Each repeated `html` or `body` tag merges its attributes into the first, in quadratic time. After this
+/// many such tags, their attributes are ignored.
+const MAX_ROOT_TAGS: usize = 8;
+
+/// The limit that a page exceeded.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Excess {
+pub(crate) enum TreeLimit {
     Depth,
     Size,
     Work,
 }
 
-impl fmt::Display for Excess {
+impl fmt::Display for TreeLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Depth => write!(f, "the page's elements are nested too deeply (the limit is {MAX_DEPTH})"),
@@ -53,79 +57,85 @@ impl fmt::Display for Excess {
 }
 
 /// What is left of the memory that a page may take.
-pub(crate) struct Allowance(usize);
+pub(crate) struct MemoryBudget(usize);
 
-impl Allowance {
-    pub(crate) fn spend(&mut self, bytes: usize) -> Result<(), Excess> {
-        self.0 = self.0.checked_sub(bytes).ok_or(Excess::Size)?;
+impl MemoryBudget {
+    pub(crate) fn spend(&mut self, bytes: usize) -> Result<(), TreeLimit> {
+        self.0 = self.0.checked_sub(bytes).ok_or(TreeLimit::Size)?;
         Ok(())
     }
 }
 
-pub(crate) struct Page {
-    /// Without comments.
+pub(crate) struct ParsedPage {
+    /// The tree, without comments.
     pub(crate) document: Document,
-    /// For whoever makes the page grow.
-    pub(crate) allowance: Allowance,
+    /// Code that adds to the tree must spend from this.
+    pub(crate) memory: MemoryBudget,
 }
 
 /// Parses as a browser that runs no scripts would. `len` is the length of the source.
-pub(crate) fn parse(reader: impl Read, syntax: Syntax, len: u64) -> io::Result<Result<Page, Excess>> {
-    // One attribute can be as long as the source, and is gathered before it can be measured.
+pub(crate) fn parse(
+    reader: impl Read,
+    syntax: Syntax,
+    len: u64,
+) -> io::Result<Result<ParsedPage, TreeLimit>> {
+    // One attribute can be as long as the source, and is held whole before it can be measured.
     if len > MAX_BYTES as u64 {
-        return Ok(Err(Excess::Size));
+        return Ok(Err(TreeLimit::Size));
     }
-    // Doctypes are not passed on, and `iframe_srcdoc` keeps their absence from meaning quirks mode.
+    // The scan drops doctypes. `iframe_srcdoc` keeps the parser from taking that as a sign of quirks mode.
     let options = TreeBuilderOpts { scripting_enabled: false, iframe_srcdoc: true, ..Default::default() };
-    let mut parser = Parser {
+    let mut parser = MeteredParser {
         builder: TreeBuilder::new(Document::default(), options),
-        allowance: Allowance(MAX_BYTES),
+        memory: MemoryBudget(MAX_BYTES),
         measured_nodes: 0,
         newest: None,
         markers: 0,
         steps: 0,
         names: HashSet::new(),
         root_tags: 0,
-        excess: None,
+        exceeded: None,
     };
     markup::scan(reader, syntax, &mut parser)?;
-    if parser.excess.is_none() {
+    if parser.exceeded.is_none() {
         let _ = parser.feed(Token::EOFToken, 1);
     }
-    Ok(match parser.excess {
-        Some(excess) => Err(excess),
-        None => Ok(Page { document: parser.builder.sink, allowance: parser.allowance }),
+    Ok(match parser.exceeded {
+        Some(exceeded) => Err(exceeded),
+        None => Ok(ParsedPage { document: parser.builder.sink, memory: parser.memory }),
     })
 }
 
-struct Parser {
+/// Feeds the scan's tokens to html5ever's tree builder, and measures what each one costs.
+struct MeteredParser {
     builder: TreeBuilder<NodeId, Document>,
-    allowance: Allowance,
+    memory: MemoryBudget,
     measured_nodes: usize,
-    /// The last made of the elements measured so far. Ids rise in the order of creation.
+    /// The newest element that has been measured. Ids rise in the order of creation.
     newest: Option<NodeId>,
-    /// Elements that may have left an entry in the parser's lists, where we cannot count it.
+    /// How many elements may have left a marker in the parser's list of formatting elements. The parser has
+    /// to step over markers, but does not show them to a tracer.
     markers: usize,
     steps: usize,
     /// The names that were interned.
     names: HashSet<LocalName>,
-    /// `html` and `body` tags so far.
+    /// How many `html` and `body` tags have been seen.
     root_tags: usize,
-    excess: Option<Excess>,
+    exceeded: Option<TreeLimit>,
 }
 
-impl Parser {
+impl MeteredParser {
     /// `weight` is the relative cost of comparing `token` with one open element.
-    fn feed(&mut self, token: Token, weight: usize) -> ControlFlow<(), Option<State>> {
+    fn feed(&mut self, token: Token, weight: usize) -> AfterTag {
         let payload = match &token {
             Token::CharacterTokens(text) => text.len(),
-            Token::TagToken(tag) => footprint(&tag.attrs),
+            Token::TagToken(tag) => size_in_memory(&tag.attrs),
             _ => 0,
         };
         let result = self.builder.process_token(token, 0);
         self.builder.sink.errors.get_mut().clear();
-        self.excess = self.measure(payload, weight).err();
-        if self.excess.is_some() {
+        self.exceeded = self.measure(payload, weight).err();
+        if self.exceeded.is_some() {
             return ControlFlow::Break(());
         }
         ControlFlow::Continue(match result {
@@ -137,43 +147,45 @@ impl Parser {
         })
     }
 
-    fn measure(&mut self, payload: usize, weight: usize) -> Result<(), Excess> {
+    fn measure(&mut self, payload: usize, weight: usize) -> Result<(), TreeLimit> {
         let (open, newest) = (Cell::new(0), Cell::new(self.newest));
-        self.builder.trace_handles(&Each(|id| {
+        self.builder.trace_handles(&NodeTracer(|id| {
             open.update(|count| count + 1);
             newest.update(|newest| newest.max(Some(id)));
         }));
         if open.get() > MAX_DEPTH {
-            return Err(Excess::Depth);
+            return Err(TreeLimit::Depth);
         }
         self.steps += open.get() * weight + self.markers;
         if self.steps > MAX_STEPS || self.names.len() > MAX_NAMES {
-            return Err(Excess::Work);
+            return Err(TreeLimit::Work);
         }
 
         let nodes = self.builder.sink.tree.len();
         let new_nodes = nodes - self.measured_nodes;
         let copied = if new_nodes > 1 { self.reopened_attributes() } else { 0 };
-        (self.measured_nodes, self.newest) = (nodes, newest.get());
-        self.allowance.spend(new_nodes * size_of::<TreeNode>() + payload + copied)
+        self.measured_nodes = nodes;
+        self.newest = newest.get();
+        self.memory.spend(new_nodes * size_of::<TreeNode>() + payload + copied)
     }
 
-    /// The parser reopens an unclosed `<a>` or `<font>` in each later block, attributes and all.
+    /// The bytes of the attributes that were just copied. The parser reopens an unclosed `<a>` or `<font>` in
+    /// each later block, with all its attributes.
     fn reopened_attributes(&self) -> usize {
         let bytes = Cell::new(0);
-        self.builder.trace_handles(&Each(|id: NodeId| {
+        self.builder.trace_handles(&NodeTracer(|id: NodeId| {
             if Some(id) > self.newest
                 && let Some(element) = self.builder.sink.tree.get_unchecked(&id).element_ref()
             {
-                bytes.update(|bytes| bytes + footprint(&element.attrs));
+                bytes.update(|bytes| bytes + size_in_memory(&element.attrs));
             }
         }));
         bytes.get()
     }
 }
 
-impl Visitor for Parser {
-    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>> {
+impl MarkupVisitor for MeteredParser {
+    fn tag(&mut self, tag: &Tag) -> AfterTag {
         match &*tag.name {
             _ if tag.is_end => {}
             b"applet" | b"marquee" | b"object" | b"template" => self.markers += 1,
@@ -183,7 +195,7 @@ impl Visitor for Parser {
         let attrs = if tag.is_end { Vec::new() } else { attributes(tag) };
         let name = local_name(&tag.name);
         let names = attrs.iter().map(|attr| &attr.name.local).chain([&name]);
-        self.names.extend(names.filter(|name| name.len() > INLINE_NAME).cloned());
+        self.names.extend(names.filter(|name| name.len() > MAX_INLINE_NAME_BYTES).cloned());
         let weight = 1 + attrs.len();
         let token = Token::TagToken(tokenizer::Tag {
             kind: if tag.is_end { TagKind::EndTag } else { TagKind::StartTag },
@@ -200,8 +212,7 @@ impl Visitor for Parser {
     }
 
     fn wants_attributes(&self, tag: &[u8]) -> bool {
-        // Each repeat of these merges its attributes into the first, in quadratic time.
-        self.root_tags < 8 || !matches!(tag, b"html" | b"body")
+        self.root_tags < MAX_ROOT_TAGS || !matches!(tag, b"html" | b"body")
     }
 
     fn in_foreign_content(&self) -> bool {
@@ -209,7 +220,7 @@ impl Visitor for Parser {
     }
 }
 
-/// Of attributes with one name, the first counts.
+/// Converts a tag's attributes. Of several with one name, the first counts.
 fn attributes(tag: &Tag) -> Vec<Attribute> {
     let mut attributes: Vec<Attribute> = Vec::with_capacity(tag.attributes.len());
     for (name, value) in &tag.attributes {
@@ -225,14 +236,14 @@ fn local_name(name: &[u8]) -> LocalName {
     String::from_utf8_lossy(name).into()
 }
 
-fn footprint(attributes: &[Attribute]) -> usize {
+fn size_in_memory(attributes: &[Attribute]) -> usize {
     size_of_val(attributes) + attributes.iter().map(|attribute| attribute.value.len()).sum::<usize>()
 }
 
-/// Visits what the parser holds on to: open elements, and those that it may reopen.
-struct Each<F>(F);
+/// Calls a function for each node that the parser holds: open elements, and those that it may reopen.
+struct NodeTracer<F>(F);
 
-impl<F: Fn(NodeId)> Tracer for Each<F> {
+impl<F: Fn(NodeId)> Tracer for NodeTracer<F> {
     type Handle = NodeId;
 
     fn trace_handle(&self, id: &NodeId) {

@@ -1,12 +1,17 @@
-//! JSON handled as text, never as a tree: so depth needs no stack, and numbers, key order and
-//! repeated keys stay as the server wrote them.
+//! Checks, compacts and unescapes JSON as text, without building a tree. Depth therefore needs no stack, and
+//! numbers, key order and repeated keys stay as the server wrote them.
 
 use std::borrow::Cow;
 use std::io::{self, BufReader, Read};
+use std::ops::Range;
 
 use memchr::memchr;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
+
+/// The UTF-16 code units that make up the first and the second half of a surrogate pair.
+const HIGH_SURROGATES: Range<u16> = 0xd800..0xdc00;
+const LOW_SURROGATES: Range<u16> = 0xdc00..0xe000;
 
 /// Says what is wrong and where, unless `reader` holds exactly one JSON value.
 pub(crate) fn syntax_error(reader: impl Read) -> io::Result<Option<String>> {
@@ -20,7 +25,7 @@ pub(crate) fn syntax_error(reader: impl Read) -> io::Result<Option<String>> {
 
 /// `text` without the white space between its tokens, if it is JSON.
 pub(crate) fn compact(text: &str) -> Option<Box<RawValue>> {
-    // Checked first, or `[1 2]` would be mended into `[12]`.
+    // It must be parsed first, or `[1 2]` would become the valid `[12]`.
     let mut json = serde_json::from_str::<&RawValue>(text).ok()?.get().to_owned();
     let (mut in_string, mut escaped) = (false, false);
     json.retain(|c| {
@@ -31,24 +36,26 @@ pub(crate) fn compact(text: &str) -> Option<Box<RawValue>> {
     RawValue::from_string(json).ok()
 }
 
-/// JSON with U+FFFD for each escaped surrogate that lacks its partner. JavaScript writes one when it
-/// cuts a string inside an emoji, and no Rust string can hold it.
+/// Replaces each escaped surrogate that lacks its partner with U+FFFD. JavaScript writes one when it cuts a
+/// string inside an emoji, and no Rust string can hold it.
 pub fn replace_lone_surrogates(json: &str) -> Cow<'_, str> {
-    const ESCAPE: usize = r"\ud800".len();
-    let unit = |at| u16::from_str_radix(json.get(at..at + ESCAPE)?.strip_prefix(r"\u")?, 16).ok();
-    let (mut mended, mut at) = (Cow::Borrowed(json), 0);
+    const ESCAPE_LEN: usize = r"\ud800".len();
+    let unit = |at| u16::from_str_radix(json.get(at..at + ESCAPE_LEN)?.strip_prefix(r"\u")?, 16).ok();
+    let is_in = |range: Range<u16>, at| unit(at).is_some_and(|unit| range.contains(&unit));
+    let (mut fixed, mut at) = (Cow::Borrowed(json), 0);
     while let Some(distance) = json.as_bytes().get(at..).and_then(|rest| memchr(b'\\', rest)) {
         at += distance;
-        at += match unit(at) {
-            Some(0xd800..0xdc00) if matches!(unit(at + ESCAPE), Some(0xdc00..0xe000)) => 2 * ESCAPE,
-            Some(0xd800..0xe000) => {
-                mended.to_mut().replace_range(at..at + ESCAPE, r"\ufffd");
-                ESCAPE
-            }
-            _ => 2,
-        };
+        let is_high = is_in(HIGH_SURROGATES, at);
+        if is_high && is_in(LOW_SURROGATES, at + ESCAPE_LEN) {
+            at += 2 * ESCAPE_LEN;
+        } else if is_high || is_in(LOW_SURROGATES, at) {
+            fixed.to_mut().replace_range(at..at + ESCAPE_LEN, r"\ufffd");
+            at += ESCAPE_LEN;
+        } else {
+            at += r"\n".len();
+        }
     }
-    mended
+    fixed
 }
 
 /// Decodes string escapes in JSON that comes in pieces, and leaves the rest as it is.
@@ -80,7 +87,7 @@ impl Unescaper {
         let (state, decoded) = match (self.state, c) {
             (Escape::Outside, '\\') => (Escape::Backslash, None),
             (Escape::Backslash, 'u') => (Escape::Unicode { digits: 0, unit: 0 }, None),
-            // A search folds all of these to a space.
+            // A search normalises all of these to a space.
             (Escape::Backslash, 'b' | 'f' | 'n' | 'r' | 't') => (Escape::Outside, Some(' ')),
             (Escape::Outside | Escape::Backslash, _) => (Escape::Outside, Some(c)),
             (Escape::Unicode { digits, unit }, _) => match c.to_digit(16).map(|d| unit << 4 | d as u16) {
@@ -98,7 +105,7 @@ impl Unescaper {
 
     /// A surrogate without its partner is dropped.
     fn code_unit(&mut self, unit: u16) -> Option<char> {
-        if (0xd800..0xdc00).contains(&unit) {
+        if HIGH_SURROGATES.contains(&unit) {
             self.high_surrogate = Some(unit);
             return None;
         }

@@ -1,7 +1,7 @@
-//! A JSONPath, and the most work that it can be.
+//! A JSONPath, and an estimate of the most work that its query can take.
 //!
-//! A search cannot be interrupted, and a short path can take quadratic or exponential time. So the
-//! worst case is worked out beforehand, from the path's spelling and the document's size.
+//! A query cannot be interrupted, and a short path can take quadratic or exponential time. So the worst case
+//! is worked out beforehand, from the path's text and the document's size.
 
 use std::fmt;
 use std::rc::Rc;
@@ -14,16 +14,19 @@ use serde_json::Value;
 
 use crate::pattern;
 
-/// Visits to a value: a few seconds' work.
+/// The most visits to values that one query may make. It is a few seconds' work.
 const MAX_STEPS: f64 = 2e8;
 
-/// `match` and `search` compile their regex anew for each value.
+/// What one call of `match` or `search` costs. They compile their regex anew for each value.
 const STEPS_PER_REGEX: f64 = 500.0;
 
-/// A regex that comes out of the document may be made to compile slowly.
-const STEPS_PER_FOREIGN_REGEX: f64 = 200_000.0;
+/// The same for a regex that comes from the document, which may have been made to compile slowly.
+const STEPS_PER_DOCUMENT_REGEX: f64 = 200_000.0;
 
-/// A checked JSONPath, which keeps its spelling.
+/// An array or an object counts as this many values, because a tree gives it room for several.
+const VALUES_PER_CONTAINER: usize = 3;
+
+/// A valid JSONPath, with the text that it was parsed from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct JsonPath {
@@ -67,43 +70,43 @@ impl fmt::Display for JsonPath {
 
 /// How large a document is.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Extent {
-    /// An array or an object counts as three.
+pub(crate) struct JsonSize {
     pub(crate) values: usize,
     pub(crate) depth: usize,
 }
 
-impl Extent {
-    /// Every value but the root follows a comma or opens a container, which costs room for a few more.
-    pub(crate) fn of(json: &str) -> Extent {
-        let mut extent = Extent { values: 0, depth: 0 };
+impl JsonSize {
+    /// Measures without parsing: every value but the root either follows a comma or is first in a container.
+    pub(crate) fn of(json: &str) -> Self {
+        let mut size = JsonSize { values: 0, depth: 0 };
         let (mut in_string, mut escaped, mut depth) = (false, false, 0_usize);
         for byte in json.bytes() {
             in_string ^= byte == b'"' && !escaped;
             escaped = byte == b'\\' && !escaped;
             match byte {
                 _ if in_string => {}
-                b',' => extent.values += 1,
+                b',' => size.values += 1,
                 b'[' | b'{' => {
                     depth += 1;
-                    extent = Extent { values: extent.values + 3, depth: extent.depth.max(depth) };
+                    size.values += VALUES_PER_CONTAINER;
+                    size.depth = size.depth.max(depth);
                 }
                 b']' | b'}' => depth = depth.saturating_sub(1),
                 _ => {}
             }
         }
-        extent
+        size
     }
 
-    /// Refuses a valid path that could take too long in `root`, which is of this size.
-    pub(crate) fn allows(self, path: &str, root: &Value) -> Result<(), String> {
-        if !is_plain(path) && self.most_steps(path, root) > MAX_STEPS {
-            return Err(format!("the JSONPath `{path}` could take too long in JSON of this size"));
+    /// Fails if querying `root`, which is of this size, with the valid `path` could take too long.
+    pub(crate) fn check_cost(self, path: &str, root: &Value) -> Result<(), String> {
+        if !is_plain(path) && self.worst_case_steps(path, root) > MAX_STEPS {
+            return Err(format!("the JSONPath `{path}` could take too long to search JSON of this size"));
         }
         Ok(())
     }
 
-    fn most_steps(self, path: &str, root: &Value) -> f64 {
+    fn worst_case_steps(self, path: &str, root: &Value) -> f64 {
         let (skeleton, values, depth) = (skeleton(path), self.values as f64, self.depth as f64);
         let count = |part: &str| skeleton.matches(part).count() as i32;
         // Each `..` after the first meets a value once for each of its ancestors.
@@ -112,10 +115,10 @@ impl Extent {
         // A filter may go through the whole document for each value that it tests.
         let restarts = values.powi(count("$") - 1);
         let (regexes, literal) = (count("match(") + count("search("), count(",')"));
-        let each = 1.0
+        let steps_per_test = 1.0
             + f64::from(literal) * STEPS_PER_REGEX
-            + f64::from((regexes - literal).max(0)) * STEPS_PER_FOREIGN_REGEX;
-        descents * unions(&skeleton) * (values + tested * restarts * each)
+            + f64::from((regexes - literal).max(0)) * STEPS_PER_DOCUMENT_REGEX;
+        descents * unions(&skeleton) * (values + tested * restarts * steps_per_test)
     }
 }
 
@@ -124,19 +127,20 @@ fn is_plain(path: &str) -> bool {
     !path.contains(['?', ',']) && !path.contains("..")
 }
 
-/// How many values the first filter tests, if the way to it is plain.
+/// How many values the first filter tests, if the path up to it is plain.
 fn candidates(path: &str, root: &Value) -> Option<f64> {
-    let (way, _) = path.split_once("[?").filter(|(way, _)| is_plain(way))?;
+    let (prefix, _) = path.split_once("[?").filter(|(prefix, _)| is_plain(prefix))?;
     let children = |parent: &&Value| match parent {
         Value::Array(elements) => elements.len(),
         Value::Object(members) => members.len(),
         _ => 0,
     };
-    Some(pattern::json_path(way).ok()?.query(root).iter().map(children).sum::<usize>() as f64)
+    Some(pattern::json_path(prefix).ok()?.query(root).iter().map(children).sum::<usize>() as f64)
 }
 
-/// `path` with no white space and with `'` for each string. A query of one value, such as `$.id`, costs
-/// no more than one from `@` and so loses its `$`, unless two are compared: both may be large.
+/// Reduces `path` to the parts that decide its cost. White space goes, and each string becomes `'`. A query
+/// for one value, such as `$.id`, costs no more than one from `@`, so it loses its `$`. Two such queries that
+/// are compared keep one, because both values may be large.
 fn skeleton(path: &str) -> String {
     static REWRITES: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
         let steps = r"(?:\.[^*.\[\]()&|,<>=!]+|\[(?:'|-?[0-9]+)\])*";

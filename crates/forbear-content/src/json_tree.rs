@@ -1,20 +1,24 @@
-//! JSON that is searched by JSONPath. The search needs a tree, which can be many times its source
-//! and rounds large numbers, so what it finds is handed over as the text that the server wrote.
+//! A JSON document that can be searched by JSONPath.
+//!
+//! The document is held twice. The JSONPath library searches only a `serde_json::Value`, which rounds large
+//! numbers and drops repeated keys. So a search only finds where its matches are, and each match is then
+//! taken from the text that the server wrote.
 
 use std::collections::HashMap;
 use std::{fmt, io};
 
 use serde::Deserializer;
-use serde::de::{Error, MapAccess, Visitor};
+use serde::de::{self, Error, MapAccess};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::json::{self, replace_lone_surrogates};
-use crate::json_path::{Extent, JsonPath};
-use crate::media::Kind;
+use crate::json_path::{JsonPath, JsonSize};
+use crate::media::BodyKind;
+use crate::rules::{Fault, RuleFailure};
 use crate::source::BodySource;
-use crate::validate::Fault;
 
+/// The largest body that is parsed into a tree, which can take many times the memory of its source.
 const MAX_BYTES: u64 = 64 * 1024 * 1024;
 
 /// A value takes a hundred bytes or more in a tree, however short it is in the source.
@@ -22,27 +26,27 @@ const MAX_VALUES: usize = 2_000_000;
 
 /// Whether the body is JSON, or is labelled so.
 pub fn is_json(source: &BodySource<'_>) -> io::Result<bool> {
-    Ok(source.decode()?.0 == Kind::Json)
+    Ok(source.decode()?.0 == BodyKind::Json)
 }
 
 /// A whole JSON document.
 #[derive(Debug)]
 pub struct Json {
     raw: Box<RawValue>,
-    tree: Tree,
+    tree: JsonTree,
 }
 
 impl Json {
     /// The inner error says why the body is not JSON, or which limit it is over.
     pub fn read(source: &BodySource<'_>) -> io::Result<Result<Json, String>> {
-        Ok(Tree::load(source)?.map_err(|(_, why)| why).and_then(|(text, tree)| Json::of(&text, tree)))
+        Ok(JsonTree::load(source)?.map_err(|(_, why)| why).and_then(|(text, tree)| Json::of(&text, tree)))
     }
 
     pub fn parse(text: &str) -> Result<Json, String> {
-        Json::of(text, Tree::parse(text).map_err(|(_, why)| why)?)
+        Json::of(text, JsonTree::parse(text).map_err(|(_, why)| why)?)
     }
 
-    fn of(text: &str, tree: Tree) -> Result<Json, String> {
+    fn of(text: &str, tree: JsonTree) -> Result<Json, String> {
         Ok(Json { raw: json::compact(text).ok_or("the body is not JSON")?, tree })
     }
 
@@ -52,13 +56,13 @@ impl Json {
 
     /// What `path` matches, unless finding that could take too long.
     pub fn select(&self, path: &JsonPath) -> Result<Vec<Node<'_>>, String> {
-        self.tree.extent.allows(path.as_str(), &self.tree.root)?;
+        self.tree.size.check_cost(path.as_str(), &self.tree.root)?;
         // Each container is split once, however many matches lie in it.
-        let mut split: HashMap<*const u8, HashMap<String, Node<'_>>> = HashMap::new();
+        let mut children_of: HashMap<*const u8, HashMap<String, Node<'_>>> = HashMap::new();
         let matches = path.compiled.query_located(&self.tree.root);
         let found = matches.locations().filter_map(|location| {
             location.iter().try_fold(self.root(), |node, step| {
-                let children = split.entry(node.text().as_ptr()).or_insert_with(|| node.children());
+                let children = children_of.entry(node.text().as_ptr()).or_insert_with(|| node.children());
                 let name = step.as_name().map(str::to_owned).or(step.as_index().map(|at| at.to_string()))?;
                 children.get(&name).copied()
             })
@@ -67,7 +71,7 @@ impl Json {
     }
 }
 
-/// A value as it was written, less the white space between its tokens.
+/// A value as it was written, without the white space between its tokens.
 #[derive(Clone, Copy, Debug)]
 pub struct Node<'a>(&'a RawValue);
 
@@ -97,14 +101,14 @@ impl<'a> Node<'a> {
 
     /// An object's members, in order.
     pub fn members(self) -> Option<Vec<(String, Node<'a>)>> {
-        serde_json::Deserializer::from_str(self.text()).deserialize_map(Members).ok()
+        serde_json::Deserializer::from_str(self.text()).deserialize_map(MembersVisitor).ok()
     }
 
     pub fn get(self, name: &str) -> Option<Node<'a>> {
         self.members()?.into_iter().rfind(|(key, _)| key == name).map(|(_, value)| value)
     }
 
-    /// By name or by index.
+    /// The members or elements, by name or by index.
     fn children(self) -> HashMap<String, Node<'a>> {
         match self.elements() {
             Some(elements) => (0usize..).map(|at| at.to_string()).zip(elements).collect(),
@@ -113,9 +117,10 @@ impl<'a> Node<'a> {
     }
 }
 
-struct Members;
+/// Reads an object's members in order, without parsing their values.
+struct MembersVisitor;
 
-impl<'a> Visitor<'a> for Members {
+impl<'a> de::Visitor<'a> for MembersVisitor {
     type Value = Vec<(String, Node<'a>)>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -132,34 +137,33 @@ impl<'a> Visitor<'a> for Members {
     }
 }
 
-type Refusal = (Fault, String);
-
+/// A parsed document, with the size from which the cost of a query is estimated.
 #[derive(Debug)]
-pub(crate) struct Tree {
+pub(crate) struct JsonTree {
     pub(crate) root: Value,
-    pub(crate) extent: Extent,
+    pub(crate) size: JsonSize,
 }
 
-impl Tree {
+impl JsonTree {
     /// The body's text and its tree.
-    pub(crate) fn load(source: &BodySource<'_>) -> io::Result<Result<(String, Tree), Refusal>> {
-        let (Kind::Json | Kind::Text, text) = source.decode()? else {
+    pub(crate) fn load(source: &BodySource<'_>) -> io::Result<Result<(String, JsonTree), RuleFailure>> {
+        let (BodyKind::Json | BodyKind::Text, text) = source.decode()? else {
             return Ok(Err((Fault::InvalidShape, "the body is not JSON".to_owned())));
         };
         if source.len > MAX_BYTES {
             return Ok(Err((Fault::TooLarge, format!("the body is over {} MiB", MAX_BYTES >> 20))));
         }
         let text = text.into_string()?;
-        Ok(Tree::parse(&text).map(|tree| (text, tree)))
+        Ok(JsonTree::parse(&text).map(|tree| (text, tree)))
     }
 
-    fn parse(text: &str) -> Result<Tree, Refusal> {
-        let extent = Extent::of(text);
-        if extent.values > MAX_VALUES {
+    fn parse(text: &str) -> Result<JsonTree, RuleFailure> {
+        let size = JsonSize::of(text);
+        if size.values > MAX_VALUES {
             return Err((Fault::TooLarge, format!("the body has more than {MAX_VALUES} values")));
         }
         match serde_json::from_str(&replace_lone_surrogates(text)).map_err(|error| error.to_string()) {
-            Ok(root) => Ok(Tree { root, extent }),
+            Ok(root) => Ok(JsonTree { root, size }),
             // serde_json tells this error from the others only in words.
             Err(why) if why.starts_with("recursion limit") => {
                 Err((Fault::TooLarge, "the JSON is nested too deeply".to_owned()))

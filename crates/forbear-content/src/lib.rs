@@ -1,15 +1,15 @@
-//! Bytes in, facts out: what a response body is, whether it holds the evidence asked of it, and how
-//! it reads as Markdown. Nothing here touches the network or needs a runtime.
+//! Reads response bodies: what a body is, whether it meets a set of [`Rules`], what it links to, and how it
+//! reads as text or Markdown. Nothing here uses the network or needs a runtime.
 //!
-//! [`judge`] and [`title`] stream where they can, and stop reading once they have their answer.
-//! Whatever holds a document in memory has limits. No body is an error: an [`std::io::Error`]
-//! always comes from the reader.
+//! Each function takes a [`BodySource`]. [`validate`] and [`title`] stream where they can, and stop reading
+//! once they have their answer. Whatever holds a document in memory has limits. A bad body never causes an
+//! [`std::io::Error`]: those always come from the reader.
 //!
 //! ```
-//! use forbear_content::{Judgement, Rules, Source, judge};
+//! use forbear_content::{BodySource, Rules, Validation, validate};
 //!
 //! let page = b"<title>Desk lamp</title><p><b>Price</b>:&nbsp;40</p>";
-//! let source = Source {
+//! let source = BodySource {
 //!     content_type: Some("text/html"),
 //!     url: "https://catalog.example/p/12",
 //!     requested_url: "https://catalog.example/p/12",
@@ -18,7 +18,7 @@
 //! };
 //! let rules = Rules { expect: vec!["Price: 40".into()], ..Rules::default() };
 //!
-//! let Judgement::Accepted { evidence, .. } = judge(&source, &rules)? else { panic!("no price") };
+//! let Validation::Accepted { evidence, .. } = validate(&source, &rules)? else { panic!("no price") };
 //! assert_eq!(evidence[0].excerpt, "Desk lamp Price: 40");
 //! # Ok::<(), std::io::Error>(())
 //! ```
@@ -28,7 +28,6 @@ mod charset;
 mod decode;
 mod diagnosis;
 mod dom;
-mod fold;
 mod json;
 mod json_path;
 mod json_tree;
@@ -36,6 +35,7 @@ mod links;
 mod markdown;
 mod markup;
 mod media;
+mod normalize;
 mod pattern;
 mod rules;
 mod search;
@@ -53,9 +53,9 @@ pub use json_tree::{Json, Node, is_json};
 pub use links::{links, next_link};
 pub use markdown::{Converted, markdown};
 pub use media::{MARKDOWN, media_type};
-pub use rules::Rules;
+pub use rules::{Fault, Rules};
 pub use sitemap::{Sitemap, sitemap};
 pub use source::{BodySource, is_pdf};
 pub use text::text;
 pub use title::title;
-pub use validate::{Evidence, Fault, Validation, needs_validation, validate};
+pub use validate::{Evidence, Validation, needs_validation, validate};

@@ -1,32 +1,32 @@
-//! The pages that an HTML page leads to.
+//! Finds the pages that an HTML page links to.
 
 use std::collections::HashSet;
 use std::io;
 use std::ops::ControlFlow;
 
-use html5gum::State;
 use url::Url;
 
-use crate::markup::{self, Tag, Visitor};
-use crate::media::Kind;
+use crate::markup::{self, AfterTag, MarkupVisitor, Syntax, Tag};
+use crate::media::BodyKind;
 use crate::source::BodySource;
 
+/// Bounds how many items one page can add to a job.
 const MAX_LINKS: usize = 100_000;
 
-/// Of all links together. Each short link can resolve to the length of a long base.
+/// Bounds the size of all links together. A short link can resolve to the length of a long base.
 const MAX_BYTES: usize = 32 * 1024 * 1024;
 
-/// Servers refuse far shorter ones.
-const MAX_URL: usize = 16 * 1024;
+/// A longer URL is skipped. Servers refuse far shorter ones.
+const MAX_URL_BYTES: usize = 16 * 1024;
 
-/// The relations by which a `<link>` names a page, not a part of this one.
+/// The `rel` values with which a `<link>` names another page, rather than a resource of this one.
 const NAVIGATION: &str = "alternate appendix author canonical chapter contents copyright first glossary \
     help home index last license next prev previous search section start subsection top up";
 
-/// The distinct http and https pages that an HTML body links to, in order and without fragments:
-/// the first 100,000, or 32 MiB, of them. Any other body has none.
+/// The distinct http and https pages that an HTML body links to, in order and without fragments.
+/// The list ends after 100,000 links or 32 MiB. Any other kind of body has no links.
 pub fn links(source: &BodySource<'_>) -> io::Result<Vec<Url>> {
-    let (mut found, mut bytes) = (Distinct::default(), 0);
+    let (mut found, mut bytes) = (UrlSet::default(), 0);
     each_link(source, |_, url| {
         let len = url.as_str().len();
         bytes += if found.insert(url) { len } else { 0 };
@@ -52,12 +52,12 @@ pub fn next_link(source: &BodySource<'_>) -> io::Result<Option<Url>> {
 
 /// URLs in the order in which they were first seen.
 #[derive(Default)]
-pub(crate) struct Distinct {
+pub(crate) struct UrlSet {
     pub(crate) urls: Vec<Url>,
     seen: HashSet<Url>,
 }
 
-impl Distinct {
+impl UrlSet {
     pub(crate) fn insert(&mut self, url: Url) -> bool {
         let is_new = self.seen.insert(url.clone());
         self.urls.extend(is_new.then_some(url));
@@ -65,16 +65,16 @@ impl Distinct {
     }
 }
 
-/// What `text` refers to, without its fragment, if that can be fetched.
+/// Resolves a link and removes its fragment. Returns `None` if it is not an HTTP URL of a usable length.
 pub(crate) fn resolve(text: &str, base: Option<&Url>) -> Option<Url> {
     let mut url = Url::options().base_url(base).parse(text).ok()?;
     url.set_fragment(None);
-    (matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_URL).then_some(url)
+    (matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_URL_BYTES).then_some(url)
 }
 
 fn each_link(source: &BodySource<'_>, mut take: impl FnMut(&Tag, Url) -> ControlFlow<()>) -> io::Result<()> {
     let mut base = Url::parse(source.url).ok();
-    // The first `<base>` holds for the links before it too, so it is found in a pass of its own.
+    // The first `<base>` also applies to the links before it, so it is found in a pass of its own.
     each_tag(source, |tag| match attribute(tag, "href").filter(|_| tag.name == b"base") {
         Some(href) => {
             base = resolve(href, base.as_ref()).or(base.take());
@@ -90,7 +90,7 @@ fn each_link(source: &BodySource<'_>, mut take: impl FnMut(&Tag, Url) -> Control
 
 fn each_tag(source: &BodySource<'_>, take: impl FnMut(&Tag) -> ControlFlow<()>) -> io::Result<()> {
     match source.decode()? {
-        (Kind::Markup(syntax), text) if syntax != markup::Syntax::Xml => {
+        (BodyKind::Markup(syntax @ (Syntax::Html | Syntax::Xhtml)), text) => {
             markup::scan(text, syntax, &mut StartTags(take))
         }
         _ => Ok(()),
@@ -99,13 +99,13 @@ fn each_tag(source: &BodySource<'_>, take: impl FnMut(&Tag) -> ControlFlow<()>) 
 
 struct StartTags<F>(F);
 
-impl<F: FnMut(&Tag) -> ControlFlow<()>> Visitor for StartTags<F> {
-    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>> {
+impl<F: FnMut(&Tag) -> ControlFlow<()>> MarkupVisitor for StartTags<F> {
+    fn tag(&mut self, tag: &Tag) -> AfterTag {
         if tag.is_end {
             return ControlFlow::Continue(None);
         }
         (self.0)(tag)?;
-        // SVG's `<title/>` has no end tag to wait for, and `noframes` holds links for such as us.
+        // SVG's `<title/>` has no end tag to wait for, and `noframes` holds links for clients without frames.
         let is_markup = tag.self_closing && tag.name != b"script" || tag.name == b"noframes";
         ControlFlow::Continue(markup::content_state(&tag.name).filter(|_| !is_markup))
     }

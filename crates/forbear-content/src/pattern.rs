@@ -1,56 +1,77 @@
-//! Compiles the rules that are patterns, within limits, and once for many pages.
+//! Compiles regexes, CSS selectors and JSONPaths within limits, and caches them for the next page.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::thread::LocalKey;
 
 use dom_query::Matcher;
 use regex::{Regex, RegexBuilder};
 use serde_json_path::JsonPath;
 
-use crate::fold::fold_regex;
+use crate::normalize::normalize_regex;
 
-/// Patterns of one kind that a thread keeps.
-const CACHED: usize = 32;
+/// How many patterns of one kind a thread keeps. A full cache is emptied.
+const MAX_CACHED: usize = 32;
 
-/// A compiled regex, in bytes. Unicode classes are large: this is room for about `\w{80}`.
-const MAX_REGEX: usize = 4 * 1024 * 1024;
+/// The largest compiled regex. Unicode classes are large: this is room for about `\w{80}`.
+const MAX_REGEX_BYTES: usize = 4 * 1024 * 1024;
 
-/// Selectors and JSONPaths are parsed and matched by recursion, which their length and nesting bound.
-const MAX_LENGTH: usize = 1024;
+/// Selectors and JSONPaths are parsed and matched by recursion. These two limits bound its depth.
+const MAX_PATTERN_BYTES: usize = 1024;
 const MAX_NESTING: usize = 8;
 
+type PatternCache<T> = RefCell<HashMap<String, Rc<T>>>;
+
+thread_local! {
+    static REGEXES: PatternCache<Regex> = RefCell::default();
+    static SELECTORS: PatternCache<Matcher> = RefCell::default();
+    static JSON_PATHS: PatternCache<JsonPath> = RefCell::default();
+}
+
 pub(crate) fn regex(text: &str) -> Result<Rc<Regex>, String> {
-    thread_local!(static CACHE: Cache<Regex> = Cache::new("regex"));
-    let compile = || {
-        RegexBuilder::new(&fold_regex(text)).size_limit(MAX_REGEX).build().map_err(|error| {
-            // The lines before the last draw the pattern again.
+    cached(&REGEXES, "regex", text, || {
+        RegexBuilder::new(&normalize_regex(text)).size_limit(MAX_REGEX_BYTES).build().map_err(|error| {
+            // Only the last line gives the reason. The others repeat the pattern.
             let message = error.to_string();
             message.lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
         })
-    };
-    CACHE.with(|cache| cache.get(text, compile))
+    })
 }
 
 pub(crate) fn selector(text: &str) -> Result<Rc<Matcher>, String> {
-    thread_local!(static CACHE: Cache<Matcher> = Cache::new("CSS selector"));
-    let compile = || {
+    cached(&SELECTORS, "CSS selector", text, || {
         check_size(text)?;
         Matcher::new(text).map_err(|error| in_words(&format!("{:?}", error.kind)))
-    };
-    CACHE.with(|cache| cache.get(text, compile))
+    })
 }
 
 pub(crate) fn json_path(text: &str) -> Result<Rc<JsonPath>, String> {
-    thread_local!(static CACHE: Cache<JsonPath> = Cache::new("JSONPath"));
-    let compile = || {
+    cached(&JSON_PATHS, "JSONPath", text, || {
         check_size(text)?;
         if !text.starts_with('$') {
             return Err("it must start with $, as in $.items".to_owned());
         }
         JsonPath::parse(text).map_err(|error| error.to_string())
-    };
-    CACHE.with(|cache| cache.get(text, compile))
+    })
+}
+
+fn cached<T>(
+    cache: &'static LocalKey<PatternCache<T>>,
+    kind: &str,
+    text: &str,
+    compile: impl FnOnce() -> Result<T, String>,
+) -> Result<Rc<T>, String> {
+    cache.with_borrow_mut(|cache| {
+        if let Some(pattern) = cache.get(text) {
+            return Ok(Rc::clone(pattern));
+        }
+        let pattern = compile().map_err(|why| format!("the {kind} `{text}` is not valid: {why}"))?;
+        if cache.len() == MAX_CACHED {
+            cache.clear();
+        }
+        Ok(Rc::clone(cache.entry(text.to_owned()).or_insert(Rc::new(pattern))))
+    })
 }
 
 /// The selector parser's errors have only names: `Basic(EndOfInput)` becomes `end of input`.
@@ -61,8 +82,8 @@ fn in_words(error: &str) -> String {
 }
 
 fn check_size(text: &str) -> Result<(), String> {
-    if text.len() > MAX_LENGTH {
-        return Err(format!("it is longer than {MAX_LENGTH} bytes"));
+    if text.len() > MAX_PATTERN_BYTES {
+        return Err(format!("it is longer than {MAX_PATTERN_BYTES} bytes"));
     }
     let (mut depth, mut quote, mut escaped) = (0_usize, None, false);
     for c in text.chars() {
@@ -80,27 +101,4 @@ fn check_size(text: &str) -> Result<(), String> {
         }
     }
     Ok(())
-}
-
-struct Cache<T> {
-    noun: &'static str,
-    compiled: RefCell<HashMap<String, Rc<T>>>,
-}
-
-impl<T> Cache<T> {
-    fn new(noun: &'static str) -> Self {
-        Self { noun, compiled: RefCell::default() }
-    }
-
-    fn get(&self, text: &str, compile: impl FnOnce() -> Result<T, String>) -> Result<Rc<T>, String> {
-        let mut compiled = self.compiled.borrow_mut();
-        if let Some(pattern) = compiled.get(text) {
-            return Ok(Rc::clone(pattern));
-        }
-        let pattern = compile().map_err(|why| format!("the {} `{text}` is not valid: {why}", self.noun))?;
-        if compiled.len() == CACHED {
-            compiled.clear();
-        }
-        Ok(Rc::clone(compiled.entry(text.to_owned()).or_insert(Rc::new(pattern))))
-    }
 }

@@ -1,4 +1,5 @@
-//! What a body must hold. Rules are stored with each item, so they serialise as briefly as they can.
+//! The rules that a body must meet, and the ways in which it can fail them. Rules are stored with each item,
+//! so empty fields are not serialised.
 
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +35,7 @@ impl Rules {
         *self == Self::default()
     }
 
-    /// These rules, then those of `other` that add to them.
+    /// These rules, followed by those of `other` that they do not have already.
     #[must_use]
     pub fn and(&self, other: &Rules) -> Rules {
         Rules {
@@ -54,6 +55,26 @@ impl Rules {
         self.expect_json.iter().try_for_each(|text| pattern::json_path(text).map(drop))
     }
 }
+
+/// Why a body cannot be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// A rule was not met.
+    ExpectedContentMissing,
+    /// It is labelled JSON and does not parse.
+    InvalidJson,
+    /// It holds text that a `reject` rule names.
+    RejectedContent,
+    /// A JSONPath matches nothing but `null`, or the body is not JSON.
+    InvalidShape,
+    /// It has a vendor's marker of a bot challenge, which was served in place of the page.
+    Challenge,
+    /// It is too deep or too large for a rule to be applied to it.
+    TooLarge,
+}
+
+/// A fault, with the sentence that explains it to the user.
+pub(crate) type RuleFailure = (Fault, String);
 
 fn union<T: Clone + PartialEq>(first: &[T], second: &[T]) -> Vec<T> {
     first.iter().chain(second.iter().filter(|rule| !first.contains(rule))).cloned().collect()

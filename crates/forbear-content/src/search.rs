@@ -1,78 +1,74 @@
-//! Finds phrases in text that streams past, holding only a window a little wider than the longest.
-//! A regex has no longest match, so while one is wanted the window holds the whole text.
+//! Searches streaming text for phrases and regexes. For phrases it holds only a window a little wider than
+//! the longest. A regex can match any length, so while one is unmatched the window holds the whole text.
 
 use std::ops::{ControlFlow, Range};
 use std::rc::Rc;
 
 use regex::Regex;
 
-use crate::fold::{Folder, fold};
+use crate::normalize::{Normalizer, normalize};
 
 /// How many bytes an excerpt shows on each side of a match.
-const CONTEXT: usize = 40;
+const CONTEXT_BYTES: usize = 40;
 
-/// Room for the context, and to see whether anything lies beyond it.
-const MARGIN: usize = CONTEXT + 4;
+/// Room for the context and one more character, which shows whether the text goes on.
+const MARGIN_BYTES: usize = CONTEXT_BYTES + char::MAX_LEN_UTF8;
 
 /// How many bytes are shown of a match that may be of any length.
-pub(crate) const MAX_SHOWN: usize = 120;
+pub(crate) const MAX_SHOWN_BYTES: usize = 120;
 
 /// The most text that is held for a regex.
-pub(crate) const MAX_HELD: usize = 64 * 1024 * 1024;
+pub(crate) const MAX_HELD_BYTES: usize = 64 * 1024 * 1024;
 
 #[derive(Default)]
-pub(crate) struct Search {
-    phrases: Vec<Phrase>,
-    regexes: Vec<(Rc<Regex>, Option<String>)>,
+pub(crate) struct TextSearch {
+    /// Normalised, as the text is.
+    phrases: Vec<String>,
+    regexes: Vec<Rc<Regex>>,
     min_chars: u64,
-    folder: Folder,
+    normalizer: Normalizer,
     window: String,
     /// What the window keeps when it slides: enough for any match to be seen whole, with its margins.
     overlap: usize,
-    /// In the present text.
+    /// The characters of the current text. Counting stops at `min_chars`.
     chars: u64,
-    /// In the longest text that has ended.
-    most_chars: u64,
-    overflowed: bool,
+    pub(crate) found: SearchResults,
 }
 
-struct Phrase {
-    folded: String,
-    excerpt: Option<String>,
-}
-
-/// What a search saw before it stopped.
-pub(crate) struct Found {
+/// What a search has found so far.
+#[derive(Default)]
+pub(crate) struct SearchResults {
     /// For each phrase in order, its first match in context.
     pub(crate) phrases: Vec<Option<String>>,
     pub(crate) regexes: Vec<Option<String>>,
-    /// Exact if it is under the minimum.
+    /// The characters of the longest text that has ended. It is exact only below the minimum.
     pub(crate) chars: u64,
-    /// A text was too long for the regexes to be tried.
+    /// Whether a text was too long for the regexes to be tried.
     pub(crate) overflowed: bool,
 }
 
-impl Search {
+impl TextSearch {
     pub(crate) fn new<'a>(
         phrases: impl IntoIterator<Item = &'a String>,
-        regexes: impl IntoIterator<Item = Rc<Regex>>,
+        regexes: Vec<Rc<Regex>>,
         min_chars: u64,
     ) -> Self {
-        let phrases: Vec<_> =
-            phrases.into_iter().map(|text| Phrase { folded: fold(text), excerpt: None }).collect();
-        let longest = phrases.iter().map(|phrase| phrase.folded.len()).max().unwrap_or(0);
-        let regexes = regexes.into_iter().map(|regex| (regex, None)).collect();
-        Self { phrases, regexes, min_chars, overlap: longest + 2 * MARGIN, ..Self::default() }
+        let phrases: Vec<_> = phrases.into_iter().map(|text| normalize(text)).collect();
+        let overlap = phrases.iter().map(String::len).max().unwrap_or(0) + 2 * MARGIN_BYTES;
+        let mut found = SearchResults::default();
+        found.phrases.resize(phrases.len(), None);
+        found.regexes.resize(regexes.len(), None);
+        Self { phrases, regexes, min_chars, overlap, found, ..Self::default() }
     }
 
-    /// Breaks once more text could change nothing.
+    /// Searches the next piece of text. Breaks when further text could not change the results.
     pub(crate) fn push(&mut self, text: &str) -> ControlFlow<()> {
         let seen = self.window.len();
-        self.folder.push(text, &mut self.window);
+        self.normalizer.push(text, &mut self.window);
         self.count_from(seen);
-        self.overflowed |= self.window.len() > MAX_HELD;
-        if self.window.len() >= 2 * self.overlap && !self.awaits_regex() {
-            self.look(MARGIN);
+        self.found.overflowed |= self.window.len() > MAX_HELD_BYTES;
+        if self.window.len() >= 2 * self.overlap && !self.has_unmatched_regex() {
+            self.find_phrases(MARGIN_BYTES);
             self.window.drain(..self.window.floor_char_boundary(self.window.len() - self.overlap));
             if self.is_done() {
                 return ControlFlow::Break(());
@@ -84,14 +80,15 @@ impl Search {
     /// Ends one text. Another may follow, and no match will span the two.
     pub(crate) fn end_text(&mut self) {
         let seen = self.window.len();
-        std::mem::take(&mut self.folder).finish(&mut self.window);
+        std::mem::take(&mut self.normalizer).finish(&mut self.window);
         self.count_from(seen);
-        self.most_chars = self.most_chars.max(std::mem::take(&mut self.chars));
-        self.look(0);
-        for (regex, first) in &mut self.regexes {
-            if first.is_none() && !self.overflowed {
+        self.found.chars = self.found.chars.max(std::mem::take(&mut self.chars));
+        self.find_phrases(0);
+        for (regex, first) in self.regexes.iter().zip(&mut self.found.regexes) {
+            if first.is_none() && !self.found.overflowed {
                 *first = regex.find(&self.window).map(|found| {
-                    let end = self.window.floor_char_boundary(found.end().min(found.start() + MAX_SHOWN));
+                    let end =
+                        self.window.floor_char_boundary(found.end().min(found.start() + MAX_SHOWN_BYTES));
                     excerpt(&self.window, found.start()..end)
                 });
             }
@@ -100,22 +97,13 @@ impl Search {
     }
 
     pub(crate) fn is_done(&self) -> bool {
-        self.phrases.iter().all(|phrase| phrase.excerpt.is_some())
-            && self.chars.max(self.most_chars) >= self.min_chars
-            && !self.awaits_regex()
+        self.found.phrases.iter().all(Option::is_some)
+            && self.chars.max(self.found.chars) >= self.min_chars
+            && !self.has_unmatched_regex()
     }
 
-    pub(crate) fn into_found(self) -> Found {
-        Found {
-            phrases: self.phrases.into_iter().map(|phrase| phrase.excerpt).collect(),
-            regexes: self.regexes.into_iter().map(|(_, excerpt)| excerpt).collect(),
-            chars: self.most_chars,
-            overflowed: self.overflowed,
-        }
-    }
-
-    fn awaits_regex(&self) -> bool {
-        !self.overflowed && self.regexes.iter().any(|(_, excerpt)| excerpt.is_none())
+    fn has_unmatched_regex(&self) -> bool {
+        !self.found.overflowed && self.found.regexes.contains(&None)
     }
 
     fn count_from(&mut self, start: usize) {
@@ -125,12 +113,12 @@ impl Search {
     }
 
     /// A match that ends within `margin` of the window's end is left until its context has arrived.
-    fn look(&mut self, margin: usize) {
+    fn find_phrases(&mut self, margin: usize) {
         // `contains` is vectorised and `find` is not, and most windows hold no match.
-        for phrase in &mut self.phrases {
-            if phrase.excerpt.is_none() && self.window.contains(&phrase.folded) {
-                phrase.excerpt = (self.window.find(&phrase.folded))
-                    .map(|start| start..start + phrase.folded.len())
+        for (phrase, first) in self.phrases.iter().zip(&mut self.found.phrases) {
+            if first.is_none() && self.window.contains(phrase) {
+                *first = (self.window.find(phrase))
+                    .map(|start| start..start + phrase.len())
                     .filter(|found| found.end + margin <= self.window.len())
                     .map(|found| excerpt(&self.window, found));
             }
@@ -138,9 +126,10 @@ impl Search {
     }
 }
 
+/// The match at `found`, with some context on each side.
 fn excerpt(text: &str, found: Range<usize>) -> String {
-    let start = text.ceil_char_boundary(found.start.saturating_sub(CONTEXT));
-    let end = text.floor_char_boundary(found.end + CONTEXT);
+    let start = text.ceil_char_boundary(found.start.saturating_sub(CONTEXT_BYTES));
+    let end = text.floor_char_boundary(found.end + CONTEXT_BYTES);
     let (mut before, mut after) = (&text[start..found.start], &text[found.end..end]);
     let (mut opening, mut closing) = ("", "");
     // Cut between words, in scripts that have spaces.
@@ -155,9 +144,9 @@ fn excerpt(text: &str, found: Range<usize>) -> String {
     [opening, before, &text[found], after, closing].concat()
 }
 
-/// `text`, or as much of its start as is shown of a match.
+/// Cuts `text` to the length that is shown of a match.
 pub(crate) fn shorten(text: &str) -> String {
-    match text.floor_char_boundary(MAX_SHOWN) {
+    match text.floor_char_boundary(MAX_SHOWN_BYTES) {
         end if end < text.len() => format!("{} …", text[..end].trim_end()),
         _ => text.to_owned(),
     }

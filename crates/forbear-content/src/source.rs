@@ -1,11 +1,10 @@
-//! The way into every body, so that all readers agree on what it is and how it is encoded.
+//! The input of this crate's functions. All decode it here, so they agree on its kind and encoding.
 
-use std::fmt;
 use std::io::{self, Read};
 
 use crate::charset;
-use crate::decode::{self, Decoded};
-use crate::media::{self, Kind};
+use crate::decode::{self, DecodedText};
+use crate::media::{self, BodyKind};
 
 /// A body and what the response said of it.
 #[derive(Clone, Copy)]
@@ -23,32 +22,22 @@ pub struct BodySource<'a> {
 }
 
 impl<'a> BodySource<'a> {
-    /// Looks at the start of the body to tell its kind, and returns that with the whole of it as text.
-    pub(crate) fn decode(&self) -> io::Result<(Kind, Decoded<'a>)> {
+    /// Sniffs the body's kind from its start, and returns that with a reader of its whole text.
+    pub(crate) fn decode(&self) -> io::Result<(BodyKind, DecodedText<'a>)> {
         let mut reader = (self.open)();
         let mut head = Vec::new();
-        let whole = decode::fill(&mut reader, &mut head, decode::BLOCK)?;
+        let whole = decode::fill(&mut reader, &mut head, decode::BLOCK_BYTES)?;
 
         let stated = charset::stated(&head, self.content_type);
-        let kind = Kind::sniff(self.content_type, &charset::preview(&head, stated), whole);
+        let kind = BodyKind::sniff(self.content_type, &charset::preview(&head, stated), whole);
         let encoding = stated.or_else(|| charset::declared(&head, kind));
-        Ok((kind, Decoded::new(head, reader, encoding, self.url)))
+        Ok((kind, DecodedText::new(head, reader, encoding, self.url)))
     }
 }
 
 /// Whether the body is a PDF file, whatever its label says, unless that is [`MARKDOWN`](crate::MARKDOWN).
 pub fn is_pdf(source: &BodySource<'_>) -> io::Result<bool> {
     let mut head = Vec::new();
-    decode::fill(&mut (source.open)(), &mut head, media::PDF_HEADER_WITHIN)?;
+    decode::fill(&mut (source.open)(), &mut head, media::MAX_PDF_HEADER_END)?;
     Ok(media::starts_pdf(source.content_type, &head))
-}
-
-impl fmt::Debug for BodySource<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // The URL stays out, since it can carry credentials.
-        f.debug_struct("Source")
-            .field("content_type", &self.content_type)
-            .field("len", &self.len)
-            .finish_non_exhaustive()
-    }
 }

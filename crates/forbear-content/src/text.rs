@@ -1,28 +1,26 @@
-//! A page as plain text. It is written as the markup streams by, so no page is too deep for it.
+//! Converts a page to plain text. It writes as the markup streams by, so no page is too deep for it.
 
 use std::io;
 use std::ops::ControlFlow;
 
-use html5gum::State;
-
 use crate::markdown::{self, Converted};
-use crate::markup::{self, Syntax, Tag, Visitor};
-use crate::media::Kind;
+use crate::markup::{self, AfterTag, MarkupVisitor, Syntax, Tag};
+use crate::media::BodyKind;
 use crate::source::BodySource;
-use crate::visible::{self, Context};
+use crate::visible::{Gap, OpenElements};
 
 /// Converts a whole HTML page to plain text: a blank line between paragraphs, a line for each list
 /// item or table row, and tabs between cells. XML comes as its text, a line for each field. JSON
 /// comes as JSON if it parses, and other text as it is.
 pub fn text(source: &BodySource<'_>) -> io::Result<Converted> {
     let writer = match source.decode()? {
-        (Kind::Markup(Syntax::Xml), text) => {
-            let mut xml = Xml::default();
+        (BodyKind::Markup(Syntax::Xml), text) => {
+            let mut xml = XmlToText::default();
             markup::scan(text, Syntax::Xml, &mut xml)?;
             xml.writer
         }
-        (Kind::Markup(syntax), text) => {
-            let mut html = Html::default();
+        (BodyKind::Markup(syntax), text) => {
+            let mut html = HtmlToText::default();
             markup::scan(text, syntax, &mut html)?;
             html.writer
         }
@@ -31,43 +29,16 @@ pub fn text(source: &BodySource<'_>) -> io::Result<Converted> {
     Ok(Converted::Text(writer.finish()))
 }
 
-/// What comes between two pieces of text. Where several meet, the widest counts.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Gap {
-    #[default]
-    None,
-    Space,
-    Line,
-    Paragraph,
-}
-
-impl Gap {
-    #[rustfmt::skip]
-    fn around(element: &[u8]) -> Self {
-        match element {
-            b"address" | b"article" | b"aside" | b"blockquote" | b"dl" | b"fieldset" | b"figure"
-            | b"footer" | b"form" | b"h1" | b"h2" | b"h3" | b"h4" | b"h5" | b"h6" | b"header" | b"hr"
-            | b"listing" | b"main" | b"nav" | b"p" | b"plaintext" | b"pre" | b"section" | b"table"
-            | b"xmp" => Self::Paragraph,
-            b"caption" | b"center" | b"dd" | b"details" | b"dialog" | b"dir" | b"div" | b"dt"
-            | b"figcaption" | b"hgroup" | b"legend" | b"li" | b"menu" | b"ol" | b"option" | b"search"
-            | b"summary" | b"tr" | b"ul" => Self::Line,
-            _ if visible::breaks_text(element) => Self::Space,
-            _ => Self::None,
-        }
-    }
-}
-
-/// Holds each gap back until text follows it.
+/// Collects the output. A gap is written only when text follows it.
 #[derive(Default)]
-struct Writer {
+struct TextWriter {
     text: String,
     gap: Gap,
-    /// Cells that have ended since the last text of their row. Each is owed a tab, even if empty.
+    /// How many cells have ended since the last text of their row. Each needs a tab, even if it is empty.
     cells: usize,
 }
 
-impl Writer {
+impl TextWriter {
     fn widen(&mut self, gap: Gap) {
         self.gap = self.gap.max(gap);
     }
@@ -109,11 +80,11 @@ impl Writer {
 }
 
 #[derive(Default)]
-struct Html {
-    writer: Writer,
-    context: Context,
+struct HtmlToText {
+    writer: TextWriter,
+    elements: OpenElements,
     in_title: bool,
-    /// Open elements whose white space counts.
+    /// How many elements that preserve white space are open.
     preformatted: usize,
     /// Whether the row has a cell already.
     in_row: bool,
@@ -121,7 +92,7 @@ struct Html {
     cell_start: Option<usize>,
 }
 
-impl Html {
+impl HtmlToText {
     fn lay_out(&mut self, tag: &Tag) {
         let writer = &mut self.writer;
         match &*tag.name {
@@ -137,10 +108,12 @@ impl Html {
                 self.cell_start = Some(writer.text.len());
             }
             b"tr" | b"table" => {
-                (self.in_row, self.cell_start, writer.cells) = (false, None, 0);
+                self.in_row = false;
+                self.cell_start = None;
+                writer.cells = 0;
                 writer.widen(Gap::around(&tag.name));
             }
-            // Nor does one that starts with its cell.
+            // A paragraph at the start of a cell does not break the row either.
             _ if self.cell_start == Some(writer.text.len()) => {}
             name => writer.widen(Gap::around(name)),
         }
@@ -150,11 +123,11 @@ impl Html {
     }
 }
 
-impl Visitor for Html {
-    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>> {
-        let state = self.context.advance(tag);
+impl MarkupVisitor for HtmlToText {
+    fn tag(&mut self, tag: &Tag) -> AfterTag {
+        let state = self.elements.advance(tag);
         self.in_title = tag.name == b"title" && state.is_some();
-        if !self.context.is_hidden() {
+        if !self.elements.is_hidden() {
             self.lay_out(tag);
         }
         ControlFlow::Continue(state)
@@ -162,7 +135,7 @@ impl Visitor for Html {
 
     fn text(&mut self, text: &str) -> ControlFlow<()> {
         match self.preformatted {
-            _ if self.in_title || self.context.is_hidden() => {}
+            _ if self.in_title || self.elements.is_hidden() => {}
             0 => self.writer.words(text),
             _ if self.writer.gap >= Gap::Line => self.writer.verbatim(text.trim_start_matches('\n')),
             _ => self.writer.verbatim(text),
@@ -171,20 +144,20 @@ impl Visitor for Html {
     }
 
     fn in_foreign_content(&self) -> bool {
-        self.context.is_foreign()
+        self.elements.is_foreign()
     }
 }
 
 /// XML does not say which elements are inline. One that follows another with no text between them
 /// is taken for a field of a record.
 #[derive(Default)]
-struct Xml {
-    writer: Writer,
+struct XmlToText {
+    writer: TextWriter,
     after_element: bool,
 }
 
-impl Visitor for Xml {
-    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>> {
+impl MarkupVisitor for XmlToText {
+    fn tag(&mut self, tag: &Tag) -> AfterTag {
         self.writer.widen(if self.after_element && !tag.is_end { Gap::Line } else { Gap::Space });
         self.after_element = tag.is_end || tag.self_closing;
         ControlFlow::Continue(None)

@@ -1,33 +1,31 @@
-//! The text that a reader of a page sees, found without building a tree.
+//! Finds the text that a reader of a page sees, without building a tree.
 
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 
-use html5gum::State;
+use crate::markup::{self, AfterTag, MarkupVisitor, State, Syntax, Tag};
 
-use crate::markup::{self, Syntax, Tag, Visitor};
-
-/// Hands `sink` the visible text in pieces, with a space at each block boundary, until it breaks.
+/// Passes the visible text to `sink` in pieces, with a space at each block boundary, until `sink` breaks.
 pub(crate) fn text(
     reader: impl Read,
     syntax: Syntax,
     sink: impl FnMut(&str) -> ControlFlow<()>,
 ) -> io::Result<()> {
-    markup::scan(reader, syntax, &mut Visible { sink, syntax, context: Context::default() })
+    markup::scan(reader, syntax, &mut VisibleText { sink, syntax, elements: OpenElements::default() })
 }
 
-/// What must be remembered of the open elements, in constant space.
+/// Tracks, in constant space, the open elements that hide text or change how it is tokenized.
 #[derive(Default)]
-pub(crate) struct Context {
+pub(crate) struct OpenElements {
     templates: usize,
-    /// Open `svg` and `math` elements.
+    /// How many `svg` and `math` elements are open.
     foreign: usize,
-    /// Inside a script, a style or other raw text that is never shown.
+    /// Whether the scan is inside a script, a style or other raw text that is never shown.
     unseen: bool,
 }
 
-impl Context {
-    /// Takes note of `tag`, and returns the state in which to read what follows it.
+impl OpenElements {
+    /// Records `tag`, and returns the state in which the tokenizer must read what follows it.
     pub(crate) fn advance(&mut self, tag: &Tag) -> Option<State> {
         // Raw text holds no tags but the one that ends it.
         self.unseen = false;
@@ -55,17 +53,17 @@ impl Context {
     }
 }
 
-struct Visible<F> {
+struct VisibleText<F> {
     sink: F,
     syntax: Syntax,
-    context: Context,
+    elements: OpenElements,
 }
 
-impl<F: FnMut(&str) -> ControlFlow<()>> Visitor for Visible<F> {
-    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>> {
-        // XML does not say which elements are inline, and most of it is records.
+impl<F: FnMut(&str) -> ControlFlow<()>> MarkupVisitor for VisibleText<F> {
+    fn tag(&mut self, tag: &Tag) -> AfterTag {
+        // XML does not say which elements are inline. Most XML holds records, so every tag separates words.
         let is_xml = self.syntax == Syntax::Xml;
-        let state = if is_xml { None } else { self.context.advance(tag) };
+        let state = if is_xml { None } else { self.elements.advance(tag) };
         if is_xml || breaks_text(&tag.name) {
             self.text(" ")?;
         }
@@ -73,11 +71,11 @@ impl<F: FnMut(&str) -> ControlFlow<()>> Visitor for Visible<F> {
     }
 
     fn text(&mut self, text: &str) -> ControlFlow<()> {
-        if self.context.is_hidden() { ControlFlow::Continue(()) } else { (self.sink)(text) }
+        if self.elements.is_hidden() { ControlFlow::Continue(()) } else { (self.sink)(text) }
     }
 
     fn in_foreign_content(&self) -> bool {
-        self.context.is_foreign()
+        self.elements.is_foreign()
     }
 }
 
@@ -88,23 +86,34 @@ pub(crate) fn is_unseen(name: &[u8]) -> bool {
 
 /// Whether the text on either side of an element's tags is read as separate words.
 pub(crate) fn breaks_text(name: &[u8]) -> bool {
-    is_block(name) || separates_words(name)
+    Gap::around(name) != Gap::None
 }
 
-#[rustfmt::skip]
-fn is_block(name: &[u8]) -> bool {
-    matches!(
-        name,
-        b"address" | b"article" | b"aside" | b"blockquote" | b"body" | b"caption" | b"center" | b"dd"
-            | b"details" | b"dialog" | b"dir" | b"div" | b"dl" | b"dt" | b"fieldset" | b"figcaption"
-            | b"figure" | b"footer" | b"form" | b"h1" | b"h2" | b"h3" | b"h4" | b"h5" | b"h6" | b"header"
-            | b"hgroup" | b"hr" | b"legend" | b"li" | b"listing" | b"main" | b"menu" | b"nav" | b"ol" | b"p"
-            | b"plaintext" | b"pre" | b"search" | b"section" | b"summary" | b"table" | b"td" | b"th" | b"tr"
-            | b"ul" | b"xmp"
-    )
+/// What comes between two pieces of text. Where several meet, the widest counts.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Gap {
+    #[default]
+    None,
+    Space,
+    Line,
+    Paragraph,
 }
 
-/// Inline elements that are drawn apart from their neighbours. `text` is SVG's.
-fn separates_words(name: &[u8]) -> bool {
-    matches!(name, b"br" | b"button" | b"option" | b"select" | b"text" | b"textarea" | b"title")
+impl Gap {
+    #[rustfmt::skip]
+    pub(crate) fn around(element: &[u8]) -> Self {
+        match element {
+            b"address" | b"article" | b"aside" | b"blockquote" | b"dl" | b"fieldset" | b"figure"
+            | b"footer" | b"form" | b"h1" | b"h2" | b"h3" | b"h4" | b"h5" | b"h6" | b"header" | b"hr"
+            | b"listing" | b"main" | b"nav" | b"p" | b"plaintext" | b"pre" | b"section" | b"table"
+            | b"xmp" => Self::Paragraph,
+            b"caption" | b"center" | b"dd" | b"details" | b"dialog" | b"dir" | b"div" | b"dt"
+            | b"figcaption" | b"hgroup" | b"legend" | b"li" | b"menu" | b"ol" | b"option" | b"search"
+            | b"summary" | b"tr" | b"ul" => Self::Line,
+            // `text` is an SVG element.
+            b"body" | b"br" | b"button" | b"select" | b"td" | b"text" | b"textarea" | b"th"
+            | b"title" => Self::Space,
+            _ => Self::None,
+        }
+    }
 }

@@ -1,19 +1,25 @@
-//! What publishers set inside an article that is not part of it.
+//! Removes what publishers put inside an article that is not part of it: captions, promotions, the headline.
 
 use dom_query::Document;
 
-use super::outline::{Amount, Outline, Part, is_data_table};
+use super::outline::{LetterCount, Outline, OutlinePart, is_data_table};
 
-/// Room for a kicker, a byline and a date, in letters.
-const MAX_BEFORE_HEADLINE: usize = 300;
+/// The most letters that may come before the headline: enough for a section name, a byline and a date.
+const MAX_LETTERS_BEFORE_HEADLINE: usize = 300;
 
 /// A headline is sought in this many letters of the title.
-const MAX_TITLE: usize = 500;
+const MAX_TITLE_LETTERS: usize = 500;
+
+/// A node that holds one in this many of the article's letters is never clutter, whatever its class.
+const MAJOR_SHARE_DIVISOR: usize = 3;
+
+/// A paragraph can be a teaser if more than this percentage of its letters is in links.
+const MIN_TEASER_LINK_PERCENT: usize = 75;
 
 /// Words in a class that name something other than the text.
 #[rustfmt::skip]
-const NAMES: &[&str] = &[
-    // About the article or its pictures
+const CLUTTER_CLASSES: &[&str] = &[
+    // About the article or its images
     "author", "bio", "breadcrumb", "breadcrumbs", "byline", "caption", "credit", "credits", "date",
     "dateline", "gallery", "meta", "slideshow", "tags", "timestamp",
     // Asking something of the reader
@@ -23,18 +29,17 @@ const NAMES: &[&str] = &[
     "comments", "popular", "recommended", "related", "teaser", "trending",
 ];
 
-pub(super) fn drop(outline: &mut Outline<'_>, document: &Document) {
+pub(super) fn remove(outline: &mut Outline<'_>, document: &Document) {
     drop_marked(outline);
     drop_headline(outline, document);
     drop_trailing_headings(outline);
 }
 
-/// Nothing that holds a third of the article is clutter, whatever it is called.
-fn is_minor(letters: usize, article: Amount) -> bool {
-    letters * 3 < article.all
+fn is_minor(letters: usize, article: LetterCount) -> bool {
+    letters * MAJOR_SHARE_DIVISOR < article.all
 }
 
-/// Drops the text of captions, promotions and the like. Pictures stay.
+/// Drops the text of captions, promotions and the like. Images stay.
 fn drop_marked(outline: &mut Outline<'_>) {
     let amounts = outline.kept_text();
     let mut index = 1;
@@ -43,7 +48,7 @@ fn drop_marked(outline: &mut Outline<'_>) {
         let is_suspect = amount.all > 0 && is_minor(amount.all, amounts[0]);
         let inside = &outline.parts[subtree.clone()];
         if matches!(&*part.name, "pre" | "code") || is_data_table(inside) {
-            // Here `date` and `author` name the content.
+            // In code and in tables, a class such as `date` or `author` describes the content.
             index = subtree.end;
         } else if is_suspect
             && (is_named_clutter(part) || is_teaser(inside, amount))
@@ -51,16 +56,18 @@ fn drop_marked(outline: &mut Outline<'_>) {
             && !inside.iter().any(|part| matches!(&*part.name, "blockquote" | "pre" | "table"))
         {
             index = subtree.end;
-            outline.parts[subtree].iter_mut().for_each(|part| part.kept &= &*part.name == "img");
+            for part in &mut outline.parts[subtree] {
+                part.kept &= &*part.name == "img";
+            }
         } else {
             index += 1;
         }
     }
 }
 
-fn is_named_clutter(part: &Part<'_>) -> bool {
-    // Ids are no guide: manuals make them from the words of each heading.
-    let is_clutter = |word: &str| NAMES.iter().any(|name| word.eq_ignore_ascii_case(name));
+fn is_named_clutter(part: &OutlinePart<'_>) -> bool {
+    // Ids are not checked, because manuals make them from the words of each heading.
+    let is_clutter = |word: &str| CLUTTER_CLASSES.iter().any(|name| word.eq_ignore_ascii_case(name));
     matches!(&*part.name, "figcaption" | "nav")
         || ["class", "itemprop"]
             .iter()
@@ -69,10 +76,10 @@ fn is_named_clutter(part: &Part<'_>) -> bool {
 }
 
 /// Another article's headline in a list, or a link behind a label such as "Read more:".
-fn is_teaser(subtree: &[Part<'_>], amount: Amount) -> bool {
+fn is_teaser(subtree: &[OutlinePart<'_>], amount: LetterCount) -> bool {
     match &*subtree[0].name {
-        "li" => amount.linked == amount.all && subtree.iter().any(Part::is_heading),
-        "p" if amount.linked * 4 > amount.all * 3 => {
+        "li" => amount.linked == amount.all && subtree.iter().any(OutlinePart::is_heading),
+        "p" if amount.linked * 100 > amount.all * MIN_TEASER_LINK_PERCENT => {
             let mut texts = subtree.iter().filter(|part| part.letters > 0).map(|part| part.node.text());
             let has_label = texts.next().is_some_and(|text| text.trim_end().ends_with(':'));
             has_label && texts.next().is_some_and(|text| text.trim().contains(' '))
@@ -84,7 +91,7 @@ fn is_teaser(subtree: &[Part<'_>], amount: Amount) -> bool {
 /// Whether the part is inline and has words right beside it.
 fn is_in_sentence(outline: &Outline<'_>, index: usize) -> bool {
     let part = &outline.parts[index];
-    let is_words = |other: &Part<'_>| other.letters > 0 && other.parent == part.parent;
+    let is_words = |other: &OutlinePart<'_>| other.letters > 0 && other.parent == part.parent;
     matches!(&*part.name, "a" | "b" | "cite" | "em" | "i" | "span" | "strong" | "time")
         && (is_words(&outline.parts[index - 1]) || outline.parts.get(part.end).is_some_and(is_words))
 }
@@ -96,19 +103,19 @@ fn words(names: &str) -> impl Iterator<Item = &str> {
         rest = rest.trim_start_matches(|c: char| !c.is_ascii_alphabetic());
         let continues =
             |a: &u8, b: &u8| b.is_ascii_lowercase() || (a.is_ascii_uppercase() && b.is_ascii_uppercase());
-        let word;
-        (word, rest) = rest.split_at(rest.as_bytes().chunk_by(continues).next()?.len());
+        let (word, after) = rest.split_at(rest.as_bytes().chunk_by(continues).next()?.len());
+        rest = after;
         Some(word)
     })
 }
 
-/// The title is reported apart from the content. What comes before it is the page's, not the article's.
+/// Drops the headline, because the title is reported separately, and the text that comes before it.
 fn drop_headline(outline: &mut Outline<'_>, document: &Document) {
     let amounts = outline.kept_text();
     let title = letters(&document.select_single("title").text());
     let mut before = 0;
     for (index, part) in outline.parts.iter().enumerate() {
-        if before > MAX_BEFORE_HEADLINE || !is_minor(before, amounts[0]) {
+        if before > MAX_LETTERS_BEFORE_HEADLINE || !is_minor(before, amounts[0]) {
             return;
         }
         if part.is_heading() && amounts[index].all > 0 && title.contains(&letters(&part.node.text())) {
@@ -119,10 +126,14 @@ fn drop_headline(outline: &mut Outline<'_>, document: &Document) {
 }
 
 fn letters(text: &str) -> String {
-    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).take(MAX_TITLE).collect()
+    text.chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .take(MAX_TITLE_LETTERS)
+        .collect()
 }
 
-/// A heading with nothing under it introduced something that was dropped.
+/// Drops headings at the end of the article, which introduced something that was dropped.
 fn drop_trailing_headings(outline: &mut Outline<'_>) {
     let mut last_content = None;
     let mut index = 0;
@@ -133,7 +144,7 @@ fn drop_trailing_headings(outline: &mut Outline<'_>) {
         index = if part.is_heading() { part.end } else { index + 1 };
     }
     let Some(last_content) = last_content else { return };
-    if let Some(heading) = outline.parts[last_content..].iter().position(Part::is_heading) {
+    if let Some(heading) = outline.parts[last_content..].iter().position(OutlinePart::is_heading) {
         outline.set_kept(last_content + heading..outline.parts.len(), false);
     }
 }

@@ -1,6 +1,6 @@
-//! The main content of a page. Readability's algorithm says which nodes belong to it; the modules
-//! here put back structure that it loses, and take out clutter that it leaves. The page itself is
-//! only ever pruned, so what remains is written just as it would be in the whole page's Markdown.
+//! Extracts the main content of a page. The Readability algorithm chooses the nodes that belong to it. The
+//! modules here then restore structure that it loses, and remove clutter that it leaves. The page's tree is
+//! only pruned, so what remains is written just as in the whole page's Markdown.
 
 mod clutter;
 mod outline;
@@ -15,7 +15,7 @@ use self::outline::Outline;
 use crate::markdown::{self, Converted};
 use crate::source::BodySource;
 
-/// Less than a sentence outside links is no article.
+/// An article has at least this many letters outside links, which is about a sentence.
 const MIN_LETTERS: usize = 60;
 
 /// Converts the main content of an HTML page to Markdown, without the headline that repeats the
@@ -29,7 +29,7 @@ fn keep_main_content(document: &Document) {
     let Some(mut outline) = Outline::new(document) else { return };
     readability::choose(&mut outline);
     structure::restore(&mut outline);
-    clutter::drop(&mut outline, document);
+    clutter::remove(&mut outline, document);
     let found = outline.kept_text()[0];
     if found.all - found.linked >= MIN_LETTERS {
         outline.prune();

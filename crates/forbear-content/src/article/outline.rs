@@ -1,4 +1,4 @@
-//! A page's body as a flat list in reading order, so that each question about it is one linear pass.
+//! A page's body as a flat list of nodes in reading order, so that each question about it takes one pass.
 
 use std::ops::Range;
 
@@ -7,23 +7,23 @@ use html5ever::LocalName;
 
 use crate::visible;
 
-/// Readability holds three copies of the page.
+/// These two bound memory, because Readability holds three copies of the page.
 const MAX_NODES: usize = 300_000;
-const MAX_TEXT: usize = 8 * 1024 * 1024;
+const MAX_TEXT_BYTES: usize = 8 * 1024 * 1024;
 
 /// Readability rereads each element's content for every ancestor, and in nested lists for every
 /// pair of them. This bounds nodes times the square of their depth to a few seconds' work.
-const MAX_WORK: usize = 200_000_000;
+const MAX_STEPS: usize = 200_000_000;
 
 /// Reading this much text costs about as much as visiting a node.
 const BYTES_PER_STEP: usize = 64;
 
 /// An element or a run of text.
-pub(super) struct Part<'a> {
+pub(super) struct OutlinePart<'a> {
     pub(super) node: NodeRef<'a>,
     /// Empty for text.
     pub(super) name: LocalName,
-    /// The body is its own parent.
+    /// The index of its parent. The body is its own parent.
     pub(super) parent: usize,
     /// The index after its last descendant.
     pub(super) end: usize,
@@ -35,7 +35,7 @@ pub(super) struct Part<'a> {
     pub(super) kept: bool,
 }
 
-impl Part<'_> {
+impl OutlinePart<'_> {
     pub(super) fn is_heading(&self) -> bool {
         matches!(&*self.name, "h1" | "h2" | "h3" | "h4" | "h5" | "h6")
     }
@@ -45,27 +45,27 @@ impl Part<'_> {
     }
 }
 
-/// Whether the first of `subtree` is a table with headings.
-pub(super) fn is_data_table(subtree: &[Part<'_>]) -> bool {
+/// Whether the root of `subtree` is a table with header cells.
+pub(super) fn is_data_table(subtree: &[OutlinePart<'_>]) -> bool {
     &*subtree[0].name == "table" && subtree.iter().any(|part| &*part.name == "th")
 }
 
 /// An amount of text, in letters and digits.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Amount {
+pub(super) struct LetterCount {
     pub(super) all: usize,
     pub(super) linked: usize,
 }
 
 pub(super) struct Outline<'a> {
     /// The body comes first.
-    pub(super) parts: Vec<Part<'a>>,
+    pub(super) parts: Vec<OutlinePart<'a>>,
 }
 
 impl<'a> Outline<'a> {
     /// `None` if the page has no body, or one that would cost too much to search.
     pub(super) fn new(document: &'a Document) -> Option<Self> {
-        let mut parts: Vec<Part<'a>> = Vec::new();
+        let mut parts: Vec<OutlinePart<'a>> = Vec::new();
         let (mut text, mut work) = (0, 0_usize);
         let mut stack = vec![(document.body()?, 0, 0_usize)];
         while let Some((node, parent, depth)) = stack.pop() {
@@ -78,7 +78,7 @@ impl<'a> Outline<'a> {
             })?;
             text += bytes;
             work = work.saturating_add(depth.pow(2).saturating_mul(1 + bytes / BYTES_PER_STEP));
-            if parts.len() >= MAX_NODES || text > MAX_TEXT || work > MAX_WORK {
+            if parts.len() >= MAX_NODES || text > MAX_TEXT_BYTES || work > MAX_STEPS {
                 return None;
             }
 
@@ -90,10 +90,19 @@ impl<'a> Outline<'a> {
             let above = parts.get(parent);
             let in_link = above.is_some_and(|part| part.in_link) || (&*name == "a" && node.has_attr("href"));
             let in_code = above.is_some_and(|part| part.in_code || matches!(&*part.name, "pre" | "code"));
-            parts.push(Part { node, name, parent, end: index + 1, letters, in_link, in_code, kept: false });
+            parts.push(OutlinePart {
+                node,
+                name,
+                parent,
+                end: index + 1,
+                letters,
+                in_link,
+                in_code,
+                kept: false,
+            });
         }
         for index in (1..parts.len()).rev() {
-            let Part { parent, end, .. } = parts[index];
+            let OutlinePart { parent, end, .. } = parts[index];
             parts[parent].end = parts[parent].end.max(end);
         }
         Some(Self { parts })
@@ -105,23 +114,25 @@ impl<'a> Outline<'a> {
     }
 
     pub(super) fn set_kept(&mut self, range: Range<usize>, kept: bool) {
-        self.parts[range].iter_mut().for_each(|part| part.kept = kept);
+        for part in &mut self.parts[range] {
+            part.kept = kept;
+        }
     }
 
-    /// From the article's first text to its last.
+    /// The range from the article's first text to its last.
     pub(super) fn extent(&self) -> Range<usize> {
-        let first = self.parts.iter().position(Part::is_kept_text);
-        let last = self.parts.iter().rposition(Part::is_kept_text);
+        let first = self.parts.iter().position(OutlinePart::is_kept_text);
+        let last = self.parts.iter().rposition(OutlinePart::is_kept_text);
         first.zip(last).map_or(0..0, |(first, last)| first..last + 1)
     }
 
     /// For each part, how much of the article it holds.
-    pub(super) fn kept_text(&self) -> Vec<Amount> {
-        let mut amounts = vec![Amount::default(); self.parts.len()];
+    pub(super) fn kept_text(&self) -> Vec<LetterCount> {
+        let mut amounts = vec![LetterCount::default(); self.parts.len()];
         for (index, part) in self.parts.iter().enumerate().skip(1).rev() {
             if part.is_kept_text() {
                 amounts[index] =
-                    Amount { all: part.letters, linked: if part.in_link { part.letters } else { 0 } };
+                    LetterCount { all: part.letters, linked: if part.in_link { part.letters } else { 0 } };
             }
             amounts[part.parent].all += amounts[index].all;
             amounts[part.parent].linked += amounts[index].linked;
@@ -132,14 +143,14 @@ impl<'a> Outline<'a> {
     /// Removes from the page whatever is not kept and holds nothing that is.
     pub(super) fn prune(mut self) {
         for index in (1..self.parts.len()).rev() {
-            let Part { node, parent, kept, ref name, .. } = self.parts[index];
+            let OutlinePart { node, parent, kept, ref name, .. } = self.parts[index];
             match &**name {
                 _ if kept => self.parts[parent].kept = true,
                 "base" => {}
-                // Readability trades these for paragraphs of its own, which the page does not have.
+                // Readability replaces line breaks with its own paragraphs, so it never keeps one.
                 "br" => {}
                 "" if node.is_text() && node.text().trim_ascii().is_empty() => {}
-                // Its neighbours must stay in their columns.
+                // An empty cell stays, so that its neighbours keep their columns.
                 "td" | "th" => node.remove_children(),
                 _ => node.remove_from_parent(),
             }

@@ -1,17 +1,20 @@
-//! Asks dom_smoothie, a port of Firefox's reader view, which nodes make up the article. It works on
-//! a copy that is built node by node, so it never parses a page or meets an attribute of any length.
+//! Asks dom_smoothie, a port of Firefox's reader view, which nodes make up the article.
+//!
+//! It rewrites the tree that it is given, so it gets a copy, and would even if it used our version of
+//! dom_query. The copy is built node by node, so dom_smoothie never parses a page or meets a long attribute.
 
 use std::collections::HashSet;
 
 use dom_smoothie::{Config, Readability};
 
-use super::outline::{Outline, Part};
+use super::outline::{Outline, OutlinePart};
 
 /// The attributes that tell content from its surroundings.
 const HINTS: [&str; 10] =
     ["aria-hidden", "aria-modal", "class", "hidden", "href", "id", "itemprop", "role", "src", "style"];
 
-const MAX_HINT: usize = 256;
+/// Readability searches these attributes for words, so only this much of each is copied.
+const MAX_HINT_BYTES: usize = 256;
 
 /// A stated title and author keep Readability from looking for them, which can take quadratic time.
 const BLANK_PAGE: &str = "<meta name=title content=-><meta name=author content=->";
@@ -29,7 +32,7 @@ pub(super) fn choose(outline: &mut Outline<'_>) -> Option<()> {
             name => tree.new_element(name),
         };
         for hint in part.node.attrs().iter().filter(|attr| is_hint(part, &attr.name.local)) {
-            copy.set_attr(&hint.name.local, &hint.value[..hint.value.floor_char_boundary(MAX_HINT)]);
+            copy.set_attr(&hint.name.local, &hint.value[..hint.value.floor_char_boundary(MAX_HINT_BYTES)]);
         }
         tree.append_child_of(&copies[part.parent], &copy.id);
         copies.push(copy.id);
@@ -44,8 +47,8 @@ pub(super) fn choose(outline: &mut Outline<'_>) -> Option<()> {
     Some(())
 }
 
-fn is_hint(part: &Part<'_>, attribute: &str) -> bool {
-    // A highlighter's `comment` is not a reader's, and a manual's section on menus is not a menu.
+fn is_hint(part: &OutlinePart<'_>, attribute: &str) -> bool {
+    // Some names mislead: the class `comment` in highlighted code, or a manual's section id `menus`.
     let is_anchor =
         attribute == "id" && !part.node.has_attr("class") && matches!(&*part.name, "dt" | "section");
     HINTS.contains(&attribute) && !part.in_code && !is_anchor

@@ -1,4 +1,4 @@
-//! Marks that vendors put on a challenge interstitial and nowhere else. The widgets and sensor
+//! Recognises the markers that vendors put on a challenge page and nowhere else. The widgets and sensor
 //! scripts that they add to ordinary pages are left out on purpose.
 
 use crate::markup::Tag;

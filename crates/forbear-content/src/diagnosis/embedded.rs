@@ -3,14 +3,12 @@
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 
-use html5gum::State;
-
-use super::MAX_READ;
+use super::MAX_READ_BYTES;
 use crate::json::Unescaper;
-use crate::markup::{self, Syntax, Tag, Visitor};
+use crate::markup::{self, AfterTag, MarkupVisitor, Syntax, Tag};
 use crate::pattern;
 use crate::rules::Rules;
-use crate::search::Search;
+use crate::search::TextSearch;
 use crate::source::BodySource;
 
 /// A sentence for each of the `missing` texts and regexes that the page's embedded data holds.
@@ -18,13 +16,13 @@ pub(super) fn matches(source: &BodySource<'_>, missing: &Rules) -> io::Result<Ve
     if missing.is_empty() {
         return Ok(Vec::new());
     }
-    let regexes = missing.expect_regex.iter().filter_map(|text| pattern::regex(text).ok());
-    let search = Search::new(&missing.expect, regexes, 0);
-    let mut data = Data { search, escapes: Unescaper::default(), in_script: false };
-    markup::scan(source.decode()?.1.take(MAX_READ), Syntax::Html, &mut data)?;
+    let regexes = missing.expect_regex.iter().filter_map(|text| pattern::regex(text).ok()).collect();
+    let search = TextSearch::new(&missing.expect, regexes, 0);
+    let mut data = EmbeddedSearch { search, escapes: Unescaper::default(), in_script: false };
+    markup::scan(source.decode()?.1.take(MAX_READ_BYTES), Syntax::Html, &mut data)?;
     data.search.end_text();
 
-    let found = data.search.into_found();
+    let found = data.search.found;
     let texts = missing.expect.iter().map(|text| format!("\"{text}\""));
     let regexes = missing.expect_regex.iter().map(|text| format!("a match for `{text}`"));
     let rules = texts.zip(found.phrases).chain(regexes.zip(found.regexes));
@@ -34,20 +32,20 @@ pub(super) fn matches(source: &BodySource<'_>, missing: &Rules) -> io::Result<Ve
     Ok(rules.filter_map(describe).collect())
 }
 
-struct Data {
-    search: Search,
+struct EmbeddedSearch {
+    search: TextSearch,
     escapes: Unescaper,
     in_script: bool,
 }
 
-impl Data {
+impl EmbeddedSearch {
     fn push(&mut self, text: &str) -> ControlFlow<()> {
         self.search.push(&self.escapes.unescape(text))
     }
 }
 
-impl Visitor for Data {
-    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>> {
+impl MarkupVisitor for EmbeddedSearch {
+    fn tag(&mut self, tag: &Tag) -> AfterTag {
         if tag.is_end {
             if std::mem::take(&mut self.in_script) {
                 self.push(" ")?;
@@ -71,7 +69,7 @@ impl Visitor for Data {
     }
 }
 
-/// Names and addresses are full of words that no script will ever show.
+/// Whether an attribute may hold content. Class names and URLs are full of words that no script will show.
 fn holds_data(attribute: &[u8]) -> bool {
     !matches!(
         attribute,

@@ -1,122 +1,123 @@
-//! Why a body may not be the page that was wanted. Only a marked challenge is sure; the rest are guesses.
+//! Explains why a body may not be the page that was wanted: it may be a bot challenge, a login page, a soft
+//! 404 or a JavaScript shell. Only a challenge with a vendor's marker is certain. The rest are guesses.
 
 mod challenge;
 mod embedded;
-mod near;
+mod facts;
+mod near_match;
+mod quick_check;
 mod redirect;
-mod sift;
-mod survey;
 mod wording;
 
 use std::io;
 
-use self::redirect::Destination;
-use self::survey::Survey;
-use self::wording::Topic;
+use self::facts::PageFacts;
+use self::redirect::RedirectTarget;
+use self::wording::NoticeKind;
 use crate::media;
 use crate::rules::Rules;
 use crate::source::BodySource;
 
-/// With no rule to explain, a larger body is taken for a real page, unread.
-const MAX_SUSPECT: u64 = 1024 * 1024;
+/// When no rule has failed, a larger body is assumed to be a real page and is not read.
+const MAX_SUSPECT_BYTES: u64 = 1024 * 1024;
 
 /// How much of a body is read to explain a failure.
-const MAX_READ: u64 = 4 * 1024 * 1024;
+const MAX_READ_BYTES: u64 = 4 * 1024 * 1024;
 
-/// Characters of visible text. A page that stands in for another says less than this.
-const LITTLE_TEXT: usize = 1500;
+/// A page that is served in place of the real one has fewer visible characters than this.
+const SHORT_PAGE_CHARS: usize = 1500;
 
-/// A page that says less than this has one thing to say, so a phrase in it tells what that is.
-const ONE_MESSAGE: usize = 500;
+/// A page with fewer visible characters is a single notice, so a phrase anywhere in it tells its purpose.
+const NOTICE_CHARS: usize = 500;
 
 #[derive(Default)]
 pub(crate) struct Diagnosis {
-    /// In plain words, the likeliest first.
+    /// Sentences for the user, the likeliest cause first.
     pub(crate) causes: Vec<String>,
     pub(crate) is_challenge: bool,
     pub(crate) needs_javascript: bool,
 }
 
-/// Whether [`suspect`] would read the body.
-pub(crate) fn is_worth_a_look(content_type: Option<&str>, len: u64) -> bool {
-    len <= MAX_SUSPECT
+/// Whether [`inspect`] would read the body.
+pub(crate) fn should_inspect(content_type: Option<&str>, len: u64) -> bool {
+    len <= MAX_SUSPECT_BYTES
         && match media::media_type(content_type).as_deref() {
             Some("text/html" | "application/xhtml+xml") => true,
-            label => len > 0 && label.is_none_or(media::says_nothing),
+            label => len > 0 && label.is_none_or(media::is_generic_type),
         }
 }
 
-/// Doubts about a body that no rule vouches for. An ordinary page is cleared without being tokenized.
-pub(crate) fn suspect(source: &BodySource<'_>) -> io::Result<Diagnosis> {
-    if !is_worth_a_look(source.content_type, source.len) {
+/// Looks for warning signs in a body for which no rule gave evidence. Most pages are not even tokenized.
+pub(crate) fn inspect(source: &BodySource<'_>) -> io::Result<Diagnosis> {
+    if !should_inspect(source.content_type, source.len) {
         return Ok(Diagnosis::default());
     }
     if source.len == 0 {
         return Ok(Diagnosis { causes: vec!["the page is empty".to_owned()], ..Diagnosis::default() });
     }
     let destination = redirect::destination(source);
-    if destination.is_none() && sift::is_ordinary(source)? {
+    if destination.is_none() && quick_check::is_ordinary(source)? {
         return Ok(Diagnosis::default());
     }
-    Ok(Nature::of(&Survey::of(source)?, destination).map(Nature::diagnosis).unwrap_or_default())
+    Ok(Substitute::of(&PageFacts::of(source)?, destination).map(Substitute::diagnosis).unwrap_or_default())
 }
 
 /// The likely causes of a failed rule. `missing` holds the texts and regexes that were not seen.
 pub(crate) fn explain(source: &BodySource<'_>, missing: &Rules) -> io::Result<Diagnosis> {
-    let page = Survey::of(source)?;
-    let nature = Nature::of(&page, redirect::destination(source));
-    let mut diagnosis = nature.map(Nature::diagnosis).unwrap_or_default();
+    let page = PageFacts::of(source)?;
+    let substitute = Substitute::of(&page, redirect::destination(source));
+    let mut diagnosis = substitute.map(Substitute::diagnosis).unwrap_or_default();
     if diagnosis.is_challenge {
         return Ok(diagnosis);
     }
-    diagnosis.causes.extend(near::matches(&page.text, &missing.expect));
+    diagnosis.causes.extend(near_match::matches(&page.text, &missing.expect));
 
-    // Rendering a page that stands in for another only renders the stand-in.
-    if page.is_html && matches!(nature, None | Some(Nature::Shell | Nature::Consent)) {
+    // Rendering a challenge, a login page or an error page would not reveal the missing content.
+    if page.is_html && matches!(substitute, None | Some(Substitute::Shell | Substitute::Consent)) {
         let embedded = embedded::matches(source, missing)?;
-        let is_sparse = page.has_scripts && page.chars < LITTLE_TEXT;
+        let is_sparse = page.has_scripts && page.chars < SHORT_PAGE_CHARS;
         diagnosis.needs_javascript |= is_sparse || !embedded.is_empty();
         diagnosis.causes.extend(embedded);
         if is_sparse && diagnosis.causes.is_empty() {
-            diagnosis
-                .causes
-                .push("the page has scripts and little text, so it may need JavaScript".to_owned());
+            let cause = "the page has scripts and little text, so it may need JavaScript";
+            diagnosis.causes.push(cause.to_owned());
         }
     }
     Ok(diagnosis)
 }
 
-/// What a page is, if it is not content.
+/// What was served in place of the content.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Nature {
-    /// By its vendor's name.
+enum Substitute {
+    /// A challenge with the marker of the named vendor.
     MarkedChallenge(&'static str),
     Challenge,
     NotFound,
     Login,
     Consent,
-    Redirected(Destination),
+    Redirected(RedirectTarget),
     Shell,
 }
 
-impl Nature {
-    fn of(page: &Survey, destination: Option<Destination>) -> Option<Self> {
-        let is_short = page.chars < LITTLE_TEXT;
-        let message = if page.chars < ONE_MESSAGE { page.text.to_lowercase() } else { String::new() };
-        let is_headed = |topic| page.headings.iter().any(|heading| wording::topic(heading) == Some(topic));
-        let says = |topic| wording::mentions(&message, topic);
-        let is_about = |topic| is_short && is_headed(topic) || says(topic);
-        let awaits_scripts = page.chars == 0 || page.has_empty_mount && is_short || says(Topic::JavaScript);
+impl Substitute {
+    fn of(page: &PageFacts, destination: Option<RedirectTarget>) -> Option<Self> {
+        let is_short = page.chars < SHORT_PAGE_CHARS;
+        let message = if page.chars < NOTICE_CHARS { page.text.to_lowercase() } else { String::new() };
+        let is_headed = |kind| page.headings.iter().any(|heading| wording::of_heading(heading) == Some(kind));
+        let says = |kind| wording::mentions(&message, kind);
+        let is_about = |kind| is_short && is_headed(kind) || says(kind);
+        let awaits_scripts =
+            page.chars == 0 || page.has_empty_mount && is_short || says(NoticeKind::JavaScript);
+        let is_login_form = page.has_password && (page.chars < NOTICE_CHARS || is_headed(NoticeKind::Login));
 
         Some(match (page.challenge.filter(|_| is_short), destination) {
             (Some(vendor), _) => Self::MarkedChallenge(vendor),
-            _ if is_about(Topic::Challenge) => Self::Challenge,
+            _ if is_about(NoticeKind::Challenge) => Self::Challenge,
             (_, Some(destination)) => Self::Redirected(destination),
-            _ if is_headed(Topic::NotFound) || says(Topic::NotFound) => Self::NotFound,
-            _ if is_about(Topic::Login) => Self::Login,
-            _ if page.has_password && (page.chars < ONE_MESSAGE || is_headed(Topic::Login)) => Self::Login,
+            _ if is_headed(NoticeKind::NotFound) || says(NoticeKind::NotFound) => Self::NotFound,
+            _ if is_about(NoticeKind::Login) || is_login_form => Self::Login,
             _ if page.has_scripts && awaits_scripts => Self::Shell,
-            _ if is_about(Topic::Consent) => Self::Consent,
+            _ if is_about(NoticeKind::Consent) => Self::Consent,
             _ => return None,
         })
     }
@@ -128,13 +129,13 @@ impl Nature {
             Self::NotFound => "the page looks like a soft 404: it says that nothing was found",
             Self::Login => "the page looks like a login page",
             Self::Consent => "the page looks like a consent page",
-            Self::Redirected(Destination::Home) => "the request was redirected to the home page",
-            Self::Redirected(Destination::Login) => "the request was redirected to a login page",
-            Self::Redirected(Destination::Consent) => "the request was redirected to a consent page",
-            Self::Redirected(Destination::NotFound) => {
-                "the request was redirected to an error page, a soft 404"
+            Self::Redirected(RedirectTarget::Home) => "the request was redirected to the home page",
+            Self::Redirected(RedirectTarget::Login) => "the request was redirected to a login page",
+            Self::Redirected(RedirectTarget::Consent) => "the request was redirected to a consent page",
+            Self::Redirected(RedirectTarget::NotFound) => {
+                "the request was redirected to an error page (a soft 404)"
             }
-            Self::Shell => "the page looks like a JavaScript shell, which only a browser would fill",
+            Self::Shell => "the page looks like a JavaScript shell, whose content appears only in a browser",
         };
         Diagnosis {
             causes: vec![cause.to_owned()],

@@ -1,11 +1,11 @@
-//! What a redirect says about the page that it led to.
+//! Tells from the final URL whether a redirect led to a home, login, consent or error page.
 
 use url::Url;
 
 use crate::source::BodySource;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Destination {
+pub(super) enum RedirectTarget {
     Home,
     Login,
     Consent,
@@ -13,44 +13,44 @@ pub(super) enum Destination {
 }
 
 /// Where the request ended, if that is a kind of page that was not asked for.
-pub(super) fn destination(source: &BodySource<'_>) -> Option<Destination> {
+pub(super) fn destination(source: &BodySource<'_>) -> Option<RedirectTarget> {
     if source.url == source.requested_url {
         return None;
     }
     let (asked, reached) = (Url::parse(source.requested_url).ok()?, Url::parse(source.url).ok()?);
     let destination = classify(&reached).filter(|&kind| classify(&asked) != Some(kind))?;
     // A short link may well lead to another site's home page, which is what was wanted.
-    (destination != Destination::Home || site(&asked) == site(&reached)).then_some(destination)
+    (destination != RedirectTarget::Home || site(&asked) == site(&reached)).then_some(destination)
 }
 
 fn site(url: &Url) -> Option<&str> {
     url.host_str().map(|host| host.trim_start_matches("www."))
 }
 
-fn classify(url: &Url) -> Option<Destination> {
+fn classify(url: &Url) -> Option<RedirectTarget> {
     let path = url.path().to_ascii_lowercase();
     let names: Vec<_> =
         path.split('/').filter_map(|part| part.split('.').next()).filter(|name| !name.is_empty()).collect();
     let subdomain = url.domain().and_then(|domain| domain.split('.').next());
     let named = names.iter().copied().chain(subdomain).find_map(|name| match name {
         "login" | "log-in" | "logon" | "signin" | "sign-in" | "sign_in" | "sso" | "wp-login"
-        | "authorize" => Some(Destination::Login),
-        "consent" | "cookie-consent" | "cookiewall" => Some(Destination::Consent),
+        | "authorize" => Some(RedirectTarget::Login),
+        "consent" | "cookie-consent" | "cookiewall" => Some(RedirectTarget::Consent),
         _ => None,
     });
     named.or(match names[..] {
-        // Deeper down, 404 is as likely to be an id.
+        // Deeper in a path, 404 is as likely to be an id.
         ["404"] | ["error" | "errors", "404"] | [.., "not-found" | "notfound" | "page-not-found"] => {
-            Some(Destination::NotFound)
+            Some(RedirectTarget::NotFound)
         }
-        [] | ["index" | "home" | "default"] => Some(Destination::Home),
-        [language] if is_language(language) => Some(Destination::Home),
+        [] | ["index" | "home" | "default"] => Some(RedirectTarget::Home),
+        [language] if is_language(language) => Some(RedirectTarget::Home),
         _ => None,
     })
 }
 
-/// `de` or `en-gb`.
+/// Whether `name` is a language tag, such as `de` or `en-gb`.
 fn is_language(name: &str) -> bool {
-    name.len() <= 5
+    name.len() <= "en-gb".len()
         && name.split(['-', '_']).all(|part| part.len() == 2 && part.bytes().all(|b| b.is_ascii_lowercase()))
 }

@@ -1,17 +1,17 @@
-//! Markdown leaves its page behind, so its links and images must work from anywhere.
+//! Makes links and images absolute, because the Markdown is read away from its page.
 
 use dom_query::{Document, NodeRef};
 use url::Url;
 
-pub(super) struct Links {
+pub(super) struct LinkResolver {
     base: Option<Url>,
 }
 
-impl Links {
+impl LinkResolver {
     pub(super) fn new(document: &Document, url: &str) -> Self {
         let mut page = Url::parse(url).ok();
         if let Some(page) = &mut page {
-            // Every relative link would repeat them. This fails only for URLs that can have none.
+            // Every relative link would repeat the credentials. This fails only if a URL can have none.
             let _ = (page.set_username(""), page.set_password(None));
         }
         let page = Self { base: page };
@@ -70,13 +70,13 @@ impl Links {
         Url::options().base_url(self.base.as_ref()).parse(address).ok()
     }
 
-    /// An address can grow by the length of the base, which the page chooses.
+    /// The most that resolving adds to an address. The page chooses the base, so it can be long.
     fn cost(&self) -> usize {
         self.base.as_ref().map_or(0, |base| base.as_str().len())
     }
 }
 
-/// The sign that documentation sites show beside a heading when the pointer is over it.
+/// Whether a link is only the sign that documentation sites show beside a heading under the pointer.
 fn is_permalink_mark(anchor: NodeRef<'_>) -> bool {
     let only_child = anchor.first_child().filter(|child| child.is_text() && child.next_sibling().is_none());
     only_child.is_some_and(|text| matches!(text.text().trim(), "¶" | "§" | "#" | "\u{200b}"))

@@ -1,5 +1,5 @@
-//! A body in the form that reads best. dom_query writes the Markdown; the modules here first
-//! reshape the tree into what it writes well.
+//! Converts a page to Markdown. dom_query writes the Markdown, after the modules here have reshaped the tree
+//! into what it writes well.
 
 mod link;
 mod prepare;
@@ -10,14 +10,14 @@ use std::io;
 use dom_query::Document;
 use serde_json::value::RawValue;
 
-use crate::decode::Decoded;
-use crate::dom::{self, Excess, Page};
+use crate::decode::DecodedText;
+use crate::dom::{self, ParsedPage, TreeLimit};
 use crate::json;
 use crate::markup::Syntax;
-use crate::media::Kind;
+use crate::media::BodyKind;
 use crate::source::BodySource;
 
-/// A body as it is handed over.
+/// A body after conversion.
 #[derive(Clone, Debug)]
 pub enum Converted {
     /// A page in the form that was asked for, and any other text as it was decoded.
@@ -39,31 +39,31 @@ pub fn markdown(source: &BodySource<'_>) -> io::Result<Converted> {
 /// Converts what `trim` leaves of an HTML page.
 pub(crate) fn of_part(source: &BodySource<'_>, trim: impl FnOnce(&Document)) -> io::Result<Converted> {
     match source.decode()? {
-        (Kind::Markup(syntax @ (Syntax::Html | Syntax::Xhtml)), text) => {
+        (BodyKind::Markup(syntax @ (Syntax::Html | Syntax::Xhtml)), text) => {
             let markdown = dom::parse(text, syntax, source.len)?.and_then(|page| {
                 trim(&page.document);
                 convert(page, source.url)
             });
-            Ok(markdown.map_or_else(|excess| Converted::Refused(excess.to_string()), Converted::Text))
+            Ok(markdown.map_or_else(|exceeded| Converted::Refused(exceeded.to_string()), Converted::Text))
         }
         (kind, text) => unconverted(kind, text),
     }
 }
 
-/// A body that is not a page, and so reads the same in every form.
-pub(crate) fn unconverted(kind: Kind, text: Decoded<'_>) -> io::Result<Converted> {
+/// Returns a body that is not a page, which is the same in every form.
+pub(crate) fn unconverted(kind: BodyKind, text: DecodedText<'_>) -> io::Result<Converted> {
     Ok(match kind {
-        Kind::Json => {
+        BodyKind::Json => {
             let text = text.into_string()?;
             json::compact(&text).map_or(Converted::Text(text), Converted::Json)
         }
-        Kind::Markup(_) | Kind::Text => Converted::Text(text.into_string()?),
-        Kind::Other => Converted::Binary,
+        BodyKind::Markup(_) | BodyKind::Text => Converted::Text(text.into_string()?),
+        BodyKind::Binary => Converted::Binary,
     })
 }
 
-fn convert(Page { document, allowance }: Page, url: &str) -> Result<String, Excess> {
-    prepare::prepare(&document, url, allowance)?;
+fn convert(ParsedPage { document, memory }: ParsedPage, url: &str) -> Result<String, TreeLimit> {
+    prepare::prepare(&document, url, memory)?;
     let markdown = document.md(None);
     drop(document);
     Ok(markdown.trim_ascii_end().replace(prepare::PLAIN_UNDERSCORE, "_"))

@@ -1,14 +1,14 @@
-//! A Markdown table is a plain grid of one-line cells. This squares off HTML's tables to fit, and
-//! takes apart those that only lay out a page.
+//! A Markdown table is a plain grid of one-line cells. This module pads HTML tables into such a grid, and
+//! turns those that only lay out a page into `div`s.
 
 use dom_query::{NodeRef, TreeNode};
 
-use crate::dom::{Allowance, Excess};
+use crate::dom::{MemoryBudget, TreeLimit};
 
 /// HTML's own limit on `colspan`.
 const MAX_COLSPAN: usize = 1000;
 
-pub(super) fn prepare(table: NodeRef<'_>, allowance: &mut Allowance) -> Result<(), Excess> {
+pub(super) fn prepare(table: NodeRef<'_>, memory: &mut MemoryBudget) -> Result<(), TreeLimit> {
     let sections: Vec<_> = children(table, &["thead", "tbody", "tfoot"]).collect();
     let rows: Vec<_> = sections.iter().flat_map(|&section| children(section, &["tr"])).collect();
     if is_layout(table, &rows) {
@@ -21,20 +21,22 @@ pub(super) fn prepare(table: NodeRef<'_>, allowance: &mut Allowance) -> Result<(
 
     let mut widths = Vec::with_capacity(rows.len());
     for section in sections {
-        // For each column, how many more rows a cell above reaches over. No span leaves its section.
+        // For each column, how many more rows a cell from above covers. A span ends with its section.
         let mut covered = Vec::new();
         for row in children(section, &["tr"]) {
-            widths.push(fill_spans(row, &mut covered, allowance)?);
+            widths.push(fill_spans(row, &mut covered, memory)?);
         }
     }
     let widest = widths.iter().copied().max().unwrap_or(0);
     for (row, width) in rows.iter().zip(widths) {
         for _ in width..widest {
-            row.append_child(&empty_cell(*row, allowance)?);
+            row.append_child(&empty_cell(*row, memory)?);
         }
     }
     if let Some(&first) = rows.first().filter(|&&row| is_header(row)) {
-        cells(first).for_each(|cell| cell.rename("th"));
+        for cell in cells(first) {
+            cell.rename("th");
+        }
     }
     Ok(())
 }
@@ -57,17 +59,17 @@ fn is_layout(table: NodeRef<'_>, rows: &[NodeRef<'_>]) -> bool {
 fn fill_spans(
     row: NodeRef<'_>,
     covered: &mut Vec<usize>,
-    allowance: &mut Allowance,
-) -> Result<usize, Excess> {
+    memory: &mut MemoryBudget,
+) -> Result<usize, TreeLimit> {
     let mut column = 0;
     for cell in cells(row).collect::<Vec<_>>() {
         while covered.get(column).is_some_and(|&rows| rows > 0) {
-            cell.insert_before(&empty_cell(row, allowance)?);
+            cell.insert_before(&empty_cell(row, memory)?);
             column += 1;
         }
         let columns = span(cell, "colspan").clamp(1, MAX_COLSPAN);
         for _ in 1..columns {
-            cell.insert_after(&empty_cell(row, allowance)?);
+            cell.insert_after(&empty_cell(row, memory)?);
         }
         let rows = match span(cell, "rowspan") {
             0 => usize::MAX,
@@ -77,8 +79,8 @@ fn fill_spans(
         covered[column..column + columns].fill(rows);
         column += columns;
     }
-    // Paid for here, since the padding that would bound this loop comes only after the last row.
-    allowance.spend(covered.len())?;
+    // The loop is charged here, because the padding that would bound it comes only after the last row.
+    memory.spend(covered.len())?;
     for rows in covered {
         *rows = rows.saturating_sub(1);
     }
@@ -95,8 +97,8 @@ fn span(cell: NodeRef<'_>, attribute: &str) -> usize {
     cell.attr(attribute).and_then(|value| value.trim().parse().ok()).unwrap_or(1)
 }
 
-fn empty_cell<'a>(row: NodeRef<'a>, allowance: &mut Allowance) -> Result<NodeRef<'a>, Excess> {
-    allowance.spend(size_of::<TreeNode>())?;
+fn empty_cell<'a>(row: NodeRef<'a>, memory: &mut MemoryBudget) -> Result<NodeRef<'a>, TreeLimit> {
+    memory.spend(size_of::<TreeNode>())?;
     Ok(row.tree.new_element("td"))
 }
 

@@ -1,24 +1,26 @@
-//! The buffer from which the tokenizer and its shortcut take turns to read.
+//! The buffer that the tokenizer and the fast path take turns to read.
 
 use std::cell::Cell;
 use std::io::{self, Read};
 
 use html5gum::{Readable, Reader};
 
-use crate::decode::BLOCK;
+/// Larger than a decoded block of ASCII, so that one read usually takes a whole block.
+const BUFFER_BYTES: usize = 16 * 1024;
 
-pub(super) struct Input<'a, R> {
+pub(super) struct InputBuffer<'a, R> {
     reader: R,
     buffer: Box<[u8]>,
     start: usize,
     end: usize,
-    /// The tokenizer yields only between tokens, so to stop inside a long run of text, its input must end.
+    /// Ends the input when set. The tokenizer yields only between tokens, so nothing else stops it in long
+    /// text.
     stopped: &'a Cell<bool>,
 }
 
-impl<'a, R: Read> Input<'a, R> {
+impl<'a, R: Read> InputBuffer<'a, R> {
     pub(super) fn new(reader: R, stopped: &'a Cell<bool>) -> Self {
-        Self { reader, buffer: vec![0; 2 * BLOCK].into(), start: 0, end: 0, stopped }
+        Self { reader, buffer: vec![0; BUFFER_BYTES].into(), start: 0, end: 0, stopped }
     }
 
     /// What has been read and not yet consumed.
@@ -42,7 +44,8 @@ impl<'a, R: Read> Input<'a, R> {
     #[cold]
     fn refill(&mut self, len: usize) -> io::Result<()> {
         self.buffer.copy_within(self.start..self.end, 0);
-        (self.start, self.end) = (0, self.end - self.start);
+        self.end -= self.start;
+        self.start = 0;
         while self.end < len && !self.stopped.get() {
             match self.reader.read(&mut self.buffer[self.end..])? {
                 0 => break,
@@ -53,8 +56,8 @@ impl<'a, R: Read> Input<'a, R> {
     }
 }
 
-// The tokenizer passes constants, and its searches are fast only where they are inlined with them.
-impl<R: Read> Reader for &mut Input<'_, R> {
+// The tokenizer passes constants to these methods, and their searches are fast only when inlined with them.
+impl<R: Read> Reader for &mut InputBuffer<'_, R> {
     type Error = io::Error;
 
     #[inline(always)]

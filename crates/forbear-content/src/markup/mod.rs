@@ -1,7 +1,7 @@
-//! Markup as a stream of tags and text. html5gum tokenizes and leaves all buffering to us, so a
-//! huge comment, script or attribute that nobody asked for costs no memory.
+//! Scans markup as a stream of tags and text. html5gum tokenizes and leaves all buffering to us, so a huge
+//! comment, script or attribute that no visitor wants costs no memory.
 
-mod gather;
+mod assemble;
 mod input;
 mod plain;
 #[cfg(test)]
@@ -11,10 +11,11 @@ use std::cell::Cell;
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 
-use html5gum::{State, Tokenizer};
+pub(crate) use html5gum::State;
+use html5gum::Tokenizer;
 
-use self::gather::Gatherer;
-use self::input::Input;
+use self::assemble::TokenAssembler;
+use self::input::InputBuffer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Syntax {
@@ -40,12 +41,14 @@ impl Tag {
     }
 }
 
-/// Receives a document in order, and ends the scan by breaking.
-pub(crate) trait Visitor {
-    /// Continues with the state in which to read what follows, if that is not markup.
-    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>>;
+/// What follows a tag: the scan stops, or it continues, in the given state if raw text comes next.
+pub(crate) type AfterTag = ControlFlow<(), Option<State>>;
 
-    /// Entities are decoded, and NUL is gone.
+/// Receives a document's tags and text in order. It ends the scan by returning `Break`.
+pub(crate) trait MarkupVisitor {
+    fn tag(&mut self, tag: &Tag) -> AfterTag;
+
+    /// Receives text with its entities decoded and without NUL.
     fn text(&mut self, _text: &str) -> ControlFlow<()> {
         ControlFlow::Continue(())
     }
@@ -72,16 +75,16 @@ pub(crate) fn content_state(name: &[u8]) -> Option<State> {
     }
 }
 
-/// Shows `visitor` the markup in `reader`, until one of them ends.
-pub(crate) fn scan(reader: impl Read, syntax: Syntax, visitor: &mut impl Visitor) -> io::Result<()> {
+/// Passes the markup in `reader` to `visitor`, until the input ends or the visitor stops.
+pub(crate) fn scan(reader: impl Read, syntax: Syntax, visitor: &mut impl MarkupVisitor) -> io::Result<()> {
     let stopped = &Cell::new(false);
-    let mut input = Input::new(reader, stopped);
-    let mut gatherer = Gatherer::new(visitor, syntax, stopped);
+    let mut input = InputBuffer::new(reader, stopped);
+    let mut assembler = TokenAssembler::new(visitor, syntax, stopped);
     loop {
-        let (len, state) = gatherer.take_plain(input.buffered());
+        let (len, state) = assembler.take_plain(input.buffered());
         input.consume(len);
-        // It yields after the next tag, where it has nothing to remember.
-        let mut tokenizer = Tokenizer::new_with_emitter(&mut input, &mut gatherer);
+        // The tokenizer yields after the next tag, when it has no state to keep, so the fast path can resume.
+        let mut tokenizer = Tokenizer::new_with_emitter(&mut input, &mut assembler);
         tokenizer.set_state(state);
         if tokenizer.next().transpose()?.is_none() || stopped.get() {
             return Ok(());

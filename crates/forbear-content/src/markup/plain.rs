@@ -1,5 +1,5 @@
-//! A shortcut past the tokenizer for what most markup is: text with nothing to decode, and tags in
-//! lower case with quoted values. Whatever else comes, or is cut short, is left to the tokenizer.
+//! The fast path, which reads the common kind of markup without the tokenizer: text with nothing to decode,
+//! and lower-case tags with quoted values. Anything else, or anything incomplete, is left to the tokenizer.
 
 use memchr::{memchr, memchr3};
 
@@ -12,7 +12,7 @@ pub(super) struct PlainTag<'a> {
     pub(super) rest: &'a [u8],
 }
 
-/// Splits `bytes` at the first one that may not stand for itself.
+/// Splits `bytes` before the first byte that needs more than copying.
 pub(super) fn text(bytes: &[u8]) -> (&[u8], &[u8]) {
     let len = match bytes {
         [b'<', ..] => 0,
@@ -34,17 +34,19 @@ pub(super) fn tag(bytes: &[u8]) -> Option<PlainTag<'_>> {
     // Only straight after an attribute's name is `=` sure to begin a value.
     let mut in_name = false;
     let (self_closing, rest) = loop {
-        (in_name, rest) = match rest {
-            [b'>', rest @ ..] => break (false, rest),
-            [b'/', b'>', rest @ ..] => break (true, rest),
+        match rest {
+            [b'>', after @ ..] => break (false, after),
+            [b'/', b'>', after @ ..] => break (true, after),
             [b'=', quote @ (b'"' | b'\''), value @ ..] if in_name => {
-                (false, &value[memchr(*quote, value)? + 1..])
+                in_name = false;
+                rest = &value[memchr(*quote, value)? + 1..];
             }
-            [byte, rest @ ..] if has_attributes && !matches!(byte, b'=' | b'/') => {
-                (!byte.is_ascii_whitespace(), rest)
+            [byte, after @ ..] if has_attributes && !matches!(byte, b'=' | b'/') => {
+                in_name = !byte.is_ascii_whitespace();
+                rest = after;
             }
             _ => return None,
-        };
+        }
     };
     Some(PlainTag { name, is_end, self_closing, has_attributes, rest })
 }

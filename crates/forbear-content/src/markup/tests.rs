@@ -1,3 +1,5 @@
+//! Checks that the fast path reads markup exactly as the tokenizer does.
+
 use html5gum::IoReader;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -6,18 +8,18 @@ use proptest::test_runner::RngSeed;
 use super::*;
 
 #[rustfmt::skip]
-const SCRAPS: &[&str] = &[
+const FRAGMENTS: &[&str] = &[
     "<p>", "</p>", "<p", "</p", "<a", "<a href=\"x\">", "<br/>", "<P", "<svg", "<x-y:1", "<script>", "</script>",
     "<title", "</title>", "<", "</", ">", ">", ">", "/", "/>", " ", " ", " a", " b=\"", " c='", "=", "\"", "'",
     "=\"a>b\"", "\t", "\r", "\n", "\x0b", "\x0c", "\0", "é", "&amp;", "&not", "&", "<!--", "-->", "<![CDATA[", "]]>",
 ];
 
-/// Writes down what it is shown.
+/// Records every tag and text that it receives.
 #[derive(Default)]
-struct Transcript(String);
+struct TokenLog(String);
 
-impl Visitor for Transcript {
-    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>> {
+impl MarkupVisitor for TokenLog {
+    fn tag(&mut self, tag: &Tag) -> AfterTag {
         let Tag { name, is_end, self_closing, attributes } = tag;
         self.0 += &format!("«{} {is_end} {self_closing} {attributes:?}»", name.escape_ascii());
         ControlFlow::Continue(content_state(name).filter(|_| !is_end))
@@ -34,10 +36,10 @@ impl Visitor for Transcript {
 }
 
 fn by_the_tokenizer_alone(page: &[u8], syntax: Syntax) -> io::Result<String> {
-    let (mut transcript, stopped) = (Transcript::default(), Cell::new(false));
-    let mut gatherer = Gatherer::new(&mut transcript, syntax, &stopped);
-    Tokenizer::new_with_emitter(IoReader::new(page), &mut gatherer).try_for_each(|turn| turn)?;
-    Ok(transcript.0)
+    let (mut log, stopped) = (TokenLog::default(), Cell::new(false));
+    let mut assembler = TokenAssembler::new(&mut log, syntax, &stopped);
+    Tokenizer::new_with_emitter(IoReader::new(page), &mut assembler).try_for_each(|turn| turn)?;
+    Ok(log.0)
 }
 
 proptest! {
@@ -49,15 +51,15 @@ proptest! {
     })]
 
     #[test]
-    fn the_shortcut_reads_as_the_tokenizer_does(
-        scraps in prop::collection::vec(select(SCRAPS), 0..30),
+    fn the_fast_path_reads_as_the_tokenizer_does(
+        fragments in prop::collection::vec(select(FRAGMENTS), 0..30),
         syntax in select(&[Syntax::Html, Syntax::Xml][..]),
         cut in any::<prop::sample::Index>(),
     ) {
-        let page = format!("<i>{}", scraps.concat()).into_bytes();
+        let page = format!("<i>{}", fragments.concat()).into_bytes();
         let (first, second) = page.split_at(cut.index(page.len()));
-        let mut transcript = Transcript::default();
-        scan(first.chain(second), syntax, &mut transcript)?;
-        prop_assert_eq!(transcript.0, by_the_tokenizer_alone(&page, syntax)?);
+        let mut log = TokenLog::default();
+        scan(first.chain(second), syntax, &mut log)?;
+        prop_assert_eq!(log.0, by_the_tokenizer_alone(&page, syntax)?);
     }
 }

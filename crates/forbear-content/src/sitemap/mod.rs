@@ -1,4 +1,4 @@
-//! The URLs in a sitemap, a sitemap index or a feed: all of them, or the reason why not.
+//! Reads the URLs of a sitemap, a sitemap index or a feed. It returns all of them or an error, never a part.
 
 mod xml;
 
@@ -7,14 +7,14 @@ use std::io::{self, Read};
 use flate2::read::MultiGzDecoder;
 use url::Url;
 
-use crate::links::{self, Distinct};
+use crate::links::{self, UrlSet};
 use crate::source::BodySource;
 
-/// The protocol allows 50 MiB and 50,000 URLs, and real sitemaps overstep both.
+/// The protocol allows 50 MiB and 50,000 URLs, and real sitemaps exceed both.
 const MAX_BYTES: u64 = 100 * 1024 * 1024;
 const MAX_URLS: usize = 500_000;
 
-const GZIP: &[u8] = &[0x1f, 0x8b];
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 /// Distinct http and https URLs, in order and without fragments.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,19 +29,14 @@ pub struct Sitemap {
 pub fn sitemap(source: &BodySource<'_>) -> io::Result<Result<Sitemap, String>> {
     let mut bytes = Vec::new();
     (source.open)().take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    let bytes = match inflated(bytes) {
+    let bytes = match decompress(bytes) {
         Ok(bytes) => bytes,
         Err(why) => return Ok(Err(why)),
     };
     let open = || -> Box<dyn Read + '_> { Box::new(&bytes[..]) };
-    // A byte-order mark or the XML declaration knows the encoding better than a label for gzip does.
-    let plain = BodySource {
-        content_type: Some("application/xml"),
-        url: source.url,
-        requested_url: source.requested_url,
-        len: bytes.len() as u64,
-        open: &open,
-    };
+    // The response's `Content-Type` may describe the gzip file, so the text must give its own encoding.
+    let len = bytes.len() as u64;
+    let plain = BodySource { content_type: Some("application/xml"), len, open: &open, ..*source };
     let text = plain.decode()?.1.into_string()?;
     if text.trim_start().starts_with('<') {
         xml::parse(&text, Url::parse(source.url).ok())
@@ -50,8 +45,8 @@ pub fn sitemap(source: &BodySource<'_>) -> io::Result<Result<Sitemap, String>> {
     }
 }
 
-fn inflated(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
-    if bytes.starts_with(GZIP) && bytes.len() as u64 <= MAX_BYTES {
+fn decompress(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
+    if bytes.starts_with(GZIP_MAGIC) && bytes.len() as u64 <= MAX_BYTES {
         let packed = std::mem::take(&mut bytes);
         let read = MultiGzDecoder::new(&packed[..]).take(MAX_BYTES + 1).read_to_end(&mut bytes);
         read.map_err(|error| format!("the sitemap's gzip is damaged or cut short: {error}"))?;
@@ -63,7 +58,7 @@ fn inflated(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
 }
 
 fn from_lines(text: &str) -> Result<Sitemap, String> {
-    let mut found = Found::default();
+    let mut found = SitemapUrls::default();
     let lines =
         (1u64..).zip(text.lines()).flat_map(|(at, line)| line.split('\r').map(move |l| (at, l.trim())));
     for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
@@ -76,19 +71,23 @@ fn from_lines(text: &str) -> Result<Sitemap, String> {
     Ok(Sitemap { pages: found.distinct.urls, sitemaps: Vec::new() })
 }
 
+/// The URLs read so far, within the limits.
 #[derive(Default)]
-struct Found {
-    distinct: Distinct,
-    /// Counted apart from the body's, since relative URLs grow as they resolve.
+struct SitemapUrls {
+    distinct: UrlSet,
+    /// Their total length. It can exceed the body's, because relative URLs grow when they are resolved.
     bytes: u64,
 }
 
-impl Found {
+impl SitemapUrls {
     fn add(&mut self, url: Url) -> Result<(), String> {
         self.bytes += url.as_str().len() as u64;
         self.distinct.insert(url);
         if self.distinct.urls.len() > MAX_URLS || self.bytes > MAX_BYTES {
-            return Err(format!("the sitemap has over {MAX_URLS} URLs, or {} MiB of them", MAX_BYTES >> 20));
+            return Err(format!(
+                "the sitemap has over {MAX_URLS} URLs or over {} MiB of URLs",
+                MAX_BYTES >> 20
+            ));
         }
         Ok(())
     }

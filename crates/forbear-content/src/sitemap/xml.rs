@@ -1,32 +1,32 @@
-//! Sitemaps and feeds in XML. Each is a root, entries in it, and a field of an entry with its URL.
+//! Reads sitemaps and feeds in XML. Each is a root that holds entries, and each entry has a URL field.
 
 use std::io;
 use std::ops::ControlFlow;
 
-use html5gum::State;
 use url::Url;
 
-use super::{Found, Sitemap};
+use super::{Sitemap, SitemapUrls};
 use crate::links;
-use crate::markup::{self, Syntax, Tag, Visitor};
+use crate::markup::{self, AfterTag, MarkupVisitor, Syntax, Tag};
 
+/// Bounds the list of open elements, which is searched for each end tag.
 const MAX_DEPTH: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Format {
+enum SitemapFormat {
     Urls,
     Index,
     Rss,
     Atom,
 }
 
-impl Format {
-    fn of(root: &str) -> Result<Format, String> {
+impl SitemapFormat {
+    fn of(root: &str) -> Result<SitemapFormat, String> {
         Ok(match split(root).1 {
-            "urlset" => Format::Urls,
-            "sitemapindex" => Format::Index,
-            "rss" | "rdf" => Format::Rss,
-            "feed" => Format::Atom,
+            "urlset" => SitemapFormat::Urls,
+            "sitemapindex" => SitemapFormat::Index,
+            "rss" | "rdf" => SitemapFormat::Rss,
+            "feed" => SitemapFormat::Atom,
             "html" | "head" | "body" => return Err("the body is an HTML page, not a sitemap".to_owned()),
             _ => return Err(format!("the body is not a sitemap or a feed: it starts with <{root}>")),
         })
@@ -34,23 +34,23 @@ impl Format {
 
     fn entry(self) -> &'static str {
         match self {
-            Format::Urls => "url",
-            Format::Index => "sitemap",
-            Format::Rss => "item",
-            Format::Atom => "entry",
+            SitemapFormat::Urls => "url",
+            SitemapFormat::Index => "sitemap",
+            SitemapFormat::Rss => "item",
+            SitemapFormat::Atom => "entry",
         }
     }
 }
 
 pub(super) fn parse(text: &str, url: Option<Url>) -> io::Result<Result<Sitemap, String>> {
-    let mut reader = Reader { url, ..Reader::default() };
-    markup::scan(escape_bare_ampersands(text).as_bytes(), Syntax::Xml, &mut reader)?;
-    let urls = reader.found.distinct.urls;
-    Ok(match (reader.refusal, reader.format) {
+    let mut parser = SitemapParser { url, ..SitemapParser::default() };
+    markup::scan(escape_bare_ampersands(text).as_bytes(), Syntax::Xml, &mut parser)?;
+    let urls = parser.found.distinct.urls;
+    Ok(match (parser.error, parser.format) {
         (Some(why), _) => Err(why),
         (None, None) => Err("the body is not a sitemap: it has no elements".to_owned()),
-        _ if !reader.open.is_empty() => Err("the sitemap is cut short".to_owned()),
-        (None, Some(Format::Index)) => Ok(Sitemap { pages: Vec::new(), sitemaps: urls }),
+        _ if !parser.open.is_empty() => Err("the sitemap is cut short".to_owned()),
+        (None, Some(SitemapFormat::Index)) => Ok(Sitemap { pages: Vec::new(), sitemaps: urls }),
         (None, Some(_)) => Ok(Sitemap { pages: urls, sitemaps: Vec::new() }),
     })
 }
@@ -72,61 +72,63 @@ fn escape_bare_ampersands(text: &str) -> String {
     escaped
 }
 
-struct Element {
+struct OpenElement {
     name: String,
     /// Its `xml:base`, resolved.
     base: Option<Url>,
 }
 
 #[derive(Default)]
-struct Entry {
+struct SitemapEntry {
     /// How many elements are open around it.
     depth: usize,
     link: Option<Url>,
-    /// An RSS `guid`, which stands in for a missing link.
+    /// An RSS `guid`, which is used if the link is missing.
     permalink: Option<Url>,
 }
 
 #[derive(Default)]
-struct Reader {
+struct SitemapParser {
     url: Option<Url>,
-    format: Option<Format>,
-    open: Vec<Element>,
-    entry: Option<Entry>,
+    format: Option<SitemapFormat>,
+    open: Vec<OpenElement>,
+    entry: Option<SitemapEntry>,
     /// The text so far of a field that holds a URL.
     field: Option<String>,
-    found: Found,
-    refusal: Option<String>,
+    found: SitemapUrls,
+    error: Option<String>,
 }
 
-impl Reader {
+impl SitemapParser {
     fn start(&mut self, name: &str, tag: &Tag) -> Result<(), String> {
         let format = match self.format {
             Some(format) => format,
-            None => *self.format.insert(Format::of(name)?),
+            None => *self.format.insert(SitemapFormat::of(name)?),
         };
         let depth = self.open.len();
         if depth == MAX_DEPTH {
-            return Err(format!("the sitemap is nested over {MAX_DEPTH} deep"));
+            return Err(format!("the sitemap's elements are nested more than {MAX_DEPTH} deep"));
         }
         let attribute = |name| tag.attribute(name).map(String::from_utf8_lossy);
         let (prefix, local) = split(name);
-        // An extension's `image:loc` or `atom:link` lies deeper, or has a prefix that its entry lacks.
+        // An extension's `image:loc` or `atom:link` is not a field: it lies deeper, or has another prefix.
         let is_field = self.entry.as_ref().is_some_and(|entry| entry.depth + 1 == depth)
             && self.open.last().is_some_and(|entry| split(&entry.name).0 == prefix);
         let base = attribute("xml:base").and_then(|base| self.resolve(&base));
-        self.open.push(Element { name: name.to_owned(), base });
+        self.open.push(OpenElement { name: name.to_owned(), base });
 
         match (format, local) {
             _ if self.entry.is_none() && local == format.entry() && depth <= 2 => {
-                self.entry = Some(Entry { depth, ..Entry::default() });
+                self.entry = Some(SitemapEntry { depth, ..SitemapEntry::default() });
             }
             _ if !is_field => {}
-            (Format::Urls | Format::Index, "loc") | (Format::Rss, "link") => self.field = Some(String::new()),
-            (Format::Rss, "guid") if attribute("ispermalink").is_none_or(|is| is != "false") => {
+            (SitemapFormat::Urls | SitemapFormat::Index, "loc") | (SitemapFormat::Rss, "link") => {
+                self.field = Some(String::new())
+            }
+            (SitemapFormat::Rss, "guid") if attribute("ispermalink").is_none_or(|is| is != "false") => {
                 self.field = Some(String::new());
             }
-            (Format::Atom, "link") if attribute("rel").is_none_or(|rel| rel == "alternate") => {
+            (SitemapFormat::Atom, "link") if attribute("rel").is_none_or(|rel| rel == "alternate") => {
                 self.link(&attribute("href").unwrap_or_default());
             }
             _ => {}
@@ -144,7 +146,7 @@ impl Reader {
             (Some(text), _) => self.link(&text),
             (None, _) => {}
         }
-        let is_feed = matches!(self.format, Some(Format::Rss | Format::Atom));
+        let is_feed = matches!(self.format, Some(SitemapFormat::Rss | SitemapFormat::Atom));
         if let Some(unclosed) = self.open.get(depth + 1).filter(|_| !is_feed) {
             return Err(format!("the sitemap is malformed: <{}> is never closed", unclosed.name));
         }
@@ -166,12 +168,12 @@ impl Reader {
     }
 }
 
-impl Visitor for Reader {
-    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>> {
+impl MarkupVisitor for SitemapParser {
+    fn tag(&mut self, tag: &Tag) -> AfterTag {
         let name = String::from_utf8_lossy(&tag.name);
-        self.refusal = if tag.is_end { self.end(&name) } else { self.start(&name, tag) }.err();
-        // What follows the root, such as a host's injected script, is no part of the sitemap.
-        let is_over = self.refusal.is_some() || self.open.is_empty();
+        self.error = if tag.is_end { self.end(&name) } else { self.start(&name, tag) }.err();
+        // Whatever follows the root, such as a script that the host injected, is not part of the sitemap.
+        let is_over = self.error.is_some() || self.open.is_empty();
         if is_over { ControlFlow::Break(()) } else { ControlFlow::Continue(None) }
     }
 

@@ -1,49 +1,44 @@
-//! The rules that ask for a value in JSON.
+//! Applies the `expect_json` rules.
 
 use std::io;
 
 use serde_json::Value;
 
-use super::{Fault, Findings};
-use crate::json_tree::Tree;
+use super::RuleResults;
+use crate::json_tree::JsonTree;
 use crate::pattern;
-use crate::search::{MAX_SHOWN, shorten};
+use crate::rules::{Fault, RuleFailure};
+use crate::search::{MAX_SHOWN_BYTES, shorten};
 use crate::source::BodySource;
 
-pub(super) fn apply(source: &BodySource<'_>, paths: &[String], findings: &mut Findings) -> io::Result<()> {
+pub(super) fn apply(source: &BodySource<'_>, paths: &[String], results: &mut RuleResults) -> io::Result<()> {
     if paths.is_empty() {
         return Ok(());
     }
-    let tree = Tree::load(source)?.map(|(_, tree)| tree);
+    let tree = JsonTree::load(source)?.map(|(_, tree)| tree);
     for text in paths {
-        match (pattern::json_path(text), &tree) {
-            (Err(why), _) => findings.failed(Fault::InvalidShape, why),
-            (_, Err((fault, why))) => {
-                findings.failed(*fault, format!("the JSONPath `{text}` cannot be applied: {why}"))
-            }
-            (Ok(path), Ok(Tree { root, extent })) => {
-                if let Err(why) = extent.allows(text, root) {
-                    findings.failed(Fault::TooLarge, why);
-                    continue;
-                }
-                let matches = path.query(root);
-                match matches.iter().find(|value| !value.is_null()) {
-                    Some(value) => findings.met("expect_json", text, excerpt(value)),
-                    None => {
-                        let matched = if matches.is_empty() { "nothing" } else { "only null" };
-                        let why = format!("the JSONPath `{text}` matches {matched} in {}", excerpt(root));
-                        findings.failed(Fault::InvalidShape, why);
-                    }
-                }
-            }
-        }
+        results.record("expect_json", text, first_match(&tree, text));
     }
     Ok(())
 }
 
+/// An excerpt of the first value other than `null` that the JSONPath `text` matches.
+fn first_match(tree: &Result<JsonTree, RuleFailure>, text: &str) -> Result<String, RuleFailure> {
+    let unusable =
+        |(fault, why): &RuleFailure| (*fault, format!("the JSONPath `{text}` cannot be applied: {why}"));
+    let path = pattern::json_path(text).map_err(|why| (Fault::InvalidShape, why))?;
+    let JsonTree { root, size } = tree.as_ref().map_err(unusable)?;
+    size.check_cost(text, root).map_err(|why| (Fault::TooLarge, why))?;
+    let matches = path.query(root);
+    matches.iter().copied().find(|value| !value.is_null()).map(excerpt).ok_or_else(|| {
+        let matched = if matches.is_empty() { "nothing" } else { "only null" };
+        (Fault::InvalidShape, format!("the JSONPath `{text}` matches {matched} in {}", excerpt(root)))
+    })
+}
+
 fn excerpt(value: &Value) -> String {
-    let mut start = [0; 2 * MAX_SHOWN];
-    // The write fails once the buffer is full, which spares writing out a huge value.
+    let mut start = [0; 2 * MAX_SHOWN_BYTES];
+    // The write fails once the buffer is full, so a huge value is never written out.
     let _ = serde_json::to_writer(&mut start[..], value);
     shorten(String::from_utf8_lossy(&start).trim_end_matches('\0'))
 }

@@ -1,4 +1,4 @@
-//! A status of 200 is not success: this decides whether a body holds what was asked of it.
+//! Decides whether a body meets its rules, because a status of 200 alone is not success.
 
 mod css;
 mod json_path;
@@ -10,7 +10,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnosis::{self, Diagnosis};
-use crate::rules::Rules;
+use crate::rules::{Fault, RuleFailure, Rules};
 use crate::source::BodySource;
 use crate::{json, media};
 
@@ -23,33 +23,16 @@ pub struct Evidence {
     pub excerpt: String,
 }
 
-/// Why a body cannot be used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
-    /// A rule was not met.
-    ExpectedContentMissing,
-    /// It is labelled JSON and does not parse.
-    InvalidJson,
-    /// It holds text that a `reject` rule names.
-    RejectedContent,
-    /// A JSONPath matches nothing but `null`, or the body is not JSON.
-    InvalidShape,
-    /// It is marked as a bot challenge, which stands in for the page.
-    Challenge,
-    /// It is too deep or too large for a rule to be applied to it.
-    TooLarge,
-}
-
-/// What [`judge`] decided.
+/// What [`validate`] decided.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Validation {
     /// Every rule was met.
     Accepted {
-        /// One for each rule but `reject`: texts, regexes, length, selectors, then JSONPaths.
+        /// One for each rule except `reject`, in this order: texts, regexes, length, selectors, JSONPaths.
         evidence: Vec<Evidence>,
-        /// Signs that this is not the page that was wanted, where no rule could settle it.
+        /// Signs that this is not the page that was wanted. They are sought only if no rule gave evidence.
         warnings: Vec<String>,
-        /// Whether it looks like a shell that only a browser would fill.
+        /// Whether it looks like a JavaScript shell, whose content appears only in a browser.
         needs_javascript: bool,
     },
     /// The body cannot be used.
@@ -63,14 +46,12 @@ pub enum Validation {
     },
 }
 
-/// False when [`judge`] would accept, with no warning, without reading the body.
+/// False when [`validate`] would accept, with no warning, without reading the body.
 pub fn needs_validation(content_type: Option<&str>, len: u64, rules: &Rules) -> bool {
-    !rules.is_empty()
-        || media::is_labelled_json(content_type)
-        || diagnosis::is_worth_a_look(content_type, len)
+    !rules.is_empty() || media::is_labelled_json(content_type) || diagnosis::should_inspect(content_type, len)
 }
 
-/// Judges a body. Only a regex, a selector or a JSONPath makes it hold much of the body in memory.
+/// Validates a body. Only a regex, a selector or a JSONPath makes it hold much of the body in memory.
 ///
 /// An empty body that is labelled JSON is invalid, so give no content type for a response that is
 /// not meant to have a body. A pattern that [`Rules::check`] would refuse is a rule that is not met.
@@ -78,23 +59,23 @@ pub fn validate(source: &BodySource<'_>, rules: &Rules) -> io::Result<Validation
     if let Some(detail) = json_fault(source)? {
         return Ok(Validation::Rejected { fault: Fault::InvalidJson, detail, needs_javascript: false });
     }
-    let mut findings = Findings::default();
-    text::apply(source, rules, &mut findings)?;
-    css::apply(source, &rules.expect_css, &mut findings)?;
-    json_path::apply(source, &rules.expect_json, &mut findings)?;
+    let mut results = RuleResults::default();
+    text::apply(source, rules, &mut results)?;
+    css::apply(source, &rules.expect_css, &mut results)?;
+    json_path::apply(source, &rules.expect_json, &mut results)?;
 
-    if let Some(fault) = findings.gravest_fault() {
-        let diagnosis = diagnosis::explain(source, &findings.missing)?;
-        return Ok(rejection(fault, findings.failures.into_iter().map(|(_, why)| why).collect(), diagnosis));
+    if let Some(fault) = results.main_fault() {
+        let diagnosis = diagnosis::explain(source, &results.missing)?;
+        return Ok(rejection(fault, results.failures.into_iter().map(|(_, why)| why).collect(), diagnosis));
     }
-    // Evidence outranks any guess. A `reject` rule that is met is no evidence.
+    // Evidence is trusted over any guess. A `reject` rule that is met is not evidence.
     let diagnosis =
-        if findings.evidence.is_empty() { diagnosis::suspect(source)? } else { Diagnosis::default() };
+        if results.evidence.is_empty() { diagnosis::inspect(source)? } else { Diagnosis::default() };
     if diagnosis.is_challenge && rules.is_empty() {
         return Ok(rejection(Fault::Challenge, Vec::new(), diagnosis));
     }
     Ok(Validation::Accepted {
-        evidence: findings.evidence,
+        evidence: results.evidence,
         warnings: diagnosis.causes,
         needs_javascript: diagnosis.needs_javascript,
     })
@@ -119,26 +100,26 @@ fn json_fault(source: &BodySource<'_>) -> io::Result<Option<String>> {
     Ok(error.map(|error| format!("the body is labelled JSON but does not parse: {error}")))
 }
 
-/// How the rules have fared so far.
+/// The results of the rules that have been applied so far.
 #[derive(Default)]
-struct Findings {
+struct RuleResults {
     evidence: Vec<Evidence>,
-    failures: Vec<(Fault, String)>,
+    failures: Vec<RuleFailure>,
     /// The texts and regexes that were not seen, for the diagnosis to look for elsewhere.
     missing: Rules,
 }
 
-impl Findings {
-    fn met(&mut self, key: &str, rule: impl Display, excerpt: String) {
-        self.evidence.push(Evidence { rule: format!("{key}: {rule}"), excerpt });
+impl RuleResults {
+    /// Records how the rule `key: rule` went: with an excerpt if it was met.
+    fn record(&mut self, key: &str, rule: impl Display, result: Result<String, RuleFailure>) {
+        match result {
+            Ok(excerpt) => self.evidence.push(Evidence { rule: format!("{key}: {rule}"), excerpt }),
+            Err(failure) => self.failures.push(failure),
+        }
     }
 
-    fn failed(&mut self, fault: Fault, why: String) {
-        self.failures.push((fault, why));
-    }
-
-    /// A rule that could not be applied says the least about the body.
-    fn gravest_fault(&self) -> Option<Fault> {
+    /// The fault to report. `TooLarge` comes last: a rule that could not be applied says least about the body.
+    fn main_fault(&self) -> Option<Fault> {
         [Fault::RejectedContent, Fault::InvalidShape, Fault::ExpectedContentMissing, Fault::TooLarge]
             .into_iter()
             .find(|fault| self.failures.iter().any(|(found, _)| found == fault))

@@ -1,21 +1,22 @@
-//! The rules about what a reader sees, applied together in one reading.
+//! Applies the rules about visible text, all in one pass: `expect`, `reject`, `expect_regex` and `min_chars`.
 
 use std::io;
 
-use super::{Fault, Findings};
+use super::RuleResults;
 use crate::json::Unescaper;
-use crate::media::Kind;
-use crate::rules::Rules;
-use crate::search::{MAX_HELD, Search};
+use crate::media::BodyKind;
+use crate::rules::{Fault, Rules};
+use crate::search::{MAX_HELD_BYTES, TextSearch};
 use crate::source::BodySource;
 use crate::{pattern, visible};
 
-pub(super) fn apply(source: &BodySource<'_>, rules: &Rules, findings: &mut Findings) -> io::Result<()> {
+pub(super) fn apply(source: &BodySource<'_>, rules: &Rules, results: &mut RuleResults) -> io::Result<()> {
+    let missing = |why| (Fault::ExpectedContentMissing, why);
     let mut regexes = Vec::new();
     for text in &rules.expect_regex {
         match pattern::regex(text) {
             Ok(regex) => regexes.push((text, regex)),
-            Err(why) => findings.failed(Fault::ExpectedContentMissing, why),
+            Err(why) => results.failures.push(missing(why)),
         }
     }
     if rules.expect.is_empty() && rules.reject.is_empty() && regexes.is_empty() && rules.min_chars.is_none() {
@@ -23,71 +24,68 @@ pub(super) fn apply(source: &BodySource<'_>, rules: &Rules, findings: &mut Findi
     }
     let (regex_texts, regexes): (Vec<_>, Vec<_>) = regexes.into_iter().unzip();
     let mut search =
-        Search::new(rules.expect.iter().chain(&rules.reject), regexes, rules.min_chars.unwrap_or(0));
+        TextSearch::new(rules.expect.iter().chain(&rules.reject), regexes, rules.min_chars.unwrap_or(0));
     let place = place(read(&mut search, source)?, source);
-    let mut found = search.into_found();
+    let mut found = search.found;
     let rejected = found.phrases.split_off(rules.expect.len());
 
     for (text, excerpt) in rules.reject.iter().zip(rejected) {
         if let Some(excerpt) = excerpt {
-            findings.failed(
-                Fault::RejectedContent,
-                format!("the rejected text \"{text}\" is in {place}: \"{excerpt}\""),
-            );
+            let why = format!("the rejected text \"{text}\" is in {place}: \"{excerpt}\"");
+            results.failures.push((Fault::RejectedContent, why));
         }
     }
     for (text, excerpt) in rules.expect.iter().zip(found.phrases) {
         match excerpt {
-            Some(excerpt) => findings.met("expect", text, excerpt),
-            None => findings.missing.expect.push(text.clone()),
+            Some(excerpt) => results.record("expect", text, Ok(excerpt)),
+            None => results.missing.expect.push(text.clone()),
         }
     }
-    if let Some(subject) = name_missing(&findings.missing.expect) {
-        findings.failed(Fault::ExpectedContentMissing, format!("{subject} not in {place}"));
+    if let Some(subject) = name_missing(&results.missing.expect) {
+        results.failures.push(missing(format!("{subject} not in {place}")));
     }
     for (text, excerpt) in regex_texts.into_iter().zip(found.regexes) {
-        match excerpt {
-            Some(excerpt) => findings.met("expect_regex", text, excerpt),
-            None if found.overflowed => findings.failed(
-                Fault::TooLarge,
-                format!("the regex `{text}` cannot be applied to over {} MiB of text", MAX_HELD >> 20),
-            ),
-            None => {
-                findings.failed(
-                    Fault::ExpectedContentMissing,
-                    format!("the regex `{text}` matches nothing in {place}"),
-                );
-                findings.missing.expect_regex.push(text.clone());
+        let result = match excerpt {
+            Some(excerpt) => Ok(excerpt),
+            None if found.overflowed => {
+                let max = MAX_HELD_BYTES >> 20;
+                Err((
+                    Fault::TooLarge,
+                    format!("the regex `{text}` cannot be applied to over {max} MiB of text"),
+                ))
             }
-        }
+            None => {
+                results.missing.expect_regex.push(text.clone());
+                Err(missing(format!("the regex `{text}` matches nothing in {place}")))
+            }
+        };
+        results.record("expect_regex", text, result);
     }
-    match rules.min_chars {
-        Some(min) if found.chars < min => findings.failed(
-            Fault::ExpectedContentMissing,
-            format!("min_chars asks for {min} characters, and there are {} in {place}", found.chars),
-        ),
-        Some(min) => findings.met("min_chars", min, format!("at least {min} characters")),
-        None => {}
+    if let Some(min) = rules.min_chars {
+        let chars = found.chars;
+        let result = if chars >= min {
+            Ok(format!("at least {min} characters"))
+        } else {
+            Err(missing(format!("min_chars asks for {min} characters, and there are {chars} in {place}")))
+        };
+        results.record("min_chars", min, result);
     }
     Ok(())
 }
 
-/// Shows `search` each reading of the body that a rule may match, and returns the body's kind.
-fn read(search: &mut Search, source: &BodySource<'_>) -> io::Result<Kind> {
-    let (kind, mut text) = source.decode()?;
+/// Searches the body's text, and returns its kind. JSON is searched as written, and then unescaped.
+fn read(search: &mut TextSearch, source: &BodySource<'_>) -> io::Result<BodyKind> {
+    let (kind, text) = source.decode()?;
     match kind {
-        Kind::Markup(syntax) => visible::text(text, syntax, |text| search.push(text))?,
-        Kind::Json | Kind::Text => {
-            while text.next_block()?.is_some_and(|block| search.push(block).is_continue()) {}
-        }
-        Kind::Other => {}
+        BodyKind::Markup(syntax) => visible::text(text, syntax, |text| search.push(text))?,
+        BodyKind::Json | BodyKind::Text => text.for_each_block(|block| search.push(block))?,
+        BodyKind::Binary => {}
     }
     search.end_text();
 
-    if kind == Kind::Json && !search.is_done() {
-        let (_, mut text) = source.decode()?;
+    if kind == BodyKind::Json && !search.is_done() {
         let mut escapes = Unescaper::default();
-        while text.next_block()?.is_some_and(|block| search.push(&escapes.unescape(block)).is_continue()) {}
+        source.decode()?.1.for_each_block(|block| search.push(&escapes.unescape(block)))?;
         search.end_text();
     }
     Ok(kind)
@@ -100,12 +98,13 @@ fn name_missing(texts: &[String]) -> Option<String> {
     })
 }
 
-fn place(kind: Kind, source: &BodySource<'_>) -> &'static str {
+/// How a message names the text that was searched.
+fn place(kind: BodyKind, source: &BodySource<'_>) -> &'static str {
     match kind {
         _ if source.len == 0 => "the body, which is empty",
-        Kind::Markup(_) => "the page's visible text",
-        Kind::Json => "the JSON",
-        Kind::Text => "the body",
-        Kind::Other => "the body, which is binary and has no text to search",
+        BodyKind::Markup(_) => "the page's visible text",
+        BodyKind::Json => "the JSON",
+        BodyKind::Text => "the body",
+        BodyKind::Binary => "the body, which is binary and has no text to search",
     }
 }

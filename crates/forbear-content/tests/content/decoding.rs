@@ -1,3 +1,5 @@
+//! Character encodings, and sniffing a body's kind.
+
 use encoding_rs::{Encoding, GBK, KOI8_R, SHIFT_JIS, WINDOWS_1252};
 use forbear_content::{Converted, MARKDOWN, is_pdf, media_type};
 

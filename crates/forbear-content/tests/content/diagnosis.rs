@@ -1,7 +1,9 @@
+//! The warnings and likely causes that come with a validation.
+
 use forbear_content::{BodySource, Fault, Validation};
 use serde_json::json;
 
-use crate::{HTML, expect, judge, judge_by, rejection};
+use crate::{HTML, expect, rejection, validate, validate_by};
 
 const CHALLENGE: &str = "<title>Just a moment...</title><script>window._cf_chl_opt = {}</script>";
 
@@ -10,8 +12,8 @@ fn prose() -> String {
 }
 
 #[track_caller]
-fn warnings(judgement: Validation) -> (String, bool) {
-    match judgement {
+fn warnings(validation: Validation) -> (String, bool) {
+    match validation {
         Validation::Accepted { warnings, needs_javascript, .. } => (warnings.join("; "), needs_javascript),
         rejected => panic!("{rejected:?}"),
     }
@@ -38,13 +40,13 @@ fn a_guess_explains_a_failure_and_otherwise_only_warns() {
         ("<p>The page you asked for doesn’t exist.<script src=a></script>", "soft 404", false),
         ("<p>Please verify you are human<script src=a></script>", "bot challenge", false),
     ] {
-        let (fault, detail, needs_javascript) = rejection(judge(HTML, page, &["Price"]));
+        let (fault, detail, needs_javascript) = rejection(validate(HTML, page, &["Price"]));
         assert!(detail.contains("\"Price\" is not in") && detail.contains(cause), "{page}: {detail}");
         assert_eq!((fault, needs_javascript), (Fault::ExpectedContentMissing, javascript), "{page}");
 
-        let (warning, needs_javascript) = warnings(judge(HTML, page, &[]));
+        let (warning, needs_javascript) = warnings(validate(HTML, page, &[]));
         assert!(warning.contains(cause) && needs_javascript == javascript, "{page}: {warning}");
-        assert_eq!(warnings(judge(HTML, format!("{page}<p>Price"), &["Price"])), (String::new(), false));
+        assert_eq!(warnings(validate(HTML, format!("{page}<p>Price"), &["Price"])), (String::new(), false));
     }
 }
 
@@ -53,16 +55,16 @@ fn a_marked_challenge_fails_unless_the_rules_are_met() {
     let padded = format!("<style>{}</style><div id=px-captcha></div>", "a{b:c}".repeat(10_000));
     for page in [CHALLENGE, &padded, "<script src='https://ct.captcha-delivery.com/c.js'></script>"] {
         for texts in [&[][..], &["Price"]] {
-            let (fault, detail, needs_javascript) = rejection(judge(HTML, page, texts));
+            let (fault, detail, needs_javascript) = rejection(validate(HTML, page, texts));
             assert_eq!((fault, needs_javascript), (Fault::Challenge, false), "{detail}");
         }
     }
-    assert_eq!(warnings(judge(HTML, CHALLENGE, &["moment"])).0, "");
-    assert!(warnings(judge_by(HTML, CHALLENGE, json!({"reject": ["Sold out"]}))).0.contains("Cloudflare"));
+    assert_eq!(warnings(validate(HTML, CHALLENGE, &["moment"])).0, "");
+    assert!(warnings(validate_by(HTML, CHALLENGE, json!({"reject": ["Sold out"]}))).0.contains("Cloudflare"));
 }
 
 #[test]
-fn ordinary_pages_raise_no_doubt() {
+fn ordinary_pages_get_no_warning() {
     for page in [
         "<p>OK",
         "<p>Hello<script src=stats.js></script>",
@@ -73,7 +75,7 @@ fn ordinary_pages_raise_no_doubt() {
         &format!("<title>How to fix 404 Not Found</title><input type=password>{}", prose()),
         &format!("{CHALLENGE}{}", prose()),
     ] {
-        assert_eq!(warnings(judge(HTML, page, &[])), (String::new(), false), "{page}");
+        assert_eq!(warnings(validate(HTML, page, &[])), (String::new(), false), "{page}");
     }
 }
 
@@ -83,12 +85,12 @@ fn text_only_in_embedded_data_calls_for_javascript() {
         [r#"<script type=application/ld+json>{"name": "Caf\u00e9 40"}</script>"#, "<div data-name='Café 40'>"]
     {
         for rules in [json!({"expect": ["Café 40"]}), json!({"expect_regex": [r"Café \d+"]})] {
-            let (_, detail, needs_javascript) = rejection(judge_by(HTML, prose() + data, rules));
+            let (_, detail, needs_javascript) = rejection(validate_by(HTML, prose() + data, rules));
             assert!(needs_javascript && detail.contains("only in embedded data"), "{detail}");
         }
     }
-    assert!(rejection(judge(HTML, "<p>Shop<script src=a></script>", &["Price"])).2);
-    assert!(!rejection(judge(HTML, prose() + "<p class=Price><script src=a></script>", &["Price"])).2);
+    assert!(rejection(validate(HTML, "<p>Shop<script src=a></script>", &["Price"])).2);
+    assert!(!rejection(validate(HTML, prose() + "<p class=Price><script src=a></script>", &["Price"])).2);
 }
 
 #[test]
@@ -99,10 +101,10 @@ fn a_near_match_is_quoted() {
         ("Unit Pirce", "\"Unit Price\", which differs in spelling"),
         ("Delivry", "\"Delivery\", which differs in spelling"),
     ] {
-        let (_, detail, _) = rejection(judge(HTML, "<p>Unit Price: 40. Delivery is free.", &[rule]));
+        let (_, detail, _) = rejection(validate(HTML, "<p>Unit Price: 40. Delivery is free.", &[rule]));
         assert!(detail.ends_with(near), "{detail}");
     }
-    assert!(!rejection(judge(HTML, prose(), &["Price"])).1.contains("near"));
+    assert!(!rejection(validate(HTML, prose(), &["Price"])).1.contains("near"));
 }
 
 #[test]
@@ -126,8 +128,8 @@ fn a_redirect_tells_where_it_led() {
             len: page.len() as u64,
             open: &|| Box::new(page.as_bytes()),
         };
-        let judge = |texts| forbear_content::validate(&source, &expect(texts)).unwrap();
-        for said in [warnings(judge(&[])).0, rejection(judge(&["Price"])).1] {
+        let validate = |texts| forbear_content::validate(&source, &expect(texts)).unwrap();
+        for said in [warnings(validate(&[])).0, rejection(validate(&["Price"])).1] {
             assert!(cause.map_or(!said.contains("redirected"), |cause| said.contains(cause)), "{to}: {said}");
         }
     }

@@ -1,8 +1,10 @@
+//! The `expect` rule: which text it sees, and the evidence that it gives.
+
 use std::io::Read;
 
 use forbear_content::{Evidence, Fault, Rules, Validation, needs_validation};
 
-use crate::{Broken, HTML, JSON, expect, holds, judge, with_reader};
+use crate::{Broken, HTML, JSON, expect, holds, validate, with_reader};
 
 #[test]
 fn a_rule_sees_what_a_reader_sees() {
@@ -65,7 +67,7 @@ fn evidence_shows_each_match_in_context() {
         found("expect: Lamp", "Lamp some words some words some words some …"),
     ];
     assert_eq!(
-        judge(HTML, page, &["Price", "Lamp"]),
+        validate(HTML, page, &["Price", "Lamp"]),
         Validation::Accepted { evidence, warnings: vec![], needs_javascript: false }
     );
 }
@@ -78,15 +80,15 @@ fn the_detail_names_every_rule_that_failed() {
         needs_javascript: false,
     };
     assert_eq!(
-        judge(HTML, "<p>B", &["A", "B", "C", "D"]),
+        validate(HTML, "<p>B", &["A", "B", "C", "D"]),
         missing(r#"the expected texts "A", "C" and "D" are not in the page's visible text"#)
     );
     assert_eq!(
-        judge(None, "", &["A"]),
+        validate(None, "", &["A"]),
         missing(r#"the expected text "A" is not in the body, which is empty"#)
     );
     assert_eq!(
-        judge(None, "A\0", &["A"]),
+        validate(None, "A\0", &["A"]),
         missing(r#"the expected text "A" is not in the body, which is binary and has no text to search"#)
     );
 }
@@ -121,10 +123,10 @@ fn only_rules_json_and_small_pages_need_a_body() {
     assert!(needs_validation(HTML, 100, &none));
     for (label, len) in [(HTML, 1 << 30), (Some("image/png"), 100), (Some("text/plain"), 100), (None, 0)] {
         assert!(!needs_validation(label, len, &none));
-        let judged =
+        let validation =
             with_reader(label, len as usize, || Broken, |source| forbear_content::validate(source, &none));
         assert_eq!(
-            judged.unwrap(),
+            validation.unwrap(),
             Validation::Accepted { evidence: vec![], warnings: vec![], needs_javascript: false }
         );
     }

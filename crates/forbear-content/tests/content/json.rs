@@ -1,12 +1,14 @@
+//! Checking, compacting and querying JSON.
+
 use std::io::Read;
 
 use forbear_content::{Converted, Fault, Json, Rules, Validation, replace_lone_surrogates};
 use serde_json::json;
 
-use crate::{Broken, JSON, content, holds, judge, judge_by, rejection, text, with_reader};
+use crate::{Broken, JSON, content, holds, rejection, text, validate, validate_by, with_reader};
 
 fn fault(content_type: Option<&str>, body: &str) -> Option<String> {
-    match judge(content_type, body, &[]) {
+    match validate(content_type, body, &[]) {
         Validation::Rejected { fault: Fault::InvalidJson, detail, .. } => Some(detail),
         _ => None,
     }
@@ -21,7 +23,10 @@ fn a_body_labelled_json_must_parse() {
     for body in ["", " ", "[1,]", "{\"a\": 1", "1 2", "NaN", "<!doctype html><p>Error"] {
         assert!(fault(Some("application/problem+json; charset=utf-8"), body).is_some(), "{body}");
     }
-    assert!(matches!(judge(JSON, "[\"a\"", &["a"]), Validation::Rejected { fault: Fault::InvalidJson, .. }));
+    assert!(matches!(
+        validate(JSON, "[\"a\"", &["a"]),
+        Validation::Rejected { fault: Fault::InvalidJson, .. }
+    ));
 }
 
 #[test]
@@ -64,12 +69,12 @@ fn json_is_compacted_and_otherwise_untouched() {
 }
 
 #[test]
-fn only_a_lone_surrogate_is_mended() {
-    for (json, mended) in [
+fn only_a_lone_surrogate_is_replaced() {
+    for (json, fixed) in [
         (r"\ud83d\udca1 \\ud83d \u00e9 \é \ud8 \", None),
         (r"\ud83d \uDCA1\ud83d\ud83d\udca1\\\ud83d", Some(r"\ufffd \ufffd\ufffd\ud83d\udca1\\\ufffd")),
     ] {
-        assert_eq!(replace_lone_surrogates(json), mended.unwrap_or(json));
+        assert_eq!(replace_lone_surrogates(json), fixed.unwrap_or(json));
     }
 }
 
@@ -95,7 +100,7 @@ fn a_path_that_could_take_too_long_is_refused_and_an_ordinary_one_is_not() {
         "$[?$..*[?$..*]]",
     ] {
         assert!(json.select(&path.parse().unwrap()).is_err_and(|why| why.contains("too long")), "{path}");
-        assert_eq!(rejection(judge_by(JSON, &body, json!({"expect_json": [path]}))).0, Fault::TooLarge);
+        assert_eq!(rejection(validate_by(JSON, &body, json!({"expect_json": [path]}))).0, Fault::TooLarge);
     }
     for path in [
         "$..items..id",

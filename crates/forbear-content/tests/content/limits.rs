@@ -1,4 +1,4 @@
-//! Pages that cost a plain parser its stack, or quadratic time or memory. Test threads have 2 MB stacks.
+//! Pages that would cost a plain parser quadratic time or memory, or overflow a test thread's 2 MiB stack.
 
 use std::io::{self, Read};
 
@@ -19,7 +19,7 @@ fn numbered(count: usize, piece: impl Fn(usize) -> String) -> String {
 }
 
 #[test]
-fn deep_nesting_is_judged_but_not_converted() {
+fn deep_nesting_is_validated_but_not_converted() {
     for tags in ["<div>", "<b>", "<ul><li>", "<table><td>", "<svg>", "<div/>", "<span><div></span>"] {
         let page = tags.repeat(100_000) + "Price";
         assert!(holds(HTML, &page, "Price"), "{tags}");
@@ -70,13 +70,13 @@ fn a_page_that_would_take_too_long_is_refused() {
 }
 
 #[test]
-fn a_huge_body_is_judged_as_a_stream() {
+fn a_huge_body_is_validated_as_a_stream() {
     const LEN: u64 = 4 << 20;
     for (start, end) in [("<p>", " Price"), ("<!--", "-->Price"), ("<img src='", "'>Price"), ("<", ">Price")]
     {
         let open = || start.as_bytes().chain(io::repeat(b'a').take(LEN)).chain(end.as_bytes());
-        let judged =
+        let validation =
             with_reader(HTML, LEN as usize, open, |s| forbear_content::validate(s, &expect(&["Price"])));
-        assert!(matches!(judged, Ok(Validation::Accepted { .. })), "{start}");
+        assert!(matches!(validation, Ok(Validation::Accepted { .. })), "{start}");
     }
 }

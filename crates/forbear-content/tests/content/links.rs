@@ -1,3 +1,5 @@
+//! Finding a page's links.
+
 use crate::{HTML, JSON, with_body};
 
 fn links(content_type: Option<&str>, body: &str) -> Vec<String> {

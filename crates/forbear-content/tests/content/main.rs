@@ -1,20 +1,24 @@
-//! The crate through its public API, as one test binary.
+//! Tests of the crate's public API, in one binary, and the helpers that they share.
 
+mod article;
 mod decoding;
 mod diagnosis;
 mod evidence;
 mod json;
 mod limits;
 mod links;
+mod manual;
 mod markdown;
 mod properties;
 mod rules;
 mod sitemap;
+mod text;
 mod title;
 
 use std::io::{self, Read};
 
 use forbear_content::{BodySource, Converted, Fault, Rules, Validation};
+use proptest::test_runner::{Config, RngSeed};
 
 const URL: &str = "https://shop.example/lamps/desk?page=2";
 const HTML: Option<&str> = Some("text/html");
@@ -42,7 +46,7 @@ fn expect(texts: &[&str]) -> Rules {
     Rules { expect: texts.iter().map(|&text| text.to_owned()).collect(), ..Rules::default() }
 }
 
-fn judge(content_type: Option<&str>, body: impl AsRef<[u8]>, texts: &[&str]) -> Validation {
+fn validate(content_type: Option<&str>, body: impl AsRef<[u8]>, texts: &[&str]) -> Validation {
     with_body(content_type, body.as_ref(), |source| forbear_content::validate(source, &expect(texts)))
 }
 
@@ -50,21 +54,21 @@ fn rules(keys: serde_json::Value) -> Rules {
     serde_json::from_value(keys).expect("the keys name rules")
 }
 
-fn judge_by(content_type: Option<&str>, body: impl AsRef<[u8]>, keys: serde_json::Value) -> Validation {
+fn validate_by(content_type: Option<&str>, body: impl AsRef<[u8]>, keys: serde_json::Value) -> Validation {
     with_body(content_type, body.as_ref(), |source| forbear_content::validate(source, &rules(keys)))
 }
 
 /// The fault, the detail and whether JavaScript might help.
 #[track_caller]
-fn rejection(judgement: Validation) -> (Fault, String, bool) {
-    match judgement {
+fn rejection(validation: Validation) -> (Fault, String, bool) {
+    match validation {
         Validation::Rejected { fault, detail, needs_javascript } => (fault, detail, needs_javascript),
         accepted => panic!("{accepted:?}"),
     }
 }
 
 fn holds(content_type: Option<&str>, body: impl AsRef<[u8]>, text: &str) -> bool {
-    matches!(judge(content_type, body, &[text]), Validation::Accepted { .. })
+    matches!(validate(content_type, body, &[text]), Validation::Accepted { .. })
 }
 
 fn content(content_type: Option<&str>, body: impl AsRef<[u8]>) -> Converted {
@@ -73,13 +77,29 @@ fn content(content_type: Option<&str>, body: impl AsRef<[u8]>) -> Converted {
 
 #[track_caller]
 fn text(content_type: Option<&str>, body: impl AsRef<[u8]>) -> String {
-    match content(content_type, body) {
+    into_text(content(content_type, body))
+}
+
+#[track_caller]
+fn into_text(converted: Converted) -> String {
+    match converted {
         Converted::Text(text) => text,
         other => panic!("not text: {other:?}"),
     }
 }
 
-/// Fails when read: chained after a body, it shows that reading stopped early.
+/// Converts an HTML page with `form`, which is `markdown`, `article` or `text`.
+#[track_caller]
+fn convert(form: fn(&BodySource<'_>) -> io::Result<Converted>, page: &str) -> String {
+    into_text(with_body(HTML, page.as_bytes(), form))
+}
+
+/// Makes a property test try the same cases in each run.
+fn seeded(seed: u64) -> Config {
+    Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() }
+}
+
+/// A reader that fails. Chained after a body, it shows whether reading stopped early.
 struct Broken;
 
 impl Read for Broken {

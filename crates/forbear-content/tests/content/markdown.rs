@@ -1,3 +1,5 @@
+//! Converting a page to Markdown.
+
 use crate::{HTML, text};
 
 #[track_caller]

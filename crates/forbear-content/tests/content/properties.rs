@@ -1,9 +1,10 @@
+//! Properties that hold for any body.
+
 use std::io::{self, Read};
 
 use forbear_content::{BodySource, Converted};
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use crate::{HTML, JSON, URL, content, expect, holds, rules, with_body, with_reader};
@@ -26,7 +27,7 @@ const TAGS: &str = "a b base blockquote body br caption code col dd desc dl dt e
     table tbody td template textarea th thead title tr ul";
 
 #[rustfmt::skip]
-const SCRAPS: &[&str] = &[
+const FRAGMENTS: &[&str] = &[
     "Price", "é", "e", "\u{301}", "价", "a_b", " ", "\r\n", "\0", "\u{feff}", "&amp;", "&#", "&not", "<", "</", ">",
     "<!--", "-->", "<![CDATA[", "]]>", "<?xml ", "<meta charset=gbk>", "{", "[", "\"", "\\u", "d83d", "`", "|",
 ];
@@ -37,13 +38,13 @@ fn piece() -> impl Strategy<Value = Vec<u8>> {
     let tag = (select(&["", "", "/"][..]), name, rest);
     prop_oneof![
         20 => tag.prop_map(|(a, b, c)| format!("<{a}{b}{c}>").into_bytes()),
-        15 => select(SCRAPS).prop_map(|scrap| scrap.into()),
+        15 => select(FRAGMENTS).prop_map(|fragment| fragment.into()),
         2 => prop::collection::vec(any::<u8>(), 0..8),
         1 => (0..5000usize).prop_map(|len| "a ".repeat(len).into_bytes()),
     ]
 }
 
-/// Bytes alone seldom make markup, so most bodies are a soup of tags.
+/// Random bytes seldom form markup, so most bodies are made of random tags.
 fn body() -> impl Strategy<Value = Vec<u8>> {
     prop_oneof![
         1 => prop::collection::vec(any::<u8>(), 0..300),
@@ -52,24 +53,24 @@ fn body() -> impl Strategy<Value = Vec<u8>> {
 }
 
 fn all_results(source: &BodySource<'_>) -> io::Result<String> {
-    let judgement = forbear_content::validate(source, &expect(&["Price", "é"]))?;
+    let validation = forbear_content::validate(source, &expect(&["Price", "é"]))?;
     let patterns = rules(json!({"expect_regex": ["é.a"], "expect_css": ["p b"], "expect_json": ["$..a"]}));
     let others =
         [forbear_content::validate(source, &patterns)?, forbear_content::validate(source, &expect(&[]))?];
     Ok(format!(
-        "{judgement:?} {others:?} {:?} {:?}",
+        "{validation:?} {others:?} {:?} {:?}",
         forbear_content::title(source)?,
         forbear_content::markdown(source)?
     ))
 }
 
 /// Gives out as many bytes as `sizes` says, and is interrupted where it says none.
-struct Splitter<'a, I> {
+struct SplitReader<'a, I> {
     bytes: &'a [u8],
     sizes: I,
 }
 
-impl<I: Iterator<Item = usize>> Read for Splitter<'_, I> {
+impl<I: Iterator<Item = usize>> Read for SplitReader<'_, I> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.sizes.next() {
             Some(0) | None => Err(io::ErrorKind::Interrupted.into()),
@@ -79,11 +80,7 @@ impl<I: Iterator<Item = usize>> Read for Splitter<'_, I> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::seeded(1))]
 
     #[test]
     fn no_body_panics_or_fails(label in select(LABELS), body in body()) {
@@ -104,7 +101,7 @@ proptest! {
         body in body(),
         sizes in prop::collection::vec(0..40usize, 0..6),
     ) {
-        let open = || Splitter { bytes: &body, sizes: sizes.iter().copied().chain([1]).cycle() };
+        let open = || SplitReader { bytes: &body, sizes: sizes.iter().copied().chain([1]).cycle() };
         let split = with_reader(label, body.len(), open, all_results)?;
         prop_assert_eq!(split, with_body(label, &body, all_results));
     }

@@ -1,7 +1,9 @@
+//! The rules other than `expect`, and their limits.
+
 use forbear_content::{Fault, Validation, is_pdf};
 use serde_json::json;
 
-use crate::{HTML, JSON, judge_by, rejection, rules, with_body};
+use crate::{HTML, JSON, rejection, rules, validate_by, with_body};
 
 const PAGE: &str =
     "<h1>Lamp</h1><p class=price>Price：<b>40</b>&nbsp;€<img src=a><script>sold = 'Sold out'</script>";
@@ -14,7 +16,7 @@ fn every_kind_of_rule_gives_evidence() {
         "reject": ["Sold out"],
         "min_chars": 15,
     });
-    let Validation::Accepted { evidence, .. } = judge_by(HTML, PAGE, all) else { panic!("rejected") };
+    let Validation::Accepted { evidence, .. } = validate_by(HTML, PAGE, all) else { panic!("rejected") };
     let found: Vec<_> = evidence.iter().map(|found| (&*found.rule, &*found.excerpt)).collect();
     assert_eq!(
         found,
@@ -36,7 +38,7 @@ fn every_kind_of_rule_can_fail() {
         (json!({"expect": ["Desk"], "reject": ["40 €"]}), Fault::RejectedContent, "rejected text \"40 €\""),
         (json!({"expect_json": ["$.a"]}), Fault::InvalidShape, "not JSON"),
     ] {
-        let (fault, detail, _) = rejection(judge_by(HTML, PAGE, rules));
+        let (fault, detail, _) = rejection(validate_by(HTML, PAGE, rules));
         assert_eq!(fault, expected, "{detail}");
         assert!(detail.contains(words), "{detail}");
     }
@@ -46,13 +48,15 @@ fn every_kind_of_rule_can_fail() {
 fn rules_see_past_an_early_match() {
     let page = format!("<p>Price {} Sold out", "word ".repeat(20_000));
     assert_eq!(
-        rejection(judge_by(HTML, &page, json!({"expect": ["Price"], "reject": ["Sold out"]}))).0,
+        rejection(validate_by(HTML, &page, json!({"expect": ["Price"], "reject": ["Sold out"]}))).0,
         Fault::RejectedContent
     );
     for rules in
         [json!({"expect": ["Price"], "min_chars": 100_014}), json!({"expect_regex": ["^Price.*out$"]})]
     {
-        let Validation::Accepted { evidence, .. } = judge_by(HTML, &page, rules) else { panic!("rejected") };
+        let Validation::Accepted { evidence, .. } = validate_by(HTML, &page, rules) else {
+            panic!("rejected")
+        };
         assert!(evidence[0].excerpt.len() < 200);
     }
 }
@@ -62,15 +66,15 @@ fn a_json_path_needs_a_value_other_than_null() {
     let body = r#"{"items": [{"id": null}, {"id": 0}], "next": null, "more": false, "tags": []}"#;
     for (path, excerpt) in [("$.items[*].id", "0"), ("$.more", "false"), ("$.tags", "[]")] {
         for label in [JSON, HTML, None] {
-            let judged = judge_by(label, body, json!({"expect_json": [path]}));
+            let validation = validate_by(label, body, json!({"expect_json": [path]}));
             assert!(
-                matches!(judged, Validation::Accepted { evidence, .. } if evidence[0].excerpt == excerpt),
+                matches!(validation, Validation::Accepted { evidence, .. } if evidence[0].excerpt == excerpt),
                 "{path}"
             );
         }
     }
     for (path, words) in [("$.next", "only null"), ("$.tags[0]", "matches nothing in {\"items\"")] {
-        let (fault, detail, _) = rejection(judge_by(JSON, body, json!({"expect_json": [path]})));
+        let (fault, detail, _) = rejection(validate_by(JSON, body, json!({"expect_json": [path]})));
         assert!(fault == Fault::InvalidShape && detail.contains(words), "{detail}");
     }
 }
@@ -88,7 +92,7 @@ fn a_bad_pattern_is_named() {
     ] {
         let error = rules(json!({key: [pattern]})).check().unwrap_err();
         assert!(error.contains(pattern) && error.contains(why), "{error}");
-        assert!(rejection(judge_by(HTML, PAGE, json!({key: [pattern]}))).1.contains(why));
+        assert!(rejection(validate_by(HTML, PAGE, json!({key: [pattern]}))).1.contains(why));
     }
 }
 
@@ -106,16 +110,16 @@ fn what_is_too_deep_or_too_large_is_refused() {
         (JSON, "[".repeat(100_000) + &"]".repeat(100_000), json!({"expect_json": ["$[0]"]})),
         (JSON, format!("[{}0]", "[],".repeat(600_000)), json!({"expect_json": ["$[0]"]})),
     ] {
-        let (fault, detail, _) = rejection(judge_by(label, body, rules));
+        let (fault, detail, _) = rejection(validate_by(label, body, rules));
         assert_eq!(fault, Fault::TooLarge, "{detail}");
     }
 }
 
 #[test]
-fn a_page_of_50_megabytes_is_judged() {
+fn a_page_of_50_megabytes_is_validated() {
     let page = format!("<script>{}</script><p>Price: 40", "x".repeat(50_000_000));
     let (_, detail, _) =
-        rejection(judge_by(HTML, page, json!({"expect": ["Total"], "expect_regex": [r"Price: \d+"]})));
+        rejection(validate_by(HTML, page, json!({"expect": ["Total"], "expect_regex": [r"Price: \d+"]})));
     assert_eq!(detail, "the expected text \"Total\" is not in the page's visible text");
 }
 

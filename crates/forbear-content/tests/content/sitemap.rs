@@ -1,3 +1,5 @@
+//! Reading sitemaps and feeds.
+
 use std::io::Write;
 
 use flate2::Compression;
@@ -5,7 +7,6 @@ use flate2::write::GzEncoder;
 use forbear_content::Sitemap;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
 use crate::{HTML, with_body};
 
@@ -81,24 +82,20 @@ fn a_refusal_names_its_cause() {
 }
 
 #[rustfmt::skip]
-const SCRAPS: &[&str] = &[
+const FRAGMENTS: &[&str] = &[
     "<urlset>", "</urlset>", "<url>", "</url>", "<loc>", "</loc>", "<feed xml:base=//é>", "<entry>", "</entry>",
     "<link href=a/>", "<a rel=next href=", "<base href=", "<meta http-equiv=refresh content='0;url=", "'", ">",
     "http://a/", "<![CDATA[", "]]>", "&", "&#", ";", "\n",
 ];
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(9),
-        cases: 1000,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig { cases: 1000, ..crate::seeded(9) })]
 
     #[test]
     fn no_bytes_make_sitemaps_or_links_panic(
         start in select(vec![&b""[..], b"<urlset>", b"<feed>", b"<rss><item>", b"\x1f\x8b\x08"]),
         pieces in prop::collection::vec(prop_oneof![
-            5 => select(SCRAPS).prop_map(Vec::from),
+            5 => select(FRAGMENTS).prop_map(Vec::from),
             1 => prop::collection::vec(any::<u8>(), 0..8),
         ], 0..40),
     ) {

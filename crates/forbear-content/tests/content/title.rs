@@ -1,3 +1,5 @@
+//! Finding a page's title.
+
 use std::io::Read;
 
 use crate::{Broken, HTML, JSON, with_body, with_reader};

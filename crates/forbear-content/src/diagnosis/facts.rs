@@ -1,19 +1,17 @@
-//! The facts about a page on which a diagnosis rests, gathered in one bounded reading.
+//! Collects the facts about a page on which a diagnosis rests, in one bounded pass.
 
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 
-use html5gum::State;
-
-use super::{MAX_READ, challenge};
-use crate::fold::{Folder, fold};
-use crate::markup::{self, Syntax, Tag, Visitor};
-use crate::media::Kind;
+use super::{MAX_READ_BYTES, challenge};
+use crate::markup::{self, AfterTag, MarkupVisitor, Syntax, Tag};
+use crate::media::BodyKind;
+use crate::normalize::{Normalizer, normalize};
 use crate::source::BodySource;
-use crate::visible::{self, Context};
+use crate::visible::{self, OpenElements};
 
-/// The reading stops after this much visible text.
-const MAX_TEXT: usize = 256 * 1024;
+/// The pass stops after this much visible text.
+const MAX_TEXT_BYTES: usize = 256 * 1024;
 
 /// The title and the first `h1`.
 const MAX_HEADINGS: usize = 2;
@@ -22,9 +20,9 @@ const MAX_HEADINGS: usize = 2;
 const MOUNTS: &[&str] = &["root", "app", "__next", "__nuxt", "___gatsby", "svelte", "react-root", "q-app"];
 
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct PageFacts {
     pub(super) is_html: bool,
-    /// The visible text, folded.
+    /// The visible text, normalised.
     pub(super) text: String,
     /// Characters other than white space that a browser would draw before any script ran.
     pub(super) chars: usize,
@@ -32,31 +30,29 @@ pub(super) struct Survey {
     pub(super) has_scripts: bool,
     pub(super) has_empty_mount: bool,
     pub(super) has_password: bool,
-    /// The vendor whose mark the page bears.
+    /// The vendor whose challenge marker is on the page.
     pub(super) challenge: Option<&'static str>,
 }
 
-impl Survey {
+impl PageFacts {
     pub(super) fn of(source: &BodySource<'_>) -> io::Result<Self> {
-        let (kind, mut text) = source.decode()?;
-        let mut surveyor = Surveyor::default();
+        let (kind, text) = source.decode()?;
+        let mut collector = FactCollector::default();
         match kind {
-            Kind::Markup(Syntax::Xml) => {
-                visible::text(text.take(MAX_READ), Syntax::Xml, |text| surveyor.keep(text))?
+            BodyKind::Markup(Syntax::Xml) => {
+                visible::text(text.take(MAX_READ_BYTES), Syntax::Xml, |text| collector.add_text(text))?
             }
-            Kind::Markup(syntax) => {
-                surveyor.page.is_html = true;
-                markup::scan(text.take(MAX_READ), syntax, &mut surveyor)?;
+            BodyKind::Markup(syntax) => {
+                collector.page.is_html = true;
+                markup::scan(text.take(MAX_READ_BYTES), syntax, &mut collector)?;
             }
-            Kind::Json | Kind::Text => {
-                while text.next_block()?.is_some_and(|block| surveyor.keep(block).is_continue()) {}
-            }
-            Kind::Other => {}
+            BodyKind::Json | BodyKind::Text => text.for_each_block(|block| collector.add_text(block))?,
+            BodyKind::Binary => {}
         }
-        let Surveyor { mut page, mut folder, .. } = surveyor;
-        folder.finish(&mut page.text);
+        let FactCollector { mut page, mut normalizer, .. } = collector;
+        normalizer.finish(&mut page.text);
         // Only a page that was seen whole can be said to hold little.
-        if !page.is_html || source.len > MAX_READ {
+        if !page.is_html || source.len > MAX_READ_BYTES {
             page.chars = usize::MAX;
         }
         Ok(page)
@@ -64,24 +60,24 @@ impl Survey {
 }
 
 #[derive(Default)]
-struct Surveyor {
-    page: Survey,
-    context: Context,
-    folder: Folder,
+struct FactCollector {
+    page: PageFacts,
+    elements: OpenElements,
+    normalizer: Normalizer,
     /// The text so far of the open title or `h1`.
     heading: Option<String>,
     in_title: bool,
     in_noscript: bool,
     /// The code so far of the open script.
     script: Option<String>,
-    /// A mount point has just opened.
+    /// Whether a mount point has opened and has no content so far.
     in_mount: bool,
 }
 
-impl Surveyor {
-    fn keep(&mut self, text: &str) -> ControlFlow<()> {
-        self.folder.push(text, &mut self.page.text);
-        if self.page.text.len() > MAX_TEXT { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+impl FactCollector {
+    fn add_text(&mut self, text: &str) -> ControlFlow<()> {
+        self.normalizer.push(text, &mut self.page.text);
+        if self.page.text.len() > MAX_TEXT_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     fn open(&mut self, tag: &Tag) {
@@ -96,7 +92,7 @@ impl Surveyor {
                 self.script = Some(String::new());
             }
             b"input" => self.page.has_password |= is("type", "password"),
-            b"title" | b"h1" if self.page.headings.len() < MAX_HEADINGS && !self.context.is_foreign() => {
+            b"title" | b"h1" if self.page.headings.len() < MAX_HEADINGS && !self.elements.is_foreign() => {
                 self.heading = Some(String::new());
             }
             _ => {}
@@ -109,14 +105,14 @@ impl Surveyor {
             self.page.challenge = self.page.challenge.or_else(|| challenge::in_script(&code));
         }
         if matches!(name, b"title" | b"h1") {
-            self.page.headings.extend(self.heading.take().as_deref().map(fold));
+            self.page.headings.extend(self.heading.take().as_deref().map(normalize));
         }
     }
 }
 
-impl Visitor for Surveyor {
-    fn tag(&mut self, tag: &Tag) -> ControlFlow<(), Option<State>> {
-        let state = self.context.advance(tag);
+impl MarkupVisitor for FactCollector {
+    fn tag(&mut self, tag: &Tag) -> AfterTag {
+        let state = self.elements.advance(tag);
         match &*tag.name {
             b"title" => self.in_title = !tag.is_end,
             b"noscript" => self.in_noscript = !tag.is_end,
@@ -128,7 +124,7 @@ impl Visitor for Surveyor {
             self.open(tag);
         }
         if visible::breaks_text(&tag.name) {
-            self.keep(" ")?;
+            self.add_text(" ")?;
         }
         ControlFlow::Continue(state)
     }
@@ -137,7 +133,7 @@ impl Visitor for Surveyor {
         if let Some(code) = &mut self.script {
             code.push_str(text);
         }
-        if self.context.is_hidden() {
+        if self.elements.is_hidden() {
             return ControlFlow::Continue(());
         }
         if let Some(heading) = &mut self.heading {
@@ -148,7 +144,7 @@ impl Visitor for Surveyor {
             self.page.chars += chars;
             self.in_mount &= chars == 0;
         }
-        self.keep(text)
+        self.add_text(text)
     }
 
     fn wants_attributes(&self, _: &[u8]) -> bool {
@@ -156,6 +152,6 @@ impl Visitor for Surveyor {
     }
 
     fn in_foreign_content(&self) -> bool {
-        self.context.is_foreign()
+        self.elements.is_foreign()
     }
 }

@@ -1,4 +1,4 @@
-//! Python's manual: 530 real pages full of headings, code and tables.
+//! Converts Python's manual, whose 530 real pages are full of headings, code and tables.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -22,14 +22,14 @@ fn letters(text: &str) -> String {
 
 /// The text of each heading, code block and table, as a Markdown reader finds them.
 #[derive(Default)]
-struct Blocks {
+struct MarkdownBlocks {
     headings: Vec<String>,
     code: Vec<String>,
     tables: Vec<String>,
 }
 
-fn read(markdown: &str) -> Blocks {
-    let (mut blocks, mut text) = (Blocks::default(), String::new());
+fn read(markdown: &str) -> MarkdownBlocks {
+    let (mut blocks, mut text) = (MarkdownBlocks::default(), String::new());
     for event in Parser::new_ext(markdown, Options::ENABLE_TABLES) {
         match event {
             Event::Start(Tag::Heading { .. } | Tag::CodeBlock(_) | Tag::Table(_)) => text.clear(),
@@ -52,9 +52,9 @@ fn markdown_keeps_every_heading_code_block_and_table() {
     for path in pages {
         let html = fs::read_to_string(&path).unwrap();
         let (page, found) = (Document::from(&*html), read(&convert(markdown, &html)));
-        let mut check = |selector, found: &[String], fold: fn(&str) -> String| {
+        let mut check = |selector, found: &[String], simplify: fn(&str) -> String| {
             let mut found = found.iter();
-            let mut wanted = page.select(selector).iter().map(|element| fold(&element.text()));
+            let mut wanted = page.select(selector).iter().map(|element| simplify(&element.text()));
             if let Some(lost) = wanted.find(|wanted| !found.any(|found| found == wanted)) {
                 losses.push(format!("{}: {selector}: {lost:.80}", path.display()));
             }

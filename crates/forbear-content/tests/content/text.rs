@@ -1,6 +1,8 @@
+//! Converting a page to plain text.
+
 use forbear_content::{Converted, text};
 
-use crate::{content, convert};
+use crate::{JSON, convert, with_body};
 
 #[track_caller]
 fn check(html: &str, expected: &str) {
@@ -36,8 +38,18 @@ fn a_row_is_a_line_with_each_value_in_its_column() {
 fn xml_comes_as_its_text() {
     let feed =
         "<?xml version='1.0'?><item>\n<title>A &amp; B</title>\n<p>x <b>y</b> <![CDATA[<z>]]></p></item>";
-    let found = content(text, "application/xml", feed);
+    let found = with_body(Some("application/xml"), feed.as_bytes(), text);
     assert!(matches!(&found, Converted::Text(text) if text == "A & B\nx y <z>"), "{found:?}");
+}
+
+#[test]
+fn json_and_plain_text_are_the_same_in_every_form() {
+    for form in [forbear_content::markdown, forbear_content::article, text] {
+        let json = with_body(JSON, br#"{ "a": 1.0 }"#, form);
+        assert!(matches!(&json, Converted::Json(json) if json.get() == r#"{"a":1.0}"#), "{json:?}");
+        let plain = with_body(Some("text/plain"), b"a_b  *\r\n", form);
+        assert!(matches!(&plain, Converted::Text(text) if text == "a_b  *\r\n"), "{plain:?}");
+    }
 }
 
 #[test]

@@ -4,18 +4,19 @@ use std::cell::Cell;
 
 use html5gum::{Emitter, State};
 
-use super::{Syntax, Tag, Visitor, plain};
+use super::{MarkupVisitor, Syntax, Tag, plain};
 
 /// A longer tag or attribute name is cut here. No name with a meaning comes close.
-const MAX_NAME: usize = 64;
+const MAX_NAME_BYTES: usize = 64;
 
-/// A tag's further attributes are dropped, since tree building is quadratic in their number.
+/// A tag's further attributes are dropped, because building a tree is quadratic in their number.
 const MAX_ATTRIBUTES: usize = 128;
 
-/// Text is handed over at each tag, or once this much has gathered.
-const TEXT_RUN: usize = 8 * 1024;
+/// Text goes to the visitor at each tag, or once this much has collected.
+const TEXT_RUN_BYTES: usize = 8 * 1024;
 
-pub(super) struct Gatherer<'a, V> {
+/// The tokenizer's emitter, which calls a visitor with each whole tag or run of text.
+pub(super) struct TokenAssembler<'a, V> {
     visitor: &'a mut V,
     syntax: Syntax,
     stopped: &'a Cell<bool>,
@@ -24,23 +25,31 @@ pub(super) struct Gatherer<'a, V> {
     keeps_attribute: bool,
     /// The element whose end tag will close the raw text being read.
     raw_element: Vec<u8>,
-    /// The last thing read was a tag, and markup follows it.
+    /// Whether the last token was a tag with markup after it, which is when the tokenizer should yield.
     after_tag: bool,
 }
 
-impl<'a, V: Visitor> Gatherer<'a, V> {
+impl<'a, V: MarkupVisitor> TokenAssembler<'a, V> {
     pub(super) fn new(visitor: &'a mut V, syntax: Syntax, stopped: &'a Cell<bool>) -> Self {
-        let (text, tag, raw_element) = Default::default();
-        Self { visitor, syntax, stopped, text, tag, keeps_attribute: false, raw_element, after_tag: false }
+        Self {
+            visitor,
+            syntax,
+            stopped,
+            text: Vec::new(),
+            tag: Tag::default(),
+            keeps_attribute: false,
+            raw_element: Vec::new(),
+            after_tag: false,
+        }
     }
 
-    /// Does the tokenizer's work for as long as `bytes` is plain. Returns how many bytes that was,
-    /// and the state in which the tokenizer must go on.
+    /// The fast path: does the tokenizer's work for as long as `bytes` is plain. Returns how many bytes it
+    /// consumed, and the state in which the tokenizer must continue.
     pub(super) fn take_plain(mut self: &mut Self, bytes: &[u8]) -> (usize, State) {
         let (mut rest, mut state) = (bytes, None);
         while state.is_none() && !self.stopped.get() {
-            let text;
-            (text, rest) = plain::text(rest);
+            let (text, after_text) = plain::text(rest);
+            rest = after_text;
             self.emit_string(text);
             let Some(tag) = plain::tag(rest) else { break };
             self.init_tag(tag.is_end);
@@ -49,7 +58,8 @@ impl<'a, V: Visitor> Gatherer<'a, V> {
                 break;
             }
             self.tag.self_closing = tag.self_closing;
-            (rest, state) = (tag.rest, self.emit_current_tag());
+            rest = tag.rest;
+            state = self.emit_current_tag();
         }
         self.after_tag = false;
         (bytes.len() - rest.len(), state.unwrap_or(State::Data))
@@ -90,11 +100,11 @@ impl<'a, V: Visitor> Gatherer<'a, V> {
 }
 
 fn push_name(name: &mut Vec<u8>, more: &[u8]) {
-    name.extend_from_slice(&more[..more.len().min(MAX_NAME - name.len())]);
+    name.extend_from_slice(&more[..more.len().min(MAX_NAME_BYTES - name.len())]);
 }
 
-impl<V: Visitor> Emitter for &mut Gatherer<'_, V> {
-    /// The only token is the news that the tokenizer's turn is over.
+impl<V: MarkupVisitor> Emitter for &mut TokenAssembler<'_, V> {
+    /// The only token is the signal for the tokenizer to yield.
     type Token = ();
 
     fn pop_token(&mut self) -> Option<()> {
@@ -103,8 +113,8 @@ impl<V: Visitor> Emitter for &mut Gatherer<'_, V> {
 
     fn emit_string(&mut self, text: &[u8]) {
         self.text.extend_from_slice(text);
-        if self.text.len() >= TEXT_RUN {
-            // The last character may be incomplete, so it stays behind.
+        if self.text.len() >= TEXT_RUN_BYTES {
+            // The last character may be incomplete, so it is kept for the next run.
             let last = self.text.iter().rposition(|b| !matches!(b, 0x80..0xc0));
             self.flush_text(last.unwrap_or(0));
         }
@@ -178,7 +188,7 @@ impl<V: Visitor> Emitter for &mut Gatherer<'_, V> {
         false
     }
 
-    // Errors, comments, doctypes and processing instructions show a reader nothing.
+    // Errors, comments, doctypes and processing instructions are invisible, so they are ignored.
     fn emit_error(&mut self, _: html5gum::Error) {}
     fn set_last_start_tag(&mut self, _: Option<&[u8]>) {}
     fn init_comment(&mut self) {}

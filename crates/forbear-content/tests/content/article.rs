@@ -1,6 +1,8 @@
+//! Extracting the main content of a page.
+
 use forbear_content::{Converted, article, markdown};
 
-use crate::{content, convert};
+use crate::{HTML, convert, with_body};
 
 const PROSE: &str = "A lamp on the desk should light the page, not the reader, and most lamps that we tried, \
     cheap or dear, did the opposite. We measured each of them for a week, at night, in a room with no \
@@ -71,9 +73,7 @@ fn a_page_too_costly_to_search_is_converted_whole() {
 fn deep_nesting_fits_the_stack_or_is_refused() {
     for (tags, times) in [("<div>", 500), ("<blockquote>", 500), ("<ul><li>", 250), ("<span>", 500)] {
         assert!(convert(article, &(tags.repeat(times) + PROSE)).contains(PROSE), "{tags}");
-        assert!(
-            matches!(content(article, "text/html", &tags.repeat(100_000)), Converted::Refused(_)),
-            "{tags}"
-        );
+        let converted = with_body(HTML, tags.repeat(100_000).as_bytes(), article);
+        assert!(matches!(converted, Converted::Refused(_)), "{tags}");
     }
 }

@@ -1,5 +1,5 @@
-//! A rough look at raw bytes that clears most pages for far less than tokenizing them would cost.
-//! It only decides which pages get a proper survey.
+//! A rough check of the raw bytes, which clears most pages for far less than tokenizing them would cost. It
+//! only decides which pages are examined in full.
 
 use std::io;
 use std::sync::LazyLock;
@@ -8,17 +8,17 @@ use encoding_rs::{Encoding, UTF_8};
 use memchr::memchr;
 use regex::bytes::Regex;
 
-use super::{LITTLE_TEXT, MAX_SUSPECT, wording};
+use super::{MAX_SUSPECT_BYTES, SHORT_PAGE_CHARS, wording};
 use crate::decode;
 use crate::source::BodySource;
 
-/// Enough for most pages to show their text.
-const FIRST_LOOK: usize = 32 * 1024;
+/// The first read, which is enough for most pages to show their text.
+const FIRST_READ_BYTES: usize = 32 * 1024;
 
-/// Whether the body has plenty of text, under headings that give no cause for doubt.
+/// Whether the body has plenty of text, and no suspicious title or heading before it.
 pub(super) fn is_ordinary(source: &BodySource<'_>) -> io::Result<bool> {
     let (mut reader, mut bytes) = ((source.open)(), Vec::new());
-    for len in [FIRST_LOOK, MAX_SUSPECT as usize] {
+    for len in [FIRST_READ_BYTES, MAX_SUSPECT_BYTES as usize] {
         let whole = decode::fill(&mut reader, &mut bytes, len)?;
         if Encoding::for_bom(&bytes).is_some_and(|(encoding, _)| encoding != UTF_8) {
             break;
@@ -32,16 +32,17 @@ pub(super) fn is_ordinary(source: &BodySource<'_>) -> io::Result<bool> {
     Ok(false)
 }
 
-/// `None` if the bytes end before there is an answer.
+/// Whether the page is ordinary, or `None` if the bytes end before that is known.
 fn skim(mut rest: &[u8]) -> Option<bool> {
     let (mut chars, mut in_heading) = (0, false);
     loop {
         let (text, markup) = rest.split_at(memchr(b'<', rest).unwrap_or(rest.len()));
-        if in_heading && wording::topic(&String::from_utf8_lossy(text)).is_some() {
+        if in_heading && wording::of_heading(&String::from_utf8_lossy(text)).is_some() {
             return Some(false);
         }
+        // White space and UTF-8 continuation bytes do not count.
         chars += text.iter().filter(|b| !matches!(b, 0..=b' ' | 0x80..0xc0)).count();
-        if chars >= LITTLE_TEXT {
+        if chars >= SHORT_PAGE_CHARS {
             return Some(true);
         }
         let opens =
