@@ -1,52 +1,119 @@
-//! Requests coming from the store's queue.
+//! Where requests come from: inputs are imported into the store's queue, and claimed from there.
 
 use std::sync::Arc;
 
-use forbear_core::{Outcome, Reason, Route, State, Time};
+use forbear_common::error::Result;
+use forbear_core::Time;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::task::JoinSet;
 
-use super::Engine;
-use super::gate::Visitor;
+use super::call::PendingCall;
+use super::windows::Windows;
 use super::work::Work;
-use crate::model::request::FetchMode;
-use crate::model::{Change, ClaimedRequest, Failed, LaneName, Role, StoredResult};
+use crate::input::ImportEvent;
+use crate::model::{ClaimedRequest, LaneName, Role};
+use crate::store::{RunInfo, Store};
 
-impl Engine {
-    pub(super) fn admit(&mut self, now: Time, lane: &LaneName, mut claim: ClaimedRequest) {
-        let (request, stored, settings) = (claim.request, claim.stored.take(), self.parts.settings.clone());
-        let work = Work::new(claim, lane.clone(), &settings);
-        let change = match stored {
-            _ if work.claim.items.is_empty() || work.is_refresh_of_a_write() => Change::Unwanted(request),
-            Some(StoredResult::Failure(failed)) => Change::Failed(request, failed),
-            Some(StoredResult::Response(document)) => return self.judge_stored(*work, document),
-            None => {
-                let route = settings.first_route(&work.claim.spec);
-                let route = self.endpoints.narrowed(&route, &work.chain.url).unwrap_or(route);
-                if route.name == *lane {
-                    return self.take_up(now, work, route);
-                }
-                // The settings, or what is known of its host, have changed since it was queued.
-                Change::Moved(request, route.name)
-            }
-        };
-        self.windows.released(lane, false);
-        self.outbox.push(now, change);
+/// An import that is still to run, and the channel that it reports on.
+pub struct PendingImport<F> {
+    pub task: F,
+    pub events: UnboundedReceiver<ImportEvent>,
+    /// Whether a file has been edited, so that the queue may hold rows that it no longer has.
+    pub has_edits: bool,
+}
+
+pub enum IntakeEvent {
+    Claimed(Vec<(LaneName, Vec<ClaimedRequest>)>),
+    /// `None` follows the import's last event.
+    Import(Option<ImportEvent>),
+    ImportEnded(Result<()>),
+}
+
+pub struct Intake {
+    pub windows: Windows,
+    /// Each lane, with how many requests were asked for and those that came.
+    claim: PendingCall<Vec<((LaneName, u32), Vec<ClaimedRequest>)>>,
+    import: JoinSet<Result<()>>,
+    /// `None` once the import has ended.
+    import_events: Option<UnboundedReceiver<ImportEvent>>,
+    awaits_edited_files: bool,
+    /// What `--max-pages` still allows.
+    pages_left: u64,
+}
+
+impl Intake {
+    pub fn start(
+        import: PendingImport<impl Future<Output = Result<()>> + Send + 'static>,
+        windows: Windows,
+        max_pages: Option<u64>,
+    ) -> Intake {
+        Intake {
+            windows,
+            claim: PendingCall::none(),
+            import: JoinSet::from_iter([import.task]),
+            import_events: Some(import.events),
+            awaits_edited_files: import.has_edits,
+            pages_left: max_pages.unwrap_or(u64::MAX),
+        }
     }
 
-    fn take_up(&mut self, now: Time, mut work: Box<Work>, route: Route) {
-        self.observer.on_claimed(now, &work.lane, work.claim.request);
-        if let Err(Failed { outcome, detail }) = self.book(&mut work) {
-            work.detail = detail;
-            return self.fail(now, *work, outcome);
+    /// Claims requests for the lanes that are running low.
+    pub fn begin_claim(&mut self, now: Time, store: &Arc<dyn Store>, run: RunInfo, may_send: bool) {
+        if self.claim.is_running() || self.awaits_edited_files {
+            return;
         }
-        let has_role = |role| work.claim.items.iter().any(|item| item.provenance.role == role);
-        if !has_role(Role::Sitemap) {
-            if self.pages_left == 0 && !has_role(Role::Input) {
-                return self.fail(now, *work, Outcome::new(State::Deferred, Reason::PageCap));
+        let wants = self.windows.wants(now, may_send);
+        if !wants.is_empty() {
+            let store = store.clone();
+            self.claim.start(async move {
+                let claims = store.claim(run, wants.clone()).await?;
+                Ok(wants.into_iter().zip(claims).collect())
+            });
+        }
+    }
+
+    pub async fn next(&mut self) -> Result<IntakeEvent> {
+        tokio::select! {
+            biased;
+            claims = self.claim.result() => {
+                let lanes = claims?.into_iter().map(|((lane, wanted), claims)| {
+                    self.windows.on_claimed(&lane, wanted, claims.len() as u32);
+                    (lane, claims)
+                });
+                Ok(IntakeEvent::Claimed(lanes.collect()))
             }
-            self.pages_left = self.pages_left.saturating_sub(1);
+            Some(event) = async { Some(self.import_events.as_mut()?.recv().await) } => {
+                match &event {
+                    Some(ImportEvent::Lanes(lanes)) => self.windows.on_work_added(lanes),
+                    Some(ImportEvent::Files) => self.awaits_edited_files = false,
+                    None => self.import_events = None,
+                }
+                Ok(IntakeEvent::Import(event))
+            }
+            Some(ended) = self.import.join_next() => Ok(IntakeEvent::ImportEnded(ended.unwrap_or(Ok(())))),
         }
-        let must_wait = work.mode != FetchMode::Fetch && work.relay.is_none() && self.backlog.is_full();
-        let visitor = Visitor::First(work, Arc::new(route));
-        if must_wait { self.backlog.waiting.push_back(visitor) } else { self.pass_gate(now, visitor) }
+    }
+
+    /// Counts a request against `--max-pages`, and says whether it may be fetched. An input always may,
+    /// and a sitemap is not counted.
+    pub fn count_page(&mut self, work: &Work) -> bool {
+        if work.has_role(Role::Sitemap) {
+            return true;
+        }
+        let may_fetch = self.pages_left > 0 || work.has_role(Role::Input);
+        self.pages_left = self.pages_left.saturating_sub(1);
+        may_fetch
+    }
+
+    pub fn is_importing(&self) -> bool {
+        self.import_events.is_some() || !self.import.is_empty()
+    }
+
+    pub fn is_claiming(&self) -> bool {
+        self.claim.is_running()
+    }
+
+    pub fn abort_import(&mut self) {
+        self.import.abort_all();
     }
 }

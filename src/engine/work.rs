@@ -1,76 +1,113 @@
-//! One request's state while the engine has it, and how that becomes something to send.
+//! One request's state while the engine has it.
 
 use std::sync::Arc;
 
-use forbear_core::Time;
+use forbear_content::Rules;
 use forbear_core::retry::RetryPolicy;
-use forbear_core::schedule::InFlight;
+use forbear_core::{Outcome, Reason, Route, State, Time};
+use forbear_limiter::HasUrl;
 use forbear_limiter::route::Credential;
-use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
+use http::header::{ACCEPT_ENCODING, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 use http::{HeaderMap, Method};
 use tokio::sync::oneshot;
 use url::Url;
 
-use super::relay::{Relay, Step};
-use super::tab::Tab;
+use super::page::Page;
+use super::step::Way;
+use super::tab::TabState;
 use crate::discover::Discoverer;
+use crate::fetch::address::seems_public;
 use crate::fetch::browser::{Resource, Subrequest};
-use crate::fetch::cookies::CookieJars;
-use crate::fetch::http::HttpRequest;
 use crate::fetch::inherit;
 use crate::fetch::redirect::RedirectChain;
-use crate::model::gateway::{GatewayService, Provider};
+use crate::model::gateway::{Gateway, GatewayService};
 use crate::model::redact::{Secrets, is_secret_name};
 use crate::model::request::{FetchMode, IDEMPOTENCY_KEY, RequestSpec, parse_url};
-use crate::model::{ClaimedRequest, HistoryEntry, LaneName, ResponseHead, ResponseId, Role, StoredDocument};
-use crate::settings::{Additions, Profile, Settings};
+use crate::model::{
+    ClaimedRequest, Failed, HistoryEntry, ItemResult, LaneName, ResponseId, Role, StoredDocument,
+};
+use crate::settings::{Profile, Settings};
 use crate::validate::Validator;
 
-/// Far more than is read of it, whatever `--max-body` says of pages.
-const LARGEST_ROBOTS: u64 = 16 << 20;
+/// A small `--max-body` is meant for pages, and must not make robots.txt unreadable.
+const MAX_ROBOTS_BODY: u64 = 16 << 20;
+/// A URL that has used up its attempts in this many runs is taken to fail for reasons of its own.
+const SUSPECT_AFTER_RUNS: u32 = 2;
 
-/// Who waits for a request. All but an item's are errands, which are in no lane of the store.
+/// How a request ends if handling it has panicked.
+pub const INTERNAL_ERROR: Outcome = Outcome::new(State::NeedsReview, Reason::InternalError);
+
+/// A request that holds a slot in each of its scopes.
+pub type Started = forbear_core::schedule::InFlight<Box<Work>>;
+
+pub fn is_retry(started: &Started) -> bool {
+    started.attempt() > 1 && !started.is_redirect()
+}
+
+/// Who waits for a request. Only an item's requests are in the store's queue; the others are internal.
 #[derive(Debug)]
 pub enum Purpose {
     Item,
-    /// With the errand's own history, which an item gets if the errand fails it.
+    /// The history is kept, because an item that fails for lack of the file gets it.
     Robots(Vec<HistoryEntry>),
-    /// A page in the browser has asked for it.
-    Resource {
+    /// A page in the browser.
+    Subrequest {
         reply: oneshot::Sender<Option<Resource>>,
-        tab: Arc<Tab>,
+        tab: Arc<TabState>,
         is_navigation: bool,
     },
+}
+
+/// The address of a gateway's screenshot.
+#[derive(Debug)]
+pub struct ScreenshotLink {
+    pub spec: RequestSpec,
+    pub public_only: bool,
 }
 
 #[derive(Debug)]
 pub struct Work {
     pub claim: ClaimedRequest,
-    /// The lane that it was claimed from.
+    /// The lane of the store that it was claimed from.
     pub lane: LaneName,
-    pub profile: Profile,
-    pub chain: RedirectChain,
-    /// Whether only public pages have asked for it.
-    public_only: bool,
-    pub secrets: Secrets,
-    pub begun: bool,
     pub purpose: Purpose,
+    pub profile: Profile,
     pub mode: FetchMode,
-    /// Set if a gateway is to fetch it.
-    pub relay: Option<Box<Relay>>,
-    /// When the item's budget ends, as of its last request.
+    pub secrets: Secrets,
+    /// Whether only public pages have asked for it, so that it may not go to a private address.
+    public_only: bool,
+    pub gateway: Option<Arc<Gateway>>,
+
+    /// The way of the current step, and that step's next request.
+    pub way: Way,
+    pub chain: RedirectChain,
+    pub has_begun: bool,
+    /// The attempts that have failed in earlier steps, and the failed renders.
+    pub failed_attempts: u32,
+    /// When the item's time budget ends, once its first request has started.
     pub expires: Time,
-    /// Of the last response.
-    pub status: Option<u16>,
     /// What last went wrong, in words.
     pub detail: Option<String>,
+
+    /// The latest page that a step has brought.
+    pub page: Option<Box<Page>>,
+    /// The items' results, once `page` has been validated.
+    pub results: Option<Vec<ItemResult>>,
+    pub screenshot: Option<Box<ScreenshotLink>>,
+    /// The history's entry for the fetch of a page that may be rendered. A render's entry is made from it.
+    pub fetch_entry: Option<Box<HistoryEntry>>,
+}
+
+impl HasUrl for Box<Work> {
+    fn url(&self) -> &Url {
+        &self.chain.url
+    }
 }
 
 impl Work {
     pub fn new(mut claim: ClaimedRequest, lane: LaneName, settings: &Settings) -> Box<Work> {
-        let profile = settings.profile(&claim.spec.url);
         let mode = settings.mode(&claim.spec);
-        // That a page has not changed says nothing of the pages after it, or of what its scripts fetch.
+        // A 304 says nothing of the pages after this one, or of what its scripts fetch.
         claim.previous.take_if(|previous| {
             previous.head.mode != FetchMode::Fetch
                 || !matches!(mode, FetchMode::Fetch | FetchMode::Auto)
@@ -83,136 +120,178 @@ impl Work {
         settings.secrets().for_each(|secret| secrets.add(secret));
         secrets.add_sent(&chain.url, &chain.headers);
         Box::new(Work {
+            profile: settings.profile(&claim.spec.url),
             claim,
             lane,
-            profile,
-            chain,
-            public_only,
-            secrets,
-            begun: false,
             purpose: Purpose::Item,
             mode,
-            relay: None,
+            secrets,
+            public_only,
+            gateway: None,
+            way: Way::Direct,
+            chain,
+            has_begun: false,
+            failed_attempts: 0,
             expires: Time::NEVER,
-            status: None,
             detail: None,
+            page: None,
+            results: None,
+            screenshot: None,
+            fetch_entry: None,
         })
     }
 
-    /// The errand of fetching the robots.txt that governs `page`.
+    /// The request for the robots.txt that governs `page`.
     pub fn for_robots(page: &Url, public_only: bool, settings: &Settings) -> Box<Work> {
-        let url = Url::parse(&format!("{}/robots.txt", page.origin().ascii_serialization()))
-            .unwrap_or_else(|_| page.clone());
-        let mut work =
-            Work::errand(RequestSpec::get(url), Purpose::Robots(Vec::new()), public_only, settings);
-        work.profile.max_body = work.profile.max_body.max(LARGEST_ROBOTS);
+        let url = Url::parse(&format!("{}/robots.txt", page.origin().ascii_serialization()));
+        let spec = RequestSpec::get(url.unwrap_or_else(|_| page.clone()));
+        let mut work = Work::internal(spec, Purpose::Robots(Vec::new()), public_only, settings);
+        work.profile.max_body = work.profile.max_body.max(MAX_ROBOTS_BODY);
         work
     }
 
-    /// The errand of a page's own request, if it is one that can be sent.
-    pub fn for_page(request: Subrequest, tab: Arc<Tab>, settings: &Settings) -> Option<Box<Work>> {
+    /// A request of a page in the browser, if its URL is one that can be fetched.
+    pub fn for_tab(request: Subrequest, tab: Arc<TabState>, settings: &Settings) -> Option<Box<Work>> {
         let Subrequest { method, url, headers, body, is_navigation, reply } = request;
         let mut spec = RequestSpec::get(parse_url(url.as_str(), None).ok()?);
         spec.method = (method != Method::GET).then(|| method.to_string());
-        spec.headers = tab
-            .page
-            .headers
-            .iter()
-            .filter(|(name, _)| is_secret_name(name))
-            .map(|(name, value)| (name.clone(), value.clone()))
-            .collect();
+        spec.headers = tab.page.headers.clone();
+        spec.headers.retain(|name, _| is_secret_name(name));
         inherit::credentials(&mut spec, &tab.page, settings);
         let public_only = tab.is_public;
-        let mut work =
-            Work::errand(spec, Purpose::Resource { reply, tab, is_navigation }, public_only, settings);
+        let purpose = Purpose::Subrequest { reply, tab, is_navigation };
+        let mut work = Work::internal(spec, purpose, public_only, settings);
         work.chain.headers.extend(headers);
         work.chain.headers.remove(ACCEPT_ENCODING);
         work.chain.body = body;
         Some(work)
     }
 
-    fn errand(spec: RequestSpec, purpose: Purpose, public_only: bool, settings: &Settings) -> Box<Work> {
-        let (request, items, failures, is_refresh, previous, stored) = Default::default();
-        let claim = ClaimedRequest { request, spec, items, failures, is_refresh, previous, stored };
-        let mut work = Work::new(claim, LaneName::default(), settings);
-        (work.begun, work.purpose, work.public_only, work.chain.public_only) =
-            (true, purpose, public_only, public_only);
+    fn internal(spec: RequestSpec, purpose: Purpose, public_only: bool, settings: &Settings) -> Box<Work> {
+        let mut work = Work::new(ClaimedRequest::without_items(spec), LaneName::default(), settings);
+        work.purpose = purpose;
+        work.has_begun = true;
+        work.public_only = public_only;
+        work.chain.public_only = public_only;
         work
     }
 
-    /// Whether a browser could make anything of the response.
-    pub fn is_page(&self, head: &ResponseHead, len: u64) -> bool {
-        let is_html = forbear_content::media_type(head.content_type.as_deref())
-            .is_none_or(|label| label.contains("html"));
-        is_html && len > 0 && self.claim.items.iter().all(|item| item.provenance.role != Role::Sitemap)
+    /// Sends the request through its gateway, if the settings give it one, or says why it cannot go there.
+    pub fn choose_gateway(&mut self, settings: &Settings) -> Result<(), Failed> {
+        let spec = &self.claim.spec;
+        let Some(gateway) = settings.gateway(&spec.url) else { return Ok(()) };
+        if let Some(why) = settings.gateway_refusal(spec) {
+            return Err(Failed::at_once(Reason::GatewayUnsupported, why));
+        }
+        if self.has_role(Role::Sitemap) {
+            let why = "a gateway gives Markdown, which a sitemap cannot be read from";
+            return Err(Failed::at_once(Reason::GatewayUnsupported, why));
+        }
+        if self.chain.public_only && !seems_public(&spec.url) {
+            return Err(Failed::at_once(Reason::PrivateAddress, "a public page led to a private address"));
+        }
+        self.gateway = Some(gateway.clone());
+        self.way = Way::Gateway(GatewayService::first(self.mode));
+        self.claim.previous = None;
+        Ok(())
     }
 
-    pub fn is_errand(&self) -> bool {
+    pub fn is_internal(&self) -> bool {
         !matches!(self.purpose, Purpose::Item)
     }
 
-    /// Whether a page has asked for it from another origin, and so may not borrow that origin's credentials.
-    fn is_third_party(&self) -> bool {
-        let Purpose::Resource { tab, .. } = &self.purpose else { return false };
-        tab.page.url.origin() != self.chain.url.origin()
+    pub fn is_for_tab(&self) -> bool {
+        matches!(self.purpose, Purpose::Subrequest { .. })
     }
 
-    /// Each attempt begins at the first URL.
-    pub fn restart(&mut self) {
-        if let Some(Relay { step: Step::Download(picture, public_only), .. }) = self.relay.as_deref() {
-            self.chain = RedirectChain::begin(picture, *public_only);
-        } else if !matches!(self.purpose, Purpose::Resource { .. }) {
-            // The browser follows its own redirects.
-            self.chain = RedirectChain::begin(&self.claim.spec, self.public_only);
+    pub fn has_role(&self, role: Role) -> bool {
+        self.claim.items.iter().any(|item| item.provenance.role == role)
+    }
+
+    /// Whether the page that it is about to fetch may go on to the browser.
+    pub fn may_need_browser(&self) -> bool {
+        self.mode != FetchMode::Fetch && self.way == Way::Direct && !self.is_internal()
+    }
+
+    /// Whether rendering could add anything to the page that it has.
+    pub fn can_render(&self) -> bool {
+        match (&self.gateway, &self.page) {
+            _ if self.mode == FetchMode::Fetch => false,
+            (Some(gateway), _) => gateway.provider.has_separate_render(),
+            (None, page) => page.as_ref().is_some_and(|page| page.is_html()) && !self.has_role(Role::Sitemap),
         }
     }
 
-    /// Who the next request goes to, and for what, if it goes to a gateway.
-    pub fn order(&self) -> Option<(Provider, GatewayService)> {
-        let Relay { gateway, step: Step::Order(service), .. } = self.relay.as_deref()? else { return None };
-        Some((gateway.provider, *service))
+    /// Whether every item asks for something to be in the page, which the browser can then wait for.
+    pub fn asks_evidence(&self) -> bool {
+        let asks = |rules| !Rules { reject: Vec::new(), ..rules }.is_empty();
+        self.claim.items.iter().all(|item| asks(self.profile.rules.and(&item.rules)))
     }
 
-    pub fn service(&self) -> Option<GatewayService> {
-        self.order().map(|(_, service)| service)
+    /// Whether a page of another origin has asked for it. Such a request gets none of the user's headers.
+    pub fn is_third_party(&self) -> bool {
+        matches!(&self.purpose, Purpose::Subrequest { tab, .. } if tab.page.url.origin() != self.chain.url.origin())
     }
 
-    /// Puts the chain where a stored response says that it ended.
-    pub fn arrive_at(&mut self, final_url: &str) {
-        if self.secrets.url(&self.chain.url) != final_url
-            && let Ok(url) = final_url.parse()
-        {
-            self.chain.url = url;
-        }
-    }
-
-    pub fn policy(&self) -> RetryPolicy {
-        let spec = &self.claim.spec;
-        let repeatable =
-            !spec.is_write() || self.profile.idempotent || spec.headers.contains_key(IDEMPOTENCY_KEY);
-        let is_suspect = self.claim.failures >= self.profile.policy.attempts.saturating_mul(2);
-        RetryPolicy {
-            repeatable,
-            is_suspect,
-            is_internal: matches!(self.purpose, Purpose::Robots(_)),
-            ..self.profile.policy
-        }
-    }
-
-    /// A refresh repeats no write, unless its site says that it is really a read.
+    /// A refresh repeats no write, unless its site says that the write is really a read.
     pub fn is_refresh_of_a_write(&self) -> bool {
         self.claim.is_refresh && self.claim.spec.is_write() && !self.profile.idempotent
     }
 
-    /// The stored response that the chain's next request asks about, and the headers that ask.
+    /// The gateway that the next request goes to, if any, and what it is asked for.
+    pub fn gateway_call(&self) -> Option<(&Gateway, GatewayService)> {
+        let Way::Gateway(service) = self.way else { return None };
+        Some((self.gateway.as_deref()?, service))
+    }
+
+    /// Goes back to the step's first URL, where each attempt begins.
+    pub fn restart(&mut self) {
+        if let Some(link) = &self.screenshot {
+            self.chain = RedirectChain::begin(&link.spec, link.public_only);
+        } else if !self.is_for_tab() {
+            // A tab's request has nothing to undo, since the browser follows its own redirects.
+            self.chain = RedirectChain::begin(&self.claim.spec, self.public_only);
+        }
+    }
+
+    /// The credential that the next request carries.
+    pub fn credential(&self, settings: &Settings) -> Option<Credential> {
+        settings.credential(&self.claim.spec, &self.chain.url).filter(|_| !self.is_third_party())
+    }
+
+    /// The scopes that the next request spends from.
+    pub fn route(&self, settings: &Settings) -> Arc<Route> {
+        let url = &self.chain.url;
+        Arc::new(match (self.gateway_call(), &self.screenshot) {
+            (Some((gateway, service)), _) => settings.route_via(gateway, service, url),
+            (None, Some(link)) => settings.route(url, settings.credential(&link.spec, url)),
+            (None, None) => settings.route(url, self.credential(settings)),
+        })
+    }
+
+    /// The bounds of the next step: the attempts and the time that earlier steps have left.
+    pub fn retry_policy(&self, now: Time) -> RetryPolicy {
+        let (spec, whole) = (&self.claim.spec, self.profile.policy);
+        RetryPolicy {
+            attempts: whole.attempts.saturating_sub(self.failed_attempts).max(1),
+            budget: whole.budget.min(self.expires.since(now)),
+            repeatable: !spec.is_write()
+                || self.profile.idempotent
+                || spec.headers.contains_key(IDEMPOTENCY_KEY),
+            is_suspect: self.claim.failures >= whole.attempts.saturating_mul(SUSPECT_AFTER_RUNS),
+            is_internal: matches!(self.purpose, Purpose::Robots(_)),
+            ..whole
+        }
+    }
+
+    /// If the next request can be conditional, the stored response that it asks about and its headers.
     pub fn revalidation(&self) -> Option<(ResponseId, HeaderMap)> {
         let StoredDocument { id, head, .. } = self.claim.previous.as_ref()?;
-        let conditions = [(IF_NONE_MATCH, ETAG), (IF_MODIFIED_SINCE, LAST_MODIFIED)];
-        let headers: HeaderMap = conditions
+        let headers: HeaderMap = [(IF_NONE_MATCH, ETAG), (IF_MODIFIED_SINCE, LAST_MODIFIED)]
             .into_iter()
             .filter(|(condition, _)| !self.chain.headers.contains_key(condition))
-            .filter_map(|(condition, validator)| {
-                Some((condition, head.headers.get(validator.as_str())?.parse().ok()?))
+            .filter_map(|(condition, source)| {
+                Some((condition, head.headers.get(source.as_str())?.parse().ok()?))
             })
             .collect();
         let is_same_resource =
@@ -220,84 +299,20 @@ impl Work {
         (is_same_resource && !headers.is_empty()).then_some((*id, headers))
     }
 
-    /// The credential that the chain's next request carries.
-    pub fn credential(&self, settings: &Settings) -> Option<Credential> {
-        settings.credential(&self.claim.spec, &self.chain.url).filter(|_| !self.is_third_party())
-    }
-
-    /// A jury for work that may go on after the verdict.
-    pub fn jury_meanwhile(&self, settings: &Arc<Settings>) -> Validator {
-        Work::new(self.claim.clone(), self.lane.clone(), settings).jury(settings, None)
-    }
-
-    pub fn jury(self, settings: &Arc<Settings>, link_header: Option<String>) -> Validator {
-        let Work { claim: ClaimedRequest { items, spec, .. }, profile, chain, secrets, .. } = self;
+    /// The validator for a body that came from `final_url`.
+    pub fn validator(
+        &self,
+        settings: &Arc<Settings>,
+        final_url: Url,
+        link_header: Option<String>,
+    ) -> Validator {
+        let request = self.claim.spec.clone();
         Validator {
-            url: secrets.url(&spec.url),
-            items,
-            shared: profile.rules,
-            secrets,
-            scout: Discoverer {
-                settings: settings.clone(),
-                request: spec,
-                final_url: chain.url,
-                link_header,
-            },
-        }
-    }
-}
-
-/// The request of a flight that is about to leave.
-pub fn prepare(
-    flight: &mut InFlight<Box<Work>>,
-    now: Time,
-    settings: &Settings,
-    jars: &CookieJars,
-) -> HttpRequest {
-    let (expires, work) = (flight.expires(), flight.work_mut());
-    let budget_left = expires.since(now);
-    work.expires = expires;
-    let RedirectChain { url, method, headers: own, body, .. } = &work.chain;
-    let (mut url, method, body) = (url.clone(), method.clone(), body.clone());
-    let additions = if work.is_third_party() {
-        Additions::default()
-    } else {
-        settings.additions(&url, &work.claim.spec.url)
-    };
-    let mut headers = additions.headers;
-    headers.extend(own.clone());
-    headers.extend(work.revalidation().map(|(_, conditions)| conditions).unwrap_or_default());
-    if body.is_none() {
-        headers.remove(CONTENT_LENGTH);
-    }
-    add_query(&mut url, &additions.query);
-    jars.add_to(&mut headers, &url, work.credential(settings));
-    work.secrets.add_sent(&url, &headers);
-
-    let Profile { timeout, lenient, max_body, .. } = work.profile;
-    // A gateway's browser gets the time that ours would, unless the user has said how long to wait.
-    let renders = lenient && work.service().is_some_and(|service| service != GatewayService::Fetch);
-    let timeout = if renders { timeout.max(settings.render_budget(&url)) } else { timeout }.min(budget_left);
-    let direct = HttpRequest {
-        method,
-        url,
-        headers,
-        body,
-        timeout,
-        longest: if lenient { budget_left } else { timeout },
-        max_body,
-        public_only: work.chain.public_only || settings.is_public_only(),
-    };
-    match work.relay.as_ref().zip(work.service()) {
-        Some((relay, service)) => relay.request(service, direct, settings),
-        None => direct,
-    }
-}
-
-fn add_query(url: &mut Url, pairs: &[(String, String)]) {
-    for (name, value) in pairs {
-        if url.query_pairs().all(|(present, _)| present != **name) {
-            url.query_pairs_mut().append_pair(name, value);
+            url: self.secrets.url(&request.url),
+            items: self.claim.items.clone(),
+            shared: self.profile.rules.clone(),
+            secrets: self.secrets.clone(),
+            discoverer: Discoverer { settings: settings.clone(), request, final_url, link_header },
         }
     }
 }

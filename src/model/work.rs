@@ -1,39 +1,55 @@
-//! Work that a run takes from the queue, and the changes that it brings back.
+//! The requests that a run claims from the store, and the changes that it commits.
 
 use forbear_content::Rules;
 use forbear_core::{Outcome, Reason, Time};
 use serde::{Deserialize, Serialize};
 
+use super::body::Body;
+use super::request::RequestSpec;
 use super::{
-    Findings, HistoryEntry, InputRow, ItemId, LaneName, RequestId, ResponseHead, ResponseId, StoredDocument,
+    Findings, HistoryEntry, InputRow, ItemId, LaneName, Provenance, RequestId, ResponseHead, ResponseId,
+    StoredDocument,
 };
-use crate::model::Provenance;
-use crate::model::body::Body;
-use crate::model::request::RequestSpec;
 
-/// A leased request, with the items that wait for it.
+/// A request that a run has claimed, with the items that wait for it.
 #[derive(Clone, Debug)]
 pub struct ClaimedRequest {
     pub request: RequestId,
     pub spec: RequestSpec,
     pub items: Vec<WaitingItem>,
-    /// Attempts that have failed in earlier runs, since the last that did not.
+    /// The attempts that have failed in earlier runs, since the last success.
     pub failures: u32,
     /// Whether it is queued only to see if its document has changed.
     pub is_refresh: bool,
     /// The request's last response, if it is an item's document.
     pub previous: Option<StoredDocument>,
-    /// The result that stands for the request, if it is in the [`STORED_LANE`].
+    /// Set if the request has a result already, and is queued only to apply that to its items.
     pub stored: Option<StoredResult>,
 }
 
+impl ClaimedRequest {
+    /// Stands for an internal request, which is in no queue.
+    pub fn without_items(spec: RequestSpec) -> ClaimedRequest {
+        ClaimedRequest {
+            request: 0,
+            spec,
+            items: Vec::new(),
+            failures: 0,
+            is_refresh: false,
+            previous: None,
+            stored: None,
+        }
+    }
+}
+
+/// An item that waits for a request's response.
 #[derive(Clone, Debug)]
 pub struct WaitingItem {
     pub item: ItemId,
-    /// The row as it was claimed. A verdict on a row that has changed since is dropped.
+    /// Of the row as it was claimed. The store drops a result for a row that has changed since.
     pub fingerprint: i64,
     pub rules: Rules,
-    /// A document that the item accepted before the [`Stored`] response came.
+    /// A document that the item accepted before the stored response came.
     pub earlier: Option<StoredDocument>,
     pub provenance: Provenance,
 }
@@ -44,12 +60,21 @@ pub enum StoredResult {
     Failure(Failed),
 }
 
+/// How a request ended without a document, and why in words.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failed {
     pub outcome: Outcome,
     pub detail: Option<String>,
 }
 
+impl Failed {
+    /// A failure that is not retried.
+    pub fn at_once(reason: Reason, detail: impl Into<String>) -> Failed {
+        Failed { outcome: reason.on_arrival(), detail: Some(detail.into()) }
+    }
+}
+
+/// One thing that a run commits to the job.
 #[derive(Debug)]
 pub enum Change {
     Attempt(RequestId, Box<HistoryEntry>),
@@ -59,11 +84,11 @@ pub enum Change {
     Sending(RequestId),
     /// A request that may be billed is about to be sent. If no attempt follows, this one stands for it.
     Billing(RequestId, Box<HistoryEntry>),
-    /// A whole response, and what each item makes of it.
+    /// A whole response, and each item's result.
     Fetched(RequestId, Box<(ResponseHead, Body)>, Vec<ItemResult>),
-    /// What each item makes of a response that is stored already.
+    /// Each item's result for a response that is stored already.
     Validated(RequestId, ResponseId, Vec<ItemResult>),
-    /// The server says that a stored response still stands at this time.
+    /// The server says that a stored response is still current at this time.
     Unchanged(RequestId, ResponseId, Time),
     Failed(RequestId, Failed),
     /// The request was not sent. Any item that waits for it is queued anew.
@@ -89,6 +114,7 @@ impl Change {
     }
 }
 
+/// The result of validating a response for one item.
 #[derive(Clone, Debug)]
 pub struct ItemResult {
     pub item: ItemId,
@@ -101,7 +127,14 @@ pub struct ItemResult {
     pub needs_javascript: bool,
 }
 
-/// What a response leads to.
+impl ItemResult {
+    pub fn new(item: &WaitingItem, result: Result<Findings, (Reason, String)>) -> ItemResult {
+        let (item, fingerprint, discoveries) = (item.item, item.fingerprint, Discoveries::default());
+        ItemResult { item, fingerprint, result, earlier: None, discoveries, needs_javascript: false }
+    }
+}
+
+/// The items that a response leads to.
 #[derive(Clone, Debug, Default)]
 pub struct Discoveries {
     pub items: Vec<FoundItem>,

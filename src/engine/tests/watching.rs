@@ -7,7 +7,8 @@ use forbear_core::health::Turn::{self, *};
 use tokio::time::sleep;
 
 use super::world::*;
-use crate::engine::Engine;
+use crate::engine::event_loop::Engine;
+use crate::engine::intake::PendingImport;
 use crate::input::{Importer, InputSource};
 use crate::observe::{self, ScopeFigures};
 use crate::store::{RunGoal, RunPlan, Selection, Store};
@@ -97,11 +98,11 @@ async fn a_deadline_that_the_pace_cannot_meet_alerts_early() {
 
 /// Works a job for ten minutes, with `backlog` items at first and then one more each second.
 async fn fed_job(world: &World, backlog: usize, settings: &str) -> ScopeFigures {
-    let (parts, now) = (world.parts(settings).await, world.clock.now());
-    let (store, settings) = (parts.store.clone(), parts.settings.clone());
-    let aim = RunGoal::Resume { checked_before: Time::EPOCH };
+    let (services, now) = (world.services(settings).await, world.clock.now());
+    let (store, settings) = (services.store.clone(), services.settings.clone());
+    let goal = RunGoal::Resume { checked_before: Time::EPOCH };
     let run = store
-        .begin_run(RunPlan { now, settings: Default::default(), rules_fingerprint: 0, goal: aim })
+        .begin_run(RunPlan { now, settings: Default::default(), rules_fingerprint: 0, goal })
         .await
         .unwrap();
     let (news, imported) = tokio::sync::mpsc::unbounded_channel();
@@ -118,10 +119,9 @@ async fn fed_job(world: &World, backlog: usize, settings: &str) -> ScopeFigures 
         }
         Ok(())
     };
-    Engine::new(parts, run, now, false, None)
-        .turn_until_done(stream, imported, sleep(secs(600)))
-        .await
-        .unwrap();
+    let import = PendingImport { task: stream, events: imported, has_edits: false };
+    let mut engine = Engine::open(services, run, now, import, None).await.unwrap();
+    engine.run_to_end(sleep(secs(600))).await.unwrap();
     shop(world).await
 }
 

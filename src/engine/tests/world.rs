@@ -94,15 +94,15 @@ impl Transport for Network {
         let status = StatusCode::from_u16(reply.status).unwrap();
         let headers =
             reply.headers.iter().map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
-        let mut glimpse = BodySample::default();
-        glimpse.see(reply.body.as_bytes());
+        let mut sample = BodySample::default();
+        sample.see(reply.body.as_bytes());
         let body = status.is_success().then(|| Ok(Body::of(reply.body.as_bytes())));
         Ok(Exchange {
             took,
             response: Ok(HttpResponse {
                 status,
                 headers: HeaderMap::from_iter(headers),
-                sample: glimpse,
+                sample,
                 is_public: false,
                 body,
             }),
@@ -161,7 +161,7 @@ impl World {
     }
 
     /// Each run has a ledger of its own, so only the job carries anything from one to the next.
-    pub async fn parts(&self, settings: &str) -> Services {
+    pub async fn services(&self, settings: &str) -> Services {
         let fallback = toml::from_str("robots = 'off'").unwrap();
         let given = GivenSettings { flags: toml::from_str(settings).unwrap(), fallback, file: None };
         let settings =
@@ -178,8 +178,8 @@ impl World {
             settings: Arc::new(settings),
             clock: self.clock,
             seed: self.seed,
-            notify: Arc::new(move |notice| {
-                if let RunEvent::Alert(alert) = notice {
+            notify: Arc::new(move |event| {
+                if let RunEvent::Alert(alert) = event {
                     alerts.lock().unwrap().push(alert.clone())
                 }
             }),
@@ -187,8 +187,8 @@ impl World {
     }
 
     async fn work(&self, task: RunTask, settings: &str, cancel_after: Duration) -> Vec<StoredItem> {
-        let parts = self.parts(settings).await;
-        engine::work(parts, task, tokio::time::sleep(cancel_after)).await.unwrap();
+        let services = self.services(settings).await;
+        engine::work(services, task, tokio::time::sleep(cancel_after)).await.unwrap();
         let all = ItemQuery::Page { after: Position::default(), states: Vec::new(), limit: u32::MAX };
         self.store.items(all).await.unwrap()
     }

@@ -1,0 +1,308 @@
+//! The engine's parts, and the one loop that drives them.
+//!
+//! Each turn starts the calls that are due: a round with the ledger, a claim, a review, a commit. Then it
+//! waits for any part to have a result, and passes that to the `pipeline`.
+
+use std::future::pending;
+use std::pin::{Pin, pin};
+use std::time::Duration;
+
+use forbear_common::error::Result;
+use forbear_core::schedule::RunLimits;
+use forbear_core::{Outcome, Reason, State, Time};
+use forbear_limiter::Dispatcher;
+use tokio::sync::mpsc;
+
+use super::intake::{Intake, IntakeEvent, PendingImport};
+use super::lease::{Lease, LeaseEvent};
+use super::monitor::{EngineState, Monitor};
+use super::outbox::Outbox;
+use super::renderer::Renderer;
+use super::robots::RobotsCache;
+use super::sender::Sender;
+use super::services::Services;
+use super::validation::ValidationPool;
+use super::windows::Windows;
+use super::work::Work;
+use crate::input::{ImportEvent, ImportPlan, Importer};
+use crate::observe::Observer;
+use crate::store::{RunInfo, SendFilter, WorkerActivity};
+
+/// After a deadline or a signal, importing, rendering and validating may go on for this long, so that
+/// what is nearly done is kept and the process still ends promptly.
+const GRACE: Duration = Duration::from_millis(400);
+
+/// How a run came to its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Finished,
+    Stopped,
+    LeaseLost,
+}
+
+/// The parts of a run, in the order in which a request meets them.
+pub struct Engine {
+    pub(super) services: Services,
+    pub(super) run: RunInfo,
+    pub(super) intake: Intake,
+    pub(super) robots: RobotsCache,
+    pub(super) limiter: Dispatcher<Box<Work>>,
+    pub(super) sender: Sender,
+    pub(super) renderer: Renderer,
+    pub(super) validation: ValidationPool,
+    pub(super) outbox: Outbox,
+    pub(super) monitor: Monitor,
+    /// Set if the run is one worker among several.
+    pub(super) lease: Option<Lease>,
+    deadline: Option<Time>,
+    halt: Option<Halt>,
+}
+
+/// A run that a deadline, a signal or a lost lease has cut short.
+#[derive(Clone, Copy)]
+struct Halt {
+    outcome: Outcome,
+    ending: Ending,
+    grace_ends: Time,
+}
+
+/// Imports `plan` and works on the queue, for a run that the store has begun.
+pub async fn run(
+    services: Services,
+    run: RunInfo,
+    plan: ImportPlan,
+    began: Time,
+    lease: Option<Lease>,
+    cancelled: Pin<&mut impl Future<Output = ()>>,
+) -> Result<Ending> {
+    let (store, settings) = (services.store.clone(), services.settings.clone());
+    let ids = store.open_inputs(plan.readings.iter().map(|source| source.input.clone()).collect()).await?;
+    let (news, events) = mpsc::unbounded_channel();
+    let task = Importer { store, settings, run, news }.read_all(ids.into_iter().zip(plan.readings).collect());
+    let import = PendingImport { task, events, has_edits: plan.edited };
+
+    let mut engine = Engine::open(services, run, began, import, lease).await?;
+    let ending = engine.run_to_end(cancelled).await;
+    let closed = engine.limiter.close().await;
+    ending.and_then(|ending| closed.map(|()| ending))
+}
+
+impl Engine {
+    /// Restores what earlier runs have left in the job, and starts the import.
+    pub async fn open(
+        services: Services,
+        run: RunInfo,
+        began: Time,
+        import: PendingImport<impl Future<Output = Result<()>> + Send + 'static>,
+        lease: Option<Lease>,
+    ) -> Result<Engine> {
+        let Services { store, settings, .. } = &services;
+        let deadline = settings.deadline().map(|deadline| began + deadline);
+        let limits = RunLimits {
+            deadline,
+            max_requests: settings.max_requests(),
+            max_credits: settings.max_credits(),
+            max_in_flight: services.max_in_flight,
+        };
+        let mut limiter = Dispatcher::new(services.ledger.clone(), services.clock, limits, services.seed);
+        for hold in store.totals().await?.holds {
+            limiter.restore_hold(hold.scope, hold.stated, hold.until);
+        }
+        let mut observer = Observer::new(began, deadline);
+        observer.restore(store.observed().await?);
+        let (lanes, mut windows) = (store.lanes().await?, Windows::new(lease.is_some()));
+        lanes.iter().for_each(|lane| limiter.restore_route(lane));
+        windows.on_work_added(&lanes);
+        Ok(Engine {
+            intake: Intake::start(import, windows, settings.max_pages()),
+            robots: RobotsCache::default(),
+            limiter,
+            sender: Sender::new(services.clone(), run.sends == SendFilter::Selected),
+            renderer: Renderer::new(services.clone()),
+            validation: ValidationPool::new(settings.clone()),
+            outbox: Outbox::new(),
+            monitor: Monitor::new(observer, services.clone(), run),
+            services,
+            run,
+            lease,
+            deadline,
+            halt: None,
+        })
+    }
+
+    pub async fn run_to_end(&mut self, cancelled: impl Future<Output = ()>) -> Result<Ending> {
+        let (clock, mut cancelled) = (self.services.clock, pin!(cancelled));
+        let mut imported = Ok(());
+        loop {
+            let now = clock.now();
+            self.enforce_deadlines(now)?;
+            self.begin_due_calls(now);
+            if self.is_done() {
+                break;
+            }
+            let wake = self.next_wake(now);
+            tokio::select! {
+                biased;
+                () = &mut cancelled, if self.halt.is_none() => self.halt(clock.now(), Outcome::CANCELLED, Ending::Stopped)?,
+                event = next_lease_event(&mut self.lease) => self.on_lease_event(clock.now(), &event?)?,
+                committed = self.outbox.committed() => self.on_committed(clock.now(), committed?),
+                event = self.intake.next() => match event? {
+                    IntakeEvent::Claimed(lanes) => self.on_claimed(clock.now(), lanes),
+                    IntakeEvent::Import(Some(ImportEvent::Lanes(lanes))) => self.monitor.observer.on_imported(clock.now(), &lanes),
+                    IntakeEvent::Import(Some(ImportEvent::Files)) => self.monitor.observer.is_streaming = true,
+                    IntakeEvent::Import(None) | IntakeEvent::ImportEnded(Ok(())) => {}
+                    IntakeEvent::ImportEnded(error) => {
+                        imported = error;
+                        self.halt(clock.now(), Outcome::CANCELLED, Ending::Stopped)?;
+                    }
+                },
+                stage = self.monitor.review.result() => {
+                    let state = EngineState(&self.limiter.scheduler, &self.intake.windows);
+                    self.monitor.on_stage(clock.now(), stage?, &state, None);
+                }
+                starts = self.limiter.next_starts() => self.on_starts(clock.now(), starts?),
+                Some(returned) = self.sender.next() => {
+                    self.on_returned(clock.now(), returned?)?;
+                    self.take_returned(clock.now())?;
+                }
+                Some(validated) = self.validation.next() => self.on_validated(clock.now(), validated?)?,
+                Some(event) = self.renderer.next() => self.on_renderer_event(clock.now(), event?)?,
+                () = clock.sleep_until(wake) => {}
+            }
+        }
+        let stop = self.halt.map(|halt| halt.outcome).or(self.limiter.scheduler.stopped());
+        let state = EngineState(&self.limiter.scheduler, &self.intake.windows);
+        let reviewed = self.monitor.last_review(clock.now(), &state, stop).await;
+        let ended = self.services.store.end_run(self.run, clock.now(), stop).await;
+        imported.and(ended).and(reviewed)?;
+        Ok(self.halt.map(|halt| halt.ending).or(stop.map(|_| Ending::Stopped)).unwrap_or(Ending::Finished))
+    }
+
+    fn enforce_deadlines(&mut self, now: Time) -> Result<()> {
+        if self.deadline.is_some_and(|deadline| now >= deadline) {
+            self.halt(now, Outcome::new(State::Deferred, Reason::Deadline), Ending::Stopped)?;
+        }
+        if self.halt.is_some_and(|halt| now >= halt.grace_ends) {
+            self.intake.abort_import();
+            self.renderer.abort_all();
+            self.validation.abort_all();
+        }
+        Ok(())
+    }
+
+    fn halt(&mut self, now: Time, outcome: Outcome, ending: Ending) -> Result<()> {
+        if self.halt.is_some() {
+            return Ok(());
+        }
+        self.halt = Some(Halt { outcome, ending, grace_ends: now + GRACE });
+        self.limiter.scheduler.stop(outcome);
+        self.take_returned(now)?;
+        self.cancel_all(now, outcome);
+        Ok(())
+    }
+
+    /// Takes every response that has already arrived, so that one round reports them all.
+    fn take_returned(&mut self, now: Time) -> Result<()> {
+        while let Some(returned) = self.sender.try_next() {
+            self.on_returned(now, returned?)?;
+        }
+        Ok(())
+    }
+
+    fn on_lease_event(&mut self, now: Time, event: &LeaseEvent) -> Result<()> {
+        if let Some(lease) = &mut self.lease {
+            lease.on_event(now, event, &mut self.intake.windows);
+        }
+        if matches!(event, LeaseEvent::Lost) && !self.is_stopped() {
+            self.halt(now, Outcome::CANCELLED, Ending::LeaseLost)?;
+        }
+        Ok(())
+    }
+
+    fn begin_due_calls(&mut self, now: Time) {
+        // This is the back-pressure: while validation or the store is behind, no request starts.
+        let is_behind = self.validation.is_full() || self.outbox.is_full(self.validation.bytes());
+        self.limiter.begin_round(now, self.holds_lease(now) && !is_behind);
+        self.take_scheduler_events(now);
+        if self.halt.is_none() && !is_behind && !self.has_enough_work() {
+            self.intake.begin_claim(now, &self.services.store, self.run, !self.is_stopped());
+        }
+        if self.review_due().is_some_and(|due| due <= now) {
+            self.monitor.begin_review(now);
+        }
+        if self.outbox.due().is_some_and(|due| due <= now || self.is_idle()) {
+            self.monitor.observer.on_commit(now, self.outbox.changes());
+            self.outbox.begin_commit(self.services.store.clone(), self.run);
+        }
+        let activity = self.activity();
+        if let Some(lease) = &mut self.lease {
+            lease.begin_due_calls(now, activity);
+        }
+    }
+
+    fn next_wake(&self, now: Time) -> Time {
+        let end = self.halt.map_or(self.deadline, |halt| Some(halt.grace_ends).filter(|end| *end > now));
+        let lease = self.lease.as_ref().and_then(|lease| lease.due(self.activity()));
+        let timers = [self.limiter.scheduler.next_wake(), self.outbox.due(), self.review_due(), lease, end];
+        timers.into_iter().flatten().min().unwrap_or(Time::NEVER)
+    }
+
+    /// A run that has been cut short makes only its last review.
+    fn review_due(&self) -> Option<Time> {
+        self.monitor.due().filter(|_| self.halt.is_none())
+    }
+
+    pub(super) fn holds_lease(&self, now: Time) -> bool {
+        self.lease.as_ref().is_none_or(|lease| lease.is_held(now))
+    }
+
+    /// Whether a worker has all the work that it can use, and should leave the rest to the others.
+    fn has_enough_work(&self) -> bool {
+        let max = self.services.max_in_flight;
+        self.lease.is_some()
+            && self.sender.in_flight() >= max as usize
+            && self.intake.windows.unstarted() >= max
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.limiter.scheduler.stopped().is_some()
+    }
+
+    /// What a worker tells the others that it is doing, unless it has stopped.
+    fn activity(&self) -> Option<WorkerActivity> {
+        if self.is_stopped() {
+            None
+        } else if self.intake.is_importing() {
+            Some(WorkerActivity::Importing)
+        } else if self.is_idle() && !self.intake.is_claiming() && self.outbox.is_empty() {
+            Some(WorkerActivity::Idle)
+        } else {
+            Some(WorkerActivity::Working)
+        }
+    }
+
+    /// Whether no more results are coming, unless a call to the store brings more work.
+    fn is_idle(&self) -> bool {
+        // With no item left, anything still in the scheduler is the request of a tab that has closed.
+        let is_all_sent =
+            self.intake.windows.is_drained() || self.halt.is_some() && self.limiter.scheduler.is_empty();
+        is_all_sent && !self.intake.is_importing() && self.validation.is_empty() && self.renderer.is_empty()
+    }
+
+    fn is_done(&self) -> bool {
+        let is_fleet_done = |lease: &Lease| (self.is_stopped() || lease.is_job_done()) && !lease.is_calling();
+        let is_calling =
+            self.limiter.has_round() || self.intake.is_claiming() || self.monitor.review.is_running();
+        self.is_idle()
+            && self.outbox.is_empty()
+            && !is_calling
+            && self.lease.as_ref().is_none_or(is_fleet_done)
+    }
+}
+
+async fn next_lease_event(lease: &mut Option<Lease>) -> Result<LeaseEvent> {
+    match lease {
+        Some(lease) => lease.next().await,
+        None => pending().await,
+    }
+}

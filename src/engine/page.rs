@@ -1,0 +1,94 @@
+//! A body that has arrived for an item, from the time that it arrives until it is committed.
+
+use std::sync::Arc;
+
+use forbear_core::{Reason, Time};
+use http::HeaderMap;
+use http::header::LINK;
+use url::Url;
+
+use super::tab::TabState;
+use crate::model::body::Body;
+use crate::model::{Failed, ItemResult, ResponseHead};
+
+const SHELL_WARNING: &str =
+    "the gateway's page has next to no text, so it may be a JavaScript shell or a challenge";
+const UNSETTLED_WARNING: &str = "the page was still changing when --render-budget ran out";
+
+#[derive(Debug)]
+pub struct Page {
+    pub head: ResponseHead,
+    pub body: Body,
+    /// The final URL and the headers as they came. The copies in `head` have their secrets masked.
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub source: PageSource,
+}
+
+/// Where a page came from, and what that source has said about it.
+#[derive(Debug)]
+pub enum PageSource {
+    Server,
+    Gateway { warning: Option<String>, looks_like_shell: bool },
+    Browser { is_settled: bool, tab: Arc<TabState> },
+}
+
+impl Page {
+    pub fn link_header(&self) -> Option<String> {
+        let values: Vec<_> = self
+            .headers
+            .get_all(LINK)
+            .iter()
+            .map(|value| String::from_utf8_lossy(value.as_bytes()))
+            .collect();
+        (!values.is_empty()).then(|| values.join(", "))
+    }
+
+    pub fn is_html(&self) -> bool {
+        let media_type = forbear_content::media_type(self.head.content_type.as_deref());
+        self.body.len > 0 && media_type.is_none_or(|label| label.contains("html"))
+    }
+
+    /// Whether the results suggest that the page's scripts would add what is missing.
+    pub fn needs_render(&self, results: &[ItemResult]) -> bool {
+        results.iter().any(|item| match (&self.source, &item.result) {
+            (PageSource::Gateway { looks_like_shell, .. }, Ok(findings)) => {
+                *looks_like_shell && findings.evidence.is_empty()
+            }
+            // A gateway's Markdown has lost the scripts that would show the cause.
+            (PageSource::Gateway { .. }, Err((Reason::ExpectedContentMissing, _))) => true,
+            _ => item.needs_javascript,
+        })
+    }
+
+    /// Adds the source's warnings to the results. It fails a rendered page that our own limits kept from
+    /// loading, unless the page holds the evidence that all of its items ask for.
+    pub fn qualify(
+        &self,
+        now: Time,
+        results: &mut [ItemResult],
+        asks_evidence: impl FnOnce() -> bool,
+    ) -> Result<(), Failed> {
+        let is_accepted = results.iter().all(|item| item.result.is_ok());
+        let accepted = results.iter_mut().filter_map(|item| item.result.as_mut().ok());
+        match &self.source {
+            PageSource::Server => {}
+            PageSource::Gateway { warning, looks_like_shell } => {
+                for findings in accepted {
+                    findings.warnings.extend(warning.clone());
+                    if *looks_like_shell && findings.evidence.is_empty() {
+                        findings.warnings.push(SHELL_WARNING.to_owned());
+                    }
+                }
+            }
+            PageSource::Browser { .. } if is_accepted && asks_evidence() => {}
+            PageSource::Browser { is_settled, tab } => {
+                tab.check_complete(now)?;
+                for findings in accepted.filter(|_| !is_settled) {
+                    findings.warnings.push(UNSETTLED_WARNING.to_owned());
+                }
+            }
+        }
+        Ok(())
+    }
+}

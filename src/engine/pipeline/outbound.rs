@@ -1,0 +1,181 @@
+//! From the store's queue to the network.
+
+use std::sync::Arc;
+
+use forbear_core::schedule::SchedulerEvent;
+use forbear_core::{Outcome, Reason, Route, State, Time};
+
+use crate::engine::event_loop::Engine;
+use crate::engine::history;
+use crate::engine::outbox::Committed;
+use crate::engine::robots::{RobotsAction, Unqueued};
+use crate::engine::services::RunEvent;
+use crate::engine::work::{Purpose, Started, Work, is_retry};
+use crate::model::{Change, ClaimedRequest, Failed, HistoryEntry, Hold, LaneName, StoredResult};
+
+impl Engine {
+    pub fn on_claimed(&mut self, now: Time, lanes: Vec<(LaneName, Vec<ClaimedRequest>)>) {
+        for (lane, claims) in lanes {
+            for claim in claims {
+                self.admit(now, Work::new(claim, lane.clone(), &self.services.settings));
+            }
+        }
+    }
+
+    fn admit(&mut self, now: Time, mut work: Box<Work>) {
+        let (request, settings) = (work.claim.request, &self.services.settings);
+        if work.claim.items.is_empty() || work.is_refresh_of_a_write() {
+            return self.finish(now, &work, Change::Unwanted(request));
+        }
+        match work.claim.stored.clone() {
+            Some(StoredResult::Failure(failed)) => {
+                return self.finish(now, &work, Change::Failed(request, failed));
+            }
+            Some(StoredResult::Response(document)) => {
+                return self.validation.validate_stored(work, document, self.services.store.clone());
+            }
+            None => {}
+        }
+        let route = settings.first_route(&work.claim.spec);
+        let route = self.limiter.narrowed(&route, &work.chain.url).unwrap_or(route);
+        if route.name != work.lane {
+            // The settings, or what is known of its host, have changed since it was queued.
+            return self.finish(now, &work, Change::Moved(request, route.name));
+        }
+        self.monitor.observer.on_claimed(now, &work.lane, request);
+        if let Err(failed) = work.choose_gateway(settings) {
+            return self.fail_with(now, work, failed);
+        }
+        if !self.intake.count_page(&work) {
+            return self.fail(now, work, Outcome::new(State::Deferred, Reason::PageCap));
+        }
+        self.check_robots(now, Unqueued::First(work, Arc::new(route)));
+    }
+
+    pub(super) fn check_robots(&mut self, now: Time, request: Unqueued) {
+        let action = self.robots.check(now, request, &self.services.settings);
+        self.apply_robots(now, action);
+    }
+
+    pub(super) fn apply_robots(&mut self, now: Time, actions: impl IntoIterator<Item = RobotsAction>) {
+        for action in actions {
+            match action {
+                RobotsAction::Allow(Unqueued::First(work, route)) => self.queue(now, route, work),
+                RobotsAction::Allow(Unqueued::Redirect(hop, route)) => {
+                    self.limiter.scheduler.follow(now, hop, &route)
+                }
+                RobotsAction::Refuse(Unqueued::First(work, _), failed) => {
+                    if failed.outcome.state.resumes() && self.intake.windows.close(&work.lane) {
+                        self.outbox.push(now, Change::LaneStopped(work.lane.clone(), failed.outcome));
+                    }
+                    self.fail_with(now, work, failed);
+                }
+                RobotsAction::Refuse(Unqueued::Redirect(hop, _), failed) => {
+                    let outcome = hop.ending(failed.outcome);
+                    self.fail_with(now, hop.into_work(), Failed { outcome, ..failed });
+                }
+                RobotsAction::Fetch(work) => self.queue(now, work.route(&self.services.settings), work),
+                RobotsAction::Recheck(request) => self.check_robots(now, request),
+                RobotsAction::Record(change) => self.outbox.push(now, change),
+            }
+        }
+    }
+
+    /// Hands work to the limiter, which starts it when its scopes have room, and retries it.
+    pub(super) fn queue(&mut self, now: Time, route: Arc<Route>, work: Box<Work>) {
+        if self.renderer.is_full() && work.may_need_browser() {
+            self.renderer.pause([(route, work)]);
+        } else {
+            self.limiter.scheduler.push(now, &route, work.retry_policy(now), work);
+        }
+    }
+
+    /// Records what the limiter has decided by itself.
+    pub fn take_scheduler_events(&mut self, now: Time) {
+        while let Some(event) = self.limiter.poll_event() {
+            match event {
+                SchedulerEvent::Ended { work, outcome } if work.has_begun => self.fail(now, work, outcome),
+                // Work that never began takes its outcome from its lane or from the run.
+                SchedulerEvent::Ended { work, .. } => self.intake.windows.release(&work.lane, false),
+                SchedulerEvent::LaneStopped { route, outcome } => {
+                    self.intake.windows.close(&route);
+                    let outcome = self.robots.explain(&route, outcome);
+                    self.outbox.push(now, Change::LaneStopped(route, outcome));
+                }
+                SchedulerEvent::Held { scope, until } => {
+                    (self.services.notify)(RunEvent::Held { scope: &scope, wait: until.since(now) });
+                    self.outbox
+                        .push(now, Change::Held(Hold { scope: scope.to_string(), stated: now, until }));
+                }
+                SchedulerEvent::Opened(route) => (self.services.notify)(RunEvent::NewLane { route: &route }),
+                SchedulerEvent::Endpoint(_) => {}
+            }
+        }
+    }
+
+    pub fn on_starts(&mut self, now: Time, starts: Vec<Started>) {
+        self.take_scheduler_events(now);
+        for started in starts {
+            self.start(now, started);
+        }
+    }
+
+    fn start(&mut self, now: Time, mut started: Started) {
+        if !std::mem::replace(&mut started.work_mut().has_begun, true) {
+            self.intake.windows.on_begun(&started.work().lane);
+        }
+        if is_retry(&started) {
+            started.work_mut().restart();
+        }
+        let Some(started) = self.limiter.confirm(now, started) else { return };
+        let work = started.work();
+        if matches!(&work.purpose, Purpose::Subrequest { reply, .. } if reply.is_closed()) {
+            return self.cancel_unsent(now, started, Outcome::CANCELLED);
+        }
+        // A request that costs credits, or a write that must not be repeated, is recorded before it is sent.
+        let is_unsafe_write = !(started.is_repeatable() || started.is_redirect() || work.is_internal());
+        let sending = is_unsafe_write.then_some(Change::Sending(work.claim.request));
+        match self.billing(now, &started, true).or(sending) {
+            Some(change) => self.outbox.push_before_sending(now, change, started),
+            None => self.send(now, started),
+        }
+    }
+
+    pub fn on_committed(&mut self, now: Time, committed: Committed) {
+        if !committed.finished.is_empty() {
+            (self.services.notify)(RunEvent::Committed(&committed.finished));
+        }
+        self.intake.windows.on_work_added(&committed.lanes_with_work);
+        for started in committed.may_send {
+            if self.limiter.scheduler.is_held(now, &started) {
+                self.unbill(now, &started);
+                self.put_back(now, started);
+            } else {
+                self.send(now, started);
+            }
+        }
+    }
+
+    fn send(&mut self, now: Time, started: Started) {
+        if self.holds_lease(now) { self.sender.send(now, started) } else { self.put_back(now, started) }
+    }
+
+    fn put_back(&mut self, now: Time, started: Started) {
+        let route = started.route().clone();
+        self.limiter.scheduler.put_back(now, started, &route);
+    }
+
+    /// For a request that costs credits, the change that says whether it may have been billed.
+    fn billing(&self, now: Time, started: &Started, is_billed: bool) -> Option<Change> {
+        (started.route().price > 0).then(|| {
+            let entry = HistoryEntry { is_billed, ..history::unanswered(self.run, now, started, None) };
+            Change::Billing(started.work().claim.request, Box::new(entry))
+        })
+    }
+
+    pub(super) fn unbill(&mut self, now: Time, started: &Started) {
+        if let Some(change) = self.billing(now, started, false) {
+            self.outbox.push(now, change);
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! From an item's response to its outcome.
+
+use forbear_common::error::Result;
+use forbear_core::{Outcome, Reason, State, Time};
+use http::StatusCode;
+
+use crate::engine::event_loop::Engine;
+use crate::engine::history;
+use crate::engine::renderer::{RenderAttempt, RenderError, RendererEvent};
+use crate::engine::response::Received;
+use crate::engine::step::{self, NextStep, StepResult, Way};
+use crate::engine::validation::Validated;
+use crate::engine::work::{INTERNAL_ERROR, Work};
+use crate::model::{Change, HistoryEntry, StoredResult};
+
+impl Engine {
+    pub(super) fn on_response(&mut self, now: Time, mut work: Box<Work>, received: Received) -> Result<()> {
+        if received.response().is_some_and(|response| response.status == StatusCode::NOT_MODIFIED)
+            && let Some((stored, _)) = work.revalidation()
+        {
+            self.finish(now, &work, Change::Unchanged(work.claim.request, stored, now));
+            return Ok(());
+        }
+        match received.deliver(&mut work, now) {
+            Ok(()) => return self.advance(now, work, StepResult::Fetched),
+            Err(failed) => self.fail_with(now, work, failed),
+        }
+        Ok(())
+    }
+
+    /// Takes an item's next step.
+    fn advance(&mut self, now: Time, mut work: Box<Work>, result: StepResult) -> Result<()> {
+        match step::next(work.mode, work.way, work.can_render(), result) {
+            NextStep::Fetch(Way::Browser) => self.render(now, work),
+            NextStep::Fetch(way) => {
+                work.way = way;
+                work.detail = None;
+                work.restart();
+                if now < work.expires {
+                    self.queue(now, work.route(&self.services.settings), work);
+                } else {
+                    self.fail(now, work, Outcome::new(State::BudgetExhausted, Reason::Timeout));
+                }
+            }
+            NextStep::Validate => {
+                if let Some(validated) = self.validation.validate_page(work) {
+                    return self.on_validated(now, validated?);
+                }
+            }
+            NextStep::Finish => self.finish_with_page(now, work),
+            NextStep::Fail(outcome) => self.fail(now, work, outcome),
+        }
+        Ok(())
+    }
+
+    fn render(&mut self, now: Time, mut work: Box<Work>) {
+        let Some(page) = work.page.take() else { return self.fail(now, work, INTERNAL_ERROR) };
+        work.way = Way::Browser;
+        self.renderer.render(work, page);
+    }
+
+    pub fn on_renderer_event(&mut self, now: Time, event: RendererEvent) -> Result<()> {
+        match event {
+            RendererEvent::Subrequest(request, tab) => {
+                if let Some(work) = Work::for_tab(*request, tab, &self.services.settings) {
+                    self.queue(now, work.route(&self.services.settings), work);
+                }
+            }
+            RendererEvent::Ended(attempt) => {
+                self.on_rendered(now, attempt)?;
+                for (route, work) in self.renderer.resume() {
+                    self.queue(now, route, work);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn on_rendered(
+        &mut self,
+        now: Time,
+        RenderAttempt { mut work, began, result }: RenderAttempt,
+    ) -> Result<()> {
+        let (reason, detail) = match &result {
+            Ok(()) => (None, None),
+            Err(RenderError::Browser(failure)) => {
+                (Some(failure.reason), Some(work.secrets.mask(&failure.detail)))
+            }
+            Err(RenderError::Navigation(failed)) => (failed.outcome.reason, failed.detail.clone()),
+        };
+        work.detail = detail;
+        if let Some(fetch) = &work.fetch_entry {
+            let entry = history::rendered(fetch, work.failed_attempts + 1, began, now);
+            let entry = HistoryEntry { reason, excerpt: work.detail.clone(), ..entry };
+            self.outbox.push(now, Change::Attempt(work.claim.request, Box::new(entry)));
+        }
+        match result {
+            Ok(()) => {
+                work.results = None;
+                self.advance(now, work, StepResult::Fetched)
+            }
+            Err(RenderError::Browser(failure)) => {
+                work.failed_attempts += 1;
+                let (has_attempts, has_time) =
+                    (work.failed_attempts < work.profile.policy.attempts, now < work.expires);
+                self.advance(
+                    now,
+                    work,
+                    StepResult::RenderFailed { reason: failure.reason, has_attempts, has_time },
+                )
+            }
+            Err(RenderError::Navigation(failed)) => {
+                // The page has said that it is somewhere else, so the fetched copy is no document either.
+                work.results = None;
+                self.fail(now, work, failed.outcome);
+                Ok(())
+            }
+        }
+    }
+
+    pub fn on_validated(&mut self, now: Time, Validated { mut work, results }: Validated) -> Result<()> {
+        match (results, &work.claim.stored, &work.page) {
+            (Some(results), Some(StoredResult::Response(document)), _) => {
+                self.finish(now, &work, Change::Validated(work.claim.request, document.id, results));
+            }
+            (Some(mut results), _, Some(page)) => {
+                match page.qualify(now, &mut results, || work.asks_evidence()) {
+                    Ok(()) => {
+                        let needs_render = page.needs_render(&results);
+                        work.results = Some(results);
+                        return self.advance(now, work, StepResult::Validated { needs_render });
+                    }
+                    Err(failed) => self.fail_with(now, work, failed),
+                }
+            }
+            _ => self.fail(now, work, INTERNAL_ERROR),
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish_with_page(&mut self, now: Time, mut work: Box<Work>) {
+        let Some((page, results)) = work.page.take().zip(work.results.take()) else {
+            return self.fail(now, work, INTERNAL_ERROR);
+        };
+        self.finish(
+            now,
+            &work,
+            Change::Fetched(work.claim.request, Box::new((page.head, page.body)), results),
+        );
+    }
+
+    /// Ends the engine's work on an item's request.
+    pub(super) fn finish(&mut self, now: Time, work: &Work, change: Change) {
+        self.intake.windows.release(&work.lane, work.has_begun);
+        self.outbox.push(now, change);
+    }
+}

@@ -1,0 +1,228 @@
+//! The pages that are in the browser or waiting for it.
+//!
+//! The browser has no network. A page's requests come back to the engine, so they obey the same limits
+//! as any other, and a tab holds no slot.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use forbear_common::error::{Context, Result};
+use forbear_core::{Outcome, Reason, Route, Time};
+use tokio::sync::Semaphore;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::task::{JoinSet, spawn_blocking};
+use url::Url;
+
+use super::page::{Page, PageSource};
+use super::response::{Decoded, Received};
+use super::services::Services;
+use super::tab::TabState;
+use super::work::{Purpose, Work};
+use crate::fetch::browser::{RenderFailure, RenderRequest, Rendered, Resource, Subrequest};
+use crate::model::body::{Body, BodyWriter};
+use crate::model::request::FetchMode;
+use crate::model::{Failed, ResponseHead};
+use crate::validate::RENDERED;
+
+/// With this many pages here, no more are fetched for the browser. It is twice the number of tabs, so that
+/// a page is ready whenever a tab closes. Pages that were already in flight wait compressed.
+const MAX_PAGES: usize = 8;
+/// A page gets this long in the browser even if its item's time budget is nearly spent.
+const MIN_BUDGET: Duration = Duration::from_secs(1);
+
+pub enum RendererEvent {
+    Subrequest(Box<Subrequest>, Arc<TabState>),
+    Ended(RenderAttempt),
+}
+
+pub struct RenderAttempt {
+    pub work: Box<Work>,
+    pub began: Time,
+    /// On success, the work's page is the rendered one.
+    pub result: Result<(), RenderError>,
+}
+
+pub enum RenderError {
+    Browser(RenderFailure),
+    /// A script has led to a page that failed.
+    Navigation(Failed),
+}
+
+pub struct Renderer {
+    context: Arc<RenderContext>,
+    subrequests: UnboundedReceiver<(Subrequest, Arc<TabState>)>,
+    /// An error means that the browser cannot start or the disk has failed, and ends the run.
+    tasks: JoinSet<Result<RenderAttempt>>,
+    /// Work that is not fetched while the renderer is full.
+    paused: Vec<(Arc<Route>, Box<Work>)>,
+}
+
+/// What the renderer's tasks share.
+struct RenderContext {
+    services: Services,
+    subrequests: UnboundedSender<(Subrequest, Arc<TabState>)>,
+    /// One permit for each page that may be in memory uncompressed.
+    uncompressed: Semaphore,
+}
+
+impl Renderer {
+    pub fn new(services: Services) -> Renderer {
+        let (sender, subrequests) = mpsc::unbounded_channel();
+        let context =
+            RenderContext { services, subrequests: sender, uncompressed: Semaphore::new(MAX_PAGES) };
+        Renderer { context: Arc::new(context), subrequests, tasks: JoinSet::new(), paused: Vec::new() }
+    }
+
+    /// Makes one attempt to render `page`, which has been taken from `work`.
+    pub fn render(&mut self, work: Box<Work>, mut page: Box<Page>) {
+        page.body.chunks.shrink();
+        self.tasks.spawn(self.context.clone().attempt(work, page));
+    }
+
+    pub async fn next(&mut self) -> Option<Result<RendererEvent>> {
+        if self.tasks.is_empty() {
+            return None;
+        }
+        tokio::select! {
+            biased;
+            ended = self.tasks.join_next() => Some(ended?.context(|| "rendering stopped").flatten().map(RendererEvent::Ended)),
+            Some((request, tab)) = self.subrequests.recv() => Some(Ok(RendererEvent::Subrequest(Box::new(request), tab))),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.tasks.len() >= MAX_PAGES
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
+    pub fn pause(&mut self, work: impl IntoIterator<Item = (Arc<Route>, Box<Work>)>) {
+        self.paused.extend(work);
+    }
+
+    /// All the paused work, if there is room again. Only the scheduler knows whose host is free, so it gets all.
+    pub fn resume(&mut self) -> Vec<(Arc<Route>, Box<Work>)> {
+        if self.is_full() { Vec::new() } else { std::mem::take(&mut self.paused) }
+    }
+
+    pub fn abort_all(&mut self) {
+        self.tasks = JoinSet::new();
+        self.paused.clear();
+    }
+}
+
+impl RenderContext {
+    async fn attempt(self: Arc<Self>, mut work: Box<Work>, page: Box<Page>) -> Result<RenderAttempt> {
+        let _permit = self.uncompressed.acquire().await;
+        let began = self.services.clock.now();
+        let read = spawn_blocking(|| page.body.read().map(|html| (page, html))).await;
+        let (page, html) = read.context(|| "rendering stopped")?.context(|| "cannot read a body back")?;
+        let tab = Arc::new(TabState::new(work.claim.spec.clone(), page.head.is_public));
+        let (network, requests) = mpsc::unbounded_channel();
+        let request = self.request(&work, &page, html, network);
+        let rendered = tokio::select! {
+            biased;
+            failed = tab.failed_navigation.wait() => Err(RenderError::Navigation(failed.clone())),
+            rendered = self.services.browser.get()?.render(request) => rendered?.map_err(RenderError::Browser),
+            never = self.forward(requests, &tab) => match never {},
+        };
+        let (page, result) = match rendered {
+            Ok(rendered) => (self.rendered_page(&work, *page, rendered, tab).await?, Ok(())),
+            Err(error) => (page, Err(error)),
+        };
+        work.page = Some(page);
+        Ok(RenderAttempt { work, began, result })
+    }
+
+    fn request(
+        &self,
+        work: &Work,
+        page: &Page,
+        html: Vec<u8>,
+        network: UnboundedSender<Subrequest>,
+    ) -> RenderRequest {
+        let Services { settings, clock, .. } = &self.services;
+        let validator = work.validator(settings, page.url.clone(), None);
+        RenderRequest {
+            url: without_user(page.url.clone()),
+            document: Resource { status: page.head.status, headers: page.headers.clone(), body: html },
+            user_agent: settings.user_agent(&page.url).to_owned(),
+            budget: settings.render_budget(&page.url).min(work.expires.since(clock.now()).max(MIN_BUDGET)),
+            max_body: work.profile.max_body,
+            screenshot: work.mode == FetchMode::Screenshot,
+            is_ready: work.asks_evidence().then(|| Arc::new(move |html: &str| validator.accepts(html)) as _),
+            network,
+        }
+    }
+
+    async fn forward(&self, mut requests: UnboundedReceiver<Subrequest>, tab: &Arc<TabState>) -> Infallible {
+        while let Some(request) = requests.recv().await {
+            let _ = self.subrequests.send((request, tab.clone()));
+        }
+        std::future::pending().await
+    }
+
+    async fn rendered_page(
+        &self,
+        work: &Work,
+        fetched: Page,
+        rendered: Rendered,
+        tab: Arc<TabState>,
+    ) -> Result<Box<Page>> {
+        let Rendered { html, final_url, screenshot, is_settled } = rendered;
+        let mut writer = BodyWriter::new(self.services.spill_dir.clone());
+        let written =
+            spawn_blocking(move || writer.write(html.as_bytes()).and_then(|()| writer.finish())).await;
+        let body = written.context(|| "rendering stopped")?.context(|| "cannot write a body to disk")?;
+        let head = ResponseHead {
+            final_url: Some(work.secrets.url(&final_url)),
+            content_type: Some(RENDERED.to_owned()),
+            mode: if work.mode == FetchMode::Screenshot { FetchMode::Screenshot } else { FetchMode::Render },
+            ..fetched.head
+        };
+        let source = PageSource::Browser { is_settled, tab };
+        Ok(Box::new(Page {
+            head,
+            body: Body { screenshot, ..body },
+            url: final_url,
+            headers: fetched.headers,
+            source,
+        }))
+    }
+}
+
+/// Gives a tab the last response to one of its requests, whatever its status.
+pub fn answer_tab(work: Work, received: Option<Received>, failure: Option<Outcome>) {
+    let Purpose::Subrequest { reply, tab, is_navigation } = work.purpose else { return };
+    if let Some(outcome) = failure {
+        let url = work.secrets.url(&work.chain.url);
+        // A third party that is down must not keep the page from ever being done.
+        let is_server_down = matches!(outcome.reason, Some(Reason::CircuitOpen | Reason::ScopeBlocked));
+        if outcome.state.resumes() && !is_server_down {
+            let detail = Some(format!("the page's request for {url} went unanswered"));
+            let _ = tab.cut_short.set(Failed { outcome, detail });
+        }
+        if is_navigation {
+            let why = work.detail.as_deref().unwrap_or("no answer");
+            let detail = Some(format!("the page's script led to {url}: {why}"));
+            let _ = tab.failed_navigation.set(Failed { outcome, detail });
+        }
+    }
+    let _ = reply.send(received.and_then(resource));
+}
+
+fn resource(received: Received) -> Option<Resource> {
+    let response =
+        received.exchange.response.ok().filter(|response| !matches!(response.body, Some(Err(_))))?;
+    let Some(Decoded::Bytes(body)) = received.decoded else { return None };
+    Some(Resource { status: response.status.as_u16(), headers: response.headers, body })
+}
+
+/// A script can read its page's address, which must not show it a password.
+fn without_user(mut url: Url) -> Url {
+    let _ = (url.set_username(""), url.set_password(None));
+    url
+}

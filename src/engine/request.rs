@@ -1,0 +1,85 @@
+//! Builds the HTTP request that work sends next.
+
+use forbear_core::Time;
+use http::header::{CONTENT_LENGTH, USER_AGENT};
+use url::Url;
+
+use super::work::Work;
+use crate::fetch::cookies::CookieJars;
+use crate::fetch::gateway::{self, GatewayRequest};
+use crate::fetch::http::HttpRequest;
+use crate::model::gateway::GatewayService;
+use crate::settings::{Additions, Profile, Settings};
+
+/// `is_retry_run` is set under `forbear retry`, where a gateway's cached copy would fail again.
+pub fn build(
+    work: &mut Work,
+    now: Time,
+    settings: &Settings,
+    jars: &CookieJars,
+    is_retry_run: bool,
+) -> HttpRequest {
+    let direct = direct(work, now, settings, jars);
+    let Some((gateway, service)) = work.gateway_call() else { return direct };
+
+    // A gateway's browser gets as long as ours would, unless the user has set a timeout.
+    let timeout = if work.profile.lenient && service != GatewayService::Fetch {
+        direct.timeout.max(settings.render_budget(&direct.url)).min(work.expires.since(now))
+    } else {
+        direct.timeout
+    };
+    let fresh = is_retry_run || work.claim.is_refresh;
+    let (url, mut headers, body) =
+        gateway::request(gateway, &GatewayRequest { target: &direct.url, service, fresh, timeout });
+    headers.extend(settings.user_agent(&url).parse().ok().map(|agent| (USER_AGENT, agent)));
+    HttpRequest {
+        method: gateway.provider.method(),
+        url,
+        headers,
+        body,
+        timeout,
+        public_only: false,
+        ..direct
+    }
+}
+
+/// The request to the URL's own server, with all that the settings and the cookies add to it.
+fn direct(work: &mut Work, now: Time, settings: &Settings, jars: &CookieJars) -> HttpRequest {
+    let mut url = work.chain.url.clone();
+    let additions = if work.is_third_party() {
+        Additions::default()
+    } else {
+        settings.additions(&url, &work.claim.spec.url)
+    };
+    let mut headers = additions.headers;
+    headers.extend(work.chain.headers.clone());
+    headers.extend(work.revalidation().map(|(_, conditions)| conditions).unwrap_or_default());
+    if work.chain.body.is_none() {
+        headers.remove(CONTENT_LENGTH);
+    }
+    add_query(&mut url, &additions.query);
+    jars.add_to(&mut headers, &url, work.credential(settings));
+    work.secrets.add_sent(&url, &headers);
+
+    let Profile { timeout, lenient, max_body, .. } = work.profile;
+    let budget_left = work.expires.since(now);
+    let timeout = timeout.min(budget_left);
+    HttpRequest {
+        method: work.chain.method.clone(),
+        url,
+        headers,
+        body: work.chain.body.clone(),
+        timeout,
+        longest: if lenient { budget_left } else { timeout },
+        max_body,
+        public_only: work.chain.public_only || settings.is_public_only(),
+    }
+}
+
+fn add_query(url: &mut Url, pairs: &[(String, String)]) {
+    for (name, value) in pairs {
+        if url.query_pairs().all(|(present, _)| present != **name) {
+            url.query_pairs_mut().append_pair(name, value);
+        }
+    }
+}

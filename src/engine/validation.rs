@@ -1,0 +1,147 @@
+//! The bodies that are being validated, at most one on each core.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use forbear_common::error::{Context, Result};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use super::page::Page;
+use super::work::Work;
+use crate::model::body::CHUNK_BYTES;
+use crate::model::{ItemResult, StoredDocument};
+use crate::settings::Settings;
+use crate::store::Store;
+use crate::validate::Validator;
+
+/// A longer queue would make validation no faster, and a crash would lose all of it.
+const MAX_PAGES: usize = 256;
+
+pub struct Validated {
+    pub work: Box<Work>,
+    /// `None` if validating has panicked, which fails only this request.
+    pub results: Option<Vec<ItemResult>>,
+}
+
+pub struct ValidationPool {
+    settings: Arc<Settings>,
+    cores: Arc<Semaphore>,
+    /// An error means that the disk cannot be read, and ends the run.
+    tasks: JoinSet<Result<Validated>>,
+    /// The fetched pages among the tasks, and the memory that they hold.
+    pages: usize,
+    bytes: u64,
+}
+
+impl ValidationPool {
+    pub fn new(settings: Arc<Settings>) -> ValidationPool {
+        let cores = Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+        ValidationPool { settings, cores, tasks: JoinSet::new(), pages: 0, bytes: 0 }
+    }
+
+    /// Validates the work's page. It returns the result at once if that costs less than a task would.
+    pub fn validate_page(&mut self, work: Box<Work>) -> Option<Result<Validated>> {
+        let Some(page) = &work.page else { return Some(Ok(Validated { work, results: None })) };
+        let validator = work.validator(&self.settings, page.url.clone(), page.link_header());
+        if let Some(results) = validator.without_reading(&page.head, page.body.len) {
+            return Some(Ok(Validated { work, results: Some(results) }));
+        }
+        if validator.is_quick(page.body.len) {
+            return Some(validate_page(work, &validator));
+        }
+        self.pages += 1;
+        self.bytes += memory_of(page);
+        let cores = self.cores.clone();
+        self.tasks.spawn(async move {
+            let _core = cores.acquire().await;
+            off_thread(move || validate_page(work, &validator)).await
+        });
+        None
+    }
+
+    /// Validates a document that is in the store already.
+    pub fn validate_stored(&mut self, work: Box<Work>, document: StoredDocument, store: Arc<dyn Store>) {
+        // The stored URL has its secrets masked, so the request's own is better where they are the same.
+        let (own_url, stored_url) = (&work.chain.url, document.head.base());
+        let redirected = stored_url.parse().ok().filter(|_| work.secrets.url(own_url) != stored_url);
+        let final_url = redirected.unwrap_or_else(|| own_url.clone());
+        let validator = work.validator(&self.settings, final_url, document.head.headers.get("link").cloned());
+        let cores = self.cores.clone();
+        self.tasks.spawn(async move {
+            let _core = cores.acquire().await;
+            if let Some(results) = validator.without_reading(&document.head, document.bytes) {
+                return Ok(Validated { work, results: Some(results) });
+            }
+            let chunks = store.body(document.id, u64::MAX).await?;
+            let mut earlier = Vec::new();
+            for document in validator.items.iter().filter_map(|item| item.earlier.as_ref()) {
+                earlier.push((document.id, store.body(document.id, u64::MAX).await?));
+            }
+            let validate = move || validator.validate(&document.head, document.bytes, &chunks, &earlier);
+            off_thread(|| Ok(Validated { work, results: guarded(validate)? })).await
+        });
+    }
+
+    pub async fn next(&mut self) -> Option<Result<Validated>> {
+        let validated = self.tasks.join_next().await?.context(|| "validation stopped").flatten();
+        if let Some(page) = validated.as_ref().ok().and_then(|validated| validated.work.page.as_ref()) {
+            self.pages -= 1;
+            self.bytes -= memory_of(page);
+        }
+        Some(validated)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.pages > MAX_PAGES
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
+    pub fn abort_all(&mut self) {
+        self.tasks = JoinSet::new();
+    }
+}
+
+fn validate_page(work: Box<Work>, validator: &Validator) -> Result<Validated> {
+    let results = match &work.page {
+        Some(page) => guarded(|| validator.validate(&page.head, page.body.len, &page.body.chunks, &[]))?,
+        None => None,
+    };
+    Ok(Validated { work, results })
+}
+
+fn guarded(validate: impl FnOnce() -> io::Result<Vec<ItemResult>>) -> Result<Option<Vec<ItemResult>>> {
+    catch_unwind(AssertUnwindSafe(validate)).ok().transpose().context(|| "cannot read a body back")
+}
+
+async fn off_thread(validate: impl FnOnce() -> Result<Validated> + Send + 'static) -> Result<Validated> {
+    tokio::task::spawn_blocking(validate).await.context(|| "validation stopped")?
+}
+
+/// The compressed body, and one chunk of it uncompressed.
+fn memory_of(page: &Page) -> u64 {
+    page.body.chunks.compressed_len() + page.body.len.min(CHUNK_BYTES as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_queue_for_validation_stays_short_however_small_the_bodies() {
+        let settings = Settings::resolve(Default::default(), Default::default(), &|_| None).unwrap();
+        let mut pool = ValidationPool::new(Arc::new(settings));
+        pool.pages = MAX_PAGES;
+        assert!(!pool.is_full());
+        pool.pages += 1;
+        assert!(pool.is_full());
+    }
+}

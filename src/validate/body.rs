@@ -1,0 +1,90 @@
+//! Lends a compressed body to the code that reads it: the content crate, the PDF reader and custom validators.
+
+use std::cell::OnceCell;
+use std::io::{self, Read};
+
+use forbear_content::{BodySource, Fault, Rules, Validation};
+use forbear_core::Reason;
+
+use crate::model::ResponseHead;
+use crate::model::body::Chunks;
+use crate::model::hooks::{Hooks, Response};
+use crate::pdf;
+
+pub struct BodyUnderTest<'a> {
+    pub head: &'a ResponseHead,
+    len: u64,
+    chunks: &'a Chunks,
+    /// Reading a PDF starts a process, so its text is kept for the other items.
+    pdf_text: OnceCell<Result<String, String>>,
+}
+
+impl<'a> BodyUnderTest<'a> {
+    pub fn new(head: &'a ResponseHead, len: u64, chunks: &'a Chunks) -> BodyUnderTest<'a> {
+        BodyUnderTest { head, len, chunks, pdf_text: OnceCell::new() }
+    }
+
+    pub fn with_source<T>(&self, read: impl FnOnce(&BodySource<'_>) -> T) -> T {
+        with_source(self.head, self.len, self.chunks, read)
+    }
+
+    /// Applies rules to the body, or to its text if it is a PDF.
+    pub fn validate(&self, requested_url: &str, rules: &Rules) -> io::Result<Validation> {
+        self.with_source(|source| {
+            let open = || (source.open)() as Box<dyn Read>;
+            let BodySource { content_type, url, len, .. } = *source;
+            let source = BodySource { content_type, url, requested_url, len, open: &open };
+            if rules.is_empty() || !forbear_content::is_pdf(&source)? {
+                return forbear_content::validate(&source, rules);
+            }
+            match self.pdf_text()? {
+                Ok(text) => {
+                    let open = || Box::new(text.as_bytes()) as Box<dyn Read>;
+                    let (content_type, len) = (Some(forbear_content::MARKDOWN), text.len() as u64);
+                    forbear_content::validate(
+                        &BodySource { content_type, url, requested_url, len, open: &open },
+                        rules,
+                    )
+                }
+                Err(why) => Ok(Validation::Rejected {
+                    fault: Fault::ExpectedContentMissing,
+                    detail: format!("no rule can be applied: {why}"),
+                    needs_javascript: false,
+                }),
+            }
+        })
+    }
+
+    /// Runs a library caller's validators.
+    pub fn run_hooks(&self, hooks: &Hooks) -> io::Result<Result<(), (Reason, String)>> {
+        if hooks.validators.is_empty() {
+            return Ok(Ok(()));
+        }
+        let (ResponseHead { status, headers, .. }, mut body) = (self.head, Vec::new());
+        self.chunks.reader().read_to_end(&mut body)?;
+        Ok(hooks.validate(&Response { url: self.head.base(), status: *status, headers, body: &body }))
+    }
+
+    fn pdf_text(&self) -> io::Result<&Result<String, String>> {
+        match self.pdf_text.get() {
+            Some(text) => Ok(text),
+            None => pdf::text(self.chunks).map(|text| self.pdf_text.get_or_init(|| text)),
+        }
+    }
+}
+
+pub fn with_source<T>(
+    head: &ResponseHead,
+    len: u64,
+    chunks: &Chunks,
+    read: impl FnOnce(&BodySource<'_>) -> T,
+) -> T {
+    let (open, url) = (|| Box::new(chunks.reader()) as Box<dyn Read>, head.base());
+    read(&BodySource {
+        content_type: head.content_type.as_deref(),
+        url,
+        requested_url: url,
+        len,
+        open: &open,
+    })
+}
