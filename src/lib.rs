@@ -1,8 +1,8 @@
-//! A batch fetcher that stays inside servers' limits, keeps what it got through any crash, and says
+//! A batch fetcher that stays inside servers' limits, keeps its results through any crash, and says
 //! exactly what is missing and why.
 //!
-//! Make a [`Job`], give it [`Item`]s, and read a [`Record`] for each from the [`Run`].
-//! Outcomes are data: an [`Error`] is a fault of the job itself.
+//! Create a [`Job`], give it [`Item`]s, and read a [`Record`] for each from the [`Run`].
+//! An item that fails gets a record too. An [`Error`] means that the job itself has failed.
 //!
 //! | Feature, all on by default | Adds |
 //! |---|---|
@@ -11,7 +11,7 @@
 //! | `postgres` | Jobs and shared limits in PostgreSQL. |
 
 #![warn(missing_docs)]
-// The inner modules also hold what only commands use. A build with `cli` finds what is really dead.
+// Some inner code serves only the command line. A build with `cli` still reports code that nothing uses.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod api;

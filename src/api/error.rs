@@ -1,17 +1,17 @@
-//! The one error type.
+//! The library's one error type.
 
 use std::fmt;
 use std::sync::Arc;
 
-/// A fault of the job itself: its settings, its storage, or two different items with one id.
+/// A failure of the job itself: bad settings, broken storage, or two different items with one id.
 ///
-/// What goes wrong with an item is never an `Error`; its [`Record`](crate::Record) tells of that.
-/// Format it with `{:#}` to include its causes.
+/// An item that fails is never an `Error`: its [`Record`](crate::Record) says what happened.
+/// Format an error with `{:#}` to include its causes.
 #[derive(Clone)]
 pub struct Error(Arc<forbear_common::error::Error>);
 
 impl Error {
-    pub(super) fn of(error: forbear_common::error::Error) -> Error {
+    pub(super) fn wrap(error: forbear_common::error::Error) -> Error {
         Error(Arc::new(error))
     }
 }
@@ -22,7 +22,7 @@ impl fmt::Display for Error {
     }
 }
 
-// This is what a `main` that returns the error prints.
+// A `main` that returns an error prints it with `Debug`, so this form is for people too.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:#}", self.0)

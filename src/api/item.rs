@@ -1,4 +1,4 @@
-//! One thing to fetch.
+//! An item: one thing to fetch, as a caller builds it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::model::redact::mask_malformed;
 
-/// A URL, what its answer must contain, and how to ask for it.
+/// A URL, what its response must contain, and how to request it.
 ///
 /// Building one never fails. An item with a bad URL, rule or header gets a record with the reason
 /// [`InvalidInput`](crate::Reason::InvalidInput). A string converts into a plain item.
@@ -23,7 +23,7 @@ use crate::model::redact::mask_malformed;
 #[derive(Clone)]
 #[must_use]
 pub struct Item {
-    /// As a row of JSON Lines has them.
+    /// The keys and values that the item would have as a row of JSON Lines.
     pub(super) fields: Map<String, Value>,
     pub(super) meta: BTreeMap<String, String>,
 }
@@ -47,12 +47,12 @@ impl Item {
         Item { fields: Map::new(), meta: BTreeMap::new() }.set("url", url.into())
     }
 
-    /// The name of its record. Without one, it derives from the method, URL and body.
+    /// The id of its record. By default, the id is derived from the method, URL and body.
     pub fn id(self, id: impl Into<String>) -> Item {
         self.set("id", id.into())
     }
 
-    /// Adds text that the page must hold, case-sensitive.
+    /// Adds text that the page must contain. Case matters.
     pub fn expect(self, text: impl Into<String>) -> Item {
         self.add("expect", text.into())
     }
@@ -72,7 +72,7 @@ impl Item {
         self.add("expect_json", path.into())
     }
 
-    /// Adds text that the page must not hold.
+    /// Adds text that the page must not contain.
     pub fn reject(self, text: impl Into<String>) -> Item {
         self.add("reject", text.into())
     }
@@ -87,12 +87,12 @@ impl Item {
         self.add("claims", name.into())
     }
 
-    /// Whether the job is insufficient without it, as it is by default.
+    /// Whether the job is insufficient without this item. The default is true.
     pub fn required(self, required: bool) -> Item {
         self.set("required", required)
     }
 
-    /// The highest goes first, among required items and among optional ones. The default is 0.
+    /// Higher priorities go first, among required items and among optional ones. The default is 0.
     pub fn priority(self, priority: i64) -> Item {
         self.set("priority", priority)
     }
@@ -154,7 +154,7 @@ impl From<&str> for Item {
     }
 }
 
-// Headers and bodies may hold credentials.
+// Headers and bodies may hold credentials, so they are not shown.
 impl fmt::Debug for Item {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = |field| self.fields.get(field).and_then(Value::as_str);

@@ -1,4 +1,4 @@
-//! Where a job lives, its settings, and the ways to work it.
+//! A job: where it is stored, its settings, and the ways to run it.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -6,21 +6,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use forbear_common::clock::FOREVER;
+use tokio_util::sync::CancellationToken;
 
-use super::event::Watcher;
-use super::session::{Aim, Place, Setup};
-use super::{Error, Event, Item, Run};
+use super::error::Error;
+use super::event::{Event, EventSink};
+use super::item::Item;
+use super::options::{GivenConfig, GivenLocation, JobOptions};
+use super::run::Run;
+use super::session::{BackgroundRun, JobLock};
 use crate::input::ItemSpool;
-use crate::model::hooks::{Class, Response};
+use crate::model::hooks::{Class, Hooks, Response};
 use crate::model::units::Span;
 use crate::output::content::ContentForm;
+use crate::runner::{JobLocation, RunInputs, RunKind, RunRequest};
 
 /// A batch of items, with the settings to fetch them by.
 ///
-/// Making one touches nothing: settings are checked, and the job is opened, when a run starts. Runs
-/// of one `Job` take turns, so read each to its end, or drop it, before awaiting the next.
-/// The methods beat the [configuration](Job::config), which beats what the
-/// job remembers from earlier runs.
+/// Creating a `Job` does no I/O: its settings are checked, and it is opened, when a run starts. Runs of one
+/// `Job` take turns, so read each to its end, or drop it, before you await the next.
+/// The methods override the [configuration](Job::config), which overrides the settings of earlier runs.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -37,7 +41,14 @@ use crate::output::content::ContentForm;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use]
-pub struct Job(Setup);
+pub struct Job {
+    location: GivenLocation,
+    lock: JobLock,
+    options: JobOptions,
+    form: ContentForm,
+    hooks: Hooks,
+    events: EventSink,
+}
 
 /// The form in which records carry a body.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -57,68 +68,79 @@ pub enum Content {
 }
 
 impl Job {
-    /// A job that lasts as long as this value. What does not fit in memory goes to temporary files.
-    pub fn in_memory() -> Job {
-        Job(Setup::new(Place::Memory))
+    fn at(location: GivenLocation) -> Job {
+        Job {
+            location,
+            lock: JobLock::default(),
+            options: JobOptions::default(),
+            form: ContentForm::Markdown,
+            hooks: Hooks::default(),
+            events: EventSink::default(),
+        }
     }
 
-    /// A job in a file, which is made if it is missing. The `forbear` command can open it too.
+    /// A job that lasts as long as this value. What does not fit in memory goes to temporary files.
+    pub fn in_memory() -> Job {
+        Job::at(GivenLocation::Local(JobLocation::Temporary))
+    }
+
+    /// A job in a file, which is created if it is missing. The `forbear` command can open it too.
     pub fn file(path: impl Into<PathBuf>) -> Job {
-        Job(Setup::new(Place::File(path.into())))
+        Job::at(GivenLocation::Local(JobLocation::File(path.into())))
     }
 
     /// The job of this name at a `postgres://` address, which many workers can share.
     /// Without the `postgres` feature, its runs fail.
     pub fn postgres(address: impl Into<String>, name: impl Into<String>) -> Job {
-        Job(Setup::new(Place::Postgres { address: address.into(), name: name.into() }))
+        Job::at(GivenLocation::Postgres { address: address.into(), name: name.into() })
     }
 
-    /// Any settings, sites and quotas, as the text of a `forbear.toml`. It replaces an earlier
+    /// Sets any settings, sites and quotas, as the text of a `forbear.toml`. It replaces an earlier
     /// configuration, and `${NAME}` in it reads the environment.
     pub fn config(mut self, toml: impl Into<String>) -> Job {
-        (self.0.config, self.0.config_file) = (Some(toml.into()), None);
+        self.options.config = Some(GivenConfig::Text(toml.into()));
         self
     }
 
-    /// As [`config`](Job::config), from a file that is read at the start of each run.
+    /// Like [`config`](Job::config), but from a file that is read at the start of each run.
     pub fn config_file(mut self, path: impl Into<PathBuf>) -> Job {
-        (self.0.config, self.0.config_file) = (None, Some(path.into()));
+        self.options.config = Some(GivenConfig::File(path.into()));
         self
     }
 
     /// Adds a ceiling for each host, such as `60/min`. Without one, limits are learned.
     pub fn rate(mut self, rate: impl Into<String>) -> Job {
-        self.0.rates.push(rate.into());
+        self.options.rates.push(rate.into());
         self
     }
 
     /// The most requests in flight for each host. The default is 8.
     pub fn concurrency(mut self, most: u32) -> Job {
-        self.0.concurrency = Some(most);
+        self.options.concurrency = Some(most);
         self
     }
 
     /// The most attempts for an item in one run, the first included. The default is 4.
     pub fn attempts(mut self, most: u32) -> Job {
-        self.0.attempts = Some(most);
+        self.options.attempts = Some(most);
         self
     }
 
     /// The time for one request, body included. The default is 30 s, or more while a body arrives steadily.
     pub fn timeout(mut self, timeout: Duration) -> Job {
-        self.0.flags.timeout = Some(Span(timeout.min(FOREVER)));
+        self.options.flags.timeout = Some(Span(timeout.min(FOREVER)));
         self
     }
 
     /// Ends each run after this long, and defers what is left.
     pub fn deadline(mut self, deadline: Duration) -> Job {
-        self.0.flags.deadline = Some(Span(deadline));
+        self.options.flags.deadline = Some(Span(deadline));
         self
     }
 
     /// The form in which records carry a body. The default is Markdown.
     pub fn content(mut self, content: Content) -> Job {
-        self.0.form = match content {
+        self.form = match content {
             Content::None => ContentForm::None,
             Content::Raw => ContentForm::Raw,
             Content::Text => ContentForm::Text,
@@ -131,8 +153,8 @@ impl Job {
     /// Adds a check of your own on each whole body that the evidence rules accept.
     ///
     /// An `Err` ends the item as `content_invalid` (`rejected_content`) with that detail, and a panic as
-    /// `needs_review`. The check may block. The job remembers its `name` as it does a rule: under
-    /// another name, stored bodies are judged again.
+    /// `needs_review`. The check may block. The job saves `name` along with its rules, so if you
+    /// change the name, stored bodies are validated again.
     ///
     /// ```
     /// let job = forbear::Job::in_memory().validator("png", |response| {
@@ -144,12 +166,12 @@ impl Job {
         name: impl Into<String>,
         validate: impl Fn(&Response<'_>) -> Result<(), String> + Send + Sync + 'static,
     ) -> Job {
-        self.0.hooks.validators.push((name.into(), Arc::new(validate)));
+        self.hooks.validators.push((name.into(), Arc::new(validate)));
         self
     }
 
-    /// Adds a way to read a server's own dialect. The first classifier that does not return `None`
-    /// decides; if all do, forbear does.
+    /// Adds a function that recognizes a server's own ways of signalling a limit or a failure. The first
+    /// classifier that returns `Some` decides. If none does, the built-in rules apply.
     ///
     /// It sees the head and the start of the body of each direct response for an item, and must not
     /// block. It cannot shorten a wait that the server states. A panic ends the item as `needs_review`.
@@ -166,11 +188,11 @@ impl Job {
         mut self,
         classify: impl Fn(&Response<'_>) -> Option<Class> + Send + Sync + 'static,
     ) -> Job {
-        self.0.hooks.classifiers.push(Arc::new(classify));
+        self.hooks.classifiers.push(Arc::new(classify));
         self
     }
 
-    /// Calls `watch` with each event, in place of any earlier watcher. It must not block.
+    /// Calls `watch` with each event, in place of any earlier callback. It must not block.
     ///
     /// ```
     /// let job = forbear::Job::in_memory().on_event(|event| {
@@ -180,46 +202,58 @@ impl Job {
     /// });
     /// ```
     pub fn on_event(mut self, watch: impl Fn(Event<'_>) + Send + Sync + 'static) -> Job {
-        self.0.watcher = Watcher(Some(Arc::new(watch)));
+        self.events = EventSink(Some(Arc::new(watch)));
         self
     }
 
     /// Makes these the job's items, and starts on all that are unfinished.
     ///
-    /// The job mirrors them as it does a list: an item that it has keeps its result, edited rules are
-    /// judged against the stored body, and an item that is no longer given leaves the records.
-    /// Identical items are one. They are all written to a temporary file before this returns.
+    /// An item that the job has already keeps its result, and if its rules have changed, they are checked
+    /// against the stored body. An item that is no longer given leaves the records. Identical items count
+    /// as one. All items are written to a temporary file before this returns.
     ///
     /// # Errors
     ///
-    /// If a setting cannot be parsed, or the run cannot be started. Later faults come from the [`Run`].
+    /// If a setting cannot be parsed, or the run cannot be started. Later errors come from the [`Run`].
     pub fn run(&self, items: impl IntoIterator<Item = impl Into<Item>>) -> Result<Run, Error> {
         let rows = items.into_iter().map(Into::into).map(|item: Item| (item.fields, item.meta));
-        self.start(Aim::Run(Some(ItemSpool::write(rows).map_err(Error::of)?)))
+        let items = ItemSpool::write(rows).map_err(Error::wrap)?;
+        self.start(RunKind::Fetch(RunInputs::from_spool(items)))
     }
 
     /// Starts on the unfinished items that the job has already. It fails as [`run`](Job::run) does.
     pub fn resume(&self) -> Result<Run, Error> {
-        self.start(Aim::Run(None))
+        self.start(RunKind::Fetch(RunInputs::default()))
     }
 
     /// Starts again on the items that used up their attempts or time. It fails as [`run`](Job::run) does.
     pub fn retry(&self) -> Result<Run, Error> {
-        self.start(Aim::Retry)
+        self.start(RunKind::Retry { states: Vec::new(), reasons: Vec::new() })
     }
 
-    /// Revalidates the documents that were last checked longer ago than this. A failure keeps the
-    /// last good one. It fails as [`run`](Job::run) does.
+    /// Asks whether the documents that were last checked longer ago than this have changed. If that fails,
+    /// the last good document stays. It fails as [`run`](Job::run) does.
     pub fn refresh(&self, older_than: Duration) -> Result<Run, Error> {
-        self.start(Aim::Refresh(older_than))
+        self.start(RunKind::Refresh(older_than))
     }
 
-    fn start(&self, aim: Aim) -> Result<Run, Error> {
-        self.0.clone().start(aim).map_err(Error::of)
+    fn start(&self, kind: RunKind) -> Result<Run, Error> {
+        let run = BackgroundRun {
+            location: self.location.parse().map_err(Error::wrap)?,
+            lock: self.lock.clone(),
+            form: self.form,
+            events: self.events.clone(),
+            cancel: CancellationToken::new(),
+        };
+        let settings = self.options.parse().map_err(Error::wrap)?;
+        let events = self.events.clone();
+        let mut request = RunRequest::new(kind, settings, move |text| events.emit(Event::Warning { text }));
+        request.hooks = self.hooks.clone();
+        run.start(request).map_err(Error::wrap)
     }
 }
 
-// An address or a configuration may hold credentials.
+// An address or a configuration may hold credentials, so no field is shown.
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Job").finish_non_exhaustive()

@@ -1,14 +1,15 @@
-//! The public library. Its types wrap the internal ones, which are then free to change.
+//! The public library. Its types wrap the internal ones, so that those can change without breaking callers.
 
 mod error;
 mod event;
-mod feed;
 mod item;
 mod job;
+mod options;
 mod record;
 mod run;
 mod session;
 mod status;
+mod stream;
 
 pub use self::error::Error;
 pub use self::event::Event;

@@ -1,28 +1,31 @@
-//! What came of one item.
+//! The result of one item: its record, its document and its attempts.
 
 use std::time::{Duration, SystemTime};
 
 use forbear_core::{Reason, State};
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::model;
 use crate::model::Timestamp;
 use crate::output::record;
 
-/// What came of one item. It serializes as a line of `forbear export` does, with every field.
-#[derive(Debug)]
+/// The result of one item. It serializes like a line of `forbear export`, with every field.
+#[derive(Debug, Serialize)]
+#[serde(transparent)]
 pub struct Record {
     record: record::ExportRecord,
+    #[serde(skip)]
     meta: Map<String, Value>,
 }
 
-/// The last body that an item accepted.
+/// The last response that was accepted for an item.
 #[derive(Clone, Copy, Debug)]
 pub struct Document<'a>(&'a record::Accepted);
 
 /// One request that was sent. It serializes as an entry of a record's `history`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(transparent)]
 pub struct Attempt<'a>(pub(super) &'a model::HistoryEntry);
 
 impl Record {
@@ -40,7 +43,7 @@ impl Record {
         &self.record.url
     }
 
-    /// The id of the item that led to this one, if it was found and not given.
+    /// The id of the item that led to this one, if this one was discovered.
     pub fn parent(&self) -> Option<&str> {
         self.record.parent.as_deref()
     }
@@ -55,7 +58,7 @@ impl Record {
         self.record.claims.iter().map(String::as_str)
     }
 
-    /// The text that [`Item::meta`](crate::Item::meta) gave this name.
+    /// The value that [`Item::meta`](crate::Item::meta) set for this name.
     pub fn meta(&self, name: &str) -> Option<&str> {
         self.meta.get(name)?.as_str()
     }
@@ -90,7 +93,7 @@ impl Record {
         self.record.warnings.iter().map(String::as_str)
     }
 
-    /// The last accepted document. It outlives a failed refresh, as [stale](Document::stale).
+    /// The last accepted document. After a failed refresh it is still there, marked [stale](Document::stale).
     pub fn document(&self) -> Option<Document<'_>> {
         self.record.document.as_ref().map(Document)
     }
@@ -102,7 +105,7 @@ impl Record {
 }
 
 impl<'a> Document<'a> {
-    /// Where redirects ended. A gateway may not say.
+    /// The URL after redirects. It is `None` if a gateway does not report it.
     pub fn final_url(self) -> Option<&'a str> {
         self.0.final_url.as_deref()
     }
@@ -132,12 +135,12 @@ impl<'a> Document<'a> {
         system_time(self.0.fetched_at)
     }
 
-    /// When the server last said that it stands.
+    /// When the server last confirmed that the body is current.
     pub fn checked_at(self) -> SystemTime {
         system_time(self.0.checked_at)
     }
 
-    /// Whether a later try has failed, or the document is over `max_stale`.
+    /// Whether a later attempt has failed, or the document is older than `max_stale`.
     pub fn stale(self) -> bool {
         self.0.stale
     }
@@ -152,19 +155,19 @@ impl<'a> Document<'a> {
         self.0.content.as_deref()
     }
 
-    /// In place of the content, a raw body that is not UTF-8, in Base64.
+    /// A raw body that is not UTF-8, in Base64. There is then no [`content`](Self::content).
     pub fn content_base64(self) -> Option<&'a str> {
         self.0.content_base64.as_deref()
     }
 
-    /// In place of the content, the text of a JSON body, unless it was asked for raw.
+    /// The text of a JSON body, unless the form is raw. There is then no [`content`](Self::content).
     pub fn json(self) -> Option<&'a str> {
         self.0.json.as_ref().map(|json| json.get())
     }
 }
 
 impl<'a> Attempt<'a> {
-    /// What was asked for, with any credential masked.
+    /// The URL that was requested, with any credential masked.
     pub fn url(self) -> &'a str {
         &self.0.url
     }
@@ -195,21 +198,9 @@ impl<'a> Attempt<'a> {
     }
 }
 
-impl Serialize for Record {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.record.serialize(serializer)
-    }
-}
-
-impl Serialize for Attempt<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.serialize(serializer)
-    }
-}
-
-/// Late enough for any wait, and early enough for any system's clock.
-const LATEST: Duration = Duration::from_secs(8000 * 365 * 24 * 3600);
+/// Times are capped at 8,000 years: later than any real wait, and within the range of every system's clock.
+const MAX_SINCE_EPOCH: Duration = Duration::from_secs(8000 * 365 * 24 * 3600);
 
 fn system_time(Timestamp(time): Timestamp) -> SystemTime {
-    SystemTime::UNIX_EPOCH + time.since(forbear_core::Time::EPOCH).min(LATEST)
+    SystemTime::UNIX_EPOCH + time.since(forbear_core::Time::EPOCH).min(MAX_SINCE_EPOCH)
 }

@@ -1,13 +1,15 @@
-//! A run, as its caller holds it.
+//! The caller's handle on a run.
 
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Error, Record, Status};
+use super::error::Error;
+use super::record::Record;
+use super::status::Status;
 
-type Ending = Result<Status, Error>;
+type RunResult = Result<Status, Error>;
 
-/// A job being worked, in the background. Its futures run on any executor.
+/// A run of a job, going on in the background. Its futures run on any executor.
 ///
 /// Dropping it cancels the run, which then records what it has and closes the job.
 ///
@@ -29,8 +31,9 @@ type Ending = Result<Status, Error>;
 #[must_use = "dropping a run cancels it"]
 pub struct Run {
     records: mpsc::Receiver<Record>,
-    ended: oneshot::Receiver<Ending>,
-    ending: Option<Ending>,
+    ended: oneshot::Receiver<RunResult>,
+    /// What `ended` gave, once `next` has received it.
+    result: Option<RunResult>,
     canceller: Canceller,
     _cancel_on_drop: DropGuard,
 }
@@ -42,16 +45,11 @@ pub struct Canceller(CancellationToken);
 impl Run {
     pub(super) fn new(
         records: mpsc::Receiver<Record>,
-        ended: oneshot::Receiver<Ending>,
+        ended: oneshot::Receiver<RunResult>,
         token: CancellationToken,
     ) -> Run {
-        Run {
-            records,
-            ended,
-            ending: None,
-            canceller: Canceller(token.clone()),
-            _cancel_on_drop: token.drop_guard(),
-        }
+        let canceller = Canceller(token.clone());
+        Run { records, ended, result: None, canceller, _cancel_on_drop: token.drop_guard() }
     }
 
     /// The next record, or `None` once each item of the job has had exactly one.
@@ -67,22 +65,23 @@ impl Run {
         if let Some(record) = self.records.recv().await {
             return Ok(Some(record));
         }
-        if self.ending.is_none() {
-            self.ending = Some((&mut self.ended).await.unwrap_or_else(lost));
-        }
-        self.ending.as_ref().and_then(|ending| ending.as_ref().err()).cloned().map_or(Ok(None), Err)
+        let result = match self.result.take() {
+            Some(result) => result,
+            None => (&mut self.ended).await.unwrap_or_else(panicked),
+        };
+        self.result.insert(result).as_ref().map(|_| None).map_err(Error::clone)
     }
 
-    /// Waits for the run to end, passing over any records that are unread.
+    /// Waits for the run to end, and skips any records that are unread.
     ///
     /// # Errors
     ///
     /// If the job itself has failed.
     pub async fn finish(mut self) -> Result<Status, Error> {
         self.records.close();
-        match self.ending {
-            Some(ending) => ending,
-            None => self.ended.await.unwrap_or_else(lost),
+        match self.result {
+            Some(result) => result,
+            None => self.ended.await.unwrap_or_else(panicked),
         }
     }
 
@@ -93,13 +92,13 @@ impl Run {
 }
 
 impl Canceller {
-    /// Cuts off the requests in flight and starts no more. The remaining records still come, as
-    /// `cancelled`, and the next run takes their items up.
+    /// Aborts the requests in flight and starts no more. The remaining records still come, as
+    /// `cancelled`, and the next run resumes their items.
     pub fn cancel(&self) {
         self.0.cancel();
     }
 }
 
-fn lost(_: oneshot::error::RecvError) -> Ending {
-    Err(Error::of(forbear_common::error::Error::new("the run ended in a panic")))
+fn panicked(_: oneshot::error::RecvError) -> RunResult {
+    Err(Error::wrap(forbear_common::error::Error::new("the run ended in a panic")))
 }

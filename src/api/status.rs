@@ -1,14 +1,15 @@
-//! How a whole job stands.
+//! The status of a whole job: its verdict, its counts and its claims.
 
 use std::fmt;
 
 use forbear_core::State;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::output::status;
 
-/// How a job stands at the end of a run. It serializes as `forbear status --json` prints it.
-#[derive(Debug)]
+/// The status of a job at the end of a run. It serializes as `forbear status --json` prints it.
+#[derive(Debug, Serialize)]
+#[serde(transparent)]
 pub struct Status(pub(super) status::JobStatus);
 
 /// Whether a job has what it was asked for.
@@ -19,11 +20,11 @@ pub enum Verdict {
     Complete,
     /// Only optional items are missing.
     Partial,
-    /// A required item is missing, or there is no item at all: withhold the answer.
+    /// A required item is missing, or the job has no items. Do not base an answer on it.
     Insufficient,
 }
 
-/// A claim that items were named as sources for.
+/// A statement that depends on some items, its sources. See [`Item::claim`](crate::Item::claim).
 #[derive(Clone, Copy, Debug)]
 pub struct Claim<'a>(&'a status::Claim);
 
@@ -47,7 +48,7 @@ impl Status {
         self.0.usable
     }
 
-    /// How many of them are in a state.
+    /// How many of them are in this state.
     pub fn count(&self, state: State) -> u64 {
         self.0.counts.get(&state).copied().unwrap_or(0)
     }
@@ -77,12 +78,6 @@ impl<'a> Claim<'a> {
     /// The ids of its first thousand sources that have no usable document.
     pub fn missing(self) -> impl Iterator<Item = &'a str> {
         self.0.missing.iter().map(String::as_str)
-    }
-}
-
-impl Serialize for Status {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.serialize(serializer)
     }
 }
 

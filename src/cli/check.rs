@@ -1,31 +1,23 @@
-//! `forbear check`
+//! `forbear check`: validates stored bodies again.
 
 use forbear_common::error::Result;
 
-use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
+use super::arguments::{JobArgument, OutputArgs, SettingsArgs};
+use super::watch::WatchArguments;
 use super::{Exit, session};
-use crate::engine::RunTask;
-use crate::store::Access;
+use crate::runner::{Access, RunKind};
 
 #[derive(Debug, clap::Args)]
-pub struct Arguments {
+pub struct CheckArgs {
     #[command(flatten)]
-    output: OutputArguments,
+    output: OutputArgs,
     #[command(flatten)]
-    settings: SettingsArguments,
+    settings: SettingsArgs,
 }
 
-pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
-    let (job, given) = (job_argument.open(Access::Work)?, arguments.settings.given()?);
-    let output = arguments.output.checked(job_argument, &job.store.inputs().await?)?;
-    let plan = session::own_files(&job, job_argument).await?;
-    session::work_and_report(
-        &job,
-        RunTask::Check(plan),
-        job.settings(given).await?,
-        &job_argument.advice(),
-        output,
-        Default::default(),
-    )
-    .await
+pub async fn execute(args: CheckArgs, job_args: &JobArgument) -> Result<Exit> {
+    let job = job_args.open(Access::Work)?;
+    let run = session::prepare(&job, RunKind::Check, args.settings.given()?).await?;
+    let export = args.output.plan(&run).await?;
+    session::run_and_report(run, job_args.advice(), export, WatchArguments::default()).await
 }

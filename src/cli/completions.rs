@@ -1,4 +1,4 @@
-//! `forbear completions` and `forbear man`
+//! `forbear completions` and `forbear man`: print what is generated from the commands' definitions.
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,30 +11,30 @@ use super::console::print;
 use super::{Cli, Exit};
 
 #[derive(Debug, clap::Args)]
-pub struct Arguments {
+pub struct CompletionsArgs {
     /// The shell to print a script for
     shell: Shell,
 }
 
 #[derive(Debug, clap::Args)]
-pub struct ManArguments {
-    /// Write that page, and one for each command, into this folder
+pub struct ManArgs {
+    /// Write the main page, and one for each command, into this folder
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
 }
 
-pub fn execute(Arguments { shell }: Arguments) -> Result<Exit> {
-    // The generator panics if a write fails, so it does not get standard output.
+pub fn execute(CompletionsArgs { shell }: CompletionsArgs) -> Result<Exit> {
+    // The generator panics if a write fails, so it writes to memory first.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "forbear", &mut script);
-    show(&script)
+    print_text(&script)
 }
 
-pub fn man(ManArguments { output }: ManArguments) -> Result<Exit> {
+pub fn man(ManArgs { output }: ManArgs) -> Result<Exit> {
     let Some(folder) = output else {
         let mut page = Vec::new();
         clap_mangen::Man::new(Cli::command()).render(&mut page).context(|| "cannot make the man page")?;
-        return show(&page);
+        return print_text(&page);
     };
     fs::create_dir_all(&folder)
         .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
@@ -42,7 +42,7 @@ pub fn man(ManArguments { output }: ManArguments) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn show(text: &[u8]) -> Result<Exit> {
-    print(format_args!("{}", String::from_utf8_lossy(text)))?;
+fn print_text(text: &[u8]) -> Result<Exit> {
+    print(String::from_utf8_lossy(text))?;
     Ok(Exit::Done)
 }

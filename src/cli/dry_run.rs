@@ -10,86 +10,73 @@ use forbear_common::digest;
 use forbear_common::error::{Result, bail};
 use forbear_core::scope::ScopeView;
 use forbear_core::{Scope, ScopeKind, Time};
-use forbear_limiter::ledger::SqliteLedgerHandle;
+use forbear_limiter::ledger::LedgerAdmin;
+use tracing::warn;
 
 use super::Exit;
-use super::console::{note, print};
-use crate::input::{ImportPlan, InputSource};
+use super::console::print;
 use crate::model::InputRow;
 use crate::model::units::{RateSetting, Span};
 use crate::output::{Count, Printable};
-use crate::runner::{self, JobLocation, OpenJob};
+use crate::runner::{self, JobLocation, RunInputs};
 use crate::settings::{GivenSettings, QUOTA_PREFIX, Settings};
-use crate::store::Access;
 
+/// Each list is cut to this many lines, to keep the output short.
 const MAX_LISTED: usize = 10;
 
-pub async fn execute(named: Vec<InputSource>, given: GivenSettings, location: &JobLocation) -> Result<Exit> {
-    let job = OpenJob::open(if location.exists()? { location } else { &JobLocation::Nowhere }, Access::Read)?;
-    let settings = job.settings(given).await?;
-    let mut known = job.store.inputs().await?;
-    runner::outdate_files(&mut known);
-    let plan = ImportPlan::new(named, &known, &location.base())?;
-    plan.warnings.iter().for_each(|warning| note!("warning: {warning}"));
-
-    let mut census = Census::default();
-    for reading in &plan.readings {
-        let name = reading.input.name.as_deref().unwrap_or("the command line");
-        runner::read_rows(reading, &settings, |row| census.count(row, name, &settings))?;
-    }
-    if census.items.is_empty() {
+pub async fn execute(location: &JobLocation, inputs: RunInputs, given: GivenSettings) -> Result<Exit> {
+    let mut counts = RowCounts::default();
+    let count = |row, input: &str, settings: &Settings| counts.add(row, input, settings);
+    let settings = runner::dry_run(location, inputs, given, |text| warn!("{text}"), count).await?;
+    if counts.items.is_empty() {
         bail!("the input holds no URL");
     }
-    let learned = learned(&settings).await.unwrap_or_else(|error| {
-        note!("warning: cannot read the ledger: {error:#}");
+    let known = known_limits(&settings).await.unwrap_or_else(|error| {
+        warn!("cannot read the ledger: {error:#}");
         HashMap::new()
     });
-    print(Forecast::of(census, &learned, system_time()))?;
+    print(Forecast::new(counts, &known, system_time()))?;
     Ok(Exit::Done)
 }
 
-/// What the ledger knows of each scope. One that does not exist is not created.
-async fn learned(settings: &Settings) -> Result<HashMap<String, ScopeView>> {
-    #[cfg(feature = "postgres")]
-    if let crate::settings::LedgerLocation::Postgres(address) = settings.ledger() {
-        let (states, now) =
-            forbear_limiter::ledger::PostgresLedgerHandle::start(address.clone())?.scopes().await?;
-        return Ok(states.into_iter().map(|(name, state)| (name, state.view(now))).collect());
-    }
-    let Some(path) = settings.ledger().path()?.filter(|path| path.exists()) else {
-        return Ok(HashMap::new());
-    };
-    let states = SqliteLedgerHandle::start(path)?.call(|file| file.scopes()).await?;
-    Ok(states.into_iter().map(|(name, state)| (name, state.view(system_time()))).collect())
+/// What the ledger knows of each scope, by name.
+async fn known_limits(settings: &Settings) -> Result<HashMap<String, ScopeView>> {
+    let Some(ledger) = LedgerAdmin::open(settings.ledger())? else { return Ok(HashMap::new()) };
+    let (states, now) = ledger.scopes().await?;
+    Ok(states.into_iter().map(|(name, state)| (name, state.view(now))).collect())
 }
 
 #[derive(Default)]
-struct Census {
+struct RowCounts {
+    /// The fingerprints of the distinct rows.
     items: HashSet<i64>,
     duplicates: u64,
     invalid: u64,
-    /// The first few invalid rows, in words.
-    faults: Vec<String>,
+    /// What is wrong with the first few invalid rows.
+    errors: Vec<String>,
+    /// Hashes of the requests that only read. Items with the same one share a request.
     reads: HashSet<i64>,
     requests: u64,
-    /// The prices of those requests.
+    /// What gateways charge for the requests.
     credits: u64,
+    /// Each scope, and how many requests it counts.
     scopes: BTreeMap<Arc<str>, (Scope, u64)>,
 }
 
-impl Census {
-    fn count(&mut self, row: InputRow, file: &str, settings: &Settings) {
+impl RowCounts {
+    fn add(&mut self, row: InputRow, input: &str, settings: &Settings) {
         if !self.items.insert(row.fingerprint) {
-            return self.duplicates += 1;
+            self.duplicates += 1;
+            return;
         }
-        match &row.request.and_then(|request| settings.gateway_refusal(&request.0).map_or(Ok(request), Err)) {
+        match &row.request.and_then(|(spec, _)| settings.gateway_refusal(&spec).map_or(Ok(spec), Err)) {
             Err(why) => {
                 self.invalid += 1;
-                if self.faults.len() < MAX_LISTED {
-                    self.faults.push(format!("{file}, line {}: {why}", row.line));
+                if self.errors.len() < MAX_LISTED {
+                    self.errors.push(format!("{input}, line {}: {why}", row.line));
                 }
             }
-            Ok((spec, _)) if spec.is_write() || self.reads.insert(digest::key(serde_json::to_vec(spec))) => {
+            Ok(spec) if spec.is_write() || self.reads.insert(digest::key(serde_json::to_vec(spec))) => {
                 self.requests += 1;
                 let route = settings.first_route(spec);
                 self.credits += u64::from(route.price);
@@ -102,101 +89,93 @@ impl Census {
     }
 }
 
-/// The requests that one scope is to carry.
-struct Load {
+struct ScopeForecast {
     scope: Scope,
     requests: u64,
-    /// The least time that they take, and the limit that makes it so.
-    least: Option<(Duration, String)>,
+    /// The least time that the requests take, if any limit is known.
+    min_time: Option<Duration>,
+    /// The limit that sets that time, in words.
+    limit: String,
 }
 
-impl Load {
-    fn of(scope: Scope, requests: u64, known: Option<&ScopeView>, now: Time) -> Load {
-        let after_first = requests.saturating_sub(1);
-        let rates = || scope.ceilings.rates.iter().chain(known.iter().flat_map(|view| &view.rates));
-        let shortest = rates().map(|rate| rate.window).min();
-        let spaced = requests.saturating_sub(scope.ceilings.burst.map_or(1, |burst| burst.get().into()));
+impl ScopeForecast {
+    /// Each known limit implies a least time. The longest of those applies.
+    fn new(scope: Scope, requests: u64, known: Option<&ScopeView>, now: Time) -> ScopeForecast {
         let mut bounds = Vec::new();
+        let mut add_bound = |seconds: f64, limit: String| {
+            bounds.push((Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX), limit));
+        };
+        let after_first = requests.saturating_sub(1);
+        let after_burst = requests.saturating_sub(scope.ceilings.burst.map_or(1, |burst| burst.get().into()));
+        let rates = || scope.ceilings.rates.iter().chain(known.iter().flat_map(|view| &view.rates));
+        let shortest_window = rates().map(|rate| rate.window).min();
         for rate in rates() {
             let count = u64::from(rate.count.get());
-            // The rate with the shortest window spaces the starts, and longer ones only count them.
-            let windows = match Some(rate.window) == shortest {
-                true => spaced as f64 / count as f64,
-                false => (after_first / count) as f64,
-            };
-            bounds.push((
-                windows * rate.window.as_secs_f64(),
-                format!("at {}", String::from(RateSetting(Some(*rate)))),
-            ));
+            // The rate with the shortest window spaces requests evenly. The others only count them.
+            let is_spaced = Some(rate.window) == shortest_window;
+            let windows =
+                if is_spaced { after_burst as f64 / count as f64 } else { (after_first / count) as f64 };
+            let name = String::from(RateSetting(Some(*rate)));
+            add_bound(windows * rate.window.as_secs_f64(), format!("at {name}"));
         }
-        if let Some(pace) = known.and_then(|view| view.learned_rate).filter(|pace| *pace > 0.0) {
-            bounds.push((after_first as f64 / pace, format!("at a learned {pace:.2}/s")));
+        if let Some(rate) = known.and_then(|view| view.learned_rate).filter(|rate| *rate > 0.0) {
+            add_bound(after_first as f64 / rate, format!("at a learned {rate:.2}/s"));
         }
         for budget in known.iter().flat_map(|view| &view.declared) {
-            let Some(at_once) = budget.remaining.or(budget.limit) else { continue };
-            let refills = after_first.checked_sub(at_once).map_or(0.0, |beyond| {
+            let Some(available) = budget.remaining.or(budget.limit) else { continue };
+            // Requests beyond those available now wait for the next reset, and then for whole windows.
+            let seconds = after_first.checked_sub(available).map_or(0.0, |beyond| {
+                let until_reset = budget.resets_at.map(|reset| reset.since(now)).unwrap_or_default();
                 let windows = budget.limit.and_then(|limit| beyond.checked_div(limit)).unwrap_or(0);
-                let first = budget.resets_at.map(|reset| reset.since(now)).unwrap_or_default();
-                first.as_secs_f64() + windows as f64 * budget.window.unwrap_or_default().as_secs_f64()
+                until_reset.as_secs_f64() + windows as f64 * budget.window.unwrap_or_default().as_secs_f64()
             });
-            bounds.push((refills, "under the budget that the server declares".to_owned()));
+            add_bound(seconds, "under the budget that the server declares".to_owned());
         }
-        let mut least = bounds
-            .into_iter()
-            .max_by(|a, b| a.0.total_cmp(&b.0))
-            .map(|(seconds, limit)| (Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX), limit));
-        if let Some(wait) = known.and_then(|view| view.held_until).map(|until| until.since(now))
-            && least.as_ref().is_none_or(|(time, _)| *time < wait)
-        {
-            least = Some((wait, "for a wait that the server asked for".to_owned()));
-        }
-        Load { scope, requests, least }
-    }
-
-    fn time(&self) -> Option<Duration> {
-        self.least.as_ref().map(|(time, _)| *time)
+        // Of equal times the last is taken, so a hold is named only if it is the longest.
+        let hold = known.and_then(|view| view.held_until);
+        let hold = hold.map(|until| (until.since(now), "for a wait that the server asked for".to_owned()));
+        let (min_time, limit) = hold.into_iter().chain(bounds).max_by_key(|(time, _)| *time).unzip();
+        ScopeForecast { scope, requests, min_time, limit: limit.unwrap_or_default() }
     }
 }
 
 struct Forecast {
-    census: Census,
-    /// The slowest first.
-    loads: Vec<Load>,
+    counts: RowCounts,
+    /// The slowest scope comes first.
+    scopes: Vec<ScopeForecast>,
 }
 
 impl Forecast {
-    fn of(mut census: Census, learned: &HashMap<String, ScopeView>, now: Time) -> Forecast {
-        let load = |(scope, requests): (Scope, u64)| {
-            let known = learned.get(&*scope.name);
-            Load::of(scope, requests, known, now)
-        };
-        let mut loads: Vec<_> = std::mem::take(&mut census.scopes).into_values().map(load).collect();
-        loads.sort_by_key(|load| std::cmp::Reverse((load.time(), load.requests)));
-        Forecast { census, loads }
+    fn new(mut counts: RowCounts, known: &HashMap<String, ScopeView>, now: Time) -> Forecast {
+        let mut scopes = Vec::new();
+        for (name, (scope, requests)) in std::mem::take(&mut counts.scopes) {
+            scopes.push(ScopeForecast::new(scope, requests, known.get(&*name), now));
+        }
+        scopes.sort_by_key(|scope| std::cmp::Reverse((scope.min_time, scope.requests)));
+        Forecast { counts, scopes }
     }
 
     fn list(
         &self,
         f: &mut fmt::Formatter<'_>,
         noun: &'static str,
-        is_one: fn(&Scope) -> bool,
+        select: fn(&Scope) -> bool,
     ) -> fmt::Result {
-        let loads: Vec<_> = self.loads.iter().filter(|load| is_one(&load.scope)).collect();
-        if !loads.is_empty() {
-            writeln!(f, "{}:", Count(loads.len() as u64, noun))?;
+        let selected: Vec<_> = self.scopes.iter().filter(|forecast| select(&forecast.scope)).collect();
+        if !selected.is_empty() {
+            writeln!(f, "{}:", Count(selected.len() as u64, noun))?;
         }
-        for Load { scope, requests, least } in loads.iter().take(MAX_LISTED) {
-            let least = least.as_ref().map(|(time, limit)| format!(", {} {limit}", Span(*time)));
-            let least = least.unwrap_or_default();
-            writeln!(f, "  {}: {}{least}", Printable(&scope.name), Count(*requests, "request"))?;
+        for ScopeForecast { scope, requests, min_time, limit } in selected.iter().take(MAX_LISTED) {
+            let time = min_time.map(|time| format!(", {} {limit}", Span(time))).unwrap_or_default();
+            writeln!(f, "  {}: {}{time}", Printable(&scope.name), Count(*requests, "request"))?;
         }
-        more(f, loads.len() as u64)
+        write_unlisted(f, selected.len() as u64)
     }
 }
 
 impl fmt::Display for Forecast {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Census { items, duplicates, invalid, faults, requests, credits, .. } = &self.census;
+        let RowCounts { items, duplicates, invalid, errors, requests, credits, .. } = &self.counts;
         writeln!(
             f,
             "{} ({invalid} invalid) and {} make {}. Nothing was sent.",
@@ -204,16 +183,20 @@ impl fmt::Display for Forecast {
             Count(*duplicates, "duplicate"),
             Count(*requests, "request"),
         )?;
-        faults.iter().try_for_each(|fault| writeln!(f, "  {}", Printable(fault)))?;
-        more(f, *invalid)?;
+        errors.iter().try_for_each(|error| writeln!(f, "  {}", Printable(error)))?;
+        write_unlisted(f, *invalid)?;
         self.list(f, "host", |scope| scope.kind == ScopeKind::Host)?;
         self.list(f, "gateway target", |scope| scope.kind == ScopeKind::Target && !is_quota(scope))?;
         self.list(f, "limited path", |scope| scope.kind == ScopeKind::Endpoint && !is_quota(scope))?;
         self.list(f, "quota", is_quota)?;
         if *credits > 0 {
-            writeln!(f, "They reserve {}; retries and later steps cost more.", Count(*credits, "credit"))?;
+            writeln!(
+                f,
+                "These requests reserve {}; retries and later steps cost more.",
+                Count(*credits, "credit")
+            )?;
         }
-        match self.loads.first().and_then(|slowest| Some((slowest.time()?, &slowest.scope.name))) {
+        match self.scopes.first().and_then(|slowest| Some((slowest.min_time?, &slowest.scope.name))) {
             Some((time, scope)) => writeln!(f, "At least {}, set by {}.", Span(time), Printable(scope)),
             None => writeln!(f, "No known limit sets a least time."),
         }
@@ -224,8 +207,8 @@ fn is_quota(scope: &Scope) -> bool {
     scope.name.starts_with(QUOTA_PREFIX)
 }
 
-fn more(f: &mut fmt::Formatter<'_>, all: u64) -> fmt::Result {
-    match all.saturating_sub(MAX_LISTED as u64) {
+fn write_unlisted(f: &mut fmt::Formatter<'_>, total: u64) -> fmt::Result {
+    match total.saturating_sub(MAX_LISTED as u64) {
         0 => Ok(()),
         unlisted => writeln!(f, "  and {unlisted} more"),
     }

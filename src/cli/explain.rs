@@ -1,4 +1,4 @@
-//! `forbear explain`
+//! `forbear explain`: prints one item's history.
 
 use forbear_common::error::{Result, bail};
 
@@ -9,25 +9,27 @@ use crate::model::ItemQuery;
 use crate::model::redact::{mask_malformed, url_without_secrets};
 use crate::model::request::parse_url;
 use crate::output::explain::Explanation;
-use crate::store::Access;
+use crate::runner::Access;
 
 #[derive(Debug, clap::Args)]
-pub struct Arguments {
+pub struct ExplainArgs {
     /// An item's id, or its URL
     #[arg(value_name = "ID|URL")]
     item: String,
 }
 
-pub async fn execute(Arguments { item }: Arguments, job_argument: &JobArgument) -> Result<Exit> {
-    let (job, advice) = (job_argument.open(Access::Read)?, job_argument.advice());
+pub async fn execute(ExplainArgs { item }: ExplainArgs, job_args: &JobArgument) -> Result<Exit> {
+    let job = job_args.open(Access::Read)?;
     job.store.saved_settings().await?.restore_secret_names();
+    // The job may know the URL in its normal form, or as it was typed if it is invalid.
     let normal = parse_url(&item, None).map(|url| url_without_secrets(&url).into_owned());
     let urls = normal.into_iter().chain([item.clone()]).collect();
     let found = job.store.items(ItemQuery::Named { id: item.clone(), urls }).await?;
     if found.is_empty() {
         bail!("the job has no item with the id or URL {}", mask_malformed(&item));
     }
-    let told: Vec<_> = found.iter().map(|item| Explanation { item, advice: &advice }.to_string()).collect();
-    print(told.join("\n"))?;
+    let advice = job_args.advice();
+    let texts: Vec<_> = found.iter().map(|item| Explanation { item, advice: &advice }.to_string()).collect();
+    print(texts.join("\n"))?;
     Ok(Exit::Done)
 }

@@ -1,68 +1,70 @@
-//! `forbear get`
+//! `forbear get`: fetches one URL in a temporary job, and prints its body.
 
 use std::io::{self, Write};
 use std::time::Duration;
 
 use forbear_common::error::{Context, Result, bail};
 use forbear_core::State;
+use tracing::info;
 
-use super::arguments::SettingsArguments;
-use super::console::{note, print};
+use super::arguments::SettingsArgs;
+use super::console::print;
 use super::{Exit, session};
-use crate::engine::RunTask;
-use crate::input::{ImportPlan, InputSource};
+use crate::model::Position;
 use crate::model::redact::mask_malformed;
 use crate::model::request::parse_url;
 use crate::model::units::Span;
-use crate::model::{ItemQuery, Position};
 use crate::output::advice::Advice;
 use crate::output::content::{ContentForm, ConvertedBody, LoadedDocument};
 use crate::output::explain::Explanation;
-use crate::runner::{JobLocation, OpenJob};
+use crate::runner::{OpenJob, RunInputs, RunKind};
 use crate::settings::RobotsPolicy;
-use crate::store::Access;
 
-/// Someone is waiting for the answer.
-const BUDGET: Duration = Duration::from_secs(120);
+/// The item's time budget, unless a setting gives one. It is far shorter than a batch's, since a person waits.
+const DEFAULT_BUDGET: Duration = Duration::from_secs(120);
 
 #[derive(Debug, clap::Args)]
-pub struct Arguments {
+pub struct GetArgs {
+    /// The URL to fetch
     url: String,
-    /// The form of the body
+    /// The form in which to print the body
     #[arg(long, value_name = "FORM", default_value = "raw")]
     content: ContentForm,
     #[command(flatten)]
-    settings: SettingsArguments,
+    settings: SettingsArgs,
 }
 
-pub async fn execute(Arguments { url, content, settings }: Arguments) -> Result<Exit> {
+pub async fn execute(GetArgs { url, content, settings }: GetArgs) -> Result<Exit> {
     parse_url(&url, None).context(|| format!("{} is not a URL", mask_malformed(&url)))?;
     let mut given = settings.given()?;
-    given.fallback.budget = Some(Span(BUDGET));
-    (given.flags.robots, given.flags.follow, given.flags.paginate) =
-        (Some(RobotsPolicy::Off), Some(0), Some(false));
-    let job = OpenJob::open(&JobLocation::Nowhere, Access::CreateAndWork)?;
-    let plan = ImportPlan { readings: vec![InputSource::urls(vec![url])], ..ImportPlan::default() };
-    if let Some(exit) = session::work_unwatched(&job, RunTask::Run(plan), job.settings(given).await?).await? {
-        return Ok(exit);
+    given.fallback.budget = Some(Span(DEFAULT_BUDGET));
+    given.flags.robots = Some(RobotsPolicy::Off);
+    given.flags.follow = Some(0);
+    given.flags.paginate = Some(false);
+    let job = OpenJob::temporary()?;
+    let run = session::prepare(&job, RunKind::Fetch(RunInputs::from_rows(vec![url])), given).await?;
+    let reader = run.reader();
+    if let Some(signal) = session::run_quietly(run).await? {
+        return Ok(signal);
     }
-    let first = ItemQuery::Page { after: Position::default(), states: Vec::new(), limit: 1 };
-    let Some(item) = job.store.items(first).await?.pop() else { bail!("the deadline left no time to begin") };
+    let Some(item) = reader.items_after(Position::default(), 1).await?.pop() else {
+        bail!("the deadline passed before the request could start");
+    };
     match item.document {
-        Some(document) => write(&LoadedDocument::of(document, content, &*job.store).await?),
+        Some(document) => print_body(&LoadedDocument::of(document, content, &*job.store).await?),
         None => {
-            note!("{}", Explanation { item: &item, advice: &Advice::NoJob }.to_string().trim_end());
+            info!("{}", Explanation { item: &item, advice: &Advice::NoJob }.to_string().trim_end());
             Ok(if item.outcome.state == State::Deferred { Exit::Unfinished } else { Exit::Failed })
         }
     }
 }
 
-fn write(opened: &LoadedDocument) -> Result<Exit> {
-    match opened.render()? {
+fn print_body(document: &LoadedDocument) -> Result<Exit> {
+    match document.render()? {
         ConvertedBody::Omitted => {}
         ConvertedBody::Raw => {
             let mut out = io::stdout().lock();
-            io::copy(&mut opened.chunks.reader(), &mut out)
+            io::copy(&mut document.chunks.reader(), &mut out)
                 .and_then(|_| out.flush())
                 .context(|| "cannot write the body")?;
         }
@@ -71,7 +73,7 @@ fn write(opened: &LoadedDocument) -> Result<Exit> {
         }
         ConvertedBody::Json(json) => print(format_args!("{json}\n"))?,
         ConvertedBody::Binary(why) | ConvertedBody::Refused(why) => {
-            note!("{}", opened.lack(&why));
+            info!("{}", document.lack(&why));
             return Ok(Exit::Failed);
         }
     }

@@ -1,33 +1,27 @@
-//! `forbear mcp`
+//! `forbear mcp`: runs the MCP server until its client leaves or a signal comes.
 
 use std::sync::Arc;
 
-use forbear_common::error::{Context, Result};
-use rmcp::ServiceExt;
+use forbear_common::error::Result;
 
-use super::arguments::SettingsArguments;
+use super::arguments::SettingsArgs;
 use super::{Exit, signals};
-use crate::mcp::{Server, Tools};
+use crate::mcp::{Tools, serve};
 
 #[derive(Debug, clap::Args)]
-pub struct Arguments {
+pub struct McpArgs {
     /// Let callers reach private and loopback addresses
     #[arg(long)]
     allow_private: bool,
     #[command(flatten)]
-    settings: SettingsArguments,
+    settings: SettingsArgs,
 }
 
-pub async fn execute(Arguments { allow_private, settings }: Arguments) -> Result<Exit> {
+pub async fn execute(McpArgs { allow_private, settings }: McpArgs) -> Result<Exit> {
     let tools = Arc::new(Tools::new(settings.given()?, allow_private)?);
     let signal = signals::listen()?;
-    let serve = async {
-        let pipes = (tokio::io::stdin(), tokio::io::stdout());
-        let service = Server(tools.clone()).serve(pipes).await.context(|| "no MCP client began a session")?;
-        service.waiting().await.context(|| "the MCP session failed").map(|_| Exit::Done)
-    };
     let exit = tokio::select! {
-        exit = serve => exit,
+        result = serve(tools.clone()) => result.map(|()| Exit::Done),
         Ok(exit) = signal => Ok(exit),
     };
     tools.close().await;

@@ -1,4 +1,4 @@
-//! The command line: one file a subcommand.
+//! The command line. Each subcommand has a file of its own.
 
 mod arguments;
 mod check;
@@ -26,10 +26,10 @@ use clap::{Parser, Subcommand};
 use forbear_common::error::{Context, Result};
 
 use self::arguments::JobArgument;
-use self::console::{Logging, note};
+use self::console::Logging;
 use crate::output::status::JobResult;
 
-/// Fetches a batch of URLs as fast as the servers' limits allow, keeps what it got through any
+/// Fetches a batch of URLs as fast as the servers' limits allow, keeps its results through any
 /// crash, and says what is missing and why.
 #[derive(Debug, Parser)]
 #[command(name = "forbear", version, after_help = AFTER_HELP, max_term_width = 110)]
@@ -48,43 +48,44 @@ Example:
 
 Exit codes:
   0    every required item has a usable document
-  1    a required item has none, or its refresh failed; `forbear retry` may help
-  2    usage, configuration or storage error
-  75   a required item is deferred; `forbear run` again later
-  130  stopped by SIGINT (143 by SIGTERM), with everything recorded";
+  1    a required item has no usable document, or its refresh failed; `forbear retry` may help
+  2    the usage, the configuration or the storage is at fault
+  75   a required item is deferred; repeat `forbear run` later
+  130  SIGINT stopped the run (143 for SIGTERM); all results so far are saved";
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Take inputs into the job and work it; without inputs, resume it
-    Run(run::Arguments),
-    /// Print one body, under the same limits, retries and rules; keep nothing
-    Get(get::Arguments),
-    /// Show the verdict, and what is unresolved; works during a run
-    Status(status::Arguments),
-    /// Tell one item's attempts in plain words, and the next action
-    Explain(explain::Arguments),
+    /// Add inputs to the job and fetch them; with no inputs, resume the job
+    Run(run::RunArgs),
+    /// Fetch one URL and print its body, with the same limits, retries and rules; keep no job
+    Get(get::GetArgs),
+    /// Show the job's verdict and its unresolved items, also during a run
+    Status(status::StatusArgs),
+    /// Show one item's attempts in plain words, and what to do next
+    Explain(explain::ExplainArgs),
     /// Write one record for each item
-    Export(export::Arguments),
-    /// Write one offline HTML page: the verdict, causes, charts and searchable items
-    Report(report::Arguments),
-    /// Work exhausted items again, or those of a state or reason
-    Retry(retry::Arguments),
-    /// Judge stored bodies again under the current rules; send nothing
-    Check(check::Arguments),
-    /// Ask whether accepted documents have changed, the longest unchecked first
-    Refresh(refresh::Arguments),
-    /// Show what all processes know of each host and quota: holds, ceilings, learned limits
+    Export(export::ExportArgs),
+    /// Write an offline HTML page with the verdict, the causes of failures, charts and a searchable list
+    Report(report::ReportArgs),
+    /// Fetch again the items that ran out of attempts or time, or those with a given state or reason
+    Retry(retry::RetryArgs),
+    /// Validate stored bodies again under the current rules, and send nothing
+    Check(check::CheckArgs),
+    /// Ask whether accepted documents have changed, starting with those checked longest ago
+    Refresh(refresh::RefreshArgs),
+    /// Show the holds, ceilings and learned limits that all processes share for each host and quota
     Limits(limits::Arguments),
-    /// Run a real job against a built-in troubled site on loopback
+    /// Run a real job against a built-in site on loopback that has common faults
     Demo,
     /// Serve an AI agent over MCP, on standard input and output
-    Mcp(mcp::Arguments),
+    Mcp(mcp::McpArgs),
     /// Print a shell's completion script
-    Completions(completions::Arguments),
+    Completions(completions::CompletionsArgs),
     /// Print the man page
-    Man(completions::ManArguments),
+    Man(completions::ManArgs),
 }
 
+/// The exit codes, which [`AFTER_HELP`] explains.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Exit {
     Done = 0,
@@ -96,8 +97,8 @@ enum Exit {
 }
 
 impl From<JobResult> for Exit {
-    fn from(standing: JobResult) -> Exit {
-        match standing {
+    fn from(result: JobResult) -> Exit {
+        match result {
             JobResult::Done => Exit::Done,
             JobResult::Unfinished => Exit::Unfinished,
             JobResult::Failed => Exit::Failed,
@@ -110,7 +111,7 @@ pub fn main() -> ExitCode {
         Ok(exit) => exit,
         Err(error) if error.is_closed_pipe() => Exit::Done,
         Err(error) => {
-            note!("error: {error:#}");
+            tracing::error!("{error:#}");
             Exit::Error
         }
     };
@@ -119,27 +120,27 @@ pub fn main() -> ExitCode {
 
 fn execute(Cli { command, job, logging }: Cli) -> Result<Exit> {
     logging.install();
-    let runtime = tokio::runtime::Runtime::new().context(|| "cannot start")?;
+    let runtime = tokio::runtime::Runtime::new().context(|| "cannot start a runtime")?;
     let exit = runtime.block_on(async {
         signals::survive_file_size_limit()?;
         match command {
-            Command::Run(arguments) => run::execute(arguments, &job).await,
-            Command::Get(arguments) => get::execute(arguments).await,
-            Command::Status(arguments) => status::execute(arguments, &job).await,
-            Command::Explain(arguments) => explain::execute(arguments, &job).await,
-            Command::Export(arguments) => export::execute(arguments, &job).await,
-            Command::Report(arguments) => report::execute(arguments, &job).await,
-            Command::Retry(arguments) => retry::execute(arguments, &job).await,
-            Command::Check(arguments) => check::execute(arguments, &job).await,
-            Command::Refresh(arguments) => refresh::execute(arguments, &job).await,
-            Command::Limits(arguments) => limits::execute(arguments, &job).await,
+            Command::Run(args) => run::execute(args, &job).await,
+            Command::Get(args) => get::execute(args).await,
+            Command::Status(args) => status::execute(args, &job).await,
+            Command::Explain(args) => explain::execute(args, &job).await,
+            Command::Export(args) => export::execute(args, &job).await,
+            Command::Report(args) => report::execute(args, &job).await,
+            Command::Retry(args) => retry::execute(args, &job).await,
+            Command::Check(args) => check::execute(args, &job).await,
+            Command::Refresh(args) => refresh::execute(args, &job).await,
+            Command::Limits(args) => limits::execute(args, &job).await,
             Command::Demo => demo::execute().await,
-            Command::Mcp(arguments) => mcp::execute(arguments).await,
-            Command::Completions(arguments) => completions::execute(arguments),
-            Command::Man(arguments) => completions::man(arguments),
+            Command::Mcp(args) => mcp::execute(args).await,
+            Command::Completions(args) => completions::execute(args),
+            Command::Man(args) => completions::man(args),
         }
     });
-    // A read of standard input or a look-up of a name cannot be cancelled, and is not waited for.
+    // A read of standard input or a name lookup cannot be cancelled, so the process does not wait for them.
     runtime.shutdown_background();
     exit
 }

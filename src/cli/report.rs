@@ -1,26 +1,26 @@
-//! `forbear report`
+//! `forbear report`: writes an HTML page about a job.
 
 use std::path::PathBuf;
 
 use forbear_common::error::Result;
 
 use super::Exit;
-use super::arguments::{JobArgument, ViewArguments};
+use super::arguments::{JobArgument, ViewArgs, refuse_overwrite};
 use crate::output::report;
-use crate::store::Access;
+use crate::runner::Access;
 
 #[derive(Debug, clap::Args)]
-pub struct Arguments {
+pub struct ReportArgs {
     /// The HTML file to write, or - for standard output
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
-    view: ViewArguments,
+    view: ViewArgs,
 }
 
-pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
-    let job = job_argument.open(Access::Read)?;
-    job_argument.check_output(&arguments.output, &job.store.inputs().await?)?;
-    report::write(&arguments.view.of(&job, job_argument).await?, &arguments.output).await?;
+pub async fn execute(args: ReportArgs, job_args: &JobArgument) -> Result<Exit> {
+    let job = job_args.open(Access::Read)?;
+    refuse_overwrite(&args.output, &job.files().await?)?;
+    report::write(&args.view.reader(&job).await?.view(job_args.advice()), &args.output).await?;
     Ok(Exit::Done)
 }

@@ -1,43 +1,37 @@
-//! `forbear retry`
+//! `forbear retry`: fetches failed items again.
 
 use forbear_common::error::Result;
 use forbear_core::{Reason, State};
 
-use super::arguments::{JobArgument, OutputArguments, SettingsArguments};
-use super::console::note;
+use super::arguments::{JobArgument, OutputArgs, SettingsArgs};
 use super::watch::WatchArguments;
 use super::{Exit, session};
-use crate::engine::RunTask;
-use crate::store::{Access, Selection};
+use crate::runner::{Access, RunKind};
 
 #[derive(Debug, clap::Args)]
-pub struct Arguments {
-    /// Items in this state. Repeatable [default: retry_exhausted and budget_exhausted]
+pub struct RetryArgs {
+    /// Retry the items in this state (repeatable) [default: retry_exhausted and budget_exhausted]
     #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
     states: Vec<State>,
-    /// Items with this reason, in any state unless --state is given. Repeatable
+    /// Retry the items with this reason, in any state unless --state is given (repeatable)
     #[arg(long = "reason", value_name = "REASON", value_delimiter = ',')]
     reasons: Vec<Reason>,
     #[command(flatten)]
-    output: OutputArguments,
+    output: OutputArgs,
     #[command(flatten)]
-    settings: SettingsArguments,
+    settings: SettingsArgs,
     #[command(flatten)]
     watch: WatchArguments,
 }
 
-pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
-    let Arguments { mut states, reasons, output, settings, watch } = arguments;
-    if states.is_empty() && reasons.is_empty() {
-        states = vec![State::RetryExhausted, State::BudgetExhausted];
+pub async fn execute(args: RetryArgs, job_args: &JobArgument) -> Result<Exit> {
+    let settings = args.settings.given()?;
+    let job = job_args.open(Access::Work)?;
+    let run = session::prepare(&job, RunKind::Retry { states: args.states, reasons: args.reasons }, settings)
+        .await?;
+    let export = args.output.plan(&run).await?;
+    if run.is_empty_retry().await? {
+        tracing::info!("No item is selected for a retry. To select others, use --state or --reason.");
     }
-    let (selection, given) = (Selection { states, reasons }, settings.given()?);
-    let job = job_argument.open(Access::Work)?;
-    let output = output.checked(job_argument, &job.store.inputs().await?)?;
-    let settings = job.settings(given).await?;
-    if !job.store.totals().await?.tallies.iter().any(|tally| selection.contains(tally.outcome)) {
-        note!("No item is selected for a retry; --state and --reason select others.");
-    }
-    session::work_and_report(&job, RunTask::Retry(selection), settings, &job_argument.advice(), output, watch)
-        .await
+    session::run_and_report(run, job_args.advice(), export, args.watch).await
 }

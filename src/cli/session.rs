@@ -1,102 +1,109 @@
-//! What every command that works a job has in common: signals, progress, the export, the summary.
-
-use std::path::PathBuf;
+//! What the command line adds to every run: signals, progress, the export and the summary.
 
 use forbear_common::clock::after;
-use forbear_common::error::{Context, Result, bail};
+use forbear_common::error::{Error, Result, bail};
 use serde_json::json;
 use tokio::time::Instant;
+use tracing::{info, warn};
 
-use super::arguments::JobArgument;
-use super::console::{self, Level, note};
+use super::arguments::PlannedExport;
 use super::watch::{WatchArguments, Watchers};
 use super::{Exit, signals};
-use crate::engine::RunTask;
-use crate::input::ImportPlan;
-use crate::output::JobView;
 use crate::output::advice::Advice;
-use crate::output::export::Export;
 use crate::output::status::{JobResult, JobStatus};
 use crate::output::summary::Summary;
-use crate::runner::OpenJob;
-use crate::settings::Settings;
+use crate::runner::{OpenJob, PreparedRun, RunKind, RunRequest};
+use crate::settings::GivenSettings;
 
 const STORAGE_ADVICE: &str =
     "cannot write to the job (is the disk full?); what it holds is safe, and the same command resumes it";
 
-/// The plan to read the job's own files again, if any has changed.
-pub async fn own_files(job: &OpenJob, argument: &JobArgument) -> Result<ImportPlan> {
-    let plan = ImportPlan::new(Vec::new(), &job.store.inputs().await?, &argument.location()?.base())?;
-    plan.warnings.iter().for_each(|warning| note!("warning: {warning}"));
-    Ok(plan)
+/// Prepares a run whose warnings go to the log.
+pub async fn prepare(job: &OpenJob, kind: RunKind, settings: GivenSettings) -> Result<PreparedRun<'_>> {
+    job.prepare(RunRequest::new(kind, settings, |text| warn!("{text}"))).await
 }
 
-/// Works a job, and returns the exit code of the signal that stopped it, if one did.
-pub async fn work_unwatched(job: &OpenJob, task: RunTask, settings: Settings) -> Result<Option<Exit>> {
-    let nobody = Watchers::start(WatchArguments::default(), job.store.clone(), &settings).await?;
-    work(job, task, settings, &nobody, false).await
+/// Executes a run with no progress and no summary. If a signal stops it, returns that signal's exit code.
+pub async fn run_quietly(run: PreparedRun<'_>) -> Result<Option<Exit>> {
+    let watchers = Watchers::start(WatchArguments::default(), run.job.store.clone(), &run.settings).await?;
+    run_until_signal(run, &watchers, std::future::pending()).await
 }
 
-async fn work(
-    job: &OpenJob,
-    task: RunTask,
-    settings: Settings,
-    watchers: &Watchers,
-    shows_progress: bool,
-) -> Result<Option<Exit>> {
-    let (mut signal, mut stopped) = (signals::listen()?, None);
-    let cancelled = async {
-        match (&mut signal).await {
-            Ok(exit) => stopped = Some(exit),
-            Err(_) => std::future::pending().await,
-        }
-    };
-    let notify = watchers.notifier(&settings);
-    let unshared = |why| note!("warning: {why:#}");
-    tokio::select! {
-        worked = job.work(task, settings, notify, unshared, cancelled) => match worked {
-            Err(error) if error.is_from_storage() => Err(error).context(|| STORAGE_ADVICE)?,
-            worked => worked?,
-        },
-        () = watchers.show_progress(), if shows_progress => {}
-    }
-    Ok(stopped)
-}
-
-/// Works a job, exports it if asked to, and sums it up.
-pub async fn work_and_report(
-    job: &OpenJob,
-    task: RunTask,
-    settings: Settings,
-    advice: &Advice,
-    output: Option<(Export, PathBuf)>,
+/// Executes a run and shows its progress. Then writes the export, if there is one, and logs the summary.
+pub async fn run_and_report(
+    run: PreparedRun<'_>,
+    advice: Advice,
+    export: Option<PlannedExport>,
     watch: WatchArguments,
 ) -> Result<Exit> {
-    let (max_stale, deadline) =
-        (settings.max_stale(), settings.deadline().map(|span| after(Instant::now(), span)));
-    let watchers = Watchers::start(watch, job.store.clone(), &settings).await?;
-    let stopped = work(job, task, settings, &watchers, true).await;
-    watchers.finish(matches!(stopped, Ok(Some(_))) || deadline.is_some_and(|at| Instant::now() >= at)).await;
-    let stopped = stopped?;
-    let view = JobView::new(&*job.store, advice.clone(), max_stale);
+    let reader = run.reader();
+    let deadline = run.settings.deadline().map(|span| after(Instant::now(), span));
+    let watchers = Watchers::start(watch, run.job.store.clone(), &run.settings).await?;
+    let signal = run_until_signal(run, &watchers, watchers.show_progress()).await;
+    watchers.finish(matches!(signal, Ok(Some(_))) || deadline.is_some_and(|at| Instant::now() >= at)).await;
+    let signal = signal?;
+
+    let view = reader.view(advice);
     let status = JobStatus::of(&view).await?;
     if status.items == 0 && status.unread_inputs.is_empty() {
         bail!("the input holds no URL");
     }
-    let exported = match &output {
-        Some((what, path)) => what.write(&view, path).await,
+    // The summary is logged even if the export fails.
+    let exported = match &export {
+        Some(PlannedExport { export, path }) => export.write(&view, path).await,
         None => Ok(()),
     };
-    let summary = Summary::of(&status, &view).await?.ending_a_run();
-    let level = if status.result == JobResult::Done { Level::Info } else { Level::Warning };
-    console::log(level, "summary", summary.to_string().trim_end(), || json!(status));
-    if let Some(command) =
-        advice.command("export -o pages.jsonl").filter(|_| output.is_none() && status.usable > 0)
+    let summary = Summary::of(&status, &view).await?.ending_a_run().to_string();
+    if status.result == JobResult::Done {
+        info!(event = "summary", fields = %json!(status), "{}", summary.trim_end());
+    } else {
+        warn!(event = "summary", fields = %json!(status), "{}", summary.trim_end());
+    }
+    if export.is_none()
+        && status.usable > 0
+        && let Some(command) = view.advice.command("export -o pages.jsonl")
     {
-        note!("{command} writes the documents out.");
+        info!("{command} writes the documents out.");
     }
     match exported {
         Err(error) if !error.is_closed_pipe() => Err(error),
-        _ => Ok(stopped.unwrap_or(status.result.into())),
+        _ => Ok(signal.unwrap_or(status.result.into())),
     }
+}
+
+/// `progress` is polled for as long as the run lasts. Returns the exit code of a signal that stopped the run.
+async fn run_until_signal(
+    run: PreparedRun<'_>,
+    watchers: &Watchers,
+    progress: impl Future<Output = ()>,
+) -> Result<Option<Exit>> {
+    let mut first_signal = signals::listen()?;
+    let mut received = None;
+    let cancelled = async {
+        match (&mut first_signal).await {
+            Ok(exit) => received = Some(exit),
+            Err(_) => std::future::pending().await,
+        }
+    };
+    let on_event = watchers.notifier(&run.settings);
+    tokio::select! {
+        result = run.execute(on_event, cancelled) => match result {
+            Err(error) if error.is_from_storage() => return Err(Error::caused(STORAGE_ADVICE, error)),
+            result => result?,
+        },
+        () = progress => {}
+    }
+    Ok(received)
+}
+
+/// Only for the demo, until it calls [`prepare`] and [`run_and_report`].
+pub async fn work_and_report(
+    job: &OpenJob,
+    task: crate::engine::RunTask,
+    settings: crate::settings::Settings,
+    advice: &Advice,
+    export: Option<PlannedExport>,
+    watch: WatchArguments,
+) -> Result<Exit> {
+    run_and_report(PreparedRun::from_task(job, task, settings), advice.clone(), export, watch).await
 }

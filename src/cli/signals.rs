@@ -1,15 +1,17 @@
-//! Ctrl-C and SIGTERM: the first lets a run record where it is, and the second ends the process.
+//! Ctrl-C and SIGTERM: the first signal lets a run save its results, and the second ends the process.
 
 use std::io;
 
 use forbear_common::error::{Context, Result};
+#[cfg(unix)]
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
 use super::Exit;
 
-/// Yields the first signal's exit code. Once it is dropped, a signal ends the process at once.
+/// The receiver gets the first signal's exit code. After it is dropped, any signal ends the process at once.
 pub fn listen() -> Result<oneshot::Receiver<Exit>> {
-    let mut signals = Signals::new().context(|| "cannot listen for signals")?;
+    let mut signals = StopSignals::new().context(|| "cannot listen for signals")?;
     let (sender, receiver) = oneshot::channel();
     tokio::spawn(async move {
         let exit = match sender.send(signals.next().await) {
@@ -22,15 +24,12 @@ pub fn listen() -> Result<oneshot::Receiver<Exit>> {
 }
 
 #[cfg(unix)]
-use tokio::signal::unix::{Signal, SignalKind, signal};
+struct StopSignals(Signal, Signal);
 
 #[cfg(unix)]
-struct Signals(Signal, Signal);
-
-#[cfg(unix)]
-impl Signals {
-    fn new() -> io::Result<Signals> {
-        Ok(Signals(signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?))
+impl StopSignals {
+    fn new() -> io::Result<StopSignals> {
+        Ok(StopSignals(signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?))
     }
 
     async fn next(&mut self) -> Exit {
@@ -42,12 +41,12 @@ impl Signals {
 }
 
 #[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
+struct StopSignals(tokio::signal::windows::CtrlC);
 
 #[cfg(windows)]
-impl Signals {
-    fn new() -> io::Result<Signals> {
-        tokio::signal::windows::ctrl_c().map(Signals)
+impl StopSignals {
+    fn new() -> io::Result<StopSignals> {
+        tokio::signal::windows::ctrl_c().map(StopSignals)
     }
 
     async fn next(&mut self) -> Exit {
@@ -56,12 +55,10 @@ impl Signals {
     }
 }
 
-/// Turns a write past `ulimit -f` from a silent death into an error that we can report.
+/// Handles SIGXFSZ, so that a write past `ulimit -f` fails with an error and does not kill the process.
 pub fn survive_file_size_limit() -> Result<()> {
     #[cfg(unix)]
-    drop(
-        signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))
-            .context(|| "cannot listen for signals")?,
-    );
+    let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))
+        .context(|| "cannot listen for signals")?;
     Ok(())
 }

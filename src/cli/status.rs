@@ -1,28 +1,28 @@
-//! `forbear status`
+//! `forbear status`: prints a summary of a job.
 
 use forbear_common::error::Result;
 
 use super::Exit;
-use super::arguments::{JobArgument, ViewArguments};
+use super::arguments::{JobArgument, ViewArgs};
 use super::console::print;
 use crate::output::status::JobStatus;
 use crate::output::summary::Summary;
-use crate::store::Access;
+use crate::runner::Access;
 
 #[derive(Debug, clap::Args)]
-pub struct Arguments {
+pub struct StatusArgs {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    view: ViewArguments,
+    view: ViewArgs,
 }
 
-pub async fn execute(arguments: Arguments, job_argument: &JobArgument) -> Result<Exit> {
-    let job = job_argument.open(Access::Read)?;
-    let view = arguments.view.of(&job, job_argument).await?;
+pub async fn execute(args: StatusArgs, job_args: &JobArgument) -> Result<Exit> {
+    let reader = args.view.reader(&job_args.open(Access::Read)?).await?;
+    let view = reader.view(job_args.advice());
     let status = JobStatus::of(&view).await?;
-    if arguments.json {
+    if args.json {
         print(format_args!("{:#}\n", serde_json::json!(status)))?;
     } else {
         print(Summary::of(&status, &view).await?)?;

@@ -1,5 +1,6 @@
-//! All that a caller can say. Any other key is refused.
+//! The arguments of each tool. Any other key is refused. The agent reads the doc comments in the schemas.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use forbear_common::error::{Context, Result, bail};
@@ -7,20 +8,26 @@ use forbear_core::{Reason, State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::mcp::Source;
+use super::source::Source;
 use crate::model::schema::{ReasonName, StateName};
 use crate::output::content::ContentForm;
 
+/// Bounds the work of one call, and lets a report load all of a job's items at once.
 pub const MAX_SOURCES: usize = 100;
-const LONGEST_NAME: usize = 100;
-const LONGEST_DEADLINE: f64 = 600.0;
-const SMALLEST_ANSWER: usize = 4000;
-const USUAL_ANSWER: usize = 20_000;
-const LARGEST_ANSWER: usize = 200_000;
+/// Ids and claims are repeated in results, so a long one would crowd out the rest.
+pub const MAX_NAME_CHARS: usize = 100;
+/// Bounds how long one call keeps its job busy.
+const MAX_DEADLINE_SECS: f64 = 600.0;
+/// Well under the minute after which many clients give up.
+const DEFAULT_DEADLINE_SECS: f64 = 20.0;
+/// A result takes up the agent's context. The minimum leaves room for a report with one source.
+const MIN_RESULT_CHARS: usize = 4000;
+const DEFAULT_RESULT_CHARS: usize = 20_000;
+const MAX_RESULT_CHARS: usize = 200_000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Fetch {
+pub struct FetchCall {
     #[schemars(length(min = 1, max = MAX_SOURCES))]
     sources: Vec<Source>,
     pub deadline: Option<Deadline>,
@@ -30,14 +37,15 @@ pub struct Fetch {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Retry {
-    /// As `fetch` named it. The default is the latest.
+pub struct RetryCall {
+    /// The job's name, as `fetch` returned it. The default is the latest job.
     pub job: Option<String>,
-    /// Only sources in these states. Without this or `reasons`: deferred, cancelled and exhausted ones.
+    /// Retry only sources in these states. Without this or `reasons`, the deferred, cancelled and exhausted
+    /// sources are retried.
     #[serde(default)]
     #[schemars(with = "Vec<StateName>")]
     pub states: Vec<State>,
-    /// Only sources with these reasons.
+    /// Retry only sources with these reasons.
     #[serde(default)]
     #[schemars(with = "Vec<ReasonName>")]
     pub reasons: Vec<Reason>,
@@ -48,10 +56,10 @@ pub struct Retry {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Status {
-    /// As `fetch` named it. The default is the latest.
+pub struct StatusCall {
+    /// The job's name, as `fetch` returned it. The default is the latest job.
     pub job: Option<String>,
-    /// How many sources to skip: the `next_offset` of an earlier answer.
+    /// How many sources to skip: the `next_offset` of an earlier result.
     #[serde(default)]
     pub offset: usize,
     #[serde(default)]
@@ -60,8 +68,8 @@ pub struct Status {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Read {
-    /// As `fetch` named it. The default is the latest.
+pub struct ReadCall {
+    /// The job's name, as `fetch` returned it. The default is the latest job.
     pub job: Option<String>,
     /// The source's id.
     pub id: String,
@@ -85,47 +93,47 @@ pub enum TextForm {
     Text,
 }
 
-/// Seconds after which the call answers with what it has. The default is 20.
+/// Seconds after which the call returns what it has. The default is 20.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[schemars(inline)]
-pub struct Deadline(#[schemars(range(min = 0, max = LONGEST_DEADLINE))] f64);
+pub struct Deadline(#[schemars(range(min = 0, max = MAX_DEADLINE_SECS))] f64);
 
-/// The most characters of the answer's JSON, or for `read` of its text.
+/// The most characters in the result's JSON. For `read`, the most characters of text.
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]
-pub struct MaxChars(#[schemars(range(min = SMALLEST_ANSWER, max = LARGEST_ANSWER))] usize);
+pub struct MaxChars(#[schemars(range(min = MIN_RESULT_CHARS, max = MAX_RESULT_CHARS))] usize);
 
-impl Fetch {
+impl FetchCall {
     /// The sources as rows of an input.
     pub fn rows(&self) -> Result<Vec<String>> {
         if !(1..=MAX_SOURCES).contains(&self.sources.len()) {
             bail!("`sources` takes from 1 to {MAX_SOURCES} sources");
         }
         let mut names = self.sources.iter().flat_map(|source| source.id.iter().chain(&source.claims));
-        if names.any(|name| name.chars().count() > LONGEST_NAME) {
-            bail!("an id or a claim is a name of at most {LONGEST_NAME} characters");
+        if names.any(|name| name.chars().count() > MAX_NAME_CHARS) {
+            bail!("an id or a claim may have at most {MAX_NAME_CHARS} characters");
         }
-        let rows: Result<_, _> = self.sources.iter().map(serde_json::to_string).collect();
-        let rows: Vec<String> = rows.context(|| "cannot take in the sources")?;
-        let mut by_id = std::collections::HashMap::new();
-        for (id, row) in
-            self.sources.iter().zip(&rows).filter_map(|(source, row)| Some((source.id.as_ref()?, row)))
-        {
-            if *by_id.entry(id).or_insert(row) != row {
+        let mut rows = Vec::new();
+        let mut rows_by_id = HashMap::new();
+        for source in &self.sources {
+            let row = serde_json::to_string(source).context(|| "cannot import the sources")?;
+            if let Some(id) = &source.id
+                && rows_by_id.insert(id, row.clone()).is_some_and(|earlier| earlier != row)
+            {
                 bail!("two different sources have the id {id}");
             }
+            rows.push(row);
         }
         Ok(rows)
     }
 }
 
 impl Deadline {
-    /// Well inside the minute after which many clients give up.
-    pub const USUAL: Deadline = Deadline(20.0);
+    pub const DEFAULT: Deadline = Deadline(DEFAULT_DEADLINE_SECS);
 
     pub fn checked(self) -> Result<Duration> {
-        if !(self.0 > 0.0 && self.0 <= LONGEST_DEADLINE) {
-            bail!("`deadline` is in seconds, above 0 and at most {LONGEST_DEADLINE}");
+        if !(self.0 > 0.0 && self.0 <= MAX_DEADLINE_SECS) {
+            bail!("`deadline` is in seconds, and must be above 0 and at most {MAX_DEADLINE_SECS}");
         }
         Ok(Duration::from_secs_f64(self.0))
     }
@@ -133,8 +141,8 @@ impl Deadline {
 
 impl MaxChars {
     pub fn checked(self) -> Result<usize> {
-        if !(SMALLEST_ANSWER..=LARGEST_ANSWER).contains(&self.0) {
-            bail!("`max_chars` is from {SMALLEST_ANSWER} to {LARGEST_ANSWER}");
+        if !(MIN_RESULT_CHARS..=MAX_RESULT_CHARS).contains(&self.0) {
+            bail!("`max_chars` must be from {MIN_RESULT_CHARS} to {MAX_RESULT_CHARS}");
         }
         Ok(self.0)
     }
@@ -142,7 +150,7 @@ impl MaxChars {
 
 impl Default for MaxChars {
     fn default() -> MaxChars {
-        MaxChars(USUAL_ANSWER)
+        MaxChars(DEFAULT_RESULT_CHARS)
     }
 }
 

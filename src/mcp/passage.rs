@@ -1,4 +1,4 @@
-//! A record's excerpt is a few words. An agent needs the sentences around them.
+//! Passages: the text around an excerpt. A record keeps only a few words, and an agent needs their context.
 
 use std::ops::Range;
 
@@ -9,62 +9,64 @@ use serde::Serialize;
 
 use crate::model::text::clip;
 
-/// The most characters on either side of an excerpt.
-pub const WIDEST_MARGIN: usize = 400;
-/// An excerpt this long means the same wherever it recurs. `$4` does not.
-const DISTINCTIVE: usize = 40;
-const LONGEST_RULE: usize = 100;
-const LONGEST_EXCERPT: usize = 240;
+/// The most characters on either side of an excerpt. A result that is too long gets narrower margins.
+pub const MAX_MARGIN_CHARS: usize = 400;
+/// An excerpt this long is taken to mean the same wherever it occurs. A short one, such as `$4`, may not.
+const MIN_DISTINCTIVE_BYTES: usize = 40;
+/// These two bound the part of a passage that narrowing cannot remove.
+const MAX_RULE_CHARS: usize = 100;
+const MAX_EXCERPT_CHARS: usize = 240;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Passage {
-    /// The rule that it meets. Null for the opening of a source that has no rules.
+    /// The rule that it meets. If the source has no rules, this is null and the passage is its opening.
     rule: Option<String>,
     text: String,
-    /// Where to `read` from, in the form `text`, if that is known.
+    /// The `offset` at which `read` finds it in the form `text`, if that is known.
     text_offset: Option<usize>,
-    /// The bytes of `text` that stay when it narrows.
+    /// The bytes of `text` that are the excerpt itself, which narrowing keeps.
     #[serde(skip)]
-    core: Range<usize>,
+    excerpt: Range<usize>,
 }
 
 impl Passage {
-    /// The excerpt within the document's text, or by itself if it is not to be found there.
-    pub fn around(Evidence { rule, excerpt }: &Evidence, whole: Option<&str>) -> Passage {
-        let (rule, excerpt) = (Some(clip(rule, LONGEST_RULE)), clip(excerpt, LONGEST_EXCERPT));
-        let mut passage = match whole.and_then(|whole| Some((whole, locate(&excerpt, whole)?))) {
-            Some((whole, core)) => Passage::cut(whole, core, WIDEST_MARGIN, Some(0)),
-            None => Passage { rule: None, core: 0..excerpt.len(), text: excerpt, text_offset: None },
-        };
-        passage.rule = rule;
-        passage
+    /// The excerpt with its context in `whole`. If it cannot be found there, the excerpt alone.
+    pub fn around(evidence: &Evidence, whole: Option<&str>) -> Passage {
+        let rule = Some(clip(&evidence.rule, MAX_RULE_CHARS));
+        let text = clip(&evidence.excerpt, MAX_EXCERPT_CHARS);
+        if let Some(whole) = whole
+            && let Some(excerpt) = locate(&text, whole)
+        {
+            return Passage { rule, ..Passage::cut(whole, excerpt, MAX_MARGIN_CHARS, Some(0)) };
+        }
+        Passage { rule, excerpt: 0..text.len(), text, text_offset: None }
     }
 
     pub fn opening(whole: &str) -> Passage {
-        Passage::cut(whole, 0..0, WIDEST_MARGIN, Some(0))
+        Passage::cut(whole, 0..0, MAX_MARGIN_CHARS, Some(0))
     }
 
     pub fn narrow(&mut self, margin: usize) {
-        let narrower = Passage::cut(&self.text, self.core.clone(), margin, self.text_offset);
+        let narrower = Passage::cut(&self.text, self.excerpt.clone(), margin, self.text_offset);
         *self = Passage { rule: self.rule.take(), ..narrower };
     }
 
-    /// `offset` is where `text` itself begins.
-    fn cut(text: &str, core: Range<usize>, margin: usize, offset: Option<usize>) -> Passage {
-        let before = text[..core.start].chars().rev().take(margin).map(char::len_utf8).sum::<usize>();
-        let after = text[core.end..].chars().take(margin).map(char::len_utf8).sum::<usize>();
-        let start = core.start - before;
+    /// Keeps `margin` characters on either side of `excerpt`. `offset` is where `text` begins in the document.
+    fn cut(text: &str, excerpt: Range<usize>, margin: usize, offset: Option<usize>) -> Passage {
+        let before = text[..excerpt.start].chars().rev().take(margin).map(char::len_utf8).sum::<usize>();
+        let after = text[excerpt.end..].chars().take(margin).map(char::len_utf8).sum::<usize>();
+        let start = excerpt.start - before;
         Passage {
             rule: None,
-            text: text[start..core.end + after].to_owned(),
+            text: text[start..excerpt.end + after].to_owned(),
             text_offset: offset.map(|offset| offset + text[..start].chars().count()),
-            core: before..before + core.len(),
+            excerpt: before..before + excerpt.len(),
         }
     }
 }
 
-/// Where an excerpt is, if that is sure. It is on one line, where the text may have breaks, and it
-/// may begin in the title, which the text lacks.
+/// Finds an excerpt in the text, unless its place is ambiguous. White space may differ between the two.
+/// The excerpt may begin in the title, which the text lacks, so up to half of its words may be skipped.
 fn locate(excerpt: &str, whole: &str) -> Option<Range<usize>> {
     let words: Vec<_> = excerpt.trim_matches('…').split_whitespace().map(regex::escape).collect();
     let (first, second) = (0..=words.len() / 2).find_map(|skipped| {
@@ -72,7 +74,7 @@ fn locate(excerpt: &str, whole: &str) -> Option<Range<usize>> {
         let mut found = pattern.find_iter(whole).map(|found| found.range());
         Some((found.next()?, found.next()))
     })?;
-    (!first.is_empty() && (second.is_none() || first.len() >= DISTINCTIVE)).then_some(first)
+    (!first.is_empty() && (second.is_none() || first.len() >= MIN_DISTINCTIVE_BYTES)).then_some(first)
 }
 
 #[cfg(test)]
@@ -87,7 +89,7 @@ mod tests {
     fn a_passage_narrows_towards_its_evidence() {
         let whole = format!("{0} Price:\n(40) {0}", "é".repeat(1000));
         let mut passage = Passage::around(&evidence("… Price: (40) …"), Some(&whole));
-        assert_eq!(passage.text_offset, Some(1001 - WIDEST_MARGIN));
+        assert_eq!(passage.text_offset, Some(1001 - MAX_MARGIN_CHARS));
 
         passage.narrow(2);
 
@@ -95,7 +97,7 @@ mod tests {
     }
 
     #[test]
-    fn an_excerpt_is_found_past_its_title_and_never_by_a_guess() {
+    fn an_excerpt_is_found_without_its_title_unless_it_is_ambiguous() {
         assert_eq!(locate("Shop Lamp Price 40 …", "Lamp\nPrice 40 each"), Some(0..13));
         assert_eq!(locate("$4", "Shipping is $40. The lamp is $4"), None);
     }

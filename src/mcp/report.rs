@@ -1,4 +1,4 @@
-//! The answer of `fetch`, `retry` and `status`: what a job has and lacks, within a size limit.
+//! The result of `fetch`, `retry` and `status`: what a job has and lacks, within a size limit.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::UNTRUSTED;
 use super::calls::MAX_SOURCES;
 use super::page::text_of;
-use super::passage::{Passage, WIDEST_MARGIN};
+use super::passage::{MAX_MARGIN_CHARS, Passage};
 use crate::model::schema::{ReasonName, StateName};
 use crate::model::text::clip;
 use crate::model::{ItemQuery, Position, StoredDocument, StoredItem, Timestamp};
@@ -19,34 +19,37 @@ use crate::output::advice::meaning;
 use crate::output::content::{ContentForm, LoadedDocument};
 use crate::output::status::{JobStatus, Verdict};
 
-/// The caller's deadline may have passed. After this long, sources get only their stored excerpts.
-const TIME_FOR_PASSAGES: Duration = Duration::from_millis(500);
-/// A larger body would take that time all by itself.
-const LARGEST_SEARCHED: u64 = 4 << 20;
+/// The caller's deadline may have passed already. After this long, sources get only their stored excerpts.
+const MAX_PASSAGE_TIME: Duration = Duration::from_millis(500);
+/// Converting a larger body could use up all of that time.
+const MAX_SEARCHED_BYTES: u64 = 4 << 20;
+/// These two keep one source from filling the result.
 const MAX_PASSAGES: usize = 5;
-const LONGEST_LINE: usize = 300;
+const MAX_FIELD_CHARS: usize = 300;
+/// What is left of a URL when even a single source does not fit.
+const MIN_URL_CHARS: usize = 40;
 
 #[derive(Serialize, JsonSchema)]
-pub struct Report {
+pub struct JobReport {
     job: String,
     verdict: Verdict,
-    /// Do not state these.
-    unsupported_claims: Vec<Unsupported>,
-    /// How many more unsupported claims there are than fit.
+    /// Do not state these claims.
+    unsupported_claims: Vec<UnsupportedClaim>,
+    /// How many further unsupported claims did not fit in this result.
     claims_left_out: usize,
     total_sources: u64,
     usable_sources: u64,
-    /// The size limit of this answer.
+    /// The size limit of this result.
     max_chars: usize,
-    /// Set if not all sources fit: give it to `status` as `offset`.
+    /// If not all sources fit, give this to `status` as `offset` to get the rest.
     next_offset: Option<usize>,
     notice: &'static str,
-    /// The missing ones first.
+    /// Missing sources come first.
     sources: Vec<SourceReport>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Unsupported {
+struct UnsupportedClaim {
     name: String,
     /// The ids of its sources that have no usable document.
     missing: Vec<String>,
@@ -67,12 +70,12 @@ struct SourceReport {
     next_action: Option<String>,
     /// A retry sends nothing before this time.
     not_before: Option<Timestamp>,
-    untrusted: Said,
+    untrusted: UntrustedText,
 }
 
-/// All in which a server had a say.
+/// The fields whose text a server may have chosen.
 #[derive(Default, Serialize, JsonSchema)]
-struct Said {
+struct UntrustedText {
     detail: Option<String>,
     final_url: Option<String>,
     title: Option<String>,
@@ -80,9 +83,9 @@ struct Said {
     passages: Vec<Passage>,
 }
 
-impl Report {
-    pub async fn of(job: &str, view: &JobView<'_>, offset: usize, max_chars: usize) -> Result<Report> {
-        let hurry_from = Instant::now() + TIME_FOR_PASSAGES;
+impl JobReport {
+    pub async fn of(job: &str, view: &JobView<'_>, offset: usize, max_chars: usize) -> Result<JobReport> {
+        let passages_until = Instant::now() + MAX_PASSAGE_TIME;
         let status = JobStatus::of(view).await?;
         let all =
             ItemQuery::Page { after: Position::default(), states: Vec::new(), limit: MAX_SOURCES as u32 };
@@ -90,14 +93,14 @@ impl Report {
         items.sort_by_key(|item| usable(item, view).is_some());
         let mut sources = Vec::new();
         for item in items.iter().skip(offset) {
-            sources.push(SourceReport::of(item, view, Instant::now() < hurry_from).await?);
+            sources.push(SourceReport::of(item, view, Instant::now() < passages_until).await?);
         }
         let unsupported = status.claims.into_iter().filter(|claim| !claim.supported);
-        let mut report = Report {
+        let mut report = JobReport {
             job: job.to_owned(),
             verdict: status.verdict,
             unsupported_claims: unsupported
-                .map(|claim| Unsupported { name: claim.name, missing: claim.missing })
+                .map(|claim| UnsupportedClaim { name: claim.name, missing: claim.missing })
                 .collect(),
             claims_left_out: 0,
             total_sources: status.items,
@@ -111,30 +114,36 @@ impl Report {
         Ok(report)
     }
 
-    /// Narrows passages, and then leaves out what matters least, saying so.
+    /// Shrinks the report to `max_chars`. It narrows passages first, and then leaves out the last sources.
     fn fit(&mut self, offset: usize) {
-        // Claims get at most half, so that paging through the sources gets somewhere.
-        let mut room = self.max_chars / 2;
-        if size(&self.unsupported_claims) > room {
-            // That a claim is unsupported matters more than the list of what it lacks.
-            self.unsupported_claims.iter_mut().for_each(|claim| claim.missing.truncate(1));
+        // Claims get at most half of the room, so that every page has room for a source.
+        let room = self.max_chars / 2;
+        if json_chars(&self.unsupported_claims) > room {
+            // The names of the claims matter more than the lists of their missing sources.
+            for claim in &mut self.unsupported_claims {
+                claim.missing.truncate(1);
+            }
         }
-        let fitting = self.unsupported_claims.iter().map_while(|claim| {
-            room = room.checked_sub(size(claim) + 1)?;
-            Some(())
+        let total_claims = self.unsupported_claims.len();
+        let mut used = 0;
+        self.unsupported_claims.retain(|claim| {
+            used += json_chars(claim) + ",".len();
+            used <= room
         });
-        let fitting = fitting.count();
-        self.claims_left_out = self.unsupported_claims.drain(fitting..).count();
+        self.claims_left_out = total_claims - self.unsupported_claims.len();
 
-        let mut margin = WIDEST_MARGIN;
-        while size(self) > self.max_chars {
+        let mut margin = MAX_MARGIN_CHARS;
+        while json_chars(self) > self.max_chars {
             if margin > 0 {
                 margin /= 2;
-                let passages = self.sources.iter_mut().flat_map(|source| &mut source.untrusted.passages);
-                passages.for_each(|passage| passage.narrow(margin));
+                for passage in self.sources.iter_mut().flat_map(|source| &mut source.untrusted.passages) {
+                    passage.narrow(margin);
+                }
             } else if let [only] = &mut self.sources[..] {
+                // One source always stays, or paging would make no progress.
                 if only.untrusted.passages.pop().is_none() {
-                    (only.untrusted, only.url) = (Said::default(), clip(&only.url, 40));
+                    only.untrusted = UntrustedText::default();
+                    only.url = clip(&only.url, MIN_URL_CHARS);
                     return;
                 }
             } else {
@@ -147,40 +156,42 @@ impl Report {
 
 impl SourceReport {
     async fn of(item: &StoredItem, view: &JobView<'_>, has_time: bool) -> Result<SourceReport> {
-        let (outcome, document) = (item.outcome, usable(item, view));
-        // The engine's words are for a link to a private address.
+        let outcome = item.outcome;
+        let document = usable(item, view);
+        // This detail speaks of a discovered link, which would mislead. `next_action` explains it instead.
         let detail = item.detail.as_ref().filter(|_| outcome.reason != Some(Reason::PrivateAddress));
-        let said = match document {
-            Some(document) => Said::in_document(item, document, view, has_time).await?,
-            None => Said::default(),
+        let untrusted = match document {
+            Some(document) => UntrustedText::in_document(item, document, view, has_time).await?,
+            None => UntrustedText::default(),
         };
         Ok(SourceReport {
             id: item.id.clone(),
-            url: line(&item.url),
+            url: clip_field(&item.url),
             required: item.required,
             usable: document.is_some(),
             state: outcome.state,
             reason: outcome.reason,
             next_action: document.is_none().then(|| next_action(outcome)),
             not_before: outcome.not_before.map(Timestamp),
-            untrusted: Said { detail: detail.map(|detail| line(detail)), ..said },
+            untrusted: UntrustedText { detail: detail.map(|detail| clip_field(detail)), ..untrusted },
         })
     }
 }
 
-impl Said {
+impl UntrustedText {
     async fn in_document(
         item: &StoredItem,
         document: &StoredDocument,
         view: &JobView<'_>,
         has_time: bool,
-    ) -> Result<Said> {
-        let (head, evidence) = (&document.head, &item.findings.evidence);
+    ) -> Result<UntrustedText> {
+        let head = &document.head;
+        let evidence = &item.findings.evidence;
         let is_pdf = head.content_type.as_ref().is_some_and(|label| label.contains("pdf"));
-        let (title, text) = if has_time && !is_pdf && document.bytes <= LARGEST_SEARCHED {
-            let opened = LoadedDocument::of(document.clone(), ContentForm::Text, view.store).await?;
+        let (title, text) = if has_time && !is_pdf && document.bytes <= MAX_SEARCHED_BYTES {
+            let loaded = LoadedDocument::of(document.clone(), ContentForm::Text, view.store).await?;
             let mask = |text: String| view.secrets.mask(&text);
-            (opened.title()?.map(mask), text_of(opened.render()?).ok().map(mask))
+            (loaded.title()?.map(mask), text_of(loaded.render()?).ok().map(mask))
         } else {
             (None, None)
         };
@@ -188,11 +199,11 @@ impl Said {
             Some(text) if evidence.is_empty() => vec![Passage::opening(text)],
             text => evidence.iter().take(MAX_PASSAGES).map(|found| Passage::around(found, text)).collect(),
         };
-        Ok(Said {
+        Ok(UntrustedText {
             detail: None,
-            final_url: head.final_url.as_deref().map(line),
-            title: head.title.clone().or(title).as_deref().map(line),
-            warning: item.findings.warnings.first().map(|warning| line(warning)),
+            final_url: head.final_url.as_deref().map(clip_field),
+            title: head.title.clone().or(title).as_deref().map(clip_field),
+            warning: item.findings.warnings.first().map(|warning| clip_field(warning)),
             passages,
         })
     }
@@ -202,7 +213,7 @@ fn usable<'a>(item: &'a StoredItem, view: &JobView<'_>) -> Option<&'a StoredDocu
     item.document.as_ref().filter(|_| !view.is_too_stale(item))
 }
 
-/// In terms of the tools, since a caller has no flags.
+/// Advice in terms of the tools, because a caller cannot use flags or commands.
 fn next_action(outcome: Outcome) -> String {
     let why = match (outcome.state, outcome.reason) {
         (State::Success, _) => "the document is too old",
@@ -223,10 +234,10 @@ fn next_action(outcome: Outcome) -> String {
     format!("{why}; {action}")
 }
 
-fn line(text: &str) -> String {
-    clip(text, LONGEST_LINE)
+fn clip_field(text: &str) -> String {
+    clip(text, MAX_FIELD_CHARS)
 }
 
-fn size(value: &impl Serialize) -> usize {
+fn json_chars(value: &impl Serialize) -> usize {
     serde_json::to_string(value).map_or(0, |json| json.chars().count())
 }

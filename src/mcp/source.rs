@@ -1,4 +1,4 @@
-//! One source in a call to `fetch`.
+//! One source in a call to `fetch`. Its comments are also published in the schema of an input row.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -9,162 +9,175 @@ use tempfile::TempDir;
 use tokio::sync::{RwLock, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::calls::{self, Deadline};
-use super::jobs::{Jobs, Kept};
-use super::page::Page;
-use super::report::Report;
-use crate::engine::RunTask;
+use super::calls::{Deadline, FetchCall, ReadCall, RetryCall, StatusCall};
+use super::jobs::{NamedJob, RecentJobs};
+use super::page::DocumentPart;
+use super::report::JobReport;
 use crate::model::units::Span;
 use crate::output::JobView;
 use crate::output::advice::Advice;
+use crate::runner::{RunKind, RunRequest};
 use crate::settings::{GivenSettings, LedgerLocation, SavedSettings, Settings};
-use crate::store::Selection;
 
-const PROGRESS_EVERY: Duration = Duration::from_millis(250);
-/// The states in which trying again, with nothing changed, can help.
-const WORTH_A_RETRY: [State; 4] =
+/// Each check for progress is a query, so this trades prompt notifications against work for the store.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
+/// The states in which trying again, with nothing changed, can help. An agent has no other way to resume.
+const RETRIED_BY_DEFAULT: [State; 4] =
     [State::Deferred, State::Cancelled, State::RetryExhausted, State::BudgetExhausted];
 
 pub struct Tools {
     given: GivenSettings,
-    /// What `given` comes to, before any call.
+    /// `given`, resolved once at the start.
     settings: Settings,
     allow_private: bool,
-    jobs: Mutex<Jobs>,
+    jobs: Mutex<RecentJobs>,
     closing: CancellationToken,
-    /// Read by each call that is sending.
-    at_work: RwLock<()>,
+    /// Each run holds a read lock, so that `close` can wait for them all.
+    runs: RwLock<()>,
+    /// The folder of the session's own ledger, under `--ledger none`.
     own_ledger: Option<TempDir>,
 }
 
-/// A call's line to whoever made it.
-pub struct Caller {
+/// How one call is cancelled, and where it reports its progress.
+pub struct CallContext {
     pub cancelled: CancellationToken,
-    pub progress: watch::Sender<Progress>,
+    pub progress: watch::Sender<CallProgress>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Progress {
-    pub settled: u64,
-    pub sources: u64,
+pub struct CallProgress {
+    pub finished: u64,
+    pub total: u64,
 }
 
 impl Tools {
     pub fn new(mut given: GivenSettings, allow_private: bool) -> Result<Tools> {
         let settings =
             Settings::resolve(given.clone(), SavedSettings::default(), &|name| std::env::var(name).ok())?;
-        // Either would go to whatever host a caller names.
+        // Such a credential or body would go to any host that a caller names.
         if settings.has_loose_credential() {
             bail!("callers choose the hosts, so a credential needs a [[site]] in the configuration file");
         }
         if settings.reshapes_rows() {
-            bail!("callers only read, so `forbear mcp` takes no --request or --data");
+            bail!("callers may only read, so `forbear mcp` takes no --request or --data");
         }
-        (given.flags.follow, given.flags.paginate) = (Some(0), Some(false));
+        given.flags.follow = Some(0);
+        given.flags.paginate = Some(false);
 
-        // Calls are runs of their own,
-        // so they need a ledger even if other processes are to have no part in it.
+        // Each call is a separate run, so calls need a ledger file to share limits even under `--ledger none`.
         let own_ledger = (*settings.ledger() == LedgerLocation::Nowhere).then(TempDir::new).transpose();
         let own_ledger = own_ledger.context(|| "cannot make a folder for the session's ledger")?;
         if let Some(folder) = &own_ledger {
             given.flags.ledger = Some(folder.path().join("ledger.db").to_string_lossy().into_owned());
         }
-        let (jobs, closing, at_work) = Default::default();
-        Ok(Tools { given, settings, allow_private, jobs, closing, at_work, own_ledger })
+        let jobs = Mutex::default();
+        let closing = CancellationToken::new();
+        Ok(Tools { given, settings, allow_private, jobs, closing, runs: RwLock::new(()), own_ledger })
     }
 
-    pub async fn fetch(&self, call: calls::Fetch, caller: &Caller) -> Result<Report> {
-        let (deadline, max_chars) = (self.deadline(call.deadline)?, call.max_chars.checked()?);
-        let kept = self.jobs().add(call.rows()?)?;
-        self.work(&kept, kept.intake(), deadline, caller).await?;
-        Report::of(&kept.name, &self.view(&kept), 0, max_chars).await
+    pub async fn fetch(&self, call: FetchCall, context: &CallContext) -> Result<JobReport> {
+        let deadline = self.deadline(call.deadline)?;
+        let max_chars = call.max_chars.checked()?;
+        let named = self.jobs().add(call.rows()?)?;
+        self.run(&named, named.first_run(), deadline, context).await?;
+        JobReport::of(&named.name, &self.view(&named), 0, max_chars).await
     }
 
-    pub async fn retry(&self, call: calls::Retry, caller: &Caller) -> Result<Report> {
-        let calls::Retry { job, mut states, reasons, deadline, max_chars } = call;
-        let (deadline, max_chars) = (self.deadline(deadline)?, max_chars.checked()?);
-        if states.is_empty() && reasons.is_empty() {
-            states = WORTH_A_RETRY.to_vec();
-        }
-        let kept = self.jobs().get(job.as_deref())?;
-        let totals = kept.job.store.totals().await?;
-        let has_its_sources = totals.unread.is_empty() && !totals.tallies.is_empty();
-        let task =
-            if has_its_sources { RunTask::Retry(Selection { states, reasons }) } else { kept.intake() };
-        self.work(&kept, task, deadline, caller).await?;
-        Report::of(&kept.name, &self.view(&kept), 0, max_chars).await
+    pub async fn retry(&self, call: RetryCall, context: &CallContext) -> Result<JobReport> {
+        let deadline = self.deadline(call.deadline)?;
+        let max_chars = call.max_chars.checked()?;
+        let named = self.jobs().get(call.job.as_deref())?;
+        let totals = named.job.store.totals().await?;
+        let kind = if totals.tallies.is_empty() || !totals.unread.is_empty() {
+            // The first run ended before it had imported all the sources.
+            named.first_run()
+        } else if call.states.is_empty() && call.reasons.is_empty() {
+            RunKind::Retry { states: RETRIED_BY_DEFAULT.to_vec(), reasons: Vec::new() }
+        } else {
+            RunKind::Retry { states: call.states, reasons: call.reasons }
+        };
+        self.run(&named, kind, deadline, context).await?;
+        JobReport::of(&named.name, &self.view(&named), 0, max_chars).await
     }
 
-    pub async fn status(&self, call: calls::Status) -> Result<Report> {
-        let kept = self.jobs().get(call.job.as_deref())?;
-        Report::of(&kept.name, &self.view(&kept), call.offset, call.max_chars.checked()?).await
+    pub async fn status(&self, call: StatusCall) -> Result<JobReport> {
+        let named = self.jobs().get(call.job.as_deref())?;
+        JobReport::of(&named.name, &self.view(&named), call.offset, call.max_chars.checked()?).await
     }
 
-    pub async fn read(&self, call: calls::Read) -> Result<Page> {
-        let kept = self.jobs().get(call.job.as_deref())?;
-        Page::of(&kept.name, &self.view(&kept), call).await
+    pub async fn read(&self, call: ReadCall) -> Result<DocumentPart> {
+        let named = self.jobs().get(call.job.as_deref())?;
+        DocumentPart::of(&named.name, &self.view(&named), call).await
     }
 
-    /// Stops every call, and waits until each has given back its browser and its slots in the ledger.
+    /// Stops every call, and waits until each has closed its browser and released its slots in the ledger.
     pub async fn close(&self) {
         self.closing.cancel();
-        drop(self.at_work.write().await);
-        // The process ends without dropping what the protocol's tasks still hold.
+        drop(self.runs.write().await);
+        // The protocol's tasks may still hold `self` when the process ends, so the folder is removed here.
         if let Some(folder) = &self.own_ledger {
             let _ = std::fs::remove_dir_all(folder);
         }
     }
 
-    async fn work(&self, kept: &Kept, task: RunTask, deadline: Duration, caller: &Caller) -> Result<()> {
-        let _at_work = self.at_work.read().await;
-        let Ok(_turn) = kept.turn.try_lock() else { bail!("another call is working {}", kept.name) };
-        let mut given = self.given.clone();
-        given.flags.deadline = Some(Span(deadline));
-        let settings = kept.job.settings(given).await?;
-        let settings = if self.allow_private { settings } else { settings.for_public_addresses() };
+    async fn run(
+        &self,
+        named: &NamedJob,
+        kind: RunKind,
+        deadline: Duration,
+        context: &CallContext,
+    ) -> Result<()> {
+        let _blocks_close = self.runs.read().await;
+        let Ok(_running) = named.running.try_lock() else { bail!("another call is running {}", named.name) };
+        let mut request = RunRequest::new(kind, self.given.clone(), |text| tracing::warn!("{text}"));
+        request.settings.flags.deadline = Some(Span(deadline));
+        request.public_only = !self.allow_private;
+        let run = named.job.prepare(request).await?;
         let cancelled = async {
             tokio::select! {
-                () = caller.cancelled.cancelled() => {}
+                () = context.cancelled.cancelled() => {}
                 () = self.closing.cancelled() => {}
             }
         };
-        let unshared = |why| tracing::warn!("{why:#}");
         tokio::select! {
-            worked = kept.job.work(task, settings, |_| {}, unshared, cancelled) => worked,
-            () = watch_progress(kept, &caller.progress) => Ok(()),
+            result = run.execute(|_| {}, cancelled) => result,
+            () = report_progress(named, &context.progress) => Ok(()),
         }
     }
 
-    /// The server's own `--deadline` is the longest that a caller gets.
+    /// A caller's deadline is capped by the server's own `--deadline`.
     fn deadline(&self, asked: Option<Deadline>) -> Result<Duration> {
-        let asked = asked.unwrap_or(Deadline::USUAL).checked()?;
+        let asked = asked.unwrap_or(Deadline::DEFAULT).checked()?;
         Ok(self.settings.deadline().map_or(asked, |longest| asked.min(longest)))
     }
 
-    fn view<'a>(&self, kept: &'a Kept) -> JobView<'a> {
-        let mut view = JobView::new(&*kept.job.store, Advice::NoJob, self.settings.max_stale());
-        self.settings.secrets().for_each(|secret| view.secrets.add(secret));
+    /// A view that masks the user's credentials, in case a page echoes one.
+    fn view<'a>(&self, named: &'a NamedJob) -> JobView<'a> {
+        let mut view = JobView::new(&*named.job.store, Advice::NoJob, self.settings.max_stale());
+        for secret in self.settings.secrets() {
+            view.secrets.add(secret);
+        }
         view
     }
 
-    fn jobs(&self) -> MutexGuard<'_, Jobs> {
+    fn jobs(&self) -> MutexGuard<'_, RecentJobs> {
         self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// Tells whenever more sources have settled. It never returns.
-async fn watch_progress(kept: &Kept, progress: &watch::Sender<Progress>) {
-    let mut told = None;
+/// Updates `progress` whenever more sources have finished. It never returns.
+async fn report_progress(named: &NamedJob, progress: &watch::Sender<CallProgress>) {
+    let mut reported = None;
     loop {
-        tokio::time::sleep(PROGRESS_EVERY).await;
-        let Ok(totals) = kept.job.store.totals().await else { continue };
-        let mut now = Progress::default();
-        for tally in &totals.tallies {
-            now.sources += tally.items;
-            now.settled += if tally.outcome.state.resumes() { 0 } else { tally.items };
+        tokio::time::sleep(PROGRESS_INTERVAL).await;
+        let Ok(totals) = named.job.store.totals().await else { continue };
+        let mut now = CallProgress::default();
+        for count in &totals.tallies {
+            now.total += count.items;
+            now.finished += if count.outcome.state.resumes() { 0 } else { count.items };
         }
-        if now.sources > 0 && Some(now.settled) > told {
-            told = Some(now.settled);
+        if now.total > 0 && Some(now.finished) > reported {
+            reported = Some(now.finished);
             progress.send_replace(now);
         }
     }

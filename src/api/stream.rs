@@ -1,0 +1,109 @@
+//! Sends records from the job to the caller, exactly one for each item.
+//!
+//! An item is sent when its result is committed. When the run ends, the rest are sent: those that were
+//! invalid, finished in an earlier run, left unfinished, or skipped because the caller was slow.
+
+use std::collections::{HashMap, HashSet};
+
+use forbear_common::digest;
+use forbear_common::error::Result;
+use tokio::sync::mpsc;
+
+use super::record::Record;
+use crate::model::{ItemQuery, Position, RequestId, StoredItem};
+use crate::output::advice::Advice;
+use crate::output::content::ContentForm;
+use crate::output::record::PendingRecord;
+use crate::runner::JobReader;
+
+/// How many items are in memory at a time.
+const PAGE_SIZE: u32 = 256;
+
+pub struct RecordStream {
+    job: JobReader,
+    form: ContentForm,
+    records: mpsc::Sender<Record>,
+    sent: SentItems,
+}
+
+impl RecordStream {
+    pub fn new(job: JobReader, form: ContentForm, records: mpsc::Sender<Record>) -> RecordStream {
+        RecordStream { job, form, records, sent: SentItems::default() }
+    }
+
+    /// Sends the finished items of each committed request, until `commits` closes.
+    pub async fn send_committed(mut self, mut commits: mpsc::Receiver<Vec<RequestId>>) -> Result<Self> {
+        while let Some(requests) = commits.recv().await {
+            for request in requests {
+                self.send_finished_items_of(request).await?;
+            }
+        }
+        Ok(self)
+    }
+
+    async fn send_finished_items_of(&mut self, request: RequestId) -> Result<()> {
+        let mut after = 0;
+        while !self.records.is_closed() {
+            let query = ItemQuery::Sharing { request, after, limit: PAGE_SIZE };
+            let items = self.job.view(Advice::NoJob).store.items(query).await?;
+            let is_last_page = items.len() < PAGE_SIZE as usize;
+            for item in items {
+                after = item.seq;
+                if !item.outcome.state.resumes() {
+                    self.send(item).await?;
+                }
+            }
+            if is_last_page {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn send_remaining(mut self) -> Result<()> {
+        let mut after = Position::default();
+        while !self.records.is_closed() {
+            let items = self.job.items_after(after, PAGE_SIZE).await?;
+            let Some(last) = items.last() else { break };
+            after = last.position;
+            for item in items {
+                self.send(item).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The body is loaded only once the caller has room for the record.
+    async fn send(&mut self, item: StoredItem) -> Result<()> {
+        if self.sent.insert(&item)
+            && let Ok(slot) = self.records.reserve().await
+        {
+            let view = self.job.view(Advice::NoJob);
+            slot.send(Record::new(PendingRecord::of(item, None, self.form, &view).await?.with_content()?));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct SentItems {
+    /// A bit set of the sequence numbers of the items that came from inputs.
+    inputs: HashMap<i64, u64>,
+    /// Hashes of the ids of discovered items. Such an item can be deleted and its number used again.
+    discovered: HashSet<i64>,
+}
+
+impl SentItems {
+    /// Returns whether the item is new.
+    fn insert(&mut self, item: &StoredItem) -> bool {
+        const BITS: i64 = u64::BITS as i64;
+        if item.parent.is_some() {
+            return self.discovered.insert(digest::key([&item.id]));
+        }
+        let word = self.inputs.entry(item.seq / BITS).or_default();
+        let bit = 1 << (item.seq % BITS);
+        let is_new = *word & bit == 0;
+        *word |= bit;
+        is_new
+    }
+}

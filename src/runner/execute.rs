@@ -1,0 +1,81 @@
+//! Connects the engine to the network, the ledger, the browser and the clock, and runs it.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use forbear_common::clock::Clock;
+use forbear_common::error::{Error, Result};
+use forbear_core::Time;
+use futures_util::FutureExt;
+
+use super::prepare::PreparedRun;
+use super::scan::require_one_origin;
+use crate::engine::{self, RunEvent, RunTask, Services};
+use crate::fetch::browser::LazyBrowser;
+use crate::fetch::http::{Descriptors, Http};
+
+impl PreparedRun<'_> {
+    /// Runs until nothing more can be done, or until `cancelled` completes. `on_event` must not block.
+    pub async fn execute(
+        self,
+        on_event: impl Fn(RunEvent<'_>) + Send + Sync + 'static,
+        cancelled: impl Future<Output = ()>,
+    ) -> Result<()> {
+        if self.settings.has_loose_credential() {
+            require_one_origin(&self.reader(), self.sources(), &self.settings).await?;
+        }
+        let PreparedRun { job, settings, task, warn } = self;
+        let settings = Arc::new(settings);
+        let warn = move |error: Error| warn(&format!("{error:#}"));
+
+        let browser = Arc::new(LazyBrowser::new(settings.browser()));
+        if settings.needs_browser() && !matches!(task, RunTask::Check(_)) {
+            // A missing browser fails the run now, before anything is sent.
+            browser.get()?;
+        }
+        let (fleet, shared_clock) = job.fleet.clone().unzip();
+        if let Some(fleet) = &fleet {
+            fleet.on_wait(Box::new(warn.clone()));
+        }
+        let clock = shared_clock.unwrap_or_else(Clock::start);
+        let descriptors = Descriptors::claim(settings.max_in_flight());
+        let ledger = settings.ledger().open(clock, warn)?;
+        let deadline = settings.deadline().map_or(Time::NEVER, |deadline| clock.now() + deadline);
+        let services = Services {
+            store: job.store.clone(),
+            fleet: fleet.clone(),
+            ledger: ledger.clone(),
+            transport: Arc::new(Http::new(descriptors, job.spill_dir.clone(), settings.clone())),
+            browser: browser.clone(),
+            spill_dir: job.spill_dir.clone(),
+            settings: settings.clone(),
+            clock,
+            max_in_flight: descriptors.in_flight,
+            // It must differ between processes: it names them in the ledger and spreads their retries.
+            seed: RandomState::new().hash_one(std::process::id()),
+            notify: Arc::new(on_event),
+        };
+
+        // The engine waits for its last calls to the ledger and the store. Once the run is cancelled or its
+        // deadline has passed, those must give up soon, even if a database is locked or unreachable.
+        let cancelled = cancelled.shared();
+        let shut_down_when_due = async {
+            tokio::select! {
+                () = cancelled.clone() => {}
+                () = clock.sleep_until(deadline) => {}
+            }
+            ledger.begin_shutdown();
+            if let Some(fleet) = &fleet {
+                fleet.begin_shutdown();
+            }
+            std::future::pending().await
+        };
+        let result = tokio::select! {
+            result = engine::work(services, task, cancelled.clone()) => result,
+            never = shut_down_when_due => never,
+        };
+        browser.close().await;
+        result?;
+        settings.check_admissions()
+    }
+}

@@ -1,0 +1,86 @@
+//! An open job, and a handle for reading it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use forbear_common::clock::Clock;
+use forbear_common::error::Result;
+
+use super::location::JobLocation;
+use crate::model::units::Span;
+use crate::model::{ItemQuery, Position, StoredItem};
+use crate::output::JobView;
+use crate::output::advice::Advice;
+use crate::settings::{GivenSettings, Settings};
+#[cfg(feature = "postgres")]
+use crate::store::PostgresStore;
+use crate::store::{Access, Backend, Fleet, SqliteStore, Store};
+
+pub struct OpenJob {
+    pub store: Arc<dyn Store>,
+    /// If several workers can share the job: the same store, and the clock that they all go by.
+    pub(super) fleet: Option<(Arc<dyn Fleet>, Clock)>,
+    pub(super) location: JobLocation,
+    pub(super) spill_dir: Arc<Path>,
+}
+
+impl OpenJob {
+    pub fn open(location: &JobLocation, access: Access) -> Result<OpenJob> {
+        let location = location.clone();
+        let store = match &location {
+            JobLocation::File(path) => SqliteStore::open(path, access)?,
+            JobLocation::Temporary => SqliteStore::temporary()?,
+            #[cfg(feature = "postgres")]
+            JobLocation::Postgres(job) => {
+                let store = Arc::new(PostgresStore::open(job, access)?);
+                let fleet = Some((store.clone() as Arc<dyn Fleet>, store.clock()));
+                return Ok(OpenJob { spill_dir: store.spill_dir(), store, fleet, location });
+            }
+        };
+        Ok(OpenJob { spill_dir: store.spill_dir(), store: Arc::new(store), fleet: None, location })
+    }
+
+    pub fn temporary() -> Result<OpenJob> {
+        OpenJob::open(&JobLocation::Temporary, Access::CreateAndWork)
+    }
+
+    /// Resolves the given settings over those that the job saved in its last run.
+    pub async fn settings(&self, given: GivenSettings) -> Result<Settings> {
+        let saved = self.store.saved_settings().await?;
+        let settings = Settings::resolve(given, saved, &|name| std::env::var(name).ok())?;
+        Ok(match &self.location {
+            #[cfg(feature = "postgres")]
+            JobLocation::Postgres(job) => settings.for_job_in(&job.address),
+            _ => settings,
+        })
+    }
+
+    /// The job's own file and its input files, which no output may overwrite.
+    pub async fn files(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.location.files(&self.store.inputs().await?))
+    }
+
+    /// A reader that withholds the documents that were last checked longer ago than `max_stale`.
+    pub fn reader(&self, max_stale: Option<Span>) -> JobReader {
+        JobReader { store: self.store.clone(), max_stale }
+    }
+}
+
+/// Reads a job, from any thread and also while it runs.
+#[derive(Clone)]
+pub struct JobReader {
+    store: Arc<dyn Store>,
+    max_stale: Option<Span>,
+}
+
+impl JobReader {
+    /// The job as it stands now, for a status, a record or an export.
+    pub fn view(&self, advice: Advice) -> JobView<'_> {
+        JobView::new(&*self.store, advice, self.max_stale)
+    }
+
+    /// The next `limit` items after a position, in the order of the inputs.
+    pub async fn items_after(&self, after: Position, limit: u32) -> Result<Vec<StoredItem>> {
+        self.store.items(ItemQuery::Page { after, states: Vec::new(), limit }).await
+    }
+}

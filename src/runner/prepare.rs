@@ -1,0 +1,128 @@
+//! Turns a request into the settings and the task for the engine, without changing the job.
+
+use std::path::PathBuf;
+
+use forbear_common::error::{Result, bail};
+use forbear_core::State;
+
+use super::job::{JobReader, OpenJob};
+use super::location::JobLocation;
+use super::request::{RunInputs, RunKind, RunRequest, WarningSink};
+use crate::engine::RunTask;
+use crate::input::{self, ImportPlan, InputSource};
+use crate::model::Input;
+use crate::settings::Settings;
+use crate::store::Selection;
+
+/// What a retry takes if the user selects nothing.
+const EXHAUSTED: [State; 2] = [State::RetryExhausted, State::BudgetExhausted];
+
+/// A run that is ready to [execute](PreparedRun::execute).
+pub struct PreparedRun<'a> {
+    pub job: &'a OpenJob,
+    pub settings: Settings,
+    pub(super) task: RunTask,
+    pub(super) warn: WarningSink,
+}
+
+impl OpenJob {
+    pub async fn prepare(&self, request: RunRequest) -> Result<PreparedRun<'_>> {
+        let RunRequest { kind, settings, hooks, public_only, warn } = request;
+        let settings = self.settings(settings).await?.with_hooks(hooks);
+        let settings = match public_only {
+            #[cfg(feature = "cli")]
+            true => settings.for_public_addresses(),
+            _ => settings,
+        };
+        if settings.reshapes_rows() && !matches!(kind, RunKind::Fetch(_) | RunKind::FetchAndRefresh(..)) {
+            bail!(
+                "a different --request or --data makes different items, and only `forbear run` imports those"
+            );
+        }
+        let plan = async |RunInputs { sources, layout }| {
+            let mut known = self.store.inputs().await?;
+            if settings.reshapes_rows() {
+                mark_files_as_edited(&mut known);
+            }
+            if sources.is_empty() {
+                for input in &mut known {
+                    input.layout = layout.over(&input.layout);
+                }
+            }
+            plan_import(sources, &known, &self.location, &*warn)
+        };
+        let task = match kind {
+            RunKind::Fetch(inputs) => RunTask::Run(plan(inputs).await?),
+            RunKind::FetchAndRefresh(inputs, age) => RunTask::RunAndRefresh(plan(inputs).await?, age),
+            RunKind::Refresh(age) => RunTask::Refresh(plan(RunInputs::default()).await?, age),
+            RunKind::Check => RunTask::Check(plan(RunInputs::default()).await?),
+            RunKind::Retry { states, reasons } if states.is_empty() && reasons.is_empty() => {
+                RunTask::Retry(Selection { states: EXHAUSTED.to_vec(), reasons })
+            }
+            RunKind::Retry { states, reasons } => RunTask::Retry(Selection { states, reasons }),
+        };
+        Ok(PreparedRun { job: self, settings, task, warn })
+    }
+
+    /// The name of a list among `inputs` that looks unrelated to the items that the job has already.
+    pub async fn unrelated_list<'a>(&self, inputs: &'a RunInputs) -> Result<Option<&'a str>> {
+        let list = input::first_new_list(&inputs.sources, &self.store.inputs().await?);
+        Ok(if list.is_some() && self.store.totals().await?.tallies.is_empty() { None } else { list })
+    }
+}
+
+impl PreparedRun<'_> {
+    /// A reader that applies this run's `max_stale`.
+    pub fn reader(&self) -> JobReader {
+        self.job.reader(self.settings.max_stale())
+    }
+
+    /// [`OpenJob::files`], and the files that this run adds to the job.
+    pub async fn files(&self) -> Result<Vec<PathBuf>> {
+        let mut inputs = self.job.store.inputs().await?;
+        inputs.extend(self.sources().iter().map(|source| source.input.clone()));
+        Ok(self.job.location.files(&inputs))
+    }
+
+    /// Whether this is a retry that selects no item.
+    pub async fn is_empty_retry(&self) -> Result<bool> {
+        let RunTask::Retry(selection) = &self.task else { return Ok(false) };
+        Ok(!self.job.store.totals().await?.tallies.iter().any(|count| selection.contains(count.outcome)))
+    }
+
+    /// The inputs that the run will read.
+    pub(super) fn sources(&self) -> &[InputSource] {
+        match &self.task {
+            RunTask::Run(plan)
+            | RunTask::RunAndRefresh(plan, _)
+            | RunTask::Refresh(plan, _)
+            | RunTask::Check(plan) => &plan.readings,
+            RunTask::Retry(_) => &[],
+        }
+    }
+
+    /// Only for the demo, until it states a [`RunRequest`].
+    pub fn from_task<'a>(job: &'a OpenJob, task: RunTask, settings: Settings) -> PreparedRun<'a> {
+        PreparedRun { job, settings, task, warn: std::sync::Arc::new(|_| {}) }
+    }
+}
+
+pub(super) fn plan_import(
+    given: Vec<InputSource>,
+    known: &[Input],
+    location: &JobLocation,
+    warn: &dyn Fn(&str),
+) -> Result<ImportPlan> {
+    let plan = ImportPlan::new(given, known, &location.base())?;
+    for warning in &plan.warnings {
+        warn(warning);
+    }
+    Ok(plan)
+}
+
+/// Clears the fingerprints of a job's files, so that a plan reads them again.
+pub(super) fn mark_files_as_edited(inputs: &mut [Input]) {
+    for fingerprint in inputs.iter_mut().filter_map(|input| input.fingerprint.as_mut()) {
+        fingerprint.clear();
+    }
+}
