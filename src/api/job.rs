@@ -6,19 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use forbear_common::clock::FOREVER;
-use tokio_util::sync::CancellationToken;
 
 use super::error::Error;
 use super::event::{Event, EventSink};
 use super::item::Item;
-use super::options::{GivenConfig, GivenLocation, JobOptions};
+use super::options::{Content, GivenConfig, GivenLocation, JobOptions};
 use super::run::Run;
-use super::session::{BackgroundRun, JobLock};
+use super::session::{self, JobLock};
 use crate::input::ItemSpool;
-use crate::model::hooks::{Class, Hooks, Response};
+use crate::model::hooks::{Class, Response};
 use crate::model::units::Span;
-use crate::output::content::ContentForm;
-use crate::runner::{JobLocation, RunInputs, RunKind, RunRequest};
+use crate::runner::{RunInputs, RunKind};
 
 /// A batch of items, with the settings to fetch them by.
 ///
@@ -42,51 +40,23 @@ use crate::runner::{JobLocation, RunInputs, RunKind, RunRequest};
 /// ```
 #[must_use]
 pub struct Job {
-    location: GivenLocation,
-    lock: JobLock,
     options: JobOptions,
-    form: ContentForm,
-    hooks: Hooks,
-    events: EventSink,
-}
-
-/// The form in which records carry a body.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Content {
-    /// No content.
-    None,
-    /// The body as it was sent, decompressed.
-    Raw,
-    /// What a reader sees, without markup.
-    Text,
-    /// The whole page as Markdown.
-    #[default]
-    Markdown,
-    /// The page's main content as Markdown.
-    Article,
+    lock: JobLock,
 }
 
 impl Job {
     fn at(location: GivenLocation) -> Job {
-        Job {
-            location,
-            lock: JobLock::default(),
-            options: JobOptions::default(),
-            form: ContentForm::Markdown,
-            hooks: Hooks::default(),
-            events: EventSink::default(),
-        }
+        Job { options: JobOptions { location, ..JobOptions::default() }, lock: JobLock::default() }
     }
 
     /// A job that lasts as long as this value. What does not fit in memory goes to temporary files.
     pub fn in_memory() -> Job {
-        Job::at(GivenLocation::Local(JobLocation::Temporary))
+        Job::at(GivenLocation::Temporary)
     }
 
     /// A job in a file, which is created if it is missing. The `forbear` command can open it too.
     pub fn file(path: impl Into<PathBuf>) -> Job {
-        Job::at(GivenLocation::Local(JobLocation::File(path.into())))
+        Job::at(GivenLocation::File(path.into()))
     }
 
     /// The job of this name at a `postgres://` address, which many workers can share.
@@ -140,13 +110,7 @@ impl Job {
 
     /// The form in which records carry a body. The default is Markdown.
     pub fn content(mut self, content: Content) -> Job {
-        self.form = match content {
-            Content::None => ContentForm::None,
-            Content::Raw => ContentForm::Raw,
-            Content::Text => ContentForm::Text,
-            Content::Markdown => ContentForm::Markdown,
-            Content::Article => ContentForm::Article,
-        };
+        self.options.content = content;
         self
     }
 
@@ -166,7 +130,7 @@ impl Job {
         name: impl Into<String>,
         validate: impl Fn(&Response<'_>) -> Result<(), String> + Send + Sync + 'static,
     ) -> Job {
-        self.hooks.validators.push((name.into(), Arc::new(validate)));
+        self.options.hooks.validators.push((name.into(), Arc::new(validate)));
         self
     }
 
@@ -188,7 +152,7 @@ impl Job {
         mut self,
         classify: impl Fn(&Response<'_>) -> Option<Class> + Send + Sync + 'static,
     ) -> Job {
-        self.hooks.classifiers.push(Arc::new(classify));
+        self.options.hooks.classifiers.push(Arc::new(classify));
         self
     }
 
@@ -202,7 +166,7 @@ impl Job {
     /// });
     /// ```
     pub fn on_event(mut self, watch: impl Fn(Event<'_>) + Send + Sync + 'static) -> Job {
-        self.events = EventSink(Some(Arc::new(watch)));
+        self.options.events = EventSink(Some(Arc::new(watch)));
         self
     }
 
@@ -238,18 +202,7 @@ impl Job {
     }
 
     fn start(&self, kind: RunKind) -> Result<Run, Error> {
-        let run = BackgroundRun {
-            location: self.location.parse().map_err(Error::wrap)?,
-            lock: self.lock.clone(),
-            form: self.form,
-            events: self.events.clone(),
-            cancel: CancellationToken::new(),
-        };
-        let settings = self.options.parse().map_err(Error::wrap)?;
-        let events = self.events.clone();
-        let mut request = RunRequest::new(kind, settings, move |text| events.emit(Event::Warning { text }));
-        request.hooks = self.hooks.clone();
-        run.start(request).map_err(Error::wrap)
+        session::start(self.options.clone(), self.lock.clone(), kind).map_err(Error::wrap)
     }
 }
 

@@ -6,42 +6,82 @@ use std::path::{Path, PathBuf};
 use forbear_common::db::postgres::Address;
 use forbear_common::error::{Context, Result};
 
+use super::event::EventSink;
+use crate::model::hooks::Hooks;
+use crate::output::content::ContentForm;
 use crate::runner::JobLocation;
 use crate::settings::{GivenSettings, Layer};
 
+/// The form in which records carry a body.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Content {
+    /// No content.
+    None,
+    /// The body as it was sent, decompressed.
+    Raw,
+    /// What a reader sees, without markup.
+    Text,
+    /// The whole page as Markdown.
+    #[default]
+    Markdown,
+    /// The page's main content as Markdown.
+    Article,
+}
+
+#[derive(Clone, Default)]
 pub enum GivenLocation {
-    Local(JobLocation),
-    Postgres { address: String, name: String },
+    #[default]
+    Temporary,
+    File(PathBuf),
+    Postgres {
+        address: String,
+        name: String,
+    },
 }
 
-impl GivenLocation {
-    pub fn parse(&self) -> Result<JobLocation> {
-        match self {
-            GivenLocation::Local(location) => Ok(location.clone()),
-            GivenLocation::Postgres { address, name } => {
-                JobLocation::postgres(Address::parse(address, &|name| std::env::var(name).ok())?, Some(name))
-            }
-        }
-    }
-}
-
+#[derive(Clone)]
 pub enum GivenConfig {
     Text(String),
     File(PathBuf),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct JobOptions {
+    pub location: GivenLocation,
     pub config: Option<GivenConfig>,
     /// The settings that need no parsing or checking.
     pub flags: Layer,
     pub rates: Vec<String>,
     pub concurrency: Option<u32>,
     pub attempts: Option<u32>,
+    pub content: Content,
+    pub hooks: Hooks,
+    pub events: EventSink,
 }
 
 impl JobOptions {
-    pub fn parse(&self) -> Result<GivenSettings> {
+    pub fn location(&self) -> Result<JobLocation> {
+        match &self.location {
+            GivenLocation::Temporary => Ok(JobLocation::Temporary),
+            GivenLocation::File(path) => Ok(JobLocation::File(path.clone())),
+            GivenLocation::Postgres { address, name } => {
+                JobLocation::postgres(Address::parse(address, &|name| std::env::var(name).ok())?, Some(name))
+            }
+        }
+    }
+
+    pub fn form(&self) -> ContentForm {
+        match self.content {
+            Content::None => ContentForm::None,
+            Content::Raw => ContentForm::Raw,
+            Content::Text => ContentForm::Text,
+            Content::Markdown => ContentForm::Markdown,
+            Content::Article => ContentForm::Article,
+        }
+    }
+
+    pub fn settings(&self) -> Result<GivenSettings> {
         let positive = |name: &str, value: Option<u32>| {
             let checked = value.map(|value| NonZeroU32::new(value).ok_or("it must be above 0"));
             checked.transpose().context(|| format!("bad {name}"))

@@ -13,15 +13,15 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::error::Error;
-use super::event::EventSink;
+use super::event::Event;
+use super::options::JobOptions;
 use super::record::Record;
 use super::run::Run;
 use super::status::Status;
 use super::stream::RecordStream;
 use crate::output::advice::Advice;
-use crate::output::content::ContentForm;
 use crate::output::status::JobStatus;
-use crate::runner::{Access, JobLocation, OpenJob, RunEvent, RunRequest};
+use crate::runner::{Access, JobLocation, OpenJob, RunEvent, RunKind, RunRequest};
 
 /// How many commits the caller may fall behind. The records of any further ones come when the run ends.
 const MAX_UNREAD_COMMITS: usize = 1024;
@@ -33,26 +33,32 @@ const MAX_SHUTDOWN_WAIT: Duration = Duration::from_secs(1);
 /// Between runs, it keeps a temporary job alive.
 pub type JobLock = Arc<Mutex<Option<OpenJob>>>;
 
-/// What a run needs besides its [`RunRequest`].
-pub struct BackgroundRun {
-    pub location: JobLocation,
-    pub lock: JobLock,
-    pub form: ContentForm,
-    pub events: EventSink,
-    pub cancel: CancellationToken,
+pub fn start(options: JobOptions, lock: JobLock, kind: RunKind) -> Result<Run> {
+    let location = options.location()?;
+    let events = options.events.clone();
+    let mut request =
+        RunRequest::new(kind, options.settings()?, move |text| events.emit(Event::Warning { text }));
+    request.hooks = options.hooks.clone();
+
+    let (record_sender, records) = mpsc::channel(1);
+    let (result_sender, result) = oneshot::channel();
+    let cancel = CancellationToken::new();
+    let run = Run::new(records, result, cancel.clone());
+    let background = BackgroundRun { options, location, lock, cancel };
+    let body =
+        move || drop(result_sender.send(background.block_on(request, record_sender).map_err(Error::wrap)));
+    thread::Builder::new().name("forbear".to_owned()).spawn(body).context(|| "cannot start a thread")?;
+    Ok(run)
+}
+
+struct BackgroundRun {
+    options: JobOptions,
+    location: JobLocation,
+    lock: JobLock,
+    cancel: CancellationToken,
 }
 
 impl BackgroundRun {
-    pub fn start(self, request: RunRequest) -> Result<Run> {
-        let (record_sender, records) = mpsc::channel(1);
-        let (result_sender, result) = oneshot::channel();
-        let run = Run::new(records, result, self.cancel.clone());
-        let body =
-            move || drop(result_sender.send(self.block_on(request, record_sender).map_err(Error::wrap)));
-        thread::Builder::new().name("forbear".to_owned()).spawn(body).context(|| "cannot start a thread")?;
-        Ok(run)
-    }
-
     fn block_on(&self, request: RunRequest, records: mpsc::Sender<Record>) -> Result<Status> {
         let mut kept_job = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
         let runtime = runtime::Builder::new_multi_thread().enable_all().thread_name("forbear").build();
@@ -74,7 +80,7 @@ impl BackgroundRun {
 
         // Converting bodies takes processor time, so the stream stays off the threads that do I/O.
         let (commit_sender, commits) = mpsc::channel(MAX_UNREAD_COMMITS);
-        let stream = RecordStream::new(reader.clone(), self.form, records);
+        let stream = RecordStream::new(reader.clone(), self.options.form(), records);
         let cancel = self.cancel.clone();
         let streaming = tokio::task::spawn_blocking(move || {
             Handle::current().block_on(stream.send_committed(commits)).inspect_err(|_| cancel.cancel())
@@ -82,7 +88,7 @@ impl BackgroundRun {
 
         // The engine's tasks may keep the callback after the run, so it must not keep the channel open.
         let weak_sender = commit_sender.downgrade();
-        let events = self.events.clone();
+        let events = self.options.events.clone();
         let on_event = move |event: RunEvent<'_>| match (event, weak_sender.upgrade()) {
             (RunEvent::Committed(requests), Some(sender)) => drop(sender.try_send(requests.to_vec())),
             _ => events.forward(event),

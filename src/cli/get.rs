@@ -20,7 +20,7 @@ use crate::output::explain::Explanation;
 use crate::runner::{OpenJob, RunInputs, RunKind};
 use crate::settings::RobotsPolicy;
 
-/// The item's time budget, unless a setting gives one. It is far shorter than a batch's, since a person waits.
+/// The item's time budget, unless a setting gives one. It is short because a person is waiting.
 const DEFAULT_BUDGET: Duration = Duration::from_secs(120);
 
 #[derive(Debug, clap::Args)]

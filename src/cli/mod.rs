@@ -1,7 +1,6 @@
-//! The command line. Each subcommand has a file of its own.
+//! The command line. It parses the arguments and calls the module of the subcommand.
 
 mod arguments;
-mod check;
 mod completions;
 mod console;
 mod demo;
@@ -11,9 +10,8 @@ mod export;
 mod get;
 mod limits;
 mod mcp;
-mod refresh;
 mod report;
-mod retry;
+mod rerun;
 mod run;
 mod session;
 mod signals;
@@ -68,11 +66,11 @@ enum Command {
     /// Write an offline HTML page with the verdict, the causes of failures, charts and a searchable list
     Report(report::ReportArgs),
     /// Fetch again the items that ran out of attempts or time, or those with a given state or reason
-    Retry(retry::RetryArgs),
+    Retry(rerun::RetryArgs),
     /// Validate stored bodies again under the current rules, and send nothing
-    Check(check::CheckArgs),
+    Check(rerun::RerunArgs),
     /// Ask whether accepted documents have changed, starting with those checked longest ago
-    Refresh(refresh::RefreshArgs),
+    Refresh(rerun::RefreshArgs),
     /// Show the holds, ceilings and learned limits that all processes share for each host and quota
     Limits(limits::Arguments),
     /// Run a real job against a built-in site on loopback that has common faults
@@ -130,9 +128,9 @@ fn execute(Cli { command, job, logging }: Cli) -> Result<Exit> {
             Command::Explain(args) => explain::execute(args, &job).await,
             Command::Export(args) => export::execute(args, &job).await,
             Command::Report(args) => report::execute(args, &job).await,
-            Command::Retry(args) => retry::execute(args, &job).await,
-            Command::Check(args) => check::execute(args, &job).await,
-            Command::Refresh(args) => refresh::execute(args, &job).await,
+            Command::Retry(args) => rerun::retry(args, &job).await,
+            Command::Check(args) => rerun::check(args, &job).await,
+            Command::Refresh(args) => rerun::refresh(args, &job).await,
             Command::Limits(args) => limits::execute(args, &job).await,
             Command::Demo => demo::execute().await,
             Command::Mcp(args) => mcp::execute(args).await,

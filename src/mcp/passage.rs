@@ -51,7 +51,7 @@ impl Passage {
         *self = Passage { rule: self.rule.take(), ..narrower };
     }
 
-    /// Keeps `margin` characters on either side of `excerpt`. `offset` is where `text` begins in the document.
+    /// Keeps `margin` characters on each side of `excerpt`. `text` begins at `offset` in the document.
     fn cut(text: &str, excerpt: Range<usize>, margin: usize, offset: Option<usize>) -> Passage {
         let before = text[..excerpt.start].chars().rev().take(margin).map(char::len_utf8).sum::<usize>();
         let after = text[excerpt.end..].chars().take(margin).map(char::len_utf8).sum::<usize>();

@@ -64,7 +64,7 @@ impl Tools {
         given.flags.follow = Some(0);
         given.flags.paginate = Some(false);
 
-        // Each call is a separate run, so calls need a ledger file to share limits even under `--ledger none`.
+        // Each call is a separate run, so even under `--ledger none` they need a file to share limits.
         let own_ledger = (*settings.ledger() == LedgerLocation::Nowhere).then(TempDir::new).transpose();
         let own_ledger = own_ledger.context(|| "cannot make a folder for the session's ledger")?;
         if let Some(folder) = &own_ledger {
