@@ -5,13 +5,16 @@ use forbear_common::error::Result;
 use forbear_core::Time;
 use forbear_core::scope::ScopeState;
 
-use super::{LedgerLocation, SqliteLedgerHandle};
+use super::LedgerLocation;
+#[cfg(feature = "postgres")]
+use super::postgres::PostgresLedgerHandle;
+use super::sqlite::SqliteLedgerHandle;
 
 /// A ledger of either kind, opened for a person who is waiting. Its calls fail if they cannot finish soon.
 pub enum LedgerAdmin {
     Sqlite(SqliteLedgerHandle),
     #[cfg(feature = "postgres")]
-    Postgres(super::PostgresLedgerHandle),
+    Postgres(PostgresLedgerHandle),
 }
 
 impl LedgerAdmin {
@@ -19,7 +22,7 @@ impl LedgerAdmin {
     pub fn open(location: &LedgerLocation) -> Result<Option<LedgerAdmin>> {
         #[cfg(feature = "postgres")]
         if let LedgerLocation::Postgres(address) = location {
-            return Ok(Some(LedgerAdmin::Postgres(super::PostgresLedgerHandle::start(address.clone())?)));
+            return Ok(Some(LedgerAdmin::Postgres(PostgresLedgerHandle::start(address.clone())?)));
         }
         let Some(path) = location.path()?.filter(|path| path.exists()) else { return Ok(None) };
         Ok(Some(LedgerAdmin::Sqlite(SqliteLedgerHandle::start(path)?)))

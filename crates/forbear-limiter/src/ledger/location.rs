@@ -8,7 +8,8 @@ use forbear_common::clock::Clock;
 use forbear_common::db::postgres::Address;
 use forbear_common::error::{Error, Result, bail};
 
-use super::{Ledger, MemoryLedger, SharedLedger};
+use super::sqlite::SqliteLedger;
+use super::{Ledger, MemoryLedger};
 
 /// The setting that keeps limits within the process.
 pub const NO_LEDGER: &str = "none";
@@ -96,10 +97,10 @@ impl LedgerLocation {
     ) -> Result<Arc<dyn Ledger>> {
         #[cfg(feature = "postgres")]
         if let LedgerLocation::Postgres(address) = self {
-            return Ok(Arc::new(super::PostgresLedger::new(address.clone(), warn)?));
+            return Ok(Arc::new(super::postgres::PostgresLedger::new(address.clone(), warn)?));
         }
         let warn = move |cause| warn(Error::caused("limits apply to this process alone", cause));
-        let open_file = |path| SharedLedger::new(path, warn.clone());
+        let open_file = |path| SqliteLedger::new(path, warn.clone());
         match self.path().and_then(|path| path.map(open_file).transpose()) {
             Ok(Some(ledger)) => return Ok(Arc::new(ledger)),
             Ok(None) => {}

@@ -21,9 +21,6 @@ use forbear_core::round::{Round, RoundReply};
 pub use self::admin::LedgerAdmin;
 pub use self::location::{LedgerLocation, LedgerSetting, NO_LEDGER, is_path};
 pub use self::memory::MemoryLedger;
-#[cfg(feature = "postgres")]
-pub use self::postgres::{PostgresLedger, PostgresLedgerHandle};
-pub use self::sqlite::{SharedLedger, SqliteLedgerHandle};
 
 #[async_trait]
 pub trait Ledger: Send + Sync {

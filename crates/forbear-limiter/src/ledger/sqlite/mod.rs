@@ -22,7 +22,7 @@ pub use self::handle::SqliteLedgerHandle;
 use super::scope_map::ScopeMap;
 use super::{Ledger, WarnOnce};
 
-pub struct SharedLedger {
+pub struct SqliteLedger {
     handle: SqliteLedgerHandle,
     fallback: Mutex<FallbackState>,
 }
@@ -42,16 +42,16 @@ enum FileStatus {
     Broken,
 }
 
-impl SharedLedger {
+impl SqliteLedger {
     /// `warn` is called with the cause, the first time that limits cease to be shared.
-    pub fn new(path: PathBuf, warn: impl FnOnce(Error) + Send + 'static) -> Result<SharedLedger> {
+    pub fn new(path: PathBuf, warn: impl FnOnce(Error) + Send + 'static) -> Result<SqliteLedger> {
         let message = format!("cannot use the ledger {}", path.display());
         let fallback = FallbackState {
             file_status: FileStatus::Usable,
             scopes: ScopeMap::default(),
             warn: Some(Box::new(move |cause| warn(Error::caused(message, cause)))),
         };
-        Ok(SharedLedger { handle: SqliteLedgerHandle::start(path)?, fallback: Mutex::new(fallback) })
+        Ok(SqliteLedger { handle: SqliteLedgerHandle::start(path)?, fallback: Mutex::new(fallback) })
     }
 
     /// Returns `None` if the file cannot be used for this round.
@@ -96,7 +96,7 @@ impl SharedLedger {
 }
 
 #[async_trait]
-impl Ledger for SharedLedger {
+impl Ledger for SqliteLedger {
     async fn apply(&self, round: Round) -> Result<RoundReply> {
         let mut fallback = self.fallback.lock().await;
         let round = Arc::new(round);

@@ -10,18 +10,18 @@ use rusqlite::Connection;
 use tempfile::TempDir;
 
 use super::file::LedgerFile;
-use super::{Ledger, SharedLedger, SqliteLedgerHandle};
+use super::{Ledger, SqliteLedger, SqliteLedgerHandle};
 use crate::ledger::conformance::{HOUR, TestProcess, hourly, scope};
 
 /// A ledger that panics if it warns.
 pub fn open_strict(path: &Path) -> Arc<dyn Ledger> {
-    Arc::new(SharedLedger::new(path.to_owned(), |cause| panic!("{cause:#}")).unwrap())
+    Arc::new(SqliteLedger::new(path.to_owned(), |cause| panic!("{cause:#}")).unwrap())
 }
 
 fn open_with_warnings(path: &Path) -> (Arc<dyn Ledger>, mpsc::Receiver<String>) {
     let (sender, warnings) = mpsc::channel();
     let warn = move |cause| sender.send(format!("{cause:#}")).unwrap();
-    (Arc::new(SharedLedger::new(path.to_owned(), warn).unwrap()), warnings)
+    (Arc::new(SqliteLedger::new(path.to_owned(), warn).unwrap()), warnings)
 }
 
 /// A new ledger, and another program's connection to it.
