@@ -1,4 +1,4 @@
-//! Which addresses are public. A public page may lead only to those.
+//! Tells public addresses from private ones, so that a public page cannot lead us into a private network.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -10,11 +10,11 @@ const LOCAL_DOMAINS: [&str; 5] = ["localhost", "localdomain", "local", "internal
 pub fn is_public(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => is_public_v4(address),
-        IpAddr::V6(address) => embedded(address).map_or_else(|| is_global_unicast(address), is_public_v4),
+        IpAddr::V6(address) => embedded_v4(address).map_or_else(|| is_global_unicast(address), is_public_v4),
     }
 }
 
-/// Whether a URL's host may be public, as far as that shows without looking it up.
+/// Whether a URL's host looks public, without a DNS look-up.
 pub fn seems_public(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => is_public(address.into()),
@@ -29,14 +29,14 @@ pub fn seems_public(url: &Url) -> bool {
 }
 
 fn is_public_v4(address: Ipv4Addr) -> bool {
-    // This network, carrier-grade NAT, protocol assignments, and multicast with all that lies above it.
+    // The ranges are "this network", carrier-grade NAT, protocol assignments, and multicast and above.
     let is_special =
         matches!(address.octets(), [0, ..] | [100, 64..128, ..] | [192, 0, 0, _] | [224..=255, ..]);
     !(is_special || address.is_private() || address.is_loopback() || address.is_link_local())
 }
 
 /// The IPv4 address that a mapped, NAT64 or 6to4 address leads to.
-fn embedded(address: Ipv6Addr) -> Option<Ipv4Addr> {
+fn embedded_v4(address: Ipv6Addr) -> Option<Ipv4Addr> {
     match address.segments() {
         [0, 0, 0, 0, 0, 0xffff, high, low]
         | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
@@ -55,7 +55,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn addresses() {
+    fn special_ranges_are_private_in_both_ip_versions() {
         let private = "0.0.0.0 10.1.2.3 100.64.0.0 100.127.255.255 127.0.0.2 169.254.1.1 172.16.0.1 \
             172.31.9.9 192.168.0.1 224.0.0.1 255.255.255.255 :: ::1 fc00::1 fd12::1 fe80::1 ff02::1 \
             ::ffff:127.0.0.1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::192.168.0.1 2002:a00:1::";
@@ -69,7 +69,7 @@ mod tests {
     }
 
     #[test]
-    fn hosts() {
+    fn local_names_and_loopback_in_any_notation_are_private() {
         let private =
             "localhost LOCALHOST. a.localhost printer.local db.internal intranet 2130706433 0x7f.1 [::1]";
         for (hosts, expected) in [(private, false), ("example.com localhost.example.com a.notlocal", true)] {

@@ -7,16 +7,17 @@ use forbear_limiter::route::Credential;
 use http::header::{COOKIE, HeaderMap, HeaderValue, SET_COOKIE};
 use url::Url;
 
-/// As in browsers.
-const LONGEST_COOKIE: usize = 4096;
-const MAX_FOR_A_SITE: usize = 180;
+// Both limits are those of browsers. They bound the memory that a site can take.
+const MAX_COOKIE_BYTES: usize = 4096;
+const MAX_COOKIES_PER_SITE: usize = 180;
 
-/// One jar for each credential and site, so that one account's session never goes with another's
-/// requests, and a request looks through few cookies. The one set longest ago comes first.
+/// One jar for each credential and site, so that one account's session is never sent with another's
+/// requests, and a request has few cookies to search. A jar is ordered from the oldest cookie to the newest.
 #[derive(Debug, Default)]
 pub struct CookieJars(HashMap<(Option<Credential>, String), Vec<Cookie<'static>>>);
 
 impl CookieJars {
+    /// Appends the cookies that match `url` to a request's `Cookie` header.
     pub fn add_to(&self, headers: &mut HeaderMap, url: &Url, credential: Option<Credential>) {
         let Some(jar) = self.0.get(&(credential, site(url))) else { return };
         let given = headers.get(COOKIE).and_then(|value| value.to_str().ok()).map(str::to_owned);
@@ -28,20 +29,21 @@ impl CookieJars {
         }
     }
 
+    /// Keeps the cookies that a response sets.
     pub fn take_from(&mut self, headers: &HeaderMap, url: &Url, credential: Option<Credential>) {
         let texts =
             headers.get_all(SET_COOKIE).iter().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
         let cookies = texts
-            .filter(|text| text.len() <= LONGEST_COOKIE)
+            .filter(|text| text.len() <= MAX_COOKIE_BYTES)
             .filter_map(|text| RawCookie::parse(text).ok())
-            .filter(|cookie| !spans_sites(cookie, url))
+            .filter(|cookie| !claims_public_suffix(cookie, url))
             .filter_map(|cookie| Cookie::try_from_raw_cookie(&cookie, url).ok())
             .filter(|cookie| cookie.domain.matches(url));
         for cookie in cookies {
             let jar = self.0.entry((credential, site(url))).or_default();
-            jar.retain(|held| !is_same(held, &cookie) && !held.is_expired());
+            jar.retain(|old| !is_same(old, &cookie) && !old.is_expired());
             if !cookie.is_expired() {
-                if jar.len() == MAX_FOR_A_SITE {
+                if jar.len() == MAX_COOKIES_PER_SITE {
                     jar.remove(0);
                 }
                 jar.push(cookie.into_owned());
@@ -60,7 +62,7 @@ fn is_same(one: &Cookie<'_>, other: &Cookie<'_>) -> bool {
 }
 
 /// Whether a cookie claims a whole public suffix, such as `co.uk`.
-fn spans_sites(cookie: &RawCookie<'_>, url: &Url) -> bool {
+fn claims_public_suffix(cookie: &RawCookie<'_>, url: &Url) -> bool {
     let domain = cookie.domain().map(str::to_ascii_lowercase);
     domain.is_some_and(|domain| Some(&*domain) != url.host_str() && psl::domain_str(&domain).is_none())
 }
@@ -108,6 +110,6 @@ mod tests {
         let mut request = HeaderMap::new();
         jars.add_to(&mut request, &url, None);
         assert_eq!(request[COOKIE], "session=999; newest=1");
-        assert!(jars.0.values().flatten().count() <= MAX_FOR_A_SITE);
+        assert!(jars.0.values().flatten().count() <= MAX_COOKIES_PER_SITE);
     }
 }

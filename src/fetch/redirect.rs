@@ -1,4 +1,4 @@
-//! One attempt's chain of requests: where a redirect leads, and what goes along with it.
+//! Follows the redirects of one attempt: the next URL, and the method, headers and body to send there.
 
 use bytes::Bytes;
 use forbear_common::digest;
@@ -7,9 +7,10 @@ use http::header::{self, HeaderMap};
 use http::{Method, StatusCode};
 use url::Url;
 
+use super::inherit;
 use crate::model::request::{CROSS_ORIGIN_HEADERS, RequestSpec, parse_url};
 
-/// A server may send us back to a URL while it prepares an answer, but not more often than this.
+/// A server may redirect back to the same URL while it prepares a response. This many visits count as a loop.
 const MAX_VISITS: usize = 5;
 
 /// The next request of an attempt.
@@ -19,45 +20,43 @@ pub struct RedirectChain {
     pub method: Method,
     pub headers: HeaderMap,
     pub body: Option<Bytes>,
-    /// Set once a public page has led here, which no private address may follow.
+    /// Set once a public page has led here. From then on, private addresses are refused.
     pub public_only: bool,
+    /// A hash of each URL that has redirected.
     visited: Vec<i64>,
 }
 
 impl RedirectChain {
     pub fn begin(spec: &RequestSpec, public_only: bool) -> RedirectChain {
-        let (url, method, headers) = (spec.url.clone(), spec.method(), spec.header_map());
         RedirectChain {
-            url,
-            method,
-            headers,
+            url: spec.url.clone(),
+            method: spec.method(),
+            headers: spec.header_map(),
             body: spec.body.clone().map(Bytes::from),
             public_only,
             visited: Vec::new(),
         }
     }
 
-    /// Moves on to where a redirect points, or says why not.
+    /// Moves on to where a redirect points, or returns why it cannot be followed.
     pub fn follow(&mut self, status: StatusCode, response: &HeaderMap) -> Result<(), (Reason, String)> {
         let location = response.get(header::LOCATION).map(|value| value.as_bytes()).unwrap_or_default();
         let location = percent_encoding::percent_encode(location, percent_encoding::CONTROLS).to_string();
         let mut next = parse_url(&location, Some(&self.url)).map_err(|why| {
-            (Reason::NotRetryable, format!("the server redirects to a URL that is of no use: {why}"))
+            (Reason::NotRetryable, format!("the server redirects to a URL that cannot be fetched: {why}"))
         })?;
 
         let visit = digest::key([self.url.as_str()]);
         self.visited.push(visit);
         if self.visited.iter().filter(|earlier| **earlier == visit).count() >= MAX_VISITS {
-            return Err((Reason::TooManyRedirects, "the redirects go round in a loop".to_owned()));
+            return Err((Reason::TooManyRedirects, "the redirects form a loop".to_owned()));
         }
 
         if next.origin() != self.url.origin() {
             let kept = self.headers.iter().filter(|(name, _)| CROSS_ORIGIN_HEADERS.contains(name));
             self.headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
-        } else if next.username().is_empty() {
-            // Neither can fail on a URL that has a host.
-            let _ = next.set_username(self.url.username());
-            let _ = next.set_password(self.url.password());
+        } else {
+            inherit::user_info(&mut next, &self.url);
         }
         let becomes_get = match status {
             StatusCode::SEE_OTHER => self.method != Method::HEAD,
@@ -65,7 +64,8 @@ impl RedirectChain {
             _ => false,
         };
         if becomes_get {
-            (self.method, self.body) = (Method::GET, None);
+            self.method = Method::GET;
+            self.body = None;
             self.headers.remove(header::CONTENT_TYPE);
         }
         self.url = next;
@@ -78,16 +78,14 @@ mod tests {
     use super::*;
 
     fn post() -> RedirectChain {
-        RedirectChain::begin(
-            &RequestSpec {
-                url: "https://ann:pw@example.com/a".parse().unwrap(),
-                method: Some("POST".into()),
-                headers: [("x-custom".into(), "1".into()), ("accept".into(), "text/html".into())].into(),
-                body: Some("data".into()),
-                mode: None,
-            },
-            false,
-        )
+        let spec = RequestSpec {
+            url: "https://ann:pw@example.com/a".parse().unwrap(),
+            method: Some("POST".into()),
+            headers: [("x-custom".into(), "1".into()), ("accept".into(), "text/html".into())].into(),
+            body: Some("data".into()),
+            mode: None,
+        };
+        RedirectChain::begin(&spec, false)
     }
 
     fn follow(chain: &mut RedirectChain, status: u16, location: &str) -> Result<(), Reason> {

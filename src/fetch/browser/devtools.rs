@@ -11,16 +11,18 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::RenderFailure;
 
-/// A longer message ends the connection.
-pub const MAX_MESSAGE: u64 = 512 << 20;
+/// Bounds the memory for one message from the browser. A longer one ends the connection.
+pub const MAX_MESSAGE_BYTES: u64 = 512 << 20;
+/// Trades a little memory for fewer reads of a large document.
+const READ_BUFFER_BYTES: usize = 64 << 10;
 
-pub type Answer = Result<Value, RenderFailure>;
-pub type Events = mpsc::UnboundedReceiver<Message>;
+pub type CallResult = Result<Value, RenderFailure>;
+pub type DevToolsEvents = mpsc::UnboundedReceiver<DevToolsMessage>;
 
-/// An answer if it has an id, and otherwise an event.
+/// The response to a command if it has an id, and otherwise an event.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Message {
+pub struct DevToolsMessage {
     pub session_id: String,
     pub method: String,
     pub params: Value,
@@ -29,63 +31,68 @@ pub struct Message {
     error: Option<Value>,
 }
 
+/// The connection to one browser, which all its sessions share.
 #[derive(Clone)]
-pub struct Connection(Arc<Mutex<State>>);
+pub struct DevTools(Arc<Mutex<DevToolsState>>);
 
 #[derive(Default)]
-struct State {
+struct DevToolsState {
     /// `None` once the connection is closed.
     outbox: Option<mpsc::UnboundedSender<Vec<u8>>>,
     last_id: u64,
-    callers: HashMap<u64, oneshot::Sender<Answer>>,
-    listeners: HashMap<String, mpsc::UnboundedSender<Message>>,
+    /// Who waits for each command, by its id.
+    callers: HashMap<u64, oneshot::Sender<CallResult>>,
+    /// Who receives each session's events, by its id.
+    listeners: HashMap<String, mpsc::UnboundedSender<DevToolsMessage>>,
 }
 
-impl Connection {
+impl DevTools {
     pub fn new(
         reader: impl AsyncRead + Send + Unpin + 'static,
         writer: impl AsyncWrite + Send + Unpin + 'static,
-    ) -> Connection {
+    ) -> DevTools {
         let (outbox, queued) = mpsc::unbounded_channel();
-        let connection = Connection(Arc::new(Mutex::new(State { outbox: Some(outbox), ..State::default() })));
+        let connection = DevTools(Arc::new(Mutex::new(DevToolsState {
+            outbox: Some(outbox),
+            ..DevToolsState::default()
+        })));
         tokio::spawn(write_all(queued, writer));
         tokio::spawn(connection.clone().read_all(reader));
         connection
     }
 
-    pub fn browser(&self) -> Session {
+    pub fn browser(&self) -> TargetSession {
         self.session("")
     }
 
-    pub fn session(&self, id: &str) -> Session {
-        Session { connection: self.clone(), id: id.to_owned() }
+    pub fn session(&self, id: &str) -> TargetSession {
+        TargetSession { connection: self.clone(), id: id.to_owned() }
     }
 
     /// Fails every call, and ends every stream of events.
     pub fn close(&self) {
-        *self.state() = State::default();
+        *self.state() = DevToolsState::default();
     }
 
     pub fn is_closed(&self) -> bool {
         self.state().outbox.is_none()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, DevToolsState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn read_all(self, reader: impl AsyncRead + Unpin) {
-        let mut reader = BufReader::with_capacity(64 << 10, reader);
+        let mut reader = BufReader::with_capacity(READ_BUFFER_BYTES, reader);
         loop {
             let mut bytes = Vec::new();
-            let read = (&mut reader).take(MAX_MESSAGE).read_until(0, &mut bytes).await;
+            let read = (&mut reader).take(MAX_MESSAGE_BYTES).read_until(0, &mut bytes).await;
             if read.is_err() || bytes.pop() != Some(0) {
                 return self.close();
             }
-            // A page chooses the text of its dialogs, and one that is never dismissed hangs the tab.
-            if let Ok(message) =
-                serde_json::from_str(&replace_lone_surrogates(&String::from_utf8_lossy(&bytes)))
-            {
+            // A dialog's event must parse even if its text is broken, or the dialog hangs the tab.
+            let json = String::from_utf8_lossy(&bytes);
+            if let Ok(message) = serde_json::from_str(&replace_lone_surrogates(&json)) {
                 self.state().deliver(message);
             }
         }
@@ -98,13 +105,15 @@ async fn write_all(mut queued: mpsc::UnboundedReceiver<Vec<u8>>, mut writer: imp
     {}
 }
 
-impl State {
-    fn deliver(&mut self, message: Message) {
+impl DevToolsState {
+    fn deliver(&mut self, message: DevToolsMessage) {
         if let Some(id) = message.id {
+            let result = match message.error {
+                Some(error) => Err(RenderFailure::broken(format!("the browser said {}", error["message"]))),
+                None => Ok(message.result),
+            };
             if let Some(caller) = self.callers.remove(&id) {
-                let refusal =
-                    |error: Value| RenderFailure::broken(format!("the browser said {}", error["message"]));
-                let _ = caller.send(message.error.map(refusal).map_or(Ok(message.result), Err));
+                let _ = caller.send(result);
             }
             return;
         }
@@ -122,26 +131,26 @@ impl State {
 
 /// The browser itself, or one tab, frame or worker.
 #[derive(Clone)]
-pub struct Session {
-    pub connection: Connection,
+pub struct TargetSession {
+    pub connection: DevTools,
     pub id: String,
 }
 
-impl Session {
+impl TargetSession {
     /// Sends a command at once. A busy page may never answer, so the caller bounds the wait.
-    pub fn call(&self, method: &str, params: Value) -> impl Future<Output = Answer> + use<> {
+    pub fn call(&self, method: &str, params: Value) -> impl Future<Output = CallResult> + use<> {
         let (caller, answer) = oneshot::channel();
-        self.post(method, params, Some(caller));
+        self.enqueue(method, params, Some(caller));
         async { answer.await.unwrap_or_else(|_| Err(RenderFailure::broken("the browser crashed"))) }
     }
 
     /// Sends a command whose answer does not matter.
-    pub fn tell(&self, method: &str, params: Value) {
-        self.post(method, params, None);
+    pub fn send(&self, method: &str, params: Value) {
+        self.enqueue(method, params, None);
     }
 
     /// The events of this session and of those that attach beneath it.
-    pub fn listen(&self) -> Events {
+    pub fn listen(&self) -> DevToolsEvents {
         let (listener, events) = mpsc::unbounded_channel();
         let mut state = self.connection.state();
         state.listeners.retain(|_, listener| !listener.is_closed());
@@ -152,7 +161,7 @@ impl Session {
         events
     }
 
-    fn post(&self, method: &str, params: Value, caller: Option<oneshot::Sender<Answer>>) {
+    fn enqueue(&self, method: &str, params: Value, caller: Option<oneshot::Sender<CallResult>>) {
         let mut state = self.connection.state();
         let Some(outbox) = state.outbox.clone() else { return };
         state.last_id += 1;
@@ -171,7 +180,7 @@ impl Session {
     }
 }
 
-/// A string field of a message, or nothing if it is absent.
+/// A string field of a message, or "" if it is absent.
 pub fn text(field: &Value) -> &str {
     field.as_str().unwrap_or_default()
 }
@@ -183,7 +192,7 @@ mod tests {
     #[tokio::test]
     async fn an_event_with_half_a_character_is_delivered() {
         let pipe = concat!(r#"{"method": "Dialog", "params": {"message": "\ud83d"}}"#, "\0");
-        let mut events = Connection::new(pipe.as_bytes(), tokio::io::sink()).browser().listen();
+        let mut events = DevTools::new(pipe.as_bytes(), tokio::io::sink()).browser().listen();
         assert_eq!(events.recv().await.unwrap().params["message"], "\u{fffd}");
     }
 }

@@ -8,12 +8,13 @@ use forbear_common::error::{Context, Result, bail};
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::devtools::Connection;
-use super::process::{self, Process};
+use super::devtools::DevTools;
+use super::process::{self, BrowserProcess};
 
-const NAMES: [&str; 5] =
+const PROGRAM_NAMES: [&str; 5] =
     ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome-headless-shell"];
 
+/// Bounds the wait for a browser that hangs as it starts.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 const FLAGS: &[&str] = &[
@@ -30,7 +31,7 @@ const FLAGS: &[&str] = &[
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--disable-quic",
-    // The browser runs no errands of its own.
+    // The browser makes no requests of its own.
     "--no-first-run",
     "--disable-background-networking",
     "--disable-breakpad",
@@ -42,7 +43,7 @@ const FLAGS: &[&str] = &[
     "--disable-features=BackForwardCache,MediaRouter,OptimizationHints,Translate,WebRtcHideLocalIpsWithMdns",
     "--password-store=basic",
     "--use-mock-keychain",
-    // Nothing runs that belongs to no tab, and every tab runs as if it were in front.
+    // No script runs outside a tab, and every tab runs as if it were in the foreground.
     "--block-new-web-contents",
     "--disable-shared-workers",
     "--disable-background-timer-throttling",
@@ -50,7 +51,7 @@ const FLAGS: &[&str] = &[
     "--disable-renderer-backgrounding",
 ];
 
-/// The program that `--browser` names, or else the first Chromium on the PATH. Starts nothing.
+/// The program that `--browser` names, or else the first Chromium on the PATH. It is not started.
 pub fn find(given: Option<&Path>) -> Result<PathBuf> {
     if cfg!(not(feature = "browser")) {
         bail!("this forbear was built without rendering; build it with the `browser` feature");
@@ -64,7 +65,7 @@ pub fn find(given: Option<&Path>) -> Result<PathBuf> {
             Some(path) => path,
             None => bail!("--browser {}: there is no such program", name.display()),
         },
-        None => match NAMES.iter().find_map(|name| on_path(name.as_ref())) {
+        None => match PROGRAM_NAMES.iter().find_map(|name| on_path(name.as_ref())) {
             Some(path) => path,
             None => bail!(
                 "rendering needs Chromium, and none is on the PATH: install it, or name it with --browser"
@@ -81,22 +82,22 @@ fn on_path(name: &Path) -> Option<PathBuf> {
         .find(|path| process::is_executable(path))
 }
 
-/// A browser that has answered.
-pub struct Instance {
-    pub connection: Connection,
+/// A running browser that has answered its first command.
+pub struct BrowserInstance {
+    pub connection: DevTools,
     #[cfg_attr(not(test), expect(dead_code, reason = "dropping it kills the browser"))]
-    pub process: Process,
+    pub process: BrowserProcess,
 }
 
-impl Instance {
-    pub async fn start(program: &Path) -> Result<Instance> {
+impl BrowserInstance {
+    pub async fn start(program: &Path) -> Result<BrowserInstance> {
         let failed = || format!("cannot start the browser {}", program.display());
-        let (process, connection) = Process::spawn(program, FLAGS).context(failed)?;
-        let greeting = connection.browser().call("Browser.getVersion", json!({}));
-        match timeout(START_TIMEOUT, greeting).await {
-            Ok(Ok(_)) => Ok(Instance { connection, process }),
+        let (process, connection) = BrowserProcess::spawn(program, FLAGS).context(failed)?;
+        let version = connection.browser().call("Browser.getVersion", json!({}));
+        match timeout(START_TIMEOUT, version).await {
+            Ok(Ok(_)) => Ok(BrowserInstance { connection, process }),
             Ok(Err(_)) => {
-                bail!("{}: {}", failed(), process.last_words().as_deref().unwrap_or("it exited at once"))
+                bail!("{}: {}", failed(), process.last_log_line().as_deref().unwrap_or("it exited at once"))
             }
             Err(_) => bail!("{}: no answer in {}s", failed(), START_TIMEOUT.as_secs()),
         }

@@ -1,11 +1,11 @@
 //! Runs a page's scripts in headless Chromium.
 //!
-//! The browser has no network of its own. It is given the document, and each request that the page
-//! makes is handed to the caller, so it meets the same limits and rules as any other.
+//! The browser has no network access. We give it the fetched document, and pass each request that the page
+//! makes to the caller, so that the same limits and rules apply to it as to any other request.
 
 mod devtools;
 mod launch;
-mod on_demand;
+mod lazy;
 #[cfg_attr(not(all(unix, feature = "browser")), path = "unsupported.rs")]
 mod process;
 mod requests;
@@ -25,10 +25,10 @@ use http::{HeaderMap, Method};
 use tokio::sync::{Mutex, Semaphore, mpsc, oneshot};
 use url::Url;
 
-use self::devtools::Connection;
-use self::launch::{Instance, find};
-pub use self::on_demand::LazyBrowser;
-use self::tab::Tab;
+use self::devtools::DevTools;
+use self::launch::{BrowserInstance, find};
+pub use self::lazy::LazyBrowser;
+use self::tab::BrowserTab;
 
 /// Each tab is a process of a hundred megabytes or more.
 const MAX_TABS: usize = 4;
@@ -44,13 +44,14 @@ pub struct RenderRequest {
     pub budget: Duration,
     pub max_body: u64,
     pub screenshot: bool,
-    /// Without it, we wait until the page settles.
+    /// Ends the wait as soon as the evidence is there. Without it, we wait until the page settles.
     pub is_ready: Option<IsReady>,
+    /// Receives the page's requests.
     pub network: mpsc::UnboundedSender<Subrequest>,
 }
 
-/// A response with its body decompressed. The browser follows a redirect by asking again.
-#[derive(Clone, Debug)]
+/// A response with its body decompressed. The browser follows a redirect with a new request.
+#[derive(Clone, Debug, Default)]
 pub struct Resource {
     pub status: u16,
     pub headers: HeaderMap,
@@ -63,9 +64,9 @@ pub struct Subrequest {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Option<Bytes>,
-    /// Whether the page is leaving for it.
+    /// Whether the main frame is navigating to this URL.
     pub is_navigation: bool,
-    /// `None`, or no reply at all, fails the request. It closes when the tab does.
+    /// `None`, or no reply at all, fails the request. The channel closes when the tab does.
     pub reply: oneshot::Sender<Option<Resource>>,
 }
 
@@ -95,10 +96,10 @@ impl RenderFailure {
     }
 }
 
-/// Starts at the first render, and again after a crash. Dropping it kills the process.
+/// Chromium is started at the first render, and again after a crash. Dropping this kills the process.
 pub struct Browser {
     program: PathBuf,
-    instance: Mutex<Option<Instance>>,
+    instance: Mutex<Option<BrowserInstance>>,
     tabs: Semaphore,
 }
 
@@ -107,13 +108,13 @@ impl Browser {
         Browser { program, instance: Mutex::new(None), tabs: Semaphore::new(MAX_TABS) }
     }
 
-    /// The outer error is a browser that cannot start. The budget runs from when the tab is open,
-    /// and dropping the future closes the tab.
+    /// The outer error means that the browser cannot start, and the inner one that this page failed.
+    /// The budget starts when the tab is open. Dropping the future closes the tab.
     pub async fn render(&self, page: RenderRequest) -> Result<Result<Rendered, RenderFailure>> {
-        let _turn = self.tabs.acquire().await.context(|| "the browser is closed")?;
+        let _permit = self.tabs.acquire().await.context(|| "the browser is closed")?;
         let connection = self.connect().await?;
-        // A task of its own, so that a tab that nobody waits for any more is still closed.
-        let opened = tokio::spawn(Tab::open(connection)).await.context(|| "cannot open a tab")?;
+        // Opening runs as a task, so that the tab is still closed if this future is dropped meanwhile.
+        let opened = tokio::spawn(BrowserTab::open(connection)).await.context(|| "cannot open a tab")?;
         Ok(async { opened?.render(page).await }.await)
     }
 
@@ -122,22 +123,23 @@ impl Browser {
         discard(self.instance.lock().await.take()).await;
     }
 
-    async fn connect(&self) -> Result<Connection> {
+    async fn connect(&self) -> Result<DevTools> {
         let mut slot = self.instance.lock().await;
         discard(slot.take_if(|instance| instance.connection.is_closed())).await;
         let instance = match slot.take() {
             Some(instance) => instance,
-            None => match Instance::start(&self.program).await {
+            None => match BrowserInstance::start(&self.program).await {
                 Ok(instance) => instance,
                 // One crash while starting should not end the run.
-                Err(_) => Instance::start(&self.program).await?,
+                Err(_) => BrowserInstance::start(&self.program).await?,
             },
         };
         Ok(slot.insert(instance).connection.clone())
     }
 }
 
-async fn discard(instance: Option<Instance>) {
+/// Dropping an instance waits for its process, so that is done on a blocking thread.
+async fn discard(instance: Option<BrowserInstance>) {
     if let Some(instance) = instance {
         let _ = tokio::task::spawn_blocking(|| drop(instance)).await;
     }

@@ -1,4 +1,4 @@
-//! The browser's process and profile, on Unix.
+//! Starts and ends the browser's process on Unix, with a temporary profile.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
@@ -14,29 +14,37 @@ use std::{env, thread};
 use rustix::process::{Pid, Signal, geteuid, kill_process_group};
 use tempfile::TempDir;
 
-use super::devtools::Connection;
+use super::devtools::DevTools;
 
 /// Chromium reads commands from descriptor 3, answers on 4, and exits when they close. So even if
 /// we are killed it ends, and the shell then removes the profile.
-const SUPERVISOR: &str =
+const SUPERVISOR_SCRIPT: &str =
     r#"profile=$1; shift; "$@" --user-data-dir="$profile" 3<&0 4<&0 </dev/null; rm -rf -- "$profile""#;
 
-/// The rest of our environment may hold keys and proxy settings.
-const INHERITED: [&str; 7] =
+/// The browser inherits only these variables, because others may hold keys and proxy settings.
+const INHERITED_VARIABLES: [&str; 7] =
     ["PATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "FONTCONFIG_FILE", "FONTCONFIG_PATH"];
+
+/// Bounds how much of the browser's log is read to explain a failed start.
+const MAX_LOG_BYTES: u64 = 64 << 10;
+/// A helper process that is still dying can add a file while the profile is removed, so removal is retried.
+const MAX_REMOVAL_ATTEMPTS: u32 = 10;
+const REMOVAL_RETRY_DELAY: Duration = Duration::from_millis(20);
+/// Chromium creates a socket under its temporary folder, and aborts if the path is too long for a socket.
+const MAX_TMPDIR_BYTES: usize = 50;
 
 pub fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
-pub struct Process {
+pub struct BrowserProcess {
     shell: Child,
     profile: TempDir,
     log: File,
 }
 
-impl Process {
-    pub fn spawn(program: &Path, flags: &[&str]) -> io::Result<(Process, Connection)> {
+impl BrowserProcess {
+    pub fn spawn(program: &Path, flags: &[&str]) -> io::Result<(BrowserProcess, DevTools)> {
         let private = Permissions::from_mode(0o700);
         let profile = tempfile::Builder::new().prefix("forbear-").permissions(private).tempdir()?;
         let log_path = profile.path().join("stderr");
@@ -44,9 +52,11 @@ impl Process {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let (reader, writer) = tokio::net::UnixStream::from_std(ours)?.into_split();
+        let is_short = profile.path().as_os_str().len() <= MAX_TMPDIR_BYTES;
+        let tmpdir = if is_short { profile.path() } else { Path::new("/tmp") };
 
         let shell = Command::new("/bin/sh")
-            .args(["-c", SUPERVISOR, "sh"])
+            .args(["-c", SUPERVISOR_SCRIPT, "sh"])
             .args([profile.path(), program])
             .args(flags)
             // Keeps what pages print out of the log.
@@ -54,26 +64,26 @@ impl Process {
             // Chromium refuses to start as root with its sandbox on.
             .args(geteuid().is_root().then_some("--no-sandbox"))
             .env_clear()
-            .envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))))
-            .envs([("HOME", profile.path()), ("TMPDIR", short(profile.path()))])
+            .envs(INHERITED_VARIABLES.iter().filter_map(|name| Some((name, env::var_os(name)?))))
+            .envs([("HOME", profile.path()), ("TMPDIR", tmpdir)])
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(stderr)
-            // Ctrl-C does not reach it, and one signal of ours reaches all its helpers.
+            // In its own group, Ctrl-C does not reach it, and one signal of ours ends all its helpers.
             .process_group(0)
             .spawn()?;
-        Ok((Process { shell, profile, log }, Connection::new(reader, writer)))
+        Ok((BrowserProcess { shell, profile, log }, DevTools::new(reader, writer)))
     }
 
     /// The last line that a browser printed before it failed to start.
-    pub fn last_words(&self) -> Option<String> {
+    pub fn last_log_line(&self) -> Option<String> {
         let mut log = Vec::new();
-        (&self.log).take(64 << 10).read_to_end(&mut log).ok()?;
+        (&self.log).take(MAX_LOG_BYTES).read_to_end(&mut log).ok()?;
         String::from_utf8_lossy(&log).trim().lines().last().map(str::to_owned)
     }
 
     pub fn kill(&self) {
-        // The shell is reaped only on drop, so its id cannot have passed to a stranger.
+        // The shell is reaped only on drop, so its id cannot have been reused by another process.
         let _ = kill_process_group(Pid::from_child(&self.shell), Signal::KILL);
     }
 
@@ -83,21 +93,15 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for BrowserProcess {
     fn drop(&mut self) {
         self.kill();
         let _ = self.shell.wait();
-        // A helper that is still dying can add a file while we remove the others.
-        for _ in 0..10 {
+        for _ in 0..MAX_REMOVAL_ATTEMPTS {
             match fs::remove_dir_all(self.profile.path()) {
-                Err(_) if self.profile.path().exists() => thread::sleep(Duration::from_millis(20)),
+                Err(_) if self.profile.path().exists() => thread::sleep(REMOVAL_RETRY_DELAY),
                 _ => break,
             }
         }
     }
-}
-
-/// Chromium makes a socket in its temporary folder, and aborts if that path is too long for one.
-fn short(folder: &Path) -> &Path {
-    if folder.as_os_str().len() <= 50 { folder } else { Path::new("/tmp") }
 }

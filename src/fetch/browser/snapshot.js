@@ -1,6 +1,7 @@
-// Runs in a world of its own, out of the page's reach. It gives the HTML only when that has changed.
+// Serializes the page, and returns the HTML only if it has changed.
+// It runs in an isolated world, where the page's scripts cannot interfere with it.
 (maxLength) => {
-  // A copy of what is shown: shadow trees in place of their hosts' children, and slots filled.
+  // Copies what is shown: shadow trees replace their hosts' children, and slots are filled.
   const flatten = (node, inert) => {
     const copy = inert.importNode(node, false);
     const slotted = node instanceof HTMLSlotElement ? node.assignedNodes() : [];

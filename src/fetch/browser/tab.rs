@@ -1,4 +1,4 @@
-//! One page in a browser context of its own, so that it shares no cookie, cache or process.
+//! Renders one page. Its tab has a browser context of its own, so it shares no cookie, cache or process.
 
 use std::time::Duration;
 
@@ -7,55 +7,57 @@ use forbear_core::Reason;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::devtools::{Connection, Session, text};
-use super::requests::{Relay, Traffic, intercept};
-use super::settle::{TRACK_TIMERS, Watch};
+use super::devtools::{DevTools, TargetSession, text};
+use super::requests::{Interceptor, RequestCounts, intercept};
+use super::settle::{PageLoader, TRACK_TIMERS};
 use super::{RenderFailure, RenderRequest, Rendered};
 
+/// A browser that takes longer to open a tab is assumed to hang, and is replaced.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(60);
+/// Bounds the wait for a page whose scripts keep it too busy to paint.
 const SCREENSHOT_TIMEOUT: Duration = Duration::from_secs(30);
 
+// The viewport, in CSS pixels. It is wide enough that pages show their desktop layout.
 const WIDTH: u32 = 1280;
 const HEIGHT: u32 = 800;
+/// Bounds the memory for the screenshot of a very long page.
 const MAX_SCREENSHOT_HEIGHT: u32 = 16_000;
 
-pub struct Tab {
-    session: Session,
+pub struct BrowserTab {
+    session: TargetSession,
     main_frame: String,
-    _context: Context,
+    _context: BrowserContext,
 }
 
 /// Dropping it closes its tabs and ends their processes, however busy.
-struct Context {
-    browser: Session,
+struct BrowserContext {
+    browser: TargetSession,
     id: Value,
 }
 
-impl Drop for Context {
+impl Drop for BrowserContext {
     fn drop(&mut self) {
-        self.browser.tell("Target.disposeBrowserContext", json!({ "browserContextId": self.id }));
+        self.browser.send("Target.disposeBrowserContext", json!({ "browserContextId": self.id }));
     }
 }
 
-impl Tab {
-    pub async fn open(connection: Connection) -> Result<Tab, RenderFailure> {
-        timeout(OPEN_TIMEOUT, Tab::create(&connection)).await.unwrap_or_else(|_| {
+impl BrowserTab {
+    pub async fn open(connection: DevTools) -> Result<BrowserTab, RenderFailure> {
+        timeout(OPEN_TIMEOUT, BrowserTab::create(&connection)).await.unwrap_or_else(|_| {
             // The next render then replaces the browser.
             connection.close();
             Err(RenderFailure::broken("the browser stopped answering"))
         })
     }
 
-    async fn create(connection: &Connection) -> Result<Tab, RenderFailure> {
+    async fn create(connection: &DevTools) -> Result<BrowserTab, RenderFailure> {
         let browser = connection.browser();
         let id = browser.call("Target.createBrowserContext", json!({})).await?["browserContextId"].take();
-        let context = Context { browser: browser.clone(), id: id.clone() };
-        browser
-            .call("Browser.setDownloadBehavior", json!({ "behavior": "deny", "browserContextId": id }))
-            .await?;
-        let target = browser
-            .call("Target.createTarget", json!({ "url": "about:blank", "browserContextId": id }))
-            .await?;
+        let context = BrowserContext { browser: browser.clone(), id: id.clone() };
+        let no_downloads = json!({ "behavior": "deny", "browserContextId": id });
+        browser.call("Browser.setDownloadBehavior", no_downloads).await?;
+        let blank_page = json!({ "url": "about:blank", "browserContextId": id });
+        let target = browser.call("Target.createTarget", blank_page).await?;
         let target = text(&target["targetId"]);
         let attached =
             browser.call("Target.attachToTarget", json!({ "targetId": target, "flatten": true })).await?;
@@ -69,35 +71,20 @@ impl Tab {
             session.call("Page.addScriptToEvaluateOnNewDocument", json!({ "source": TRACK_TIMERS })),
         )?;
         // A tab and its main frame have the same id.
-        Ok(Tab { session, main_frame: target.to_owned(), _context: context })
+        Ok(BrowserTab { session, main_frame: target.to_owned(), _context: context })
     }
 
-    pub async fn render(self, page: RenderRequest) -> Result<Rendered, RenderFailure> {
-        let RenderRequest { url, document, user_agent, budget, max_body, screenshot, is_ready, network } =
-            page;
+    pub async fn render(self, mut page: RenderRequest) -> Result<Rendered, RenderFailure> {
         let events = self.session.listen();
-        intercept(&self.session, &user_agent);
-        let traffic = Traffic::default();
-        let relay = Relay {
-            main_frame: None,
-            tab: &self.session,
-            document: Some(document),
-            user_agent,
-            loads_images: screenshot,
-            network,
-            traffic: &traffic,
-        };
-        let watch = Watch {
-            tab: &self.session,
-            frame: &self.main_frame,
-            traffic: &traffic,
-            max_body,
-            awaits_images: screenshot,
-            is_ready,
-        };
+        intercept(&self.session, &page.user_agent);
+        // The document is moved out, so that its memory is freed as soon as the browser has it.
+        let document = Some(std::mem::take(&mut page.document));
+        let (tab, page, requests) = (&self.session, &page, &RequestCounts::default());
+        let interceptor = Interceptor { tab, page, requests, document, main_frame: None };
+        let loader = PageLoader { tab, page, requests, frame: &self.main_frame };
         let rendering = async {
-            let mut rendered = watch.visit(&url, budget).await?;
-            if screenshot {
+            let mut rendered = loader.load().await?;
+            if page.screenshot {
                 let late = |_| RenderFailure::new(Reason::Timeout, "the page was too busy for a screenshot");
                 rendered.screenshot =
                     Some(timeout(SCREENSHOT_TIMEOUT, self.screenshot()).await.map_err(late)??);
@@ -105,7 +92,7 @@ impl Tab {
             Ok(rendered)
         };
         tokio::select! {
-            crash = relay.serve(events) => Err(crash),
+            crash = interceptor.run(events) => Err(crash),
             rendered = rendering => rendered,
         }
     }
@@ -116,9 +103,8 @@ impl Tab {
         let height = (height.ceil() as u32).clamp(HEIGHT, MAX_SCREENSHOT_HEIGHT);
         let clip = json!({ "x": 0, "y": 0, "width": WIDTH, "height": height, "scale": 1 });
         let options = json!({ "format": "png", "captureBeyondViewport": true, "clip": clip });
-        let picture = self.session.call("Page.captureScreenshot", options).await?;
-        BASE64_STANDARD
-            .decode(text(&picture["data"]))
-            .map_err(|_| RenderFailure::broken("the screenshot is damaged"))
+        let screenshot = self.session.call("Page.captureScreenshot", options).await?;
+        let png = BASE64_STANDARD.decode(text(&screenshot["data"]));
+        png.map_err(|_| RenderFailure::broken("the screenshot is damaged"))
     }
 }

@@ -1,4 +1,4 @@
-//! Real Chromium, with a table in memory for a network.
+//! Rendering in real Chromium. A table in memory stands in for the network.
 
 use std::net::{TcpListener, UdpSocket};
 use std::sync::Mutex;
@@ -10,9 +10,9 @@ use super::*;
 const SITE: &str = "http://site.test/";
 const SPIN: &str = "<p>Busy</p><script>for (;;);</script>";
 
-type Table = &'static [(&'static str, &'static str)];
+type ResourceTable = &'static [(&'static str, &'static str)];
 /// A line for each subrequest: method, URL and body.
-type Log = Arc<Mutex<Vec<String>>>;
+type SubrequestLog = Arc<Mutex<Vec<String>>>;
 
 fn browser() -> Browser {
     Browser::new(find(None).expect("chromium"))
@@ -29,9 +29,9 @@ fn resource(path: &str, body: &str) -> Resource {
 }
 
 /// A request for `/held` is never answered.
-fn page(html: &str, table: Table) -> (RenderRequest, Log) {
+fn page(html: &str, table: ResourceTable) -> (RenderRequest, SubrequestLog) {
     let (network, mut requests) = mpsc::unbounded_channel::<Subrequest>();
-    let log = Log::default();
+    let log = SubrequestLog::default();
     let lines = log.clone();
     tokio::spawn(async move {
         let mut held = Vec::new();
@@ -234,8 +234,10 @@ async fn a_screenshot_has_the_images_and_the_whole_height() {
     let html = "<!doctype html><body style='margin: 0'><div style='height: 1500px'>Top<img src=/a.svg></div>
         <div style='height: 100px; background: gold'>Bottom</div>";
     let (page, log) = page(html, table);
-    let png =
-        rendered(&browser(), RenderRequest { screenshot: true, ..page }).await.screenshot.expect("a picture");
+    let png = rendered(&browser(), RenderRequest { screenshot: true, ..page })
+        .await
+        .screenshot
+        .expect("a screenshot");
     assert!(png.starts_with(b"\x89PNG"));
     assert_eq!(png[16..24], [1280u32.to_be_bytes(), 1600u32.to_be_bytes()].concat());
     assert!(log.lock().expect("log").contains(&format!("GET {SITE}a.svg")));

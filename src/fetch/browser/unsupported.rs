@@ -1,22 +1,23 @@
-//! Without the `browser` feature, or where a child cannot be handed numbered descriptors, no browser starts.
+//! Stands in for `process.rs` without the `browser` feature, and on systems that cannot pass numbered file
+//! descriptors to a child. No browser starts there.
 
 use std::io;
 use std::path::Path;
 
-use super::devtools::Connection;
+use super::devtools::DevTools;
 
 pub fn is_executable(_: &Path) -> bool {
     false
 }
 
-pub struct Process;
+pub struct BrowserProcess;
 
-impl Process {
-    pub fn spawn(_: &Path, _: &[&str]) -> io::Result<(Process, Connection)> {
+impl BrowserProcess {
+    pub fn spawn(_: &Path, _: &[&str]) -> io::Result<(BrowserProcess, DevTools)> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn last_words(&self) -> Option<String> {
+    pub fn last_log_line(&self) -> Option<String> {
         None
     }
 }

@@ -5,15 +5,21 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::GatewayRequest;
-use super::reply::{Loose, ReplyFields};
+use super::reply::{Lenient, ReplyFields};
 
-pub fn body(order: &GatewayRequest<'_>) -> Value {
-    // It should give up, and say so, before we do.
-    let timeout = order.timeout.mul_f64(0.9).as_millis().clamp(1000, 300_000) as u64;
-    // Evidence may be anywhere on the page.
+/// Firecrawl gets this share of our timeout, so that it reports its own timeout before we give up.
+const TIMEOUT_SHARE: f64 = 0.9;
+// The range of timeouts that we send to Firecrawl.
+const MIN_TIMEOUT_MS: u128 = 1000;
+const MAX_TIMEOUT_MS: u128 = 300_000;
+
+pub fn body(request: &GatewayRequest<'_>) -> Value {
+    let timeout =
+        request.timeout.mul_f64(TIMEOUT_SHARE).as_millis().clamp(MIN_TIMEOUT_MS, MAX_TIMEOUT_MS) as u64;
+    // We ask for more than the main content, because evidence may be anywhere on the page.
     let mut body =
-        json!({"url": order.target, "formats": ["markdown"], "onlyMainContent": false, "timeout": timeout});
-    if order.fresh {
+        json!({"url": request.target, "formats": ["markdown"], "onlyMainContent": false, "timeout": timeout});
+    if request.fresh {
         body["maxAge"] = json!(0);
     }
     body
@@ -21,41 +27,42 @@ pub fn body(order: &GatewayRequest<'_>) -> Value {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Envelope {
-    success: Loose<bool>,
-    data: Loose<Data>,
-    error: Loose<String>,
-    code: Loose<String>,
+struct FirecrawlReply {
+    success: Lenient<bool>,
+    data: Lenient<FirecrawlData>,
+    error: Lenient<String>,
+    code: Lenient<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Data {
-    markdown: Loose<String>,
-    warning: Loose<String>,
-    metadata: Loose<Metadata>,
+struct FirecrawlData {
+    markdown: Lenient<String>,
+    warning: Lenient<String>,
+    metadata: Lenient<FirecrawlMetadata>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    status_code: Loose<u16>,
-    error: Loose<String>,
-    url: Loose<String>,
-    title: Loose<String>,
-    credits_used: Loose<f64>,
-    cached_at: Loose<String>,
+struct FirecrawlMetadata {
+    status_code: Lenient<u16>,
+    error: Lenient<String>,
+    url: Lenient<String>,
+    title: Lenient<String>,
+    credits_used: Lenient<f64>,
+    cached_at: Lenient<String>,
 }
 
 pub fn read(json: &str) -> Option<ReplyFields> {
-    let reply: Envelope = serde_json::from_str(json).ok()?;
+    let reply: FirecrawlReply = serde_json::from_str(json).ok()?;
     let data = reply.data.0.unwrap_or_default();
     let page = data.metadata.0.unwrap_or_default();
-    let is_crowded = reply.error.0.as_ref().is_some_and(|words| words.contains("Concurrency limit"));
+    let is_too_concurrent =
+        reply.error.0.as_ref().is_some_and(|message| message.contains("Concurrency limit"));
     let cached_at = page.cached_at.0.and_then(|stamp| stamp.parse::<jiff::Timestamp>().ok());
     Some(ReplyFields {
         has_failed: reply.success.0 == Some(false),
-        class: is_crowded.then_some(ResponseClass::TooConcurrent),
+        class: is_too_concurrent.then_some(ResponseClass::TooConcurrent),
         code: reply.code.0,
         message: reply.error.0.or(page.error.0),
         target_status: page.status_code.0,

@@ -1,4 +1,5 @@
-//! Services that fetch a page for us: what to send each, and what its reply says. No I/O.
+//! Gateways are services that fetch a page for us. This module builds their requests and parses their
+//! replies, and does no I/O.
 
 mod anycrawler;
 mod firecrawl;
@@ -19,7 +20,7 @@ use crate::model::gateway::{Gateway, GatewayService, Provider};
 pub struct GatewayRequest<'a> {
     pub target: &'a Url,
     pub service: GatewayService,
-    /// Whether a copy from the provider's cache will not do.
+    /// Whether the provider must bypass its cache.
     pub fresh: bool,
     pub timeout: Duration,
 }
@@ -34,20 +35,20 @@ pub fn read(
 ) -> GatewayReply {
     let read = if provider == Provider::Firecrawl { firecrawl::read } else { anycrawler::read };
     // One bad character must not cost a page that has been paid for.
-    let said = read(&replace_lone_surrogates(&String::from_utf8_lossy(body)));
-    GatewayReply::of(said, service, status, headers)
+    let fields = read(&replace_lone_surrogates(&String::from_utf8_lossy(body)));
+    GatewayReply::classify(fields, service, status, headers)
 }
 
-/// The address, headers and body that place an order.
-pub fn request(gateway: &Gateway, order: &GatewayRequest<'_>) -> (Url, HeaderMap, Option<Bytes>) {
+/// The URL, headers and body to send to the gateway.
+pub fn request(gateway: &Gateway, request: &GatewayRequest<'_>) -> (Url, HeaderMap, Option<Bytes>) {
     let json = HeaderValue::from_static("application/json");
-    let (mut url, mut headers) = (gateway.endpoint(order.service), HeaderMap::new());
+    let (mut url, mut headers) = (gateway.endpoint(request.service), HeaderMap::new());
     headers.insert(ACCEPT, json.clone());
     let body = match gateway.provider {
-        Provider::Anycrawler => anycrawler::body(order),
-        Provider::Firecrawl => firecrawl::body(order),
+        Provider::Anycrawler => anycrawler::body(request),
+        Provider::Firecrawl => firecrawl::body(request),
         Provider::AnycrawlerFree => {
-            url.query_pairs_mut().append_pair("url", order.target.as_str());
+            url.query_pairs_mut().append_pair("url", request.target.as_str());
             return (url, headers, None);
         }
     };

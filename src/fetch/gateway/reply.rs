@@ -1,6 +1,6 @@
-//! What any gateway's reply comes to.
+//! A gateway's reply in a form that all providers share, and its classification.
 
-use forbear_core::signal::ResponseClass;
+use forbear_core::signal::ResponseClass::{self, Accept, Permanent, Throttled, TooConcurrent, Transient};
 use forbear_core::{Reason, Time};
 use http::HeaderMap;
 use serde::de::DeserializeOwned;
@@ -9,18 +9,18 @@ use serde_json::value::RawValue;
 
 use super::GatewayService;
 
-/// Characters that are kept of a code, a title or a message.
-const LONGEST_WORDS: usize = 400;
-/// No request costs this, and sums of less cannot overflow.
-const IMPLAUSIBLE_COST: f64 = 1e12;
-/// A page that says more than this is not merely asking for JavaScript.
-const SHELL_BYTES: usize = 500;
+/// Bounds what is stored of a code, a title or a message.
+const MAX_TEXT_CHARS: usize = 400;
+/// A cost this high is ignored. No request costs that much, and sums of lower costs cannot overflow.
+const MAX_CREDITS: f64 = 1e12;
+/// A longer page has content of its own, and is not just a notice that asks for JavaScript.
+const MAX_SHELL_BYTES: usize = 500;
 
-/// What a reply's body says, in no provider's words.
+/// What a reply's body says, under names that are the same for all providers.
 #[derive(Debug, Default)]
 pub struct ReplyFields {
     pub has_failed: bool,
-    /// Set where the provider's code or words say more than its status.
+    /// Set if the provider's code or message says more than its HTTP status.
     pub class: Option<ResponseClass>,
     /// Whether the failure is the target's, and says nothing of the gateway.
     pub blames_target: bool,
@@ -42,89 +42,91 @@ pub struct GatewayReply {
     pub class: ResponseClass,
     /// Whether the gateway turned the request down before doing any work on it.
     pub is_refused: bool,
-    /// Whether the page is empty, or says little but that it wants JavaScript.
+    /// Whether the page is empty, or holds little more than a notice that it needs JavaScript.
     pub looks_like_shell: bool,
     pub fields: ReplyFields,
 }
 
 impl GatewayReply {
-    pub(super) fn of(
-        said: Option<ReplyFields>,
+    /// `fields` is `None` if the body is not JSON.
+    pub(super) fn classify(
+        fields: Option<ReplyFields>,
         service: GatewayService,
         status: u16,
         headers: &HeaderMap,
     ) -> GatewayReply {
-        let (is_json, mut said) = (said.is_some(), said.unwrap_or_default());
+        let (is_json, mut fields) = (fields.is_some(), fields.unwrap_or_default());
         let credits = |name| headers.get(name)?.to_str().ok()?.trim().parse::<f64>().ok();
-        let is_plausible = |credits: &f64| (0.0..IMPLAUSIBLE_COST).contains(credits);
-        said.credits = said.credits.filter(is_plausible).or(credits("x-credits-used").filter(is_plausible));
-        for words in [&mut said.code, &mut said.message, &mut said.title, &mut said.warning] {
-            words.take_if(|words| words.trim().is_empty());
+        let is_plausible = |credits: &f64| (0.0..MAX_CREDITS).contains(credits);
+        fields.credits =
+            fields.credits.filter(is_plausible).or(credits("x-credits-used").filter(is_plausible));
+        for text in [&mut fields.code, &mut fields.message, &mut fields.title, &mut fields.warning] {
+            text.take_if(|text| text.trim().is_empty());
         }
 
-        let has_target_failed = said.target_status.is_some_and(|status| status >= 400);
-        let wanted = if service == GatewayService::Screenshot { &said.snapshot_url } else { &said.markdown };
-        let class = match (status, said.class) {
-            (200..300, Some(class)) if said.has_failed => class,
-            (200..300, _) if has_target_failed => ResponseClass::Permanent(Reason::TargetError),
-            (200..300, _) if said.has_failed => ResponseClass::Permanent(Reason::NotRetryable),
-            (200..300, _) if !is_json => ResponseClass::Permanent(Reason::InvalidJson),
-            (200..300, _) if wanted.is_none() => ResponseClass::Permanent(Reason::InvalidShape),
-            (200..300, _) => ResponseClass::Accept,
+        let has_target_failed = fields.target_status.is_some_and(|status| status >= 400);
+        let wanted =
+            if service == GatewayService::Screenshot { &fields.snapshot_url } else { &fields.markdown };
+        let class = match (status, fields.class) {
+            (200..300, Some(class)) if fields.has_failed => class,
+            (200..300, _) if has_target_failed => Permanent(Reason::TargetError),
+            (200..300, _) if fields.has_failed => Permanent(Reason::NotRetryable),
+            (200..300, _) if !is_json => Permanent(Reason::InvalidJson),
+            (200..300, _) if wanted.is_none() => Permanent(Reason::InvalidShape),
+            (200..300, _) => Accept,
             (_, class) => class.unwrap_or_else(|| by_status(status)),
         };
-        said.blames_target |= class == ResponseClass::Permanent(Reason::TargetError);
-        let class = match (class, said.retryable) {
-            (
-                ResponseClass::Throttled | ResponseClass::TooConcurrent | ResponseClass::Transient(_),
-                Some(false),
-            ) => ResponseClass::Permanent(if has_target_failed && status < 300 {
-                Reason::TargetError
-            } else {
-                Reason::NotRetryable
-            }),
-            (ResponseClass::Permanent(Reason::TargetError | Reason::NotRetryable), Some(true)) => {
-                ResponseClass::Transient(Reason::ServerError)
+        fields.blames_target |= class == Permanent(Reason::TargetError);
+        // The provider's own `retryable` flag overrides the class.
+        let class = match (class, fields.retryable) {
+            (Throttled | TooConcurrent | Transient(_), Some(false)) => {
+                let is_targets = has_target_failed && status < 300;
+                Permanent(if is_targets { Reason::TargetError } else { Reason::NotRetryable })
+            }
+            (Permanent(Reason::TargetError | Reason::NotRetryable), Some(true)) => {
+                Transient(Reason::ServerError)
             }
             _ => class,
         };
         let is_shell = |page: &String| {
-            page.len() < SHELL_BYTES && (page.trim().is_empty() || page.to_lowercase().contains("javascript"))
+            page.len() < MAX_SHELL_BYTES
+                && (page.trim().is_empty() || page.to_lowercase().contains("javascript"))
         };
         GatewayReply {
             class,
             is_refused: matches!(status, 400..=404 | 413 | 429)
                 && credits("x-credits-reserved").is_none_or(|reserved| reserved == 0.0),
-            looks_like_shell: said.markdown.as_ref().is_some_and(is_shell),
-            fields: said,
+            looks_like_shell: fields.markdown.as_ref().is_some_and(is_shell),
+            fields,
         }
     }
 
-    /// As much of a provider's words as is worth keeping. Mask them first, or half a secret could stay.
-    pub fn clip(words: &str) -> String {
-        crate::model::text::clip(words.trim(), LONGEST_WORDS)
+    /// Shortens a provider's text for storage. Mask secrets first, or half of one could survive the cut.
+    pub fn clip(text: &str) -> String {
+        crate::model::text::clip(text.trim(), MAX_TEXT_CHARS)
     }
 }
 
-/// The status is the gateway's own, so a 404 is no word on the page, and a redirect would take the key along.
+/// The status is the gateway's own, so a 404 says nothing about the page. A redirect is not followed, because
+/// it would take the API key along.
 fn by_status(status: u16) -> ResponseClass {
     match status {
-        401 => ResponseClass::Permanent(Reason::Unauthorized),
-        402 => ResponseClass::Permanent(Reason::CreditExhausted),
-        403 => ResponseClass::Permanent(Reason::Forbidden),
-        408 => ResponseClass::Transient(Reason::Timeout),
-        429 => ResponseClass::Throttled,
-        425 | 500 | 502..=504 | 520..=524 | 529 => ResponseClass::Transient(Reason::ServerError),
-        _ => ResponseClass::Permanent(Reason::NotRetryable),
+        401 => Permanent(Reason::Unauthorized),
+        402 => Permanent(Reason::CreditExhausted),
+        403 => Permanent(Reason::Forbidden),
+        408 => Transient(Reason::Timeout),
+        429 => Throttled,
+        425 | 500 | 502..=504 | 520..=524 | 529 => Transient(Reason::ServerError),
+        _ => Permanent(Reason::NotRetryable),
     }
 }
 
-/// A field that counts as absent if it has another type, so that one oddity does not cost a paid reply.
+/// A field that counts as absent if it has another type, so that one odd field does not waste a paid reply.
 #[derive(Default)]
-pub struct Loose<T>(pub Option<T>);
+pub struct Lenient<T>(pub Option<T>);
 
-impl<'de, T: DeserializeOwned> Deserialize<'de> for Loose<T> {
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Lenient<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Loose(serde_json::from_str(<&RawValue>::deserialize(deserializer)?.get()).ok()))
+        Ok(Lenient(serde_json::from_str(<&RawValue>::deserialize(deserializer)?.get()).ok()))
     }
 }

@@ -1,6 +1,7 @@
-//! One request, one response. Nothing here retries, follows a redirect or keeps a cookie.
+//! Sends one HTTP request and reads its response. Nothing here retries, follows a redirect or keeps a cookie.
 
 mod clients;
+mod descriptors;
 mod failure;
 mod receive;
 mod resolver;
@@ -13,17 +14,20 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use forbear_common::error::Result;
-use forbear_core::signal::{BODY_PREFIX, ResponseClass};
+use forbear_core::signal::BODY_PREFIX;
 use http::{HeaderMap, Method, StatusCode};
 use url::Url;
 
-pub use self::clients::{Descriptors, standalone_client};
+pub use self::clients::standalone_client;
+pub use self::descriptors::Descriptors;
+pub use self::failure::HttpFailure;
 pub use self::send::Http;
 use crate::model::body::Body;
 
-/// How much of a long body's end the signals need.
-const TAIL: usize = 1024;
+/// How much of a long body's end is kept, for the rate-limit signals that come last in a body.
+const TAIL_BYTES: usize = 1024;
 
+/// The engine's access to the network, which its tests replace.
 #[async_trait]
 pub trait Transport: Send + Sync {
     /// An `Err` is a fault of this machine, such as a full disk, and ends the run.
@@ -44,6 +48,7 @@ pub struct HttpRequest {
     pub public_only: bool,
 }
 
+/// The result of one request.
 #[derive(Debug)]
 pub struct Exchange {
     /// The time to the response's head, or to the failure.
@@ -62,15 +67,6 @@ pub struct HttpResponse {
     pub body: Option<Result<Body, HttpFailure>>,
 }
 
-/// Why there is no response, or no whole body.
-#[derive(Clone, Debug)]
-pub struct HttpFailure {
-    pub class: ResponseClass,
-    pub detail: String,
-    /// False only where the request provably never left.
-    pub reached: bool,
-}
-
 /// The parts of a body that signals are read from.
 #[derive(Debug, Default)]
 pub struct BodySample {
@@ -80,15 +76,16 @@ pub struct BodySample {
 }
 
 impl BodySample {
+    /// Adds the body's next bytes.
     pub fn see(&mut self, bytes: &[u8]) {
         let (start, rest) = bytes.split_at(bytes.len().min(BODY_PREFIX - self.start.len()));
         self.start.extend_from_slice(start);
         if !rest.is_empty() {
             if self.tail.is_empty() {
-                self.tail.extend_from_slice(&self.start[BODY_PREFIX - TAIL..]);
+                self.tail.extend_from_slice(&self.start[BODY_PREFIX - TAIL_BYTES..]);
             }
-            self.tail.extend_from_slice(&rest[rest.len().saturating_sub(TAIL)..]);
-            self.tail.drain(..self.tail.len() - TAIL);
+            self.tail.extend_from_slice(&rest[rest.len().saturating_sub(TAIL_BYTES)..]);
+            self.tail.drain(..self.tail.len() - TAIL_BYTES);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A body's bytes as they arrive: on time, within the size limit, and decompressed.
+//! Reads a body as it arrives: enforces the limits on time and size, and decompresses it.
 
 use std::io;
 use std::pin::Pin;
@@ -18,40 +18,45 @@ use tokio_util::io::StreamReader;
 use super::HttpFailure;
 
 pub const ACCEPT_ENCODING: &str = "gzip, deflate, br, zstd";
-/// A body that arrives at this many bytes a second counts as steady.
-const STEADY: f64 = 50_000.0;
+/// A body that keeps up this speed may take longer than the timeout. A trickle may not.
+const MIN_BYTES_PER_SECOND: f64 = 50_000.0;
+/// A body has this long to get up to that speed.
+const RAMP_UP_TIME: Duration = Duration::from_secs(1);
 /// Each layer of compression has buffers of its own, and no honest server needs more than two.
 const MAX_LAYERS: usize = 3;
-const BUFFER: usize = 64 * 1024;
+/// Trades the memory of each decoder against the number of reads.
+const BUFFER_BYTES: usize = 64 * 1024;
+/// The first byte of gzip's magic number.
 const GZIP_START: u8 = 0x1f;
-/// More than this after the last member is no padding, and could be a bomb in an outer layer.
-const MAX_PADDING: u64 = 1 << 20;
+/// Bounds the padding after the last member, which could be a decompression bomb in an outer layer.
+const MAX_PADDING_BYTES: u64 = 1 << 20;
 
-pub type Reader = Pin<Box<dyn AsyncBufRead + Send>>;
+pub type BodyStream = Pin<Box<dyn AsyncBufRead + Send>>;
 
-/// When a request must be over.
+/// A request must end `timeout` after it `began`, or `longest` after it if its body keeps arriving steadily.
 #[derive(Clone, Copy, Debug)]
-pub struct Timer {
+pub struct Deadlines {
     pub began: Instant,
     pub timeout: Duration,
     pub longest: Duration,
 }
 
-struct Wire {
+/// The body before decompression.
+struct RawBody {
     response: reqwest::Response,
     promised: Option<u64>,
-    timer: Timer,
-    /// The time that the bytes so far have paid for.
-    earned: Instant,
+    deadlines: Deadlines,
+    /// Each chunk moves this deadline on by the time that it would take at the minimum speed.
+    steady_until: Instant,
     received: u64,
     limit: u64,
 }
 
-impl Wire {
+impl RawBody {
     async fn next(&mut self) -> Result<Option<Bytes>, HttpFailure> {
-        let Timer { began, timeout, longest } = self.timer;
-        let until = self.earned.max(after(began, timeout)).min(after(began, longest));
-        // A timer loses to a chunk that is ready, so a fast and endless body needs this check too.
+        let Deadlines { began, timeout, longest } = self.deadlines;
+        let until = self.steady_until.max(after(began, timeout)).min(after(began, longest));
+        // `timeout_at` never fires while chunks are ready, so a fast and endless body needs the second check.
         let late = || HttpFailure::timeout(began.elapsed(), "the body was still arriving");
         let chunk = timeout_at(until, self.response.chunk())
             .await
@@ -65,33 +70,28 @@ impl Wire {
         if self.received > self.limit {
             return Err(HttpFailure::too_large(self.limit));
         }
-        // A fast start earns no more than one timeout of silence.
-        self.earned = (self.earned + Duration::from_secs_f64(chunk.len() as f64 / STEADY))
-            .min(after(Instant::now(), timeout));
+        // However fast the body began, it may not then pause for longer than one timeout.
+        self.steady_until = (self.steady_until
+            + Duration::from_secs_f64(chunk.len() as f64 / MIN_BYTES_PER_SECOND))
+        .min(after(Instant::now(), timeout));
         Ok(Some(chunk))
     }
 }
 
-/// The decompressed body. Its errors are for [`Failure::of_body`].
-pub async fn reader(response: reqwest::Response, timer: Timer, limit: u64) -> io::Result<Reader> {
+/// Returns the decompressed body. Pass its errors to [`HttpFailure::of_body`].
+pub async fn reader(response: reqwest::Response, deadlines: Deadlines, limit: u64) -> io::Result<BodyStream> {
     let values = response.headers().get_all(CONTENT_ENCODING).iter().filter_map(|value| value.to_str().ok());
     let codings: Vec<_> =
         values.flat_map(|value| value.split(',')).map(|name| name.trim().to_ascii_lowercase()).collect();
     let promised = response.content_length();
-    let wire = Wire {
-        response,
-        promised,
-        timer,
-        earned: Instant::now() + Duration::from_secs(1),
-        received: 0,
-        limit,
-    };
-    let mut reader: Reader =
-        Box::pin(StreamReader::new(futures_util::stream::try_unfold(wire, |mut wire| async {
-            io::Result::Ok(wire.next().await.map_err(io::Error::other)?.map(|chunk| (chunk, wire)))
+    let steady_until = Instant::now() + RAMP_UP_TIME;
+    let raw = RawBody { response, promised, deadlines, steady_until, received: 0, limit };
+    let mut reader: BodyStream =
+        Box::pin(StreamReader::new(futures_util::stream::try_unfold(raw, |mut raw| async {
+            io::Result::Ok(raw.next().await.map_err(io::Error::other)?.map(|chunk| (chunk, raw)))
         })));
     if codings.len() > MAX_LAYERS {
-        return Err(io::Error::other("it is compressed too many times over"));
+        return Err(io::Error::other("it has too many layers of compression"));
     }
     for coding in codings.iter().rev() {
         if !reader.fill_buf().await?.is_empty() {
@@ -101,27 +101,28 @@ pub async fn reader(response: reqwest::Response, timer: Timer, limit: u64) -> io
     Ok(reader)
 }
 
-async fn decode(coding: &str, mut reader: Reader) -> io::Result<Reader> {
+async fn decode(coding: &str, mut reader: BodyStream) -> io::Result<BodyStream> {
     // Reading on past the first member also shows whether the response itself ended whole.
-    macro_rules! whole {
+    macro_rules! all_members {
         ($decoder:ident, $reader:expr) => {{
             let mut decoder = $decoder::new($reader);
             decoder.multiple_members(true);
-            buffered(decoder)
+            Box::pin(BufReader::with_capacity(BUFFER_BYTES, decoder))
         }};
     }
     Ok(match coding {
         "gzip" | "x-gzip" => members(reader, GZIP_START, GzipDecoder::new, GzipDecoder::into_inner),
-        "br" => whole!(BrotliDecoder, reader),
-        "zstd" => whole!(ZstdDecoder, reader),
+        "br" => all_members!(BrotliDecoder, reader),
+        "zstd" => all_members!(ZstdDecoder, reader),
         "deflate" => {
             let start = reader.read_u16().await?;
             let reader = io::Cursor::new(start.to_be_bytes()).chain(reader);
+            // Servers send both zlib and raw deflate under this name. This is the header check of RFC 1950.
             let has_zlib_header = start & 0x0f00 == 0x0800 && start % 31 == 0;
             if has_zlib_header {
                 members(Box::pin(reader), start.to_be_bytes()[0], ZlibDecoder::new, ZlibDecoder::into_inner)
             } else {
-                whole!(DeflateDecoder, reader)
+                all_members!(DeflateDecoder, reader)
             }
         }
         // Servers put `none` and character sets here, and browsers ignore them.
@@ -131,13 +132,13 @@ async fn decode(coding: &str, mut reader: Reader) -> io::Result<Reader> {
 
 /// Decodes each member that begins with `first_byte`. Like browsers, it ignores what follows them.
 fn members<D: AsyncRead + Send + Unpin + 'static>(
-    reader: Reader,
+    reader: BodyStream,
     first_byte: u8,
-    open: fn(Reader) -> D,
-    close: fn(D) -> Reader,
-) -> Reader {
+    open: fn(BodyStream) -> D,
+    close: fn(D) -> BodyStream,
+) -> BodyStream {
     let chunks = futures_util::stream::try_unfold(open(reader), move |mut decoder| async move {
-        let mut chunk = Vec::with_capacity(BUFFER);
+        let mut chunk = Vec::with_capacity(BUFFER_BYTES);
         while decoder.read_buf(&mut chunk).await? == 0 {
             let mut rest = close(decoder);
             if rest.fill_buf().await?.first() != Some(&first_byte) {
@@ -152,13 +153,11 @@ fn members<D: AsyncRead + Send + Unpin + 'static>(
 }
 
 /// Reads to the end, which shows whether the response itself ended whole.
-async fn skip_padding(rest: Reader) -> io::Result<()> {
-    if tokio::io::copy_buf(&mut rest.take(MAX_PADDING + 1), &mut tokio::io::sink()).await? > MAX_PADDING {
-        return Err(io::Error::other("too much follows its end"));
+async fn skip_padding(rest: BodyStream) -> io::Result<()> {
+    if tokio::io::copy_buf(&mut rest.take(MAX_PADDING_BYTES + 1), &mut tokio::io::sink()).await?
+        > MAX_PADDING_BYTES
+    {
+        return Err(io::Error::other("too much data follows the end of the compressed stream"));
     }
     Ok(())
-}
-
-fn buffered(reader: impl AsyncRead + Send + 'static) -> Reader {
-    Box::pin(BufReader::with_capacity(BUFFER, reader))
 }

@@ -1,4 +1,4 @@
-//! Looks up names: few at once, each once a minute, and only for public addresses where that is asked.
+//! DNS look-ups, limited in number and cached. Private addresses are refused where a request asks for that.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
@@ -12,20 +12,22 @@ use tokio::time::Instant;
 use super::HttpFailure;
 use crate::fetch::address::is_public;
 
-/// Each holds a thread, and home routers drop what comes in floods.
-const MAX_AT_ONCE: usize = 32;
-const KEPT_FOR: Duration = Duration::from_secs(60);
-const MAX_KEPT: usize = 4096;
+/// Each look-up occupies a thread, and home routers drop queries that come in floods.
+const MAX_LOOKUPS: usize = 32;
+/// The system's resolver does not report a TTL. This trades look-ups against noticing a changed address.
+const CACHE_TIME: Duration = Duration::from_secs(60);
+/// Bounds the cache's memory. A full cache is emptied.
+const MAX_CACHED_NAMES: usize = 4096;
 
-/// A name's addresses, or the resolver's words for why it has none.
-type Answer = Result<Vec<IpAddr>, String>;
-type Pending = Arc<OnceCell<Answer>>;
+/// A name's addresses, or the resolver's error message.
+type LookupResult = Result<Vec<IpAddr>, String>;
+type SharedLookup = Arc<OnceCell<LookupResult>>;
 
 pub(super) struct Resolver {
-    /// It blocks.
-    look_up: Arc<dyn Fn(&str) -> Answer + Send + Sync>,
-    turns: Arc<Semaphore>,
-    answers: Mutex<HashMap<String, (Instant, Pending)>>,
+    /// This function blocks.
+    look_up: Arc<dyn Fn(&str) -> LookupResult + Send + Sync>,
+    permits: Arc<Semaphore>,
+    cache: Mutex<HashMap<String, (Instant, SharedLookup)>>,
 }
 
 impl Resolver {
@@ -36,41 +38,44 @@ impl Resolver {
         })
     }
 
-    pub fn new(look_up: impl Fn(&str) -> Answer + Send + Sync + 'static) -> Resolver {
-        let turns = Arc::new(Semaphore::new(MAX_AT_ONCE));
-        Resolver { look_up: Arc::new(look_up), turns, answers: Mutex::default() }
+    pub fn new(look_up: impl Fn(&str) -> LookupResult + Send + Sync + 'static) -> Resolver {
+        let permits = Arc::new(Semaphore::new(MAX_LOOKUPS));
+        Resolver { look_up: Arc::new(look_up), permits, cache: Mutex::default() }
     }
 
-    pub async fn addresses(&self, name: &str) -> Answer {
+    pub async fn addresses(&self, name: &str) -> LookupResult {
         let ask = async || {
             let (look_up, name) = (self.look_up.clone(), name.to_owned());
-            // A look-up cannot be cancelled, so its turn ends with it and not with its request.
-            let turn = self.turns.clone().acquire_owned().await;
-            let task = tokio::task::spawn_blocking(move || (look_up(&name), turn).0);
+            // A look-up cannot be cancelled, so it keeps the permit even if its request is dropped.
+            let permit = self.permits.clone().acquire_owned().await;
+            let task = tokio::task::spawn_blocking(move || {
+                let _permit = permit;
+                look_up(&name)
+            });
             task.await.unwrap_or_else(|error| Err(error.to_string()))
         };
-        self.pending(name).get_or_init(ask).await.clone()
+        self.entry(name).get_or_init(ask).await.clone()
     }
 
-    /// A failure is shared by those who waited for it, and is not kept.
-    fn pending(&self, name: &str) -> Pending {
-        let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((asked, pending)) = answers.get(name)
-            && asked.elapsed() < KEPT_FOR
-            && pending.get().is_none_or(Result::is_ok)
+    /// Requests that wait for the same look-up share its failure, but a failure is not cached.
+    fn entry(&self, name: &str) -> SharedLookup {
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((asked, lookup)) = cache.get(name)
+            && asked.elapsed() < CACHE_TIME
+            && lookup.get().is_none_or(Result::is_ok)
         {
-            return pending.clone();
+            return lookup.clone();
         }
-        if answers.len() >= MAX_KEPT {
-            answers.clear();
+        if cache.len() >= MAX_CACHED_NAMES {
+            cache.clear();
         }
-        let pending = Pending::default();
-        answers.insert(name.to_owned(), (Instant::now(), pending.clone()));
-        pending
+        let lookup = SharedLookup::default();
+        cache.insert(name.to_owned(), (Instant::now(), lookup.clone()));
+        lookup
     }
 }
 
-/// The resolver as one pool sees it. What it checks is what is dialled, so a name cannot change between.
+/// One pool's resolver. It connects to the very addresses that were checked, which defeats DNS rebinding.
 pub(super) struct PoolResolver {
     pub resolver: Arc<Resolver>,
     pub public_only: bool,

@@ -1,4 +1,4 @@
-//! Plain HTTP/1.1 and HTTP/2.
+//! The real [`Transport`]: HTTP/1.1 and HTTP/2 through reqwest.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,18 +13,19 @@ use http::header::ACCEPT_ENCODING;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use tokio::time::{Instant, timeout_at};
 
-use super::clients::{Clients, Descriptors, Pool};
-use super::receive::{self, Timer};
+use super::clients::{Clients, Pool};
+use super::descriptors::Descriptors;
+use super::receive::{self, Deadlines};
 use super::resolver::Resolver;
 use super::{BodySample, Exchange, HttpFailure, HttpRequest, HttpResponse, Transport};
 use crate::fetch::address;
 use crate::model::body::{Body, BodyWriter};
 use crate::settings::Settings;
 
-/// A rejection's wait holds no other request back until its body is in, so that gets little time.
-const ERROR_BODY_TIME: Duration = Duration::from_millis(500);
+/// Other requests keep starting until a rejection's body has been read, so that read must be brief.
+const MAX_ERROR_BODY_TIME: Duration = Duration::from_millis(500);
 /// Reading a short error page to its end keeps the connection for the next request.
-const ERROR_BODY_SIZE: u64 = 4 * BODY_PREFIX as u64;
+const MAX_ERROR_BODY_BYTES: u64 = 4 * BODY_PREFIX as u64;
 
 pub struct Http {
     settings: Arc<Settings>,
@@ -42,29 +43,29 @@ impl Transport for Http {
         }
         let Pool { client, is_proxied } =
             self.clients.get(&url, &self.settings.connection(&url), public_only)?;
-        let timer = Timer { began: Instant::now(), timeout, longest };
+        let deadlines = Deadlines { began: Instant::now(), timeout, longest };
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static(receive::ACCEPT_ENCODING));
         let request = client.request(method, url).headers(headers);
         let request = if let Some(body) = body { request.body(body) } else { request };
 
-        let head = timeout_at(after(timer.began, timeout), request.send()).await;
-        let took = timer.began.elapsed();
+        let head = timeout_at(after(deadlines.began, timeout), request.send()).await;
+        let took = deadlines.began.elapsed();
         let response = match head {
             Err(_) => Err(HttpFailure::timeout(timeout, "no response")),
             Ok(Err(error)) => Err(HttpFailure::of_request(error)),
             Ok(Ok(response)) => {
-                let (status, headers, mut glimpse) =
-                    (response.status(), response.headers().clone(), BodySample::default());
+                let (status, headers) = (response.status(), response.headers().clone());
+                let mut sample = BodySample::default();
                 let peer = response.remote_addr().filter(|_| !is_proxied);
                 let is_public = peer.map_or(seems_public, |peer| address::is_public(peer.ip()));
                 let body = if status.is_success() {
-                    let body = self.keep(response, timer, max_body, &mut glimpse).await;
+                    let body = self.read_body(response, deadlines, max_body, &mut sample).await;
                     Some(body.context(|| format!("cannot write a body to {}", self.spill_dir.display()))?)
                 } else {
-                    skim(response, timeout.saturating_sub(took), &mut glimpse).await;
+                    sample_body(response, timeout.saturating_sub(took), &mut sample).await;
                     None
                 };
-                Ok(HttpResponse { status, headers, sample: glimpse, is_public, body })
+                Ok(HttpResponse { status, headers, sample, is_public, body })
             }
         };
         Ok(Exchange { took, response })
@@ -86,47 +87,47 @@ impl Http {
     }
 
     /// Reads a whole body. The outer error is the disk's, and the inner one the server's.
-    async fn keep(
+    async fn read_body(
         &self,
         response: reqwest::Response,
-        timer: Timer,
+        deadlines: Deadlines,
         max_body: u64,
-        glimpse: &mut BodySample,
+        sample: &mut BodySample,
     ) -> std::io::Result<Result<Body, HttpFailure>> {
-        if response.content_length().is_some_and(|promised| promised > max_body) {
+        if response.content_length().is_some_and(|length| length > max_body) {
             return Ok(Err(HttpFailure::too_large(max_body)));
         }
-        let mut reader = match receive::reader(response, timer, max_body).await {
+        let mut reader = match receive::reader(response, deadlines, max_body).await {
             Ok(reader) => reader,
             Err(error) => return Ok(Err(HttpFailure::of_body(&error))),
         };
-        let mut spool = BodyWriter::new(self.spill_dir.clone());
+        let mut writer = BodyWriter::new(self.spill_dir.clone());
         loop {
             let bytes = match reader.fill_buf().await {
-                Ok([]) => return spool.finish().map(Ok),
-                Ok(bytes) if spool.len() + bytes.len() as u64 > max_body => {
+                Ok([]) => return writer.finish().map(Ok),
+                Ok(bytes) if writer.len() + bytes.len() as u64 > max_body => {
                     return Ok(Err(HttpFailure::too_large(max_body)));
                 }
                 Ok(bytes) => bytes,
                 Err(error) => return Ok(Err(HttpFailure::of_body(&error))),
             };
-            glimpse.see(bytes);
-            spool.write(bytes)?;
+            sample.see(bytes);
+            writer.write(bytes)?;
             let read = bytes.len();
             reader.consume(read);
-            // Inflating never waits for the network, so it would neither yield nor be cancelled.
+            // Decompressing need not wait for the network, so without this it could not be cancelled.
             tokio::task::coop::consume_budget().await;
         }
     }
 }
 
-/// Reads the start of a body that will not be kept. The status stands whatever becomes of that.
-async fn skim(response: reqwest::Response, time_left: Duration, glimpse: &mut BodySample) {
-    let timeout = time_left.min(ERROR_BODY_TIME);
-    let timer = Timer { began: Instant::now(), timeout, longest: timeout };
+/// Reads the start of a body that will not be kept. Errors are ignored, because the status is known already.
+async fn sample_body(response: reqwest::Response, time_left: Duration, sample: &mut BodySample) {
+    let timeout = time_left.min(MAX_ERROR_BODY_TIME);
+    let deadlines = Deadlines { began: Instant::now(), timeout, longest: timeout };
     let mut start = Vec::new();
-    if let Ok(reader) = receive::reader(response, timer, u64::MAX).await {
-        let _ = reader.take(ERROR_BODY_SIZE).read_to_end(&mut start).await;
+    if let Ok(reader) = receive::reader(response, deadlines, u64::MAX).await {
+        let _ = reader.take(MAX_ERROR_BODY_BYTES).read_to_end(&mut start).await;
     }
-    glimpse.see(&start);
+    sample.see(&start);
 }

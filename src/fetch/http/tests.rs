@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use forbear_core::Reason;
+use forbear_core::signal::ResponseClass;
 use forbear_testkit::{Server, millis, secs};
 use futures_util::future::join_all;
+use tokio::runtime::Runtime;
 
 use super::resolver::Resolver;
 use super::*;
@@ -18,11 +20,8 @@ fn loopback() -> Resolver {
 
 fn transport(proxy: &str) -> Http {
     let flags = Layer { proxy: Some(proxy.to_owned()), ..Layer::default() };
-    let settings = Settings::resolve(
-        GivenSettings { flags, ..GivenSettings::default() },
-        SavedSettings::default(),
-        &|_| None,
-    );
+    let given = GivenSettings { flags, ..GivenSettings::default() };
+    let settings = Settings::resolve(given, SavedSettings::default(), &|_| None);
     let spill_dir = std::env::temp_dir().into();
     Http::with_resolver(Descriptors::claim(8), spill_dir, Arc::new(settings.unwrap()), loopback())
 }
@@ -42,8 +41,6 @@ fn send(runtime: &Runtime, http: &Http, url: &str, public_only: bool) -> Result<
     let response = runtime.block_on(http.send(request)).unwrap().response;
     response.map(|response| response.is_public).map_err(|failure| (failure.class, failure.reached))
 }
-
-type Runtime = tokio::runtime::Runtime;
 
 const REFUSED: Result<bool, (ResponseClass, bool)> =
     Err((ResponseClass::Permanent(Reason::PrivateAddress), false));

@@ -1,4 +1,4 @@
-//! A browser that is looked for only once something needs it.
+//! Looks for Chromium only when a page needs it, so that jobs that never render work without it.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -19,12 +19,11 @@ impl LazyBrowser {
     }
 
     pub fn get(&self) -> Result<&Browser> {
-        match self.browser.get() {
-            Some(browser) => Ok(browser),
-            None => {
-                find(self.given.as_deref()).map(|program| self.browser.get_or_init(|| Browser::new(program)))
-            }
+        if let Some(browser) = self.browser.get() {
+            return Ok(browser);
         }
+        let program = find(self.given.as_deref())?;
+        Ok(self.browser.get_or_init(|| Browser::new(program)))
     }
 
     pub async fn close(&self) {
