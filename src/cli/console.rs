@@ -1,7 +1,9 @@
-//! Everything that the command prints: results on standard output, the log and the live view on standard error.
+//! Everything that the command prints: results on standard output, the log and the live view on standard
+//! error.
 //!
 //! Log with the macros of `tracing`. A plain message is printed as it is, after `warning: ` or `error: ` at
-//! those levels. A message with an `event` name gets no prefix, and the JSON format adds the keys of its `fields`:
+//! those levels. A message with an `event` name gets no prefix, and the JSON format adds the keys of its
+//! `fields`:
 //!
 //! ```text
 //! info!(event = "hold", fields = %json!({"scope": scope}), "{scope} asks for a wait");

@@ -1,4 +1,4 @@
-//! Trouble that a person should hear of, and its end.
+//! An alert as it is logged and posted to the webhook.
 
 use std::sync::Arc;
 
@@ -8,14 +8,15 @@ use serde::Serialize;
 
 use crate::model::Timestamp;
 
-const MAX_NAMED: usize = 100;
+/// Bounds the size of an alert that concerns very many scopes.
+const MAX_NAMED_SCOPES: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Alert {
     pub alert: AlertKind,
     pub status: Turn,
     pub at: Timestamp,
-    /// The first of the scopes concerned. Those that turn together share one alert.
+    /// The scopes concerned, up to a limit. Scopes that change in the same review share one alert.
     pub scopes: Vec<Arc<str>>,
     /// One sentence, under the key that chat services show.
     pub text: String,
@@ -23,29 +24,28 @@ pub struct Alert {
 
 impl Alert {
     pub(super) fn new(now: Time, alert: AlertKind, status: Turn, mut scopes: Vec<Arc<str>>) -> Alert {
+        use AlertKind::*;
         let place = match &scopes[..] {
             [] => "the job".to_owned(),
             [only] => only.to_string(),
             [first, others @ ..] => format!("{first} (and {} more)", others.len()),
         };
-        let text = match (alert, status) {
-            (AlertKind::ScopeStalled, Turn::Firing) => format!("work is stalled at {place}"),
-            (AlertKind::ScopeBlocked, Turn::Firing) => {
-                format!("{place} refuses access, or has no credit left")
-            }
-            (AlertKind::ScopeStalled | AlertKind::ScopeBlocked, _) => {
-                format!("work is moving again at {place}")
-            }
-            (AlertKind::RequiredItemExhausted, Turn::Firing) => {
-                format!("a required item has used up its attempts or its time at {place}")
-            }
-            (AlertKind::RequiredItemExhausted, _) => "no required item is exhausted any more".to_owned(),
-            (AlertKind::DeadlineOutOfReach, Turn::Firing) => {
-                format!("the deadline is out of reach for {place}")
-            }
-            (AlertKind::DeadlineOutOfReach, _) => "the deadline is within reach again".to_owned(),
+        let text = match status {
+            Turn::Firing => match alert {
+                ScopeStalled => format!("work is stalled at {place}"),
+                ScopeBlocked => format!("{place} refuses access, or has no credit left"),
+                RequiredItemExhausted => {
+                    format!("a required item has used up its attempts or its time at {place}")
+                }
+                DeadlineOutOfReach => format!("the deadline is out of reach for {place}"),
+            },
+            Turn::Resolved => match alert {
+                ScopeStalled | ScopeBlocked => format!("work is moving again at {place}"),
+                RequiredItemExhausted => "no required item is exhausted any more".to_owned(),
+                DeadlineOutOfReach => "the deadline is within reach again".to_owned(),
+            },
         };
-        scopes.truncate(MAX_NAMED);
+        scopes.truncate(MAX_NAMED_SCOPES);
         Alert { alert, status, at: Timestamp(now), scopes, text }
     }
 }

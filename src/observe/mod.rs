@@ -1,17 +1,20 @@
-//! Whether the work is moving: one set of figures, behind every view of a job.
+//! Figures, health and alerts: whether a job's work is moving.
 //!
-//! The engine feeds an [`Observer`], whose reviews go to the store. Every view then reads
-//! [`figures`] from there, so they all agree, also where several workers share the job.
+//! The engine reports what it does to an [`Observer`]. About once a second, a review turns that into records
+//! for the store. Every view computes its [`figures`] from those, so all views agree, even with several
+//! workers.
 
 mod alert;
 mod figures;
 mod observer;
+mod records;
 mod review;
+mod scope;
 mod timeline;
-mod tracked;
 
 pub use self::alert::Alert;
 pub use self::figures::*;
 pub use self::observer::{LaneCount, Observer};
+pub use self::records::*;
 pub use self::review::{LiveState, Review, RunEnd};
 pub use self::timeline::{Point, merge_down};

@@ -1,22 +1,22 @@
-//! About once a second, what has changed becomes figures, health and alerts.
+//! A review: about once a second, the observer turns what has changed into observations and alerts.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use forbear_core::health::{AlertKind, Gauge, Queue, Turn};
+use forbear_core::health::AlertKind::{self, DeadlineOutOfReach, RequiredItemExhausted};
+use forbear_core::health::{Gauge, Queue, Turn};
 use forbear_core::{Outcome, Reason, Time};
 
-use super::observer::{TICK, whole_second};
-use super::{Alert, LaneCount, Observation, Observer};
+use super::alert::Alert;
+use super::observer::{LaneCount, Observer};
+use super::records::Observation;
+use super::timeline::{TICK, floor_to_tick};
 use crate::model::LaneName;
 
-/// An alarm that has turned, and the scopes that it concerns.
-type Turned = ((AlertKind, Turn), Vec<Arc<str>>);
-
-/// Reviews come less often than each second where they would record more scopes than this.
-const SCOPES_A_SECOND: usize = 500;
-/// Rows that come faster than this are a list being piped in, which no queue is meant to keep up with.
-const BULK_A_SECOND: f64 = 5000.0;
+/// Bounds the writes to the store. A review of more scopes than this delays the next one in proportion.
+const MAX_SCOPES_PER_TICK: usize = 500;
+/// Rows that arrive faster than this are a list being piped in, which no queue is expected to keep up with.
+const MAX_STREAM_ROWS_PER_SECOND: f64 = 5000.0;
 
 /// What a review needs to know of the run.
 pub trait LiveState {
@@ -29,7 +29,7 @@ pub trait LiveState {
 #[derive(Clone, Copy, Debug)]
 pub struct RunEnd {
     pub stop: Option<Outcome>,
-    /// Whether no required item is exhausted or unfinished, where an alert waits to hear that.
+    /// Whether the exhaustion alert can be resolved, because no required item is exhausted or unfinished.
     pub is_mended: bool,
 }
 
@@ -40,19 +40,21 @@ pub struct Review {
 }
 
 impl Observer {
-    /// Begins a review, and returns the lanes that are to be counted for it.
+    /// Begins a review, and returns the lanes whose items the caller must count for it.
     pub fn begin_review(&mut self, now: Time, is_last: bool) -> Vec<LaneName> {
         let horizon = if is_last { Time::NEVER } else { now };
-        let due: Vec<_> = self.agenda.range(..=(horizon, usize::MAX)).map(|(_, scope)| *scope).collect();
+        let due: Vec<_> = self.schedule.range(..=(horizon, usize::MAX)).map(|(_, scope)| *scope).collect();
         for scope in due {
-            self.scopes[scope].lanes.clone().into_iter().for_each(|lane| self.mark(now, lane));
+            for lane in self.scopes[scope].lanes.clone() {
+                self.mark_changed(now, lane);
+            }
         }
         self.due = None;
         self.changed.iter().map(|&lane| self.lanes[lane].name.clone()).collect()
     }
 
-    pub fn is_open(&self, trouble: AlertKind) -> bool {
-        self.alarms.open().contains(&trouble)
+    pub fn is_open(&self, kind: AlertKind) -> bool {
+        self.alerts.of_job().contains(&kind)
     }
 
     /// Ends a review, with a count for each lane that [`Observer::begin_review`] named.
@@ -64,42 +66,46 @@ impl Observer {
         end: Option<RunEnd>,
     ) -> Review {
         let lanes: Vec<_> = self.changed.drain(..counts.len()).zip(counts).collect();
-        let exhausted =
-            lanes.iter().filter(|(id, count)| self.lanes[*id].has_exhausted && count.exhausted > 0);
-        let exhausted: Vec<_> =
-            exhausted.filter_map(|(id, _)| self.lanes[*id].scopes.first().copied()).collect();
-        let scopes =
-            self.absorb(now, lanes, |lane| end.is_some_and(|end| end.stop.is_some()) || run.has_work(lane));
-        self.rests_until = whole_second(now) + TICK * scopes.len().div_ceil(SCOPES_A_SECOND).max(1) as u32;
+        let exhausted = (lanes.iter())
+            .filter(|(id, count)| self.lanes[*id].has_exhausted && count.exhausted > 0)
+            .filter_map(|(id, _)| self.lanes[*id].scopes.first().copied())
+            .collect();
+        let was_stopped = end.is_some_and(|end| end.stop.is_some());
+        let scopes = self.collect_activity(now, lanes, |lane| was_stopped || run.has_work(lane));
+        let ticks = scopes.len().div_ceil(MAX_SCOPES_PER_TICK).max(1);
+        self.no_review_before = floor_to_tick(now) + TICK * ticks as u32;
 
-        let (mut review, mut turns) = (Review::default(), Vec::<((AlertKind, Turn), Vec<_>)>::new());
+        let mut review = Review::default();
+        // Scopes whose alerts change in the same way share one alert.
+        let mut changes = Vec::<((AlertKind, Turn), Vec<Arc<str>>)>::new();
         for id in scopes {
             let observation = self.review_scope(now, id, run, end.is_some());
             let Observation { scope, counts, reading, .. } = &observation;
-            if let Some(turn) = self.alarms.on_scope(scope, reading.health, counts.accepted > 0) {
-                match turns.iter_mut().find(|(known, _)| *known == turn) {
+            if let Some(change) = self.alerts.on_scope(scope, reading.health, counts.accepted > 0) {
+                match changes.iter_mut().find(|(known, _)| *known == change) {
                     Some((_, scopes)) => scopes.push(scope.clone()),
-                    None => turns.push((turn, vec![scope.clone()])),
+                    None => changes.push((change, vec![scope.clone()])),
                 }
             }
             review.observations.push(observation);
         }
-        turns.extend(self.judge_job(exhausted, end));
-        review.alerts.extend(
-            turns.into_iter().map(|((trouble, turn), scopes)| Alert::new(now, trouble, turn, scopes)),
-        );
+        for ((kind, status), scopes) in changes {
+            review.alerts.push(Alert::new(now, kind, status, scopes));
+        }
+        review.alerts.extend(self.exhaustion_alert(now, exhausted, end));
+        review.alerts.extend(self.deadline_alert(now, end));
 
         if !self.lanes.is_empty() || !review.alerts.is_empty() {
             let mut whole = self.job.review(now, Gauge::default(), None, end.is_some());
-            whole.reading.next_at = whole.reading.next_at.and(self.agenda.last().map(|(at, _)| *at));
-            whole.reading.troubles = self.alarms.open();
+            whole.reading.next_at = whole.reading.next_at.and(self.schedule.last().map(|(at, _)| *at));
+            whole.reading.troubles = self.alerts.of_job();
             review.observations.push(whole);
         }
         review
     }
 
-    /// Moves what has happened in lanes to their scopes, and returns those.
-    fn absorb(
+    /// Moves the activity of lanes to their scopes, and returns those scopes.
+    fn collect_activity(
         &mut self,
         now: Time,
         lanes: Vec<(usize, LaneCount)>,
@@ -107,23 +113,26 @@ impl Observer {
     ) -> BTreeSet<usize> {
         let gained =
             lanes.iter().map(|(id, count)| count.queue.items.saturating_sub(self.lanes[*id].queue.items));
-        let is_bulk = gained.sum::<u64>() as f64
-            > BULK_A_SECOND * now.since(self.rests_until - TICK).max(TICK).as_secs_f64();
+        let elapsed = now.since(self.no_review_before - TICK).max(TICK);
+        let is_bulk = gained.sum::<u64>() as f64 > MAX_STREAM_ROWS_PER_SECOND * elapsed.as_secs_f64();
         let mut scopes = BTreeSet::new();
         for (id, count) in lanes {
             let lane = &mut self.lanes[id];
             let mut activity = std::mem::take(&mut lane.activity);
             activity.is_fed &= !is_bulk;
-            let is_ours = lane.put_off.is_some() || has_work(&lane.name);
+            // Items that this run is not going to fetch do not count as its queue.
+            let is_ours = lane.deferred.is_some() || has_work(&lane.name);
             let queue = Queue { queued: if is_ours { count.queue.queued } else { 0 }, ..count.queue };
             let before = std::mem::replace(&mut lane.queue, queue);
-            lane.scopes.iter().for_each(|&scope| self.scopes[scope].absorb(&activity, before, queue));
-            self.job.absorb(&activity, before, queue);
+            for &scope in &lane.scopes {
+                self.scopes[scope].add_lane_activity(&activity, before, queue);
+            }
+            self.job.add_lane_activity(&activity, before, queue);
             scopes.extend(&lane.scopes);
             lane.is_changed = false;
-            // The count may have been made before the commit of the item that is exhausted.
+            // The lane may have been counted before its exhausted item was stored, so it is counted again.
             if lane.has_exhausted && activity.counts.completed > 0 {
-                self.mark(now, id);
+                self.mark_changed(now, id);
             }
         }
         scopes
@@ -134,39 +143,45 @@ impl Observer {
         let mut gauge = run.gauge(now, &scope.name);
         let lanes = || scope.lanes.iter().map(|&lane| &self.lanes[lane]);
         if lanes().all(|lane| lane.is_stopped || !run.has_work(&lane.name)) {
-            gauge.stopped = lanes().find_map(|lane| lane.put_off).or(gauge.stopped);
+            gauge.stopped = lanes().find_map(|lane| lane.deferred).or(gauge.stopped);
         }
         if let Some(at) = scope.next_at {
-            self.agenda.remove(&(at, id));
+            self.schedule.remove(&(at, id));
         }
         let observation = scope.review(now, gauge, self.deadline, is_last);
-        self.agenda.extend(scope.next_at.map(|at| (at, id)));
-        if scope.watch.is_late() {
-            self.late.insert(id)
+        self.schedule.extend(scope.next_at.map(|at| (at, id)));
+        if scope.tracker.is_late() {
+            self.late.insert(id);
         } else {
-            self.late.remove(&id)
-        };
+            self.late.remove(&id);
+        }
         observation
     }
 
-    fn judge_job(&mut self, exhausted: Vec<usize>, end: Option<RunEnd>) -> Vec<Turned> {
+    fn exhaustion_alert(&mut self, now: Time, scopes: Vec<usize>, end: Option<RunEnd>) -> Option<Alert> {
+        let is_present = !scopes.is_empty();
+        if !is_present && !end.is_some_and(|end| end.is_mended) {
+            return None;
+        }
+        let status = self.alerts.on_job(RequiredItemExhausted, is_present)?;
+        Some(Alert::new(now, RequiredItemExhausted, status, self.scope_names(&scopes)))
+    }
+
+    fn deadline_alert(&mut self, now: Time, end: Option<RunEnd>) -> Option<Alert> {
         let stop = end.and_then(|end| end.stop);
         let is_missed =
             stop.is_some_and(|stop| stop.reason == Some(Reason::Deadline)) && self.job.queue.queued > 0;
         let is_late = is_missed || !self.late.is_empty();
-        // What an earlier run found is over only once this one has reached its end.
-        let is_in_time =
-            stop.is_none() && (end.is_some() || self.alarms.has_told(AlertKind::DeadlineOutOfReach));
-        let is_mended = end.is_some_and(|end| end.is_mended);
-        let findings = [
-            (AlertKind::RequiredItemExhausted, !exhausted.is_empty(), is_mended, exhausted),
-            (AlertKind::DeadlineOutOfReach, is_late, is_in_time, self.late.iter().copied().collect()),
-        ];
-        let known = findings.into_iter().filter(|(_, is_present, is_over, _)| *is_present || *is_over);
-        let turns = known.filter_map(|(trouble, is_present, _, scopes)| {
-            let turn = self.alarms.on_job(trouble, is_present)?;
-            Some(((trouble, turn), scopes.into_iter().map(|id| self.scopes[id].name.clone()).collect()))
-        });
-        turns.collect()
+        // An alert that an earlier run fired is resolved only once this run has reached its end.
+        let may_resolve = stop.is_none() && (end.is_some() || self.alerts.has_fired(DeadlineOutOfReach));
+        if !is_late && !may_resolve {
+            return None;
+        }
+        let status = self.alerts.on_job(DeadlineOutOfReach, is_late)?;
+        Some(Alert::new(now, DeadlineOutOfReach, status, self.scope_names(&self.late)))
+    }
+
+    fn scope_names<'a>(&self, ids: impl IntoIterator<Item = &'a usize>) -> Vec<Arc<str>> {
+        ids.into_iter().map(|&id| self.scopes[id].name.clone()).collect()
     }
 }

@@ -4,8 +4,16 @@ use std::time::Duration;
 
 use forbear_core::Time;
 
-/// What happened in a scope from `at`, for `span`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The time between reviews. They fall on whole seconds, so that the points of several workers line up.
+pub(super) const TICK: Duration = Duration::from_secs(1);
+const TICK_MICROS: i64 = TICK.as_micros() as i64;
+
+pub(super) fn floor_to_tick(time: Time) -> Time {
+    Time::from_micros(time.micros() / TICK_MICROS * TICK_MICROS)
+}
+
+/// What happened in a scope during the `span` that starts at `at`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Point {
     pub at: Time,
     pub span: Duration,
@@ -18,17 +26,17 @@ pub struct Point {
     pub is_held: bool,
 }
 
-/// Joins points, which are in order, over the narrowest stretches of time that leave at most `most`.
+/// Merges sorted points into the narrowest time buckets that leave at most `max_points`.
 ///
 /// The time between two runs takes no points, and workers' points of the same second become one.
-pub fn merge_down(points: &[Point], most: usize) -> Vec<Point> {
-    let stretches = |width: i64| points.chunk_by(move |a, b| a.at.micros() / width == b.at.micros() / width);
-    let mut widths = std::iter::successors(Some(1_000_000_i64), |width| width.checked_mul(2));
-    let width = widths.find(|width| stretches(*width).count() <= most).unwrap_or(i64::MAX);
-    stretches(width).map(join).collect()
+pub fn merge_down(points: &[Point], max_points: usize) -> Vec<Point> {
+    let buckets = |width: i64| points.chunk_by(move |a, b| a.at.micros() / width == b.at.micros() / width);
+    let mut widths = std::iter::successors(Some(TICK_MICROS), |width| width.checked_mul(2));
+    let width = widths.find(|width| buckets(*width).count() <= max_points).unwrap_or(i64::MAX);
+    buckets(width).map(merge).collect()
 }
 
-fn join(points: &[Point]) -> Point {
+fn merge(points: &[Point]) -> Point {
     let at = points[0].at;
     let sum = |count: fn(&Point) -> u64| points.iter().map(count).sum();
     let time = |is_held| {

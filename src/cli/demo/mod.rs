@@ -1,4 +1,5 @@
-//! `forbear demo`: runs the real engine, with a temporary job file, against a built-in site with common faults.
+//! `forbear demo`: runs the real engine, with a temporary job file, against a built-in site with common
+//! faults.
 
 mod site;
 

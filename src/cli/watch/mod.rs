@@ -1,4 +1,5 @@
-//! Reports on a run while it goes: progress and log lines for a person, metrics for Prometheus, alerts for a webhook.
+//! Reports on a run while it goes: progress and log lines for a person, metrics for Prometheus, alerts for a
+//! webhook.
 
 mod events;
 mod exporter;

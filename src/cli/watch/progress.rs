@@ -19,7 +19,8 @@ const MIN_LINE_INTERVAL: Duration = Duration::from_secs(5);
 /// The figures are read this often even if this run has not changed them. That shows that a waiting job is
 /// alive, and picks up what other workers have done.
 const IDLE_INTERVAL: Duration = Duration::from_secs(60);
-/// Reading the figures of very many scopes is slow, so each read is followed by a pause this many times as long.
+/// Reading the figures of very many scopes is slow, so each read is followed by a pause this many times as
+/// long.
 const PAUSE_FACTOR: u32 = 50;
 /// Bounds how stale that pause can make the live view.
 const MAX_LIVE_PAUSE: Duration = Duration::from_secs(10);

@@ -1,31 +1,31 @@
 //! Whether a scope's work is moving, and when that is worth an alert.
 //!
-//! Errors alone tell little: a scope that is throttled often may be catching up, and one that
-//! sends nothing has no errors at all. So health follows successes and the queue.
+//! Health is based on successes and on the queue, because errors alone tell little: a scope that is often
+//! throttled may be catching up, and one that sends nothing has no errors at all.
 
-mod alarm;
-mod backlog;
+mod alerts;
+mod queue;
 #[cfg(test)]
 mod tests;
-mod watch;
+mod tracker;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::alarm::{Alarms, AlertKind, Turn};
-pub use self::backlog::Queue;
-pub use self::watch::{Sample, Watch};
+pub use self::alerts::{AlertKind, OpenAlerts, Turn};
+pub use self::queue::Queue;
+pub use self::tracker::{HealthSample, HealthTracker};
 use crate::{Outcome, Time};
 
-/// From the best to the worst.
+/// The variants are ordered from the best to the worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Health {
     #[default]
     Healthy,
-    /// It has met trouble, and is dealing with it.
+    /// The scope is held or probing, or a request has just been throttled or has failed.
     Recovering,
     Stalled,
     /// The server refuses this client, or its credit is spent.
@@ -50,9 +50,9 @@ impl Health {
 #[serde(rename_all = "snake_case")]
 pub enum Stall {
     NoSuccess,
-    /// Input keeps coming faster than it is worked.
+    /// Input keeps arriving faster than it is fetched.
     FallingBehind,
-    /// The run that was working it has gone without a word.
+    /// The run that was working on the scope has died without recording its end.
     Abandoned,
 }
 
@@ -107,7 +107,7 @@ impl WaitReason {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CurrentWait {
     pub awaits: WaitReason,
-    /// It is certain to last until then.
+    /// The wait lasts at least until this time.
     pub until: Time,
     /// The scope that has no room, if that is another.
     pub scope: Option<Arc<str>>,
@@ -123,7 +123,7 @@ pub struct Gauge {
     pub wait: Option<CurrentWait>,
     /// How long holds, pauses and the pace have kept work waiting.
     pub waited: Duration,
-    /// Set once the scope's work is given up for this run.
+    /// Set once this run has given up the scope's work.
     pub stopped: Option<Outcome>,
 }
 
@@ -133,16 +133,18 @@ impl Gauge {
         self.wait.as_ref().filter(|wait| wait.awaits.is_hold() && wait.until > now).map(|wait| wait.until)
     }
 
-    /// How long `queued` items will take, if they have been ending at `per_second`.
+    /// How long `queued` items will take, if they have been completing at `per_second`.
     pub fn eta(&self, now: Time, queued: u64, per_second: f64) -> Option<Duration> {
+        if queued == 0 {
+            return Some(Duration::ZERO);
+        }
         let is_limited =
             self.wait.as_ref().is_some_and(|wait| wait.awaits.is_hold() || wait.awaits == WaitReason::Pace);
         let rate = match self.pace {
-            _ if queued == 0 => return Some(Duration::ZERO),
             Some(pace) if is_limited => pace.per_second,
             _ if self.stopped.is_some() => return None,
-            // What a declared budget has left goes at once, so only a set pace is a ceiling all along.
-            Some(Pace { per_second: most, source: PaceSource::Set }) => per_second.min(most),
+            // The rest of a declared budget can be spent at once, so only a set pace always caps the rate.
+            Some(pace) if pace.source == PaceSource::Set => per_second.min(pace.per_second),
             _ => per_second,
         };
         let wait = self.wait.as_ref().map_or(Duration::ZERO, |wait| wait.until.since(now));
