@@ -20,21 +20,21 @@ macro_rules! schema {
 #[cfg(test)]
 pub(crate) use schema;
 
-/// Stands for [`State`], whose crate knows nothing of schemas.
+/// Has the schema of [`State`], whose crate does not depend on schemars.
 pub enum StateName {}
-/// Stands for [`Reason`].
+/// Has the schema of [`Reason`].
 pub enum ReasonName {}
 
 schema!(StateName, "State", {"type": "string", "enum": State::ALL});
 schema!(ReasonName, "Reason", {"type": "string", "enum": Reason::ALL});
 schema!(Timestamp, "Time", {"type": "string", "format": "date-time"});
 
-/// Stands for [`forbear_content::Evidence`].
+/// Has the schema of [`forbear_content::Evidence`].
 #[cfg(test)]
-pub enum Evidence {}
+pub enum EvidenceSchema {}
 
 #[cfg(test)]
-schema!(Evidence, "Evidence", {
+schema!(EvidenceSchema, "Evidence", {
     "type": "object",
     "properties": {"rule": {"type": "string"}, "excerpt": {"type": "string"}},
     "required": ["rule", "excerpt"]

@@ -1,4 +1,4 @@
-//! What an outcome means, and what to do about it.
+//! The words that tell a user what an outcome means, and what to do next.
 
 use std::time::Duration;
 
@@ -8,16 +8,16 @@ use forbear_core::{Outcome, Reason, State, Time};
 use crate::model::Timestamp;
 
 /// A daily allowance renews sooner, so a longer wait may well be the server's mistake.
-const LONGEST_PLAUSIBLE_WAIT: Duration = Duration::from_secs(25 * 3600);
+const MAX_PLAUSIBLE_WAIT: Duration = Duration::from_secs(25 * 3600);
 
-/// How the user gets back to the job.
+/// Writes advice in whole sentences. The commands in it depend on how the user names the job.
 #[derive(Clone, Debug, Default)]
 pub enum Advice {
     #[default]
     DefaultJob,
-    /// With the argument that names it.
+    /// Commands need `--job` with this argument.
     Job(String),
-    /// Nothing was kept.
+    /// There is no job to run a command on, as after `forbear get`.
     NoJob,
 }
 
@@ -31,7 +31,8 @@ impl Advice {
         }
     }
 
-    fn again(&self, subcommand: &str, flags: &str) -> String {
+    /// The words "run `forbear …`", or "try again" if there is no job.
+    fn run(&self, subcommand: &str, flags: &str) -> String {
         match self.command(format!("{subcommand} {flags}").trim_end()) {
             Some(command) => format!("run {command}"),
             None if flags.is_empty() => "try again".to_owned(),
@@ -41,181 +42,185 @@ impl Advice {
 
     /// What to do about a document that is over `--max-stale`.
     pub fn refresh(&self) -> String {
-        self.again("refresh", "")
+        sentence(self.run("refresh", ""))
+    }
+
+    /// The same for the response to a write, which a refresh does not send again by default.
+    pub fn refresh_write(&self) -> String {
+        let refresh = self.run("refresh", "");
+        format!("If the request is safe to repeat, set idempotent = true in its [[site]] and {refresh}.")
     }
 
     /// What to do about an input that was not read to its end.
     pub fn read_again(&self, is_standard_input: bool) -> String {
         match self.command(if is_standard_input { "run -" } else { "run" }) {
             Some(run) => {
-                format!("give {run} the whole input again; the rows that the job has keep what they got")
+                format!("Give {run} the whole input again. Rows that the job has keep their results.")
             }
-            None => "try again with the whole input".to_owned(),
+            None => "Try again with the whole input.".to_owned(),
         }
     }
 
+    /// What to do about an outcome. A success needs nothing.
     pub fn next_action(&self, outcome: Outcome) -> Option<String> {
-        let run = self.again("run", "");
-        let Some(reason) = outcome.reason else {
-            return match outcome.state {
-                State::Success => None,
-                State::Pending => Some(format!("wait if a run is under way; otherwise {run}")),
-                _ => Some(format!("{run} to go on")),
-            };
-        };
-        let retry_with = |flags| self.again(&format!("retry --reason {reason}"), flags);
+        let run = self.run("run", "");
+        Some(sentence(match (outcome.state, outcome.reason) {
+            (State::Success, None) => return None,
+            (State::Pending, None) => format!("if a run is under way, wait for it. Otherwise {run}"),
+            (_, None) => format!("{run} to continue"),
+            (_, Some(reason)) => self.action_for(reason, outcome),
+        }))
+    }
+
+    /// The first arm that matches wins, so an arm for a state covers all the reasons below it.
+    fn action_for(&self, reason: Reason, outcome: Outcome) -> String {
+        use Reason::*;
+
+        let run = self.run("run", "");
+        let retry_exhausted = self.run("retry", "");
+        let retry_with = |flags| self.run(&format!("retry --reason {reason}"), flags);
         let retry = retry_with("");
         let when = outcome.not_before.map_or("later".to_owned(), |time| format!("after {}", Timestamp(time)));
-        let is_far_off = |time: Time| time.since(system_time()) > LONGEST_PLAUSIBLE_WAIT;
-        Some(match (outcome.state, reason) {
-            (State::BudgetExhausted, _) => format!("{}, with a longer --budget", self.again("retry", "")),
-            (_, Reason::ServerWait) if outcome.not_before.is_some_and(is_far_off) => {
-                format!(
-                    "{run} {when}; if so long a wait is the server's mistake, \
-                     `forbear limits --release SCOPE` lifts it"
-                )
+        let is_implausible = |time: Time| time.since(system_time()) > MAX_PLAUSIBLE_WAIT;
+        match (outcome.state, reason) {
+            (State::BudgetExhausted, _) => format!("{retry_exhausted} with a longer --budget"),
+
+            (_, ServerWait) if outcome.not_before.is_some_and(is_implausible) => format!(
+                "{run} {when}. If such a long wait is the server's mistake, \
+                 lift it with `forbear limits --release SCOPE`"
+            ),
+            (_, ServerWait) => {
+                format!("{run} {when}. With a longer --budget, a run waits that long by itself")
             }
-            (_, Reason::ServerWait) => format!("{run} {when}; a longer --budget sits through such waits"),
-            (_, Reason::CircuitOpen) => {
-                format!(
-                    "check that the host is up and takes your requests, then {run}; \
-                     a longer --patience outlasts more"
-                )
+            (_, CircuitOpen) => format!(
+                "check that the host is up and accepts your requests, then {run}. \
+                 With a longer --patience, a run keeps trying for longer"
+            ),
+            (_, ScopeBlocked) => format!("add credit, fix the credential or get access, then {run}"),
+            (_, RobotsUnavailable) => format!("check that the host is up and serves /robots.txt, then {run}"),
+            (_, PageCap) => format!("{run} to fetch the same number of pages again, or raise --max-pages"),
+            (_, CreditCap) => format!("{run} with a new --max-credits, or without one"),
+            (State::Deferred, _) => format!("{run} to continue"),
+
+            (_, Throttled) => format!("{retry_exhausted} later, with a lower --rate or more --attempts"),
+            (_, Timeout) => format!("{retry_exhausted}. If the page is slow, add a longer --timeout"),
+            (_, Connection) => format!("check the host and the port, then {retry_exhausted}"),
+            (State::RetryExhausted, _) => format!("{retry_exhausted} when the server has recovered"),
+
+            (_, ExpectedContentMissing | RejectedContent | InvalidShape) => {
+                self.after_failed_rule(reason, &retry)
             }
-            (_, Reason::ScopeBlocked) => {
-                format!("settle the credit, the credential or the access, then {run}")
-            }
-            (_, Reason::RobotsUnavailable) => {
-                format!("check that the host is up and serves /robots.txt, then {run}")
-            }
-            (_, Reason::PageCap) => format!("{run} for as many more, or raise --max-pages"),
-            (_, Reason::CreditCap) => format!("{run} with a new --max-credits, or with none"),
-            (State::Deferred, _) => format!("{run} to go on"),
-            (_, Reason::Throttled) => {
-                format!("{} later, with a lower --rate or more --attempts", self.again("retry", ""))
-            }
-            (_, Reason::Timeout) => {
-                format!("{}, with a longer --timeout if the page is slow", self.again("retry", ""))
-            }
-            (_, Reason::Connection) => {
-                format!("check the host and the port, then {}", self.again("retry", ""))
-            }
-            (State::RetryExhausted, _) => {
-                format!("{} when the server has recovered", self.again("retry", ""))
-            }
-            (_, Reason::ExpectedContentMissing | Reason::RejectedContent | Reason::InvalidShape)
-                if matches!(self, Advice::NoJob) =>
-            {
-                "check the rule against the page, then try again".to_owned()
-            }
-            (_, Reason::ExpectedContentMissing | Reason::RejectedContent | Reason::InvalidShape) => {
-                let check = self.again("check", "");
-                let render = if reason == Reason::ExpectedContentMissing {
-                    ", with --mode auto if it needs JavaScript"
-                } else {
-                    ""
-                };
-                format!("if the rule is wrong, mend it and {check}; if the page was, {retry}{render}")
-            }
-            (_, Reason::InvalidJson | Reason::InvalidEncoding) => {
-                format!("{retry} once the server is mended")
-            }
-            (_, Reason::TooLarge) => format!(
-                "if it is over --max-body, {}; otherwise use a text rule",
+            (_, InvalidJson | InvalidEncoding) => format!("{retry} once the server is fixed"),
+            (_, TooLarge) => format!(
+                "if the body is over --max-body, {}. Otherwise use a text rule",
                 retry_with("--max-body SIZE")
             ),
-            (_, Reason::InvalidInput) => format!("mend or remove the line, then {run}"),
-            (_, Reason::NotFound) => format!("correct or remove the URL, then {run}"),
-            (_, Reason::Dns) => format!("check the host name; if it is right, {retry}"),
-            (_, Reason::Unauthorized) => {
-                format!(
-                    "give a valid credential in a [[site]] of forbear.toml, or a valid key to a gateway, \
-                     then {retry}"
-                )
+            (_, InvalidInput) => format!("fix or remove the line, then {run}"),
+            (_, NotFound) => format!("correct or remove the URL, then {run}"),
+            (_, Dns) => format!("check the host name. If it is right, {retry}"),
+            (_, Unauthorized) => format!(
+                "put a valid credential in a [[site]] of forbear.toml, or set a valid key for the gateway. \
+                 Then {retry}"
+            ),
+            (_, Forbidden) => format!("get permission, or a credential that has it. Then {retry}"),
+            (_, AccessPolicy) => {
+                "ask the site for access or use its API, since forbear respects a refusal".into()
             }
-            (_, Reason::Forbidden) => format!("get permission or a credential that has it, then {retry}"),
-            (_, Reason::AccessPolicy) => {
-                "ask the site for access or use its API; forbear does not get around a refusal".to_owned()
+            (_, RobotsDisallowed) => format!(
+                "remove the URL. Or, if you have the site's permission, {}",
+                retry_with("--robots off")
+            ),
+            (_, PrivateAddress) => "if that address is yours and you want it, give it as an input".into(),
+            (_, PaginationStalled) => {
+                format!("check the site's `paginate` against the last page, then {}", self.run("refresh", ""))
             }
-            (_, Reason::RobotsDisallowed) => {
-                format!("remove the URL, or with the site's permission {}", retry_with("--robots off"))
+            (_, CreditExhausted) => format!("add credit or wait for it to renew, then {retry}"),
+            (_, TooManyRedirects) => {
+                format!("see in a browser where the URL leads. Once it is fixed, {retry}")
             }
-            (_, Reason::PrivateAddress) => {
-                "if that address is yours and you want it, give it as an input".to_owned()
+            (_, Tls) => format!(
+                "check the certificate, then {retry}. To trust a private authority, name it in SSL_CERT_FILE"
+            ),
+            (_, UnknownOutcome | WriteNotRepeated) => {
+                format!("check on the server whether the write took effect. To send it again, {retry}")
             }
-            (_, Reason::PaginationStalled) => {
-                format!("check the site's `paginate` against the last page, then {}", self.refresh())
-            }
-            (_, Reason::CreditExhausted) => format!("add credit or wait for it to renew, then {retry}"),
-            (_, Reason::TooManyRedirects) => {
-                format!("open the URL in a browser to see where it leads; once mended, {retry}")
-            }
-            (_, Reason::Tls) => {
-                format!("check the certificate (SSL_CERT_FILE names a private authority), then {retry}")
-            }
-            (_, Reason::UnknownOutcome | Reason::WriteNotRepeated) => {
-                format!("check on the server whether the write took effect; to send it again, {retry}")
-            }
-            (_, Reason::TargetError) => {
-                format!("see what the page's own status means; to ask again, which may be billed, {retry}")
-            }
-            (_, Reason::GatewayUnsupported) => {
-                format!(
-                    "change the row, or give its [[site]] via = \"direct\" (a --via flag beats that), \
-                     then {retry}"
-                )
-            }
-            (_, Reason::InternalError) => format!("report this as a bug in forbear, then {retry}"),
-            _ => format!("read the server's answer and change the request, or {retry}"),
-        })
+            (_, TargetError) => format!(
+                "look at the status that the page's own server gave. To ask again, which may be billed, {retry}"
+            ),
+            (_, GatewayUnsupported) => format!(
+                "change the row, or set via = \"direct\" in its [[site]] and give no --via flag. Then {retry}"
+            ),
+            (_, InternalError) => format!("report this as a bug in forbear, then {retry}"),
+            _ => format!("read the server's response and change the request, or {retry}"),
+        }
+    }
+
+    fn after_failed_rule(&self, reason: Reason, retry: &str) -> String {
+        let Some(check) = self.command("check") else {
+            return "check the rule against the page, then try again".to_owned();
+        };
+        let mut action =
+            format!("to change the rule, edit it and run {check}. To fetch the page again, {retry}");
+        if reason == Reason::ExpectedContentMissing {
+            action += ". If the page needs JavaScript, add --mode auto";
+        }
+        action
     }
 }
 
-/// What an outcome means, for one item or many.
+/// Gives a text its capital letter and its full stop.
+fn sentence(mut text: String) -> String {
+    if let Some(first) = text.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    text + "."
+}
+
+/// What an outcome means, as a clause that fits one item or many.
 pub fn meaning(outcome: Outcome) -> &'static str {
-    let Some(reason) = outcome.reason else {
-        return match outcome.state {
-            State::Success => "accepted",
-            State::Cancelled => "the run was stopped first",
-            _ => "not finished yet",
-        };
-    };
+    match (outcome.state, outcome.reason) {
+        (_, Some(reason)) => reason_meaning(reason),
+        (State::Success, None) => "the response was accepted",
+        (State::Cancelled, None) => "the run was stopped before the item finished",
+        (_, None) => "the item has not finished yet",
+    }
+}
+
+pub fn reason_meaning(reason: Reason) -> &'static str {
     match reason {
-        Reason::ExpectedContentMissing => "the page arrived without its evidence",
+        Reason::ExpectedContentMissing => "the page lacks what a rule expects",
         Reason::RejectedContent => "the page holds text that a rule rejects",
-        Reason::InvalidShape => {
-            "the body is not the JSON, the sitemap or the page of results that was asked for"
-        }
-        Reason::InvalidJson => "the body is not the JSON that it claims to be",
+        Reason::InvalidShape => "the body is not the JSON, sitemap or page of results that was asked for",
+        Reason::InvalidJson => "the body is labelled as JSON but is not valid JSON",
         Reason::TooLarge => "the body is over --max-body, or too large for a rule",
-        Reason::InvalidEncoding => "the body does not decompress",
-        Reason::InvalidInput => "the line cannot be used",
+        Reason::InvalidEncoding => "the body cannot be decompressed",
+        Reason::InvalidInput => "the input line cannot be used",
         Reason::NotFound => "the server has no such page",
         Reason::Unauthorized => "the server wants a valid credential",
         Reason::Forbidden => "the server denies access",
         Reason::AccessPolicy => "the server refuses automated access",
         Reason::CreditExhausted => "the account's credit is spent",
-        Reason::RobotsDisallowed => "robots.txt forbids it",
-        Reason::RobotsUnavailable => "robots.txt cannot be read, so nothing is known to be allowed",
+        Reason::RobotsDisallowed => "robots.txt forbids the URL",
+        Reason::RobotsUnavailable => "robots.txt cannot be read, so no URL is known to be allowed",
         Reason::PrivateAddress => "a public page led to a private address",
-        Reason::PaginationStalled => "the pages have begun to repeat, so the chain may be incomplete",
-        Reason::PageCap => "--max-pages was reached",
+        Reason::PaginationStalled => "the pages have begun to repeat, so later pages may be missing",
+        Reason::PageCap => "the run reached --max-pages",
         Reason::TooManyRedirects => "the redirects do not end",
-        Reason::Tls => "there is no trusted TLS connection",
+        Reason::Tls => "no trusted TLS connection could be made",
         Reason::Dns => "the host name does not resolve",
-        Reason::UnknownOutcome => "a write was cut off, and may have happened",
+        Reason::UnknownOutcome => "a write was cut off, and may have taken effect",
         Reason::WriteNotRepeated => "a write failed or was edited, and repeating it may not be safe",
         Reason::InternalError => "forbear itself failed",
         Reason::Throttled => "the server asked for fewer requests",
         Reason::ServerError => "the server failed",
-        Reason::Timeout => "no whole answer came in time",
+        Reason::Timeout => "the whole response did not arrive in time",
         Reason::Connection => "the connection failed",
         Reason::Truncated => "the body stopped before its end",
-        Reason::ServerWait => "the server asked for a longer wait than the run has",
+        Reason::ServerWait => "the server asked for a longer wait than the run allows",
         Reason::CircuitOpen => "the whole host kept failing or throttling",
-        Reason::Deadline => "--deadline came first",
-        Reason::RequestCap => "--max-requests was reached",
-        Reason::CreditCap => "one more request could pass --max-credits",
+        Reason::Deadline => "the run reached --deadline",
+        Reason::RequestCap => "the run reached --max-requests",
+        Reason::CreditCap => "one more request could exceed --max-credits",
         Reason::TargetError => "the gateway reports that the page's own server failed",
         Reason::GatewayUnsupported => "the request cannot go through its gateway",
         Reason::ScopeBlocked => "the server has stopped serving this client",
@@ -231,7 +236,7 @@ mod tests {
     fn advice_without_a_job_does_not_repeat_itself() {
         for &reason in Reason::ALL {
             let action = Advice::NoJob.next_action(Outcome::new(State::Permanent, reason)).unwrap();
-            assert!(action.matches("try again").count() <= 1, "{action}");
+            assert!(action.to_lowercase().matches("try again").count() <= 1, "{action}");
         }
     }
 

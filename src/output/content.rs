@@ -1,4 +1,4 @@
-//! A stored body, and the forms in which it is handed over.
+//! Loads a stored body and converts it to the form that `--content` asks for.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,8 +13,9 @@ use crate::pdf;
 use crate::store::Store;
 use crate::validate::with_source;
 
-/// How far into a page its title is looked for, when nothing else of it is wanted.
-const TITLE_WITHIN: u64 = 1 << 20;
+/// When only the title is wanted, no more of a body than this is loaded.
+const MAX_TITLE_SEARCH_BYTES: u64 = 1 << 20;
+pub const DAMAGED: &str = "a stored body is damaged";
 
 /// The form in which a body is handed over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,39 +33,35 @@ pub enum ContentForm {
     Article,
 }
 
-/// What a body comes to in some form.
+/// The result of converting a body to a [`ContentForm`].
 #[derive(Debug)]
 pub enum ConvertedBody {
     /// No content was asked for.
     Omitted,
-    /// The stored bytes as they are.
+    /// The caller reads the stored bytes from [`LoadedDocument::chunks`].
     Raw,
     Text(String),
     PdfText(String),
     Json(Box<RawValue>),
-    /// Bytes in which there is no text, and why.
+    /// The body holds no text, for this reason.
     Binary(String),
-    /// Text that could not be converted, and why.
+    /// The body is text but could not be converted, for this reason.
     Refused(String),
 }
 
-/// A document with its body at hand.
+/// A document with its body read from the store.
 #[derive(Debug)]
 pub struct LoadedDocument {
     pub document: StoredDocument,
-    /// Only their start, in [`Form::None`].
+    /// With [`ContentForm::None`], this may be only the start of the body.
     pub chunks: Chunks,
     pub form: ContentForm,
 }
 
 impl LoadedDocument {
-    pub async fn of(
-        document: StoredDocument,
-        form: ContentForm,
-        store: &dyn Store,
-    ) -> Result<LoadedDocument> {
-        let most = if form == ContentForm::None { TITLE_WITHIN } else { u64::MAX };
-        Ok(LoadedDocument { chunks: store.body(document.id, most).await?, document, form })
+    pub async fn of(document: StoredDocument, form: ContentForm, store: &dyn Store) -> Result<Self> {
+        let max_bytes = if form == ContentForm::None { MAX_TITLE_SEARCH_BYTES } else { u64::MAX };
+        Ok(LoadedDocument { chunks: store.body(document.id, max_bytes).await?, document, form })
     }
 
     pub fn title(&self) -> Result<Option<String>> {
@@ -92,21 +89,19 @@ impl LoadedDocument {
         })
     }
 
-    /// The warning for a body that lacks the form that was asked for.
+    /// The warning for a body that could not be converted.
     pub fn lack(&self, why: &str) -> String {
         let form = match self.form {
             ContentForm::Markdown => "Markdown",
             ContentForm::Article => "article",
             ContentForm::None | ContentForm::Raw | ContentForm::Text => "text",
         };
-        format!("no {form}: {why}; --content raw gives the body")
+        format!("there is no {form}: {why}. Use --content raw to get the body")
     }
 
-    /// Reads the body with a parser whose panic must cost only this item.
+    /// Runs a parser on the body. A panic in the parser gives `None`, so that it affects only this item.
     fn parse<T>(&self, parser: impl FnOnce(&BodySource<'_>) -> io::Result<T>) -> Result<Option<T>> {
         let read = || with_source(&self.document.head, self.document.bytes, &self.chunks, parser);
         catch_unwind(AssertUnwindSafe(read)).ok().transpose().context(|| DAMAGED)
     }
 }
-
-pub const DAMAGED: &str = "a stored body is damaged";

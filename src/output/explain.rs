@@ -1,12 +1,12 @@
-//! One item's attempts in plain words.
+//! The text of `forbear explain`: one item's outcome, its document and each of its attempts.
 
 use std::fmt;
 use std::time::Duration;
 
-use forbear_core::{Outcome, State};
+use forbear_core::State;
 
 use super::Printable;
-use super::advice::{Advice, meaning};
+use super::advice::{Advice, meaning, reason_meaning};
 use crate::model::units::{Size, Span};
 use crate::model::{HistoryEntry, StoredItem, Timestamp};
 
@@ -26,44 +26,44 @@ impl fmt::Display for Explanation<'_> {
             writeln!(f, "  {}", Printable(detail))?;
         }
         if let Some(document) = &item.document {
-            let kept =
-                if item.outcome.state == State::Success { "document" } else { "an earlier document is kept" };
-            writeln!(
-                f,
-                "  {kept}: {}, fetched {}, checked {}",
-                Size(document.bytes),
-                Timestamp(document.head.fetched_at),
-                Timestamp(document.checked_at)
-            )?;
+            let which = if item.outcome.state == State::Success { "The" } else { "An earlier" };
+            let (fetched, checked) = (Timestamp(document.head.fetched_at), Timestamp(document.checked_at));
+            let size = Size(document.bytes);
+            writeln!(f, "  {which} document is kept: {size}, fetched {fetched}, checked {checked}.")?;
             if let Some(cached_at) = document.head.cached_at {
-                writeln!(f, "  from the gateway's cache, as of {}", Timestamp(cached_at))?;
+                writeln!(f, "  It came from the gateway's cache, as of {}.", Timestamp(cached_at))?;
             }
             for evidence in &item.findings.evidence {
-                writeln!(f, "  {}, in \"{}\"", Printable(&evidence.rule), Printable(&evidence.excerpt))?;
+                writeln!(
+                    f,
+                    "  {}, found in \"{}\"",
+                    Printable(&evidence.rule),
+                    Printable(&evidence.excerpt)
+                )?;
             }
             for warning in &item.findings.warnings {
                 writeln!(f, "  warning: {}", Printable(warning))?;
             }
         }
         writeln!(f, "{}", if item.history.is_empty() { "\nNo request was sent." } else { "" })?;
-        item.history.iter().try_for_each(|attempt| tell(f, attempt))?;
-        self.advice.next_action(item.outcome).map_or(Ok(()), |action| writeln!(f, "\nNext: {action}."))
+        for attempt in &item.history {
+            write_attempt(f, attempt)?;
+        }
+        self.advice.next_action(item.outcome).map_or(Ok(()), |action| writeln!(f, "\nNext: {action}"))
     }
 }
 
-fn tell(f: &mut fmt::Formatter<'_>, attempt: &HistoryEntry) -> fmt::Result {
+fn write_attempt(f: &mut fmt::Formatter<'_>, attempt: &HistoryEntry) -> fmt::Result {
     let span = |millis| Span(Duration::from_millis(millis));
+    let took = span(attempt.duration_ms);
     if attempt.kind == "render" {
-        let failure = attempt.excerpt.as_deref().map(|why| format!("; it failed: {}", Printable(why)));
-        return writeln!(
-            f,
-            "  in the browser for {}{}",
-            span(attempt.duration_ms),
-            failure.unwrap_or_default()
-        );
+        return match &attempt.excerpt {
+            Some(why) => writeln!(f, "  The browser failed after {took}: {}", Printable(why)),
+            None => writeln!(f, "  The browser rendered the page in {took}."),
+        };
     }
     if attempt.kind == "redirect" {
-        write!(f, "  redirected to {}: ", Printable(&attempt.url))?;
+        write!(f, "  Redirected to {}: ", Printable(&attempt.url))?;
     } else {
         write!(f, "Run {}, attempt {}, {}: ", attempt.run, attempt.attempt, attempt.observed_at)?;
     }
@@ -71,23 +71,24 @@ fn tell(f: &mut fmt::Formatter<'_>, attempt: &HistoryEntry) -> fmt::Result {
         f.write_str("from the gateway, ")?;
     }
     match attempt.http_status {
-        Some(status) => write!(f, "HTTP {status} in {}", span(attempt.duration_ms))?,
-        None => write!(f, "no response after {}", span(attempt.duration_ms))?,
+        Some(status) => write!(f, "HTTP {status} in {took}")?,
+        None => write!(f, "no response after {took}")?,
     }
     if let Some(reason) = attempt.reason {
-        write!(f, "; {}", meaning(Outcome::new(State::Pending, reason)))?;
+        write!(f, "; {}", reason_meaning(reason))?;
     }
     writeln!(f)?;
-    let unknown_cost = attempt.is_billed.then(|| "its cost is unknown".to_owned());
+    let unknown_cost = attempt.is_billed.then(|| "The cost is unknown.".to_owned());
+    let scope = &attempt.scope;
     let notes = [
-        attempt.target_status.map(|status| format!("the page's own status: HTTP {status}")),
-        attempt.credits_used.map(|credits| format!("credits used: {credits}")).or(unknown_cost),
-        attempt.excerpt.as_ref().map(|excerpt| format!("it said: {}", Printable(excerpt))),
-        attempt.request_id.as_ref().map(|id| format!("its id for the request: {}", Printable(id))),
-        attempt.retry_after_ms.map(|wait| {
-            format!("it asked for a wait of {}, which holds all of {}", span(wait), attempt.scope)
-        }),
-        attempt.delay_ms.map(|delay| format!("the next attempt was put off by {}", span(delay))),
+        attempt.target_status.map(|status| format!("The page's own server answered HTTP {status}.")),
+        attempt.credits_used.map(|credits| format!("Credits used: {credits}")).or(unknown_cost),
+        attempt.excerpt.as_ref().map(|excerpt| format!("The response said: {}", Printable(excerpt))),
+        attempt.request_id.as_ref().map(|id| format!("The server's id for the request: {}", Printable(id))),
+        attempt
+            .retry_after_ms
+            .map(|ms| format!("The server asked for a wait of {} for all of {scope}.", span(ms))),
+        attempt.delay_ms.map(|ms| format!("The next attempt was delayed by {}.", span(ms))),
     ];
     notes.into_iter().flatten().try_for_each(|note| writeln!(f, "    {note}"))
 }

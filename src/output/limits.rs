@@ -1,4 +1,4 @@
-//! What the ledger knows of each scope, as JSON and for people.
+//! The output of `forbear limits`: what the ledger knows of each scope, as text and as JSON.
 
 use std::cmp::Reverse;
 use std::fmt;
@@ -8,50 +8,54 @@ use forbear_core::Time;
 use forbear_core::scope::{DeclaredView, ScopeState, ScopeView};
 use serde_json::{Value, json};
 
+use super::progress::scale_rate;
 use super::{Count, Printable};
 use crate::model::Timestamp;
 use crate::model::units::{RateSetting, Span};
 
-/// A crawl leaves thousands of scopes about which there is nothing to say.
-const MAX_IDLE: usize = 10;
+/// A crawl leaves thousands of idle scopes, which would bury the others.
+const MAX_IDLE_SHOWN: usize = 10;
 
 pub struct Limits {
     ledger: Option<PathBuf>,
-    /// Those that matter most first.
+    /// Sorted by condition, and then with the most recently used first.
     scopes: Vec<(String, ScopeView)>,
     now: Time,
 }
 
+/// The `state` of a scope. Scopes are listed in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Condition {
+enum ScopeCondition {
     Held,
+    /// The circuit breaker is open, so only probes are sent.
     Open,
     Limited,
     InUse,
     Idle,
 }
 
-impl Condition {
-    fn of(view: &ScopeView) -> Condition {
-        let is_limited = !(view.rates.is_empty() && view.declared.is_empty())
+impl ScopeCondition {
+    fn of(view: &ScopeView) -> ScopeCondition {
+        let is_limited = !view.rates.is_empty()
+            || !view.declared.is_empty()
             || view.learned_rate.is_some()
             || view.learned_concurrency.is_some();
         match view {
-            ScopeView { held_until: Some(_), .. } => Condition::Held,
-            ScopeView { probe_at: Some(_), .. } => Condition::Open,
-            _ if is_limited => Condition::Limited,
-            ScopeView { processes: 1.., .. } => Condition::InUse,
-            _ => Condition::Idle,
+            ScopeView { held_until: Some(_), .. } => Self::Held,
+            ScopeView { probe_at: Some(_), .. } => Self::Open,
+            _ if is_limited => Self::Limited,
+            ScopeView { processes: 1.., .. } => Self::InUse,
+            _ => Self::Idle,
         }
     }
 
     fn name(self) -> &'static str {
         match self {
-            Condition::Held => "held",
-            Condition::Open => "open",
-            Condition::Limited => "limited",
-            Condition::InUse => "in_use",
-            Condition::Idle => "idle",
+            Self::Held => "held",
+            Self::Open => "open",
+            Self::Limited => "limited",
+            Self::InUse => "in_use",
+            Self::Idle => "idle",
         }
     }
 }
@@ -59,7 +63,7 @@ impl Condition {
 impl Limits {
     pub fn new(ledger: Option<PathBuf>, states: Vec<(String, ScopeState)>, now: Time) -> Limits {
         let mut scopes: Vec<_> = states.into_iter().map(|(name, state)| (name, state.view(now))).collect();
-        scopes.sort_by_key(|(_, view)| (Condition::of(view), Reverse(view.used)));
+        scopes.sort_by_key(|(_, view)| (ScopeCondition::of(view), Reverse(view.used)));
         Limits { ledger, scopes, now }
     }
 
@@ -76,7 +80,7 @@ impl Limits {
         let scopes = self.scopes.iter().map(|(name, view)| {
             json!({
                 "scope": name,
-                "state": Condition::of(view).name(),
+                "state": ScopeCondition::of(view).name(),
                 "used_at": Some(view.used).filter(|used| *used > Time::EPOCH).map(Timestamp),
                 "held_until": view.held_until.map(Timestamp),
                 "probe_at": view.probe_at.map(Timestamp),
@@ -98,17 +102,18 @@ impl Limits {
         let from_now = |time: Time| Span(time.since(self.now));
         let held =
             view.held_until.map(|end| format!("for another {}, until {}", from_now(end), Timestamp(end)));
-        let open = view.probe_at.map(|at| match at > self.now {
-            true => format!("after failures; the next probe may go in {}", from_now(at)),
-            false => "after failures; the next request is a probe".to_owned(),
+        let open = view.probe_at.map(|at| match from_now(at) {
+            wait if wait.0.is_zero() => "after repeated failures; the next request is a probe".to_owned(),
+            wait => format!("after repeated failures; the next probe may be sent in {wait}"),
         });
         let users = (view.processes > 0).then(|| {
             let noun = if view.processes == 1 { "process" } else { "processes" };
             format!("by {} {noun}, with {} in flight", view.processes, view.in_flight)
         });
-        let at_once = |most: Option<u32>| most.map(|most| format!("{most} at once"));
+        let at_once = |limit: Option<u32>| limit.map(|limit| format!("{limit} at once"));
         let ceilings = list(rates(view).into_iter().chain(at_once(view.concurrency)));
-        let learned = list(view.learned_rate.map(pace).into_iter().chain(at_once(view.learned_concurrency)));
+        let learned_rate = view.learned_rate.map(approximate_rate);
+        let learned = list(learned_rate.into_iter().chain(at_once(view.learned_concurrency)));
         let declared = view.declared.iter().map(|budget| ("declared", self.budget(budget)));
         [("held", held), ("open", open), ("in use", users), ("ceiling", ceilings), ("learned", learned)]
             .into_iter()
@@ -119,14 +124,12 @@ impl Limits {
 
     fn budget(&self, budget: &DeclaredView) -> Option<String> {
         let window = budget.window.map(|window| format!(" in {}", Span(window))).unwrap_or_default();
+        let reset = budget.resets_at.filter(|at| *at > self.now).map(|at| Span(at.since(self.now)));
         let parts = [
             Some(Printable(&budget.name).to_string()).filter(|name| !name.is_empty()),
             budget.limit.map(|limit| format!("{limit}{window}")),
             budget.remaining.map(|remaining| format!("{remaining} left")),
-            budget
-                .resets_at
-                .filter(|at| *at > self.now)
-                .map(|at| format!("resets in {}", Span(at.since(self.now)))),
+            reset.map(|wait| format!("resets in {wait}")),
         ];
         list(parts.into_iter().flatten())
     }
@@ -135,24 +138,26 @@ impl Limits {
 impl fmt::Display for Limits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(ledger) = &self.ledger else {
-            return writeln!(f, "The ledger is `none`, so each process keeps its limits to itself.");
+            return writeln!(f, "The ledger is `none`, so processes do not share their limits.");
         };
-        writeln!(f, "{} knows {}.", ledger.display(), Count(self.scopes.len() as u64, "scope"))?;
-        let notable = self.scopes.partition_point(|(_, view)| Condition::of(view) != Condition::Idle);
+        writeln!(f, "The ledger {} has {}.", ledger.display(), Count(self.scopes.len() as u64, "scope"))?;
+        let notable =
+            self.scopes.partition_point(|(_, view)| ScopeCondition::of(view) != ScopeCondition::Idle);
         let (notable, idle) = self.scopes.split_at(notable);
         for (name, view) in notable {
             writeln!(f, "\n{}", Printable(name))?;
-            self.facts(view).iter().try_for_each(|(label, fact)| writeln!(f, "  {label:<9} {fact}"))?;
+            for (label, fact) in self.facts(view) {
+                writeln!(f, "  {label:<9} {fact}")?;
+            }
         }
         if !idle.is_empty() {
-            writeln!(f, "\nIdle, with no limit known:")?;
+            writeln!(f, "\nThese scopes are idle, and have no known limit:")?;
         }
-        for (name, view) in idle.iter().take(MAX_IDLE) {
-            let ago = Span(self.now.since(view.used));
-            writeln!(f, "  {}, last used {ago} ago", Printable(name))?;
+        for (name, view) in idle.iter().take(MAX_IDLE_SHOWN) {
+            writeln!(f, "  {}, last used {} ago", Printable(name), Span(self.now.since(view.used)))?;
         }
-        if idle.len() > MAX_IDLE {
-            writeln!(f, "  and {} more, which --json lists", idle.len() - MAX_IDLE)?;
+        if idle.len() > MAX_IDLE_SHOWN {
+            writeln!(f, "  and {} more, which --json lists", idle.len() - MAX_IDLE_SHOWN)?;
         }
         Ok(())
     }
@@ -162,11 +167,8 @@ fn rates(view: &ScopeView) -> Vec<String> {
     view.rates.iter().map(|rate| RateSetting(Some(*rate)).into()).collect()
 }
 
-/// A measured rate, in the shortest unit that gives it a whole digit.
-fn pace(per_second: f64) -> String {
-    let units = [(per_second, "s"), (per_second * 60.0, "min")];
-    let (count, unit) =
-        units.into_iter().find(|(count, _)| *count >= 1.0).unwrap_or((per_second * 3600.0, "h"));
+fn approximate_rate(per_second: f64) -> String {
+    let (count, unit) = scale_rate(per_second);
     format!("about {}/{unit}", (count * 10.0).round() / 10.0)
 }
 

@@ -1,4 +1,4 @@
-//! The figures in Prometheus's text format.
+//! A job's figures in Prometheus's text format.
 
 use std::fmt;
 
@@ -7,35 +7,36 @@ use forbear_core::{State, Time};
 
 use crate::model::Timestamp;
 use crate::observe::{Breaker, Figures, ScopeFigures};
-use crate::output::status::JobStatus;
+use crate::output::status::{Cause, JobStatus};
 
-/// Only the scopes that matter most get series of their own. All of them count in the job's.
+/// Bounds the number of series. Only the first scopes get their own, but the job's series count them all.
 const MAX_SCOPES: usize = 50;
 
-type Family = (&'static str, &'static str, fn(&Figures) -> Option<f64>);
+/// A metric's name, its help text, and how to read its value.
+type MetricFamily = (&'static str, &'static str, fn(&Figures) -> Option<f64>);
 
-/// Each is given for the job, and as `forbear_scope_…` for each scope.
-const FAMILIES: [Family; 13] = [
-    ("requests_total", "Requests sent.", |of| Some(of.counts.attempts as f64)),
-    ("throttled_total", "Requests that were throttled.", |of| Some(of.counts.throttled as f64)),
-    ("failed_total", "Requests that failed in another way.", |of| Some(of.counts.failed as f64)),
-    ("retries_total", "Attempts after an item's first.", |of| Some(of.counts.retries as f64)),
-    ("completed_total", "Items accepted, or failed for good.", |of| Some(of.counts.completed as f64)),
-    ("accepted_total", "Documents accepted.", |of| Some(of.counts.accepted as f64)),
-    ("holds_total", "Waits that servers stated.", |of| Some(of.counts.holds as f64)),
-    ("waited_seconds_total", "Time under holds, pauses and the pace.", |of| {
-        Some(seconds(of.counts.waited_ms))
+/// Each of these is given as `forbear_…` for the job, and as `forbear_scope_…` for each scope.
+const FAMILIES: [MetricFamily; 13] = [
+    ("requests_total", "Requests sent.", |it| Some(it.counts.attempts as f64)),
+    ("throttled_total", "Requests that were throttled.", |it| Some(it.counts.throttled as f64)),
+    ("failed_total", "Requests that failed other than by throttling.", |it| Some(it.counts.failed as f64)),
+    ("retries_total", "Attempts after an item's first.", |it| Some(it.counts.retries as f64)),
+    ("completed_total", "Items accepted, or failed for good.", |it| Some(it.counts.completed as f64)),
+    ("accepted_total", "Documents accepted.", |it| Some(it.counts.accepted as f64)),
+    ("holds_total", "Waits that servers asked for.", |it| Some(it.counts.holds as f64)),
+    ("waited_seconds_total", "Time spent waiting for holds, pauses and the pace.", |it| {
+        Some(seconds(it.counts.waited_ms))
     }),
-    ("accepted_per_second", "Documents accepted a second.", |of| Some(of.accepted_per_second)),
-    ("queued", "Items yet to be worked.", |of| Some(of.queued as f64)),
-    ("oldest_queued_seconds", "Age of the oldest queued item.", |of| of.oldest_queued_ms.map(seconds)),
-    ("eta_seconds", "Expected time to the end of the queue.", |of| of.eta_ms.map(seconds)),
-    ("last_accepted_timestamp_seconds", "When a document was last accepted.", |of| {
-        of.last_accepted_at.map(date)
+    ("accepted_per_second", "Documents accepted per second.", |it| Some(it.accepted_per_second)),
+    ("queued", "Items waiting to be fetched.", |it| Some(it.queued as f64)),
+    ("oldest_queued_seconds", "Age of the oldest queued item.", |it| it.oldest_queued_ms.map(seconds)),
+    ("eta_seconds", "Expected time to the end of the queue.", |it| it.eta_ms.map(seconds)),
+    ("last_accepted_timestamp_seconds", "When a document was last accepted.", |it| {
+        it.last_accepted_at.map(unix_seconds)
     }),
 ];
 
-/// A job's status at a time. What is unknown has no series.
+/// Prints a job's status, which was read at the given time. A value that is unknown has no series.
 pub struct Metrics<'a>(pub &'a JobStatus, pub Time);
 
 impl fmt::Display for Metrics<'_> {
@@ -48,36 +49,34 @@ impl fmt::Display for Metrics<'_> {
 impl Metrics<'_> {
     fn job(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Metrics(status, now) = self;
-        let plain = |value: Option<f64>| value.map(|value| (String::new(), value));
+        let unlabelled = |value: Option<f64>| value.map(|value| (String::new(), value));
         for (name, help, value) in FAMILIES {
-            family(f, name, help, plain(value(&status.figures)))?;
+            write_family(f, name, help, unlabelled(value(&status.figures)))?;
         }
-        let exhausted = status
-            .unresolved
-            .iter()
-            .filter(|cause| matches!(cause.state, State::RetryExhausted | State::BudgetExhausted));
-        let gauges = [
+        let is_exhausted =
+            |cause: &&Cause| matches!(cause.state, State::RetryExhausted | State::BudgetExhausted);
+        let exhausted: u64 = status.unresolved.iter().filter(is_exhausted).map(|cause| cause.required).sum();
+        let oldest = status.oldest_checked_at.map(unix_seconds);
+        let updated = unix_seconds(Timestamp(*now));
+        for (name, help, value) in [
             ("complete", "Whether the verdict is complete.", Some(f64::from(status.complete))),
             (
                 "required_exhausted",
-                "Required items out of attempts or time.",
-                Some(exhausted.map(|cause| cause.required).sum::<u64>() as f64),
+                "Required items that ran out of attempts or time.",
+                Some(exhausted as f64),
             ),
-            (
-                "oldest_checked_timestamp_seconds",
-                "The oldest check of a usable document.",
-                status.oldest_checked_at.map(date),
-            ),
-            ("updated_timestamp_seconds", "When these figures were read.", Some(date(Timestamp(*now)))),
-        ];
-        gauges.into_iter().try_for_each(|(name, help, value)| family(f, name, help, plain(value)))?;
+            ("oldest_checked_timestamp_seconds", "When the stalest usable document was checked.", oldest),
+            ("updated_timestamp_seconds", "When these figures were read.", Some(updated)),
+        ] {
+            write_family(f, name, help, unlabelled(value))?;
+        }
         let items = status.counts.iter().map(|(state, items)| (format!("state=\"{state}\""), *items as f64));
-        family(f, "items", "Items by state.", items)?;
+        write_family(f, "items", "Items by state.", items)?;
         let scopes = Health::ALL.map(|health| {
             let count = status.scopes.iter().filter(|scope| scope.health == health).count();
             (format!("health=\"{}\"", health.name()), count as f64)
         });
-        family(f, "scopes", "Scopes by health.", scopes)
+        write_family(f, "scopes", "Scopes by health.", scopes)
     }
 
     fn scopes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -85,31 +84,27 @@ impl Metrics<'_> {
         let scopes = || status.scopes.iter().take(MAX_SCOPES).map(|scope| (label(scope), scope));
         for (name, help, value) in FAMILIES {
             let series = scopes().filter_map(|(label, scope)| Some((label, value(&scope.figures)?)));
-            family(f, &format!("scope_{name}"), help, series)?;
+            write_family(f, &format!("scope_{name}"), help, series)?;
         }
         let health = scopes().flat_map(|(label, scope)| {
             Health::ALL.map(|health| {
                 (format!("{label},health=\"{}\"", health.name()), f64::from(scope.health == health))
             })
         });
-        family(f, "scope_health", "1 for the health that the scope has.", health)?;
+        write_family(f, "scope_health", "1 for the current health of the scope, else 0.", health)?;
         let paces = scopes().filter_map(|(label, scope)| {
             scope.pace.map(|pace| (format!("{label},source=\"{}\"", pace.source.name()), pace.per_second))
         });
-        family(f, "scope_pace_per_second", "The slowest known limit.", paces)?;
+        write_family(f, "scope_pace_per_second", "The slowest known limit.", paces)?;
         let held = |scope: &ScopeFigures| scope.held_until.map_or(0.0, |end| end.0.since(*now).as_secs_f64());
-        family(
-            f,
-            "scope_held_seconds",
-            "What is left of a stated wait.",
-            scopes().map(|(label, scope)| (label, held(scope))),
-        )?;
+        let holds = scopes().map(|(label, scope)| (label, held(scope)));
+        write_family(f, "scope_held_seconds", "What is left of a wait that the server asked for.", holds)?;
         let open = scopes().map(|(label, scope)| (label, f64::from(scope.breaker == Breaker::Open)));
-        family(f, "scope_breaker_open", "Whether only probes are sent.", open)
+        write_family(f, "scope_breaker_open", "Whether only probes are sent.", open)
     }
 }
 
-fn family(
+fn write_family(
     f: &mut fmt::Formatter<'_>,
     name: &str,
     help: &str,
@@ -131,6 +126,6 @@ fn seconds(millis: u64) -> f64 {
     millis as f64 / 1e3
 }
 
-fn date(stamp: Timestamp) -> f64 {
+fn unix_seconds(stamp: Timestamp) -> f64 {
     stamp.0.micros() as f64 / 1e6
 }

@@ -1,13 +1,18 @@
-//! What a job tells of itself: records, exports, its status, and words for people.
+//! Everything that is read out of a job, for programs and for people.
+//!
+//! - [`record`] is one item and [`status`] is the whole job. Everything else is built on these two.
+//! - `export` writes records in a file format. A new format goes there.
+//! - [`advice`], `summary`, `explain`, `progress` and `limits` hold the text that the terminal shows.
+//! - `report` is the HTML report, and [`metrics`] is the text for Prometheus.
 
 pub mod advice;
 pub mod content;
 #[cfg(feature = "cli")]
-pub mod destination;
-#[cfg(feature = "cli")]
 pub mod explain;
 #[cfg(feature = "cli")]
 pub mod export;
+#[cfg(feature = "cli")]
+mod file;
 #[cfg(feature = "cli")]
 pub mod limits;
 pub mod metrics;
@@ -21,7 +26,6 @@ pub mod status;
 pub mod summary;
 
 use std::fmt;
-use std::str::FromStr;
 
 use forbear_common::clock::system_time;
 use forbear_core::Time;
@@ -33,49 +37,49 @@ use crate::model::units::Span;
 use crate::model::{HistoryEntry, StoredItem};
 use crate::store::Store;
 
-/// A job as it stands at one moment.
+/// A job, with the time and the settings under which it is read.
 pub struct JobView<'a> {
     pub store: &'a dyn Store,
     pub advice: Advice,
     pub now: Time,
     /// A document that was last checked before this is over `--max-stale`.
     pub fresh_from: Time,
-    /// What a reader who is not the user must not see, even where a page echoes it.
+    /// Values to mask before content goes to anyone but the user, since a page may echo them.
     pub secrets: Secrets,
 }
 
 impl JobView<'_> {
     pub fn new(store: &dyn Store, advice: Advice, max_stale: Option<Span>) -> JobView<'_> {
-        let (now, max_stale) = (system_time(), max_stale.filter(|age| !age.0.is_zero()));
-        JobView {
-            store,
-            advice,
-            now,
-            secrets: Secrets::default(),
-            fresh_from: max_stale.map_or(Time::EPOCH, |age| now - age.0),
-        }
+        let now = system_time();
+        // `--max-stale 0` lifts the limit.
+        let fresh_from = max_stale.filter(|age| !age.0.is_zero()).map_or(Time::EPOCH, |age| now - age.0);
+        JobView { store, advice, now, fresh_from, secrets: Secrets::default() }
     }
 
     pub fn is_too_stale(&self, item: &StoredItem) -> bool {
         item.document.as_ref().is_some_and(|document| document.checked_at < self.fresh_from)
     }
 
+    #[cfg(feature = "cli")]
+    fn is_resolved(&self, item: &StoredItem) -> bool {
+        item.outcome.state == forbear_core::State::Success && !self.is_too_stale(item)
+    }
+
     pub fn next_action(&self, item: &StoredItem) -> Option<String> {
-        // A gateway is asked with a POST, whatever the item is.
+        // Only a `fetch` shows the item's own method. A request to a gateway is a POST for any item.
         let is_write = |sent: &HistoryEntry| {
-            sent.kind == "fetch" && Method::from_str(&sent.method).is_ok_and(|method| !method.is_safe())
+            sent.kind == "fetch" && sent.method.parse::<Method>().is_ok_and(|method| !method.is_safe())
         };
-        self.advice.next_action(item.outcome).or_else(|| {
-            let proviso = match item.history.iter().any(is_write) {
-                true => "if the request is safe to repeat, give its [[site]] idempotent = true and ",
-                false => "",
-            };
-            self.is_too_stale(item).then(|| format!("{proviso}{}", self.advice.refresh()))
-        })
+        match self.advice.next_action(item.outcome) {
+            None if !self.is_too_stale(item) => None,
+            None if item.history.iter().any(is_write) => Some(self.advice.refresh_write()),
+            None => Some(self.advice.refresh()),
+            action => action,
+        }
     }
 }
 
-/// Text from a server or a file, on one line and with nothing that a terminal would obey.
+/// Prints text from a server or a file on one line, without control characters that a terminal would obey.
 pub struct Printable<'a>(pub &'a str);
 
 impl fmt::Display for Printable<'_> {
@@ -85,7 +89,7 @@ impl fmt::Display for Printable<'_> {
     }
 }
 
-/// A count and its noun, which takes an `s` unless there is one.
+/// Prints a count and its noun: `1 item`, `2 items`.
 pub struct Count(pub u64, pub &'static str);
 
 impl fmt::Display for Count {

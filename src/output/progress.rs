@@ -1,4 +1,4 @@
-//! A run's progress in words: one line, or a few that are redrawn in place.
+//! A run's progress: one line for a log, or a frame of several that a terminal redraws in place.
 
 use std::time::Duration;
 
@@ -10,24 +10,35 @@ use super::{Count, Printable};
 use crate::model::text::clip;
 use crate::observe::{Breaker, ScopeFigures};
 
+/// Rows of the table of scopes, few enough that a frame fits a small terminal.
 const MAX_SCOPES: usize = 5;
-const BAR: usize = 24;
-/// Wider than this, a row is hard to follow across.
-const WIDEST: usize = 100;
+/// A wider row is hard to follow across. All widths are in characters.
+const MAX_WIDTH: usize = 100;
+const BAR_WIDTH: usize = 24;
+/// The columns `health`, `queued` and `pace`, with all the spaces between columns.
+const FIXED_WIDTH: usize = 37;
+/// Long scope names are cut to leave this much for the column `why`.
+const MIN_WHY_WIDTH: usize = 24;
+/// On a narrow terminal, `why` is cut before a name gets shorter than this.
+const MIN_NAME_WIDTH: usize = 12;
+/// A shorter wait for the pace gets no countdown, since it is over before it can be read.
+const MIN_COUNTDOWN: Duration = Duration::from_secs(2);
 
+// ANSI styles.
 const BOLD: &str = "1";
 const FAINT: &str = "2";
 const RED: &str = "31";
 const GREEN: &str = "32";
 const YELLOW: &str = "33";
 
-/// A status, and the time that has passed since it was read.
+/// A status to show. `now` may be later than `read_at`, so that countdowns run between two readings.
 pub struct Progress<'a> {
     pub status: &'a JobStatus,
     pub read_at: Time,
     pub now: Time,
 }
 
+/// What the terminal can show.
 #[derive(Clone, Copy, Debug)]
 pub struct Screen {
     pub columns: usize,
@@ -47,29 +58,35 @@ impl Screen {
 impl Progress<'_> {
     pub fn line(&self) -> String {
         let worst = self.notable().next().filter(|scope| scope.health != Health::Healthy);
-        let worst = worst.map(|scope| {
-            format!("; {} is {} ({})", Printable(&scope.scope), scope.health.name(), why(scope, self.now))
-        });
+        let worst = worst.map(|scope| format!("; {}", describe_health(scope, self.now)));
         format!("{}{}; {}{}", self.counts(), self.eta(), self.traffic(), worst.unwrap_or_default())
     }
 
     pub fn frame(&self, screen: Screen) -> Vec<String> {
-        let width = screen.columns.min(WIDEST);
-        let cells = |items: u64| (items * BAR as u64 / self.status.items.max(1)) as usize;
-        let (good, ended) = (cells(self.accepted()), cells(self.accepted() + self.failed()));
-        let bar = [(GREEN, "━", good), (RED, "━", ended - good), (FAINT, "─", BAR.saturating_sub(ended))];
-        let bar = bar.map(|(style, cell, cells)| screen.paint(style, &cell.repeat(cells))).concat();
-        let headline = fit(&(self.counts() + &self.eta()), width.saturating_sub(BAR + 1));
-        let mut lines = vec![format!("{bar} {}", screen.paint(BOLD, &headline)), fit(&self.traffic(), width)];
+        let width = screen.columns.min(MAX_WIDTH);
+        let headline = fit(&(self.counts() + &self.eta()), width.saturating_sub(BAR_WIDTH + 1));
+        let headline = format!("{} {}", self.bar(screen), screen.paint(BOLD, &headline));
+        [vec![headline, fit(&self.traffic(), width)], self.scope_table(screen, width)].concat()
+    }
 
+    fn bar(&self, screen: Screen) -> String {
+        let cells = |items: u64| (items * BAR_WIDTH as u64 / self.status.items.max(1)) as usize;
+        let (good, ended) = (cells(self.accepted()), cells(self.accepted() + self.failed()));
+        let parts =
+            [(GREEN, "━", good), (RED, "━", ended - good), (FAINT, "─", BAR_WIDTH.saturating_sub(ended))];
+        parts.map(|(style, cell, cells)| screen.paint(style, &cell.repeat(cells))).concat()
+    }
+
+    fn scope_table(&self, screen: Screen, width: usize) -> Vec<String> {
         let scopes: Vec<_> = self.notable().take(MAX_SCOPES).collect();
-        let longest = scopes.iter().map(|scope| name(scope).chars().count()).max().unwrap_or_default();
-        let room = longest.min(width.saturating_sub(61).max(12)).max(5);
-        let rest = width.saturating_sub(room + 37);
-        if !scopes.is_empty() {
-            let heading = format!("{:room$} {:10} {:>7}  {:15} why", "scope", "health", "queued", "pace");
-            lines.extend([String::new(), screen.paint(FAINT, &fit(&heading, width))]);
-        }
+        let Some(longest) = scopes.iter().map(|scope| name(scope).chars().count()).max() else {
+            return Vec::new();
+        };
+        let room = width.saturating_sub(FIXED_WIDTH + MIN_WHY_WIDTH).max(MIN_NAME_WIDTH);
+        let name_width = longest.clamp("scope".len(), room);
+        let why_width = width.saturating_sub(name_width + FIXED_WIDTH);
+        let heading = format!("{:name_width$} {:10} {:>7}  {:15} why", "scope", "health", "queued", "pace");
+        let mut lines = vec![String::new(), screen.paint(FAINT, &fit(&heading, width))];
         for scope in scopes {
             let style = match scope.health {
                 Health::Healthy => GREEN,
@@ -78,22 +95,22 @@ impl Progress<'_> {
             };
             let pace = scope.pace.map(|pace| format!("{} {}", rate(pace.per_second), pace.source.name()));
             lines.push(format!(
-                "{:room$} {} {:>7}  {:15} {}",
-                fit(&name(scope), room),
+                "{:name_width$} {} {:>7}  {:15} {}",
+                fit(&name(scope), name_width),
                 screen.paint(style, &format!("{:10}", scope.health.name())),
                 scope.figures.queued,
                 pace.as_deref().unwrap_or("no limit known"),
-                fit(&why(scope, self.now), rest),
+                fit(&why(scope, self.now), why_width),
             ));
         }
         let more = self.notable().count().saturating_sub(MAX_SCOPES) as u64;
-        lines.extend(
-            (more > 0).then(|| screen.paint(FAINT, &format!("and {} with work", Count(more, "more scope")))),
-        );
+        if more > 0 {
+            lines.push(screen.paint(FAINT, &format!("and {} with work", Count(more, "more scope"))));
+        }
         lines
     }
 
-    /// Scopes with work or in trouble. A credential's only repeat their host, unless they hold it up.
+    /// The scopes that are unhealthy or have work. A healthy credential would only repeat its host's row.
     fn notable(&self) -> impl Iterator<Item = &ScopeFigures> {
         self.status.scopes.iter().filter(|scope| {
             let is_credential = scope.scope.starts_with("credential:") || scope.scope.contains('#');
@@ -106,11 +123,8 @@ impl Progress<'_> {
     }
 
     fn failed(&self) -> u64 {
-        let counts = self.status.counts.iter();
-        counts
-            .filter(|(state, _)| **state != State::Success && !state.resumes())
-            .map(|(_, items)| items)
-            .sum()
+        let is_failure = |state: State| state != State::Success && !state.resumes();
+        self.status.counts.iter().filter(|(state, _)| is_failure(**state)).map(|(_, items)| items).sum()
     }
 
     fn counts(&self) -> String {
@@ -121,7 +135,9 @@ impl Progress<'_> {
     fn eta(&self) -> String {
         let left =
             self.status.figures.eta_ms.map(|eta| (self.read_at + Duration::from_millis(eta)).since(self.now));
-        left.filter(|left| !left.is_zero()).map(|left| format!(", ETA {}", span(left))).unwrap_or_default()
+        left.filter(|left| !left.is_zero())
+            .map(|left| format!(", ETA {}", countdown(left)))
+            .unwrap_or_default()
     }
 
     fn traffic(&self) -> String {
@@ -130,34 +146,36 @@ impl Progress<'_> {
             Some(format!("{} accepted", rate(figures.accepted_per_second))),
             Some(Count(figures.counts.attempts, "request").to_string()),
             figures.throttled_share.map(|share| format!("{:.1}% throttled", share * 100.0)),
-            figures.retries_per_item.map(|retries| format!("{retries:.2} retries an item")),
+            figures.retries_per_item.map(|retries| format!("{retries:.2} retries per item")),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 }
 
-/// What keeps a scope's work from going faster.
-pub fn why(scope: &ScopeFigures, now: Time) -> String {
+pub fn describe_health(scope: &ScopeFigures, now: Time) -> String {
+    format!("{} is {} ({})", Printable(&scope.scope), scope.health.name(), why(scope, now))
+}
+
+/// What keeps a scope's work from going faster, in few enough words for a column.
+fn why(scope: &ScopeFigures, now: Time) -> String {
     let waiting = scope.waiting.as_ref();
     let left = waiting.and_then(|waiting| waiting.until).or(scope.held_until).map(|end| end.0.since(now));
     let left = left.unwrap_or_default();
     match (scope.stall, waiting.map(|waiting| waiting.awaits)) {
-        (Some(Stall::FallingBehind), _) => "behind its input".to_owned(),
-        (Some(Stall::Abandoned), _) => "its run has gone".to_owned(),
-        _ if scope.health == Health::Blocked => "refused or unpaid".to_owned(),
-        (_, Some(WaitReason::RetryAfter)) => format!("held {}: Retry-After", span(left)),
-        (_, Some(WaitReason::Reset)) => format!("held {}: limit reset", span(left)),
-        (_, Some(WaitReason::Probe)) => format!("next probe in {}", span(left)),
+        (Some(Stall::FallingBehind), _) => "input arrives too fast".to_owned(),
+        (Some(Stall::Abandoned), _) => "no run is working on it".to_owned(),
+        _ if scope.health == Health::Blocked => "no access or no credit".to_owned(),
+        (_, Some(WaitReason::RetryAfter)) => format!("held {}: Retry-After", countdown(left)),
+        (_, Some(WaitReason::Reset)) => format!("held {}: limit reset", countdown(left)),
+        (_, Some(WaitReason::Probe)) => format!("next probe in {}", countdown(left)),
         (Some(Stall::NoSuccess), _) => "nothing succeeds".to_owned(),
-        (_, Some(WaitReason::Pace)) if left.as_secs() >= 2 => format!("paced: next in {}", span(left)),
+        (_, Some(WaitReason::Pace)) if left >= MIN_COUNTDOWN => format!("paced: next in {}", countdown(left)),
         (_, Some(WaitReason::Pace)) => "paced".to_owned(),
         (_, Some(WaitReason::OtherScope)) => {
-            format!(
-                "for {}",
-                Printable(waiting.and_then(|waiting| waiting.scope.as_deref()).unwrap_or_default())
-            )
+            let other = waiting.and_then(|waiting| waiting.scope.as_deref()).unwrap_or_default();
+            format!("waits for {}", Printable(other))
         }
-        (_, None) if scope.held_until.is_some() => format!("held {}", span(left)),
+        (_, None) if scope.held_until.is_some() => format!("held {}", countdown(left)),
         (_, Some(WaitReason::Slot)) if scope.breaker == Breaker::Open => "probing".to_owned(),
         (_, Some(WaitReason::Slot) | None) => "fetching".to_owned(),
     }
@@ -167,8 +185,8 @@ fn name(scope: &ScopeFigures) -> String {
     Printable(scope.scope.trim_start_matches("https://").trim_start_matches("http://")).to_string()
 }
 
-/// In whole units, rounded up, so that a countdown changes once a second at most.
-fn span(span: Duration) -> String {
+/// Rounds up, so that the text changes at most once a second. The unit grows at 100 s, 100 min and 48 h.
+fn countdown(span: Duration) -> String {
     match span.as_secs() + u64::from(span.subsec_nanos() > 0) {
         seconds @ ..100 => format!("{seconds} s"),
         seconds @ ..6000 => format!("{} min", seconds.div_ceil(60)),
@@ -177,18 +195,20 @@ fn span(span: Duration) -> String {
     }
 }
 
-fn rate(per_second: f64) -> String {
-    let (count, unit) = match per_second {
+/// A rate in the shortest unit of time in which it is at least 1.
+pub fn scale_rate(per_second: f64) -> (f64, &'static str) {
+    match per_second {
         0.0 | 1.0.. => (per_second, "s"),
         _ if per_second * 60.0 >= 1.0 => (per_second * 60.0, "min"),
         _ => (per_second * 3600.0, "h"),
-    };
+    }
+}
+
+fn rate(per_second: f64) -> String {
+    let (count, unit) = scale_rate(per_second);
     format!("{}/{unit}", if count < 10.0 { (count * 10.0).round() / 10.0 } else { count.round() })
 }
 
 fn fit(text: &str, width: usize) -> String {
-    if text.chars().count() <= width {
-        return text.to_owned();
-    }
-    clip(text, width.saturating_sub(1))
+    if text.chars().count() <= width { text.to_owned() } else { clip(text, width.saturating_sub(1)) }
 }

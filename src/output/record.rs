@@ -1,8 +1,8 @@
-//! An item as exports print it. Every key is always present.
+//! The record of an item, as exports and the library give it. Every key is always present.
 
 use std::io::Read;
 
-use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use forbear_common::digest;
 use forbear_common::error::{Context, Result};
 use forbear_content::Evidence;
@@ -14,14 +14,13 @@ use super::JobView;
 use super::content::{ContentForm, ConvertedBody, DAMAGED, LoadedDocument};
 use crate::model::body::Chunks;
 use crate::model::request::FetchMode;
-use crate::model::{Findings, HistoryEntry, StoredItem, Timestamp};
+use crate::model::{Findings, HistoryEntry, StoredDocument, StoredItem, Timestamp};
 
-/// What every format is made from.
+/// A record with its content beside it and not yet in it. Every export format starts from this.
 #[derive(Debug)]
 pub struct PendingRecord {
-    /// Without its content.
     pub record: ExportRecord,
-    /// The content that may be handed over. No format reads a body from anywhere else.
+    /// `None` if the item has no document or the document is withheld. Formats read bodies only from here.
     pub body: Option<(LoadedDocument, ConvertedBody)>,
 }
 
@@ -30,7 +29,7 @@ pub struct PendingRecord {
 pub struct ExportRecord {
     pub id: String,
     pub url: String,
-    source: Origin,
+    source: RecordSource,
     pub parent: Option<String>,
     pub required: bool,
     pub claims: Vec<String>,
@@ -49,8 +48,8 @@ pub struct ExportRecord {
 }
 
 #[derive(Debug, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-struct Origin {
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Origin"))]
+struct RecordSource {
     file: Option<String>,
     line: Option<u64>,
 }
@@ -68,13 +67,35 @@ pub struct Accepted {
     pub checked_at: Timestamp,
     cached_at: Option<Timestamp>,
     pub stale: bool,
-    #[cfg_attr(test, schemars(with = "Vec<crate::model::schema::Evidence>"))]
+    #[cfg_attr(test, schemars(with = "Vec<crate::model::schema::EvidenceSchema>"))]
     pub evidence: Vec<Evidence>,
     /// At most one of `content`, `content_base64` and `json` is set.
     pub content: Option<String>,
     pub content_base64: Option<String>,
     #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub json: Option<Box<RawValue>>,
+}
+
+impl Accepted {
+    fn of(loaded: &LoadedDocument, stale: bool, evidence: Vec<Evidence>) -> Result<Accepted> {
+        let StoredDocument { head, bytes, sha256, checked_at, .. } = &loaded.document;
+        Ok(Accepted {
+            final_url: head.final_url.clone(),
+            title: head.title.clone().or(loaded.title()?),
+            content_type: forbear_content::media_type(head.content_type.as_deref()),
+            bytes: *bytes,
+            sha256: digest::hex(sha256),
+            mode: head.mode,
+            fetched_at: Timestamp(head.fetched_at),
+            checked_at: Timestamp(*checked_at),
+            cached_at: head.cached_at.map(Timestamp),
+            stale,
+            evidence,
+            content: None,
+            content_base64: None,
+            json: None,
+        })
+    }
 }
 
 impl PendingRecord {
@@ -86,50 +107,33 @@ impl PendingRecord {
         view: &JobView<'_>,
     ) -> Result<PendingRecord> {
         let next_action = view.next_action(&item);
-        let (is_withheld, Findings { evidence, mut warnings }) = (view.is_too_stale(&item), item.findings);
+        let is_withheld = view.is_too_stale(&item);
+        let Findings { evidence, mut warnings } = item.findings;
         if is_withheld {
             warnings.push("the document is over --max-stale, so its content is withheld".to_owned());
         }
-        let (document, body) = match item.document {
-            None => (None, None),
-            Some(document) => {
-                let form = if is_withheld { ContentForm::None } else { form };
-                let opened = match chunks {
-                    Some(chunks) => LoadedDocument { document, chunks, form },
-                    None => LoadedDocument::of(document, form, view.store).await?,
-                };
-                let document = &opened.document;
-                let accepted = Accepted {
-                    final_url: document.head.final_url.clone(),
-                    title: document.head.title.clone().or(opened.title()?),
-                    content_type: forbear_content::media_type(document.head.content_type.as_deref()),
-                    bytes: document.bytes,
-                    sha256: digest::hex(&document.sha256),
-                    mode: document.head.mode,
-                    fetched_at: Timestamp(document.head.fetched_at),
-                    checked_at: Timestamp(document.checked_at),
-                    cached_at: document.head.cached_at.map(Timestamp),
-                    stale: is_withheld || item.outcome.state != State::Success,
-                    evidence: if is_withheld { Vec::new() } else { evidence },
-                    content: None,
-                    content_base64: None,
-                    json: None,
-                };
-                let rendering = opened.render()?;
-                (Some(accepted), (!is_withheld).then_some((opened, rendering)))
-            }
+        let form = if is_withheld { ContentForm::None } else { form };
+        let loaded = match (item.document, chunks) {
+            (Some(document), Some(chunks)) => Some(LoadedDocument { document, chunks, form }),
+            (Some(document), None) => Some(LoadedDocument::of(document, form, view.store).await?),
+            (None, _) => None,
         };
+        let stale = is_withheld || item.outcome.state != State::Success;
+        let evidence = if is_withheld { Vec::new() } else { evidence };
+        let document = loaded.as_ref().map(|loaded| Accepted::of(loaded, stale, evidence)).transpose()?;
+        let body = match loaded {
+            Some(loaded) if !is_withheld => Some(loaded.render().map(|converted| (loaded, converted))?),
+            _ => None,
+        };
+        let meta = item.meta.map_or_else(|| RawValue::from_string("{}".to_owned()), Ok);
         let record = ExportRecord {
             id: item.id,
             url: item.url,
-            source: Origin { line: item.file.is_some().then_some(item.position.line), file: item.file },
+            source: RecordSource { line: item.file.is_some().then_some(item.position.line), file: item.file },
             parent: item.parent,
             required: item.required,
             claims: item.claims,
-            meta: item
-                .meta
-                .map_or_else(|| RawValue::from_string("{}".to_owned()), Ok)
-                .context(|| "cannot write `meta`")?,
+            meta: meta.context(|| "cannot write `meta`")?,
             state: item.outcome.state,
             reason: item.outcome.reason,
             detail: item.detail,
@@ -142,29 +146,26 @@ impl PendingRecord {
         Ok(PendingRecord { record, body })
     }
 
-    /// The record with its content inside it, or a warning that says why it has none.
+    /// Moves the content into the record, or adds a warning that says why there is none.
     pub fn with_content(self) -> Result<ExportRecord> {
         let PendingRecord { mut record, body } = self;
-        let (Some(document), Some((opened, rendering))) = (&mut record.document, body) else {
+        let (Some(document), Some((loaded, converted))) = (&mut record.document, body) else {
             return Ok(record);
         };
-        match rendering {
+        match converted {
             ConvertedBody::Omitted => {}
             ConvertedBody::Raw => {
                 let mut bytes = Vec::with_capacity(document.bytes as usize);
-                opened.chunks.reader().read_to_end(&mut bytes).context(|| DAMAGED)?;
+                loaded.chunks.reader().read_to_end(&mut bytes).context(|| DAMAGED)?;
                 match String::from_utf8(bytes) {
                     Ok(text) => document.content = Some(text),
-                    Err(error) => {
-                        document.content_base64 =
-                            Some(base64::prelude::BASE64_STANDARD.encode(error.as_bytes()))
-                    }
+                    Err(error) => document.content_base64 = Some(BASE64_STANDARD.encode(error.as_bytes())),
                 }
             }
             ConvertedBody::Text(text) | ConvertedBody::PdfText(text) => document.content = Some(text),
             ConvertedBody::Json(json) => document.json = Some(json),
             ConvertedBody::Binary(why) | ConvertedBody::Refused(why) => {
-                record.warnings.push(opened.lack(&why))
+                record.warnings.push(loaded.lack(&why))
             }
         }
         Ok(record)

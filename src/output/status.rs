@@ -1,18 +1,19 @@
-//! The state of a whole job, and its verdict.
+//! The state of a whole job and its verdict, as `status --json` prints them.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use forbear_common::error::Result;
-use forbear_core::{Outcome, Reason, State, Time};
+use forbear_core::{Outcome, Reason, State};
 use serde::Serialize;
 
 use super::JobView;
 use super::advice::Advice;
-use crate::model::{Credits, ItemCount, Refreshed, Timestamp, Totals};
-use crate::observe::{self, Figures, Observed, ScopeFigures};
+use crate::model::{Credits, ItemCount, Refreshed, Timestamp};
+use crate::observe::{self, Figures, ScopeFigures};
 
-/// How many of a claim's missing sources are named.
-const MISSING_NAMED: u32 = 1000;
+/// Bounds the ids that a claim lists as `missing`, so that the status of a large job stays small.
+const MAX_MISSING_NAMED: u32 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
@@ -24,7 +25,7 @@ pub enum Verdict {
     Insufficient,
 }
 
-/// How a job stands for whoever started the run.
+/// Whether the required items succeeded. The exit code follows from this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobResult {
     Done,
@@ -44,7 +45,7 @@ pub struct JobStatus {
     /// Items whose document would be usable but for `--max-stale`.
     pub too_stale: u64,
     pub oldest_checked_at: Option<Timestamp>,
-    /// Of the documents that the last run refreshed.
+    /// What the last run found when it refreshed documents.
     pub refreshed: Refreshed,
     pub counts: BTreeMap<State, u64>,
     pub requests: u64,
@@ -57,14 +58,15 @@ pub struct JobStatus {
     pub unread_inputs: Vec<String>,
     pub claims: Vec<Claim>,
     pub unresolved: Vec<Cause>,
-    pub holds: Vec<Hold>,
+    pub holds: Vec<ActiveHold>,
     pub figures: Figures,
-    /// Those that matter most come first.
+    /// The least healthy come first.
     pub scopes: Vec<ScopeFigures>,
     #[serde(skip)]
     pub result: JobResult,
 }
 
+/// A claim is supported when it has at least one usable source, and all its required sources are usable.
 #[derive(Debug, Serialize)]
 pub struct Claim {
     pub name: String,
@@ -73,7 +75,7 @@ pub struct Claim {
     pub missing: Vec<String>,
 }
 
-/// The items that ended in one way.
+/// The unresolved items that have the same state and reason.
 #[derive(Debug, Serialize)]
 pub struct Cause {
     pub state: State,
@@ -86,127 +88,124 @@ pub struct Cause {
     pub hosts: BTreeMap<String, u64>,
 }
 
+/// A wait that a server asked for, and that has not ended yet.
 #[derive(Debug, Serialize)]
-pub struct Hold {
+pub struct ActiveHold {
     pub scope: String,
     pub until: Timestamp,
 }
 
 impl JobStatus {
     pub async fn of(view: &JobView<'_>) -> Result<JobStatus> {
-        let (mut totals, overdue) = (view.store.totals().await?, view.store.overdue(view.fresh_from).await?);
-        let too_stale = overdue.iter().map(|tally| tally.items).sum();
-        disqualify(&mut totals.tallies, overdue);
-        let missing = view.store.missing_sources(view.fresh_from, MISSING_NAMED).await?;
+        let totals = view.store.totals().await?;
+        let too_stale = view.store.overdue(view.fresh_from).await?;
+        let missing = view.store.missing_sources(view.fresh_from, MAX_MISSING_NAMED).await?;
         let observed = view.store.observed().await?;
-        Ok(JobStatus { too_stale, ..JobStatus::new(totals, &observed, &missing, &view.advice, view.now) })
-    }
 
-    fn new(
-        totals: Totals,
-        observed: &[Observed],
-        missing: &[(String, String)],
-        advice: &Advice,
-        now: Time,
-    ) -> JobStatus {
-        let Totals { tallies, requests, requests_in_last_run, throttled, duplicates, unread, holds, .. } =
-            totals;
-        let count = |keep: &dyn Fn(&ItemCount) -> bool| {
-            tallies.iter().filter(|tally| keep(tally)).map(|tally| tally.items).sum::<u64>()
+        let groups = mark_unusable(totals.tallies, &too_stale);
+        let count = |matches: &dyn Fn(&ItemCount) -> bool| -> u64 {
+            groups.iter().filter(|group| matches(group)).map(|group| group.items).sum()
         };
-        let (items, usable) = (count(&|_| true), count(&|tally| tally.usable));
-        let verdict =
-            if !unread.is_empty() || items == 0 || count(&|tally| tally.required && !tally.usable) > 0 {
-                Verdict::Insufficient
-            } else if usable < items {
-                Verdict::Partial
-            } else {
-                Verdict::Complete
-            };
-        let standing = if !unread.is_empty()
-            || count(&|tally| tally.required && tally.outcome.state.resumes()) > 0
-        {
+        let any_required =
+            |matches: fn(&ItemCount) -> bool| count(&|group| group.required && matches(group)) > 0;
+        let (items, usable) = (count(&|_| true), count(&|group| group.usable));
+        let has_unread = !totals.unread.is_empty();
+        let verdict = if has_unread || items == 0 || any_required(|group| !group.usable) {
+            Verdict::Insufficient
+        } else if usable < items {
+            Verdict::Partial
+        } else {
+            Verdict::Complete
+        };
+        let result = if has_unread || any_required(|group| group.outcome.state.resumes()) {
             JobResult::Unfinished
-        } else if count(&|tally| tally.required && !(tally.usable && tally.outcome.state == State::Success))
-            > 0
-        {
+        } else if any_required(|group| !group.usable || group.outcome.state != State::Success) {
             JobResult::Failed
         } else {
             JobResult::Done
         };
-        let (figures, scopes) = observe::figures(observed, &tallies, now);
-        let holds = holds.into_iter().filter(|hold| hold.until > now);
-        JobStatus {
+        let counts = State::ALL.iter().map(|&state| (state, count(&|group| group.outcome.state == state)));
+        let (figures, scopes) = observe::figures(&observed, &groups, view.now);
+        let holds = totals.holds.into_iter().filter(|hold| hold.until > view.now);
+        Ok(JobStatus {
             verdict,
             complete: verdict == Verdict::Complete,
             items,
             usable,
-            stale: count(&|tally| tally.usable && tally.outcome.state != State::Success),
-            too_stale: 0,
+            stale: count(&|group| group.usable && group.outcome.state != State::Success),
+            too_stale: too_stale.iter().map(|group| group.items).sum(),
             oldest_checked_at: totals.oldest_check.map(Timestamp),
             refreshed: totals.refreshed,
             credits: totals.credits,
-            counts: State::ALL
-                .iter()
-                .map(|&state| (state, count(&|tally| tally.outcome.state == state)))
-                .collect(),
-            requests,
-            requests_in_last_run,
-            throttled,
-            duplicates,
-            unread_inputs: unread,
-            claims: claims(&tallies, missing),
-            unresolved: causes(&tallies, advice),
-            holds: holds.map(|hold| Hold { scope: hold.scope, until: Timestamp(hold.until) }).collect(),
+            counts: counts.collect(),
+            requests: totals.requests,
+            requests_in_last_run: totals.requests_in_last_run,
+            throttled: totals.throttled,
+            duplicates: totals.duplicates,
+            unread_inputs: totals.unread,
+            claims: claims(&groups, &missing),
+            unresolved: causes(&groups, &view.advice),
+            holds: holds.map(|hold| ActiveHold { scope: hold.scope, until: Timestamp(hold.until) }).collect(),
             figures,
             scopes,
-            result: standing,
+            result,
+        })
+    }
+}
+
+/// Moves the items that `too_stale` counts out of their usable groups, into groups that are not usable.
+fn mark_unusable(mut groups: Vec<ItemCount>, too_stale: &[ItemCount]) -> Vec<ItemCount> {
+    let key = |group: &ItemCount| {
+        (group.lane.clone(), group.outcome.state, group.outcome.reason, group.required, group.claims.clone())
+    };
+    let mut to_move = BTreeMap::<_, u64>::new();
+    for group in too_stale {
+        *to_move.entry(key(group)).or_default() += group.items;
+    }
+    let mut moved = Vec::new();
+    for group in groups.iter_mut().filter(|group| group.usable && !too_stale.is_empty()) {
+        let Some(left) = to_move.get_mut(&key(group)) else { continue };
+        let items = group.items.min(*left);
+        group.items -= items;
+        *left -= items;
+        moved.push(ItemCount { usable: false, items, ..group.clone() });
+    }
+    groups.into_iter().chain(moved).filter(|group| group.items > 0).collect()
+}
+
+/// `missing` pairs the name of a claim with the id of a source that it lacks.
+fn claims(groups: &[ItemCount], missing: &[(String, String)]) -> Vec<Claim> {
+    #[derive(Default)]
+    struct ClaimSources {
+        has_usable: bool,
+        lacks_required: bool,
+        missing: Vec<String>,
+    }
+
+    let mut by_name = BTreeMap::<&str, ClaimSources>::new();
+    for group in groups {
+        for name in &group.claims {
+            let sources = by_name.entry(name).or_default();
+            sources.has_usable |= group.usable;
+            sources.lacks_required |= group.required && !group.usable;
         }
     }
-}
-
-/// Counts as unusable the items that `overdue` counts.
-fn disqualify(tallies: &mut Vec<ItemCount>, overdue: Vec<ItemCount>) {
-    let key = |tally: &ItemCount| {
-        (tally.lane.clone(), tally.outcome.state, tally.outcome.reason, tally.required, tally.claims.clone())
-    };
-    let mut left = BTreeMap::<_, u64>::new();
-    overdue.iter().for_each(|tally| *left.entry(key(tally)).or_default() += tally.items);
-    let mut moved = Vec::new();
-    for tally in tallies.iter_mut().filter(|tally| tally.usable && !overdue.is_empty()) {
-        let Some(left) = left.get_mut(&key(tally)) else { continue };
-        let items = tally.items.min(*left);
-        (tally.items, *left) = (tally.items - items, *left - items);
-        moved.push(ItemCount { usable: false, items, ..tally.clone() });
-    }
-    tallies.extend(moved);
-    tallies.retain(|tally| tally.items > 0);
-}
-
-/// A claim stands when all its required sources, and at least one source, are usable.
-fn claims(tallies: &[ItemCount], missing: &[(String, String)]) -> Vec<Claim> {
-    let mut by_name = BTreeMap::<&str, (bool, bool, Vec<String>)>::new();
-    for (tally, name) in tallies.iter().flat_map(|tally| tally.claims.iter().map(move |name| (tally, name))) {
-        let (has_source, lacks_required, _) = by_name.entry(name).or_default();
-        *has_source |= tally.usable;
-        *lacks_required |= tally.required && !tally.usable;
-    }
     for (name, id) in missing {
-        by_name.entry(name).or_default().2.push(id.clone());
+        by_name.entry(name).or_default().missing.push(id.clone());
     }
-    let claims = by_name.into_iter().map(|(name, (has_source, lacks_required, missing))| Claim {
+    let claims = by_name.into_iter().map(|(name, sources)| Claim {
         name: name.to_owned(),
-        supported: has_source && !lacks_required,
-        missing,
+        supported: sources.has_usable && !sources.lacks_required,
+        missing: sources.missing,
     });
     claims.collect()
 }
 
-/// Those that hit required items come first, the largest first.
-fn causes(tallies: &[ItemCount], advice: &Advice) -> Vec<Cause> {
+/// The causes with the most required items come first.
+fn causes(groups: &[ItemCount], advice: &Advice) -> Vec<Cause> {
     let mut causes = BTreeMap::new();
-    for tally in tallies.iter().filter(|tally| tally.outcome.state != State::Success) {
-        let Outcome { state, reason, not_before } = tally.outcome;
+    for group in groups.iter().filter(|group| group.outcome.state != State::Success) {
+        let Outcome { state, reason, not_before } = group.outcome;
         let cause = causes.entry((state, reason)).or_insert_with(|| Cause {
             state,
             reason,
@@ -216,21 +215,32 @@ fn causes(tallies: &[ItemCount], advice: &Advice) -> Vec<Cause> {
             next_action: None,
             hosts: BTreeMap::new(),
         });
-        cause.items += tally.items;
-        cause.required += if tally.required { tally.items } else { 0 };
+        cause.items += group.items;
+        cause.required += if group.required { group.items } else { 0 };
         cause.not_before = cause.not_before.max(not_before.map(Timestamp));
-        if let Some(host) = tally.lane.split_whitespace().next() {
-            *cause.hosts.entry(host.to_owned()).or_default() += tally.items;
+        // A lane's name begins with its host.
+        if let Some(host) = group.lane.split_whitespace().next() {
+            *cause.hosts.entry(host.to_owned()).or_default() += group.items;
         }
     }
     let mut causes: Vec<_> = causes.into_values().collect();
-    causes.iter_mut().for_each(|cause| cause.next_action = advice.next_action(cause.outcome()));
-    causes.sort_by_key(|cause| std::cmp::Reverse((cause.required, cause.items)));
+    for cause in &mut causes {
+        cause.next_action = advice.next_action(cause.outcome());
+    }
+    causes.sort_by_key(|cause| Reverse((cause.required, cause.items)));
     causes
 }
 
 impl Cause {
     pub fn outcome(&self) -> Outcome {
         Outcome { state: self.state, reason: self.reason, not_before: self.not_before.map(|stamp| stamp.0) }
+    }
+
+    /// Each host with its number of items, the largest first.
+    #[cfg(feature = "cli")]
+    pub fn hosts_by_count(&self) -> impl ExactSizeIterator<Item = (&String, &u64)> {
+        let mut hosts: Vec<_> = self.hosts.iter().collect();
+        hosts.sort_by_key(|(_, items)| Reverse(**items));
+        hosts.into_iter()
     }
 }

@@ -1,113 +1,92 @@
-//! A job's status in words: the verdict, then what is unresolved by cause, and what would help.
+//! The summary that `run` and `status` print: the verdict, then each cause of unresolved items with advice.
 
 use std::fmt;
 
 use forbear_common::error::Result;
+use forbear_core::State;
 use forbear_core::health::Health;
-use forbear_core::{State, Time};
+use serde::Serialize;
 
 use super::advice::{Advice, meaning};
-use super::progress::why;
+use super::progress::describe_health;
 use super::status::{Cause, JobStatus, Verdict};
 use super::{Count, JobView, Printable};
 use crate::model::units::Span;
 use crate::model::{Credits, ItemQuery, Refreshed, StoredItem};
 
-/// How many items, hosts or ids stand for a longer list.
-const SHOWN: usize = 3;
+/// A longer list of items, hosts or ids is cut to this many, so that the summary stays short.
+pub const MAX_NAMED: usize = 3;
 
 pub struct Summary<'a> {
     status: &'a JobStatus,
-    /// For each cause.
+    view: &'a JobView<'a>,
+    /// A few items for each of `status.unresolved`.
     examples: Vec<Vec<StoredItem>>,
-    advice: &'a Advice,
-    now: Time,
     ends_a_run: bool,
 }
 
 impl<'a> Summary<'a> {
     pub async fn of(status: &'a JobStatus, view: &'a JobView<'_>) -> Result<Summary<'a>> {
-        let JobView { store, advice, now, .. } = view;
         let mut examples = Vec::new();
         for cause in &status.unresolved {
-            // What is left over is a matter of its hosts, and no one item's.
-            let limit = if cause.state.resumes() { 0 } else { SHOWN as u32 };
-            examples.push(store.items(ItemQuery::Examples { outcome: cause.outcome(), limit }).await?);
+            // Items that the next run resumes have not failed themselves, so only their hosts are named.
+            let limit = if cause.state.resumes() { 0 } else { MAX_NAMED as u32 };
+            examples.push(view.store.items(ItemQuery::Examples { outcome: cause.outcome(), limit }).await?);
         }
-        Ok(Summary { status, examples, advice, now: *now, ends_a_run: false })
+        Ok(Summary { status, view, examples, ends_a_run: false })
     }
 
-    /// The summary as the run that has just ended gives it.
+    /// Adds what the run that has just ended sent and refreshed.
     pub fn ending_a_run(self) -> Summary<'a> {
         Summary { ends_a_run: true, ..self }
     }
 
-    fn headline(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn write_verdict(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let status = self.status;
-        // A thousand successes must not hide one missing source.
+        // These come first, so that a thousand successes do not hide one missing source.
         for claim in status.claims.iter().filter(|claim| !claim.supported) {
-            writeln!(
-                f,
-                "Unsupported claim \"{}\": it lacks {}.",
-                Printable(&claim.name),
-                some_of(&claim.missing)
-            )?;
+            let name = Printable(&claim.name);
+            writeln!(f, "The claim \"{name}\" is unsupported: it lacks {}.", some_of(&claim.missing))?;
         }
         let verdict = match status.verdict {
             Verdict::Complete => "Complete",
             Verdict::Partial => "Partial (only optional items are missing)",
             Verdict::Insufficient => "Insufficient",
         };
-        write!(
-            f,
-            "{verdict}: {} of {} accepted, in {}",
-            status.usable,
-            Count(status.items, "item"),
-            Count(status.requests, "request")
-        )?;
+        let (items, requests) = (Count(status.items, "item"), Count(status.requests, "request"));
+        write!(f, "{verdict}: {} of {items} accepted, in {requests}", status.usable)?;
         if status.throttled > 0 {
             write!(f, " ({} throttled)", status.throttled)?;
         }
         if self.ends_a_run && status.requests_in_last_run < status.requests {
             write!(f, "; this run sent {}", status.requests_in_last_run)?;
         }
-        writeln!(f, ".")?;
-        spending(f, &status.credits)?;
+        writeln!(f, ".")
+    }
+
+    fn write_notes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (status, JobView { advice, now, .. }) = (self.status, self.view);
+        write_credits(f, &status.credits)?;
         let Refreshed { changed, unchanged } = status.refreshed;
         if self.ends_a_run && changed + unchanged > 0 {
-            writeln!(
-                f,
-                "Refreshed {}: {changed} changed, {unchanged} unchanged.",
-                Count(changed + unchanged, "document")
-            )?;
+            let documents = Count(changed + unchanged, "document");
+            writeln!(f, "This run refreshed {documents}: {changed} changed, {unchanged} unchanged.")?;
         }
-        if status.stale > 0 {
-            writeln!(f, "Not refreshed, and kept as stale: {}.", Count(status.stale, "document"))?;
-        }
-        if status.too_stale > 0 {
-            writeln!(f, "Over --max-stale, and withheld: {}.", Count(status.too_stale, "document"))?;
-            writeln!(f, "  Next: {}.", self.advice.refresh())?;
+        for caveat in [Caveat::stale(status), Caveat::too_stale(status, advice)].into_iter().flatten() {
+            write!(f, "{caveat}")?;
         }
         if status.duplicates > 0 {
-            writeln!(f, "{} counted once.", Count(status.duplicates, "duplicate row"))?;
+            writeln!(f, "The count of items leaves out {}.", Count(status.duplicates, "duplicate row"))?;
         }
         for input in &status.unread_inputs {
-            let name = if input == "-" { "Standard input" } else { input };
-            writeln!(f, "{name} has not been read to its end, so more items may be missing.")?;
-            let unless = if self.ends_a_run { "" } else { "wait if a run is under way; otherwise " };
-            writeln!(f, "  Next: {unless}{}.", self.advice.read_again(input == "-"))?;
+            write!(f, "{}", Caveat::unread(input, advice, !self.ends_a_run))?;
         }
-        for scope in status.scopes.iter().filter(|scope| scope.health >= Health::Stalled).take(SHOWN) {
-            let (name, health) = (Printable(&scope.scope), scope.health.name());
-            writeln!(f, "{name} is {health} ({}).", why(scope, self.now))?;
+        for scope in status.scopes.iter().filter(|scope| scope.health >= Health::Stalled).take(MAX_NAMED) {
+            writeln!(f, "{}.", describe_health(scope, *now))?;
         }
-        for hold in status.holds.iter().take(SHOWN) {
-            writeln!(
-                f,
-                "{} asked for no requests for another {}.",
-                hold.scope,
-                Span(hold.until.0.since(self.now))
-            )?;
+        for hold in status.holds.iter().take(MAX_NAMED) {
+            let left = Span(hold.until.0.since(*now));
+            writeln!(f, "{} asked for a wait, which ends in {left}.", hold.scope)?;
         }
         Ok(())
     }
@@ -115,26 +94,66 @@ impl<'a> Summary<'a> {
 
 impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.headline(f)?;
+        self.write_verdict(f)?;
+        self.write_notes(f)?;
         for (cause, examples) in self.status.unresolved.iter().zip(&self.examples) {
-            describe(f, cause, examples)?;
+            write_cause(f, cause, examples)?;
         }
-        let has_failures = self.status.unresolved.iter().any(|cause| !cause.state.resumes());
-        match self.advice.command("export --unresolved").zip(self.advice.command("explain URL")) {
-            Some((export, explain)) if has_failures => {
-                writeln!(f, "\n{export} lists them all; {explain} tells of one.")
-            }
-            _ => Ok(()),
+        if self.status.unresolved.iter().any(|cause| !cause.state.resumes())
+            && let Some(export) = self.view.advice.command("export --unresolved")
+            && let Some(explain) = self.view.advice.command("explain URL")
+        {
+            writeln!(
+                f,
+                "\nTo list all of these items, run {export}. For the history of one, run {explain}."
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// A warning about the job that is not the outcome of any item. The HTML report shows these too.
+#[derive(Serialize)]
+pub struct Caveat {
+    text: String,
+    next_action: Option<String>,
+}
+
+impl Caveat {
+    pub fn stale(status: &JobStatus) -> Option<Caveat> {
+        let text = format!("Documents that were not refreshed, and are kept as stale: {}.", status.stale);
+        (status.stale > 0).then_some(Caveat { text, next_action: None })
+    }
+
+    pub fn too_stale(status: &JobStatus, advice: &Advice) -> Option<Caveat> {
+        let text = format!("Documents that are over --max-stale, and are withheld: {}.", status.too_stale);
+        (status.too_stale > 0).then(|| Caveat { text, next_action: Some(advice.refresh()) })
+    }
+
+    pub fn unread(input: &str, advice: &Advice, may_be_running: bool) -> Caveat {
+        let name = if input == "-" { "Standard input" } else { input };
+        let wait = if may_be_running { " If a run is still under way, wait for it instead." } else { "" };
+        Caveat {
+            text: format!("{name} has not been read to its end, so more items may be missing."),
+            next_action: Some(advice.read_again(input == "-") + wait),
         }
     }
 }
 
-fn spending(f: &mut fmt::Formatter<'_>, credits: &Credits) -> fmt::Result {
+impl fmt::Display for Caveat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.text)?;
+        self.next_action.as_ref().map_or(Ok(()), |action| writeln!(f, "  Next: {action}"))
+    }
+}
+
+fn write_credits(f: &mut fmt::Formatter<'_>, credits: &Credits) -> fmt::Result {
     if let Some(known) = credits.known {
+        // Rounding to six places hides the error that a sum of floats gathers.
         writeln!(f, "Credits that gateways have reported: {}.", (known * 1e6).round() / 1e6)?;
     }
     if credits.unknown_attempts > 0 {
-        write!(f, "Of unknown cost: {}", Count(credits.unknown_attempts, "attempt"))?;
+        write!(f, "The cost of {} is unknown", Count(credits.unknown_attempts, "attempt"))?;
         if !credits.unknown_request_ids.is_empty() {
             write!(f, " (request ids {})", some_of(&credits.unknown_request_ids))?;
         }
@@ -143,7 +162,7 @@ fn spending(f: &mut fmt::Formatter<'_>, credits: &Credits) -> fmt::Result {
     Ok(())
 }
 
-fn describe(f: &mut fmt::Formatter<'_>, cause: &Cause, examples: &[StoredItem]) -> fmt::Result {
+fn write_cause(f: &mut fmt::Formatter<'_>, cause: &Cause, examples: &[StoredItem]) -> fmt::Result {
     let reason = cause.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
     let optional = match cause.items - cause.required {
         0 => String::new(),
@@ -164,18 +183,14 @@ fn describe(f: &mut fmt::Formatter<'_>, cause: &Cause, examples: &[StoredItem]) 
         }
     }
     if cause.items > examples.len() as u64 && !cause.hosts.is_empty() {
-        let mut hosts: Vec<_> = cause.hosts.iter().collect();
-        hosts.sort_by_key(|(_, items)| std::cmp::Reverse(**items));
-        let hosts: Vec<_> = hosts.into_iter().map(|(host, items)| format!("{items} at {host}")).collect();
+        let hosts: Vec<_> =
+            cause.hosts_by_count().map(|(host, items)| format!("{items} at {host}")).collect();
         writeln!(f, "    {}{}", if examples.is_empty() { "" } else { "in all, " }, some_of(&hosts))?;
     }
-    writeln!(f, "  Next: {}.", cause.next_action.as_deref().unwrap_or_default())
+    writeln!(f, "  Next: {}", cause.next_action.as_deref().unwrap_or_default())
 }
 
 fn some_of(names: &[String]) -> String {
-    let mut text = Printable(&names[..names.len().min(SHOWN)].join(", ")).to_string();
-    if names.len() > SHOWN {
-        text.push_str(" and others");
-    }
-    text
+    let others = if names.len() > MAX_NAMED { " and others" } else { "" };
+    format!("{}{others}", Printable(&names[..names.len().min(MAX_NAMED)].join(", ")))
 }

@@ -1,29 +1,30 @@
-//! A table that a spreadsheet opens as it is, and in which nothing that a server sent can run.
+//! The format `csv`: a table that a spreadsheet opens directly, and in which no cell can run as a formula.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
+use std::path::Path;
 
 use forbear_common::error::{Context, Result};
 use serde_json::value::RawValue;
 
-use super::{CANNOT_WRITE, Selection};
+use super::{CANNOT_WRITE, ExportCursor, OutputFile};
 use crate::output::content::ContentForm;
-use crate::output::destination::Destination;
 use crate::output::record::{Accepted, ExportRecord};
 
-/// Without it, Excel reads the file in the machine's old code page.
-const UTF8_MARK: &str = "\u{feff}";
-/// What an Excel cell holds, in UTF-16 units, less room for a leading `'` and a closing `…`.
-const CELL_LIMIT: usize = 32_767 - 2;
-/// Keys of `meta` that get a column each. Any others share one, as JSON.
+/// Without this, Excel reads the file in the machine's legacy code page and not as UTF-8.
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+/// An Excel cell holds 32,767 UTF-16 units. Two are kept for a leading `'` and a closing `…`.
+const MAX_CELL_UNITS: usize = 32_767 - 2;
+/// This many keys of `meta` get a column each. Any others share one column, as JSON.
 const MAX_META_COLUMNS: usize = 1000;
 
-type Column = (&'static str, fn(&ExportRecord) -> Option<String>);
+/// A column's name, and how to read its value. The user's own columns go between the two lists below.
+type CsvColumn = (&'static str, fn(&ExportRecord) -> Option<String>);
 
-const LEADING: [Column; 2] =
+const LEADING: [CsvColumn; 2] =
     [("url", |record| Some(record.url.clone())), ("id", |record| Some(record.id.clone()))];
 
-const TRAILING: [Column; 10] = [
+const TRAILING: [CsvColumn; 10] = [
     ("state", |record| Some(record.state.to_string())),
     ("reason", |record| record.reason.map(|reason| reason.to_string())),
     ("detail", |record| record.detail.clone()),
@@ -36,24 +37,26 @@ const TRAILING: [Column; 10] = [
     ("stale", |record| Some(record.document.as_ref()?.stale.to_string())),
 ];
 
-const CONTENT: Column = ("content", |record| {
+const CONTENT: CsvColumn = ("content", |record| {
     let Accepted { content, json, .. } = record.document.as_ref()?;
     content.clone().or_else(|| Some(json.as_ref()?.to_string()))
 });
 
-pub async fn write(mut selection: Selection<'_>, form: ContentForm, mut out: Destination) -> Result<()> {
-    let meta = MetaColumns::of(selection.rewound()).await?;
-    let trailing: Vec<_> =
-        TRAILING.into_iter().chain((form != ContentForm::None).then_some(CONTENT)).collect();
-    let name = |(name, _): &Column| (*name).to_owned();
+pub async fn write(mut cursor: ExportCursor<'_>, path: &Path) -> Result<()> {
+    let mut out = OutputFile::open(path)?;
+    // The header needs every key of `meta`, which takes a first pass over the items.
+    let meta = MetaColumns::of(ExportCursor::new(cursor.view, cursor.export)).await?;
+    let has_content = cursor.export.form != ContentForm::None;
+    let trailing: Vec<_> = TRAILING.into_iter().chain(has_content.then_some(CONTENT)).collect();
+    let name = |(name, _): &CsvColumn| (*name).to_owned();
     let meta_names = meta.names(LEADING.iter().chain(&TRAILING).chain([&CONTENT]).map(name).collect());
     let header = LEADING.iter().map(name).chain(meta_names).chain(trailing.iter().map(name));
-    out.writer().write_all(UTF8_MARK.as_bytes()).context(|| CANNOT_WRITE)?;
+    out.writer().write_all(BYTE_ORDER_MARK.as_bytes()).context(|| CANNOT_WRITE)?;
     write_row(out.writer(), header).context(|| CANNOT_WRITE)?;
 
-    while let Some(entry) = selection.next_entry(form).await? {
-        let record = entry.with_content()?;
-        let value = |(_, of): &Column| of(&record).unwrap_or_default();
+    while let Some(pending) = cursor.next_record().await? {
+        let record = pending.with_content()?;
+        let value = |(_, of): &CsvColumn| of(&record).unwrap_or_default();
         let row =
             LEADING.iter().map(value).chain(meta.values(&record.meta)?).chain(trailing.iter().map(value));
         write_row(out.writer(), row).context(|| CANNOT_WRITE)?;
@@ -68,15 +71,15 @@ struct MetaColumns {
 }
 
 impl MetaColumns {
-    async fn of(mut selection: Selection<'_>) -> Result<MetaColumns> {
+    async fn of(mut cursor: ExportCursor<'_>) -> Result<MetaColumns> {
         let (mut keys, mut seen) = (Vec::new(), HashSet::new());
-        while let Some(item) = selection.next_item().await? {
+        while let Some(item) = cursor.next_item().await? {
             let Some(meta) = item.meta else { continue };
-            let mut fresh: Vec<_> =
+            let mut unseen: Vec<_> =
                 fields(&meta)?.into_iter().filter(|(key, _)| !seen.contains(key)).collect();
             // The values are slices of one text, so their addresses give their order in it.
-            fresh.sort_by_key(|(_, value)| value.get().as_ptr());
-            for (key, _) in fresh {
+            unseen.sort_by_key(|(_, value)| value.get().as_ptr());
+            for (key, _) in unseen {
                 if keys.len() == MAX_META_COLUMNS {
                     return Ok(MetaColumns { keys, overflows: true });
                 }
@@ -87,11 +90,11 @@ impl MetaColumns {
         Ok(MetaColumns { keys, overflows: false })
     }
 
-    /// Names that differ from each other and from those `taken`, also to a program that ignores case.
+    /// Makes the names differ from each other and from those `taken`, even to a program that ignores case.
     fn names(&self, mut taken: HashSet<String>) -> Vec<String> {
         let wanted = self.keys.iter().cloned().chain(self.overflows.then(|| "meta".to_owned()));
         let distinct = wanted.map(|mut name| {
-            while !taken.insert(defused(&name).trim().to_lowercase()) {
+            while !taken.insert(safe_cell(&name).trim().to_lowercase()) {
                 name.insert_str(0, "meta.");
             }
             name
@@ -121,17 +124,17 @@ fn plain(value: &RawValue) -> String {
 }
 
 fn write_row(out: &mut impl Write, values: impl Iterator<Item = String>) -> io::Result<()> {
-    let cells: Vec<_> = values.map(|value| quoted(defused(&value))).collect();
+    let cells: Vec<_> = values.map(|value| quoted(safe_cell(&value))).collect();
     write!(out, "{}\r\n", cells.join(","))
 }
 
-/// A value as a cell can hold it: short enough, free of control characters, and never a formula.
-fn defused(value: &str) -> String {
+/// Cuts a value to fit a cell, drops control characters, and puts `'` before what could be a formula.
+fn safe_cell(value: &str) -> String {
     let mut cell = String::new();
     let mut units = 0;
     for c in value.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')) {
         units += c.len_utf16();
-        if units > CELL_LIMIT {
+        if units > MAX_CELL_UNITS {
             cell.push('…');
             break;
         }
@@ -163,16 +166,16 @@ mod tests {
     #[test]
     fn a_formula_becomes_text_and_a_number_stays_a_number() {
         for formula in ["=1+1", "+1", "-1+1", "@SUM(A1)", " =1", "\t1", "\n=1", "＝1", "-inf"] {
-            assert_eq!(defused(formula), format!("'{formula}"));
+            assert_eq!(safe_cell(formula), format!("'{formula}"));
         }
-        assert_eq!(defused("\r\0=1"), "'=1");
-        assert_eq!(defused("-12.5"), "-12.5");
+        assert_eq!(safe_cell("\r\0=1"), "'=1");
+        assert_eq!(safe_cell("-12.5"), "-12.5");
     }
 
     #[test]
     fn a_cell_is_cut_to_what_excel_counts() {
         for filler in ["a", "😀"] {
-            let cell = defused(&format!("={}", filler.repeat(40_000)));
+            let cell = safe_cell(&format!("={}", filler.repeat(40_000)));
             assert!(cell.ends_with('…') && (32_766..=32_767).contains(&cell.encode_utf16().count()));
         }
     }

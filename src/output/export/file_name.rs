@@ -5,10 +5,10 @@ use percent_encoding::percent_decode_str;
 
 use crate::output::content::ContentForm;
 
-/// Bytes of a name that come from the URL. Windows allows 260 characters for a whole path.
-const MAX_FROM_URL: usize = 80;
+/// At most this much of a name comes from the URL, since Windows allows 260 characters for a whole path.
+const MAX_URL_BYTES: usize = 80;
 
-/// How files of a type begin. Servers mislabel them, so these outrank the label.
+/// How files of each type begin. These outrank `Content-Type`, which servers often get wrong.
 const SIGNATURES: [(&[u8], &str); 7] = [
     (b"%PDF-", "pdf"),
     (b"\x89PNG", "png"),
@@ -19,47 +19,41 @@ const SIGNATURES: [(&[u8], &str); 7] = [
     (b"<html", "html"),
 ];
 
-/// The words of the URL, then a mark of the id, which keeps the name the same in every export.
+/// A name without its extension: the words of the URL, then a hash of the id. It is the same in every export.
 ///
-/// It has no dot or separator, and always ends in the mark, so it is never a path or a device.
+/// It has no dot or separator and always ends in the hash, so it can never name a path or a device.
 pub fn stem(url: &str, id: &str) -> String {
     let address = url.split_once("://").map_or(url, |(_, address)| address);
     let address = percent_decode_str(address).decode_utf8_lossy().to_lowercase();
     let words: Vec<_> =
         address.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let words = words.join("-");
-    let words = words[..words.floor_char_boundary(MAX_FROM_URL)].trim_end_matches('-');
+    let words = words[..words.floor_char_boundary(MAX_URL_BYTES)].trim_end_matches('-');
     format!("{}-{:08x}", if words.is_empty() { "item" } else { words }, digest::key([id]) as u32)
 }
 
-/// For a body as it was sent, which begins with `start`.
-pub fn raw_extension(label: Option<&str>, start: &[u8]) -> &'static str {
-    let begins = |signature: &[u8]| {
-        start
-            .trim_ascii_start()
-            .get(..signature.len())
-            .is_some_and(|start| start.eq_ignore_ascii_case(signature))
-    };
-    let signed = SIGNATURES.iter().find(|(signature, _)| begins(signature)).map(|(_, extension)| *extension);
-    signed.or_else(|| extension_of(label?)).unwrap_or(if start.starts_with(b"PK\x03\x04") {
-        "zip"
-    } else {
-        "bin"
-    })
+/// The extension for a raw body that begins with `start`.
+pub fn raw_extension(media_type: Option<&str>, start: &[u8]) -> &'static str {
+    let trimmed = start.trim_ascii_start();
+    let begins = |magic: &[u8]| trimmed.get(..magic.len()).is_some_and(|it| it.eq_ignore_ascii_case(magic));
+    let sniffed = SIGNATURES.iter().find(|(magic, _)| begins(magic)).map(|(_, extension)| *extension);
+    // Office files and e-books are zip files too, so that signature ranks below the media type.
+    let fallback = if start.starts_with(b"PK\x03\x04") { "zip" } else { "bin" };
+    sniffed.or_else(|| extension_of(media_type?)).unwrap_or(fallback)
 }
 
-/// For the text that a body gave in `form`.
-pub fn text_extension(label: Option<&str>, form: ContentForm) -> &'static str {
-    match label.and_then(extension_of) {
+/// The extension for a body that was converted to text in `form`.
+pub fn text_extension(media_type: Option<&str>, form: ContentForm) -> &'static str {
+    match media_type.and_then(extension_of) {
         Some(unchanged @ ("css" | "csv" | "jsonl" | "md" | "tsv")) => unchanged,
         Some("html") | None if form != ContentForm::Text => "md",
         _ => "txt",
     }
 }
 
-/// Programs and scripts are left out, so that a double click runs none.
-fn extension_of(label: &str) -> Option<&'static str> {
-    let (top, sub) = label.split_once('/')?;
+/// No media type gets the extension of a program or a script, so that a double click runs nothing.
+fn extension_of(media_type: &str) -> Option<&'static str> {
+    let (top, sub) = media_type.split_once('/')?;
     Some(match (top, sub) {
         (_, "html" | "xhtml+xml") => "html",
         (_, "json") => "json",
@@ -105,7 +99,7 @@ mod tests {
         #[test]
         fn a_stem_is_one_short_plain_name(url in r"(\.\./|%2[EeFf]|%00|\\|CON|:|\PC){0,200}", id in ".*") {
             let stem = stem(&url, &id);
-            prop_assert!(stem.len() <= MAX_FROM_URL + 9 && !stem.starts_with('-'));
+            prop_assert!(stem.len() <= MAX_URL_BYTES + 9 && !stem.starts_with('-'));
             prop_assert!(stem.chars().all(|c| c.is_alphanumeric() || c == '-'));
         }
     }

@@ -1,20 +1,20 @@
-//! A folder with one file for each document, and an index of every item.
+//! The format `files`: a folder with one file for each document, and an index of every item.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use forbear_common::error::{Context, Result};
 use serde::Serialize;
 
-use super::folder::{Folder, INDEX};
-use super::{CANNOT_WRITE, Selection, file_name, json};
+use super::folder::{INDEX, OutputFolder};
+use super::{CANNOT_WRITE, ExportCursor, file_name, json};
 use crate::model::request::FetchMode;
-use crate::output::content::{ContentForm, ConvertedBody};
+use crate::output::content::{ConvertedBody, LoadedDocument};
 use crate::output::record::{ExportRecord, PendingRecord};
 
-/// Enough of a body to tell its type by.
-const SIGNATURE_LEN: u64 = 256;
+/// A body's type is recognised from this much of its start.
+const SNIFF_BYTES: u64 = 256;
 
 #[derive(Serialize)]
 struct IndexLine<'a> {
@@ -24,71 +24,70 @@ struct IndexLine<'a> {
     record: &'a ExportRecord,
 }
 
-pub async fn write(mut selection: Selection<'_>, form: ContentForm, folder: Folder) -> Result<()> {
+pub async fn write(mut cursor: ExportCursor<'_>, path: &Path) -> Result<()> {
+    let folder = OutputFolder::open(path)?;
     let mut index = BufWriter::new(File::create_new(folder.draft().join(INDEX)).context(|| CANNOT_WRITE)?);
-    while let Some(mut entry) = selection.next_entry(form).await? {
-        let file = write_document(&entry, folder.draft()).context(|| CANNOT_WRITE)?;
-        let screenshot = match &entry.body {
-            Some((opened, _)) if opened.document.head.mode == FetchMode::Screenshot => {
-                let png = selection.view.store.screenshot(opened.document.id).await?;
-                png.map(|png| write_new(&entry.record, "png", &mut &png[..], folder.draft()))
-                    .transpose()
-                    .context(|| CANNOT_WRITE)?
+    while let Some(PendingRecord { mut record, body }) = cursor.next_record().await? {
+        let (mut file, mut screenshot) = (None, None);
+        if let Some((loaded, converted)) = &body {
+            file = write_document(&mut record, loaded, converted, folder.draft()).context(|| CANNOT_WRITE)?;
+            if loaded.document.head.mode == FetchMode::Screenshot
+                && let Some(png) = cursor.view.store.screenshot(loaded.document.id).await?
+            {
+                screenshot =
+                    Some(write_new(&record, "png", &png[..], folder.draft()).context(|| CANNOT_WRITE)?);
             }
-            _ => None,
-        };
-        match &entry.body {
-            Some((_, ConvertedBody::Binary(why))) => {
-                entry.record.warnings.push(format!("the file holds the raw body: {why}"))
-            }
-            Some((opened, ConvertedBody::Refused(why))) => entry.record.warnings.push(opened.lack(why)),
-            _ => {}
         }
-        json::write_line(&mut index, &IndexLine { file, screenshot, record: &entry.record })
+        json::write_line(&mut index, &IndexLine { file, screenshot, record: &record })
             .context(|| CANNOT_WRITE)?;
     }
-    index
-        .into_inner()
-        .map_err(io::Error::from)
-        .and_then(|index| index.sync_all())
-        .context(|| CANNOT_WRITE)?;
+    index.flush().and_then(|()| index.get_ref().sync_all()).context(|| CANNOT_WRITE)?;
+    // Windows cannot rename a folder in which a file is open.
+    drop(index);
     folder.finish()
 }
 
-/// Returns the name of the file, if the item has content for one.
+/// Returns the name of the file, if there is content for one. A failed conversion adds a warning.
 fn write_document(
-    PendingRecord { record, body }: &PendingRecord,
+    record: &mut ExportRecord,
+    loaded: &LoadedDocument,
+    converted: &ConvertedBody,
     folder: &Path,
 ) -> io::Result<Option<String>> {
-    let Some((opened, rendering)) = body else { return Ok(None) };
-    let label = forbear_content::media_type(opened.document.head.content_type.as_deref());
-    let (extension, mut content): (_, Box<dyn Read>) = match rendering {
+    match converted {
+        ConvertedBody::Binary(why) => record.warnings.push(format!("the file holds the raw body: {why}")),
+        ConvertedBody::Refused(why) => record.warnings.push(loaded.lack(why)),
+        _ => {}
+    }
+    let media_type = forbear_content::media_type(loaded.document.head.content_type.as_deref());
+    let (extension, content): (_, Box<dyn Read>) = match converted {
         ConvertedBody::Omitted | ConvertedBody::Refused(_) => return Ok(None),
         ConvertedBody::Raw | ConvertedBody::Binary(_) => {
             let mut start = Vec::new();
-            opened.chunks.reader().take(SIGNATURE_LEN).read_to_end(&mut start)?;
-            (file_name::raw_extension(label.as_deref(), &start), Box::new(opened.chunks.reader()))
+            loaded.chunks.reader().take(SNIFF_BYTES).read_to_end(&mut start)?;
+            (file_name::raw_extension(media_type.as_deref(), &start), Box::new(loaded.chunks.reader()))
         }
         ConvertedBody::Text(text) => {
-            (file_name::text_extension(label.as_deref(), opened.form), Box::new(text.as_bytes()))
+            (file_name::text_extension(media_type.as_deref(), loaded.form), Box::new(text.as_bytes()))
         }
         ConvertedBody::PdfText(text) => ("txt", Box::new(text.as_bytes())),
         ConvertedBody::Json(json) => ("json", Box::new(json.get().as_bytes())),
     };
-    write_new(record, extension, &mut content, folder).map(Some)
+    write_new(record, extension, content, folder).map(Some)
 }
 
+/// Writes a file under a name that is still free, and returns the name.
 fn write_new(
     record: &ExportRecord,
     extension: &str,
-    content: &mut dyn Read,
+    mut content: impl Read,
     folder: &Path,
 ) -> io::Result<String> {
     let stem = file_name::stem(&record.url, &record.id);
     let (mut name, mut copy) = (format!("{stem}.{extension}"), 1);
     loop {
         match File::create_new(folder.join(&name)) {
-            Ok(mut file) => return io::copy(content, &mut file).map(|_| name),
+            Ok(mut file) => return io::copy(&mut content, &mut file).map(|_| name),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 copy += 1;
                 name = format!("{stem}-{copy}.{extension}");

@@ -1,4 +1,6 @@
-//! A folder that is replaced whole, or not at all. Only what an earlier export wrote is ever deleted.
+//! The folder that `files` writes to. It is replaced whole, or not at all.
+//!
+//! Only files that an earlier export wrote are ever deleted.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader};
@@ -10,17 +12,17 @@ use serde::de::IgnoredAny;
 use tempfile::TempDir;
 
 pub const INDEX: &str = "index.jsonl";
-/// What a file manager leaves in a folder that it has shown.
-const LITTER: [&str; 2] = [".DS_Store", "Thumbs.db"];
+/// A file manager leaves these in a folder that it has shown. They are deleted with the export.
+const FILE_MANAGER_FILES: [&str; 2] = [".DS_Store", "Thumbs.db"];
 
-pub struct Folder {
+pub struct OutputFolder {
     draft: TempDir,
     target: PathBuf,
 }
 
-/// What tells a line of our index from a line of someone else's.
+/// The files that a line of an index names. The required keys tell our index from someone else's.
 #[derive(Deserialize)]
-struct Listed {
+struct IndexedFiles {
     // Naming the function makes the key required, though it may be null.
     #[serde(deserialize_with = "Option::deserialize")]
     file: Option<String>,
@@ -31,13 +33,13 @@ struct Listed {
     _history: IgnoredAny,
 }
 
-impl Folder {
-    pub fn open(path: &Path) -> Result<Folder> {
+impl OutputFolder {
+    pub fn open(path: &Path) -> Result<OutputFolder> {
         if path == Path::new("-") {
             bail!("--format files needs a folder: give -o DIR/");
         }
         let failed = || format!("cannot write {}", path.display());
-        // Without its closing slash, a name that is taken by a file is found to be so.
+        // This drops a closing slash, which would hide a file that has the same name.
         let path: PathBuf = path.components().collect();
         let target = fs::canonicalize(&path).or_else(|_| std::path::absolute(&path)).context(failed)?;
         if fs::canonicalize(".").is_ok_and(|working| working == target) {
@@ -53,23 +55,23 @@ impl Folder {
             );
         }
         let draft = tempfile::Builder::new().prefix(".forbear-").tempdir_in(beside).context(failed)?;
-        Ok(Folder { draft, target })
+        Ok(OutputFolder { draft, target })
     }
 
-    /// Where the files are written until [`Folder::finish`].
+    /// Where the files are written until [`OutputFolder::finish`].
     pub fn draft(&self) -> &Path {
         self.draft.path()
     }
 
     pub fn finish(self) -> Result<()> {
-        let Folder { mut draft, target } = self;
+        let OutputFolder { mut draft, target } = self;
         let failed = || format!("cannot write {}", target.display());
         check_replaceable(&target)?;
         let Ok(earlier) = fs::metadata(&target) else {
             return fs::rename(draft.path(), &target).context(failed);
         };
         fs::set_permissions(draft.path(), earlier.permissions()).context(failed)?;
-        // The draft's name is about to hold the earlier export, which is never deleted unseen.
+        // After the exchange, the draft's path holds the earlier export. Only `remove_export` may delete that.
         draft.disable_cleanup(true);
         let exchanged = exchange(draft.path(), &target);
         let removed = remove_export(draft.path());
@@ -94,49 +96,46 @@ fn check_replaceable(target: &Path) -> Result<()> {
         Err(_) => Ok(()),
         Ok(existing) if !existing.is_dir() => bail!("{shown} is not a folder"),
         Ok(_) if holds_only_an_export(target).context(|| format!("cannot read {shown}"))? => Ok(()),
-        Ok(_) => bail!("{shown} holds files that no export wrote; move them, or name a new folder"),
+        Ok(_) => bail!("{shown} holds files that are not from an export; move them, or name a new folder"),
     }
 }
 
 fn holds_only_an_export(folder: &Path) -> io::Result<bool> {
-    let mut ours = 0;
-    let counted = for_each_of_ours(folder, |_| {
-        ours += 1;
+    let mut exported = 0;
+    let counted = visit_exported_files(folder, |_| {
+        exported += 1;
         Ok(())
     });
     match counted {
         Err(error) if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof) => {
             Ok(false)
         }
-        counted => counted.and_then(|()| Ok(ours == fs::read_dir(folder)?.count())),
+        counted => counted.and_then(|()| Ok(exported == fs::read_dir(folder)?.count())),
     }
 }
 
 fn remove_export(folder: &Path) -> io::Result<()> {
-    for_each_of_ours(folder, fs::remove_file)?;
+    visit_exported_files(folder, fs::remove_file)?;
     fs::remove_dir(folder)
 }
 
-/// Visits the plain files of a folder that its index lists, then the litter and the index itself.
-fn for_each_of_ours(folder: &Path, mut visit: impl FnMut(PathBuf) -> io::Result<()>) -> io::Result<()> {
+/// Visits the plain files of a folder that its index lists, then a file manager's files, then the index.
+fn visit_exported_files(folder: &Path, mut visit: impl FnMut(PathBuf) -> io::Result<()>) -> io::Result<()> {
     let plain_file = |name: &str| {
         let is_bare = Path::new(name).file_name().is_some_and(|bare| bare == name);
         Some(folder.join(name))
             .filter(|path| is_bare && fs::symlink_metadata(path).is_ok_and(|file| file.is_file()))
     };
     if let Some(index) = plain_file(INDEX) {
-        for line in
-            serde_json::Deserializer::from_reader(BufReader::new(File::open(index)?)).into_iter::<Listed>()
-        {
-            let Listed { file, screenshot, .. } = line?;
-            [file, screenshot]
-                .iter()
-                .flatten()
-                .filter_map(|name| plain_file(name))
-                .try_for_each(&mut visit)?;
+        let lines = serde_json::Deserializer::from_reader(BufReader::new(File::open(index)?));
+        for line in lines.into_iter() {
+            let IndexedFiles { file, screenshot, .. } = line?;
+            for path in file.iter().chain(&screenshot).filter_map(|name| plain_file(name)) {
+                visit(path)?;
+            }
         }
     }
-    LITTER.into_iter().chain([INDEX]).filter_map(plain_file).try_for_each(visit)
+    FILE_MANAGER_FILES.into_iter().chain([INDEX]).filter_map(plain_file).try_for_each(visit)
 }
 
 /// Swaps two folders: in one step where the file system can, and otherwise in three.

@@ -1,39 +1,32 @@
-//! Records as JSON Lines, or as one object under the verdict.
+//! The formats `jsonl` (one record per line) and `json` (one object with the verdict and all records).
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use forbear_common::error::{Context, Result};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{CANNOT_WRITE, Selection};
-use crate::output::content::ContentForm;
-use crate::output::destination::Destination;
+use super::{CANNOT_WRITE, ExportCursor, OutputFile};
 use crate::output::status::JobStatus;
 
-pub async fn write_lines(
-    mut selection: Selection<'_>,
-    form: ContentForm,
-    mut out: Destination,
-) -> Result<()> {
-    while let Some(entry) = selection.next_entry(form).await? {
-        write_line(out.writer(), &entry.with_content()?).context(|| CANNOT_WRITE)?;
+pub async fn write_lines(mut cursor: ExportCursor<'_>, path: &Path) -> Result<()> {
+    let mut out = OutputFile::open(path)?;
+    while let Some(record) = cursor.next_record().await? {
+        write_line(out.writer(), &record.with_content()?).context(|| CANNOT_WRITE)?;
     }
     out.finish()
 }
 
-pub async fn write_object(
-    mut selection: Selection<'_>,
-    form: ContentForm,
-    mut out: Destination,
-) -> Result<()> {
-    let JobStatus { complete, verdict, claims, .. } = JobStatus::of(selection.view).await?;
+pub async fn write_object(mut cursor: ExportCursor<'_>, path: &Path) -> Result<()> {
+    let mut out = OutputFile::open(path)?;
+    let JobStatus { complete, verdict, claims, .. } = JobStatus::of(cursor.view).await?;
     let (verdict, claims) = (json!(verdict), json!(claims));
     write!(out.writer(), r#"{{"complete":{complete},"verdict":{verdict},"claims":{claims},"results":["#)
         .context(|| CANNOT_WRITE)?;
     let mut separator = "\n";
-    while let Some(entry) = selection.next_entry(form).await? {
-        write_after(separator, out.writer(), &entry.with_content()?).context(|| CANNOT_WRITE)?;
+    while let Some(record) = cursor.next_record().await? {
+        write_after(separator, out.writer(), &record.with_content()?).context(|| CANNOT_WRITE)?;
         separator = ",\n";
     }
     out.writer().write_all(b"\n]}\n").context(|| CANNOT_WRITE)?;

@@ -1,57 +1,74 @@
-//! A job's items, streamed in the order of their inputs into one of several formats.
+//! Writes a job's items in a file format, in the order of their inputs, without holding them in memory.
+//!
+//! # Adding a format
+//!
+//! 1. Write a file beside this one with a function like `json::write_lines`. It opens an [`OutputFile`],
+//!    writes each record that the [`ExportCursor`] gives, and calls `finish`.
+//! 2. Add a variant to [`Format`]. Its doc comment is its help for `--format`. The compiler then asks for
+//!    its file extensions in [`Format::extensions`], and for the call in [`Export::write`].
 
 mod csv;
+mod cursor;
 mod file_name;
 mod files;
 mod folder;
 mod items;
 mod json;
-mod selection;
 mod warc;
 
 use std::path::Path;
 
+use clap::ValueEnum;
 use forbear_common::error::{Result, bail};
 use forbear_core::State;
 
-use self::folder::Folder;
+use self::cursor::ExportCursor;
+use self::folder::OutputFolder;
 pub use self::items::Items;
-use self::selection::Selection;
 use super::JobView;
 use super::content::ContentForm;
-use super::destination::Destination;
+use super::file::{CANNOT_WRITE, OutputFile};
 
-const CANNOT_WRITE: &str = "cannot write the export";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
-    /// One record a line
+    /// One JSON record per line
     Jsonl,
     /// One object: the verdict, the claims, and the records under `results`
     Json,
-    /// A table for spreadsheets, one row an item
+    /// A table for spreadsheets, with one row per item
     Csv,
-    /// A folder with one file a document, and an index
+    /// A folder with one file per document, and an index
     Files,
     /// A web archive of the bodies as they were received
     Warc,
 }
 
 impl Format {
-    /// The format that a name asks for.
+    /// The extensions of `-o FILE` that select this format. Messages suggest the first.
+    fn extensions(self) -> &'static [&'static str] {
+        match self {
+            Format::Jsonl => &["jsonl", "ndjson", "txt"],
+            Format::Json => &["json"],
+            Format::Csv => &["csv"],
+            Format::Files => &[],
+            Format::Warc => &["warc.gz", "warc"],
+        }
+    }
+
+    /// The format that a path asks for.
     pub fn of(path: &Path) -> Result<Format> {
-        Ok(match extension(path).as_deref() {
-            _ if names_folder(path) => Format::Files,
-            Some("jsonl" | "ndjson" | "txt") | None => Format::Jsonl,
-            Some("json") => Format::Json,
-            Some("csv") => Format::Csv,
-            Some("warc") => Format::Warc,
-            Some("gz") if extension(&path.with_extension("")).as_deref() == Some("warc") => Format::Warc,
-            Some(other) => bail!(
-                "cannot write a .{other} file; end the name in .jsonl, .json, .csv or .warc.gz, \
-                 or in / for a folder"
-            ),
-        })
+        if names_folder(path) {
+            return Ok(Format::Files);
+        }
+        let Some(last) = extension(path) else { return Ok(Format::Jsonl) };
+        let last_two = format!("{}.{last}", extension(&path.with_extension("")).unwrap_or_default());
+        let formats = Format::value_variants().iter();
+        let matches = |format: &&Format| format.extensions().iter().any(|it| *it == last || *it == last_two);
+        if let Some(format) = formats.clone().find(matches) {
+            return Ok(*format);
+        }
+        let known: Vec<_> = formats.filter_map(|format| format.extensions().first().copied()).collect();
+        bail!("cannot write a .{last} file; end the name in .{}, or in / for a folder", known.join(", ."))
     }
 }
 
@@ -63,41 +80,39 @@ fn names_folder(path: &Path) -> bool {
     path != Path::new("-") && (path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator))
 }
 
+/// Which items to export, and in what form.
 #[derive(Clone, Debug)]
 pub struct Export {
     pub format: Format,
     pub form: ContentForm,
-    /// Empty for all.
+    /// Only items in these states are exported. An empty list means all.
     pub states: Vec<State>,
-    /// Only items that are not a success, or whose document is over `--max-stale`.
+    /// Whether to export only the items that are not a success, or whose document is over `--max-stale`.
     pub is_unresolved: bool,
 }
 
 impl Export {
-    /// Fails as [`Export::write`] would for want of a place to write, and changes nothing.
+    /// Checks that `path` can be written, and changes nothing. A run calls this before it starts to fetch.
     pub fn rehearse(&self, path: &Path) -> Result<()> {
         match self.format {
-            Format::Files => Folder::open(path).map(drop),
-            // Opening a pipe would wait for its reader, and then give it an early end.
+            Format::Files => OutputFolder::open(path).map(drop),
+            // Opening a pipe would wait for its reader, and closing it would end the reader's input early.
             _ if path.exists() && !path.is_file() => Ok(()),
-            _ => Destination::open(path).map(drop),
+            _ => OutputFile::open(path).map(drop),
         }
     }
 
     pub async fn write(&self, view: &JobView<'_>, path: &Path) -> Result<()> {
-        let selection = Selection::new(view, self);
         if self.format != Format::Files && names_folder(path) {
             bail!("{} is a folder; name a file, or use --format files", path.display());
         }
+        let cursor = ExportCursor::new(view, self);
         match self.format {
-            Format::Jsonl => json::write_lines(selection, self.form, Destination::open(path)?).await,
-            Format::Json => json::write_object(selection, self.form, Destination::open(path)?).await,
-            Format::Csv => csv::write(selection, self.form, Destination::open(path)?).await,
-            Format::Files => files::write(selection, self.form, Folder::open(path)?).await,
-            Format::Warc => {
-                let compressed = extension(path).as_deref() != Some("warc");
-                warc::write(selection, compressed, Destination::open(path)?).await
-            }
+            Format::Jsonl => json::write_lines(cursor, path).await,
+            Format::Json => json::write_object(cursor, path).await,
+            Format::Csv => csv::write(cursor, path).await,
+            Format::Files => files::write(cursor, path).await,
+            Format::Warc => warc::write(cursor, path).await,
         }
     }
 }

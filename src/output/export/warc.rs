@@ -1,6 +1,7 @@
-//! WARC 1.1: a `response` for each document, and each item's record as `metadata`.
+//! The format `warc`: WARC 1.1, with a `response` for each document and each item's record as `metadata`.
 
 use std::io::{self, Read, Write};
+use std::path::Path;
 
 use aws_lc_rs::digest::{Context as Hash, SHA256};
 use flate2::Compression;
@@ -8,13 +9,13 @@ use flate2::write::GzEncoder;
 use forbear_common::clock::system_time;
 use forbear_common::digest::hex;
 use forbear_common::error::{Context, Result};
+use forbear_core::Time;
 use http::StatusCode;
 
-use super::{CANNOT_WRITE, Selection};
+use super::{CANNOT_WRITE, ExportCursor, OutputFile, extension};
 use crate::model::body::Chunks;
 use crate::model::{StoredDocument, Timestamp};
 use crate::output::content::{ContentForm, LoadedDocument};
-use crate::output::destination::Destination;
 use crate::output::record::PendingRecord;
 
 const INFO: &str = concat!(
@@ -24,7 +25,7 @@ const INFO: &str = concat!(
     "description: Bodies are decompressed, and credentials are masked in headers and URLs.\r\n"
 );
 
-/// Headers that describe the bytes on the wire, which the stored body no longer is.
+/// These describe the bytes on the wire. The stored body is decompressed, so they are renamed.
 const WIRE_HEADERS: [&str; 7] = [
     "content-digest",
     "content-encoding",
@@ -35,46 +36,45 @@ const WIRE_HEADERS: [&str; 7] = [
     "transfer-encoding",
 ];
 
-type Field = (&'static str, String);
-
-pub async fn write(mut selection: Selection<'_>, compressed: bool, mut out: Destination) -> Result<()> {
-    let mut archive = Archive { out: out.writer(), compressed };
-    let info = vec![("Content-Type", "application/warc-fields".to_owned())];
-    archive
-        .record("warcinfo", Timestamp(system_time()), info, INFO.as_bytes(), None)
-        .context(|| CANNOT_WRITE)?;
-    while let Some(entry) = selection.next_entry(ContentForm::Raw).await? {
-        archive.entry(&entry).context(|| CANNOT_WRITE)?;
+pub async fn write(mut cursor: ExportCursor<'_>, path: &Path) -> Result<()> {
+    let mut out = OutputFile::open(path)?;
+    let mut archive =
+        WarcWriter { out: out.writer(), is_compressed: extension(path).as_deref() != Some("warc") };
+    let fields = [("Content-Type", "application/warc-fields")];
+    archive.record("warcinfo", system_time(), &fields, INFO.as_bytes(), None).context(|| CANNOT_WRITE)?;
+    while let Some(item) = cursor.next_record_as(ContentForm::Raw).await? {
+        archive.item(&item).context(|| CANNOT_WRITE)?;
     }
     out.finish()
 }
 
-struct Archive<W> {
+struct WarcWriter<W> {
     out: W,
-    compressed: bool,
+    is_compressed: bool,
 }
 
-impl<W: Write> Archive<W> {
-    fn entry(&mut self, entry: &PendingRecord) -> io::Result<()> {
-        let mut fields = vec![("Content-Type", "application/json".to_owned())];
-        if let Some((opened, _)) = &entry.body {
-            fields.push(("WARC-Refers-To", self.response(opened)?));
-            fields.push(("WARC-Target-URI", opened.document.head.base().to_owned()));
+impl<W: Write> WarcWriter<W> {
+    fn item(&mut self, PendingRecord { record, body }: &PendingRecord) -> io::Result<()> {
+        let mut fields = vec![("Content-Type", "application/json")];
+        let response_id;
+        if let Some((loaded, _)) = body {
+            response_id = self.response(loaded)?;
+            fields.push(("WARC-Refers-To", &response_id));
+            fields.push(("WARC-Target-URI", loaded.document.head.base()));
         }
-        self.record("metadata", Timestamp(system_time()), fields, &serde_json::to_vec(&entry.record)?, None)
-            .map(drop)
+        self.record("metadata", system_time(), &fields, &serde_json::to_vec(record)?, None).map(drop)
     }
 
     fn response(&mut self, LoadedDocument { document, chunks, .. }: &LoadedDocument) -> io::Result<String> {
-        let fields = vec![
-            ("Content-Type", "application/http;msgtype=response".to_owned()),
-            ("WARC-Target-URI", document.head.base().to_owned()),
-            ("WARC-Payload-Digest", format!("sha256:{}", hex(&document.sha256))),
+        let fields = [
+            ("Content-Type", "application/http;msgtype=response"),
+            ("WARC-Target-URI", document.head.base()),
+            ("WARC-Payload-Digest", &format!("sha256:{}", hex(&document.sha256))),
         ];
         self.record(
             "response",
-            Timestamp(document.head.fetched_at),
-            fields,
+            document.head.fetched_at,
+            &fields,
             http_head(document).as_bytes(),
             Some(chunks),
         )
@@ -84,29 +84,29 @@ impl<W: Write> Archive<W> {
     fn record(
         &mut self,
         kind: &str,
-        date: Timestamp,
-        fields: Vec<Field>,
+        date: Time,
+        fields: &[(&str, &str)],
         start: &[u8],
         body: Option<&Chunks>,
     ) -> io::Result<String> {
-        let block = || {
-            start.chain(
-                body.map_or_else(|| Box::new(io::empty()) as Box<dyn Read>, |body| Box::new(body.reader())),
-            )
+        let block = || -> Box<dyn Read> {
+            match body {
+                Some(body) => Box::new(start.chain(body.reader())),
+                None => Box::new(start),
+            }
         };
-        let mut digest = Digest(Hash::new(&SHA256));
-        let len = io::copy(&mut block(), &mut digest)?;
-        let id = record_id()?;
+        // The head states the block's length and hash, so the block is read twice.
+        let mut hasher = HashWriter(Hash::new(&SHA256));
+        let len = io::copy(&mut block(), &mut hasher)?;
+        let hash = hex(hasher.0.finish().as_ref());
+        let (id, date) = (record_id()?, Timestamp(date));
         let mut head =
             format!("WARC/1.1\r\nWARC-Type: {kind}\r\nWARC-Record-ID: {id}\r\nWARC-Date: {date}\r\n");
         head.extend(fields.iter().map(|(name, value)| header_line(name, value)));
-        head += &format!(
-            "WARC-Block-Digest: sha256:{}\r\nContent-Length: {len}\r\n\r\n",
-            hex(digest.0.finish().as_ref())
-        );
+        head += &format!("WARC-Block-Digest: sha256:{hash}\r\nContent-Length: {len}\r\n\r\n");
 
         let mut record = head.as_bytes().chain(block()).chain(&b"\r\n\r\n"[..]);
-        if self.compressed {
+        if self.is_compressed {
             // A gzip member for each record lets a reader seek to any of them.
             let mut member = GzEncoder::new(&mut self.out, Compression::default());
             io::copy(&mut record, &mut member)?;
@@ -135,15 +135,17 @@ fn header_line(name: &str, value: &str) -> String {
 /// A random UUID, of version 4.
 fn record_id() -> io::Result<String> {
     let mut bytes = [0; 16];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| io::Error::other("the system gives no random numbers"))?;
+    aws_lc_rs::rand::fill(&mut bytes)
+        .map_err(|_| io::Error::other("the system cannot supply random numbers"))?;
+    // RFC 9562 fixes these bits: the version, and then the variant.
     bytes[6] = bytes[6] & 0x0f | 0x40;
     bytes[8] = bytes[8] & 0x3f | 0x80;
     Ok(format!("<urn:uuid:{}>", [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex(&bytes[group])).join("-")))
 }
 
-struct Digest(Hash);
+struct HashWriter(Hash);
 
-impl Write for Digest {
+impl Write for HashWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.update(bytes);
         Ok(bytes.len())

@@ -1,4 +1,4 @@
-//! The file around the data, and the policy that lets it load nothing and run only its own script.
+//! Wraps the data in the page, under a policy that lets it load nothing and run only its own script.
 
 use std::io::{self, Write};
 
@@ -40,13 +40,13 @@ pub fn write(data: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "</script>\n<script type=\"module\">{SCRIPT}</script>")
 }
 
-/// Browsers hash what they parsed, which has no carriage returns even if a checkout has.
+/// A browser drops carriage returns before it hashes, and a checkout on Windows may have them.
 fn hash_source(code: &str) -> String {
     let hash = digest(&SHA256, code.replace("\r\n", "\n").as_bytes());
     format!("'sha256-{}'", base64::prelude::BASE64_STANDARD.encode(hash))
 }
 
-/// JSON with no `<`, so that no string can end the element that holds it.
+/// Escapes every `<` in the JSON, so that no string can close the `<script>` element that holds it.
 struct WithoutTags;
 
 impl Formatter for WithoutTags {

@@ -1,22 +1,22 @@
-//! An item as the page's table shows it. Of a document it has only the title, size and age.
+//! An item as the report's table shows it. The content of its document is left out.
 
 use forbear_common::error::Result;
-use forbear_core::{Outcome, Reason, State};
+use forbear_core::{Reason, State};
 use serde::Serialize;
 
 use super::brief;
 use crate::model::units::Size;
 use crate::model::{HistoryEntry, StoredDocument, StoredItem, Timestamp};
 use crate::output::JobView;
-use crate::output::advice::meaning;
+use crate::output::advice::reason_meaning;
 use crate::output::content::{ContentForm, LoadedDocument};
 
-/// The latest are kept.
-const MAX_REQUESTS: usize = 12;
+/// These two bound the size of an item. A longer history loses its earliest entries.
+const MAX_HISTORY: usize = 12;
 const MAX_CLAIMS: usize = 10;
 
 #[derive(Serialize)]
-pub struct Row {
+pub struct ReportItem {
     id: String,
     url: String,
     source: Option<String>,
@@ -28,35 +28,35 @@ pub struct Row {
     next_action: Option<String>,
     is_too_stale: bool,
     is_retried: bool,
-    document: Option<Label>,
+    document: Option<ReportDocument>,
     requests: usize,
-    history: Vec<Request>,
+    history: Vec<ReportAttempt>,
 }
 
 #[derive(Serialize)]
-struct Label {
+struct ReportDocument {
     title: Option<String>,
     size: String,
     checked_at: Timestamp,
 }
 
 #[derive(Serialize)]
-struct Request {
+struct ReportAttempt {
     run: i64,
     attempt: u32,
     kind: String,
     observed_at: Timestamp,
     duration_ms: u64,
-    /// Only where it is not the item's.
+    /// `None` if it is the item's own URL.
     url: Option<String>,
     http_status: Option<u16>,
     target_status: Option<u16>,
     #[serde(flatten)]
-    trouble: Option<Trouble>,
+    failure: Option<ReportFailure>,
 }
 
 #[derive(Serialize)]
-struct Trouble {
+struct ReportFailure {
     reason: Reason,
     meaning: &'static str,
     excerpt: Option<String>,
@@ -65,19 +65,20 @@ struct Trouble {
     delay_ms: Option<u64>,
 }
 
+/// Whether any attempt before the last one failed.
 pub fn is_retried(item: &StoredItem) -> bool {
     item.history.iter().rev().skip(1).any(|attempt| attempt.reason.is_some())
 }
 
-impl Row {
-    pub async fn of(mut item: StoredItem, view: &JobView<'_>) -> Result<Row> {
+impl ReportItem {
+    pub async fn of(mut item: StoredItem, view: &JobView<'_>) -> Result<ReportItem> {
         let (is_too_stale, next_action) = (view.is_too_stale(&item), view.next_action(&item));
         let document = match item.document.take() {
-            Some(document) => Some(Label::of(document, view).await?),
+            Some(document) => Some(ReportDocument::of(document, view).await?),
             None => None,
         };
-        let latest = &item.history[item.history.len().saturating_sub(MAX_REQUESTS)..];
-        Ok(Row {
+        let latest = &item.history[item.history.len().saturating_sub(MAX_HISTORY)..];
+        Ok(ReportItem {
             id: brief(&item.id),
             url: brief(&item.url),
             source: item.file.as_ref().map(|file| format!("{}, line {}", brief(file), item.position.line)),
@@ -91,33 +92,33 @@ impl Row {
             is_retried: is_retried(&item),
             document,
             requests: item.history.len(),
-            history: latest.iter().map(|attempt| Request::of(attempt, &item)).collect(),
+            history: latest.iter().map(|attempt| ReportAttempt::of(attempt, &item)).collect(),
         })
     }
 }
 
-impl Label {
-    async fn of(document: StoredDocument, view: &JobView<'_>) -> Result<Label> {
+impl ReportDocument {
+    async fn of(document: StoredDocument, view: &JobView<'_>) -> Result<ReportDocument> {
         let (size, checked_at) = (Size(document.bytes).to_string(), Timestamp(document.checked_at));
         let title = match &document.head.title {
             Some(title) => Some(title.clone()),
             None => LoadedDocument::of(document, ContentForm::None, view.store).await?.title()?,
         };
-        Ok(Label { title: title.as_deref().map(brief), size, checked_at })
+        Ok(ReportDocument { title: title.as_deref().map(brief), size, checked_at })
     }
 }
 
-impl Request {
-    fn of(attempt: &HistoryEntry, item: &StoredItem) -> Request {
-        let trouble = attempt.reason.map(|reason| Trouble {
+impl ReportAttempt {
+    fn of(attempt: &HistoryEntry, item: &StoredItem) -> ReportAttempt {
+        let failure = attempt.reason.map(|reason| ReportFailure {
             reason,
-            meaning: meaning(Outcome::new(State::Pending, reason)),
+            meaning: reason_meaning(reason),
             excerpt: attempt.excerpt.as_deref().map(brief),
             request_id: attempt.request_id.as_deref().map(brief),
             retry_after_ms: attempt.retry_after_ms,
             delay_ms: attempt.delay_ms,
         });
-        Request {
+        ReportAttempt {
             run: attempt.run,
             attempt: attempt.attempt,
             kind: attempt.kind.clone(),
@@ -126,7 +127,7 @@ impl Request {
             url: (attempt.url != item.url).then(|| brief(&attempt.url)),
             http_status: attempt.http_status,
             target_status: attempt.target_status,
-            trouble,
+            failure,
         }
     }
 }

@@ -1,7 +1,7 @@
-//! One HTML file that tells how a job stands. Its size has a bound, whatever the job's.
+//! `forbear report`: one HTML file that shows the state of a job. Its size is bounded for a job of any size.
 //!
-//! The markup, style and script are fixed. All that comes from the job goes in as JSON, which the
-//! script turns into text nodes.
+//! The markup, style and script in `page/` are fixed. Everything from the job goes in as JSON, which the
+//! script turns into text nodes, so nothing from a server can become markup.
 
 mod html;
 mod item;
@@ -14,51 +14,52 @@ use std::path::Path;
 use forbear_common::error::{Context, Result};
 use serde::Serialize;
 
-use self::item::Row;
+use self::item::ReportItem;
 use self::overview::Overview;
-use self::scopes::Scope;
+use self::scopes::ReportScope;
 use super::JobView;
-use super::destination::Destination;
+use super::file::OutputFile;
 use super::status::JobStatus;
 use crate::model::text::clip;
 
-/// In characters. Servers and inputs choose how long their text is.
-const LONGEST_TEXT: usize = 400;
+/// Text from a server or an input can have any length, so it is cut to bound the size of the file.
+const MAX_TEXT_CHARS: usize = 400;
 
+/// The JSON that the page's script reads.
 #[derive(Serialize)]
-struct Report<'a> {
+struct ReportData<'a> {
     #[serde(flatten)]
     overview: Overview<'a>,
-    scopes: Few<Scope<'a>>,
-    items: Vec<Row>,
+    scopes: ShortList<ReportScope<'a>>,
+    items: Vec<ReportItem>,
 }
 
 pub async fn write(view: &JobView<'_>, path: &Path) -> Result<()> {
-    let mut out = Destination::open(path)?;
+    let mut out = OutputFile::open(path)?;
     let status = JobStatus::of(view).await?;
     let mut items = Vec::new();
     for item in sample::take(view, &status.unresolved).await? {
-        items.push(Row::of(item, view).await?);
+        items.push(ReportItem::of(item, view).await?);
     }
-    let report =
-        Report { overview: Overview::of(&status, view), scopes: scopes::chart(&status, view).await?, items };
+    let scopes = scopes::chart(&status, view).await?;
+    let report = ReportData { overview: Overview::of(&status, view), scopes, items };
     html::write(&report, out.writer()).context(|| "cannot write the report")?;
     out.finish()
 }
 
-/// The start of a list.
+/// The start of a list, and how many more entries it has.
 #[derive(Serialize)]
-struct Few<T> {
+struct ShortList<T> {
     shown: Vec<T>,
     left_out: usize,
 }
 
-impl<T> Few<T> {
-    fn of(mut all: impl ExactSizeIterator<Item = T>, most: usize) -> Few<T> {
-        Few { shown: all.by_ref().take(most).collect(), left_out: all.len() }
+impl<T> ShortList<T> {
+    fn of(mut all: impl ExactSizeIterator<Item = T>, max: usize) -> ShortList<T> {
+        ShortList { shown: all.by_ref().take(max).collect(), left_out: all.len() }
     }
 }
 
 fn brief(text: &str) -> String {
-    clip(text, LONGEST_TEXT)
+    clip(text, MAX_TEXT_CHARS)
 }

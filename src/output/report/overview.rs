@@ -1,37 +1,36 @@
-//! A job's status, with every list cut to what a page can show.
+//! The top of the report: a job's status, with every list cut to what a page can show.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use forbear_core::{Reason, State};
 use serde::Serialize;
 
-use super::sample::LOOKED_THROUGH;
-use super::{Few, brief};
+use super::sample::MAX_SCANNED;
+use super::{ShortList, brief};
 use crate::model::Timestamp;
+use crate::output::JobView;
 use crate::output::advice::meaning;
-use crate::output::status::{self, JobStatus, Verdict};
-use crate::output::{Count, JobView};
+use crate::output::status::{Cause, JobStatus, Verdict};
+use crate::output::summary::{Caveat, MAX_NAMED};
 
+/// A longer list of claims would push the causes far down the page.
 const MAX_CLAIMS: usize = 20;
-/// How many hosts, ids or inputs stand for a longer list.
-const NAMED: usize = 3;
 
 #[derive(Serialize)]
 pub struct Overview<'a> {
     made: Timestamp,
     verdict: Verdict,
-    totals: Totals,
+    totals: ReportTotals,
     counts: &'a BTreeMap<State, u64>,
-    claims: Few<Claim>,
+    claims: ShortList<ReportClaim>,
     caveats: Vec<Caveat>,
-    causes: Vec<Cause<'a>>,
-    /// Those that give what the page leaves out.
+    causes: Vec<ReportCause<'a>>,
+    /// The command lines that print what the page leaves out.
     commands: BTreeMap<&'static str, Option<String>>,
 }
 
 #[derive(Serialize)]
-struct Totals {
+struct ReportTotals {
     items: u64,
     usable: u64,
     too_stale: u64,
@@ -43,27 +42,20 @@ struct Totals {
 }
 
 #[derive(Serialize)]
-struct Claim {
+struct ReportClaim {
     name: String,
     supported: bool,
-    missing: Few<String>,
-}
-
-/// Something that bears on the verdict, and is no item's outcome.
-#[derive(Serialize)]
-struct Caveat {
-    text: String,
-    next_action: Option<String>,
+    missing: ShortList<String>,
 }
 
 #[derive(Serialize)]
-struct Cause<'a> {
+struct ReportCause<'a> {
     state: State,
     reason: Option<Reason>,
     meaning: &'static str,
     items: u64,
     required: u64,
-    hosts: Few<(String, u64)>,
+    hosts: ShortList<(String, u64)>,
     next_action: Option<&'a str>,
 }
 
@@ -78,7 +70,7 @@ impl<'a> Overview<'a> {
         Overview {
             made: Timestamp(view.now),
             verdict: status.verdict,
-            totals: Totals {
+            totals: ReportTotals {
                 items: status.items,
                 usable: status.usable,
                 too_stale: status.too_stale,
@@ -86,60 +78,50 @@ impl<'a> Overview<'a> {
                 throttled: status.throttled,
                 credits: status.credits.known,
                 oldest_checked_at: status.oldest_checked_at,
-                looked_through: status.items.min(LOOKED_THROUGH.into()),
+                looked_through: status.items.min(MAX_SCANNED.into()),
             },
             counts: &status.counts,
             claims: claims(status),
             caveats: caveats(status, view),
-            causes: status.unresolved.iter().map(Cause::of).collect(),
+            causes: status.unresolved.iter().map(ReportCause::of).collect(),
             commands: commands.map(|(name, words)| (name, view.advice.command(words))).into(),
         }
     }
 }
 
-/// The unsupported come first.
-fn claims(status: &JobStatus) -> Few<Claim> {
+/// Unsupported claims come first.
+fn claims(status: &JobStatus) -> ShortList<ReportClaim> {
     let mut claims: Vec<_> = status.claims.iter().collect();
     claims.sort_by_key(|claim| claim.supported);
-    let claims = claims.into_iter().map(|claim| Claim {
+    let claims = claims.into_iter().map(|claim| ReportClaim {
         name: brief(&claim.name),
         supported: claim.supported,
-        missing: Few::of(claim.missing.iter().map(|id| brief(id)), NAMED),
+        missing: ShortList::of(claim.missing.iter().map(|id| brief(id)), MAX_NAMED),
     });
-    Few::of(claims, MAX_CLAIMS)
+    ShortList::of(claims, MAX_CLAIMS)
 }
 
 fn caveats(status: &JobStatus, view: &JobView<'_>) -> Vec<Caveat> {
-    let unread = status.unread_inputs.iter().take(NAMED).map(|input| {
-        let name = if input == "-" { "Standard input" } else { input };
-        let again = view.advice.read_again(input == "-");
-        Caveat {
-            text: format!("{name} has not been read to its end, so more items may be missing."),
-            next_action: Some(format!("wait if a run is under way; otherwise {again}")),
-        }
-    });
-    let too_stale = (status.too_stale > 0).then(|| Caveat {
-        text: format!("Over --max-stale, and not usable: {}.", Count(status.too_stale, "document")),
-        next_action: Some(view.advice.refresh()),
-    });
-    let stale = (status.stale > 0).then(|| Caveat {
-        text: format!("Not refreshed, and kept as stale: {}.", Count(status.stale, "document")),
-        next_action: None,
-    });
-    unread.chain(too_stale).chain(stale).collect()
+    let unread = status.unread_inputs.iter().map(|input| Caveat::unread(input, &view.advice, true));
+    unread
+        .take(MAX_NAMED)
+        .chain(Caveat::too_stale(status, &view.advice))
+        .chain(Caveat::stale(status))
+        .collect()
 }
 
-impl Cause<'_> {
-    fn of(cause: &status::Cause) -> Cause<'_> {
-        let mut hosts: Vec<_> = cause.hosts.iter().collect();
-        hosts.sort_by_key(|(_, items)| Reverse(**items));
-        Cause {
+impl ReportCause<'_> {
+    fn of(cause: &Cause) -> ReportCause<'_> {
+        ReportCause {
             state: cause.state,
             reason: cause.reason,
             meaning: meaning(cause.outcome()),
             items: cause.items,
             required: cause.required,
-            hosts: Few::of(hosts.into_iter().map(|(host, items)| (brief(host), *items)), NAMED),
+            hosts: ShortList::of(
+                cause.hosts_by_count().map(|(host, items)| (brief(host), *items)),
+                MAX_NAMED,
+            ),
             next_action: cause.next_action.as_deref(),
         }
     }

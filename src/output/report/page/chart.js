@@ -1,6 +1,8 @@
-// One scope's requests over time, against its pace. The plot is 100 by 100, stretched to fit.
+// Charts one scope's requests over time, against its pace. The plot is 100 by 100 units, stretched to fit.
 
 const SERIES = ["accepted", "throttled", "failed"];
+/** A break is drawn this wide, as a share of the time in which there was traffic. */
+const BREAK_SHARE = 1 / 25;
 
 function shape(tag, attributes) {
   return set(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes);
@@ -9,18 +11,20 @@ function shape(tag, attributes) {
 /** Gives each point its `x` and `width`. A long pause, as between two runs, shrinks to a break. */
 function layOut(points) {
   const busy = points.reduce((sum, point) => sum + point.span_ms, 0);
-  let [length, end] = [0, points[0].at_ms];
+  let length = 0;
+  let end = points[0].at_ms;
   const placed = points.map((point) => {
     const gap = Math.max(0, point.at_ms - end);
     const followsBreak = gap > busy;
-    const start = length + (followsBreak ? busy / 25 : gap);
-    [length, end] = [start + point.span_ms, point.at_ms + point.span_ms];
+    const start = length + (followsBreak ? busy * BREAK_SHARE : gap);
+    length = start + point.span_ms;
+    end = point.at_ms + point.span_ms;
     return { ...point, start, followsBreak };
   });
   return placed.map((point) => ({ ...point, x: (100 * point.start) / length, width: (100 * point.span_ms) / length }));
 }
 
-/** A run's last point may be a sliver of a second, in which one request would look like a flood. */
+/** A point counts as at least a second long. In a run's last, shorter one, a single request would look like a spike. */
 const perMilli = (point, name) => point[name] / Math.max(point.span_ms, 1e3);
 
 /** The top of the axis: a round rate, in the shortest unit in which it is 2 or more. */
@@ -65,7 +69,7 @@ function times(points) {
   return labels.map((label) => el("span", isOneDay ? label.slice(11, 19) : label.slice(5, 16)));
 }
 
-/** Lets a pointer or the arrow keys pick a point, and returns the line that tells of it. */
+/** Lets a pointer or the arrow keys pick a point, and returns the line that shows its figures. */
 function readout(plot, points) {
   const line = set(el("span"), { role: "status" });
   const cursor = plot.appendChild(shape("rect", { class: "cursor", height: 100, width: 0 }));
@@ -100,7 +104,7 @@ function readout(plot, points) {
 }
 
 function chart(scope) {
-  if (!scope.points.length) return el("p.quiet", "No traffic is on record.");
+  if (!scope.points.length) return el("p.quiet", "No requests were recorded.");
   const points = layOut(scope.points);
   const axis = axisFor(points);
   const plot = shape("svg", {

@@ -1,26 +1,26 @@
-// The table of items: searched in memory, drawn a few rows at a time, and opened on demand.
+// The table of items. It is searched in memory and drawn a few rows at a time. A click opens a row.
 
 const FIRST_ROWS = 25;
 const MORE_ROWS = 100;
 
 function attemptEntry(attempt) {
   const isRender = attempt.kind === "render";
-  const answer = attempt.http_status ? `HTTP ${attempt.http_status}` : isRender ? "browser" : "no response";
+  const response = attempt.http_status ? `HTTP ${attempt.http_status}` : isRender ? "browser" : "no response";
   const notes = [
-    attempt.url && `To ${attempt.url}`,
+    attempt.url && `The request went to ${attempt.url}`,
     attempt.target_status && `The page answered the gateway with HTTP ${attempt.target_status}.`,
-    attempt.excerpt && `It said: ${attempt.excerpt}`,
-    attempt.request_id && `Its id for the request: ${attempt.request_id}`,
-    attempt.retry_after_ms && `It asked for a wait of ${duration(attempt.retry_after_ms)}.`,
-    attempt.delay_ms && `The next attempt was put off by ${duration(attempt.delay_ms)}.`,
+    attempt.excerpt && `${isRender ? "The browser failed" : "The response said"}: ${attempt.excerpt}`,
+    attempt.request_id && `The server's id for the request: ${attempt.request_id}`,
+    attempt.retry_after_ms && `The server asked for a wait of ${duration(attempt.retry_after_ms)}.`,
+    attempt.delay_ms && `The next attempt was delayed by ${duration(attempt.delay_ms)}.`,
   ];
-  const mood = attempt.reason === "throttled" ? "warn" : attempt.reason ? "bad" : "good";
+  const colour = attempt.reason === "throttled" ? "warn" : attempt.reason ? "bad" : "good";
   const place = `run ${attempt.run}, attempt ${attempt.attempt}`;
   return el(
     "li",
     el(
       "div.spread",
-      el("span", el(`span.badge.${mood}`, answer), ` ${dotted(`in ${duration(attempt.duration_ms)}`, attempt.meaning)}`),
+      el("span", el(`span.badge.${colour}`, response), ` ${dotted(`in ${duration(attempt.duration_ms)}`, attempt.meaning)}`),
       el("span.quiet", dotted(attempt.kind !== "fetch" && attempt.kind, place, date(attempt.observed_at))),
     ),
     notes.map((note) => note && el("p.quiet", note)),
@@ -34,13 +34,13 @@ function details(item) {
     ["Claims", item.claims.join(", ")],
     ["Detail", item.detail],
     ["Document", item.document && `${item.document.size}, checked ${date(item.document.checked_at)}`],
-    ["Next", item.next_action && prose(`${item.next_action}.`)],
+    ["Next", item.next_action && prose(item.next_action)],
   ]);
   const earlier = item.requests - item.history.length;
   const cell = el(
     "td",
     el("dl.facts", facts.flat()),
-    earlier > 0 && el("p.note", `${count(earlier, "earlier request")} left out; `, prose(`${report.commands.explain} tells of all.`)),
+    earlier > 0 && el("p.note", prose(`This leaves out ${count(earlier, "earlier request")}. To see them, run ${report.commands.explain}.`)),
     item.requests ? el("ol.card.history", item.history.map(attemptEntry)) : el("p.note", "No request was sent."),
   );
   return el("tr.opened", set(cell, { colspan: 3 }));
@@ -61,8 +61,8 @@ function itemRow(item) {
 }
 
 function searchableText(item) {
-  const answers = item.history.flatMap((attempt) => [attempt.http_status, attempt.reason, attempt.request_id]);
-  const words = [item.url, item.id, item.document?.title, item.state, item.reason, item.detail, ...item.claims, ...answers];
+  const responses = item.history.flatMap((attempt) => [attempt.http_status, attempt.reason, attempt.request_id]);
+  const words = [item.url, item.id, item.document?.title, item.state, item.reason, item.detail, ...item.claims, ...responses];
   return words.join("\n").toLowerCase();
 }
 
@@ -80,8 +80,8 @@ function showItems({ items, causes, totals, commands }) {
   const isPartial = items.length < totals.items;
   let matches = [];
   let drawn = 0;
-  const draw = (most) => {
-    const added = matches.slice(drawn, drawn + most).map(itemRow);
+  const draw = (limit) => {
+    const added = matches.slice(drawn, drawn + limit).map(itemRow);
     rows.append(...added);
     drawn += added.length;
     more.hidden = drawn === matches.length;
@@ -101,9 +101,9 @@ function showItems({ items, causes, totals, commands }) {
   search.oninput();
 
   if (isPartial) {
-    const note = `This report holds ${number(items.length)} of the job's ${count(totals.items, "item")}: some of each cause,
-      then retried and other items from among the first ${number(totals.looked_through)}.
-      ${commands.unresolved} lists all that are unresolved, and ${commands.export} every item.`;
+    const note = `This report holds ${number(items.length)} of the job's ${count(totals.items, "item")}.
+      It has examples of each cause, then retried and other items from among the first ${number(totals.looked_through)}.
+      To list all unresolved items, run ${commands.unresolved}. To list every item, run ${commands.export}.`;
     search.parentNode.before(el("p.note", prose(note)));
   }
 }

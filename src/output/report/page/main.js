@@ -1,4 +1,4 @@
-// The verdict, the causes and the scopes.
+// Builds the sections for the verdict, the causes and the scopes, and then fills the page.
 
 const report = JSON.parse(byId("data").textContent);
 
@@ -10,15 +10,15 @@ const VERDICTS = {
 
 const STALLS = {
   no_success: "nothing is being accepted",
-  falling_behind: "input comes faster than it is worked",
-  abandoned: "its run has gone",
+  falling_behind: "input arrives faster than it is fetched",
+  abandoned: "no run is working on it",
 };
 
-/** A list of which only `shown` are named. */
+/** Joins the start of a list, and says so if there is more. */
 const someOf = ({ shown, left_out }, name) => shown.map(name).join(", ") + (left_out ? " and others" : "");
 
 function leftOut({ left_out }, noun, command) {
-  return left_out > 0 && el("p.note", `Left out: ${count(left_out, noun)}. `, prose(`${command} lists them all.`));
+  return left_out > 0 && el("p.note", prose(`This leaves out ${count(left_out, noun)}. To list them all, run ${command}.`));
 }
 
 function claimEntry({ name, supported, missing }) {
@@ -93,7 +93,7 @@ fill("made", [date(report.made)]);
 fill("verdict", verdictSection(report));
 fill("unresolved", [report.causes.length ? el("ul.card.causes", report.causes.map(causeEntry)) : el("p.quiet", "No item has failed, and none is waiting.")]);
 fill("scopes", [
-  report.scopes.shown.length ? el("ul.card", report.scopes.shown.map(scopeEntry)) : el("p.quiet", "No traffic is on record."),
-  leftOut(report.scopes, "calmer scope", report.commands.status),
+  report.scopes.shown.length ? el("ul.card", report.scopes.shown.map(scopeEntry)) : el("p.quiet", "No requests were recorded."),
+  leftOut(report.scopes, "more scope", report.commands.status),
 ]);
 showItems(report);

@@ -1,4 +1,4 @@
-// Elements and wording. Every string reaches the page as a text node, so none can become markup.
+// Helpers that make elements and format numbers. Every string reaches the page as a text node, so none can become markup.
 
 const byId = (id) => document.getElementById(id);
 
@@ -16,14 +16,15 @@ function set(element, attributes) {
   return element;
 }
 
+/** A URL that was cut short would lead to the wrong place, so it stays plain text. */
 function link(url) {
   const isWhole = !url.endsWith("…");
   return isWhole && /^https?:\/\//i.test(url) ? set(el("a", url), { href: url, rel: "noreferrer" }) : url;
 }
 
-/** Advice marks its commands with backticks. */
+/** Shows as code the commands that advice marks with backticks. */
 const prose = (text) => text.split("`").map((part, index) => (index % 2 ? el("code", part) : part));
-const next = (action) => action && el("p.next", el("b", "Next: "), prose(action), ".");
+const next = (action) => action && el("p.next", el("b", "Next: "), prose(action));
 const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 const terms = (pairs) => pairs.filter(([, value]) => value).map(([term, value]) => [el("dt", term), el("dd", value)]);
 

@@ -1,4 +1,4 @@
-//! The items that an export takes, a page at a time.
+//! Reads the items of an export from the store, one page at a time.
 
 use std::collections::HashMap;
 use std::vec;
@@ -13,48 +13,46 @@ use crate::output::JobView;
 use crate::output::content::ContentForm;
 use crate::output::record::PendingRecord;
 
-const PAGE: u32 = 256;
-/// Bodies up to this size are read a page at a time, since a call to the store costs more than one does.
-const SMALL: u64 = 32 * 1024;
+/// A larger page takes more memory, and a smaller one more calls to the store.
+const PAGE_ITEMS: u32 = 256;
+/// A page's bodies up to this size are read in one call, since a call costs more than such a body does.
+const MAX_BATCHED_BODY_BYTES: u64 = 32 * 1024;
 
-pub struct Selection<'a> {
+pub struct ExportCursor<'a> {
     pub view: &'a JobView<'a>,
-    export: &'a Export,
+    pub export: &'a Export,
     page: vec::IntoIter<StoredItem>,
-    /// The small bodies of the rest of the page, once one has been wanted.
+    /// The small bodies of the rest of the page. They are read when the first is needed.
     bodies: Option<HashMap<ResponseId, Chunks>>,
     after: Position,
 }
 
-impl<'a> Selection<'a> {
-    pub fn new(view: &'a JobView<'a>, export: &'a Export) -> Selection<'a> {
-        Selection { view, export, page: vec::IntoIter::default(), bodies: None, after: Position::default() }
-    }
-
-    /// The same items from their start.
-    pub fn rewound(&self) -> Selection<'a> {
-        Selection::new(self.view, self.export)
+impl<'a> ExportCursor<'a> {
+    pub fn new(view: &'a JobView<'a>, export: &'a Export) -> Self {
+        Self { view, export, page: vec::IntoIter::default(), bodies: None, after: Position::default() }
     }
 
     pub async fn next_item(&mut self) -> Result<Option<StoredItem>> {
         loop {
             if self.page.as_slice().is_empty() {
-                let query = ItemQuery::Page { after: self.after, states: self.states(), limit: PAGE };
+                let query = ItemQuery::Page { after: self.after, states: self.states(), limit: PAGE_ITEMS };
                 self.page = self.view.store.items(query).await?.into_iter();
                 self.bodies = None;
             }
             let Some(item) = self.page.next() else { return Ok(None) };
             self.after = item.position;
-            if !self.export.is_unresolved
-                || item.outcome.state != State::Success
-                || self.view.is_too_stale(&item)
-            {
+            if !self.export.is_unresolved || !self.view.is_resolved(&item) {
                 return Ok(Some(item));
             }
         }
     }
 
-    pub async fn next_entry(&mut self, form: ContentForm) -> Result<Option<PendingRecord>> {
+    /// The next record, with its content in the form that the user asked for.
+    pub async fn next_record(&mut self) -> Result<Option<PendingRecord>> {
+        self.next_record_as(self.export.form).await
+    }
+
+    pub async fn next_record_as(&mut self, form: ContentForm) -> Result<Option<PendingRecord>> {
         let mut last_failed = None;
         loop {
             let before = self.after;
@@ -62,18 +60,22 @@ impl<'a> Selection<'a> {
             let document = item.document.as_ref().map(|document| document.id);
             let chunks = self.small_body(&item).await;
             match PendingRecord::of(item, chunks, form, self.view).await {
-                // A run may have replaced the document since this page of items was read.
+                // A run may have replaced the document since this page was read, so read the page again, once.
                 Err(_) if document.is_some() && document != last_failed => {
-                    (last_failed, self.after, self.page) = (document, before, vec::IntoIter::default());
+                    last_failed = document;
+                    self.after = before;
+                    self.page = vec::IntoIter::default();
                 }
-                entry => return entry.map(Some),
+                record => return record.map(Some),
             }
         }
     }
 
-    /// Whatever goes wrong here shows when the body is read by itself.
+    /// An error gives `None`. The caller then reads the body by itself, and reports the error if it recurs.
     async fn small_body(&mut self, item: &StoredItem) -> Option<Chunks> {
-        let small = |item: &StoredItem| item.document.as_ref().filter(|it| it.bytes <= SMALL).map(|it| it.id);
+        let small = |item: &StoredItem| {
+            Some(item.document.as_ref().filter(|it| it.bytes <= MAX_BATCHED_BODY_BYTES)?.id)
+        };
         let own = small(item)?;
         if self.bodies.is_none() {
             let ids: Vec<_> = self.page.as_slice().iter().filter_map(small).chain([own]).collect();
@@ -83,6 +85,7 @@ impl<'a> Selection<'a> {
         self.bodies.as_mut()?.remove(&own)
     }
 
+    /// The states to ask the store for. Under `--max-stale`, a success can be unresolved too.
     fn states(&self) -> Vec<State> {
         if self.export.is_unresolved && self.view.fresh_from == Time::EPOCH {
             State::ALL.iter().copied().filter(|state| *state != State::Success).collect()
