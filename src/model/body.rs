@@ -1,4 +1,4 @@
-//! A body as a handle: compressed as it arrives, and on disk once it is large.
+//! Response bodies. A body is compressed as it arrives, and moves to disk once it is large.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -9,12 +9,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use aws_lc_rs::digest::{Context, SHA256};
 
-/// Bytes that are compressed together. Each request in flight holds up to this much plain.
+/// This many bytes are compressed together, so each request in flight holds at most this much uncompressed.
 pub const CHUNK_BYTES: usize = 256 * 1024;
-/// Compressed bytes that a body keeps in memory before it spills.
-const IN_MEMORY: usize = 256 * 1024;
+/// Once a body has this many compressed bytes in memory, the rest go to a temporary file.
+const MAX_MEMORY_BYTES: u64 = 256 * 1024;
 /// Higher levels save a few percent and cost more than the rest of the pipeline.
-const LEVEL: i32 = 1;
+const ZSTD_LEVEL: i32 = 1;
 
 thread_local! {
     // Making a context costs about as much as compressing a small page.
@@ -22,14 +22,15 @@ thread_local! {
     static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
 }
 
-/// A body's zstd frames, each of at most [`CHUNK`] plain bytes.
+/// The bytes of a body, as zstd frames that each decompress to at most [`CHUNK_BYTES`].
 #[derive(Debug)]
 pub struct Chunks {
     spill_dir: Arc<Path>,
     memory: Vec<Vec<u8>>,
     file: Option<Mutex<File>>,
+    /// Where in `file` each frame after those in `memory` lies.
     spilled: Vec<Range<u64>>,
-    /// All of a body of one chunk, from its arrival until it has been judged.
+    /// A body of one chunk is also kept uncompressed until it has been validated.
     plain: Option<Vec<u8>>,
 }
 
@@ -39,7 +40,7 @@ impl Chunks {
     }
 
     pub fn push(&mut self, frame: Vec<u8>) -> io::Result<()> {
-        if self.file.is_none() && self.compressed_len() < IN_MEMORY as u64 {
+        if self.file.is_none() && self.compressed_len() < MAX_MEMORY_BYTES {
             self.memory.push(frame);
             return Ok(());
         }
@@ -53,7 +54,6 @@ impl Chunks {
         Ok(())
     }
 
-    /// The compressed size.
     pub fn compressed_len(&self) -> u64 {
         self.memory.iter().map(|frame| frame.len() as u64).sum::<u64>()
             + self.spilled.last().map_or(0, |last| last.end)
@@ -65,15 +65,15 @@ impl Chunks {
         self.memory.iter().cloned().map(Ok).chain(spilled)
     }
 
-    /// The plain bytes.
+    /// Reads the decompressed bytes.
     pub fn reader(&self) -> impl Read {
         let frames = self.plain.is_none().then(|| self.frames()).into_iter().flatten();
         let chunks = frames
             .map(|frame| DECOMPRESSOR.with_borrow_mut(|context| context.decompress(&frame?, CHUNK_BYTES)));
-        self.plain.as_deref().unwrap_or_default().chain(Reader { chunks, current: Cursor::default() })
+        self.plain.as_deref().unwrap_or_default().chain(ChunkReader { chunks, current: Cursor::default() })
     }
 
-    /// Keeps only the compressed bytes.
+    /// Frees the uncompressed copy.
     pub fn shrink(&mut self) {
         self.plain = None;
     }
@@ -87,12 +87,13 @@ fn read_range(file: &Mutex<File>, range: &Range<u64>) -> io::Result<Vec<u8>> {
     Ok(frame)
 }
 
-struct Reader<I> {
+/// Reads a series of chunks as one stream.
+struct ChunkReader<I> {
     chunks: I,
     current: Cursor<Vec<u8>>,
 }
 
-impl<I: Iterator<Item = io::Result<Vec<u8>>>> Read for Reader<I> {
+impl<I: Iterator<Item = io::Result<Vec<u8>>>> Read for ChunkReader<I> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.current.position() >= self.current.get_ref().len() as u64 {
             let Some(chunk) = self.chunks.next() else { return Ok(0) };
@@ -102,25 +103,25 @@ impl<I: Iterator<Item = io::Result<Vec<u8>>>> Read for Reader<I> {
     }
 }
 
-/// A whole body.
+/// A complete body, with its uncompressed length and hash.
 #[derive(Debug)]
 pub struct Body {
     pub len: u64,
     pub sha256: Vec<u8>,
     pub chunks: Chunks,
-    /// A PNG of the page that it makes.
+    /// A PNG of the rendered page.
     pub screenshot: Option<Vec<u8>>,
 }
 
 impl Body {
-    /// All of it in memory.
+    /// Decompresses the whole body into memory.
     pub fn read(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.len as usize);
         self.chunks.reader().read_to_end(&mut bytes).map(|_| bytes)
     }
 }
 
-/// A body that is still arriving.
+/// Builds a [`Body`] from bytes as they arrive.
 pub struct BodyWriter {
     plain: Vec<u8>,
     len: u64,
@@ -141,9 +142,9 @@ impl BodyWriter {
         self.len += bytes.len() as u64;
         self.hash.update(bytes);
         while !bytes.is_empty() {
-            let (now, later) = bytes.split_at(bytes.len().min(CHUNK_BYTES - self.plain.len()));
-            self.plain.extend_from_slice(now);
-            bytes = later;
+            let (fitting, rest) = bytes.split_at(bytes.len().min(CHUNK_BYTES - self.plain.len()));
+            self.plain.extend_from_slice(fitting);
+            bytes = rest;
             if self.plain.len() == CHUNK_BYTES {
                 self.compress()?;
                 self.plain.clear();
@@ -154,7 +155,7 @@ impl BodyWriter {
 
     fn compress(&mut self) -> io::Result<()> {
         let mut frame = COMPRESSOR.with_borrow_mut(|compressor| {
-            compressor.set_compression_level(LEVEL)?;
+            compressor.set_compression_level(ZSTD_LEVEL)?;
             compressor.compress(&self.plain)
         })?;
         frame.shrink_to_fit();
@@ -166,21 +167,17 @@ impl BodyWriter {
             self.compress()?;
         }
         self.chunks.plain = (self.len < CHUNK_BYTES as u64).then_some(self.plain);
-        Ok(Body {
-            len: self.len,
-            sha256: self.hash.finish().as_ref().to_vec(),
-            chunks: self.chunks,
-            screenshot: None,
-        })
+        let sha256 = self.hash.finish().as_ref().to_vec();
+        Ok(Body { len: self.len, sha256, chunks: self.chunks, screenshot: None })
     }
 }
 
 #[cfg(test)]
 impl Body {
     pub fn of(bytes: &[u8]) -> Body {
-        let mut spool = BodyWriter::new(std::env::temp_dir().into());
-        spool.write(bytes).unwrap();
-        spool.finish().unwrap()
+        let mut writer = BodyWriter::new(std::env::temp_dir().into());
+        writer.write(bytes).unwrap();
+        writer.finish().unwrap()
     }
 }
 

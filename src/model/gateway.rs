@@ -1,4 +1,4 @@
-//! The services that can fetch a page for us: their names, addresses and prices.
+//! Gateways, which are services that fetch a page for us: their names, addresses and prices.
 
 use std::fmt;
 
@@ -24,6 +24,7 @@ pub enum Via {
     Firecrawl,
 }
 
+/// The service behind a gateway. It is a [`Via`] other than `direct`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {
     Anycrawler,
@@ -39,7 +40,7 @@ pub enum GatewayService {
     Screenshot,
 }
 
-/// A provider at an address, with the user's key.
+/// A provider at an address, with the user's API key.
 #[derive(Clone)]
 pub struct Gateway {
     pub provider: Provider,
@@ -67,6 +68,7 @@ impl Provider {
         }
     }
 
+    /// The address that is used unless the user gives another.
     pub fn base(self) -> &'static str {
         if self == Provider::Firecrawl { "https://api.firecrawl.dev" } else { "https://api.anycrawler.com" }
     }
@@ -83,7 +85,7 @@ impl Provider {
         if self == Provider::AnycrawlerFree { Method::GET } else { Method::POST }
     }
 
-    /// The most that one request is taken to cost.
+    /// The most credits that one request is assumed to cost.
     pub fn price(self, service: GatewayService) -> u32 {
         match (self, service) {
             (Provider::AnycrawlerFree, _) => 0,
@@ -91,37 +93,36 @@ impl Provider {
             // AnyCrawler publishes no price for a render. Its smaller screenshot includes one, and reserves 20.
             (Provider::Anycrawler, GatewayService::Render) => 20,
             (Provider::Anycrawler, GatewayService::Screenshot) => 50,
-            // A page costs one credit, but a reply need not report surcharges, so this leaves room for them.
+            // A page costs one credit, but a response need not report surcharges, so this leaves room for them.
             (Provider::Firecrawl, _) => 5,
         }
     }
 
-    /// Says why not, if the provider cannot get a page in this way.
+    /// Fails with a message if the provider does not support this mode.
     pub fn check(self, mode: FetchMode) -> Result<(), &'static str> {
         match (self, mode) {
             (Provider::AnycrawlerFree, FetchMode::Render | FetchMode::Auto | FetchMode::Screenshot) => {
                 Err("anycrawler-free can only fetch; use --mode fetch, or --via anycrawler")
             }
-            (Provider::Firecrawl, FetchMode::Screenshot) => {
-                Err("screenshots do not go through firecrawl; use another --mode, or --via anycrawler")
-            }
+            (Provider::Firecrawl, FetchMode::Screenshot) => Err(
+                "forbear cannot take screenshots through firecrawl; use another --mode, or --via anycrawler",
+            ),
             _ => Ok(()),
         }
     }
 
-    /// Whether asking for a render can bring more than asking for a fetch did.
+    /// Whether a render is a request of its own, which may bring more than a fetch did.
     pub fn has_separate_render(self) -> bool {
         self == Provider::Anycrawler
     }
 }
 
 impl GatewayService {
-    /// What a page is first asked for with.
+    /// The service that the first request for a page asks for.
     pub fn first(mode: FetchMode) -> GatewayService {
-        if matches!(mode, FetchMode::Fetch | FetchMode::Auto) {
-            GatewayService::Fetch
-        } else {
-            GatewayService::Render
+        match mode {
+            FetchMode::Fetch | FetchMode::Auto => GatewayService::Fetch,
+            FetchMode::Render | FetchMode::Screenshot => GatewayService::Render,
         }
     }
 }
@@ -140,6 +141,7 @@ impl Gateway {
     }
 }
 
+/// Leaves the key out.
 impl fmt::Debug for Gateway {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at {}", self.provider.name(), self.base)
@@ -148,19 +150,16 @@ impl fmt::Debug for Gateway {
 
 #[cfg(test)]
 mod tests {
+    use super::GatewayService::*;
     use super::*;
 
     #[test]
     fn the_endpoints_are_the_published_ones() {
         for (provider, service, expected) in [
-            (Provider::AnycrawlerFree, GatewayService::Fetch, "https://api.anycrawler.com/free/v1/crawl"),
-            (Provider::Anycrawler, GatewayService::Render, "https://api.anycrawler.com/v1/crawl/page"),
-            (
-                Provider::Anycrawler,
-                GatewayService::Screenshot,
-                "https://api.anycrawler.com/v1/crawl/screenshot",
-            ),
-            (Provider::Firecrawl, GatewayService::Fetch, "https://api.firecrawl.dev/v2/scrape"),
+            (Provider::AnycrawlerFree, Fetch, "https://api.anycrawler.com/free/v1/crawl"),
+            (Provider::Anycrawler, Render, "https://api.anycrawler.com/v1/crawl/page"),
+            (Provider::Anycrawler, Screenshot, "https://api.anycrawler.com/v1/crawl/screenshot"),
+            (Provider::Firecrawl, Fetch, "https://api.firecrawl.dev/v2/scrape"),
         ] {
             let gateway = Gateway { provider, base: provider.base().parse().unwrap(), key: None };
             assert_eq!(gateway.endpoint(service).as_str(), expected);

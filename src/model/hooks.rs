@@ -1,4 +1,4 @@
-//! A caller's own judgement of responses. [`Response`] and [`Class`] are public.
+//! The validators and classifiers that a user of the library adds. [`Response`] and [`Class`] are public.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -17,7 +17,7 @@ pub struct Response<'a> {
 }
 
 impl Response<'_> {
-    /// The URL that answered, which after a redirect is not the item's.
+    /// The URL that answered, which differs from the item's after a redirect.
     pub fn url(&self) -> &str {
         self.url
     }
@@ -47,16 +47,16 @@ impl fmt::Debug for Response<'_> {
     }
 }
 
-/// What a [classifier](crate::Job::classifier) makes of a response.
+/// How a [classifier](crate::Job::classifier) wants a response to be treated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Class {
-    /// Keep the body and judge it, whatever it seems to complain of. Only a response with a 2xx status
-    /// has its body kept, so of any other this says nothing.
+    /// Keep the body and validate it, even if it looks like an error. This has no effect unless the
+    /// status is 2xx, since no other body is kept.
     Accept,
     /// Too many requests: slow the whole scope down, hold it for at least this long, and try again.
     Throttle(Option<Duration>),
-    /// A failure that may pass: try again, as after a `server_error`.
+    /// The failure is temporary: try again, as after a `server_error`.
     Transient,
     /// The same request would get the same answer: end the item as `permanent` (`not_retryable`).
     Permanent,
@@ -65,6 +65,7 @@ pub enum Class {
 type ValidatorFn = dyn Fn(&Response<'_>) -> Result<(), String> + Send + Sync;
 type ClassifierFn = dyn Fn(&Response<'_>) -> Option<Class> + Send + Sync;
 
+/// The user's named validators and classifiers, each in the order in which they were added.
 #[derive(Clone, Default)]
 pub struct Hooks {
     pub validators: Vec<(String, Arc<ValidatorFn>)>,
@@ -72,15 +73,17 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    /// Fails with the first rejection. A validator that panics fails only this response.
     pub fn validate(&self, response: &Response<'_>) -> Result<(), (Reason, String)> {
         self.validators.iter().try_for_each(|(name, validate)| {
             match catch_unwind(AssertUnwindSafe(|| validate(response))) {
-                Ok(ruling) => ruling.map_err(|detail| (Reason::RejectedContent, detail)),
+                Ok(result) => result.map_err(|detail| (Reason::RejectedContent, detail)),
                 Err(_) => Err((Reason::InternalError, format!("the validator `{name}` panicked"))),
             }
         })
     }
 
+    /// Gives the answer of the first classifier that has one.
     pub fn classify(&self, response: &Response<'_>) -> Option<Class> {
         let is_possible = |class: &Class| *class != Class::Accept || (200..300).contains(&response.status);
         self.classifiers.iter().find_map(|classify| classify(response).filter(is_possible))

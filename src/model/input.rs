@@ -1,4 +1,4 @@
-//! Inputs and their rows.
+//! Inputs and their rows: what the user asks to have fetched.
 
 use std::collections::BTreeMap;
 
@@ -6,23 +6,25 @@ use forbear_content::Rules;
 use serde::{Deserialize, Serialize};
 
 use super::LaneName;
-use crate::model::request::RequestSpec;
+use super::request::RequestSpec;
 
+/// One source of rows: a file, standard input, or the URLs on the command line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Input {
-    /// What makes it the same input in another run.
+    /// Identifies the input from one run to the next.
     pub key: String,
-    /// What records call it. URLs on the command line have no name.
+    /// The name that records show. URLs on the command line have none.
     pub name: Option<String>,
-    /// Changes when a file does. Only files have one, and only files are mirrored.
+    /// Changes when the file does. Only files have one, since only they are kept in step with the job.
     pub fingerprint: Option<String>,
-    /// The fingerprint of the copy that the job last began to read.
+    /// The fingerprint that the file had when the job last began to read it.
     pub opened_as: Option<String>,
+    /// Whether the job has read it to its end.
     pub complete: bool,
     pub layout: Layout,
 }
 
-/// What the user has said of where a list keeps its rows and their fields.
+/// Where a table keeps its rows and their fields, as `--sheet` and `--column` say.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     pub sheet: Option<String>,
@@ -31,23 +33,23 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// This layout, with what it leaves unsaid taken from an earlier one.
+    /// Fills what this layout does not set from an earlier one.
     pub fn over(&self, earlier: &Layout) -> Layout {
         let columns = if self.columns.is_empty() { &earlier.columns } else { &self.columns };
         Layout { sheet: self.sheet.clone().or_else(|| earlier.sheet.clone()), columns: columns.clone() }
     }
 }
 
-/// One row of an input.
+/// One parsed row of an input. It becomes an item, even if it is invalid.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InputRow {
     pub line: u64,
     pub id: Option<String>,
-    /// What the id derives from, if the row gives none.
+    /// A hash from which the item's id derives, if the row gives no id.
     pub identity: i64,
-    /// Equal for identical rows.
+    /// A hash that is equal for identical rows.
     pub fingerprint: i64,
-    /// As records show it.
+    /// The URL as records show it, with credentials masked.
     pub url: String,
     /// The request and its lane, or why the row has none.
     pub request: Result<(RequestSpec, LaneName), String>,
@@ -55,14 +57,14 @@ pub struct InputRow {
     pub required: bool,
     pub priority: i64,
     pub claims: Vec<String>,
-    /// A JSON object.
+    /// The user's own fields, as a JSON object.
     pub meta: Option<String>,
     /// Whether its document is a sitemap, whose URLs join the job.
     pub is_sitemap: bool,
 }
 
 impl InputRow {
-    /// Equal for equal `meta`, in whatever order its keys are.
+    /// A hash of `meta` that ignores the order of its keys.
     pub fn meta_key(&self) -> i64 {
         self.meta.as_deref().map_or(0, |meta| forbear_common::digest::key([super::json::canonical(meta)]))
     }

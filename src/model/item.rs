@@ -1,36 +1,40 @@
-//! Items as they are read back.
+//! Items as they are read back from the store.
 
 use forbear_core::{Outcome, State};
 use serde_json::value::RawValue;
 
 use super::{Findings, HistoryEntry, InputId, ItemId, RequestId, StoredDocument};
 
-/// Which items to read. They come in the order of their inputs.
+/// Which items to read. They come in the order of their inputs, unless a variant says otherwise.
 #[derive(Clone, Debug)]
 pub enum ItemQuery {
-    /// The next `limit` after a position, of those in these states, or of all.
+    /// The next `limit` items after a position that are in one of `states`. An empty list means any state.
     Page { after: Position, states: Vec<State>, limit: u32 },
-    /// The next `limit` after an item, of those that share a request, in the order that they joined the job.
+    /// The next `limit` items that share a request, in the order in which they joined the job.
     Sharing { request: RequestId, after: ItemId, limit: u32 },
-    /// Those with this id, or else with one of these URLs.
+    /// The items with this id, or else those with one of these URLs.
     Named { id: String, urls: Vec<String> },
-    /// Some of those that a run began and that ended this way.
+    /// Up to `limit` items that a run started and that have this outcome.
     Examples { outcome: Outcome, limit: u32 },
 }
 
+/// An item's place in the order of the inputs. Positions compare field by field.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Position {
     pub input: InputId,
+    /// The run that read the row. For a discovered item, it is the input item that led to it.
     pub pass: i64,
     pub line: u64,
 }
 
+/// One thing that the user wants fetched, with everything that the job knows about it.
 #[derive(Debug)]
 pub struct StoredItem {
     pub seq: ItemId,
     pub position: Position,
     pub id: String,
     pub url: String,
+    /// The name of its input.
     pub file: Option<String>,
     /// The id of the item that led to it.
     pub parent: Option<String>,
@@ -38,6 +42,7 @@ pub struct StoredItem {
     pub claims: Vec<String>,
     pub meta: Option<Box<RawValue>>,
     pub outcome: Outcome,
+    /// A sentence that explains the outcome.
     pub detail: Option<String>,
     /// The last accepted response.
     pub document: Option<StoredDocument>,

@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-/// Below this, values are compared as they are written.
-const DEEPEST_SORTED: usize = 16;
+/// Bounds the recursion. Values that are nested deeper are compared as they are written.
+const MAX_SORTED_DEPTH: usize = 16;
 
-/// A text that is equal for JSON that differs only in its spacing, its escapes or the order of its keys.
+/// Gives the same text for JSON that differs only in spacing, escapes or the order of keys.
+///
+/// Jobs store hashes of this text, so it must not change. It is not itself JSON.
 pub fn canonical(json: &str) -> String {
-    sorted(json, DEEPEST_SORTED).unwrap_or_else(|| json.to_owned())
+    sorted(json, MAX_SORTED_DEPTH).unwrap_or_else(|| json.to_owned())
 }
 
+/// `None` means that the text is used as it is written.
 fn sorted(json: &str, depth: usize) -> Option<String> {
     let depth = depth.checked_sub(1)?;
     let inner = |value: &RawValue| sorted(value.get(), depth).unwrap_or_else(|| value.get().to_owned());

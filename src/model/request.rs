@@ -1,4 +1,4 @@
-//! A request as its input row describes it.
+//! Requests as input rows describe them, before the settings add to them.
 
 use std::collections::BTreeMap;
 
@@ -12,23 +12,24 @@ use super::redact::{is_secret_name, url_without_secrets};
 /// The header that makes a write safe to repeat.
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
-/// Headers that go on to another origin. Any other might be a credential.
+/// The only headers that follow a redirect to another origin, since any other might be a credential.
 pub const CROSS_ORIGIN_HEADERS: [HeaderName; 4] =
     [header::ACCEPT, header::ACCEPT_LANGUAGE, header::CONTENT_TYPE, header::USER_AGENT];
 
+/// What one row asks to have sent. The job stores it as JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RequestSpec {
-    /// Normalised, with no fragment, and with whatever credentials the row had in it.
+    /// The normalised URL. It has no fragment, and keeps any credentials that the row had in it.
     pub url: Url,
-    /// `None` for GET.
+    /// `None` means GET.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub method: Option<String>,
-    /// By lower-case name.
+    /// The names are in lower case.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
-    /// `None` leaves it to the settings.
+    /// `None` means that the settings decide.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode: Option<FetchMode>,
 }
@@ -47,7 +48,7 @@ pub enum FetchMode {
     Render,
     /// Fetch, and render only if the page seems to need JavaScript
     Auto,
-    /// Render, and keep a picture too
+    /// Render, and keep a screenshot too
     Screenshot,
 }
 
@@ -70,27 +71,24 @@ impl RequestSpec {
         self.headers.iter().filter_map(parse).collect()
     }
 
-    /// What an item's id derives from. A rotated token leaves it as it is.
+    /// The hash from which an item's id derives. It leaves credentials out, so a new token keeps the id.
     pub fn identity(&self) -> i64 {
-        digest::key([
-            self.method().as_str(),
-            &url_without_secrets(&self.url),
-            self.body.as_deref().unwrap_or_default(),
-        ])
+        let (url, body) = (url_without_secrets(&self.url), self.body.as_deref().unwrap_or_default());
+        digest::key([self.method().as_str(), &url, body])
     }
 
-    /// The value by which the server knows the sender, if the row has one.
+    /// The credential that identifies the sender to the server, if the row has one.
     pub fn credential(&self) -> Option<&str> {
-        let header =
-            self.headers.iter().find(|(name, _)| is_secret_name(name)).map(|(_, value)| value.as_str());
-        header.or(self.url.password()).or_else(|| self.url.query()?.split('&').find_map(key_in))
+        let header = self.headers.iter().find_map(|(name, value)| is_secret_name(name).then_some(&**value));
+        header.or(self.url.password()).or_else(|| self.url.query()?.split('&').find_map(api_key_in))
     }
 
     /// Whether `other` is this request with a rotated credential.
     pub fn differs_only_in_credentials(&self, other: &RequestSpec) -> bool {
         let anonymous = |spec: &RequestSpec| {
             let mut spec = spec.clone();
-            let query = spec.url.query().unwrap_or_default().split('&').filter(|pair| key_in(pair).is_none());
+            let query =
+                spec.url.query().unwrap_or_default().split('&').filter(|pair| api_key_in(pair).is_none());
             spec.url.set_query(Some(&query.collect::<Vec<_>>().join("&")));
             let _ = spec.url.set_password(None);
             spec.headers.retain(|name, _| !is_secret_name(name));
@@ -100,8 +98,8 @@ impl RequestSpec {
     }
 }
 
-/// The value of a query pair that surely names an account. A `key` or a `token` may well be data.
-fn key_in(pair: &str) -> Option<&str> {
+/// The value of a query pair that is certainly an API key. The names `key` and `token` often hold data.
+fn api_key_in(pair: &str) -> Option<&str> {
     let (name, value) = pair.split_once('=')?;
     ["api_key", "apikey", "access_token"].iter().any(|key| key.eq_ignore_ascii_case(name)).then_some(value)
 }
@@ -116,7 +114,7 @@ pub fn parse_url(text: &str, base: Option<&Url>) -> Result<Url, String> {
         return Err("only http and https can be fetched".to_owned());
     }
     url.set_fragment(None);
-    // The HTTP library is stricter than browsers, about length above all.
+    // The HTTP library is stricter than browsers, especially about length.
     http::Uri::try_from(url.as_str()).map_err(|error| error.to_string())?;
     Ok(url)
 }

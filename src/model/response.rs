@@ -1,4 +1,4 @@
-//! What is kept of requests that went out.
+//! What the job keeps of responses and of attempts.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,10 @@ use forbear_content::Evidence;
 use forbear_core::{Reason, Time};
 use serde::{Deserialize, Serialize};
 
-use super::ResponseId;
-use crate::model::Timestamp;
-use crate::model::request::FetchMode;
+use super::request::FetchMode;
+use super::{ResponseId, Timestamp};
 
-/// What was found in an accepted body.
+/// What validation found in an accepted body: the text that met each rule, and any warnings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Findings {
@@ -19,19 +18,20 @@ pub struct Findings {
     pub warnings: Vec<String>,
 }
 
-/// What is kept of a response beside its body. Nothing in it is secret.
+/// Everything that is kept of a response except its body. Credentials in it are masked.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResponseHead {
     pub status: u16,
-    /// Of the last request.
+    /// The URL of the last request.
     pub url: String,
-    /// Where the page turned out to be. A gateway may not say.
+    /// The page's own URL after redirects. A gateway may not report it.
     pub final_url: Option<String>,
     pub mode: FetchMode,
-    /// What a gateway says of the page, where the body cannot.
+    /// The title that a gateway reports, for a body that does not hold one.
     pub title: Option<String>,
+    /// When a gateway cached the page, if it answered from its cache.
     pub cached_at: Option<Time>,
-    /// `None` also where the response has no body by its nature.
+    /// `None` if the server sent none, or if this kind of response has no body.
     pub content_type: Option<String>,
     pub headers: BTreeMap<String, String>,
     pub fetched_at: Time,
@@ -40,18 +40,20 @@ pub struct ResponseHead {
 }
 
 impl ResponseHead {
-    /// What the body's links are relative to.
+    /// The URL that the body's links are relative to.
     pub fn base(&self) -> &str {
         self.final_url.as_ref().unwrap_or(&self.url)
     }
 }
 
+/// A response in the store, without its body. Once an item accepts it, it is that item's document.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredDocument {
     pub id: ResponseId,
     pub head: ResponseHead,
     pub bytes: u64,
     pub sha256: Vec<u8>,
+    /// When the server last sent it, or confirmed that it is unchanged.
     pub checked_at: Time,
 }
 

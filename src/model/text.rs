@@ -1,10 +1,10 @@
-//! Text whose length a server, an input or a caller has chosen.
+//! Shortens text that comes from a server, an input or a caller, and so can have any length.
 
-/// The first `most_chars` characters, and then `…` if there were more.
+/// The first `max_chars` characters, and then `…` if there were more.
 ///
-/// Mask secrets first, or half of one could stay.
-pub fn clip(text: &str, most_chars: usize) -> String {
-    match text.char_indices().nth(most_chars) {
+/// Mask secrets first, since a secret that is cut in half is no longer recognised.
+pub fn clip(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
@@ -16,6 +16,6 @@ mod tests {
 
     #[test]
     fn only_a_text_that_loses_characters_is_marked() {
-        assert_eq!([4, 3, 2, 0].map(|most| clip("é😀é", most)), ["é😀é", "é😀é", "é😀…", "…"]);
+        assert_eq!([4, 3, 2, 0].map(|max| clip("é😀é", max)), ["é😀é", "é😀é", "é😀…", "…"]);
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use forbear_core::Time;
 use serde::{Serialize, Serializer};
 
-/// A time as records print it: RFC 3339 in UTC, to the millisecond, never early.
+/// A time as records print it: RFC 3339 in UTC. It is rounded up to a millisecond, so no wait looks shorter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(pub Time);
 

@@ -1,19 +1,19 @@
-//! A job in figures.
+//! Counts over a whole job, from which its status is worked out.
 
 use forbear_core::{Outcome, Time};
 use serde::Serialize;
 
 use super::Hold;
 
+/// The store's counts of a job's items and requests.
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
     pub tallies: Vec<ItemCount>,
     pub requests: u64,
     pub requests_in_last_run: u64,
     pub throttled: u64,
-    /// Of the documents that the last run refreshed.
     pub refreshed: Refreshed,
-    /// When the usable document that has gone longest unchecked was checked.
+    /// The earliest `checked_at` of any usable document.
     pub oldest_check: Option<Time>,
     pub credits: Credits,
     pub duplicates: u64,
@@ -22,34 +22,38 @@ pub struct Totals {
     pub holds: Vec<Hold>,
 }
 
+/// How many of the documents that the last run refreshed had changed, and how many had not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Refreshed {
     pub changed: u64,
     pub unchanged: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Credits {
-    /// The sum of those that gateways have reported, if any has.
-    pub known: Option<f64>,
-    /// Attempts that may have been billed, and did not say.
-    pub unknown_attempts: u64,
-    /// Of the first thousand of those that have one.
-    pub unknown_request_ids: Vec<String>,
-}
-
 impl Refreshed {
     pub fn count(&mut self, is_same: bool) {
-        *if is_same { &mut self.unchanged } else { &mut self.changed } += 1;
+        let count = if is_same { &mut self.unchanged } else { &mut self.changed };
+        *count += 1;
     }
 }
 
-/// How many items are alike in all of these.
+/// What the job has spent at gateways.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Credits {
+    /// The sum of the credits that gateways have reported, if any has.
+    pub known: Option<f64>,
+    /// Attempts that may have been billed, but reported no cost.
+    pub unknown_attempts: u64,
+    /// The gateway's ids for those attempts, up to a thousand.
+    pub unknown_request_ids: Vec<String>,
+}
+
+/// The size of a group of items that agree in all the other fields.
 #[derive(Clone, Debug)]
 pub struct ItemCount {
     pub lane: String,
     pub outcome: Outcome,
     pub required: bool,
+    /// Whether the items have a document that their rules accept.
     pub usable: bool,
     pub claims: Vec<String>,
     pub items: u64,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use forbear_core::Rate;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+/// The names of each unit, and its length in seconds.
 const TIME_UNITS: [(&[&str], f64); 6] = [
     (&["ms"], 0.001),
     (&["s", "sec", "secs", "second", "seconds"], 1.0),
@@ -17,6 +18,7 @@ const TIME_UNITS: [(&[&str], f64); 6] = [
     (&["w", "week", "weeks"], 604_800.0),
 ];
 
+/// The names of each unit, and its size in bytes.
 const SIZE_UNITS: [(&[&str], f64); 7] = [
     (&["", "b"], 1.0),
     (&["k", "kb"], 1e3),
@@ -47,22 +49,21 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Span, String> {
-        let sum = || {
-            let (mut seconds, mut rest) = quantity(text, &TIME_UNITS)?;
-            while !rest.is_empty() {
-                let (more, after) = quantity(rest, &TIME_UNITS)?;
-                (seconds, rest) = (seconds + more, after);
-            }
-            Some(seconds)
-        };
-        let span = text
-            .trim()
-            .parse()
-            .ok()
-            .or_else(sum)
-            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let seconds = text.trim().parse().ok().or_else(|| sum_of_seconds(text));
+        let span = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         span.map(Span).ok_or_else(|| format!("`{text}` is not a duration such as 500ms, 30s, 10m or 2h"))
     }
+}
+
+/// Adds up the parts of a text such as `1h30m`.
+fn sum_of_seconds(text: &str) -> Option<f64> {
+    let (mut seconds, mut rest) = quantity(text, &TIME_UNITS)?;
+    while !rest.is_empty() {
+        let (more, after) = quantity(rest, &TIME_UNITS)?;
+        seconds += more;
+        rest = after;
+    }
+    Some(seconds)
 }
 
 impl From<Span> for String {
@@ -103,7 +104,7 @@ impl fmt::Display for Size {
     }
 }
 
-/// A ceiling such as `60/min` or `100/10s`, or `learned` for none.
+/// A highest rate, such as `60/min` or `100/10s`. The word `learned` sets none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(into = "String")]
 pub struct RateSetting(pub Option<Rate>);
@@ -115,30 +116,28 @@ impl FromStr for RateSetting {
         if text == "learned" {
             return Ok(RateSetting(None));
         }
-        let rate = || {
-            let (count, per) = text.split_once('/')?;
-            let per = per.trim();
-            let per = if per.starts_with(char::is_alphabetic) { format!("1{per}") } else { per.to_owned() };
-            let Span(window) = per.parse().ok().filter(|_| per.ends_with(char::is_alphabetic))?;
-            // Half a request a second is one in two seconds.
-            let count: f64 = count.trim().parse().ok().filter(|count| *count > 0.0)?;
-            let whole = NonZeroU32::new(count as u32).unwrap_or(NonZeroU32::MIN);
-            let window =
-                Duration::try_from_secs_f64(window.as_secs_f64() * f64::from(whole.get()) / count).ok()?;
-            (!window.is_zero()).then_some(Rate { count: whole, window })
-        };
-        let rate = rate().ok_or_else(|| format!("`{text}` is not a rate such as 5/s, 60/min or 100/10s"))?;
-        Ok(RateSetting(Some(rate)))
+        let refusal = || format!("`{text}` is not a rate such as 5/s, 60/min or 100/10s");
+        Ok(RateSetting(Some(parse_rate(text).ok_or_else(refusal)?)))
     }
+}
+
+fn parse_rate(text: &str) -> Option<Rate> {
+    let (count, per) = text.split_once('/')?;
+    let per = per.trim();
+    let per = if per.starts_with(char::is_alphabetic) { format!("1{per}") } else { per.to_owned() };
+    let Span(window) = per.parse().ok().filter(|_| per.ends_with(char::is_alphabetic))?;
+    let count: f64 = count.trim().parse().ok().filter(|count| *count > 0.0)?;
+    // The count must be whole, so the window is scaled to match: `0.5/s` becomes `1/2s`.
+    let whole = NonZeroU32::new(count as u32).unwrap_or(NonZeroU32::MIN);
+    let window = Duration::try_from_secs_f64(window.as_secs_f64() * f64::from(whole.get()) / count).ok()?;
+    (!window.is_zero()).then_some(Rate { count: whole, window })
 }
 
 impl From<RateSetting> for String {
     fn from(RateSetting(rate): RateSetting) -> String {
         let Some(Rate { count, window }) = rate else { return "learned".to_owned() };
-        match [(1, "s"), (60, "min"), (3600, "h"), (86_400, "day")]
-            .iter()
-            .find(|unit| window == Duration::from_secs(unit.0))
-        {
+        let units = [(1, "s"), (60, "min"), (3600, "h"), (86_400, "day")];
+        match units.iter().find(|(seconds, _)| window == Duration::from_secs(*seconds)) {
             Some((_, unit)) => format!("{count}/{unit}"),
             None => format!("{count}/{}", String::from(Span(window))),
         }

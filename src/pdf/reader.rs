@@ -1,4 +1,4 @@
-//! The process that parses one PDF: the file comes on standard input, and the answer goes to standard output.
+//! The child process that parses one PDF. It reads standard input, and writes JSON to standard output.
 
 use std::io::{self, BufWriter, Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -8,7 +8,7 @@ use std::{env, thread};
 
 use pdf_extract::{Document, PlainTextOutput};
 
-use super::{Answer, CAN_SERVE, SUBCOMMAND};
+use super::{CAN_SERVE, PdfText, SUBCOMMAND};
 
 /// Lets forbear read the text of PDFs, by starting this program again for each.
 ///
@@ -41,7 +41,7 @@ fn serve(len: u64) -> io::Result<()> {
     let mut file = Vec::new();
     io::stdin().take(len).read_to_end(&mut file)?;
     thread::Builder::new().spawn(|| {
-        // The input ends only when the parent does, however that comes about.
+        // The input closes only when the parent has died, and a reader must not outlive its parent.
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         process::exit(1);
     })?;
@@ -54,17 +54,18 @@ fn serve(len: u64) -> io::Result<()> {
 fn limit_this_process(len: u64) {
     use rlimit::Resource;
 
-    const MEMORY: u64 = 1 << 30;
-    const PROCESSOR_SECONDS: u64 = 30;
-    let memory = len.saturating_mul(4).saturating_add(MEMORY);
-    for (resource, most) in [(Resource::AS, memory), (Resource::CPU, PROCESSOR_SECONDS), (Resource::CORE, 0)]
-    {
+    // These stop a PDF that makes the parser loop, or allocate without end.
+    const BASE_MEMORY_BYTES: u64 = 1 << 30;
+    const MEMORY_PER_FILE_BYTE: u64 = 4;
+    const MAX_CPU_SECONDS: u64 = 30;
+    let memory = len.saturating_mul(MEMORY_PER_FILE_BYTE).saturating_add(BASE_MEMORY_BYTES);
+    for (resource, limit) in [(Resource::AS, memory), (Resource::CPU, MAX_CPU_SECONDS), (Resource::CORE, 0)] {
         // This fails where the limit is lower already, or where the system has no such limit.
-        let _ = resource.set(most, most);
+        let _ = resource.set(limit, limit);
     }
 }
 
-fn extract(file: &[u8]) -> Answer {
+fn extract(file: &[u8]) -> PdfText {
     let mut document = Document::load_mem(file).map_err(|_| "the PDF is damaged")?;
     // Many files are encrypted only to forbid printing or editing, and open with no password.
     if document.is_encrypted() {
@@ -73,21 +74,19 @@ fn extract(file: &[u8]) -> Answer {
     let pages: Vec<_> = document.get_pages().into_keys().map(|number| page(&document, number)).collect();
     if pages.iter().flatten().all(String::is_empty) {
         let is_whole = !pages.is_empty() && pages.iter().all(Option::is_some);
-        return Err(if is_whole {
+        let why = if is_whole {
             "the PDF holds no text; it may be a scan"
         } else {
             "the PDF's pages cannot be read"
-        }
-        .to_owned());
+        };
+        return Err(why.to_owned());
     }
-    let pages = pages
-        .into_iter()
-        .zip(1..)
-        .map(|(text, number)| text.unwrap_or_else(|| format!("[Page {number} cannot be read.]")));
+    let unreadable = |number| format!("[Page {number} cannot be read.]");
+    let pages = pages.into_iter().zip(1..).map(|(text, number)| text.unwrap_or_else(|| unreadable(number)));
     Ok(pages.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n")
 }
 
-/// The parser panics on fonts and operators that it does not know, which need cost only their page.
+/// The parser panics on fonts and operators that it does not know. That loses only this page.
 fn page(document: &Document, number: u32) -> Option<String> {
     let mut text = String::new();
     let read = || pdf_extract::output_doc_page(document, &mut PlainTextOutput::new(&mut text), number);

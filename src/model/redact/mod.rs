@@ -1,7 +1,7 @@
 //! Keeps credentials out of everything that is stored or shown.
 //!
-//! A secret is found by its name, in a header or a query, and by its value wherever a server
-//! echoes it.
+//! A secret is recognised in two ways: by its name in a header or a query, and by its value ([`Secrets`])
+//! wherever a server echoes it.
 
 mod names;
 #[cfg(test)]
@@ -21,42 +21,42 @@ use url::form_urlencoded::byte_serialize;
 pub use self::names::{add_secret_names, is_credential, is_secret_name};
 
 const REDACTED: &str = "REDACTED";
-/// Replacing shorter values everywhere would shred ordinary text.
-const SHORTEST_SECRET: usize = 4;
-/// Cookies are mostly preferences, and only a long one can be a session.
-const SHORTEST_SECRET_COOKIE: usize = 12;
+/// Shorter values are not masked by value, since they occur all over ordinary text.
+const MIN_SECRET_BYTES: usize = 4;
+/// A shorter cookie is taken to be a preference, and not a session.
+const MIN_SECRET_COOKIE_BYTES: usize = 12;
 /// A word or a number shorter than this is likely to occur in a path by chance.
-const SHORTEST_DISTINCTIVE: usize = 12;
+const MIN_DISTINCTIVE_CHARS: usize = 12;
 
 /// Query names that hold data as often as they hold a credential.
 const AMBIGUOUS_NAMES: &[&str] = &["key", "session", "sid"];
 
-/// The name and raw value of each secret in a URL's query.
+/// The `name=value` pairs of a query, still percent-encoded.
+fn query_pairs(url: &Url) -> impl Iterator<Item = &str> {
+    url.query().into_iter().flat_map(|query| query.split('&'))
+}
+
+/// The name and raw value of a query pair, if it holds a secret.
 fn secret_pair(pair: &str) -> Option<(&str, &str)> {
     pair.split_once('=').filter(|(name, value)| {
         !value.is_empty() && is_secret_name(&percent_decode_str(name).decode_utf8_lossy())
     })
 }
 
-/// Whether a URL has lost a value to masking, and so leads nowhere.
+/// Whether a value in the URL has been masked, so that it can no longer be fetched.
 pub fn is_masked(url: &Url) -> bool {
     url.query_pairs().any(|(_, value)| value == REDACTED)
 }
 
 /// A URL with no user info, and with its secret query values masked.
 pub fn url_without_secrets(url: &Url) -> Cow<'_, str> {
-    let pairs = || url.query().into_iter().flat_map(|query| query.split('&'));
-    if url.username().is_empty()
-        && url.password().is_none()
-        && !pairs().any(|pair| secret_pair(pair).is_some())
-    {
+    let has_user_info = !url.username().is_empty() || url.password().is_some();
+    if !has_user_info && !query_pairs(url).any(|pair| secret_pair(pair).is_some()) {
         return Cow::Borrowed(url.as_str());
     }
-    let masked: Vec<_> = pairs()
-        .map(|pair| {
-            secret_pair(pair).map_or(pair.into(), |(name, _)| Cow::from(format!("{name}={REDACTED}")))
-        })
-        .collect();
+    let mask =
+        |pair| secret_pair(pair).map_or(Cow::from(pair), |(name, _)| format!("{name}={REDACTED}").into());
+    let masked: Vec<_> = query_pairs(url).map(mask).collect();
     let question = if url.query().is_some() { "?" } else { "" };
     format!("{}{}{question}{}", url.origin().ascii_serialization(), url.path(), masked.join("&")).into()
 }
@@ -75,22 +75,22 @@ pub fn mask_by_name(text: &str) -> String {
     });
     let masked = PAIR.replace_all(&text, |found: &Captures<'_>| {
         let (whole, [name, value]) = found.extract();
-        let lead = whole.strip_suffix(value).unwrap_or_default();
+        let prefix = whole.strip_suffix(value).unwrap_or_default();
         // A value can be a URL with a query of its own.
         let value = if is_secret_name(name) {
             REDACTED.to_owned()
-        } else if lead.ends_with('"') {
+        } else if prefix.ends_with('"') {
             mask_by_name(value)
         } else {
             value.to_owned()
         };
-        format!("{lead}{value}")
+        format!("{prefix}{value}")
     });
     masked.into_owned()
 }
 
-/// Masks text that should have been a URL. With no telling where its password ends, all up to the
-/// last `@` goes.
+/// Masks text that failed to parse as a URL. Its password could end anywhere, so everything up to the
+/// last `@` is masked.
 pub fn mask_malformed(text: &str) -> String {
     let text = mask_by_name(text);
     let Some((before, after)) = text.rsplit_once('@') else { return text };
@@ -100,7 +100,7 @@ pub fn mask_malformed(text: &str) -> String {
 
 /// Whether a value is a short word or number.
 fn is_ordinary(value: &str) -> bool {
-    value.chars().count() < SHORTEST_DISTINCTIVE
+    value.chars().count() < MIN_DISTINCTIVE_CHARS
         && (value.chars().all(|c| c.is_alphabetic() || "-_ +".contains(c))
             || value.chars().all(|c| c.is_ascii_digit()))
 }
@@ -109,14 +109,15 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the patterns are constants, and the tests compile each")
 }
 
-/// The secret values that one request could see echoed.
+/// The secret values that a server could echo, longest first so that none is masked only in part.
 #[derive(Clone, Debug, Default)]
 pub struct Secrets(Vec<Secret>);
 
+/// One spelling of a secret value: plain, percent-encoded or escaped for JSON.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Secret {
     text: String,
-    /// Whether it is surely an echo wherever it occurs, even in a host name or a path.
+    /// Whether it is too unusual to occur by chance, even in a host name or a path.
     is_distinctive: bool,
 }
 
@@ -126,7 +127,7 @@ impl Secrets {
     }
 
     fn add_forms(&mut self, value: &str, is_surely_secret: bool) {
-        // `Bearer abc` comes back as `abc` too.
+        // A server may echo `Bearer abc` as just `abc`.
         for value in [Some(value), value.split_whitespace().last()].into_iter().flatten() {
             let is_ordinary = is_ordinary(value);
             if is_ordinary && !is_surely_secret {
@@ -134,7 +135,7 @@ impl Secrets {
             }
             let forms =
                 [value.to_owned(), byte_serialize(value.as_bytes()).collect(), value.replace('/', "\\/")];
-            for text in forms.into_iter().filter(|form| form.len() >= SHORTEST_SECRET) {
+            for text in forms.into_iter().filter(|form| form.len() >= MIN_SECRET_BYTES) {
                 let secret = Secret { text, is_distinctive: is_surely_secret && !is_ordinary };
                 if !self.0.contains(&secret) {
                     self.0.push(secret);
@@ -146,7 +147,7 @@ impl Secrets {
 
     /// Adds the credentials that a request carries.
     pub fn add_sent(&mut self, url: &Url, headers: &HeaderMap) {
-        let query = url.query().into_iter().flat_map(|query| query.split('&')).filter_map(secret_pair);
+        let query = query_pairs(url).filter_map(secret_pair);
         for (name, raw) in query.chain([("", url.password().unwrap_or(url.username()))]) {
             let is_surely_secret =
                 !AMBIGUOUS_NAMES.iter().any(|ambiguous| ambiguous.eq_ignore_ascii_case(name));
@@ -157,9 +158,9 @@ impl Secrets {
             let value = String::from_utf8_lossy(value.as_bytes());
             if name == COOKIE {
                 let values = value.split(';').filter_map(|cookie| Some(cookie.split_once('=')?.1));
-                values
-                    .filter(|value| value.len() >= SHORTEST_SECRET_COOKIE)
-                    .for_each(|value| self.add(value));
+                for value in values.filter(|value| value.len() >= MIN_SECRET_COOKIE_BYTES) {
+                    self.add(value);
+                }
             } else {
                 self.add(&value);
             }
@@ -171,11 +172,12 @@ impl Secrets {
         mask_each(self.0.iter(), text)
     }
 
-    /// Masks text that must go on working, such as a path, sparing what may be there by chance.
+    /// Masks only distinctive values, for text such as a path that a chance match would break.
     pub fn mask_sparingly(&self, text: &str) -> String {
         mask_each(self.0.iter().filter(|secret| secret.is_distinctive), text)
     }
 
+    /// The URL as it may be stored or shown.
     pub fn url(&self, url: &Url) -> String {
         self.mask_link(&url_without_secrets(url))
     }
@@ -185,29 +187,30 @@ impl Secrets {
         self.mask_sparingly(path) + &self.mask(query)
     }
 
-    /// Masks all that could be private in a server's own words, email addresses included.
+    /// Masks everything that could be private in a server's message, including email addresses.
     pub fn words(&self, text: &str) -> String {
         static EMAIL: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"));
         EMAIL.replace_all(&mask_by_name(&self.mask(text)), REDACTED).into_owned()
     }
 
+    /// The headers that `keep` selects, masked, with the values of a repeated header joined.
     pub fn headers(&self, headers: &HeaderMap, keep: impl Fn(&str) -> bool) -> BTreeMap<String, String> {
         let masked = headers.keys().map(|name| name.as_str()).filter(|name| keep(name)).map(|name| {
             let values: Vec<_> =
                 headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
-            let value = match name {
-                "location" | "content-location" | "link" => self.mask_link(&values.join(", ")),
-                _ => self.mask(&values.join(", ")),
-            };
-            let value = match () {
-                () if is_secret_name(name) => REDACTED.to_owned(),
-                () if value.contains(['?', '@']) => mask_by_name(&value),
-                () => value,
-            };
-            (name.to_owned(), value)
+            (name.to_owned(), self.mask_header(name, &values.join(", ")))
         });
         masked.collect()
+    }
+
+    fn mask_header(&self, name: &str, value: &str) -> String {
+        let value = match name {
+            _ if is_secret_name(name) => return REDACTED.to_owned(),
+            "location" | "content-location" | "link" => self.mask_link(value),
+            _ => self.mask(value),
+        };
+        if value.contains(['?', '@']) { mask_by_name(&value) } else { value }
     }
 }
 

@@ -1,8 +1,9 @@
-//! The names under which credentials travel.
+//! Recognises the names of headers and query parameters that hold credentials.
 
 use std::collections::BTreeSet;
 use std::sync::{PoisonError, RwLock};
 
+/// These must match a whole name, since they are also the endings of harmless ones, such as `monkey`.
 const SECRET_NAMES: &[&str] = &["auth", "jwt", "key", "pass", "pwd", "session", "sid", "sig"];
 const SECRET_ENDINGS: &[&str] = &[
     "accesskey",
@@ -24,20 +25,20 @@ const SECRET_ENDINGS: &[&str] = &[
     "token",
     "xauth",
 ];
-/// A token that names a page is no secret.
+/// A `…token` with one of these words in its name is a cursor for pagination, and is not secret.
 const CURSOR_WORDS: &[&str] = &["continuation", "cursor", "next", "page", "pagination", "skip", "sync"];
 
-/// The user's own names. They hold for the whole process, since any message may quote a URL.
+/// The names that the user added. They apply to the whole process, since any message may quote a URL.
 static ADDED: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
 
 pub fn add_secret_names(names: &[String]) {
-    let names = names.iter().map(|name| bare(name)).filter(|name| !name.is_empty());
+    let names = names.iter().map(|name| normalise(name)).filter(|name| !name.is_empty());
     ADDED.write().unwrap_or_else(PoisonError::into_inner).extend(names);
 }
 
 /// Whether a header or a query parameter of this name holds a credential.
 pub fn is_secret_name(name: &str) -> bool {
-    let name = bare(name);
+    let name = normalise(name);
     let is_cursor = name.ends_with("token") && CURSOR_WORDS.iter().any(|word| name.contains(word));
     let is_known =
         SECRET_NAMES.contains(&&*name) || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending));
@@ -50,6 +51,7 @@ pub fn is_credential(name: &str, value: &str) -> bool {
     has_scheme || (is_secret_name(name) && !value.is_empty())
 }
 
-fn bare(name: &str) -> String {
+/// Makes `X-Api-Key` and `x_api_key` the same name.
+fn normalise(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }

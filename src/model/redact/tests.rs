@@ -1,7 +1,7 @@
 use super::*;
 
 #[test]
-fn names() {
+fn secret_names_are_told_from_cursors_and_other_names() {
     for name in
         ["Authorization", "X-Api-Key", "api_key", "access_token", "Set-Cookie", "X-Amz-Signature", "key"]
     {
@@ -15,7 +15,7 @@ fn names() {
 }
 
 #[test]
-fn urls() {
+fn a_url_loses_its_user_info_and_secret_query_values() {
     let masked = |url: &str| url_without_secrets(&url.parse().unwrap()).into_owned();
     assert_eq!(
         masked("https://ann:pw@example.com/a?q=1&api_key=abc"),
@@ -29,7 +29,7 @@ fn urls() {
 }
 
 #[test]
-fn echoes() {
+fn an_echoed_secret_is_masked_in_every_spelling() {
     let mut secrets = Secrets::default();
     let headers = HeaderMap::from_iter([(http::header::AUTHORIZATION, "Bearer s3/cr+et".parse().unwrap())]);
     secrets.add_sent(&"https://example.com/?key=k%2Fey1".parse().unwrap(), &headers);
@@ -61,7 +61,7 @@ fn a_path_loses_only_what_is_surely_a_secret() {
 }
 
 #[test]
-fn malformed_urls() {
+fn a_malformed_url_is_masked_up_to_its_last_at_sign() {
     for (text, shown) in [
         ("ann:pw@host/x", "REDACTED@host/x"),
         ("http://ann:hun/ter@host", "http://REDACTED@host"),
@@ -74,7 +74,7 @@ fn malformed_urls() {
 }
 
 #[test]
-fn response_headers() {
+fn response_headers_are_masked_by_name_and_inside_urls() {
     let pairs =
         [("set-cookie", "s=1"), ("location", "https://u:p@example.com/?token=abc&a=1"), ("etag", "x")];
     let headers =
