@@ -1,4 +1,4 @@
-//! Bodies to serve, and the digest by which a record names one.
+//! Bodies for tests to serve, and the hash that a record gives for a body.
 
 use std::io::{Read, Write};
 
@@ -36,6 +36,7 @@ impl Encoding {
             Self::Gzip => Box::new(GzEncoder::new(plain, level)),
             Self::Zlib => Box::new(ZlibEncoder::new(plain, level)),
             Self::RawDeflate => Box::new(DeflateEncoder::new(plain, level)),
+            // The numbers are the buffer size, the quality and the log of the window size.
             Self::Brotli => Box::new(brotli::CompressorReader::new(plain, 4096, 4, 22)),
             Self::Zstd => Box::new(zstd::stream::read::Encoder::new(plain, 0).unwrap()),
         };
@@ -59,7 +60,9 @@ pub fn gzip_bomb(mebibytes: usize) -> Vec<u8> {
 
     let (mut one, mut all) = (Crc::new(), Crc::new());
     one.update(&zeros);
-    (0..mebibytes).for_each(|_| all.combine(&one));
+    for _ in 0..mebibytes {
+        all.combine(&one);
+    }
     [&HEADER[..], &blocks, &LAST_BLOCK, &all.sum().to_le_bytes(), &all.amount().to_le_bytes()].concat()
 }
 

@@ -2,14 +2,14 @@
 
 use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
-pub(crate) struct Identity {
+pub(crate) struct TestCertificate {
     pub certificate: Certificate,
     pub key: KeyPair,
     /// The authority's certificate, in PEM.
     pub authority: String,
 }
 
-impl Identity {
+impl TestCertificate {
     pub fn generate() -> Self {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);

@@ -63,7 +63,7 @@ pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
     }
 }
 
-/// Runs `test` on all `cases` at once, since they mostly wait. A panic names its case as the thread.
+/// Runs `test` on all `cases` at once, since they mostly wait. Each thread is named after its case.
 pub fn in_parallel<T: Debug + Send>(cases: impl IntoIterator<Item = T>, test: impl Fn(T) + Sync) {
     thread::scope(|scope| {
         for case in cases {

@@ -1,6 +1,6 @@
 //! Real servers that misbehave on cue, and a sandbox in which to run the `forbear` binary against them.
 //!
-//! Everything here listens on a free loopback port, cleans up when dropped, and panics on trouble:
+//! Everything here listens on a free loopback port, cleans up when dropped, and panics on any error:
 //! the only callers are tests.
 
 #![allow(clippy::unwrap_used)]

@@ -1,12 +1,13 @@
-//! A real nginx, so that pacing is judged by a limiter that this project did not write.
+//! A real nginx, so that pacing is tested against a limiter that this project did not write.
 
 use std::fs;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
+use crate::process::{KillOnDrop, on_a_free_port};
 use crate::wait_until;
 
 /// nginx's `limit_req`, with `nodelay`: a request beyond the burst is rejected with a bare 503.
@@ -25,7 +26,7 @@ pub struct Access {
 
 /// An nginx on a free loopback port, with all its state in a temporary folder. Stopped when dropped.
 pub struct Nginx {
-    process: Child,
+    _process: KillOnDrop,
     address: SocketAddr,
     folder: TempDir,
 }
@@ -33,13 +34,12 @@ pub struct Nginx {
 impl Nginx {
     /// Serves the files under `root`.
     pub fn serve(root: &Path, limit: LimitReq) -> Self {
-        // nginx cannot choose a port itself, and another test may take ours before it is bound again.
-        (0..3).find_map(|_| Self::try_serve(root, limit)).expect("nginx did not start: see its errors above")
+        on_a_free_port(|port| Self::try_serve(root, limit, port)).expect("nginx did not start: see above")
     }
 
-    fn try_serve(root: &Path, limit: LimitReq) -> Option<Self> {
+    fn try_serve(root: &Path, limit: LimitReq, port: u16) -> Option<Self> {
         let folder = TempDir::with_prefix("forbear-nginx-").unwrap();
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap();
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
         fs::write(folder.path().join("nginx.conf"), configuration(address, root, limit)).unwrap();
 
         // Debian keeps /usr/sbin off an ordinary user's PATH.
@@ -47,20 +47,19 @@ impl Nginx {
             let mut command = Command::new(program);
             command.arg("-p").arg(folder.path()).args(["-c", "nginx.conf"]).stdin(Stdio::null()).spawn().ok()
         });
-        let process = process.expect("nginx is not installed: scripts/test installs it");
-        let mut nginx = Self { process, address, folder };
+        let mut process = KillOnDrop(process.expect("nginx is not installed: scripts/test installs it"));
 
         // nginx writes this file once it is listening.
-        let pid_file = nginx.folder.path().join("nginx.pid");
-        wait_until("nginx started", || pid_file.exists() || nginx.process.try_wait().unwrap().is_some());
-        pid_file.exists().then_some(nginx)
+        let pid_file = folder.path().join("nginx.pid");
+        wait_until("nginx started", || pid_file.exists() || process.0.try_wait().unwrap().is_some());
+        pid_file.exists().then_some(Self { _process: process, address, folder })
     }
 
     pub fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.address)
     }
 
-    /// Every request answered so far, but those for `/robots.txt`.
+    /// Every request answered so far, except those for `/robots.txt`.
     pub fn access_log(&self) -> Vec<Access> {
         let log = fs::read_to_string(self.folder.path().join("access.log")).unwrap();
         log.lines()
@@ -70,14 +69,7 @@ impl Nginx {
     }
 }
 
-impl Drop for Nginx {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-}
-
-/// Without a master process there is one process to kill, and root's does not become another user.
+/// Without a master process there is only one process to kill, and under root it does not change user.
 /// The temporary paths are named because their defaults are not writable by an ordinary user.
 fn configuration(address: SocketAddr, root: &Path, LimitReq { per_second, burst }: LimitReq) -> String {
     format!(

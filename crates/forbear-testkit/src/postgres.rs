@@ -1,7 +1,6 @@
 //! A throwaway PostgreSQL cluster.
 
 use std::fs::{self, File, Permissions};
-use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -12,10 +11,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 
-use crate::certificate::Identity;
+use crate::certificate::TestCertificate;
+use crate::process::on_a_free_port;
 use crate::wait_until;
 
-/// Who runs the server for root, whom PostgreSQL refuses.
+/// PostgreSQL refuses to run as root, so under root it runs as this user.
 const NOBODY: u32 = 65534;
 const SETTINGS: [&str; 5] =
     ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "shared_buffers=32MB", "jit=off"];
@@ -23,8 +23,8 @@ const SETTINGS: [&str; 5] =
 const VERIFIER: &str = "SCRAM-SHA-256$1:Zm9yYmVhcg==$UMe/70s07/kqXn4K2d5p2FxreyeWnongOTssk/+2OMM=:\
                         Q7fyUkM39ru8gRNGKm5rExY4SM+sNkYxPY9aVNxV3lI=";
 
-/// What `initdb` makes: each file with its contents, after the folder that it is in.
-static FRESH: LazyLock<Vec<(PathBuf, Option<Vec<u8>>)>> = LazyLock::new(|| {
+/// The files and folders that `initdb` makes, each after its parent. A folder has no contents.
+static FRESH_CLUSTER: LazyLock<Vec<(PathBuf, Option<Vec<u8>>)>> = LazyLock::new(|| {
     let cluster = Postgres::empty();
     cluster.write("password", VERIFIER);
     let options = "-D data -U tester --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync";
@@ -48,22 +48,22 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// That of the superuser, `tester`.
+    /// The password of the superuser, `tester`.
     pub const PASSWORD: &str = "swordfish-7f3a";
 
     pub fn start() -> Self {
-        Self::create().on_a_free_port()
+        Self::create().started()
     }
 
     /// Offers TLS too, with a certificate for 127.0.0.1 from [`Self::authority`].
     pub fn start_with_tls() -> Self {
-        let Identity { certificate, key, authority } = Identity::generate();
+        let TestCertificate { certificate, key, authority } = TestCertificate::generate();
         let cluster = Self::create();
         cluster.write("authority.pem", authority);
         cluster.write("data/server.crt", certificate.pem());
         cluster.write("data/server.key", key.serialize_pem());
         cluster.write("data/postgresql.auto.conf", "ssl = on\n");
-        cluster.on_a_free_port()
+        cluster.started()
     }
 
     /// The PEM file with the certificate of the authority.
@@ -105,31 +105,30 @@ impl Postgres {
 
     fn empty() -> Self {
         let folder = TempDir::with_prefix("forbear-postgres-").unwrap();
-        hand_over(folder.path(), 0o700);
+        give_to_server(folder.path(), 0o700);
         Self { server: None, port: 0, databases: AtomicU32::new(0), folder }
     }
 
-    /// A copy is several times quicker than `initdb`.
+    /// Copies a fresh cluster, which is several times quicker than running `initdb`.
     fn create() -> Self {
         let cluster = Self::empty();
-        for (name, contents) in FRESH.iter() {
+        for (name, contents) in FRESH_CLUSTER.iter() {
             if let Some(contents) = contents {
                 cluster.write(name, contents);
             } else {
                 fs::create_dir(cluster.path(name)).unwrap();
-                hand_over(&cluster.path(name), 0o700);
+                give_to_server(&cluster.path(name), 0o700);
             }
         }
         cluster
     }
 
-    /// PostgreSQL cannot choose a port itself, and another test may take ours before it is bound again.
-    fn on_a_free_port(mut self) -> Self {
-        let is_up = (0..3).any(|_| {
-            self.port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port();
-            self.launch()
+    fn started(mut self) -> Self {
+        let started = on_a_free_port(|port| {
+            self.port = port;
+            self.launch().then_some(())
         });
-        assert!(is_up, "PostgreSQL did not start:\n{}", self.log());
+        assert!(started.is_some(), "PostgreSQL did not start:\n{}", self.log());
         self
     }
 
@@ -164,7 +163,7 @@ impl Postgres {
     fn write(&self, name: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
         let path = self.path(name);
         fs::write(&path, contents).unwrap();
-        hand_over(&path, 0o600);
+        give_to_server(&path, 0o600);
     }
 
     fn command(&self, name: &str) -> Command {
@@ -183,7 +182,7 @@ impl Drop for Postgres {
     }
 }
 
-fn hand_over(path: &Path, mode: u32) {
+fn give_to_server(path: &Path, mode: u32) {
     fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
     if geteuid().is_root() {
         chown(path, Some(NOBODY), Some(NOBODY)).unwrap();

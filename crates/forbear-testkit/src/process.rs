@@ -1,7 +1,8 @@
-//! One process under test: fed, signalled, measured, and never allowed to hang.
+//! Runs one process under test, collects its output and peak memory, and kills it if it hangs.
 
 use std::fs;
 use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpListener};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -79,13 +80,21 @@ impl Running {
     }
 }
 
-struct KillOnDrop(Child);
+pub(crate) struct KillOnDrop(pub Child);
 
 impl Drop for KillOnDrop {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
+}
+
+/// Calls `start` with a free loopback port until it succeeds, for a server that cannot choose a port itself.
+pub(crate) fn on_a_free_port<T>(start: impl FnMut(u16) -> Option<T>) -> Option<T> {
+    // Another test may take the port before the server binds it.
+    const MAX_TRIES: usize = 3;
+    let free_port = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port();
+    std::iter::repeat_with(free_port).take(MAX_TRIES).find_map(start)
 }
 
 /// Reads a pipe on its own thread, so that the process never blocks on a full one.
@@ -104,14 +113,14 @@ fn read_peak_memory(pid: u32) -> Option<usize> {
     Some(kibibytes.trim().parse::<usize>().ok()? * 1024)
 }
 
-/// What a process left behind.
+/// The exit status and output of a process that has ended.
 pub struct Finished {
     pub status: ExitStatus,
     pub stdout: Vec<u8>,
     pub stderr: String,
-    /// No later than the process began.
+    /// A time just before the process began.
     pub started: Instant,
-    /// No earlier than it ended.
+    /// A time just after it ended.
     pub ended: Instant,
     line: String,
     peak_memory: Option<usize>,
@@ -122,10 +131,7 @@ impl Finished {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         let Self { line, status, stderr, .. } = &self;
-        assert!(
-            status.code() == Some(code),
-            "`{line}` should exit {code}, but ended with {status}:\n{stderr}"
-        );
+        assert!(status.code() == Some(code), "`{line}` should exit {code}, not with {status}:\n{stderr}");
         self
     }
 

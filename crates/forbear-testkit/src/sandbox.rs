@@ -1,4 +1,4 @@
-//! A user of forbear who has an empty folder, an empty home and no environment.
+//! Runs the binary as a new user would: in an empty folder, with an empty home and no environment.
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -97,9 +97,13 @@ impl Sandbox {
     /// Runs a command that cannot grow any file past `bytes`: a full disk that needs no privileges.
     #[track_caller]
     pub fn forbear_with_file_limit(&self, bytes: usize, line: impl AsRef<str>) -> Finished {
-        const BLOCK: usize = 512;
+        // `ulimit -f` counts in blocks.
+        const BLOCK_BYTES: usize = 512;
         let mut shell = Command::new("/bin/sh");
-        shell.arg("-c").arg(format!(r#"ulimit -f {} && exec "$0" "$@""#, bytes / BLOCK)).arg(&self.binary);
+        shell
+            .arg("-c")
+            .arg(format!(r#"ulimit -f {} && exec "$0" "$@""#, bytes / BLOCK_BYTES))
+            .arg(&self.binary);
         self.spawn(shell, line.as_ref()).wait()
     }
 

@@ -1,4 +1,4 @@
-//! HTTP/1.1 written out by hand, because a library would refuse to break it.
+//! HTTP/1.1 written out by hand, because a library would refuse to send a broken response.
 
 use std::io;
 
@@ -6,19 +6,22 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWri
 use tokio::io::{BufReader, BufWriter};
 
 use super::reply::{Framing, Reply, pause};
-use super::site::Site;
+use super::responder::Responder;
+
+/// httparse needs room for the headers in advance. No test sends this many.
+const MAX_HEADERS: usize = 64;
 
 pub(super) async fn serve(
     stream: impl AsyncRead + AsyncWrite,
     connection: usize,
-    site: &Site,
+    responder: &Responder,
 ) -> io::Result<()> {
     let (reader, writer) = tokio::io::split(stream);
     let (mut reader, mut writer) = (BufReader::new(reader), BufWriter::new(writer));
     loop {
         let request = read_request(&mut reader).await?;
         let wants_body = request.method() != http::Method::HEAD;
-        let (reply, _in_flight) = site.answer(request, connection);
+        let (reply, _in_flight) = responder.answer(request, connection);
         tokio::select! {
             biased;
             written = write_reply(&mut writer, &reply, wants_body) => written?,
@@ -38,7 +41,7 @@ async fn read_request(reader: &mut (impl AsyncBufRead + Unpin)) -> io::Result<ht
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
-    let mut headers = [httparse::EMPTY_HEADER; 64];
+    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let mut parsed = httparse::Request::new(&mut headers);
     parsed.parse(&head).map_err(io::Error::other)?;
 

@@ -1,4 +1,4 @@
-//! The same replies over HTTP/2, where a fault ends one stream and spares the connection.
+//! The same replies over HTTP/2, where a fault ends one stream and leaves the connection open.
 
 use std::sync::Arc;
 
@@ -8,17 +8,17 @@ use h2::{Reason, RecvStream};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::reply::pause;
-use super::site::Site;
+use super::responder::Responder;
 use crate::millis;
 
 pub(super) async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     connection: usize,
-    site: Arc<Site>,
+    responder: Arc<Responder>,
 ) -> Result<(), h2::Error> {
     let mut streams = h2::server::handshake(stream).await?;
     while let Some((request, sender)) = streams.accept().await.transpose()? {
-        tokio::spawn(answer(request, sender, connection, site.clone()));
+        tokio::spawn(answer(request, sender, connection, responder.clone()));
     }
     Ok(())
 }
@@ -27,7 +27,7 @@ async fn answer(
     request: http::Request<RecvStream>,
     mut sender: SendResponse<Bytes>,
     connection: usize,
-    site: Arc<Site>,
+    responder: Arc<Responder>,
 ) -> Result<(), h2::Error> {
     let (head, mut incoming) = request.into_parts();
     let mut body = Vec::new();
@@ -36,7 +36,7 @@ async fn answer(
         body.extend(data);
     }
 
-    let (reply, _in_flight) = site.answer(http::Request::from_parts(head, body), connection);
+    let (reply, _in_flight) = responder.answer(http::Request::from_parts(head, body), connection);
     pause(reply.delay).await;
     let Some(status) = reply.status else {
         sender.send_reset(Reason::INTERNAL_ERROR);
@@ -52,7 +52,7 @@ async fn answer(
         outgoing.send_data(piece, false)?;
     }
     if reply.is_cut() {
-        // A reset discards frames that are still queued, and the client should see the body begin.
+        // A reset discards frames that are still queued, so wait until the client has the start of the body.
         pause(millis(100)).await;
         outgoing.send_reset(Reason::INTERNAL_ERROR);
         return Ok(());

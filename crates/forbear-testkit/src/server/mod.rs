@@ -3,7 +3,7 @@
 mod http1;
 mod http2;
 mod reply;
-mod site;
+mod responder;
 mod tls;
 
 use std::collections::HashSet;
@@ -16,10 +16,10 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::{self, Runtime};
 
 pub use self::reply::Reply;
-pub use self::site::Request;
-use self::site::Site;
+pub use self::responder::Request;
+use self::responder::Responder;
 pub use self::tls::Protocol;
-use self::tls::Tls;
+use self::tls::ServerTls;
 use crate::wait_until;
 
 /// A server on a free loopback port, stopped when dropped.
@@ -27,22 +27,22 @@ use crate::wait_until;
 /// It answers `/robots.txt` with 404 by itself, and leaves that out of its log.
 pub struct Server {
     origin: String,
-    site: Arc<Site>,
-    tls: Option<Arc<Tls>>,
+    responder: Arc<Responder>,
+    tls: Option<Arc<ServerTls>>,
     _runtime: Runtime,
 }
 
 impl Server {
     /// Speaks plain HTTP/1.1 with keep-alive, and answers each request as `handler` says.
     pub fn start(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
-        Self::listen(Site::new(handler), None)
+        Self::listen(Responder::new(handler), None)
     }
 
     /// The same, with `/robots.txt` handled and logged like any other path.
     pub fn start_with_robots(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
-        let mut site = Site::new(handler);
-        site.handles_robots = true;
-        Self::listen(site, None)
+        let mut responder = Responder::new(handler);
+        responder.handles_robots = true;
+        Self::listen(responder, None)
     }
 
     /// Speaks `protocol` over TLS, under a new authority that nobody trusts yet.
@@ -50,7 +50,7 @@ impl Server {
         protocol: Protocol,
         handler: impl Fn(&Request) -> Reply + Send + Sync + 'static,
     ) -> Self {
-        Self::listen(Site::new(handler), Some(Arc::new(Tls::new(protocol))))
+        Self::listen(Responder::new(handler), Some(Arc::new(ServerTls::new(protocol))))
     }
 
     /// Answers every request with [`Reply::page`].
@@ -73,15 +73,15 @@ impl Server {
         Self::start(move |request| replies[request.visit.min(N) - 1].clone())
     }
 
-    fn listen(site: Site, tls: Option<Arc<Tls>>) -> Self {
-        // With one thread, a reply leaves the in-flight count before the request that it frees is read.
+    fn listen(responder: Responder, tls: Option<Arc<ServerTls>>) -> Self {
+        // With one thread, a finished reply leaves the in-flight count before the client's next request joins it.
         let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
         let scheme = if tls.is_some() { "https" } else { "http" };
         let origin = format!("{scheme}://{}", listener.local_addr().unwrap());
-        let site = Arc::new(site);
-        runtime.spawn(accept(listener, site.clone(), tls.clone()));
-        Self { origin, site, tls, _runtime: runtime }
+        let responder = Arc::new(responder);
+        runtime.spawn(accept(listener, responder.clone(), tls.clone()));
+        Self { origin, responder, tls, _runtime: runtime }
     }
 
     /// The scheme, address and port, with no slash after them.
@@ -105,35 +105,35 @@ impl Server {
 
     /// Every request so far, in order of arrival.
     pub fn requests(&self) -> Vec<Request> {
-        self.site.log().requests.clone()
+        self.responder.log().requests.clone()
     }
 
     /// The path of every request so far, in order of arrival.
     pub fn paths(&self) -> Vec<String> {
-        self.site.log().requests.iter().map(|request| request.path.clone()).collect()
+        self.responder.log().requests.iter().map(|request| request.path.clone()).collect()
     }
 
     /// How many requests have arrived.
     pub fn count(&self) -> usize {
-        self.site.log().requests.len()
+        self.responder.log().requests.len()
     }
 
     /// How many requests for `path` have arrived.
     pub fn visits(&self, path: &str) -> usize {
-        self.site.log().visits.get(path).copied().unwrap_or(0)
+        self.responder.log().visits.get(path).copied().unwrap_or(0)
     }
 
     /// How many connections have carried a request.
     pub fn connections(&self) -> usize {
-        self.site.log().requests.iter().map(|request| request.connection).collect::<HashSet<_>>().len()
+        self.responder.log().requests.iter().map(|request| request.connection).collect::<HashSet<_>>().len()
     }
 
     /// The most requests that were ever being answered at once.
     pub fn peak_in_flight(&self) -> usize {
-        self.site.log().peak_in_flight
+        self.responder.log().peak_in_flight
     }
 
-    /// The shortest time in which one request more than `limit` arrived.
+    /// The shortest time in which `limit + 1` requests arrived.
     pub fn tightest(&self, limit: usize) -> Duration {
         let requests = self.requests();
         requests.windows(limit + 1).map(|window| window[limit].arrived - window[0].arrived).min().unwrap()
@@ -146,27 +146,27 @@ impl Server {
     }
 }
 
-async fn accept(listener: TcpListener, site: Arc<Site>, tls: Option<Arc<Tls>>) {
+async fn accept(listener: TcpListener, responder: Arc<Responder>, tls: Option<Arc<ServerTls>>) {
     for connection in 1.. {
         let (stream, _) = listener.accept().await.unwrap();
         // A connection's error is dropped with its task: clients here are meant to time out and be killed.
-        tokio::spawn(serve(stream, connection, site.clone(), tls.clone()));
+        tokio::spawn(serve(stream, connection, responder.clone(), tls.clone()));
     }
 }
 
 async fn serve(
     stream: TcpStream,
     connection: usize,
-    site: Arc<Site>,
-    tls: Option<Arc<Tls>>,
+    responder: Arc<Responder>,
+    tls: Option<Arc<ServerTls>>,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let Some(tls) = tls else { return http1::serve(stream, connection, &site).await };
+    let Some(tls) = tls else { return http1::serve(stream, connection, &responder).await };
     let stream = tls.acceptor.accept(stream).await?;
     if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
-        http2::serve(stream, connection, site).await.map_err(io::Error::other)
+        http2::serve(stream, connection, responder).await.map_err(io::Error::other)
     } else {
-        http1::serve(stream, connection, &site).await
+        http1::serve(stream, connection, &responder).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a server answers, and how it goes wrong on the way.
+//! The response that a test server sends, and the faults with which it sends it.
 
 use std::iter;
 use std::time::Duration;
@@ -18,7 +18,7 @@ pub(super) enum Framing {
     Close,
 }
 
-/// One response, built from a status and then bent as the test needs.
+/// One response, built from a status and then changed or broken as the test needs.
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
     /// `None` drops the connection instead of answering.
@@ -54,7 +54,7 @@ impl Reply {
         Self::status(200).body("application/octet-stream", body)
     }
 
-    /// The text `page /path`, which tells every path's body from the others.
+    /// The text `page /path`, so that every path has a different body.
     pub fn page(request: &Request) -> Self {
         Self::text(format!("page {}", request.path))
     }
@@ -92,7 +92,7 @@ impl Reply {
         Self { body: body.into(), ..self }.header("content-type", content_type)
     }
 
-    /// Compresses the body, and says so.
+    /// Compresses the body, and sets `Content-Encoding`.
     pub fn encoded(self, encoding: Encoding) -> Self {
         Self { body: encoding.encode(&self.body).into(), ..self }.header("content-encoding", encoding.token())
     }
@@ -140,7 +140,7 @@ impl Reply {
     }
 }
 
-/// Sleeps, but not for the timer's smallest tick when there is nothing to wait for.
+/// Sleeps. A zero duration returns at once, where tokio's timer would wait for its next tick.
 pub(super) async fn pause(duration: Duration) {
     if !duration.is_zero() {
         tokio::time::sleep(duration).await;

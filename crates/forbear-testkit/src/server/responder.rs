@@ -1,4 +1,4 @@
-//! What a server is, whatever its protocol: the test's handler, and a log of what it was asked.
+//! The part of a server that every protocol shares: the test's handler, and a log of the requests.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard};
@@ -33,25 +33,25 @@ impl Request {
 }
 
 #[derive(Default)]
-pub(super) struct Log {
+pub(super) struct RequestLog {
     pub requests: Vec<Request>,
     pub visits: HashMap<String, usize>,
     pub peak_in_flight: usize,
     in_flight: usize,
 }
 
-pub(super) struct Site {
+pub(super) struct Responder {
     handler: Box<dyn Fn(&Request) -> Reply + Send + Sync>,
-    log: Mutex<Log>,
+    log: Mutex<RequestLog>,
     pub handles_robots: bool,
 }
 
-impl Site {
+impl Responder {
     pub fn new(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         Self { handler: Box::new(handler), log: Mutex::default(), handles_robots: false }
     }
 
-    pub fn log(&self) -> MutexGuard<'_, Log> {
+    pub fn log(&self) -> MutexGuard<'_, RequestLog> {
         self.log.lock().unwrap()
     }
 
@@ -60,7 +60,7 @@ impl Site {
         &self,
         request: http::Request<Vec<u8>>,
         connection: usize,
-    ) -> (Reply, Option<InFlight<'_>>) {
+    ) -> (Reply, Option<InFlightGuard<'_>>) {
         let (head, body) = request.into_parts();
         let path = head.uri.path_and_query().unwrap().to_string();
         if path == "/robots.txt" && !self.handles_robots {
@@ -85,13 +85,13 @@ impl Site {
         log.peak_in_flight = log.peak_in_flight.max(log.in_flight);
         drop(log);
 
-        ((self.handler)(&request), Some(InFlight(self)))
+        ((self.handler)(&request), Some(InFlightGuard(self)))
     }
 }
 
-pub(super) struct InFlight<'a>(&'a Site);
+pub(super) struct InFlightGuard<'a>(&'a Responder);
 
-impl Drop for InFlight<'_> {
+impl Drop for InFlightGuard<'_> {
     fn drop(&mut self) {
         self.0.log().in_flight -= 1;
     }

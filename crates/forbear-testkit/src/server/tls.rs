@@ -7,7 +7,7 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 
-use crate::certificate::Identity;
+use crate::certificate::TestCertificate;
 
 /// The newest protocol that a TLS server offers.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,15 +17,15 @@ pub enum Protocol {
     Http2,
 }
 
-pub(super) struct Tls {
+pub(super) struct ServerTls {
     pub acceptor: TlsAcceptor,
     /// The authority's certificate, in PEM.
     pub authority: String,
 }
 
-impl Tls {
+impl ServerTls {
     pub fn new(protocol: Protocol) -> Self {
-        let Identity { certificate, key, authority } = Identity::generate();
+        let TestCertificate { certificate, key, authority } = TestCertificate::generate();
         let provider = Arc::new(aws_lc_rs::default_provider());
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
