@@ -19,7 +19,7 @@ pub enum ItemQuery {
 }
 
 /// An item's place in the order of the inputs. Positions compare field by field.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     pub input: InputId,
     /// The run that read the row. For a discovered item, it is the input item that led to it.

@@ -90,7 +90,7 @@ impl Advice {
                  lift it with `forbear limits --release SCOPE`"
             ),
             (_, ServerWait) => {
-                format!("{run} {when}. With a longer --budget, a run waits that long by itself")
+                format!("{run} {when}. With a longer --budget, a run waits by itself")
             }
             (_, CircuitOpen) => format!(
                 "check that the host is up and accepts your requests, then {run}. \
@@ -98,7 +98,7 @@ impl Advice {
             ),
             (_, ScopeBlocked) => format!("add credit, fix the credential or get access, then {run}"),
             (_, RobotsUnavailable) => format!("check that the host is up and serves /robots.txt, then {run}"),
-            (_, PageCap) => format!("{run} to fetch the same number of pages again, or raise --max-pages"),
+            (_, PageCap) => format!("{run} for another batch of pages, or raise --max-pages"),
             (_, CreditCap) => format!("{run} with a new --max-credits, or without one"),
             (State::Deferred, _) => format!("{run} to continue"),
 
@@ -124,7 +124,7 @@ impl Advice {
             ),
             (_, Forbidden) => format!("get permission, or a credential that has it. Then {retry}"),
             (_, AccessPolicy) => {
-                "ask the site for access or use its API, since forbear respects a refusal".into()
+                "ask the site for access or use its API; forbear does not get around a refusal".into()
             }
             (_, RobotsDisallowed) => format!(
                 "remove the URL. Or, if you have the site's permission, {}",

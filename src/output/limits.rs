@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use forbear_core::Time;
 use forbear_core::scope::{DeclaredView, ScopeState, ScopeView};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::progress::scale_rate;
@@ -24,7 +25,8 @@ pub struct Limits {
 }
 
 /// The `state` of a scope. Scopes are listed in this order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
 enum ScopeCondition {
     Held,
     /// The circuit breaker is open, so only probes are sent.
@@ -46,16 +48,6 @@ impl ScopeCondition {
             _ if is_limited => Self::Limited,
             ScopeView { processes: 1.., .. } => Self::InUse,
             _ => Self::Idle,
-        }
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Held => "held",
-            Self::Open => "open",
-            Self::Limited => "limited",
-            Self::InUse => "in_use",
-            Self::Idle => "idle",
         }
     }
 }
@@ -80,7 +72,7 @@ impl Limits {
         let scopes = self.scopes.iter().map(|(name, view)| {
             json!({
                 "scope": name,
-                "state": ScopeCondition::of(view).name(),
+                "state": ScopeCondition::of(view),
                 "used_at": Some(view.used).filter(|used| *used > Time::EPOCH).map(Timestamp),
                 "held_until": view.held_until.map(Timestamp),
                 "probe_at": view.probe_at.map(Timestamp),

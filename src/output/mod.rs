@@ -28,7 +28,7 @@ pub mod summary;
 use std::fmt;
 
 use forbear_common::clock::system_time;
-use forbear_core::Time;
+use forbear_core::{State, Time};
 use http::Method;
 
 use self::advice::Advice;
@@ -60,9 +60,8 @@ impl JobView<'_> {
         item.document.as_ref().is_some_and(|document| document.checked_at < self.fresh_from)
     }
 
-    #[cfg(feature = "cli")]
     fn is_resolved(&self, item: &StoredItem) -> bool {
-        item.outcome.state == forbear_core::State::Success && !self.is_too_stale(item)
+        item.outcome.state == State::Success && !self.is_too_stale(item)
     }
 
     pub fn next_action(&self, item: &StoredItem) -> Option<String> {

@@ -237,7 +237,6 @@ impl Cause {
     }
 
     /// Each host with its number of items, the largest first.
-    #[cfg(feature = "cli")]
     pub fn hosts_by_count(&self) -> impl ExactSizeIterator<Item = (&String, &u64)> {
         let mut hosts: Vec<_> = self.hosts.iter().collect();
         hosts.sort_by_key(|(_, items)| Reverse(**items));

@@ -26,7 +26,9 @@ pub async fn write_object(mut cursor: ExportCursor<'_>, path: &Path) -> Result<(
         .context(|| CANNOT_WRITE)?;
     let mut separator = "\n";
     while let Some(record) = cursor.next_record().await? {
-        write_after(separator, out.writer(), &record.with_content()?).context(|| CANNOT_WRITE)?;
+        let record = record.with_content()?;
+        out.writer().write_all(separator.as_bytes()).context(|| CANNOT_WRITE)?;
+        serde_json::to_writer(out.writer(), &record).map_err(io::Error::from).context(|| CANNOT_WRITE)?;
         separator = ",\n";
     }
     out.writer().write_all(b"\n]}\n").context(|| CANNOT_WRITE)?;
@@ -36,9 +38,4 @@ pub async fn write_object(mut cursor: ExportCursor<'_>, path: &Path) -> Result<(
 pub fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     serde_json::to_writer(&mut *out, value)?;
     out.write_all(b"\n")
-}
-
-fn write_after(separator: &str, out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    out.write_all(separator.as_bytes())?;
-    Ok(serde_json::to_writer(out, value)?)
 }

@@ -21,8 +21,7 @@ const PAGE_ITEMS: u32 = 1000;
 pub async fn take(view: &JobView<'_>, causes: &[Cause]) -> Result<Vec<StoredItem>> {
     let rank = |item: &StoredItem| {
         let is_resolved = view.is_resolved(item);
-        let Position { input, pass, line } = item.position;
-        (is_resolved, is_resolved && !is_retried(item), input, pass, line)
+        (is_resolved, is_resolved && !is_retried(item), item.position)
     };
     let mut items = examples(view, causes).await?;
     let mut ids = HashSet::new();
