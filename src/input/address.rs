@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::net::Ipv4Addr;
 
-/// Less white space, and the invisible marks that come with copied text.
+/// Removes white space, and the invisible marks that come with copied text.
 pub fn trim(text: &str) -> &str {
     text.trim_matches(|c: char| {
         c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{1a}')
     })
 }
 
-/// The URL that a list means: out of its quotes or brackets, and https if it has no scheme.
+/// Takes a URL out of its quotes or brackets, and gives it `https://` if it has no scheme.
 pub fn complete(text: &str) -> Cow<'_, str> {
     let text = trim(text);
     if has_scheme(text) {
@@ -28,12 +28,15 @@ pub fn is_url(text: &str) -> bool {
 }
 
 pub fn has_scheme(text: &str) -> bool {
-    ["https://", "http://"]
-        .iter()
-        .any(|scheme| text.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
+    starts_with_any(text, &["https://", "http://"])
 }
 
-/// `example.com` does, and so does `wiki.internal/page`; `notes.txt`, `1.5/2` and `ann@example.com` do not.
+/// Ignores ASCII case.
+pub fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| text.get(..prefix.len()).is_some_and(|own| own.eq_ignore_ascii_case(prefix)))
+}
+
+/// True of `example.com` and `wiki.internal/page`, but not of `notes.txt`, `1.5/2` or `ann@example.com`.
 pub fn begins_with_host(text: &str) -> bool {
     let authority = text.split(['/', '?', '#']).next().unwrap_or_default();
     let (host, port) = authority.split_once(':').map_or((authority, None), |(host, port)| (host, Some(port)));
@@ -50,7 +53,7 @@ pub fn begins_with_host(text: &str) -> bool {
         || psl::domain(host.as_bytes()).is_some_and(|domain| domain.suffix().is_known())
 }
 
-/// Refuses what a URL parser would quietly join into one address.
+/// Refuses text that a URL parser would quietly join into one URL, such as two URLs on a line.
 pub fn check(text: &str) -> Result<(), String> {
     if text.bytes().all(|byte| byte > b' ') {
         Ok(())
@@ -63,7 +66,7 @@ pub fn check(text: &str) -> Result<(), String> {
     }
 }
 
-/// A line less the comment that follows its URL.
+/// Cuts off a comment after the URL. A `#` with no space before it begins a fragment, and stays.
 pub fn without_comment(line: &str) -> &str {
     let comment = line.match_indices('#').find(|&(at, _)| line[..at].ends_with([' ', '\t']));
     comment.map_or(line, |(at, _)| &line[..at])

@@ -1,4 +1,4 @@
-//! What a list's first bytes say about it, whatever its name.
+//! Undoes gzip and UTF-16 and recognises a workbook, going by a list's first bytes and never by its name.
 
 use std::io::{self, Cursor, Read};
 
@@ -6,17 +6,23 @@ use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-pub type Bytes = Box<dyn Read + Send>;
+/// How much of a list is read at a time. It trades memory against system calls.
+pub const READ_BUFFER_BYTES: usize = 256 * 1024;
+/// Enough of a file's start for every signature that [`unpack`] knows.
+const SIGNATURE_BYTES: u64 = 4;
+const GZIP_SIGNATURE: &[u8] = b"\x1f\x8b";
+
+pub type ByteStream = Box<dyn Read + Send>;
 
 pub enum Unpacked {
     /// UTF-8 or windows-1252.
-    Text(Bytes),
-    Workbook(Bytes),
+    Text(ByteStream),
+    Workbook(ByteStream),
 }
 
-pub fn unpack(bytes: Bytes) -> io::Result<Unpacked> {
+pub fn unpack(bytes: ByteStream) -> io::Result<Unpacked> {
     let (mut start, mut bytes) = peek(bytes)?;
-    if start.starts_with(b"\x1f\x8b") {
+    if start.starts_with(GZIP_SIGNATURE) {
         (start, bytes) = peek(Box::new(MultiGzDecoder::new(bytes)))?;
     }
     let encoding = match start[..] {
@@ -26,6 +32,7 @@ pub fn unpack(bytes: Bytes) -> io::Result<Unpacked> {
                 "it is an .xls workbook, or one with a password; save it as a plain .xlsx or as CSV",
             ));
         }
+        // The byte-order mark of UTF-8, then those of UTF-16. ASCII between zeros is UTF-16 with no mark.
         [0xef, 0xbb, 0xbf, ..] => return bytes.read_exact(&mut [0; 3]).map(|()| Unpacked::Text(bytes)),
         [0xff, 0xfe, ..] | [1..=127, 0, 1..=127, 0] => UTF_16LE,
         [0xfe, 0xff, ..] | [0, 1..=127, 0, 1..=127] => UTF_16BE,
@@ -35,9 +42,9 @@ pub fn unpack(bytes: Bytes) -> io::Result<Unpacked> {
     Ok(Unpacked::Text(Box::new(decoded)))
 }
 
-/// The first four bytes, and a reader that still has them.
-fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
+/// The first bytes, and a reader that starts again before them.
+fn peek(mut bytes: ByteStream) -> io::Result<(Vec<u8>, ByteStream)> {
     let mut start = Vec::new();
-    bytes.by_ref().take(4).read_to_end(&mut start)?;
+    bytes.by_ref().take(SIGNATURE_BYTES).read_to_end(&mut start)?;
     Ok((start.clone(), Box::new(Cursor::new(start).chain(bytes))))
 }

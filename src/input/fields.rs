@@ -15,29 +15,30 @@ struct Texts(#[serde(deserialize_with = "one_or_many")] Vec<String>);
 
 type Pairs = Vec<(String, Box<RawValue>)>;
 
-/// Values keep their order and their spelling, so that `meta` comes back digit for digit.
+/// Values stay as raw JSON and in the row's order, so that `meta` comes back digit for digit.
 #[derive(Default)]
 pub struct Fields {
-    /// Those that may be fields. What is not taken from here is `meta` too.
+    /// The values that may be fields. Whatever is not taken from here becomes `meta` too.
     named: Pairs,
-    /// Those that are `meta` even if they have a field's name.
+    /// The values that are `meta` even if they have a field's name.
     meta: Pairs,
 }
 
 impl Fields {
     pub fn of_object(text: &str, layout: &Layout) -> Result<Fields, String> {
-        let mut deserializer = serde_json::Deserializer::from_str(text);
-        let named =
-            (deserializer.deserialize_map(InOrder).and_then(|pairs| deserializer.end().map(|()| pairs)))
-                .map_err(|error| format!("this is not valid JSON, at column {}", error.column()))?;
+        let mut json = serde_json::Deserializer::from_str(text);
+        let named = json
+            .deserialize_map(PairsVisitor)
+            .and_then(|pairs| json.end().map(|()| pairs))
+            .map_err(|error| format!("this is not valid JSON, at column {}", error.column()))?;
         let mut fields = Fields { named, meta: Vec::new() };
-        fields.follow(layout);
-        fields.respell(layout);
+        fields.apply_columns(layout);
+        fields.recognize_names(layout);
         Ok(fields)
     }
 
-    /// Gives fields the keys that `--column` names, in place of their own.
-    fn follow(&mut self, layout: &Layout) {
+    /// Renames the keys that `--column` chose. A key that they displace becomes `meta`.
+    fn apply_columns(&mut self, layout: &Layout) {
         if layout.columns.is_empty() {
             return;
         }
@@ -51,14 +52,15 @@ impl Fields {
     }
 
     /// Lets `URL`, `link` or `Required` stand for a field that the object lacks, as in a table.
-    fn respell(&mut self, layout: &Layout) {
+    fn recognize_names(&mut self, layout: &Layout) {
         let is_unusual =
             |key: &str| key.bytes().any(|byte| byte.is_ascii_uppercase() || b" -".contains(&byte));
+        // Each field is looked up once, or an object with a much repeated key would take quadratic time.
         let mut tried = Vec::new();
         for at in 0..self.named.len() {
             let (key, value) = &self.named[at];
             if is_unusual(key)
-                && let Some(field) = names::field(&names::plain(key))
+                && let Some(field) = names::automatic_field(key)
                 && !layout.columns.contains_key(field)
                 && names::fits(field, &text_of(value).unwrap_or_default())
                 && !tried.contains(&field)
@@ -69,9 +71,9 @@ impl Fields {
                 }
             }
         }
-        let place = |name: &&str| self.named.iter().position(|(key, _)| key.eq_ignore_ascii_case(name));
+        let position = |name: &&str| self.named.iter().position(|(key, _)| key.eq_ignore_ascii_case(name));
         if self.get("url").is_none()
-            && let Some(at) = URL_NAMES.iter().find_map(place)
+            && let Some(at) = URL_NAMES.iter().find_map(position)
         {
             self.named[at].0 = "url".to_owned();
         }
@@ -99,15 +101,17 @@ impl Fields {
         self.meta.extend(to_raw_value(text).map(|value| (name.to_owned(), value)));
     }
 
+    /// A value as raw JSON.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.named.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.get())
     }
 
-    /// Of a repeated key, the last counts.
+    /// Removes every value with this name, and returns the last.
     fn remove(&mut self, name: &str) -> Option<Box<RawValue>> {
         self.named.extract_if(.., |(key, _)| key == name).last().map(|(_, value)| value)
     }
 
+    /// Removes and parses a value. `expected` describes `T` for the error.
     pub fn take<T: DeserializeOwned>(&mut self, name: &str, expected: &str) -> Result<Option<T>, String> {
         let Some(value) = self.remove(name) else { return Ok(None) };
         serde_json::from_str(value.get()).map_err(|_| format!("`{name}` must be {expected}"))
@@ -121,15 +125,19 @@ impl Fields {
         text_of(&self.remove(name)?)
     }
 
+    pub fn take_nonempty(&mut self, name: &str) -> Option<String> {
+        self.take_text(name).filter(|text| !text.is_empty())
+    }
+
     pub fn take_flag(&mut self, name: &str) -> Result<Option<bool>, String> {
-        let text = self.take_text(name).filter(|text| !text.is_empty());
-        text.map(|text| names::flag(&text).ok_or(format!("`{name}` must be true or false"))).transpose()
+        let text = self.take_nonempty(name);
+        text.map(|text| names::parse_flag(&text).ok_or(format!("`{name}` must be true or false"))).transpose()
     }
 
     pub fn take_whole<T: TryFrom<i64>>(&mut self, name: &str) -> Result<Option<T>, String> {
-        let whole = |text: String| names::whole(&text).and_then(|number| number.try_into().ok());
-        let text = self.take_text(name).filter(|text| !text.is_empty());
-        text.map(|text| whole(text).ok_or(format!("`{name}` must be a whole number"))).transpose()
+        let Some(text) = self.take_nonempty(name) else { return Ok(None) };
+        let number = names::parse_whole(&text).and_then(|number| number.try_into().ok());
+        number.map(Some).ok_or_else(|| format!("`{name}` must be a whole number"))
     }
 
     /// All that has not been taken, as a JSON object in the row's own order.
@@ -150,14 +158,15 @@ impl Fields {
     }
 }
 
-/// A string as it reads, or any other value as it is written.
+/// The contents of a string, `None` for null, and the JSON of any other value.
 fn text_of(value: &RawValue) -> Option<String> {
     serde_json::from_str(value.get()).unwrap_or_else(|_| Some(value.get().to_owned()))
 }
 
-struct InOrder;
+/// Reads an object as pairs. A map would drop repeated keys.
+struct PairsVisitor;
 
-impl<'de> Visitor<'de> for InOrder {
+impl<'de> Visitor<'de> for PairsVisitor {
     type Value = Pairs;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

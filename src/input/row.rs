@@ -1,4 +1,4 @@
-//! One row of input: a URL, or fields with one.
+//! Turns one entry of a list into an [`InputRow`], which holds a checked request or the reason for none.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::address;
 use super::fields::Fields;
 use super::lines::Line;
-use super::list::is_remark;
+use super::list::is_blank_or_comment;
 use crate::model::json::canonical;
 use crate::model::redact::{mask_malformed, url_without_secrets};
 use crate::model::request::{IDEMPOTENCY_KEY, RequestSpec, parse_url};
@@ -19,15 +19,16 @@ use crate::model::text::clip;
 use crate::model::{InputRow, Layout};
 use crate::settings::{self, Settings};
 
-/// How much of a bad line its record shows.
-const SHOWN: usize = 200;
+/// How much of an invalid row its record shows. It enters the id of such a row, so it cannot change.
+const MAX_SHOWN_CHARS: usize = 200;
 
 /// The row of a list's line, or `None` for a blank line or a comment.
 pub fn of_line(line: Line, layout: &Layout, settings: &Settings) -> Option<InputRow> {
-    let (mut row, text) = (blank(line.number), address::trim(&line.text));
-    let spec = match line.flaw {
-        Some(flaw) => Err(flaw),
-        None if text.starts_with('#') || is_remark(text) => return None,
+    let mut row = blank(line.number);
+    let text = address::trim(&line.text);
+    let spec = match line.error {
+        Some(error) => Err(error),
+        None if text.starts_with('#') || is_blank_or_comment(text) => return None,
         None if text.starts_with('{') => Fields::of_object(text.trim_end_matches(','), layout)
             .and_then(|fields| read_fields(fields, &mut row)),
         None => read_url(&address::complete(address::without_comment(text)), &mut row),
@@ -37,17 +38,20 @@ pub fn of_line(line: Line, layout: &Layout, settings: &Settings) -> Option<Input
 
 /// The row of a table's cells.
 pub fn of_fields(line: u64, fields: Fields, settings: &Settings) -> InputRow {
-    let (mut row, text) = (blank(line), fields.to_json().unwrap_or_default());
+    let mut row = blank(line);
+    let text = fields.to_json().unwrap_or_default();
     let spec = read_fields(fields, &mut row);
     finished(row, spec, &text, settings)
 }
 
 /// The row of an argument: a URL with its scheme, or a JSON object.
 pub fn of_argument(line: u64, text: &str, is_sitemap: bool, settings: &Settings) -> InputRow {
-    let (mut row, text) = (InputRow { is_sitemap, ..blank(line) }, address::trim(text));
-    let spec = match text.starts_with('{') {
-        true => Fields::of_object(text, &Layout::default()).and_then(|fields| read_fields(fields, &mut row)),
-        false => read_url(text, &mut row),
+    let mut row = InputRow { is_sitemap, ..blank(line) };
+    let text = address::trim(text);
+    let spec = if text.starts_with('{') {
+        Fields::of_object(text, &Layout::default()).and_then(|fields| read_fields(fields, &mut row))
+    } else {
+        read_url(text, &mut row)
     };
     finished(row, spec, text, settings)
 }
@@ -57,31 +61,31 @@ pub fn of_request(spec: RequestSpec, settings: &Settings) -> InputRow {
     valid(InputRow { url: url_without_secrets(&spec.url).into_owned(), ..blank(0) }, spec, settings)
 }
 
+/// Applies the settings to a row's request. `text` is the entry as it was written.
 fn finished(row: InputRow, spec: Result<RequestSpec, String>, text: &str, settings: &Settings) -> InputRow {
-    let apply_flags = |spec: RequestSpec| match row.is_sitemap {
-        true => settings.admit(&spec.url).map(|()| spec),
-        false => settings.complete(spec),
+    // A sitemap is always a plain GET, whatever `--request` and `--data` say.
+    let apply_settings = |spec: RequestSpec| {
+        if row.is_sitemap { settings.admit(&spec.url).map(|()| spec) } else { settings.complete(spec) }
     };
-    match spec.and_then(|spec| apply_flags(spec).map_err(|error| error.to_string())) {
+    match spec.and_then(|spec| apply_settings(spec).map_err(|error| error.to_string())) {
         Ok(spec) => valid(row, spec, settings),
         Err(detail) => invalid(row, text, detail),
     }
 }
 
 fn blank(line: u64) -> InputRow {
-    let (id, identity, fingerprint, url, rules, priority, claims, meta) = Default::default();
     InputRow {
         line,
-        id,
-        identity,
-        fingerprint,
-        url,
+        id: None,
+        identity: 0,
+        fingerprint: 0,
+        url: String::new(),
         request: Err(String::new()),
-        rules,
+        rules: Rules::default(),
         required: true,
-        priority,
-        claims,
-        meta,
+        priority: 0,
+        claims: Vec::new(),
+        meta: None,
         is_sitemap: false,
     }
 }
@@ -89,17 +93,19 @@ fn blank(line: u64) -> InputRow {
 fn valid(row: InputRow, spec: RequestSpec, settings: &Settings) -> InputRow {
     let InputRow { id, rules, required, priority, claims, meta, is_sitemap, .. } = &row;
     let meta = meta.as_deref().map(canonical);
+    // Jobs store the hash of this tuple, so its members and their order cannot change.
     let fields = serde_json::to_vec(&(&spec, id, rules, required, priority, claims, meta, is_sitemap));
     let lane = settings.first_route(&spec).name;
     InputRow { identity: spec.identity(), fingerprint: digest::key(fields), request: Ok((spec, lane)), ..row }
 }
 
 fn invalid(row: InputRow, text: &str, detail: String) -> InputRow {
-    let url = if row.url.is_empty() { shown(text) } else { clip(&row.url, SHOWN) };
+    let url = if row.url.is_empty() { shown(text) } else { clip(&row.url, MAX_SHOWN_CHARS) };
     let fingerprint = digest::key([canonical(text)]);
     InputRow { identity: digest::key([&url]), fingerprint, url, request: Err(detail), ..row }
 }
 
+/// Parses a URL, and notes in `row` how records show it.
 fn read_url(text: &str, row: &mut InputRow) -> Result<RequestSpec, String> {
     let url = address::check(text).and_then(|()| parse_url(text, None)).map_err(|why| {
         row.url = shown(text);
@@ -112,9 +118,11 @@ fn read_url(text: &str, row: &mut InputRow) -> Result<RequestSpec, String> {
     Ok(RequestSpec::get(url))
 }
 
+/// Moves the fields into `row`, and returns the request that they describe.
 fn read_fields(mut fields: Fields, row: &mut InputRow) -> Result<RequestSpec, String> {
-    // All that says which item this is comes first, so that a bad row's record has it too.
-    row.id = fields.take_text("id").filter(|id| !id.is_empty());
+    // Errors in the URL, the rules and the request wait until the end, so that the record of an invalid
+    // row still has its id and its `meta`.
+    row.id = fields.take_nonempty("id");
     let url =
         fields.take::<String>("url", "a string").and_then(|url| url.ok_or("the row has no `url`".to_owned()));
     let spec = url.and_then(|url| read_url(&address::complete(&url), row));
@@ -123,7 +131,7 @@ fn read_fields(mut fields: Fields, row: &mut InputRow) -> Result<RequestSpec, St
     row.priority = fields.take_whole("priority")?.unwrap_or(0);
     let rules = read_rules(&mut fields);
     let request = read_request(&mut fields);
-    let mode = fields.take_text("mode").filter(|mode| !mode.is_empty());
+    let mode = fields.take_nonempty("mode");
     row.meta = fields.to_json();
 
     let mode = mode.map(|mode| serde_json::from_value(mode.to_ascii_lowercase().into())).transpose();
@@ -145,23 +153,23 @@ fn read_rules(fields: &mut Fields) -> Result<Rules, String> {
     rules.check().map(|()| rules)
 }
 
+/// A method, headers and a body.
 type RequestParts = (Option<String>, BTreeMap<String, String>, Option<String>);
 
 fn read_request(fields: &mut Fields) -> Result<RequestParts, String> {
-    // These leave the fields before anything can fail, lest a credential come back under `meta`.
+    // These are taken before anything can fail, or a credential in them would be left in `meta`.
     let given = fields.take::<Map<String, Value>>("headers", "an object");
     let is_json = fields.get("body").is_some_and(|body| body.starts_with(['{', '[']));
     let body = fields.take_text("body");
-    let key = fields.take_text("idempotency_key").filter(|key| !key.is_empty());
+    let key = fields.take_nonempty("idempotency_key");
 
     let method = fields.take::<String>("method", "a string")?.map(|name| name.to_ascii_uppercase());
     if method.as_ref().is_some_and(|name| name.parse::<Method>().is_err()) {
         return Err("`method` is not an HTTP method".to_owned());
     }
     let mut headers = BTreeMap::new();
-    for (name, value) in
-        given?.into_iter().flatten().chain(key.map(|key| (IDEMPOTENCY_KEY.to_owned(), key.into())))
-    {
+    let key_header = key.map(|key| (IDEMPOTENCY_KEY.to_owned(), key.into()));
+    for (name, value) in given?.into_iter().flatten().chain(key_header) {
         let value = value.as_str().map_or_else(|| value.to_string(), |value| value.trim().to_owned());
         if HeaderName::try_from(&name).is_err() || HeaderValue::try_from(&value).is_err() {
             return Err(format!("the header `{}` cannot be sent", shown(&name)));
@@ -175,5 +183,5 @@ fn read_request(fields: &mut Fields) -> Result<RequestParts, String> {
 }
 
 fn shown(text: &str) -> String {
-    clip(&mask_malformed(text), SHOWN)
+    clip(&mask_malformed(text), MAX_SHOWN_CHARS)
 }

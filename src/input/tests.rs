@@ -1,4 +1,4 @@
-//! Lists in, rows out.
+//! Checks the rows that lists of every kind give.
 
 use std::io::{Cursor, Write};
 
@@ -9,7 +9,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 use super::Rows;
-use super::lines::LONGEST_LINE;
+use super::lines::MAX_LINE_BYTES;
 use crate::model::{InputRow, Layout};
 use crate::settings::{GivenSettings, SavedSettings, Settings};
 
@@ -142,7 +142,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn a_text_list_keeps_its_commas_and_takes_https_for_granted() {
+fn a_text_list_keeps_its_commas_and_defaults_to_https() {
     let rows = read("urls.txt", "https://a.com/1,2\na.com/x;y  # why\n<http://a.com/z>\nwiki.internal/p\n");
     assert_eq!(
         urls(&rows),
@@ -171,10 +171,10 @@ fn joined_files_lose_no_row_to_their_repeated_header() {
 #[test]
 fn whole_numbers_are_read_as_spreadsheets_write_them() {
     for text in ["-3", "-3.0", "−3,00", "-3E+00", "(3)", "3-", "-３"] {
-        assert_eq!(super::names::whole(text), Some(-3), "{text}");
+        assert_eq!(super::names::parse_whole(text), Some(-3), "{text}");
     }
     for text in ["3.000", "3,000", "3.5", "NaN", "inf", "1e300", ""] {
-        assert_eq!(super::names::whole(text), None, "{text}");
+        assert_eq!(super::names::parse_whole(text), None, "{text}");
     }
 }
 
@@ -218,8 +218,8 @@ fn what_is_ambiguous_or_damaged_is_refused_by_its_cause() {
 }
 
 #[test]
-fn a_long_line_costs_only_itself_and_an_endless_one_is_refused() {
-    let rows = read("urls.txt", format!("a.com/1\na.com/{}\na.com/3", "x".repeat(LONGEST_LINE)));
+fn a_long_line_fails_alone_and_an_endless_one_is_refused() {
+    let rows = read("urls.txt", format!("a.com/1\na.com/{}\na.com/3", "x".repeat(MAX_LINE_BYTES)));
     assert!(
         matches!(urls(&rows)[..], ["https://a.com/1", long, "https://a.com/3"] if long.contains("longer than"))
     );
@@ -239,7 +239,7 @@ fn a_workbook_gives_the_links_behind_its_cells_from_the_sheet_that_is_named() {
     assert_eq!((rows[0].line, rows[0].meta.as_deref()), (2, Some(r#"{"Product":"Lamp"}"#)));
 }
 
-/// Whatever is read has rising line numbers, by which exports page, and `meta` that is one line of JSON.
+/// Checks that line numbers rise, since exports page by them, and that each `meta` is one line of JSON.
 fn assert_sound(bytes: &[u8]) {
     for (name, layout) in [
         ("-", Layout::default()),

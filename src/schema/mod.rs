@@ -9,7 +9,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use crate::input::{BY_NAME, BY_REQUEST};
+use crate::input::{AUTOMATIC_FIELDS, REQUEST_FIELDS};
 use crate::mcp::Source;
 use crate::model::schema::schema;
 use crate::model::units::{RateSetting, Size, Span};
@@ -84,5 +84,5 @@ fn the_published_schemas_are_those_of_the_types() {
 fn an_item_has_the_fields_that_rows_are_read_for() {
     let item = item().to_value();
     let described: BTreeSet<_> = item["properties"].as_object().unwrap().keys().map(String::as_str).collect();
-    assert_eq!(described, BY_NAME.into_iter().chain(BY_REQUEST).collect());
+    assert_eq!(described, AUTOMATIC_FIELDS.into_iter().chain(REQUEST_FIELDS).collect());
 }

@@ -1,4 +1,4 @@
-//! One sheet of an xlsx workbook.
+//! Reads one sheet of an xlsx workbook.
 
 use std::collections::BTreeMap;
 use std::io::{self, Cursor, Read};
@@ -9,113 +9,119 @@ use std::thread::{self, JoinHandle};
 use calamine::{DataRef, Hyperlink, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 use zip::ZipArchive;
 
-use super::{Cell, Record, Records};
+use super::row::{Cell, TableReader, TableRow};
 use crate::input::address;
-use crate::input::bytes::Bytes;
-use crate::input::lines::{LONGEST_LINE, too_long};
+use crate::input::bytes::ByteStream;
+use crate::input::lines::{MAX_LINE_BYTES, too_long};
 use crate::model::units::Size;
 
 /// A workbook, its strings and its links are held in memory, so its size is limited.
-const LARGEST: Size = Size(50_000_000);
-const LARGEST_UNPACKED: Size = Size(500_000_000);
+const MAX_PACKED: Size = Size(50_000_000);
+/// A small archive can unpack to any size, so that is limited too.
+const MAX_UNPACKED: Size = Size(500_000_000);
 /// Excel's own limit.
 const MAX_COLUMNS: usize = 16_384;
+/// Excel's number for the day after 9999-12-31, its last date.
+const END_OF_DATES: f64 = 2_958_466.0;
+/// How far the thread that reads a sheet may run ahead. It bounds the rows in memory.
+const MAX_QUEUED_ROWS: usize = 32;
 
-type File = Cursor<Arc<[u8]>>;
-type Workbook = Xlsx<File>;
+type WorkbookBytes = Cursor<Arc<[u8]>>;
+type Workbook = Xlsx<WorkbookBytes>;
 
-/// The sheet with this name, or else the only one that has URLs.
-pub fn open(bytes: Bytes, name: Option<&str>) -> io::Result<Sheet> {
-    let workbook = Xlsx::new(load(bytes)?).map_err(unreadable)?;
-    let sheets = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
-    let names =
-        |sheets: Vec<&calamine::Sheet>| sheets.iter().map(|sheet| sheet.name.clone()).collect::<Vec<_>>();
-    let all = names(sheets.clone().collect());
-    let visible = names(sheets.filter(|sheet| sheet.visible == SheetVisible::Visible).collect());
-
+/// Opens the sheet with this name, or else the only visible one that has URLs.
+pub fn open(bytes: ByteStream, name: Option<&str>) -> io::Result<SheetReader> {
+    let mut workbook = Xlsx::new(load(bytes)?).map_err(unreadable)?;
+    let mut sheets = workbook.sheets_metadata().to_vec();
+    sheets.retain(|sheet| sheet.typ == SheetType::WorkSheet);
     if let Some(name) = name {
+        let all: Vec<_> = sheets.iter().map(|sheet| sheet.name.as_str()).collect();
         let found = all.iter().find(|sheet| sheet.trim().to_lowercase() == name.trim().to_lowercase());
         let missing = || io::Error::other(format!("it has no sheet `{name}`, only {}", all.join(", ")));
-        return Ok(Sheet::read(workbook, found.ok_or_else(missing)?));
+        return Ok(SheetReader::start(workbook, found.ok_or_else(missing)?));
     }
-    let (mut workbook, mut with_urls) = (workbook, Vec::new());
-    for name in visible.iter().filter(|_| visible.len() > 1) {
-        let mut sheet = Sheet::read(workbook, name);
-        if sheet.head()?.iter().any(Record::has_url) {
-            with_urls.push(name);
+    sheets.retain(|sheet| sheet.visible == SheetVisible::Visible);
+    let mut with_urls = Vec::new();
+    if sheets.len() > 1 {
+        for sheet in &sheets {
+            let mut reader = SheetReader::start(workbook, &sheet.name);
+            if reader.head()?.iter().any(TableRow::has_url) {
+                with_urls.push(&sheet.name);
+            }
+            workbook = reader.close()?;
         }
-        workbook = sheet.close()?;
     }
     if let [first, second, ..] = with_urls[..] {
         return Err(io::Error::other(format!(
             "the sheets `{first}` and `{second}` both hold URLs; choose one with --sheet"
         )));
     }
-    let name =
-        with_urls.pop().or(visible.first()).ok_or_else(|| io::Error::other("it has no visible sheet"))?;
-    Ok(Sheet::read(workbook, name))
+    let name = with_urls.pop().or(sheets.first().map(|sheet| &sheet.name));
+    Ok(SheetReader::start(workbook, name.ok_or_else(|| io::Error::other("it has no visible sheet"))?))
 }
 
-fn load(bytes: Bytes) -> io::Result<File> {
+fn load(bytes: ByteStream) -> io::Result<WorkbookBytes> {
     let too_large = || {
         io::Error::other(format!(
-            "a workbook may be {LARGEST}, or {LARGEST_UNPACKED} unpacked; save it as CSV, which has no limit"
+            "it is over {MAX_PACKED}, or over {MAX_UNPACKED} unpacked; save it as CSV, which has no limit"
         ))
     };
     let mut packed = Vec::new();
-    if bytes.take(LARGEST.0 + 1).read_to_end(&mut packed)? as u64 > LARGEST.0 {
+    if bytes.take(MAX_PACKED.0 + 1).read_to_end(&mut packed)? as u64 > MAX_PACKED.0 {
         return Err(too_large());
     }
     let file = Cursor::new(Arc::from(packed));
-    // The sizes that an archive states may be false.
-    let (mut archive, mut room) = (ZipArchive::new(file.clone()).map_err(unreadable)?, LARGEST_UNPACKED.0);
+    // The sizes that an archive states may be false, so each entry is unpacked and counted.
+    let mut archive = ZipArchive::new(file.clone()).map_err(unreadable)?;
+    let mut room = MAX_UNPACKED.0;
     for index in 0..archive.len() {
-        let size =
-            io::copy(&mut archive.by_index(index).map_err(unreadable)?.take(room + 1), &mut io::sink())?;
+        let entry = archive.by_index(index).map_err(unreadable)?;
+        let size = io::copy(&mut entry.take(room + 1), &mut io::sink())?;
         room = room.checked_sub(size).ok_or_else(too_large)?;
     }
     Ok(file)
 }
 
 fn unreadable(error: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!("it is not a whole xlsx workbook ({error})"))
+    io::Error::other(format!("it cannot be read as an xlsx workbook ({error})"))
 }
 
-/// A sheet's rows. The reader of cells borrows its workbook, so a thread owns both.
-pub struct Sheet {
-    records: Receiver<Result<Option<Record>, XlsxError>>,
+/// Gives a sheet's rows. calamine's reader of cells borrows its workbook, so a thread owns both.
+pub struct SheetReader {
+    rows: Receiver<Result<Option<TableRow>, XlsxError>>,
     thread: JoinHandle<Workbook>,
     has_ended: bool,
 }
 
-impl Sheet {
-    fn read(mut workbook: Workbook, name: &str) -> Sheet {
-        let ((sender, records), name) = (sync_channel(32), name.to_owned());
+impl SheetReader {
+    fn start(mut workbook: Workbook, name: &str) -> SheetReader {
+        let (sender, rows) = sync_channel(MAX_QUEUED_ROWS);
+        let name = name.to_owned();
         let thread = thread::spawn(move || {
-            let end = each_record(&mut workbook, &name, |record| sender.send(Ok(Some(record))).is_ok());
+            let end = each_row(&mut workbook, &name, |row| sender.send(Ok(Some(row))).is_ok());
             let _ = sender.send(end.map(|()| None));
             workbook
         });
-        Sheet { records, thread, has_ended: false }
+        SheetReader { rows, thread, has_ended: false }
     }
 
+    /// Stops the thread, and returns the workbook so that another sheet can be read.
     fn close(self) -> io::Result<Workbook> {
-        drop(self.records);
+        drop(self.rows);
         self.thread.join().map_err(|_| unreadable("a sheet is damaged"))
     }
 }
 
-impl Records for Sheet {
+impl TableReader for SheetReader {
     const CAN_SHIFT: bool = false;
 
-    fn next_record(&mut self) -> io::Result<Option<Record>> {
+    fn next_row(&mut self) -> io::Result<Option<TableRow>> {
         if self.has_ended {
             return Ok(None);
         }
-        let record =
-            self.records.recv().map_err(|_| unreadable("a sheet is damaged"))?.map_err(unreadable)?;
-        self.has_ended = record.is_none();
-        Ok(record)
+        let row = self.rows.recv().map_err(|_| unreadable("a sheet is damaged"))?.map_err(unreadable)?;
+        self.has_ended = row.is_none();
+        Ok(row)
     }
 
     fn would_wait(&self) -> bool {
@@ -123,47 +129,47 @@ impl Records for Sheet {
     }
 }
 
-/// Gives `take` each row for as long as it wants more.
-fn each_record(
+/// Gives `take` each row, until it returns false.
+fn each_row(
     workbook: &mut Workbook,
     name: &str,
-    mut take: impl FnMut(Record) -> bool,
+    mut take: impl FnMut(TableRow) -> bool,
 ) -> Result<(), XlsxError> {
-    let links = Links::new(workbook.hyperlinks_by_sheet_name(name)?);
+    let links = SheetLinks::new(workbook.hyperlinks_by_sheet_name(name)?);
     let mut cells = workbook.worksheet_cells_reader(name)?;
-    let (mut record, mut size) = (Record::default(), 0);
+    let (mut row, mut size) = (TableRow::default(), 0);
     while let Some(cell) = cells.next_cell_with_formula()? {
         let (line, column) = (u64::from(cell.pos.0) + 1, cell.pos.1 as usize);
-        if line != record.line {
+        if line != row.line {
             size = 0;
-            if !take(std::mem::replace(&mut record, Record { line, ..Record::default() })) {
+            if !take(std::mem::replace(&mut row, TableRow { line, ..TableRow::default() })) {
                 return Ok(());
             }
         }
         let link = links.at(cell.pos).or_else(|| cell.formula.as_deref().and_then(link_in_formula));
-        let text = address::trim(&text_of(cell.value)).to_owned();
-        size += text.len() + link.as_ref().map_or(0, String::len);
-        if size > LONGEST_LINE || column >= MAX_COLUMNS {
-            record.flaw = Some(too_long("the row"));
-        } else if !text.is_empty() || link.is_some() {
-            record.cells.resize(record.cells.len().max(column + 1), Cell::default());
-            record.cells[column] = Cell { text, link };
+        let cell = Cell { text: address::trim(&text_of(cell.value)).to_owned(), link };
+        size += cell.size();
+        if size > MAX_LINE_BYTES || column >= MAX_COLUMNS {
+            row.error = Some(too_long("the row"));
+        } else if !cell.text.is_empty() || cell.link.is_some() {
+            row.cells.resize(row.cells.len().max(column + 1), Cell::default());
+            row.cells[column] = cell;
         }
     }
-    take(record);
+    take(row);
     Ok(())
 }
 
-/// Links to the web by their column and first row, each with its last row.
-struct Links(BTreeMap<(u32, u32), (u32, String)>);
+/// A sheet's links to the web. It maps a link's column and first row to its last row and target.
+struct SheetLinks(BTreeMap<(u32, u32), (u32, String)>);
 
-impl Links {
-    fn new(links: Vec<Hyperlink>) -> Links {
+impl SheetLinks {
+    fn new(links: Vec<Hyperlink>) -> SheetLinks {
         let placed = links.into_iter().filter_map(|Hyperlink { range, target, .. }| {
             let target = target.filter(|target| address::has_scheme(target))?;
             Some(((range.start.1, range.start.0), (range.end.0, target)))
         });
-        Links(placed.collect())
+        SheetLinks(placed.collect())
     }
 
     fn at(&self, (row, column): (u32, u32)) -> Option<String> {
@@ -181,7 +187,7 @@ fn link_in_formula(formula: &str) -> Option<String> {
         .then(|| target.to_owned())
 }
 
-/// A value as the same sheet saved as CSV would have it, but with dates in ISO 8601.
+/// The text that a value would have if the sheet were saved as CSV, except that dates are in ISO 8601.
 fn text_of(value: DataRef) -> String {
     match value {
         DataRef::Empty => String::new(),
@@ -191,8 +197,7 @@ fn text_of(value: DataRef) -> String {
         DataRef::Error(error) => error.to_string(),
         DataRef::SharedString(text) => text.to_owned(),
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text,
-        // Excel's last day is 9999-12-31.
-        DataRef::DateTime(time) if time.is_duration() || !(0.0..2_958_466.0).contains(&time.as_f64()) => {
+        DataRef::DateTime(time) if time.is_duration() || !(0.0..END_OF_DATES).contains(&time.as_f64()) => {
             time.as_f64().to_string()
         }
         DataRef::DateTime(time) => match time.to_ymd_hms_milli() {

@@ -1,22 +1,23 @@
-//! JSON that is not laid out a value to a line: arrays, and indented objects one after another.
+//! Reads JSON that is not one value to a line: an array, or indented objects one after another.
 
 use std::io;
 
-use super::lines::{LONGEST_LINE, Line, Lines, too_long};
-use super::list::{Entry, List};
+use super::lines::{Line, Lines, MAX_LINE_BYTES, too_long};
+use super::list::{List, ListEntry};
 
-/// Finds where each value ends, so that an array of any length streams and a bad value costs only itself.
-pub struct Values {
-    source: Lines,
+/// Splits JSON into its values without parsing them. So an array of any length streams, and a bad
+/// value does not spoil the others.
+pub struct JsonValues {
+    lines: Lines,
     line: u64,
-    /// The line given to the last value. Values that share a line count on from it, to keep their order.
-    last_line: u64,
+    /// The number given to the last value. Values that share a line count on from it, to keep their order.
+    last_number: u64,
     is_in_array: bool,
 }
 
-/// A value so far, less the white space between its tokens.
+/// The bytes of a value so far, without the white space between its tokens.
 #[derive(Default)]
-struct Value {
+struct PartialValue {
     bytes: Vec<u8>,
     line: u64,
     depth: usize,
@@ -24,8 +25,8 @@ struct Value {
     is_escaped: bool,
 }
 
-impl Value {
-    /// Whether the byte closes the value.
+impl PartialValue {
+    /// Adds a byte, and returns whether it closes the value.
     fn push(&mut self, byte: u8) -> bool {
         self.bytes.push(byte);
         match byte {
@@ -45,9 +46,9 @@ impl Value {
     }
 }
 
-impl Values {
-    /// Whether the line that these bytes begin opens such JSON, as opposed to a title like `[Draft]`.
-    pub fn begin(bytes: &[u8]) -> bool {
+impl JsonValues {
+    /// Whether these bytes begin such JSON, and not JSON Lines or a title like `[Draft]`.
+    pub fn begins(bytes: &[u8]) -> bool {
         let line = bytes.split(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default();
         match line.trim_ascii() {
             [b'[', rest @ ..] => matches!(rest.trim_ascii(), [] | [b'{' | b'"' | b']', ..]),
@@ -56,14 +57,15 @@ impl Values {
         }
     }
 
-    pub fn new(source: Lines, line: u64) -> Values {
-        Values { source, line, last_line: 0, is_in_array: false }
+    pub fn new(lines: Lines) -> JsonValues {
+        JsonValues { line: lines.count + 1, lines, last_number: 0, is_in_array: false }
     }
 
-    fn next_value(&mut self) -> io::Result<Value> {
-        let mut value = Value::default();
+    /// Reads the next value. It is empty at the end of the list.
+    fn next_value(&mut self) -> io::Result<PartialValue> {
+        let mut value = PartialValue::default();
         loop {
-            let buffer = self.source.upcoming()?;
+            let buffer = self.lines.upcoming()?;
             if buffer.is_empty() {
                 if self.is_in_array || value.is_open() {
                     return Err(io::Error::other(format!("the JSON is cut short at line {}", self.line)));
@@ -83,11 +85,12 @@ impl Values {
                         return value.push(byte);
                     }
                 }
+                // A bare value, such as a number, ends at the comma or bracket after it.
                 !value.bytes.is_empty()
             });
             let taken = end.map_or(buffer.len(), |end| end + 1);
-            self.source.consume(taken);
-            if value.bytes.len() > LONGEST_LINE {
+            self.lines.consume(taken);
+            if value.bytes.len() > MAX_LINE_BYTES {
                 return Err(io::Error::other(too_long(format!("the JSON value on line {}", value.line))));
             }
             if end.is_some() {
@@ -97,22 +100,22 @@ impl Values {
     }
 }
 
-impl List for Values {
-    fn next_entry(&mut self) -> io::Result<Option<Entry>> {
+impl List for JsonValues {
+    fn next_entry(&mut self) -> io::Result<Option<ListEntry>> {
         let value = self.next_value()?;
         if value.bytes.is_empty() {
             return Ok(None);
         }
-        self.last_line = value.line.max(self.last_line + 1);
-        let line = self.source.decode(self.last_line, value.bytes);
-        Ok(Some(Entry::Line(match serde_json::from_str::<String>(&line.text) {
+        self.last_number = value.line.max(self.last_number + 1);
+        let line = self.lines.decode(self.last_number, value.bytes);
+        Ok(Some(ListEntry::Line(match serde_json::from_str::<String>(&line.text) {
             Ok(text) => Line { text, ..line },
             Err(_) if line.text.starts_with('{') => line,
-            Err(_) => Line { flaw: Some("the value is neither a URL nor an object".to_owned()), ..line },
+            Err(_) => Line { error: Some("the value is neither a URL nor an object".to_owned()), ..line },
         })))
     }
 
     fn would_wait(&self) -> bool {
-        self.source.would_wait_for(*b"\"}")
+        self.lines.would_wait_for(*b"\"}")
     }
 }
