@@ -1,4 +1,4 @@
-//! The items that a response leads to: a sitemap's entries, a page's links, an API's next page.
+//! Finds the items that a response leads to: a sitemap's entries, a page's links, an API's next page.
 
 pub mod paginate;
 
@@ -9,142 +9,152 @@ use forbear_content::{BodySource, Sitemap};
 use forbear_core::Reason;
 use url::Url;
 
-use self::paginate::{Page, Pagination};
+use self::paginate::{ApiPage, NextRequest};
+use crate::fetch::inherit;
 use crate::input;
 use crate::model::redact::is_masked;
 use crate::model::request::{RequestSpec, parse_url};
 use crate::model::{Discoveries, FoundItem, NextPage, PageShape, Provenance, Role};
-use crate::settings::Settings;
+use crate::settings::{Pagination, Settings};
 
-/// The protocol allows one index over the sitemaps, and real sites nest a few.
-const DEEPEST_SITEMAP: u32 = 5;
+/// The protocol allows one index over the sitemaps, but real sites nest a few. This ends an endless nesting.
+const MAX_SITEMAP_DEPTH: u32 = 5;
 
-/// Looks through one response.
+/// What was found in a body, or the reason and detail with which the body's item fails.
+type Discovered<T> = Result<T, (Reason, String)>;
+
+/// Searches one response for further items.
 #[derive(Clone, Debug)]
 pub struct Discoverer {
     pub settings: Arc<Settings>,
     pub request: RequestSpec,
-    /// These two as they came. What the job stores of them may be masked.
+    /// This and `link_header` are as the server sent them. The job's own copies may be masked.
     pub final_url: Url,
     pub link_header: Option<String>,
 }
 
 impl Discoverer {
-    pub fn must_read(&self, lead: Provenance) -> bool {
-        lead.role == Role::Sitemap || self.follows_links(lead) || self.pagination(lead).is_some()
+    /// Whether the body of such an item can lead to other items.
+    pub fn must_read(&self, provenance: Provenance) -> bool {
+        provenance.role == Role::Sitemap
+            || self.follows_links(provenance)
+            || self.pagination(provenance).is_some()
     }
 
-    fn follows_links(&self, lead: Provenance) -> bool {
+    fn follows_links(&self, provenance: Provenance) -> bool {
         // A link that redirects off its site must not start a crawl of another.
-        let has_strayed = lead.role == Role::Link && self.final_url.origin() != self.request.url.origin();
-        lead.links_away() < self.settings.follow() && !has_strayed
+        let has_left_site =
+            provenance.role == Role::Link && self.final_url.origin() != self.request.url.origin();
+        provenance.links_away() < self.settings.follow() && !has_left_site
     }
 
-    fn pagination(&self, lead: Provenance) -> Option<Pagination> {
-        let described = || self.settings.pagination(&self.request.url);
-        match lead.role {
-            Role::Input => described(),
-            // A chain that leaves its site's paths has not thereby ended.
-            Role::Page => Some(described().unwrap_or_default()),
+    fn pagination(&self, provenance: Provenance) -> Option<Pagination> {
+        let configured = || self.settings.pagination(&self.request.url);
+        match provenance.role {
+            Role::Input => configured(),
+            // A chain goes on even if a later page lies outside the `[[site]]` that began it.
+            Role::Page => Some(configured().unwrap_or_default()),
             Role::Sitemap | Role::Listed | Role::Link => None,
         }
     }
 
-    /// What a body leads to, or why it is not what its role needs it to be.
+    /// The items that a body leads to. `is_public` says whether it came from a public address.
     ///
-    /// A page that lacks its evidence may well be an index of those that have it, so its links count.
+    /// Links count even if the page was not accepted, since a page that lacks the evidence may be an
+    /// index of pages that have it.
     pub fn discover(
         &self,
         source: &BodySource<'_>,
-        lead: Provenance,
+        provenance: Provenance,
         is_public: bool,
         is_accepted: bool,
-    ) -> io::Result<Result<Discoveries, (Reason, String)>> {
-        let next = |role, depth| Provenance { role, depth, public_only: is_public, before: None };
-        let mut finds = Discoveries::default();
-        if lead.role == Role::Sitemap {
+    ) -> io::Result<Discovered<Discoveries>> {
+        let child = |role, depth| Provenance { role, depth, public_only: is_public, before: None };
+        let mut found = Discoveries::default();
+        if provenance.role == Role::Sitemap {
             let Sitemap { pages, sitemaps } = match forbear_content::sitemap(source)? {
-                Ok(sitemap) if sitemap.sitemaps.is_empty() || lead.depth < DEEPEST_SITEMAP => sitemap,
-                Ok(_) => {
-                    return Ok(Err((
-                        Reason::InvalidShape,
-                        format!("sitemap indexes are nested more than {DEEPEST_SITEMAP} deep"),
-                    )));
-                }
-                Err(why) => return Ok(Err((Reason::InvalidShape, why))),
+                Ok(sitemap) => sitemap,
+                Err(why) => return Ok(invalid_shape(why)),
             };
-            finds
-                .items
-                .extend(sitemaps.iter().filter_map(|url| self.get(url, next(Role::Sitemap, lead.depth + 1))));
+            if !sitemaps.is_empty() && provenance.depth >= MAX_SITEMAP_DEPTH {
+                return Ok(invalid_shape(format!(
+                    "sitemap indexes are nested more than {MAX_SITEMAP_DEPTH} deep"
+                )));
+            }
+            let nested = child(Role::Sitemap, provenance.depth + 1);
+            found.items.extend(sitemaps.iter().filter_map(|url| self.item_at(url, nested)));
             let wanted = pages.iter().filter(|url| self.settings.wants(url));
-            finds.items.extend(wanted.filter_map(|url| self.get(url, next(Role::Listed, 0))));
-            return Ok(Ok(finds));
+            found.items.extend(wanted.filter_map(|url| self.item_at(url, child(Role::Listed, 0))));
+            return Ok(Ok(found));
         }
-        if self.follows_links(lead) {
-            let (links, origin) = (forbear_content::links(source)?, self.final_url.origin());
+        if self.follows_links(provenance) {
+            let links = forbear_content::links(source)?;
+            let origin = self.final_url.origin();
             let wanted = links.iter().filter(|url| url.origin() == origin && self.settings.wants(url));
-            finds
-                .items
-                .extend(wanted.filter_map(|url| self.get(url, next(Role::Link, lead.links_away() + 1))));
+            let link = child(Role::Link, provenance.links_away() + 1);
+            found.items.extend(wanted.filter_map(|url| self.item_at(url, link)));
         }
-        if let Some(pagination) = self.pagination(lead).filter(|_| is_accepted) {
-            finds.next_page = match self.sequel(
+        if is_accepted && let Some(pagination) = self.pagination(provenance) {
+            let page = ApiPage {
+                request: &self.request,
+                final_url: &self.final_url,
+                link_header: self.link_header.as_deref(),
                 source,
-                &pagination,
-                lead.before,
-                next(Role::Page, lead.depth.saturating_add(1)),
-            )? {
-                Ok(sequel) => sequel,
-                Err(fault) => return Ok(Err(fault)),
+            };
+            let (next, shape) = page.next(&pagination)?;
+            found.next_page = match self.check_chain(next, shape, provenance.before) {
+                Err(failure) => return Ok(Err(failure)),
+                Ok(None) => NextPage::End,
+                Ok(Some(next)) => {
+                    let page = child(Role::Page, provenance.depth.saturating_add(1));
+                    let item = self.item(next, Provenance { before: Some(shape), ..page });
+                    // The next page may be among the links as well.
+                    found.items.retain(|link| link.row.identity != item.row.identity);
+                    NextPage::Next(Box::new(item))
+                }
             };
         }
-        if let NextPage::Next(page) = &finds.next_page {
-            finds.items.retain(|link| link.row.identity != page.row.identity);
-        }
-        Ok(Ok(finds))
+        Ok(Ok(found))
     }
 
-    fn sequel(
+    /// Compares a page with the one before it, so that a broken chain neither looks complete nor runs for ever.
+    fn check_chain(
         &self,
-        source: &BodySource<'_>,
-        pagination: &Pagination,
+        next: NextRequest,
+        shape: PageShape,
         before: Option<PageShape>,
-        lead: Provenance,
-    ) -> io::Result<Result<NextPage, (Reason, String)>> {
-        let Discoverer { request, final_url, link_header, .. } = self;
-        let (next, shape) =
-            pagination.next(&Page { request, final_url, link_header: link_header.as_deref(), source })?;
-        let unusable = |why: &str| Err((Reason::InvalidShape, why.to_owned()));
-        Ok(match next {
-            Err(why) => unusable(&why),
-            Ok(None) if before.is_some_and(|before| shape.breaks_with(before)) => unusable(
+    ) -> Discovered<Option<RequestSpec>> {
+        match next.or_else(invalid_shape)? {
+            None if before.is_some_and(|before| shape.breaks_with(before)) => invalid_shape(
                 "the page is nothing like the one before it, so it is no sign that the chain has ended",
             ),
-            Ok(None) => Ok(NextPage::End),
-            Ok(Some(_)) if before.is_some_and(|before| shape.repeats(before)) => Err((
+            Some(_) if before.is_some_and(|before| shape.repeats(before)) => Err((
                 Reason::PaginationStalled,
                 "the page has the same objects as the one before it".to_owned(),
             )),
-            Ok(Some(next)) if is_masked(&next.url) && !is_masked(&request.url) => {
-                unusable("the link to the next page was stored masked, so this page must be fetched again")
-            }
-            Ok(Some(next)) => {
-                Ok(NextPage::Next(Box::new(self.found(next, Provenance { before: Some(shape), ..lead }))))
-            }
-        })
+            Some(next) if is_masked(&next.url) && !is_masked(&self.request.url) => invalid_shape(
+                "the link to the next page was stored masked, so this page must be fetched again",
+            ),
+            next => Ok(next),
+        }
     }
 
-    fn get(&self, url: &Url, lead: Provenance) -> Option<FoundItem> {
+    /// A GET of `url`, with the mode of the request that led to it, and its headers if that was a read.
+    fn item_at(&self, url: &Url, provenance: Provenance) -> Option<FoundItem> {
         let mut request = RequestSpec::get(parse_url(url.as_str(), None).ok()?);
         request.mode = self.request.mode;
         if !self.request.is_write() {
             request.headers = self.request.headers.clone();
         }
-        Some(self.found(request, lead))
+        Some(self.item(request, provenance))
     }
 
-    fn found(&self, mut request: RequestSpec, lead: Provenance) -> FoundItem {
-        crate::fetch::inherit::credentials(&mut request, &self.request, &self.settings);
-        FoundItem { row: input::of_request(request, &self.settings), provenance: lead }
+    fn item(&self, mut request: RequestSpec, provenance: Provenance) -> FoundItem {
+        inherit::credentials(&mut request, &self.request, &self.settings);
+        FoundItem { row: input::of_request(request, &self.settings), provenance }
     }
+}
+
+fn invalid_shape<T>(why: impl Into<String>) -> Discovered<T> {
+    Err((Reason::InvalidShape, why.into()))
 }

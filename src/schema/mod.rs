@@ -1,4 +1,4 @@
-//! The files in `schemas/`. Run these tests with `UPDATE_SCHEMAS=1` to write them anew.
+//! Checks that the files in `schemas/` match the types. Run these tests with `UPDATE_SCHEMAS=1` to rewrite them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -16,15 +16,15 @@ use crate::model::units::{RateSetting, Size, Span};
 use crate::output::record::ExportRecord;
 use crate::settings::{Layer, Pattern};
 
-schema!(Span, "Duration", {"type": ["string", "number"], "description": "Such as 500ms or 2h. A number is seconds."});
-schema!(Size, "Size", {"type": ["string", "number"], "description": "Such as 100MB. A number is bytes."});
-schema!(RateSetting, "Rate", {"type": "string", "description": "Such as 60/min or 100/10s, or learned."});
-schema!(Pattern, "Pattern", {"type": "string", "description": "An origin and a path prefix, or such as *.example.com."});
+schema!(Span, "Duration", {"type": ["string", "number"], "description": "A time such as 500ms or 2h. A number means seconds."});
+schema!(Size, "Size", {"type": ["string", "number"], "description": "A size such as 100MB. A number means bytes."});
+schema!(RateSetting, "Rate", {"type": "string", "description": "A rate such as 60/min or 100/10s, or the word learned."});
+schema!(Pattern, "Pattern", {"type": "string", "description": "An origin and a path prefix, or a wildcard such as *.example.com."});
 
 /// One row of a JSON Lines input. All other keys come back under `meta`.
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "rows are read field by field, so that a bad one still has its id")]
-struct Item {
+struct ItemRow {
     #[serde(flatten)]
     source: Source,
     /// The default is GET, or POST with a body.
@@ -41,17 +41,18 @@ fn record() -> Schema {
 }
 
 fn item() -> Schema {
-    let mut schema = as_people_write::<Item>();
+    let mut schema = for_writers::<ItemRow>();
     schema.remove("additionalProperties");
     schema
 }
 
-fn as_people_write<T: JsonSchema>() -> Schema {
+/// The schema of a file that users write, which is looser than what the type serialises to.
+fn for_writers<T: JsonSchema>() -> Schema {
     let settings = SchemaSettings::draft2020_12().with_transform(RecursiveTransform(loosen_fields));
     settings.into_generator().into_root_schema_for::<T>()
 }
 
-/// Lets one value stand for a list of one, and drops what tells only of Rust's own defaults.
+/// Lets one value stand for a list of one, and drops the defaults, which are Rust's and not forbear's.
 fn loosen_fields(schema: &mut Schema) {
     let Some(Value::Object(fields)) = schema.get_mut("properties") else { return };
     for (name, field) in fields {
@@ -68,8 +69,7 @@ fn loosen_fields(schema: &mut Schema) {
 
 #[test]
 fn the_published_schemas_are_those_of_the_types() {
-    for (name, mut schema) in [("record", record()), ("item", item()), ("config", as_people_write::<Layer>())]
-    {
+    for (name, mut schema) in [("record", record()), ("item", item()), ("config", for_writers::<Layer>())] {
         schema.insert("title".to_owned(), format!("forbear {name}").into());
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("schemas/{name}.schema.json"));
         if env::var_os("UPDATE_SCHEMAS").is_some() {

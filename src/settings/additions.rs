@@ -12,9 +12,9 @@ use crate::model::redact::is_credential;
 pub struct Additions {
     pub headers: HeaderMap,
     pub query: Vec<(String, String)>,
-    /// Values among these that must show nowhere.
+    /// The values among these that must be masked in all output.
     pub secrets: Vec<String>,
-    /// The value that the server knows us by, if one is named as a credential.
+    /// The value that identifies us to the server: one with the name of a credential, or one from a variable.
     pub credential: Option<String>,
 }
 
@@ -31,7 +31,7 @@ impl Additions {
             all.fill_from(part);
             all.secrets.extend_from_slice(&part.secrets);
         }
-        // What is named as a credential is a surer guess than what merely comes from a variable.
+        // A value with a credential's name is more likely the credential than one that only comes from a variable.
         all.credential = parts.iter().rev().find_map(Additions::named_credential).or(all.credential);
         Ok(all)
     }
@@ -46,10 +46,12 @@ impl Additions {
         template: Option<&str>,
         environment: Environment<'_>,
     ) -> Result<Additions> {
-        let header = HeaderName::try_from(name).context(|| format!("`{name}` cannot name a header"))?;
+        let header =
+            HeaderName::try_from(name).context(|| format!("`{name}` is not a valid name for a header"))?;
         let (mut additions, value) = Additions::expand(name, template, environment)?;
         let value =
             HeaderValue::try_from(value.trim()).context(|| format!("the header {name} cannot be sent"))?;
+        // A User-Agent is never a secret, even if it comes from a variable.
         if header == USER_AGENT {
             additions = Additions::default();
         }
@@ -87,7 +89,7 @@ impl Additions {
         self.credential.clone().filter(|value| names.any(|name| is_credential(name, value)))
     }
 
-    /// A value, and what is secret about it.
+    /// Expands a value. It comes with `Additions` that hold only its secrets and its credential.
     fn expand(
         name: &str,
         template: Option<&str>,

@@ -13,9 +13,9 @@ use rustls::pki_types::pem::PemObject;
 use url::Url;
 
 use super::variables::{Environment, expand, has_reference};
-use super::{Layer, Settings};
+use super::{Layer, Settings, pick};
 
-/// What a job remembers of a proxy whose password is written out.
+/// A job stores this in place of a proxy whose password is written out.
 const WITHHELD: &str = "(withheld)";
 const PROXY_VARIABLES: [&str; 6] =
     ["ALL_PROXY", "all_proxy", "HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"];
@@ -31,36 +31,36 @@ pub enum Proxy {
 /// How to reach one URL.
 #[derive(Clone, Debug, Default)]
 pub struct Connection {
-    /// Equal for URLs that may share a socket, if they share an origin.
+    /// The texts of `proxy` and `cacert`. Two URLs of one origin may share a socket only if these are equal.
     pub kind: [Option<Arc<str>>; 2],
     pub proxy: Arc<Proxy>,
-    /// Trusted in place of the system's.
+    /// The certificates to trust in place of the system's.
     pub authorities: Option<Arc<RootCertStore>>,
 }
 
-/// Every proxy and file of certificates that the settings name, by the text that names it.
+/// Every proxy and file of certificates that the settings name, each parsed once and kept by its text.
 #[derive(Debug, Default)]
-pub(super) struct Connections {
+pub(super) struct ConnectionTable {
     proxies: HashMap<Arc<str>, Arc<Proxy>>,
     authorities: HashMap<Arc<str>, Option<Arc<RootCertStore>>>,
     pub secrets: Vec<String>,
 }
 
-impl Connections {
-    pub fn of(layer: &Layer, environment: Environment<'_>) -> Result<Connections> {
-        let mut all = Connections::default();
+impl ConnectionTable {
+    pub fn of(layer: &Layer, environment: Environment<'_>) -> Result<ConnectionTable> {
+        let mut all = ConnectionTable::default();
         let sites = layer.sites.iter().map(|site| (&site.proxy, &site.cacert));
         for (proxy, cacert) in sites.chain([(&layer.proxy, &layer.cacert)]) {
             if let Some(text) = proxy.as_deref() {
                 all.proxies.insert(text.into(), Proxy::parse(text, environment)?.into());
             }
             if let Some(path) = cacert.as_deref() {
-                all.authorities.insert(path.into(), authorities(path)?.map(Arc::new));
+                all.authorities.insert(path.into(), read_authorities(path)?.map(Arc::new));
             }
         }
-        let ambient =
+        let of_environment =
             PROXY_VARIABLES.iter().filter_map(|name| Proxy::parse(&environment(name)?, environment).ok());
-        all.secrets = ambient.flat_map(|proxy| proxy.secrets()).collect();
+        all.secrets = of_environment.flat_map(|proxy| proxy.secrets()).collect();
         all.secrets.extend(all.proxies.values().flat_map(|proxy| proxy.secrets()));
         Ok(all)
     }
@@ -68,24 +68,17 @@ impl Connections {
 
 impl Settings {
     pub fn connection(&self, url: &Url) -> Connection {
-        macro_rules! chosen {
-            ($key:ident, $among:ident) => {
-                (self.flags.$key.as_deref())
-                    .or_else(|| self.sites_for(url).find_map(|(site, _)| site.$key.as_deref()))
-                    .or(self.general.$key.as_deref())
-                    .and_then(|text| self.connections.$among.get_key_value(text))
-                    .map(|(text, value)| (text.clone(), value.clone()))
-                    .unzip()
-            };
-        }
-        let ((proxy_text, proxy), (path, authorities)) =
-            (chosen!(proxy, proxies), chosen!(cacert, authorities));
-        Connection {
-            kind: [proxy_text, path],
-            proxy: proxy.unwrap_or_default(),
-            authorities: authorities.flatten(),
-        }
+        let ConnectionTable { proxies, authorities, .. } = &self.connections;
+        let (proxy_text, proxy) = look_up(proxies, pick!(self, url, proxy));
+        let (path, authorities) = look_up(authorities, pick!(self, url, cacert));
+        Connection { kind: [proxy_text, path], proxy, authorities }
     }
+}
+
+/// The table's own copy of `text` and its value, or the default value if there is no text.
+fn look_up<T: Clone + Default>(table: &HashMap<Arc<str>, T>, text: Option<&String>) -> (Option<Arc<str>>, T) {
+    let entry = text.and_then(|text| table.get_key_value(text.as_str()));
+    entry.map(|(text, value)| (Some(text.clone()), value.clone())).unwrap_or_default()
 }
 
 impl Proxy {
@@ -101,11 +94,13 @@ impl Proxy {
         let scheme = if text.contains("://") { "" } else { "http://" };
         match Url::parse(&format!("{scheme}{text}")) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Proxy::At(url)),
-            _ => bail!("a proxy is http://[user:password@]host:port, or https://…; SOCKS is not supported"),
+            _ => bail!(
+                "write a proxy as http://[user:password@]host:port or https://…; SOCKS is not supported"
+            ),
         }
     }
 
-    /// Leaves out a proxy whose credential is not a reference.
+    /// Replaces a proxy with [`WITHHELD`] if its credential is written out, and is no `${VARIABLE}`.
     pub(super) fn withhold(template: &mut String) {
         let Some((before, _)) = template.rsplit_once('@') else { return };
         let user = before.split_once("://").map_or(before, |(_, user)| user);
@@ -125,7 +120,7 @@ impl Proxy {
 }
 
 /// The certificates in a PEM file, or `None` for the empty path, which means the system's.
-pub(super) fn authorities(path: &str) -> Result<Option<RootCertStore>> {
+pub(super) fn read_authorities(path: &str) -> Result<Option<RootCertStore>> {
     if path.is_empty() {
         return Ok(None);
     }

@@ -1,13 +1,13 @@
-//! What a job goes looking for beyond its inputs, and what robots.txt may keep from it.
+//! The settings for links, sitemaps, pagination and robots.txt.
 
 use forbear_common::error::{Context, Result};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::pagination::Pagination;
 use super::pattern::Pattern;
 use super::{Layer, SavedSettings, Settings, pick};
-use crate::discover::paginate::Pagination;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
@@ -18,35 +18,38 @@ pub enum RobotsPolicy {
     Off,
 }
 
-/// Which of the URLs that links and sitemaps name are wanted.
+/// `--include` and `--exclude`, which filter the URLs that links and sitemaps name.
 #[derive(Debug)]
-pub(super) struct Sieve {
+pub(super) struct UrlFilter {
     include: Vec<Regex>,
     exclude: Vec<Regex>,
 }
 
-impl Sieve {
-    pub fn of(layer: &Layer) -> Result<Sieve> {
-        let compile = |patterns: &[String]| -> Result<Vec<Regex>> {
-            patterns.iter().filter(|text| !text.is_empty()).map(|text| pattern(text)).collect()
-        };
-        Ok(Sieve { include: compile(&layer.include)?, exclude: compile(&layer.exclude)? })
+impl UrlFilter {
+    pub fn of(layer: &Layer) -> Result<UrlFilter> {
+        Ok(UrlFilter {
+            include: compile_patterns(&layer.include)?,
+            exclude: compile_patterns(&layer.exclude)?,
+        })
     }
 }
 
-/// No regular expression begins with `*`, so one that does is a wildcard pattern such as `*.pdf`.
-fn pattern(text: &str) -> Result<Regex> {
-    let wildcard = || text.split('*').map(regex::escape).collect::<Vec<_>>().join(".*") + "$";
-    let source = if text.starts_with('*') { wildcard() } else { text.to_owned() };
-    Regex::new(&source).context(|| format!("`{text}` is not a pattern for --include or --exclude"))
+pub(super) fn compile_patterns(patterns: &[String]) -> Result<Vec<Regex>> {
+    let compile = |text: &String| {
+        // No regular expression begins with `*`, so such a text is a wildcard pattern like `*.pdf`.
+        let wildcard = || text.split('*').map(regex::escape).collect::<Vec<_>>().join(".*") + "$";
+        let source = if text.starts_with('*') { wildcard() } else { text.clone() };
+        Regex::new(&source).context(|| format!("`{text}` is not a pattern for --include or --exclude"))
+    };
+    patterns.iter().filter(|text| !text.is_empty()).map(compile).collect()
 }
 
-/// The sites that have a `paginate`, for a command that sends nothing and so needs no secrets.
+/// The sites that have a `paginate`. Exports use this because, unlike [`Settings`], it needs no secrets.
 #[derive(Debug)]
 pub struct PaginatedSites(Vec<(Pattern, Pagination)>);
 
 impl PaginatedSites {
-    /// The narrowest that matches, and its `match`.
+    /// The `match` and the `paginate` of the narrowest site that matches.
     pub fn find(&self, url: &Url) -> Option<(&str, &Pagination)> {
         let matching = self.0.iter().filter(|(pattern, _)| pattern.matches(url));
         let (pattern, pagination) = matching.max_by_key(|(pattern, _)| pattern.narrowness())?;
@@ -55,7 +58,7 @@ impl PaginatedSites {
 }
 
 impl SavedSettings {
-    /// Those that the job remembers, unless there is a file now to say otherwise.
+    /// The paginated sites of `file`, or without one, those that the job remembers.
     pub fn paginated_sites(&self, file: Option<&Layer>) -> PaginatedSites {
         let sites = file.unwrap_or(&self.file).sites.iter();
         PaginatedSites(
@@ -66,7 +69,7 @@ impl SavedSettings {
 
 impl Settings {
     pub fn obeys_robots(&self, url: &Url) -> bool {
-        pick!(self, url, robots) != Some(RobotsPolicy::Off)
+        pick!(self, url, robots) != Some(&RobotsPolicy::Off)
     }
 
     /// How many links away from an input the job goes.
@@ -74,26 +77,28 @@ impl Settings {
         self.general.follow.unwrap_or(0)
     }
 
+    /// Whether a URL from a link or a sitemap passes `--include` and `--exclude`.
     pub fn wants(&self, found: &Url) -> bool {
         let any = |patterns: &[Regex]| patterns.iter().any(|pattern| pattern.is_match(found.as_str()));
-        (self.sieve.include.is_empty() || any(&self.sieve.include)) && !any(&self.sieve.exclude)
+        (self.url_filter.include.is_empty() || any(&self.url_filter.include))
+            && !any(&self.url_filter.exclude)
     }
 
     pub fn max_pages(&self) -> Option<u64> {
-        self.general.max_pages.filter(|most| *most > 0)
+        self.general.max_pages.filter(|max| *max > 0)
     }
 
     /// How the pages that begin at `url` follow one another, if they are to be followed.
     pub fn pagination(&self, url: &Url) -> Option<Pagination> {
-        let described = self.sites_for(url).find_map(|(site, _)| site.paginate.clone());
+        let of_site = self.sites_for(url).find_map(|(site, _)| site.paginate.clone());
         match self.general.paginate {
             Some(false) => None,
-            Some(true) => Some(described.unwrap_or_default()),
-            None => described,
+            Some(true) => Some(of_site.unwrap_or_default()),
+            None => of_site,
         }
     }
 
-    /// Changes when a stored body may lead to other items than it did.
+    /// Changes when a stored body may lead to different items. Jobs store its hash, so its form is fixed.
     pub(super) fn discovery_fingerprint(&self) -> String {
         let Layer { follow, include, exclude, paginate, .. } = &self.general;
         let sites: Vec<_> = self

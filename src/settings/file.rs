@@ -1,28 +1,27 @@
-//! Reads a configuration file, and says where in it something is wrong.
+//! Reads a configuration file and the files that settings name, and keeps the line of each key for errors.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{self, Path};
 
-use forbear_common::error::{Context, Result};
+use forbear_common::error::{Context, Result, bail};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::Layer;
+use super::layer::Layer;
+use super::ledger::is_path;
+use super::toml_error;
 
-/// How alike two keys must be for one to be a slip for the other.
-const NEAR: f64 = 0.8;
-
-/// Where each key stands in a file, by a path such as `site.0.headers.Accept`.
+/// The line of each key in a file, by a path such as `site.0.headers.Accept`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Places {
+pub struct KeyLines {
     file: String,
     lines: BTreeMap<String, usize>,
 }
 
-impl Places {
-    /// Puts the line of `path` before an error, or else the line of the table that it belongs in.
-    pub(super) fn blame<T>(&self, path: &str, result: Result<T>) -> Result<T> {
+impl KeyLines {
+    /// Puts the line of the key at `path` before an error. A key that is absent gets the line of its table.
+    pub(super) fn locate<T>(&self, path: &str, result: Result<T>) -> Result<T> {
         let mut paths = std::iter::successors(Some(path), |path| Some(path.rsplit_once('.')?.0));
         match paths.find_map(|path| self.lines.get(path)) {
             Some(line) => result.context(|| format!("{}, line {line}", self.file)),
@@ -30,30 +29,14 @@ impl Places {
         }
     }
 
-    fn note(&mut self, path: String, value: &Spanned<DeValue<'_>>, breaks: &Breaks) {
-        match value.get_ref() {
-            DeValue::Table(table) => {
-                table.iter().for_each(|(key, value)| self.note(format!("{path}.{key}"), value, breaks));
-            }
-            DeValue::Array(list) => {
-                (0..).zip(list.iter()).for_each(|(n, value)| self.note(format!("{path}.{n}"), value, breaks));
-            }
-            _ => {}
+    fn insert(&mut self, path: String, value: &Spanned<DeValue<'_>>, line_of: &dyn Fn(usize) -> usize) {
+        for (key, value) in value.get_ref().as_table().into_iter().flatten() {
+            self.insert(format!("{path}.{key}"), value, line_of);
         }
-        self.lines.insert(path, breaks.line_of(value.span().start));
-    }
-}
-
-/// The offsets at which lines end.
-struct Breaks(Vec<usize>);
-
-impl Breaks {
-    fn of(text: &[u8]) -> Breaks {
-        Breaks((0..).zip(text).filter(|(_, byte)| **byte == b'\n').map(|(offset, _)| offset).collect())
-    }
-
-    fn line_of(&self, offset: usize) -> usize {
-        self.0.partition_point(|end| *end < offset) + 1
+        for (index, value) in value.get_ref().as_array().into_iter().flatten().enumerate() {
+            self.insert(format!("{path}.{index}"), value, line_of);
+        }
+        self.lines.insert(path, line_of(value.span().start));
     }
 }
 
@@ -63,34 +46,69 @@ impl Layer {
         Layer::parse(&bytes, &path.display().to_string())?.loaded(path.parent().unwrap_or(path))
     }
 
+    /// `file` is what errors call the text.
     pub fn parse(bytes: &[u8], file: &str) -> Result<Layer> {
         let bytes = from_utf16(bytes).map_or_else(|| bytes.to_vec(), String::into_bytes);
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let breaks = Breaks::of(bytes);
-        let refuse = |offset: usize, why: String| {
-            Err(why).context(|| format!("{file}, line {}", breaks.line_of(offset)))
-        };
+        let line_ends: Vec<_> = memchr::memchr_iter(b'\n', bytes).collect();
+        let line_of = |offset| line_ends.partition_point(|end| *end < offset) + 1;
+        let refuse = |line: usize, why: &str| Err(why).context(|| format!("{file}, line {line}"));
         let text = match str::from_utf8(bytes) {
             Ok(text) => text,
             Err(error) => {
-                return refuse(error.valid_up_to(), "this is not UTF-8; save the file as that".into());
+                return refuse(line_of(error.valid_up_to()), "this is not UTF-8; save the file as UTF-8");
             }
         };
         match toml::from_str(text).and_then(|layer| Ok((layer, DeTable::parse(text)?))) {
             Ok((layer, table)) => {
-                let mut places = Places { file: file.to_owned(), ..Places::default() };
-                table.get_ref().iter().for_each(|(key, value)| places.note(key.to_string(), value, &breaks));
-                Ok(Layer { places, ..layer })
+                let mut key_lines = KeyLines { file: file.to_owned(), ..KeyLines::default() };
+                for (key, value) in table.get_ref() {
+                    key_lines.insert(key.to_string(), value, &line_of);
+                }
+                Ok(Layer { key_lines, ..layer })
             }
-            // The parser's own report quotes the line, which may hold a secret.
             Err(error) => {
-                let offset = error.span().map_or(0, |span| span.start);
-                let line = text.lines().nth(breaks.line_of(offset) - 1).unwrap_or_default();
-                let why = unknown_key(error.message()).unwrap_or_else(|| without_values(error.message()));
-                refuse(offset, in_plain_words(why) + look_alike(line))
+                let line = line_of(error.span().map_or(0, |span| span.start));
+                refuse(
+                    line,
+                    &toml_error::explain(error.message(), text.lines().nth(line - 1).unwrap_or_default()),
+                )
             }
         }
     }
+
+    /// Reads `@file` bodies and makes paths absolute, so that a job can resume from any folder.
+    pub fn loaded(mut self, folder: &Path) -> Result<Layer> {
+        for part in &mut self.data {
+            if let Some(name) = part.strip_prefix('@') {
+                *part = self.key_lines.locate("data", read_data(name, folder))?;
+            }
+        }
+        let certificates = self.sites.iter_mut().map(|site| &mut site.cacert).chain([&mut self.cacert]);
+        let ledger = self.ledger.as_mut().filter(|ledger| is_path(ledger));
+        for path in certificates.flatten().filter(|path| !path.is_empty()).chain(ledger) {
+            if let Some(absolute) = path::absolute(folder.join(&path)).ok().as_deref().and_then(Path::to_str)
+            {
+                absolute.clone_into(path);
+            }
+        }
+        // A bare name is looked for on the PATH.
+        if let Some(browser) = self.browser.as_mut().filter(|path| path.components().count() > 1)
+            && let Ok(absolute) = path::absolute(folder.join(&browser))
+        {
+            *browser = absolute;
+        }
+        Ok(self)
+    }
+}
+
+/// A file's text without its line breaks, as curl's `--data` sends it.
+fn read_data(name: &str, folder: &Path) -> Result<String> {
+    if name == "-" {
+        bail!("--data cannot read standard input, which is for lists; name a file");
+    }
+    let text = fs::read_to_string(folder.join(name)).context(|| format!("cannot read the data in {name}"))?;
+    Ok(text.trim_start_matches('\u{feff}').replace(['\r', '\n'], ""))
 }
 
 /// The text of a file that begins with a UTF-16 byte-order mark, as Windows PowerShell writes them.
@@ -101,65 +119,4 @@ fn from_utf16(bytes: &[u8]) -> Option<String> {
         _ => return None,
     };
     char::decode_utf16(bytes.as_chunks().0.iter().map(|pair| unit(*pair))).collect::<Result<_, _>>().ok()
-}
-
-/// A parser's message, less the names of Rust's types.
-fn in_plain_words(message: String) -> String {
-    let Some((found, expected)) = message.rsplit_once(", expected ") else { return message };
-    let expected = match expected {
-        "a nonzero u32" => "a whole number above 0, without quotes",
-        "u32" | "u64" => "a whole number, without quotes",
-        "a boolean" => "true or false, without quotes",
-        "a map" => "a table, such as { Name = \"value\" }",
-        other => other,
-    };
-    format!("{found}, expected {expected}")
-}
-
-/// What a word processor may have put in a line, unseen.
-fn look_alike(line: &str) -> &'static str {
-    if line.contains(['“', '”', '‘', '’']) {
-        " (the line has curly quotes, and TOML needs straight ones)"
-    } else if line.contains('\u{a0}') {
-        " (the line has a no-break space)"
-    } else {
-        ""
-    }
-}
-
-/// Better words for a parser's message about a key that it does not know.
-fn unknown_key(message: &str) -> Option<String> {
-    let (key, expected) = message.strip_prefix("unknown field `")?.split_once("`, expected ")?;
-    let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
-    let typed = key.to_lowercase().replace('-', "_");
-    let likeness = |known: &str| strsim::jaro_winkler(&typed, known);
-    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
-    Some(match () {
-        () if key != "header" && is_general_key(key) => {
-            format!("`{key}` is for the whole job, so it goes above the first [[site]] or [[quota]]")
-        }
-        () if likeness(nearest) >= NEAR => format!("there is no key `{key}`; did you mean `{nearest}`?"),
-        () => format!("there is no key `{key}` here, only {}", known.join(", ")),
-    })
-}
-
-fn is_general_key(key: &str) -> bool {
-    let trial = serde_json::from_value::<Layer>(serde_json::json!({key: null}));
-    !trial.is_err_and(|error| error.to_string().starts_with("unknown field"))
-}
-
-/// A parser's message less the value that it quotes, which may be a secret in the wrong place.
-fn without_values(message: &str) -> String {
-    if let Some((_, expected)) = message.rsplit_once("` is not ").filter(|_| message.starts_with('`')) {
-        return format!("the value is not {expected}");
-    }
-    let quoting = ["invalid type", "invalid value", "unknown variant"];
-    match (message.split_once(['"', '`']), message.rsplit_once(", expected ")) {
-        (Some((kind, _)), Some((found, expected)))
-            if kind.len() < found.len() && quoting.iter().any(|start| kind.starts_with(start)) =>
-        {
-            format!("{}, expected {expected}", kind.trim_end())
-        }
-        _ => message.to_owned(),
-    }
 }

@@ -1,4 +1,4 @@
-//! Which requests go through a gateway, which of them cannot, and what they spend from.
+//! Which requests go through a gateway, which of them must be refused, and what their routes are.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use super::site::Site;
 use super::{Additions, Environment, Layer, Settings, pick};
 use crate::model::gateway::{Gateway, GatewayService, Provider, Via};
 use crate::model::redact::url_without_secrets;
-use crate::model::request::{CROSS_ORIGIN_HEADERS, RequestSpec, parse_url};
+use crate::model::request::{CROSS_ORIGIN_HEADERS, FetchMode, RequestSpec, parse_url};
 
 /// The gateways that the settings name, each with its key.
 pub(super) fn resolve(
@@ -21,10 +21,9 @@ pub(super) fn resolve(
     sites: &[(Site, Additions)],
     environment: Environment<'_>,
 ) -> Result<Vec<Arc<Gateway>>> {
-    let base = base(general.via_url.as_deref().unwrap_or_default())?;
-    let choices = sites.iter().map(|(site, _)| (flags.via.or(site.via), flags.mode.or(site.mode)));
+    let base = parse_base(general.via_url.as_deref().unwrap_or_default())?;
     let mut gateways: Vec<Arc<Gateway>> = Vec::new();
-    for (via, mode) in choices.chain([(general.via, general.mode)]) {
+    for (via, mode) in vias_and_modes(flags, general, sites) {
         let Some(provider) = via.and_then(Via::provider) else { continue };
         provider.check(mode.unwrap_or_default()).map_err(Error::new)?;
         if gateways.iter().all(|gateway| gateway.provider != provider) {
@@ -36,15 +35,23 @@ pub(super) fn resolve(
     Ok(gateways)
 }
 
-/// `None` for the empty address, which drops what the job remembers.
-pub(super) fn base(text: &str) -> Result<Option<Url>> {
+/// The `via` and `mode` that are given for each site, and then those for the whole job.
+pub(super) fn vias_and_modes(
+    flags: &Layer,
+    general: &Layer,
+    sites: &[(Site, Additions)],
+) -> impl Iterator<Item = (Option<Via>, Option<FetchMode>)> {
+    let of_sites = sites.iter().map(|(site, _)| (flags.via.or(site.via), flags.mode.or(site.mode)));
+    of_sites.chain([(general.via, general.mode)])
+}
+
+/// Parses `via_url`. The empty text gives `None`, and so drops the address that the job remembers.
+pub(super) fn parse_base(text: &str) -> Result<Option<Url>> {
     match parse_url(text, None) {
         _ if text.is_empty() => Ok(None),
         Err(why) => bail!("--via-url takes a gateway's base address: {why}"),
         Ok(url) if url.query().is_some() || !url.username().is_empty() || url.password().is_some() => {
-            bail!(
-                "--via-url takes a base address with no user and no query; the key comes from the environment"
-            )
+            bail!("--via-url takes an address with no user and no query; the key comes from the environment")
         }
         Ok(url) => Ok(Some(url)),
     }
@@ -69,14 +76,14 @@ impl Settings {
         self.general.max_credits
     }
 
-    /// Why a request cannot go through the gateway that it is meant for.
+    /// Why a request cannot go through its gateway, if there is a reason.
     pub fn gateway_refusal(&self, spec: &RequestSpec) -> Option<String> {
         let (url, provider) = (&spec.url, self.gateway(&spec.url)?.provider);
         if let Err(why) = provider.check(self.mode(spec)) {
             return Some(why.to_owned());
         }
         let added = self.additions(url, url);
-        let is_telling = |name: &HeaderName| !CROSS_ORIGIN_HEADERS.contains(name);
+        let is_private = |name: &HeaderName| !CROSS_ORIGIN_HEADERS.contains(name);
         let what = if spec.method.is_some() || spec.body.is_some() {
             "is not a plain GET"
         } else if self.credential(spec, url).is_some()
@@ -85,7 +92,7 @@ impl Settings {
         {
             "carries a credential, which goes only to its own origin"
         } else if !added.query.is_empty()
-            || added.headers.keys().chain(spec.header_map().keys()).any(is_telling)
+            || added.headers.keys().chain(spec.header_map().keys()).any(is_private)
         {
             "has headers or query values of its own, which a gateway would not pass on"
         } else {
@@ -102,7 +109,8 @@ impl Settings {
         }
     }
 
-    /// The gateway's scopes, which its answers speak of, and then the target's, whose ceilings still bind.
+    /// The gateway's scopes come first, because its responses describe them. The target's scopes follow,
+    /// because their ceilings still apply.
     pub fn route_via(&self, gateway: &Gateway, service: GatewayService, target: &Url) -> Route {
         let endpoint = gateway.endpoint(service);
         let mut scopes = self.route(&endpoint, gateway.key.as_deref().map(Credential::of)).scopes;
@@ -115,7 +123,7 @@ impl Settings {
         }
         let price = gateway.provider.price(service);
         let names: Vec<_> = scopes.iter().map(|scope| &*scope.name).collect();
-        // A lane has one price, so that a dear request never keeps a cheap one from its credit.
+        // The price is part of the name, so that a cheap request never queues behind one that the run cannot afford.
         Route { name: format!("{} credits:{price}", names.join(" ")).into(), scopes, price, ..direct }
     }
 }

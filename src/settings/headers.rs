@@ -1,4 +1,7 @@
-//! Headers that are given for the whole job, and the one origin that a credential among them is for.
+//! Which of the headers in the settings go with a request.
+//!
+//! A credential that is given for the whole job, outside any `[[site]]`, does not say whose it is.
+//! It is bound to the origin of the first input, its home, and inputs on other origins are refused.
 
 use std::sync::OnceLock;
 
@@ -6,21 +9,22 @@ use forbear_common::error::{Error, Result, bail};
 use http::header::{HeaderName, USER_AGENT};
 use url::{Origin, Url};
 
-use super::layer::Values;
+use super::layer::NamedValues;
 use super::{Additions, Environment, Layer, Settings};
 use crate::model::request::CROSS_ORIGIN_HEADERS;
 
 pub const OWN_USER_AGENT: &str = concat!("forbear/", env!("CARGO_PKG_VERSION"));
 
-/// One [`Additions`] for each header.
+/// The headers that are given for the whole job, as one [`Additions`] each.
 #[derive(Debug, Default)]
 pub(super) struct JobHeaders {
-    /// These beat a site's.
+    /// Those from flags. They override a site's headers, which override the others.
     flags: Vec<Additions>,
     others: Vec<Additions>,
     /// The origin of the first input. Until there is one, no credential goes anywhere.
     home: OnceLock<Origin>,
-    stranger: OnceLock<Origin>,
+    /// The origin of the first input that was refused.
+    refused: OnceLock<Origin>,
 }
 
 impl JobHeaders {
@@ -33,8 +37,8 @@ impl JobHeaders {
         Ok(all)
     }
 
-    /// A credential stays with its origin, whatever becomes of the list, until a flag gives it anew.
-    pub fn remembering(self, home: Option<Url>) -> JobHeaders {
+    /// A credential keeps its home from run to run, even if the list changes, until a flag gives it again.
+    pub fn with_saved_home(self, home: Option<Url>) -> JobHeaders {
         let is_given_anew = self.flags.iter().any(|header| header.credential.is_some());
         let home = home.filter(|_| !is_given_anew && self.credential_name().is_some());
         JobHeaders { home: home.map(|home| home.origin().into()).unwrap_or_default(), ..self }
@@ -54,7 +58,7 @@ impl JobHeaders {
             .find_map(|header| header.headers.keys().next())
     }
 
-    fn may_go(&self, header: &Additions, url: &Url, first: &Url) -> bool {
+    fn may_send(&self, header: &Additions, url: &Url, first: &Url) -> bool {
         match header.credential {
             Some(_) => self.home.get() == Some(&url.origin()) && url.origin() == first.origin(),
             None => {
@@ -65,8 +69,8 @@ impl JobHeaders {
     }
 
     fn refusal(&self, other: &Origin) -> Option<Error> {
-        let (name, [home, other]) =
-            (self.credential_name()?, [self.home.get()?, other].map(Origin::ascii_serialization));
+        let name = self.credential_name()?;
+        let [home, other] = [self.home.get()?, other].map(Origin::ascii_serialization);
         Some(Error::new(format!(
             "the header {name} holds a credential, and the inputs are on several hosts ({home}, {other}); \
              give it to its own host with a [[site]] in forbear.toml"
@@ -75,30 +79,31 @@ impl JobHeaders {
 }
 
 impl Settings {
-    /// What settings add to a request for `url` in a chain that began at `first`.
+    /// What settings add to a request for `url` in a chain of redirects that began at `first`.
     ///
     /// A credential follows a redirect within its origin, even off its site's path.
     pub fn additions(&self, url: &Url, first: &Url) -> Additions {
         let mut all = Additions::default();
-        self.sources(url, first).for_each(|additions| all.fill_from(additions));
+        for additions in self.applicable_additions(url, first) {
+            all.fill_from(additions);
+        }
         all
     }
 
     /// The User-Agent that goes to `url`, unless a row has its own.
     pub fn user_agent(&self, url: &Url) -> &str {
-        let given = self.sources(url, url).find_map(|additions| additions.headers.get(USER_AGENT));
+        let given =
+            self.applicable_additions(url, url).find_map(|additions| additions.headers.get(USER_AGENT));
         given.and_then(|agent| str::from_utf8(agent.as_bytes()).ok()).unwrap_or(OWN_USER_AGENT)
     }
 
-    /// The strongest first.
-    fn sources<'a>(&'a self, url: &Url, first: &Url) -> impl Iterator<Item = &'a Additions> {
+    /// In order of precedence, the highest first.
+    fn applicable_additions<'a>(&'a self, url: &Url, first: &Url) -> impl Iterator<Item = &'a Additions> {
         let general =
-            |list: &'a [Additions]| list.iter().filter(|header| self.headers.may_go(header, url, first));
+            |list: &'a [Additions]| list.iter().filter(|header| self.headers.may_send(header, url, first));
         let own = self.sites.iter().filter(|(site, _)| site.pattern.matches(url));
-        let inherited = self
-            .sites
-            .iter()
-            .filter(|(site, _)| site.pattern.matches(first) && url.origin() == first.origin());
+        let of_first = self.sites.iter().filter(|(site, _)| site.pattern.matches(first));
+        let inherited = of_first.filter(|_| url.origin() == first.origin());
         let sites = own.chain(inherited).map(|(_, additions)| additions);
         general(&self.headers.flags).chain(sites).chain(general(&self.headers.others))
     }
@@ -108,30 +113,32 @@ impl Settings {
         self.headers.credential_name().is_some()
     }
 
-    /// Takes note of an input. A loose credential is for the first one's origin, and refuses all others.
+    /// Makes the first input's origin the home of such a credential, and refuses inputs on any other.
     pub fn admit(&self, input: &Url) -> Result<()> {
         if !self.has_loose_credential() || *self.headers.home.get_or_init(|| input.origin()) == input.origin()
         {
             return Ok(());
         }
-        self.headers.stranger.get_or_init(|| input.origin());
+        self.headers.refused.get_or_init(|| input.origin());
         self.headers.refusal(&input.origin()).map_or(Ok(()), Err)
     }
 
     /// Fails if any input has been refused.
     pub fn check_admissions(&self) -> Result<()> {
-        self.headers.stranger.get().and_then(|other| self.headers.refusal(other)).map_or(Ok(()), Err)
+        self.headers.refused.get().and_then(|other| self.headers.refusal(other)).map_or(Ok(()), Err)
     }
 }
 
 impl Layer {
-    /// Puts `header` and `user_agent` among `headers`, by lower-case name, so that layers merge by name.
-    pub(super) fn gather_headers(&mut self) -> Result<()> {
+    /// Moves `header` and `user_agent` into `headers` and lower-cases the names, so that layers merge by name.
+    pub(super) fn merge_header_keys(&mut self) -> Result<()> {
         let table = std::mem::take(&mut self.headers).into_iter();
-        let mut headers: Values = table.map(|(name, value)| (name.to_ascii_lowercase(), value)).collect();
-        let mut lines = Values::new();
+        let mut headers: NamedValues =
+            table.map(|(name, value)| (name.to_ascii_lowercase(), value)).collect();
+        let mut lines = NamedValues::new();
         for line in std::mem::take(&mut self.header) {
-            let (name, value) = split(&line)?;
+            let (name, value) = parse_header(&line)?;
+            // Lines with the same name are joined into one header.
             let separator = if name == "cookie" { "; " } else { ", " };
             let earlier = lines.remove(&name).flatten().map(|earlier| earlier + separator);
             lines.insert(name, Some(earlier.unwrap_or_default() + value));
@@ -144,7 +151,7 @@ impl Layer {
 }
 
 /// The name and value of `Name: value`. An error quotes neither, since either may be the secret.
-pub(super) fn split(line: &str) -> Result<(String, &str)> {
+pub(super) fn parse_header(line: &str) -> Result<(String, &str)> {
     match line.split_once(':').map(|(name, value)| (HeaderName::try_from(name.trim()), value)) {
         Some((Ok(name), value)) => Ok((name.to_string(), value.trim())),
         _ => bail!("a header is written 'Name: value', as in -H 'Accept: application/json'"),

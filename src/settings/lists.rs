@@ -1,4 +1,4 @@
-//! Keys that take a list, or one value for a list of one.
+//! Parses keys that take a list, where a single value stands for a list of one.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -24,9 +24,9 @@ pub(super) fn one_or_many_statuses<'de, D: Deserializer<'de>>(deserializer: D) -
 pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
-    struct Visitor<T>(PhantomData<T>);
+    struct OneOrMany<T>(PhantomData<T>);
 
-    impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
+    impl<'de, T: Deserialize<'de>> de::Visitor<'de> for OneOrMany<T> {
         type Value = Vec<T>;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -42,5 +42,5 @@ pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         }
     }
 
-    deserializer.deserialize_any(Visitor(PhantomData))
+    deserializer.deserialize_any(OneOrMany(PhantomData))
 }

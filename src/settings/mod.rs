@@ -1,4 +1,7 @@
-//! What the user said, resolved once into checked values.
+//! The user's settings, merged and checked once for each run.
+//!
+//! The flags, the configuration file and the job's saved settings are each a [`Layer`].
+//! [`Settings::resolve`] merges them. Most other files here add the methods for one topic to [`Settings`].
 
 mod additions;
 mod check;
@@ -10,16 +13,21 @@ mod headers;
 mod layer;
 mod ledger;
 mod lists;
+mod pagination;
 mod pattern;
+mod profile;
 mod quota;
 mod rendering;
 mod requests;
 mod routes;
+mod rules;
+mod saved;
 mod siblings;
 mod site;
 #[cfg(test)]
 mod tests;
 mod throttle;
+mod toml_error;
 mod variables;
 
 use std::cmp::Reverse;
@@ -27,25 +35,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use forbear_common::error::Result;
-use forbear_content::Rules;
-use forbear_core::retry::RetryPolicy;
 pub use forbear_limiter::route::QUOTA_PREFIX;
 use forbear_limiter::route::Router;
-use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub use self::additions::Additions;
-use self::connection::Connections;
+use self::connection::ConnectionTable;
 pub use self::connection::{Connection, Proxy};
-use self::discovery::Sieve;
+use self::discovery::UrlFilter;
 pub use self::discovery::{PaginatedSites, RobotsPolicy};
 use self::headers::JobHeaders;
 pub use self::headers::OWN_USER_AGENT;
 pub use self::layer::Layer;
 pub use self::ledger::{LedgerLocation, NO_LEDGER};
 pub use self::lists::one_or_many;
+pub use self::pagination::{Pagination, PaginationScheme, ParameterPlace};
 #[cfg(test)]
 pub use self::pattern::Pattern;
+use self::profile::BUDGET;
+pub use self::profile::Profile;
+pub use self::rules::tidied;
+pub use self::saved::{GivenSettings, SavedSettings};
 pub use self::siblings::Siblings;
 use self::site::Site;
 pub use self::throttle::ThrottleRule;
@@ -55,153 +65,84 @@ use crate::model::hooks::Hooks;
 use crate::model::redact::add_secret_names;
 use crate::model::units::Span;
 
-const ATTEMPTS: u32 = 4;
-const TIMEOUT: Duration = Duration::from_secs(30);
-const BUDGET: Duration = Duration::from_secs(2 * 3600);
-const BACKOFF: Duration = Duration::from_millis(500);
-const MAX_BACKOFF: Duration = Duration::from_secs(30);
-const MAX_BODY: u64 = 100_000_000;
-const MAX_IN_FLIGHT: u32 = 256;
-
-/// What the user has said for this run.
-#[derive(Clone, Debug, Default)]
-pub struct GivenSettings {
-    pub flags: Layer,
-    pub file: Option<Layer>,
-    /// Stands in for the built-in defaults.
-    pub fallback: Layer,
-}
-
-/// What a job keeps of its settings. The file's are apart, so that a key deleted from it is gone.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct SavedSettings {
-    flags: Layer,
-    file: Layer,
-    /// The origin that a credential among the headers was given for.
-    home: Option<Url>,
-}
-
-impl SavedSettings {
-    /// Makes redaction know the names that the job was given, for a command that only reads it.
-    pub fn restore_secret_names(&self) {
-        add_secret_names(&self.file.secrets);
-    }
-
-    /// The limit that the job remembers, unless there is a file now to say otherwise.
-    pub fn max_stale(&self, file: Option<&Layer>) -> Option<Span> {
-        file.map_or(self.flags.max_stale.or(self.file.max_stale), |file| {
-            file.max_stale.or(self.flags.max_stale)
-        })
-    }
-}
+/// Bounds the sockets and the bodies that one process holds at a time.
+const DEFAULT_MAX_IN_FLIGHT: u32 = 256;
 
 #[derive(Debug)]
 pub struct Settings {
+    /// This run's flags alone, because they also override sites.
     flags: Layer,
-    /// All layers in one, less the sites.
+    /// All layers merged, without the sites.
     general: Layer,
-    /// The narrowest first.
+    /// Each site and what it adds to requests, the narrowest first.
     sites: Vec<(Site, Additions)>,
     router: Router,
     ledger: LedgerLocation,
-    sieve: Sieve,
+    url_filter: UrlFilter,
     headers: JobHeaders,
-    connections: Connections,
+    connections: ConnectionTable,
     gateways: Vec<Arc<Gateway>>,
     reshapes_rows: bool,
     hooks: Hooks,
     public_only: bool,
-    memory: SavedSettings,
+    saved: SavedSettings,
 }
 
-/// The settings of one request.
-#[derive(Clone, Debug)]
-pub struct Profile {
-    pub policy: RetryPolicy,
-    pub timeout: Duration,
-    /// Whether a body that arrives steadily may outlast the timeout.
-    pub lenient: bool,
-    pub max_body: u64,
-    pub idempotent: bool,
-    pub rules: Rules,
-    pub throttle: ThrottleRule,
-    pub hooks: Hooks,
-}
-
-/// The value of a setting for some sites: a flag's, the narrowest site's, or the general one.
+/// The value of a setting for a URL: a flag's, else the narrowest matching site's, else the general one.
 macro_rules! pick {
     ($settings:expr, $url:expr, $key:ident) => {
-        $settings
-            .flags
-            .$key
-            .or_else(|| $settings.sites_for($url).find_map(|(site, _)| site.$key))
-            .or($settings.general.$key)
+        ($settings.flags.$key.as_ref())
+            .or_else(|| $settings.sites_for($url).find_map(|(site, _)| site.$key.as_ref()))
+            .or($settings.general.$key.as_ref())
     };
 }
 use pick;
 
-/// The evidence rules of a [`Layer`] or a [`Site`].
-macro_rules! rules_of {
-    ($keys:expr) => {
-        tidied(Rules {
-            expect: $keys.expect.clone(),
-            expect_regex: $keys.expect_regex.clone(),
-            expect_css: $keys.expect_css.clone(),
-            expect_json: $keys.expect_json.clone(),
-            reject: $keys.reject.clone(),
-            min_chars: $keys.min_chars,
-        })
-    };
-}
-use rules_of;
-
 impl Settings {
+    /// Merges and checks the settings. Flags override the file, which overrides what the job saved.
     pub fn resolve(
         given: GivenSettings,
-        remembered: SavedSettings,
+        earlier: SavedSettings,
         environment: Environment<'_>,
     ) -> Result<Settings> {
         let GivenSettings { mut flags, mut file, fallback } = given;
-        add_secret_names(&file.as_ref().unwrap_or(&remembered.file).secrets);
-        flags.gather_headers()?;
+        add_secret_names(&file.as_ref().unwrap_or(&earlier.file).secrets);
+        flags.merge_header_keys()?;
         if let Some(file) = &mut file {
-            // By itself first, while it still knows its lines.
+            // The file is checked by itself first, because merging loses its line numbers.
             file.check(environment)?;
-            file.gather_headers()?;
+            file.merge_header_keys()?;
         }
-        let last_time = remembered.flags.clone().over(remembered.file.clone());
-        let below = file.clone().map_or(last_time.clone(), |file| file.over(remembered.flags.clone()));
-        let memory = SavedSettings {
-            flags: flags.clone().over(remembered.flags).without_secrets(),
-            file: file.unwrap_or(remembered.file).without_secrets(),
-            home: None,
-        };
-        let mut general = flags.clone().over(below).over(fallback);
+        let mut general = flags.clone().over(earlier.under(file.as_ref())).over(fallback);
         general.check(environment)?;
-        let connections = Connections::of(&general, environment)?;
+        let connections = ConnectionTable::of(&general, environment)?;
         let mut sites = Vec::new();
-        // Of two that are equally narrow, the later in the file wins.
+        // The order is reversed so that of two equally narrow sites, the later in the file wins.
         for mut site in std::mem::take(&mut general.sites).into_iter().rev() {
             site.pattern.expand(environment)?;
             let additions = Additions::of(&site, environment)?;
             sites.push((site, additions));
         }
         sites.sort_by_key(|(site, _)| Reverse(site.pattern.narrowness()));
+        let last_run = earlier.under(None);
         Ok(Settings {
             router: routes::router(&flags, &general, sites.iter().map(|(site, _)| site), environment)?,
             ledger: LedgerLocation::choose(&flags, &general, environment)?,
-            sieve: Sieve::of(&general)?,
+            url_filter: UrlFilter::of(&general)?,
             gateways: gateways::resolve(&flags, &general, &sites, environment)?,
-            headers: JobHeaders::of(&flags, &general, environment)?.remembering(remembered.home),
-            reshapes_rows: general.row_shape() != last_time.row_shape(),
+            headers: JobHeaders::of(&flags, &general, environment)?.with_saved_home(earlier.home),
+            reshapes_rows: general.request != last_run.request || general.data != last_run.data,
+            saved: SavedSettings {
+                flags: flags.clone().over(earlier.flags).without_secrets(),
+                file: file.unwrap_or(earlier.file).without_secrets(),
+                home: None,
+            },
             hooks: Hooks::default(),
             public_only: false,
             connections,
             flags,
             general,
             sites,
-            memory,
         })
     }
 
@@ -214,7 +155,7 @@ impl Settings {
     }
 
     pub fn to_saved(&self) -> SavedSettings {
-        SavedSettings { home: self.headers.home_url(), ..self.memory.clone() }
+        SavedSettings { home: self.headers.home_url(), ..self.saved.clone() }
     }
 
     pub fn ledger(&self) -> &LedgerLocation {
@@ -227,7 +168,8 @@ impl Settings {
         self
     }
 
-    /// For inputs that are not the user's own: no request but one to a gateway may reach a private address.
+    /// Keeps every request away from private addresses, except those to a gateway. It is for inputs
+    /// that are not the user's own.
     #[cfg(feature = "cli")]
     pub fn for_public_addresses(self) -> Settings {
         Settings { public_only: true, ..self }
@@ -249,43 +191,20 @@ impl Settings {
         self.general.max_requests
     }
 
-    /// Whether a run may do only so much.
+    /// Whether the run has a limit on its requests, credits or pages.
     pub fn has_cap(&self) -> bool {
         self.max_requests().or(self.max_credits()).or(self.max_pages()).is_some()
     }
 
     pub fn max_in_flight(&self) -> u32 {
-        self.general.max_in_flight.map_or(MAX_IN_FLIGHT, u32::from)
+        self.general.max_in_flight.map_or(DEFAULT_MAX_IN_FLIGHT, u32::from)
     }
 
     fn sites_for<'a>(&'a self, url: &'a Url) -> impl Iterator<Item = &'a (Site, Additions)> {
         self.sites.iter().filter(|(site, _)| site.pattern.matches(url))
     }
 
-    pub fn profile(&self, url: &Url) -> Profile {
-        let timeout = pick!(self, url, timeout);
-        Profile {
-            policy: RetryPolicy {
-                attempts: pick!(self, url, attempts).map_or(ATTEMPTS, u32::from),
-                budget: span_or(pick!(self, url, budget), BUDGET),
-                backoff: span_or(pick!(self, url, backoff), BACKOFF),
-                max_backoff: span_or(pick!(self, url, max_backoff), MAX_BACKOFF),
-                repeatable: true,
-                is_suspect: false,
-                is_internal: false,
-            },
-            timeout: span_or(timeout, self.deadline().map_or(TIMEOUT, |deadline| TIMEOUT.min(deadline / 2))),
-            lenient: timeout.is_none(),
-            max_body: pick!(self, url, max_body).map_or(MAX_BODY, |size| size.0),
-            idempotent: self.sites_for(url).find_map(|(site, _)| site.idempotent).unwrap_or(false),
-            rules: self
-                .sites_for(url)
-                .fold(rules_of!(self.general), |all, (site, _)| all.and(&rules_of!(site))),
-            hooks: self.hooks.clone(),
-            throttle: self.sites_for(url).find_map(|(site, _)| ThrottleRule::of(site)).unwrap_or_default(),
-        }
-    }
-
+    /// Every value that must be masked in output.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let additions = self.sites.iter().map(|(_, additions)| additions).chain(self.headers.all());
         additions
@@ -294,29 +213,4 @@ impl Settings {
             .chain(self.gateways.iter().flat_map(|gateway| &gateway.key))
             .map(String::as_str)
     }
-
-    /// Changes when the evidence rules do, so that stored bodies are judged again.
-    pub fn rules_fingerprint(&self) -> i64 {
-        let sites = self.sites.iter().map(|(site, _)| (site.pattern.as_str(), rules_of!(site)));
-        let all = sites.chain([("", rules_of!(self.general))]).filter(|(_, rules)| !rules.is_empty());
-        forbear_common::digest::key(
-            all.map(|rules| serde_json::to_string(&rules).unwrap_or_default())
-                .chain([self.discovery_fingerprint()])
-                .chain(self.hooks.validators.iter().map(|(name, _)| name.clone())),
-        )
-    }
-}
-
-/// Rules as they were typed, less the empty ones, which ask for nothing.
-pub fn tidied(mut rules: Rules) -> Rules {
-    let Rules { expect, expect_regex, expect_css, expect_json, reject, min_chars } = &mut rules;
-    for texts in [expect, expect_regex, expect_css, expect_json, reject] {
-        texts.retain(|text| !text.trim().is_empty());
-    }
-    min_chars.take_if(|least| *least == 0);
-    rules
-}
-
-fn span_or(span: Option<Span>, default: Duration) -> Duration {
-    span.map_or(default, |span| span.0)
 }

@@ -1,44 +1,36 @@
-//! Notices when a rate that is for each host meets several hosts that probably share one limit.
+//! Warns when `--rate`, which is for each host, is applied to several hosts that probably share one limit.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 
 use forbear_core::Route;
 use url::Url;
 
 use super::{QUOTA_PREFIX, Settings};
-use crate::model::units::RateSetting;
 
+/// The hosts of each domain that a run has seen so far.
 #[derive(Debug)]
 pub struct Siblings {
-    rates: Vec<RateSetting>,
-    /// For each domain, a host for each set of quotas met there. `None` once it has had its warning.
-    domains: HashMap<String, Option<Vec<Member>>>,
+    /// The general rates, as the user would write them.
+    rates: Vec<String>,
+    /// For each domain, one host for each different set of quotas. `None` after the warning for that domain.
+    domains: HashMap<String, Option<Vec<SeenHost>>>,
 }
 
 #[derive(Debug)]
-struct Member {
+struct SeenHost {
     host: String,
     quotas: Vec<Arc<str>>,
 }
 
-/// Two hosts of one domain that each get the whole rate. It prints as advice.
-#[derive(Debug)]
-pub struct Unjoined {
-    domain: String,
-    hosts: [String; 2],
-    rates: Vec<RateSetting>,
-}
-
 impl Siblings {
     pub fn new(settings: &Settings) -> Siblings {
-        let rates = settings.general.rate.iter().copied().filter(|rate| rate.0.is_some()).collect();
-        Siblings { rates, domains: HashMap::new() }
+        let rates = settings.general.rate.iter().copied().filter(|rate| rate.0.is_some());
+        Siblings { rates: rates.map(String::from).collect(), domains: HashMap::new() }
     }
 
-    /// Takes note of a route. It answers at most once for each domain.
-    pub fn meet(&mut self, route: &Route) -> Option<Unjoined> {
+    /// Records a route, and returns a warning at most once for each domain.
+    pub fn meet(&mut self, route: &Route) -> Option<String> {
         if self.rates.is_empty() {
             return None;
         }
@@ -49,35 +41,30 @@ impl Siblings {
         let quotas: Vec<_> = names.filter(|name| name.starts_with(QUOTA_PREFIX)).cloned().collect();
 
         let entry = self.domains.entry(domain.to_owned()).or_insert(Some(Vec::new()));
-        let members = entry.as_mut()?;
-        let is_joined = |member: &Member| member.quotas.iter().any(|quota| quotas.contains(quota));
-        if let Some(other) = members.iter().find(|member| member.host != host && !is_joined(member)) {
-            let hosts = [other.host.clone(), host.to_owned()];
+        let seen_hosts = entry.as_mut()?;
+        let shares_quota = |seen: &SeenHost| seen.quotas.iter().any(|quota| quotas.contains(quota));
+        if let Some(other) = seen_hosts.iter().find(|seen| seen.host != host && !shares_quota(seen)) {
+            let warning = format!(
+                "--rate is for each host, so {} and {host} each get all of it.\n\
+                 If {domain} counts its hosts together, add this to forbear.toml:\n\n\
+                 [[quota]]\nname = {domain:?}\nmatch = [{domain:?}, \"*.{domain}\"]\nrate = {:?}\n",
+                other.host, self.rates
+            );
             *entry = None;
-            return Some(Unjoined { domain: domain.to_owned(), hosts, rates: self.rates.clone() });
+            return Some(warning);
         }
-        if members.iter().all(|member| member.quotas != quotas) {
-            members.push(Member { host: host.to_owned(), quotas });
+        if seen_hosts.iter().all(|seen| seen.quotas != quotas) {
+            seen_hosts.push(SeenHost { host: host.to_owned(), quotas });
         }
         None
     }
 }
 
-/// The registrable domain, except that nobody registers a name directly under `localhost`.
+/// The registrable domain. Names directly under `localhost` count as one domain.
 fn domain_of(host: &str) -> Option<&str> {
     match host.split_once('.') {
         None | Some((_, "localhost")) if host.ends_with("localhost") => Some("localhost"),
         _ => psl::domain_str(host),
-    }
-}
-
-impl fmt::Display for Unjoined {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Unjoined { domain, hosts: [first, second], rates } = self;
-        let rates: Vec<_> = rates.iter().copied().map(String::from).collect();
-        writeln!(f, "--rate is for each host, so {first} and {second} each get all of it.")?;
-        writeln!(f, "If {domain} counts its hosts together, add this to forbear.toml:\n")?;
-        writeln!(f, "[[quota]]\nname = {domain:?}\nmatch = [{domain:?}, \"*.{domain}\"]\nrate = {rates:?}")
     }
 }
 
@@ -92,7 +79,7 @@ mod tests {
         let mut siblings = Siblings::new(&settings);
         let routes =
             hosts.iter().map(|host| settings.route(&format!("http://{host}").parse().unwrap(), None));
-        routes.filter_map(|route| siblings.meet(&route)).map(|unjoined| unjoined.to_string()).collect()
+        routes.filter_map(|route| siblings.meet(&route)).collect()
     }
 
     #[test]
@@ -112,7 +99,7 @@ mod tests {
     }
 
     #[test]
-    fn the_block_that_is_shown_joins_the_hosts() {
+    fn the_suggested_quota_ends_the_warning() {
         let (rate, hosts) =
             ("rate = ['5/s', '100/h']", ["example.com", "a.example.com", "b.a.example.com:81"]);
         let shown = advice(rate, &hosts).remove(0);

@@ -5,10 +5,10 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::discovery::RobotsPolicy;
-use super::layer::Values;
+use super::layer::NamedValues;
 use super::lists::{one_or_many, one_or_many_statuses};
+use super::pagination::Pagination;
 use super::pattern::Pattern;
-use crate::discover::paginate::Pagination;
 use crate::model::gateway::Via;
 use crate::model::request::FetchMode;
 use crate::model::units::{RateSetting, Size, Span};
@@ -21,9 +21,9 @@ pub struct Site {
     #[serde(rename = "match")]
     pub pattern: Pattern,
     #[serde(default)]
-    pub headers: Values,
+    pub headers: NamedValues,
     #[serde(default)]
-    pub query: Values,
+    pub query: NamedValues,
     pub user_agent: Option<String>,
     pub proxy: Option<String>,
     pub cacert: Option<String>,
@@ -61,7 +61,7 @@ pub struct Site {
     pub throttle_text: Vec<String>,
 }
 
-/// True to go by what each page says, or a table.
+/// `true` follows the next page that each page names. A table says how pages follow one another.
 #[cfg(test)]
 #[derive(schemars::JsonSchema, serde::Serialize)]
 #[serde(untagged)]

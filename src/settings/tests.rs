@@ -1,3 +1,5 @@
+//! Checks how settings are merged, saved and refused.
+
 use forbear_core::ScopeKind;
 
 use super::*;
@@ -12,6 +14,15 @@ fn resolve(flags: &str, file: Option<&str>, remembered: &SavedSettings) -> Resul
     Settings::resolve(given, stored, &|name| (name == "TOKEN").then(|| "hunter2-secret".to_owned()))
 }
 
+fn of_file(file: &str) -> Result<Settings> {
+    resolve("", Some(file), &SavedSettings::default())
+}
+
+/// The settings of the job's next run, if that is given no flags and no file.
+fn resumed(earlier: &Settings) -> Result<Settings> {
+    resolve("", None, &earlier.to_saved())
+}
+
 fn url(text: &str) -> Url {
     text.parse().unwrap()
 }
@@ -21,24 +32,24 @@ fn attempts(settings: &Settings) -> u32 {
 }
 
 #[test]
-fn flags_beat_the_file_which_beats_the_memory_which_beats_the_defaults() {
+fn flags_beat_the_file_which_beats_saved_settings_which_beats_the_defaults() {
     let fresh = SavedSettings::default();
     assert_eq!(attempts(&resolve("", None, &fresh).unwrap()), 4);
     let first = resolve("attempts = 7", Some("attempts = 2"), &fresh).unwrap();
     assert_eq!(attempts(&first), 7);
-    assert_eq!(attempts(&resolve("", None, &first.to_saved()).unwrap()), 7);
+    assert_eq!(attempts(&resumed(&first).unwrap()), 7);
     assert_eq!(attempts(&resolve("", Some("attempts = 2"), &first.to_saved()).unwrap()), 2);
 }
 
 #[test]
 fn a_key_deleted_from_the_file_is_forgotten() {
-    let first = resolve("", Some("attempts = 2"), &SavedSettings::default()).unwrap();
-    assert_eq!(attempts(&resolve("", None, &first.to_saved()).unwrap()), 2);
+    let first = of_file("attempts = 2").unwrap();
+    assert_eq!(attempts(&resumed(&first).unwrap()), 2);
     assert_eq!(attempts(&resolve("", Some(""), &first.to_saved()).unwrap()), 4);
 }
 
 #[test]
-fn relative_paths_are_settled_and_names_are_left_alone() {
+fn relative_paths_become_absolute_and_names_are_left_alone() {
     let folder = std::env::temp_dir();
     let paths = layer("browser = 'bin/chrome'\ncacert = 'ca.pem'\nledger = 'a.db'").loaded(&folder).unwrap();
     assert_eq!(
@@ -53,7 +64,7 @@ fn relative_paths_are_settled_and_names_are_left_alone() {
 fn limits_of_one_run_are_not_remembered() {
     let first = resolve("deadline = '4s'\nmax_requests = 3", None, &SavedSettings::default()).unwrap();
     assert_eq!(first.profile(&url("https://example.com/")).timeout, Duration::from_secs(2));
-    let second = resolve("", None, &first.to_saved()).unwrap();
+    let second = resumed(&first).unwrap();
     assert_eq!((second.deadline(), second.max_requests()), (None, None));
 }
 
@@ -62,7 +73,7 @@ fn the_narrowest_site_wins_and_rules_add_up() {
     let file = "expect = 'a'
         [[site]]\nmatch = 'https://example.com/a'\nattempts = 9\nexpect = 'b'
         [[site]]\nmatch = 'example.com'\nattempts = 1";
-    let settings = resolve("", Some(file), &SavedSettings::default()).unwrap();
+    let settings = of_file(file).unwrap();
     assert_eq!(attempts(&settings), 9);
     assert_eq!(settings.profile(&url("https://example.com/a")).rules.expect, ["a", "b"]);
     assert_eq!(settings.profile(&url("https://example.com/b")).policy.attempts, 1);
@@ -73,18 +84,18 @@ fn secrets_are_remembered_by_name_only() {
     let site =
         |value: &str| format!("[[site]]\nmatch = 'example.com'\nheaders = {{ Authorization = '{value}' }}");
     for (value, resumes) in [("Bearer ${TOKEN}", true), ("Bearer hunter2-secret", false)] {
-        let first = resolve("", Some(&site(value)), &SavedSettings::default()).unwrap();
+        let first = of_file(&site(value)).unwrap();
         assert!(!serde_json::to_string(&first.to_saved()).unwrap().contains("hunter2"));
-        assert_eq!(resolve("", None, &first.to_saved()).is_ok(), resumes);
+        assert_eq!(resumed(&first).is_ok(), resumes);
     }
-    let error = resolve("", Some(&site("${UNSET}")), &SavedSettings::default()).unwrap_err();
+    let error = of_file(&site("${UNSET}")).unwrap_err();
     assert!(format!("{error:#}").contains("UNSET"));
 }
 
 #[test]
 fn a_credential_follows_a_redirect_only_within_its_origin() {
     let file = "[[site]]\nmatch = 'https://example.com/api/'\nheaders = { X-Api-Key = '${TOKEN}' }";
-    let settings = resolve("", Some(file), &SavedSettings::default()).unwrap();
+    let settings = of_file(file).unwrap();
     let sent = |to: &str| settings.additions(&url(to), &url("https://example.com/api/1")).headers.len();
     assert_eq!(sent("https://example.com/files/1"), 1);
     assert_eq!(sent("http://example.com/api/1"), 0);
@@ -93,17 +104,14 @@ fn a_credential_follows_a_redirect_only_within_its_origin() {
 
 #[test]
 fn a_throttle_rule_needs_all_that_it_names() {
-    let site = |rule: &str| {
-        resolve("", Some(&format!("[[site]]\nmatch = 'example.com'\n{rule}")), &SavedSettings::default())
-    };
+    let site = |rule: &str| of_file(&format!("[[site]]\nmatch = 'example.com'\n{rule}"));
     for (rule, expected) in [
         ("", [false, false, false]),
         ("throttle_status = 403", [true, true, false]),
         ("throttle_text = ['Calm', 'Slow down']", [true, false, true]),
         ("throttle_status = [403, 420]\nthrottle_text = 'Slow down'", [true, false, false]),
     ] {
-        let resumed = resolve("", None, &site(rule).unwrap().to_saved()).unwrap();
-        let throttle = resumed.profile(&url("https://example.com/")).throttle;
+        let throttle = resumed(&site(rule).unwrap()).unwrap().profile(&url("https://example.com/")).throttle;
         let responses = [(403, "<p>Slow down"), (403, "No"), (200, "Slow down!")];
         assert_eq!(
             responses.map(|(status, body)| throttle.matches(status, body.as_bytes())),
@@ -121,8 +129,8 @@ fn quotas_stack_on_the_host_with_the_narrowest_first_and_are_remembered() {
         [[quota]]\nname = 'v1'\nmatch = 'api.example.com/v1/'\nrate = ['5/s', '100/h']\nburst = 3
         [[quota]]\nname = 'token'\nmatch = 'https://api.example.com/'\nconcurrency = 2
         [[site]]\nmatch = 'api.example.com/v1/search'\nrate = '1/s'";
-    let first = resolve("", Some(file), &SavedSettings::default()).unwrap();
-    let settings = resolve("", None, &first.to_saved()).unwrap();
+    let first = of_file(file).unwrap();
+    let settings = resumed(&first).unwrap();
 
     let route = settings.route(&url("https://api.example.com/v1/search?q=1"), None);
 
@@ -147,10 +155,7 @@ fn a_senseless_quota_is_refused() {
         "name = 'q'\nmatch = 'a.test'\nburst = 5",
         "name = 'q'\nmatch = 'a.test'\n[[quota]]\nname = 'q'\nmatch = 'b.test'",
     ] {
-        assert!(
-            resolve("", Some(&format!("[[quota]]\n{quota}")), &SavedSettings::default()).is_err(),
-            "{quota}"
-        );
+        assert!(of_file(&format!("[[quota]]\n{quota}")).is_err(), "{quota}");
     }
 }
 
@@ -166,19 +171,16 @@ fn the_ledger_is_the_flags_or_the_variables_or_the_files() {
     assert_eq!(choose("", "redis://cache", ""), None);
 }
 
-fn fault(file: impl AsRef<[u8]>) -> Option<String> {
+fn error_of(file: impl AsRef<[u8]>) -> Option<String> {
     let resolved = Layer::parse(file.as_ref(), "f.toml").and_then(|file| {
-        Settings::resolve(
-            GivenSettings { file: Some(file), ..GivenSettings::default() },
-            SavedSettings::default(),
-            &|_| None,
-        )
+        let given = GivenSettings { file: Some(file), ..GivenSettings::default() };
+        Settings::resolve(given, SavedSettings::default(), &|_| None)
     });
     resolved.err().map(|error| format!("{error:#}"))
 }
 
 #[test]
-fn every_fault_in_a_file_names_its_line_and_its_cause() {
+fn every_error_in_a_file_names_its_line_and_its_cause() {
     let (site, quota) = ("[[site]]\nmatch = 'a.test'", "[[quota]]\nname = 'q'\nmatch = 'a.test'");
     for (before, line, cause) in [
         ("", "atempts = 2", "did you mean `attempts`?"),
@@ -204,9 +206,9 @@ fn every_fault_in_a_file_names_its_line_and_its_cause() {
         (&format!("{quota}\n[[quota]]\nmatch = 'b.test'"), "name = 'q'", "two quotas"),
     ] {
         let file = format!("attempts = 2\n{before}\n{line}");
-        let fault = fault(&file).unwrap_or_default();
+        let error = error_of(&file).unwrap_or_default();
         let place = format!("f.toml, line {}: ", file.lines().count());
-        assert!(fault.starts_with(&place) && fault.contains(cause), "{line}: {fault}");
+        assert!(error.starts_with(&place) && error.contains(cause), "{line}: {error}");
     }
 }
 
@@ -227,7 +229,11 @@ fn no_file_makes_the_reader_panic() {
             let (to, from) = (random.usize(..bytes.len()), random.usize(..bytes.len()));
             bytes[to] = if random.bool() { bytes[from] } else { random.u8(..) };
         }
-        assert!(fault(&bytes).is_none_or(|fault| fault.starts_with("f.toml, line ")), "{:?}", fault(&bytes));
+        assert!(
+            error_of(&bytes).is_none_or(|error| error.starts_with("f.toml, line ")),
+            "{:?}",
+            error_of(&bytes)
+        );
     }
 }
 
@@ -247,9 +253,9 @@ fn a_loose_credential_goes_only_to_the_inputs_origin() {
 }
 
 #[test]
-fn a_variable_in_a_pattern_stays_out_of_the_memory_and_of_scope_names() {
+fn a_variable_in_a_pattern_stays_out_of_saved_settings_and_of_scope_names() {
     let file = "[[site]]\nmatch = 'https://a.test/bot${TOKEN}/'\nrate = '1/s'";
-    let settings = resolve("", Some(file), &SavedSettings::default()).unwrap();
+    let settings = of_file(file).unwrap();
 
     let route = settings.route(&url("https://a.test/bothunter2-secret/send"), None);
 

@@ -1,4 +1,4 @@
-//! What means "slow down" on a site that does not say so in any usual way.
+//! A site's `throttle_status` and `throttle_text`, for servers that say "slow down" in their own way.
 
 use forbear_common::error::{Result, bail};
 
@@ -35,11 +35,12 @@ impl ThrottleRule {
         !(self.statuses.is_empty() && self.texts.is_empty())
     }
 
-    /// Whether a response has one of the statuses and one of the texts, of those that are given.
+    /// Whether a response has one of the statuses, if any are given, and one of the texts, if any are given.
     pub fn matches(&self, status: u16, body_start: &[u8]) -> bool {
-        let holds = |text: &String| body_start.windows(text.len()).any(|window| window == text.as_bytes());
+        let is_in_body =
+            |text: &String| body_start.windows(text.len()).any(|window| window == text.as_bytes());
         self.is_set()
             && (self.statuses.is_empty() || self.statuses.contains(&status))
-            && (self.texts.is_empty() || self.texts.iter().any(holds))
+            && (self.texts.is_empty() || self.texts.iter().any(is_in_body))
     }
 }

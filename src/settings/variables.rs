@@ -1,4 +1,4 @@
-//! `${VARIABLE}` references, which a job stores as they are written.
+//! Expands `${VARIABLE}` references. A job stores the references, and never their values.
 
 use forbear_common::error::{Result, bail};
 
@@ -21,7 +21,7 @@ pub(super) fn expand(key: &str, template: &str, environment: Environment<'_>) ->
     while let Some((before, after)) = rest.split_once("${") {
         let Some((variable, after)) = after.split_once('}') else { bail!("`{key}` has a ${{ with no }}") };
         if variable.is_empty() || !variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-            bail!("`{key}` has a ${{…}} that holds something other than the name of a variable");
+            bail!("`{key}` has a ${{…}} that does not hold the name of a variable");
         }
         let Some(value) = environment(variable).filter(|value| !value.is_empty()) else {
             bail!("`{key}` needs the environment variable {variable}, which is not set");

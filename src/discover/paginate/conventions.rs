@@ -1,11 +1,15 @@
-//! What APIs commonly call things. Names are compared without case or punctuation, so that
+//! The names that APIs commonly use for paging. Names are compared without case or punctuation, so that
 //! `next_url` and `nextUrl` are one.
 
 use forbear_content::{JsonPath, Node};
 
+use crate::input::starts_with_any;
+
 /// Objects that describe a page, beside its data.
 const ENVELOPES: &str =
     "links paging pagination meta metadata page pageinfo info cursor cursors responsemetadata";
+/// Envelopes may lie this deep, as in `meta.pagination`.
+const MAX_ENVELOPE_DEPTH: usize = 2;
 const NEXT: &str = "next nexturl nexturi nextlink nexthref nextpage nextpageurl nextpageuri nextpagelink \
     odatanextlink nextrecordsurl";
 const CURSORS: &str = "next nextcursor nexttoken nextpagetoken continuationtoken nextpage nextoffset";
@@ -22,7 +26,7 @@ pub fn is_among(name: &str, names: &str) -> bool {
 fn fields(object: Node<'_>) -> Vec<(String, Node<'_>)> {
     let mut fields = object.members().unwrap_or_default();
     let mut searched = 0;
-    for _ in 0..2 {
+    for _ in 0..MAX_ENVELOPE_DEPTH {
         let envelopes = fields[searched..].iter().filter(|(name, _)| is_among(name, ENVELOPES));
         let inner: Vec<_> = envelopes.filter_map(|(_, envelope)| envelope.members()).flatten().collect();
         searched = fields.len();
@@ -31,7 +35,8 @@ fn fields(object: Node<'_>) -> Vec<(String, Node<'_>)> {
     fields
 }
 
-/// The next page's URL or path. A cursor alone shows that the chain goes on, but not how.
+/// The next page's URL or path. A page with only a cursor is an error: the chain goes on, but we
+/// cannot know how to send the cursor back.
 pub fn next_url(root: Node<'_>) -> Result<Option<String>, String> {
     let fields = fields(root);
     let named = |names| fields.iter().filter(move |(name, _)| is_among(name, names));
@@ -49,20 +54,19 @@ pub fn next_url(root: Node<'_>) -> Result<Option<String>, String> {
     }
 }
 
+/// The URL or path in a link, which is a string or an object such as `{"href": …}`.
 fn target(link: Node<'_>) -> Option<String> {
     let inner = ["href", "url", "uri", "link"].iter().find_map(|name| link.get(name));
     inner.unwrap_or(link).scalar().filter(|text| {
-        let starts =
-            |start: &&str| text.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
         let has_query = text.contains('?') && text.contains('=') && !text.contains(' ');
-        has_query || ["http://", "https://", "/", "./", "../"].iter().any(starts)
+        has_query || starts_with_any(text, &["http://", "https://", "/", "./", "../"])
     })
 }
 
-/// Whether more pages follow, by the flag that is nearest to where `near` points.
+/// Whether a flag says that more pages follow. Of several flags, the one nearest to `near` counts.
 pub fn has_more(root: Node<'_>, near: Option<&JsonPath>) -> Option<bool> {
     let path = near.map_or("", JsonPath::as_str).replace("['", ".").replace("']", "");
-    // The way down ends at a list: a flag inside one of its objects is about that object.
+    // The path is followed only as far as a list, because a flag inside an element is about that element.
     let names = path.split('[').next()?.split('.').filter(|name| *name != "$");
     let mut objects = vec![root];
     objects.extend(names.scan(root, |object, name| {
@@ -70,14 +74,15 @@ pub fn has_more(root: Node<'_>, near: Option<&JsonPath>) -> Option<bool> {
         Some(*object)
     }));
     objects.into_iter().rev().flat_map(fields).find_map(|(name, value)| match name {
-        _ if is_among(&name, MORE) => truth(value),
-        _ if is_among(&name, LAST) => truth(value).map(|is_last| !is_last),
+        _ if is_among(&name, MORE) => as_flag(value),
+        _ if is_among(&name, LAST) => as_flag(value).map(|is_last| !is_last),
         // OData's link is a promise of more, even on an empty page.
         _ => (name == "@odata.nextLink" && !value.is_blank()).then_some(true),
     })
 }
 
-pub fn truth(value: Node<'_>) -> Option<bool> {
+/// Reads true or false, also when it is written as a string or as 1 or 0.
+pub fn as_flag(value: Node<'_>) -> Option<bool> {
     value.as_bool().or_else(|| match value.scalar()?.as_str() {
         "true" | "1" => Some(true),
         "false" | "0" => Some(false),
@@ -85,10 +90,10 @@ pub fn truth(value: Node<'_>) -> Option<bool> {
     })
 }
 
-/// Whether this is a failure under a success's status, as GraphQL and many others send.
+/// Whether the body reports a failure despite a status of success, as GraphQL and many others do.
 pub fn reports_error(root: Node<'_>) -> bool {
     root.members().into_iter().flatten().any(|(name, value)| match name.as_str() {
-        "error" | "errors" => !value.is_blank() && truth(value) != Some(false),
+        "error" | "errors" => !value.is_blank() && as_flag(value) != Some(false),
         "ok" | "success" => value.as_bool() == Some(false),
         _ => false,
     })

@@ -1,4 +1,4 @@
-//! The `Link` header of RFC 8288.
+//! Reads the `Link` header of RFC 8288.
 
 /// The target of the first link whose relations include `next`.
 pub fn next(mut header: &str) -> Option<&str> {

@@ -1,11 +1,9 @@
-//! Which request follows a page of an API.
+//! Derives the request for an API's next page, from a page and its site's [`Pagination`].
 
 mod conventions;
-mod keys;
 mod link_header;
 mod objects;
 mod parameter;
-mod shape;
 #[cfg(test)]
 mod tests;
 
@@ -15,19 +13,17 @@ use forbear_common::digest;
 use forbear_content::{BodySource, Json, JsonPath, Node};
 use url::Url;
 
-pub use self::keys::Pagination;
-use self::keys::Scheme;
 pub use self::objects::objects;
-use self::parameter::Parameter;
+use self::parameter::PageParameter;
 use crate::model::PageShape;
 use crate::model::request::{IDEMPOTENCY_KEY, RequestSpec, parse_url};
+use crate::settings::{Pagination, PaginationScheme};
 
 /// Headers that describe one request, and would be wrong on another.
-const NOT_CARRIED: &[&str] = &["content-length", "if-modified-since", "if-none-match"];
+const SINGLE_USE_HEADERS: &[&str] = &["content-length", "if-modified-since", "if-none-match"];
 
 /// An accepted response, and the request that it answers.
-#[derive(Clone, Copy)]
-pub struct Page<'a, 'body> {
+pub struct ApiPage<'a, 'body> {
     pub request: &'a RequestSpec,
     pub final_url: &'a Url,
     /// All `Link` headers, joined by commas.
@@ -35,38 +31,38 @@ pub struct Page<'a, 'body> {
     pub source: &'a BodySource<'body>,
 }
 
-/// The next request, the end of the chain, or why a page does not tell which.
-type Step = Result<Option<RequestSpec>, String>;
+/// The next request, or `None` at the end of the chain. A page that does not show whether another
+/// follows is an error, so that a chain that was cut short never looks complete.
+pub type NextRequest = Result<Option<RequestSpec>, String>;
 
-impl Pagination {
-    /// The request after `page`, and the page's shape. A page that does not tell whether another
-    /// follows is an error, so that a chain cut short never looks complete.
-    pub fn next(&self, page: &Page<'_, '_>) -> io::Result<(Step, PageShape)> {
-        let is_json = self.needs_json() || forbear_content::is_json(page.source)?;
-        let json = is_json.then(|| Json::read(page.source)).transpose()?;
+impl ApiPage<'_, '_> {
+    /// The request that follows this page, and this page's shape.
+    pub fn next(&self, paging: &Pagination) -> io::Result<(NextRequest, PageShape)> {
+        let is_json = paging.needs_json() || forbear_content::is_json(self.source)?;
+        let json = is_json.then(|| Json::read(self.source)).transpose()?;
         let shape = match &json {
-            Some(Ok(json)) => shape::of(json, self),
-            _ => shape::of_other(page.source.len),
+            Some(Ok(json)) => shape_of(json, paging),
+            _ => PageShape { keys: if self.source.len == 0 { u64::MAX } else { 0 }, objects: None },
         };
-        let step = match json {
-            Some(Ok(json)) => self.after_json(page, &json),
-            _ if !self.needs_json() && page.linked().is_some() => page.follow(page.linked()),
+        let next = match json {
+            Some(Ok(json)) => self.next_from_json(&json, paging),
+            _ if !paging.needs_json() && self.header_link().is_some() => self.follow(self.header_link()),
             Some(Err(why)) => Err(why),
-            None => page.follow(forbear_content::next_link(page.source)?.map(String::from)),
+            None => self.follow(forbear_content::next_link(self.source)?.map(String::from)),
         };
-        Ok((step.map(|next| next.map(with_own_headers)), shape))
+        Ok((next.map(|next| next.map(with_own_headers)), shape))
     }
 
-    fn after_json(&self, page: &Page<'_, '_>, json: &Json) -> Step {
-        let count = self.count(json)?;
-        let has_more = self.has_more(json)?;
-        let ends = self.until.as_ref().map(|until| json.select(until)).transpose()?;
-        if has_more == Some(false) || ends.iter().flatten().any(|found| !found.is_blank()) {
+    fn next_from_json(&self, json: &Json, paging: &Pagination) -> NextRequest {
+        let count = count_objects(json, paging)?;
+        let has_more = has_more(json, paging)?;
+        let until_matches = paging.until.as_ref().map(|until| json.select(until)).transpose()?;
+        if has_more == Some(false) || until_matches.iter().flatten().any(|found| !found.is_blank()) {
             return Ok(None);
         }
-        // Some APIs filter after they page, so an empty page that promises more is believed.
+        // Some APIs filter after they page, so an empty page ends the chain only if it promises no more.
         let is_exhausted = count == Some(0) && has_more.is_none();
-        let next = if is_exhausted { None } else { self.successor(page, json, count)? };
+        let next = if is_exhausted { None } else { self.next_by_scheme(json, paging, count)? };
         if next.is_some() {
             Ok(next)
         } else if has_more == Some(true) {
@@ -78,65 +74,44 @@ impl Pagination {
         }
     }
 
-    /// How many objects the page holds, if that is sure.
-    fn count(&self, json: &Json) -> Result<Option<usize>, String> {
-        if self.items.is_some() || matches!(self.scheme(), Scheme::Numbers(_) | Scheme::Offsets(_)) {
-            return Ok(Some(objects(json, self.items.as_ref())?.len()));
-        }
-        Ok(objects::usual_list(json.root()).map(|list| list.len()))
-    }
-
-    fn has_more(&self, json: &Json) -> Result<Option<bool>, String> {
-        let Some(path) = &self.has_more else {
-            let near = self.cursor.as_ref().or(self.next.as_ref()).or(self.items.as_ref());
-            return Ok(conventions::has_more(json.root(), near));
-        };
-        let flag = json.select(path)?.pop().and_then(conventions::truth);
-        flag.map(Some).ok_or_else(|| format!("`has_more`, {path}, matches neither true nor false"))
-    }
-
-    fn successor(&self, page: &Page<'_, '_>, json: &Json, count: Option<usize>) -> Step {
-        let parameter = |name| Parameter::of(page.request, name, self.place);
+    fn next_by_scheme(&self, json: &Json, paging: &Pagination, count: Option<usize>) -> NextRequest {
+        let parameter = |name| PageParameter::of(self.request, name, paging.place);
         let advance = |name, first, by: usize| match count {
             Some(0) => Ok(None),
-            _ => parameter(name).advanced(self.start.unwrap_or(first), by as u64).map(Some),
+            _ => parameter(name).advanced(paging.start.unwrap_or(first), by as u64).map(Some),
         };
-        match self.scheme() {
-            Scheme::Automatic => match page.linked() {
-                Some(url) => page.follow(Some(url)),
-                None => page.follow(conventions::next_url(json.root())?),
+        match paging.scheme() {
+            PaginationScheme::Automatic => match self.header_link() {
+                Some(url) => self.follow(Some(url)),
+                None => self.follow(conventions::next_url(json.root())?),
             },
-            Scheme::Next(path) => {
+            PaginationScheme::Next(path) => {
                 let url =
                     |found: Node<'_>| found.scalar().ok_or_else(|| format!("`next`, {path}, is no URL"));
-                page.follow(last(json, path)?.map(url).transpose()?)
+                self.follow(last_match(json, path)?.map(url).transpose()?)
             }
-            Scheme::Cursor(path, _)
-                if json.select(path)?.is_empty() && conventions::next_url(json.root()).is_err() =>
-            {
-                Err(format!(
-                    "`cursor`, {path}, matches nothing, though the page has a cursor by another name"
-                ))
+            PaginationScheme::Cursor(path, name) => {
+                if json.select(path)?.is_empty() && conventions::next_url(json.root()).is_err() {
+                    return Err(format!(
+                        "`cursor`, {path}, matches nothing, though the page has a cursor by another name"
+                    ));
+                }
+                last_match(json, path)?.map(|cursor| parameter(name).set(cursor)).transpose()
             }
-            Scheme::Cursor(path, name) => {
-                last(json, path)?.map(|found| parameter(name).set(found)).transpose()
-            }
-            Scheme::Numbers(name) => advance(name, 1, 1),
-            Scheme::Offsets(name) => advance(name, 0, count.unwrap_or(0)),
+            PaginationScheme::Numbers(name) => advance(name, 1, 1),
+            PaginationScheme::Offsets(name) => advance(name, 0, count.unwrap_or(0)),
         }
     }
-}
 
-impl Page<'_, '_> {
-    fn linked(&self) -> Option<String> {
+    fn header_link(&self) -> Option<String> {
         link_header::next(self.link_header?).map(str::to_owned)
     }
 
-    fn follow(&self, target: Option<String>) -> Step {
+    fn follow(&self, target: Option<String>) -> NextRequest {
         let Some(target) = target else { return Ok(None) };
         let url = parse_url(&target, Some(self.final_url))
             .map_err(|why| format!("the next page's URL cannot be used: {why}"))?;
-        // A body is for the place that it was written for, and no redirect or link takes it elsewhere.
+        // After a redirect, or to another origin, a write becomes a GET: its body was meant for one place only.
         let has_moved = *self.final_url != self.request.url || url.origin() != self.request.url.origin();
         let mut next = RequestSpec { url, ..self.request.clone() };
         if has_moved && next.is_write() {
@@ -147,13 +122,43 @@ impl Page<'_, '_> {
     }
 }
 
+/// How many objects the page holds, or `None` if it is unclear which list holds them.
+fn count_objects(json: &Json, paging: &Pagination) -> Result<Option<usize>, String> {
+    let is_counted = matches!(paging.scheme(), PaginationScheme::Numbers(_) | PaginationScheme::Offsets(_));
+    if is_counted || paging.items.is_some() {
+        return Ok(Some(objects(json, paging.items.as_ref())?.len()));
+    }
+    Ok(objects::usual_list(json.root()).map(|list| list.len()))
+}
+
+/// Whether the page says that more follow, if it says either way.
+fn has_more(json: &Json, paging: &Pagination) -> Result<Option<bool>, String> {
+    let Some(path) = &paging.has_more else {
+        let near = paging.cursor.as_ref().or(paging.next.as_ref()).or(paging.items.as_ref());
+        return Ok(conventions::has_more(json.root(), near));
+    };
+    let flag = json.select(path)?.pop().and_then(conventions::as_flag);
+    flag.map(Some).ok_or_else(|| format!("`has_more`, {path}, matches neither true nor false"))
+}
+
+/// Sums up a page, so that the next one can be compared with it. Jobs store the result.
+fn shape_of(json: &Json, paging: &Pagination) -> PageShape {
+    let bit_of = |key: &str| 1 << (digest::key([key]) as u64 % u64::from(u64::BITS));
+    let members = json.root().members().filter(|members| !members.is_empty());
+    let keys =
+        members.map_or(u64::MAX, |members| members.iter().fold(0, |bits, (key, _)| bits | bit_of(key)));
+    let objects = objects(json, paging.items.as_ref()).ok().filter(|list| !list.is_empty());
+    PageShape { keys, objects: objects.map(|list| digest::key(list.iter().map(|object| object.text()))) }
+}
+
 /// The last match, unless it is blank.
-fn last<'a>(json: &'a Json, path: &JsonPath) -> Result<Option<Node<'a>>, String> {
+fn last_match<'a>(json: &'a Json, path: &JsonPath) -> Result<Option<Node<'a>>, String> {
     Ok(json.select(path)?.pop().filter(|found| !found.is_blank()))
 }
 
+/// Drops or renews the headers that were only right for the page before.
 fn with_own_headers(mut request: RequestSpec) -> RequestSpec {
-    request.headers.retain(|name, _| !NOT_CARRIED.contains(&name.as_str()));
+    request.headers.retain(|name, _| !SINGLE_USE_HEADERS.contains(&name.as_str()));
     // Under the same key, the server would replay the page before.
     if let Some(key) = request.headers.get_mut(IDEMPOTENCY_KEY) {
         let parts = [key.as_str(), request.url.as_str(), request.body.as_deref().unwrap_or_default()];

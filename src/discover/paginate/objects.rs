@@ -1,24 +1,26 @@
-//! The API's objects within a page.
+//! Finds the list of objects in a page of an API.
 
 use forbear_content::{Json, JsonPath, Node};
 
 use super::conventions::is_among;
 
+/// The usual names of the member that holds the list.
 const LISTS: &str = "items data results records value values entries edges nodes hits objects rows elements";
 
 /// Members that accompany a page's list, and never hold it.
-const ASIDES: &str =
+const NOT_LISTS: &str =
     "errors warnings links link included includes meta metadata facets extensions pagination";
 
-/// How many objects may lie around a list that is evident.
-const DEEPEST: u32 = 6;
+/// How deep the search for the list goes. It bounds the work and the recursion for one page.
+const MAX_LIST_DEPTH: u32 = 6;
 
-/// What `path` matches, a list standing for its elements; or, with no path, the one evident list.
+/// The objects that `path` matches, where a list stands for its elements. With no path, the elements
+/// of the page's only list.
 pub fn objects<'a>(json: &'a Json, path: Option<&JsonPath>) -> Result<Vec<Node<'a>>, String> {
     let Some(path) = path else {
-        return evident(json.root(), DEEPEST).and_then(|(_, list)| list.elements()).ok_or_else(|| {
-            "the page has no one evident list; name it with `items` in the site's `paginate`".to_owned()
-        });
+        return only_list(json.root(), MAX_LIST_DEPTH).and_then(|(_, list)| list.elements()).ok_or_else(
+            || "the page has no one evident list; name it with `items` in the site's `paginate`".to_owned(),
+        );
     };
     let matches = json.select(path)?;
     if matches.is_empty() && !selects_from_list(json, path) {
@@ -31,7 +33,7 @@ pub fn objects<'a>(json: &'a Json, path: Option<&JsonPath>) -> Result<Vec<Node<'
     Ok(present.flat_map(|found| found.elements().unwrap_or_else(|| vec![found])).collect())
 }
 
-/// Whether `path` came to nothing only because its list is empty, or its filter let nothing pass.
+/// Whether `path` matched nothing only because its list is empty, or because its filter let nothing pass.
 fn selects_from_list(json: &Json, path: &JsonPath) -> bool {
     let text = path.as_str();
     let Some(at) = ["[*]", ".*", "[?"].iter().filter_map(|each| text.find(each)).min() else { return false };
@@ -39,22 +41,22 @@ fn selects_from_list(json: &Json, path: &JsonPath) -> bool {
     lists.iter().any(|list| list.text() == "[]" || is_list(*list) && text[at..].starts_with("[?"))
 }
 
-/// The evident list, if its name too says that it is the page's data.
+/// The page's only list, if it also has one of the usual names.
 pub fn usual_list(root: Node<'_>) -> Option<Vec<Node<'_>>> {
-    evident(root, DEEPEST).filter(|(is_usual, _)| *is_usual)?.1.elements()
+    only_list(root, MAX_LIST_DEPTH).filter(|(is_usual, _)| *is_usual)?.1.elements()
 }
 
-/// The list, and whether it has a usual name.
-fn evident<'a>(node: Node<'a>, depth: u32) -> Option<(bool, Node<'a>)> {
+/// The only list under `node`, and whether it has a usual name. Lists with usual names hide the others.
+fn only_list<'a>(node: Node<'a>, depth: u32) -> Option<(bool, Node<'a>)> {
     if is_list(node) {
         return Some((true, node));
     }
     let inner = depth.checked_sub(1)?;
-    let members = node.members()?.into_iter().filter(|(name, _)| !is_among(name, ASIDES));
+    let members = node.members()?.into_iter().filter(|(name, _)| !is_among(name, NOT_LISTS));
     let (usual, other): (Vec<_>, Vec<_>) = members.partition(|(name, _)| is_among(name, LISTS));
     let lists_in = |members: Vec<(String, Node<'a>)>, is_usual: bool| -> Vec<_> {
         let list_in = |(_, value): (_, Node<'a>)| match value.text() {
-            _ if !is_list(value) => evident(value, inner),
+            _ if !is_list(value) => only_list(value, inner),
             // Under another name, a list of plain values is more likely one object's tags.
             text => (is_usual || text == "[]" || text.starts_with("[{")).then_some((is_usual, value)),
         };

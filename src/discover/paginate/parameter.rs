@@ -1,18 +1,19 @@
-//! The one value that differs from a request to the next. All else stays as the user wrote it.
+//! Sets the cursor, page number or offset in a request. All else stays as the user wrote it.
 
 use forbear_content::{Json, Node};
 use serde_json::Value;
 use url::form_urlencoded;
 
-use super::keys::Place;
 use crate::model::request::RequestSpec;
+use crate::settings::ParameterPlace;
 
-pub struct Parameter<'a> {
+pub struct PageParameter<'a> {
     request: &'a RequestSpec,
     name: &'a str,
     carrier: Carrier<'a>,
 }
 
+/// The part of the request that holds the parameter.
 enum Carrier<'a> {
     Query,
     Form,
@@ -20,48 +21,53 @@ enum Carrier<'a> {
     Json(Json, Vec<&'a str>),
 }
 
-impl<'a> Parameter<'a> {
-    /// With no `place`, it is where the request has it already, or else in a JSON body if there is one.
-    pub fn of(request: &'a RequestSpec, name: &'a str, place: Option<Place>) -> Parameter<'a> {
+impl<'a> PageParameter<'a> {
+    /// Without a `place`, the parameter stays where the request has it. A new one goes into a JSON body
+    /// if there is one, and else into the query.
+    pub fn of(request: &'a RequestSpec, name: &'a str, place: Option<ParameterPlace>) -> PageParameter<'a> {
         let body = request.body.as_deref().unwrap_or_default();
-        let is_in_query = pair(request.url.query().unwrap_or_default(), name).is_some();
+        let is_in_query = value_in(request.url.query().unwrap_or_default(), name).is_some();
         let carrier = match Json::parse(body) {
-            _ if place.map_or(is_in_query, |place| place == Place::Query) => Carrier::Query,
+            _ if place.map_or(is_in_query, |place| place == ParameterPlace::Query) => Carrier::Query,
             Ok(json) => {
                 let query = json.root().get("query").and_then(Node::scalar).unwrap_or_default();
                 let is_graphql = query.contains('{') || json.root().get("variables").is_some();
                 let variables = (is_graphql && !name.starts_with("variables.")).then_some("variables");
                 Carrier::Json(json, variables.into_iter().chain(name.split('.')).collect())
             }
-            Err(_) if place.is_some() || pair(body, name).is_some() => Carrier::Form,
+            Err(_) if place.is_some() || value_in(body, name).is_some() => Carrier::Form,
             Err(_) => Carrier::Query,
         };
-        Parameter { request, name, carrier }
+        PageParameter { request, name, carrier }
     }
 
-    /// The request with a number that is larger by `step`, counting from `start` if it has none.
+    /// The request with `step` added to the number. A request that has no number counts as having `start`.
     pub fn advanced(&self, start: u64, step: u64) -> Result<RequestSpec, String> {
-        let (now, is_string) = match &self.carrier {
-            Carrier::Query => (pair(self.request.url.query().unwrap_or_default(), self.name), false),
-            Carrier::Form => (pair(self.request.body.as_deref().unwrap_or_default(), self.name), false),
+        let (current, is_string) = match &self.carrier {
+            Carrier::Query => (value_in(self.request.url.query().unwrap_or_default(), self.name), false),
+            Carrier::Form => (value_in(self.request.body.as_deref().unwrap_or_default(), self.name), false),
             Carrier::Json(json, names) => {
-                let now = names.iter().try_fold(json.root(), |object, name| object.get(name));
-                (now.and_then(Node::scalar), now.is_some_and(|now| now.text().starts_with('"')))
+                let current = names.iter().try_fold(json.root(), |object, name| object.get(name));
+                (
+                    current.and_then(Node::scalar),
+                    current.is_some_and(|current| current.text().starts_with('"')),
+                )
             }
         };
-        let next = now
-            .filter(|now| !now.is_empty())
-            .map_or(Some(start), |now| now.parse().ok())
-            .and_then(|now| now.checked_add(step))
+        let next = current
+            .filter(|current| !current.is_empty())
+            .map_or(Some(start), |current| current.parse().ok())
+            .and_then(|current| current.checked_add(step))
             .ok_or_else(|| format!("the request's `{}` is not a number to count on from", self.name))?;
         self.set(Json::parse(&if is_string { format!("\"{next}\"") } else { next.to_string() })?.root())
     }
 
+    /// The request with the parameter set to `value`.
     pub fn set(&self, value: Node<'_>) -> Result<RequestSpec, String> {
         let mut request = self.request.clone();
         let in_pairs = |pairs: Option<&str>| -> Result<String, String> {
             let value = value.scalar().ok_or("the cursor is neither a string nor a number")?;
-            Ok(with_pair(pairs.unwrap_or_default(), self.name, &value))
+            Ok(with_value(pairs.unwrap_or_default(), self.name, &value))
         };
         match &self.carrier {
             Carrier::Query => request.url.set_query(Some(&in_pairs(self.request.url.query())?)),
@@ -71,29 +77,30 @@ impl<'a> Parameter<'a> {
             Carrier::Form => request.body = Some(in_pairs(self.request.body.as_deref())?),
             Carrier::Json(json, names) => {
                 let body = with_member(Some(json.root()), names, value.text());
-                let lack = || format!("the request's body has no object to carry `{}`", self.name);
-                request.body = Some(body.ok_or_else(lack)?);
+                let missing = || format!("the request's body has no object to carry `{}`", self.name);
+                request.body = Some(body.ok_or_else(missing)?);
             }
         }
         Ok(request)
     }
 }
 
-fn pair(pairs: &str, name: &str) -> Option<String> {
+/// The value of `name` in a query or a form.
+fn value_in(pairs: &str, name: &str) -> Option<String> {
     form_urlencoded::parse(pairs.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
 }
 
-fn with_pair(pairs: &str, name: &str, value: &str) -> String {
+fn with_value(pairs: &str, name: &str, value: &str) -> String {
     let new = form_urlencoded::Serializer::new(String::new()).append_pair(name, value).finish();
     let others = pairs.split('&').filter(|old| !old.is_empty());
-    let mut all: Vec<_> = others.map(|old| if pair(old, name).is_some() { &new } else { old }).collect();
-    if pair(pairs, name).is_none() {
+    let mut all: Vec<_> = others.map(|old| if value_in(old, name).is_some() { &new } else { old }).collect();
+    if value_in(pairs, name).is_none() {
         all.push(&new);
     }
     all.join("&")
 }
 
-/// The text of `object` with `value` at the end of `names`, making the objects that are missing.
+/// The JSON of `object` with `value` put at the path `names`. Missing objects on the way are created.
 fn with_member(object: Option<Node<'_>>, names: &[&str], value: &str) -> Option<String> {
     let Some((&name, deeper)) = names.split_first() else { return Some(value.to_owned()) };
     let object = object.filter(|object| !object.is_blank());

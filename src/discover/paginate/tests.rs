@@ -1,3 +1,5 @@
+//! Checks which request follows a page.
+
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -7,12 +9,12 @@ use super::*;
 const CURSOR: &str = "{ cursor = '$.next', param = 'c', items = '$.items' }";
 
 #[derive(Debug, serde::Deserialize)]
-struct Site {
+struct PaginateKey {
     paginate: Pagination,
 }
 
-fn keys(table: &str) -> Result<Pagination, toml::de::Error> {
-    toml::from_str(&format!("\npaginate = {table}")).map(|site: Site| site.paginate)
+fn pagination(table: &str) -> Result<Pagination, toml::de::Error> {
+    toml::from_str(&format!("\npaginate = {table}")).map(|site: PaginateKey| site.paginate)
 }
 
 fn get(query: &str) -> RequestSpec {
@@ -23,7 +25,12 @@ fn post(body: &str) -> RequestSpec {
     RequestSpec { method: Some("POST".into()), body: Some(body.into()), ..get("") }
 }
 
-fn step(table: &str, request: &RequestSpec, link_header: Option<&str>, body: impl AsRef<[u8]>) -> Step {
+fn next_request(
+    table: &str,
+    request: &RequestSpec,
+    link_header: Option<&str>,
+    body: impl AsRef<[u8]>,
+) -> NextRequest {
     let (body, url) = (body.as_ref(), request.url.as_str());
     let source = BodySource {
         content_type: None,
@@ -32,20 +39,20 @@ fn step(table: &str, request: &RequestSpec, link_header: Option<&str>, body: imp
         len: body.len() as u64,
         open: &|| Box::new(body),
     };
-    let page = Page { request, final_url: &request.url, link_header, source: &source };
-    keys(table).expect("valid keys").next(&page).expect("a slice cannot fail").0
+    let page = ApiPage { request, final_url: &request.url, link_header, source: &source };
+    page.next(&pagination(table).expect("valid keys")).expect("a slice cannot fail").0
 }
 
-fn after(table: &str, body: &str) -> Step {
-    step(table, &get(""), None, body)
+fn after(table: &str, body: &str) -> NextRequest {
+    next_request(table, &get(""), None, body)
 }
 
 #[test]
 fn the_link_header_comes_first() {
     let header = r#"</a,b>; title="x, <y>; rel=next"; rel=prev, <?p=2>; REL="last next""#;
-    assert_eq!(step("true", &get(""), Some(header), r#"{"next":"/other"}"#), Ok(Some(get("?p=2"))));
-    assert_eq!(step("true", &get(""), Some(header), "a,b\n1,2"), Ok(Some(get("?p=2"))));
-    assert_eq!(step("true", &get(""), Some(header), "[]"), Ok(None));
+    assert_eq!(next_request("true", &get(""), Some(header), r#"{"next":"/other"}"#), Ok(Some(get("?p=2"))));
+    assert_eq!(next_request("true", &get(""), Some(header), "a,b\n1,2"), Ok(Some(get("?p=2"))));
+    assert_eq!(next_request("true", &get(""), Some(header), "[]"), Ok(None));
 }
 
 #[test]
@@ -70,7 +77,12 @@ fn the_usual_fields_are_followed_where_they_hold_a_url() {
 
 #[test]
 fn a_cursor_keeps_its_digits_and_the_rest_of_the_query() {
-    let next = step(CURSOR, &get("?c=1&q=a%20b,c"), None, r#"{"items":[1],"next":123456789012345678901234}"#);
+    let next = next_request(
+        CURSOR,
+        &get("?c=1&q=a%20b,c"),
+        None,
+        r#"{"items":[1],"next":123456789012345678901234}"#,
+    );
     assert_eq!(next, Ok(Some(get("?c=123456789012345678901234&q=a%20b,c"))));
     assert_eq!(after(CURSOR, r#"{"items":[1],"next":"a+b="}"#), Ok(Some(get("?c=a%2Bb%3D"))));
     let last_id = "{ cursor = '$.data[-1].id', param = 'after' }";
@@ -86,9 +98,9 @@ fn a_cursor_goes_into_a_body() {
         ("{ cursor = '$.next', param = 'a.b' }", r#"{"a":{"z":1}}"#, r#"{"a":{"z":1,"b":"x"}}"#),
         ("{ cursor = '$.next', param = 'c', in = 'body' }", "q=1", "q=1&c=x"),
     ] {
-        assert_eq!(step(table, &post(sent), None, page), Ok(Some(post(next))));
+        assert_eq!(next_request(table, &post(sent), None, page), Ok(Some(post(next))));
     }
-    let in_query = step("{ cursor = '$.next', param = 'c', in = 'query' }", &post("{}"), None, page);
+    let in_query = next_request("{ cursor = '$.next', param = 'c', in = 'query' }", &post("{}"), None, page);
     assert_eq!(in_query, Ok(Some(RequestSpec { url: get("?c=x").url, ..post("{}") })));
 }
 
@@ -96,7 +108,8 @@ fn a_cursor_goes_into_a_body() {
 fn each_page_has_an_idempotency_key_of_its_own() {
     let mut request = post("{}");
     request.headers = [(IDEMPOTENCY_KEY, "k"), ("accept", "a")].map(|(n, v)| (n.into(), v.into())).into();
-    let next = step(CURSOR, &request, None, r#"{"items":[1],"next":2}"#).expect("a step").expect("a page");
+    let next =
+        next_request(CURSOR, &request, None, r#"{"items":[1],"next":2}"#).expect("no error").expect("a page");
     assert_ne!(next.headers[IDEMPOTENCY_KEY], "k");
     assert_eq!(next.headers["accept"], "a");
 }
@@ -105,9 +118,12 @@ fn each_page_has_an_idempotency_key_of_its_own() {
 fn numbers_and_offsets_count_on() {
     assert_eq!(after("{ page = 'p' }", "[1]"), Ok(Some(get("?p=2"))));
     assert_eq!(after("{ page = 'p', start = 0 }", "[1]"), Ok(Some(get("?p=1"))));
-    assert_eq!(step("{ offset = 'o' }", &get("?o=10"), None, "[1,2,3]"), Ok(Some(get("?o=13"))));
-    assert_eq!(step("{ page = 'p' }", &post(r#"{"p":7}"#), None, "[1]"), Ok(Some(post(r#"{"p":8}"#))));
-    assert!(step("{ page = 'p' }", &get("?p=last"), None, "[1]").is_err());
+    assert_eq!(next_request("{ offset = 'o' }", &get("?o=10"), None, "[1,2,3]"), Ok(Some(get("?o=13"))));
+    assert_eq!(
+        next_request("{ page = 'p' }", &post(r#"{"p":7}"#), None, "[1]"),
+        Ok(Some(post(r#"{"p":8}"#)))
+    );
+    assert!(next_request("{ page = 'p' }", &get("?p=last"), None, "[1]").is_err());
 }
 
 #[test]
@@ -133,7 +149,7 @@ fn a_chain_ends() {
 }
 
 #[test]
-fn a_page_that_does_not_tell_is_no_end() {
+fn an_unclear_page_is_an_error_and_not_the_end() {
     for (table, body) in [
         (CURSOR, "<html>Down for maintenance"),
         (CURSOR, r#"{"items":[1],"has_more":true}"#),
@@ -161,9 +177,9 @@ fn bad_keys_are_refused_at_their_line_and_good_ones_are_remembered() {
         "{ start = 1 }",
         "{ in = 'body' }",
     ] {
-        assert!(keys(table).expect_err(table).span().is_some_and(|span| span.start > 0), "{table}");
+        assert!(pagination(table).expect_err(table).span().is_some_and(|span| span.start > 0), "{table}");
     }
-    let kept = keys(CURSOR).expect("valid keys");
+    let kept = pagination(CURSOR).expect("valid keys");
     assert_eq!(serde_json::from_value(serde_json::json!(kept)).ok(), Some(kept));
 }
 
@@ -193,7 +209,7 @@ proptest! {
         header in prop::option::of("(<|>|;|,|\"|\\\\|rel=|next|\\PC){0,12}"),
         body in prop_oneof![json().prop_map(String::into_bytes), any::<Vec<u8>>()],
     ) {
-        if let Ok(Some(next)) = step(table, &post(&sent), header.as_deref(), body) {
+        if let Ok(Some(next)) = next_request(table, &post(&sent), header.as_deref(), body) {
             prop_assert_eq!(next.method.as_deref(), Some("POST"));
         }
     }

@@ -1,4 +1,4 @@
-//! The `paginate` table, checked as it is read so that an error has its line.
+//! A site's `paginate` table. It is checked while it is parsed, so that an error can name its line.
 
 use std::fmt;
 
@@ -7,44 +7,45 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// A site's `paginate`. The default goes by what each page says.
+/// How a site's pages follow one another. By default, each page names the next.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Pagination"))]
+// `remote` makes the derived code inherent functions, which the trait impls below wrap.
 #[serde(remote = "Self", deny_unknown_fields)]
 pub struct Pagination {
     #[cfg_attr(test, schemars(with = "Option<String>"))]
-    pub(super) next: Option<JsonPath>,
+    pub next: Option<JsonPath>,
     #[cfg_attr(test, schemars(with = "Option<String>"))]
-    pub(super) cursor: Option<JsonPath>,
+    pub cursor: Option<JsonPath>,
     param: Option<String>,
     page: Option<String>,
     offset: Option<String>,
     /// The page number or offset of a request that states none.
-    pub(super) start: Option<u64>,
+    pub start: Option<u64>,
     #[serde(rename = "in")]
-    pub(super) place: Option<Place>,
+    pub place: Option<ParameterPlace>,
     #[cfg_attr(test, schemars(with = "Option<String>"))]
-    pub(super) has_more: Option<JsonPath>,
+    pub has_more: Option<JsonPath>,
     #[cfg_attr(test, schemars(with = "Option<String>"))]
-    pub(super) until: Option<JsonPath>,
+    pub until: Option<JsonPath>,
     #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub items: Option<JsonPath>,
-    /// What tells one object from another, from the object as `$`.
+    /// The JSONPath of the value that identifies an object, with the object as `$`.
     #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub key: Option<JsonPath>,
 }
 
 /// Where a request carries its cursor, page number or offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Place"))]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Place {
+pub enum ParameterPlace {
     Query,
     Body,
 }
 
-/// How a page leads to the next. Each text names a parameter of the request.
-pub(super) enum Scheme<'a> {
+/// How a page leads to the next. Each `&str` names a parameter of the request.
+pub enum PaginationScheme<'a> {
     Automatic,
     Next(&'a JsonPath),
     Cursor(&'a JsonPath, &'a str),
@@ -53,21 +54,22 @@ pub(super) enum Scheme<'a> {
 }
 
 impl Pagination {
-    pub(super) fn scheme(&self) -> Scheme<'_> {
+    pub fn scheme(&self) -> PaginationScheme<'_> {
         match self {
-            Pagination { next: Some(path), .. } => Scheme::Next(path),
-            Pagination { cursor: Some(path), param: Some(name), .. } => Scheme::Cursor(path, name),
-            Pagination { page: Some(name), .. } => Scheme::Numbers(name),
-            Pagination { offset: Some(name), .. } => Scheme::Offsets(name),
-            _ => Scheme::Automatic,
+            Pagination { next: Some(path), .. } => PaginationScheme::Next(path),
+            Pagination { cursor: Some(path), param: Some(name), .. } => PaginationScheme::Cursor(path, name),
+            Pagination { page: Some(name), .. } => PaginationScheme::Numbers(name),
+            Pagination { offset: Some(name), .. } => PaginationScheme::Offsets(name),
+            _ => PaginationScheme::Automatic,
         }
     }
 
-    pub(super) fn needs_json(&self) -> bool {
-        !matches!(self.scheme(), Scheme::Automatic)
+    pub fn needs_json(&self) -> bool {
+        !matches!(self.scheme(), PaginationScheme::Automatic)
             || [&self.items, &self.has_more, &self.until].iter().any(|path| path.is_some())
     }
 
+    /// Refuses keys that make no sense together.
     fn checked(self) -> Result<Pagination, &'static str> {
         let schemes =
             [self.next.is_some(), self.cursor.is_some(), self.page.is_some(), self.offset.is_some()];

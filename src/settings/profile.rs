@@ -1,0 +1,59 @@
+//! The settings that apply to one request, and their defaults.
+
+use std::time::Duration;
+
+use forbear_content::Rules;
+use forbear_core::retry::RetryPolicy;
+use url::Url;
+
+use super::{Settings, ThrottleRule, pick};
+use crate::model::hooks::Hooks;
+
+// The defaults bound the work that one failing item can cause. The help in `layer.rs` quotes them.
+const DEFAULT_ATTEMPTS: u32 = 4;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const BUDGET: Duration = Duration::from_hours(2);
+const DEFAULT_BACKOFF: Duration = Duration::from_millis(500);
+const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(30);
+const DEFAULT_MAX_BODY_BYTES: u64 = 100_000_000;
+
+/// The settings of one request.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub policy: RetryPolicy,
+    pub timeout: Duration,
+    /// Whether a body that arrives steadily may outlast the timeout. It may unless the user set one.
+    pub lenient: bool,
+    pub max_body: u64,
+    pub idempotent: bool,
+    pub rules: Rules,
+    pub throttle: ThrottleRule,
+    pub hooks: Hooks,
+}
+
+impl Settings {
+    pub fn profile(&self, url: &Url) -> Profile {
+        let timeout = pick!(self, url, timeout).map(|span| span.0);
+        // By default, one request that hangs may use up only half of a run's deadline.
+        let default_timeout =
+            self.deadline().map_or(DEFAULT_TIMEOUT, |deadline| DEFAULT_TIMEOUT.min(deadline / 2));
+        Profile {
+            policy: RetryPolicy {
+                attempts: pick!(self, url, attempts).map_or(DEFAULT_ATTEMPTS, |count| count.get()),
+                budget: pick!(self, url, budget).map_or(BUDGET, |span| span.0),
+                backoff: pick!(self, url, backoff).map_or(DEFAULT_BACKOFF, |span| span.0),
+                max_backoff: pick!(self, url, max_backoff).map_or(DEFAULT_MAX_BACKOFF, |span| span.0),
+                repeatable: true,
+                is_suspect: false,
+                is_internal: false,
+            },
+            timeout: timeout.unwrap_or(default_timeout),
+            lenient: timeout.is_none(),
+            max_body: pick!(self, url, max_body).map_or(DEFAULT_MAX_BODY_BYTES, |size| size.0),
+            idempotent: self.sites_for(url).find_map(|(site, _)| site.idempotent).unwrap_or(false),
+            rules: self.rules(url),
+            hooks: self.hooks.clone(),
+            throttle: self.sites_for(url).find_map(|(site, _)| ThrottleRule::of(site)).unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The settings that a run is given, and those that a job saves for its next run.
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::layer::Layer;
+use crate::model::redact::add_secret_names;
+use crate::model::units::Span;
+
+/// The settings that the user gave for this run.
+#[derive(Clone, Debug, Default)]
+pub struct GivenSettings {
+    pub flags: Layer,
+    pub file: Option<Layer>,
+    /// A command's own defaults, in place of the built-in ones.
+    pub fallback: Layer,
+}
+
+/// The settings that a job stores. The file's are kept apart, so that a key deleted from it is forgotten.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SavedSettings {
+    pub(super) flags: Layer,
+    pub(super) file: Layer,
+    /// The origin that a credential among the headers was given for.
+    pub(super) home: Option<Url>,
+}
+
+impl SavedSettings {
+    /// Makes redaction use the job's `secrets`, for a command that only reads the job.
+    pub fn restore_secret_names(&self) {
+        add_secret_names(&self.file.secrets);
+    }
+
+    /// The `max_stale` that applies when no flag gives one.
+    pub fn max_stale(&self, file: Option<&Layer>) -> Option<Span> {
+        self.under(file).max_stale
+    }
+
+    /// The settings that apply when no flag is given. A file replaces the saved file, and overrides
+    /// the saved flags.
+    pub(super) fn under(&self, file: Option<&Layer>) -> Layer {
+        match file {
+            Some(file) => file.clone().over(self.flags.clone()),
+            None => self.flags.clone().over(self.file.clone()),
+        }
+    }
+}
