@@ -191,20 +191,6 @@ pub fn message(text: &str) {
     }
 }
 
-#[allow(dead_code)]
-pub enum Level {
-    Info,
-    Warning,
-}
-
-#[allow(dead_code)]
-pub fn log(level: Level, event: &str, text: &str, fields: impl FnOnce() -> serde_json::Value) {
-    match level {
-        Level::Info => tracing::info!(event, fields = %fields(), "{text}"),
-        Level::Warning => tracing::warn!(event, fields = %fields(), "{text}"),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use tracing::Level;
