@@ -1,4 +1,7 @@
-//! forbear's decisions, with no I/O, clock or runtime.
+//! forbear's decisions: what a response says, when to retry, and how fast to send.
+//!
+//! Nothing here does I/O or reads a clock. [`signal`] reads a response, [`schedule`] decides what one
+//! process starts next, and [`round`] applies that process's reports to the shared state in [`scope`].
 //!
 //! This crate is a part of `forbear` and has no stable interface of its own.
 

@@ -21,17 +21,17 @@ impl Rate {
     }
 }
 
-/// What a scope never exceeds, whatever is learned about it.
+/// The limits that a scope never exceeds, whatever is learned about it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ceilings {
     pub rates: Vec<Rate>,
-    /// How many starts may go together after a lull. One, if absent.
+    /// How many requests may start together after an idle time. The default is one.
     pub burst: Option<NonZeroU32>,
     pub concurrency: Option<NonZeroU32>,
 }
 
-/// One thing that a server counts.
+/// A set of requests that a server counts against one limit, such as those to a host or with a token.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scope {
     /// The same in every process that shares the scope.
@@ -52,13 +52,13 @@ pub enum ScopeKind {
     Host,
     /// A part of a host.
     Endpoint,
-    /// A quota that takes in whole hosts.
+    /// A quota that covers whole hosts.
     Account,
-    /// Whatever is sent with one credential.
+    /// All requests with one credential.
     Credential,
-    /// What is sent to one host with one credential.
+    /// The requests to one host with one credential.
     Client,
-    /// A scope of the page that a gateway is asked for. It limits, but the gateway's waits are not its.
+    /// A scope of the page that a gateway fetches. Its ceilings apply, but the gateway's waits do not hold it.
     Target,
 }
 
@@ -66,18 +66,18 @@ pub enum ScopeKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Route {
     pub name: Arc<str>,
-    /// The host first, then the others with the narrowest of each kind first.
+    /// The host comes first. Among the scopes of one kind, the narrowest comes first.
     pub scopes: Vec<Scope>,
     /// How long a scope may fail, with no success, before the lane's work is deferred.
     pub patience: Duration,
-    /// The longest stated wait that the lane sits through.
+    /// The longest hold that the lane waits for. A longer one defers its work.
     pub longest_hold: Duration,
     /// The most credits that a request is expected to cost.
     pub price: u32,
 }
 
 impl Route {
-    /// The position of the scope that a rejection speaks of.
+    /// The position of the scope that a rejection applies to.
     ///
     /// Where the server does not say, a quota that the user described is the best guess.
     pub fn counted_in(&self, counted: Option<CountedBy>) -> usize {
@@ -89,7 +89,7 @@ impl Route {
         })
     }
 
-    /// The position of the first scope of the earliest of `kinds`, or else the host's.
+    /// Tries `kinds` in order, and returns the position of the first such scope, or else the host's.
     pub(crate) fn first_of(&self, kinds: &[ScopeKind]) -> usize {
         kinds.iter().find_map(|kind| self.scopes.iter().position(|scope| scope.kind == *kind)).unwrap_or(0)
     }

@@ -179,7 +179,7 @@ impl Outcome {
 }
 
 impl Reason {
-    /// How an item ends for this reason, when the same request would get the same answer.
+    /// The outcome of an item that fails for this reason and is not retried.
     #[doc(hidden)]
     pub const fn on_arrival(self) -> Outcome {
         use Reason::*;
@@ -198,7 +198,7 @@ impl Reason {
 }
 
 impl State {
-    /// Whether the next run takes the item up without being asked to.
+    /// Whether the next run tries the item again without being asked to.
     pub const fn resumes(self) -> bool {
         matches!(self, State::Deferred | State::Cancelled | State::Pending)
     }

@@ -1,4 +1,4 @@
-//! Whether one item tries again, and when.
+//! Decides whether a failed item is tried again, and when.
 
 use std::time::Duration;
 
@@ -6,11 +6,11 @@ use fastrand::Rng;
 
 use crate::{Outcome, Reason, State, Time};
 
-/// The bounds on one item's failed work.
+/// The limits on one item's retries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RetryPolicy {
     pub attempts: u32,
-    /// Counted from the item's first request, waits included.
+    /// The time that the item may take from its first request, waits included.
     pub budget: Duration,
     pub backoff: Duration,
     pub max_backoff: Duration,
@@ -18,13 +18,13 @@ pub struct RetryPolicy {
     pub repeatable: bool,
     /// Whether the URL has failed in run after run, so that one more failure says nothing of its scope.
     pub is_suspect: bool,
-    /// Set for robots.txt, whose answer is no proof that its host serves pages.
+    /// Set for robots.txt, because a response to it does not prove that the host serves pages.
     pub is_internal: bool,
 }
 
-/// What one item has used of its [`Policy`] in this run.
+/// What one item has used of its [`RetryPolicy`] in this run.
 #[derive(Clone, Debug)]
-pub(crate) struct Progress {
+pub(crate) struct RetryProgress {
     policy: RetryPolicy,
     pub attempts: u32,
     /// When the budget ends, once it has begun.
@@ -35,25 +35,25 @@ pub(crate) struct Progress {
 }
 
 /// A failure that another attempt might get past.
-pub(crate) struct Failure {
+pub(crate) struct RetryableFailure {
     pub reason: Reason,
-    /// Whether the server finished an answer, so that a write's fate is on record.
+    /// Whether the server sent a whole response, so that the result of a write is known.
     pub answered: bool,
-    /// The server's floor.
+    /// The wait that the server stated.
     pub wait: Option<Duration>,
-    /// Set when the whole scope is failing, to when it is next worth trying.
+    /// If the whole scope is failing, when it can next be tried.
     pub scope_down_until: Option<Time>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Step {
+pub(crate) enum RetryDecision {
     RetryAt(Time),
     End(Outcome),
 }
 
-impl Progress {
-    pub fn new(policy: RetryPolicy) -> Progress {
-        Progress { policy, attempts: 0, expires: None, last_failure: None, reached: false }
+impl RetryProgress {
+    pub fn new(policy: RetryPolicy) -> RetryProgress {
+        RetryProgress { policy, attempts: 0, expires: None, last_failure: None, reached: false }
     }
 
     pub fn begin_attempt(&mut self, now: Time) {
@@ -61,12 +61,12 @@ impl Progress {
         self.expires.get_or_insert(now + self.policy.budget);
     }
 
-    pub fn take_back_attempt(&mut self) {
+    pub fn undo_attempt(&mut self) {
         self.attempts -= 1;
         self.expires.take_if(|_| self.attempts == 0);
     }
 
-    pub fn is_errand(&self) -> bool {
+    pub fn is_internal(&self) -> bool {
         self.policy.is_internal
     }
 
@@ -90,43 +90,52 @@ impl Progress {
         Outcome::new(State::BudgetExhausted, self.last_failure.unwrap_or(Reason::Timeout))
     }
 
-    /// `outcome`, unless that would let the next run repeat a write.
+    /// Returns `outcome`, or asks for review if `outcome` would let the next run repeat a write.
     pub fn ending(&self, outcome: Outcome) -> Outcome {
-        if outcome.state.resumes() && self.is_spent_write() {
+        if outcome.state.resumes() && self.is_unrepeatable_write() {
             Outcome::new(State::NeedsReview, Reason::WriteNotRepeated)
         } else {
             outcome
         }
     }
 
-    fn is_spent_write(&self) -> bool {
+    fn is_unrepeatable_write(&self) -> bool {
         self.reached && !self.policy.repeatable
     }
 
-    pub fn after(&mut self, now: Time, failure: &Failure, deadline: Time, rng: &mut Rng) -> Step {
+    /// Decides what follows a failed attempt. `deadline` is the run's.
+    pub fn after_failure(
+        &mut self,
+        now: Time,
+        failure: &RetryableFailure,
+        deadline: Time,
+        rng: &mut Rng,
+    ) -> RetryDecision {
         self.last_failure = Some(failure.reason);
-        if self.is_spent_write() {
+        if self.is_unrepeatable_write() {
             let reason = if failure.answered { Reason::WriteNotRepeated } else { Reason::UnknownOutcome };
-            return Step::End(Outcome::new(State::NeedsReview, reason));
+            return RetryDecision::End(Outcome::new(State::NeedsReview, reason));
         }
-        let floor = now + failure.wait.unwrap_or_default();
-        let last_chance = self.expires.unwrap_or(Time::NEVER).min(deadline);
-        if failure.wait.is_some() && floor >= last_chance {
-            return Step::End(Outcome::deferred_until(Reason::ServerWait, floor));
+        let earliest = now + failure.wait.unwrap_or_default();
+        let latest = self.expires.unwrap_or(Time::NEVER).min(deadline);
+        if failure.wait.is_some() && earliest >= latest {
+            return RetryDecision::End(Outcome::deferred_until(Reason::ServerWait, earliest));
         }
         let give_up = |own: Outcome| match failure.scope_down_until {
-            Some(until) => Step::End(Outcome::deferred_until(Reason::CircuitOpen, until.max(floor))),
-            None => Step::End(own),
+            Some(until) => {
+                RetryDecision::End(Outcome::deferred_until(Reason::CircuitOpen, until.max(earliest)))
+            }
+            None => RetryDecision::End(own),
         };
         if self.attempts >= self.policy.attempts {
             return give_up(Outcome::new(State::RetryExhausted, failure.reason));
         }
-        if self.outlasts_budget(floor) {
+        if self.outlasts_budget(earliest) {
             return give_up(self.out_of_budget());
         }
         // Near the end the window narrows, so that jitter alone does not cost the attempt.
-        let window = self.jitter_window().min(last_chance.since(floor));
-        Step::RetryAt(floor + window.mul_f64(rng.f64()))
+        let window = self.jitter_window().min(latest.since(earliest));
+        RetryDecision::RetryAt(earliest + window.mul_f64(rng.f64()))
     }
 
     fn jitter_window(&self) -> Duration {
@@ -152,13 +161,16 @@ mod tests {
 
     fn delays(attempt: u32, wait: Option<Duration>) -> Vec<Duration> {
         let mut rng = Rng::with_seed(7);
-        let failure = Failure { reason: Reason::Throttled, answered: true, wait, scope_down_until: None };
-        let mut progress = Progress::new(POLICY);
-        (0..attempt).for_each(|_| progress.begin_attempt(Time::EPOCH));
+        let failure =
+            RetryableFailure { reason: Reason::Throttled, answered: true, wait, scope_down_until: None };
+        let mut progress = RetryProgress::new(POLICY);
+        for _ in 0..attempt {
+            progress.begin_attempt(Time::EPOCH);
+        }
         let mut delays: Vec<_> = (0..500)
-            .map(|_| match progress.after(Time::EPOCH, &failure, Time::NEVER, &mut rng) {
-                Step::RetryAt(at) => at.since(Time::EPOCH),
-                Step::End(outcome) => panic!("ended as {outcome:?}"),
+            .map(|_| match progress.after_failure(Time::EPOCH, &failure, Time::NEVER, &mut rng) {
+                RetryDecision::RetryAt(at) => at.since(Time::EPOCH),
+                RetryDecision::End(outcome) => panic!("ended as {outcome:?}"),
             })
             .collect();
         delays.sort();

@@ -1,8 +1,9 @@
 //! One exchange between a process and the ledger.
 //!
-//! A process tells what it saw and asks to start requests; [`settle`] updates the shared state of
-//! the scopes concerned and answers. A ledger only has to apply that function atomically, on its
-//! own clock. Spans cross this boundary, and times only as opaque tickets, so the clocks may differ.
+//! A process reports its responses and asks to start requests. [`apply`] updates the shared state of
+//! the scopes concerned and replies. A ledger only has to run that function atomically, on its own
+//! clock. The two clocks may differ, because both sides exchange durations. The only time that a process
+//! receives is inside a grant, which it hands back unread.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,80 +19,87 @@ use crate::{Ceilings, Time};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessId(pub u64);
 
+/// What a process sends to the ledger.
 #[derive(Clone, Debug)]
 pub struct Round {
     pub process: ProcessId,
     pub updates: Vec<ScopeUpdate>,
     pub(crate) requests: Vec<PermitRequest>,
-    /// The most starts that the process can take, over all asks.
-    pub(crate) room: u32,
+    /// The most starts that the process can use, over all of `requests`.
+    pub(crate) max_starts: u32,
 }
 
-/// What a process has to say of one scope.
+/// What a process reports about one scope.
 #[derive(Clone, Debug)]
 pub struct ScopeUpdate {
     pub scope: Arc<str>,
     pub(crate) ceilings: Ceilings,
     pub(crate) in_flight: u32,
     pub(crate) reports: Vec<RequestReport>,
-    /// A stated wait that the job remembers: how long ago it was stated, and what is left of it.
-    pub(crate) recalled: Option<(Duration, Duration)>,
-    /// Parts of a host that its server has just said are limited by themselves.
+    pub(crate) restored_hold: Option<RestoredHold>,
+    /// Newly found endpoints of this host that have limits of their own.
     pub(crate) endpoints: Vec<Arc<str>>,
     /// The process will send no more, so its ceilings cease to bind others.
     pub(crate) leaving: bool,
 }
 
-/// One lane's wish to start requests.
-#[derive(Clone, Debug)]
-pub(crate) struct PermitRequest {
-    /// Positions in [`Round::visits`].
-    pub scopes: Vec<usize>,
-    pub want: u32,
+/// A hold that the process knows of and the ledger may not, such as one that a job has stored.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RestoredHold {
+    /// How long ago the server stated it.
+    pub age: Duration,
+    pub left: Duration,
 }
 
-/// One scope's leave for one start. It comes back with the request's [`Report`].
+/// Asks to start requests in one lane.
+#[derive(Clone, Debug)]
+pub(crate) struct PermitRequest {
+    /// Positions in [`Round::updates`].
+    pub scopes: Vec<usize>,
+    pub wanted: u32,
+}
+
+/// One scope's permission for one start. The process returns it in the request's [`RequestReport`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grant {
     pub at: Time,
     /// Requests in flight in the scope, this one included.
-    pub crowd: u32,
+    pub in_flight: u32,
     /// Whether the learned pace is what the request last waited for.
     pub paced: bool,
     /// Whether the pace is unproven or is being pushed, so that a rejection would be no surprise.
     pub risky: bool,
-    /// Whether the scope was closed, and this request tests it.
+    /// Whether the scope's breaker is open, and this request tests the server.
     pub probe: bool,
-    /// About how long the scope's limiter takes to empty, or zero if no limit has been found.
+    /// About how long the server's limiter takes to empty, or zero if no limit has been found.
     pub window: Duration,
 }
 
 /// How one request went, as far as one scope is concerned.
 #[derive(Clone, Debug)]
 pub(crate) struct RequestReport {
-    pub ticket: Grant,
+    pub grant: Grant,
     pub took: Duration,
     pub result: ScopeResult,
     /// Whether the URL has failed before.
-    pub repeat: bool,
+    pub is_retry: bool,
     pub wait: Option<Duration>,
     pub allowances: Vec<Allowance>,
     pub max_in_flight: Option<u32>,
-    /// The scope's own pause ends within this, so that a last probe falls inside the patience.
+    /// Caps the breaker's pause, so that a last probe is sent before the patience ends.
     pub longest_pause: Duration,
 }
 
 impl RequestReport {
-    pub fn bare(ticket: Grant, took: Duration, result: ScopeResult) -> RequestReport {
-        let (wait, allowances, max_in_flight) = Default::default();
+    pub fn bare(grant: Grant, took: Duration, result: ScopeResult) -> RequestReport {
         RequestReport {
-            ticket,
+            grant,
             took,
             result,
-            repeat: false,
-            wait,
-            allowances,
-            max_in_flight,
+            is_retry: false,
+            wait: None,
+            allowances: Vec::new(),
+            max_in_flight: None,
             longest_pause: Duration::MAX,
         }
     }
@@ -102,14 +110,15 @@ impl RequestReport {
     }
 }
 
+/// `scope_down` is set when so many URLs have failed in a row that the fault is the scope's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ScopeResult {
     /// The server took the request and dealt with it.
     Served,
     Throttled,
-    Crowded,
-    /// A bare 503: a limit, an outage or a blip.
-    Doubtful {
+    TooConcurrent,
+    /// A bare 503, which may be a limit, an outage or a passing fault.
+    Unavailable {
         scope_down: bool,
     },
     Failed {
@@ -119,15 +128,16 @@ pub(crate) enum ScopeResult {
     Unrelated,
 }
 
+/// What the ledger sends back.
 #[derive(Clone, Debug)]
 pub struct RoundReply {
-    /// One for each ask.
+    /// One for each of [`Round::requests`].
     pub(crate) replies: Vec<PermitReply>,
-    /// One for each visit.
+    /// One for each of [`Round::updates`].
     pub(crate) snapshots: Vec<ScopeSnapshot>,
 }
 
-/// What a process may not know of a scope.
+/// What the ledger knows about a scope, including what other processes have reported.
 #[derive(Clone, Debug)]
 pub(crate) struct ScopeSnapshot {
     /// Whether it has ever served a request.
@@ -141,9 +151,9 @@ pub(crate) struct ScopeSnapshot {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PermitReply {
-    /// For each start, a ticket from each of the ask's scopes.
+    /// For each start, a grant from each of the request's scopes.
     pub grants: Vec<Vec<Grant>>,
-    /// Which of the ask's scopes keeps the rest waiting, and why.
+    /// If some starts were not granted, the position of the scope that has no room, and why.
     pub blocked: Option<(usize, Wait)>,
 }
 
@@ -168,32 +178,32 @@ pub(crate) enum WaitCause {
     Response,
 }
 
-/// Applies a round to `states`, which holds the state of each visited scope in the same order.
+/// Applies a round to `states`, which holds the state of each updated scope in the same order.
 pub fn apply(round: &Round, states: &mut [ScopeState], now: Time) -> RoundReply {
     let process = round.process;
-    for (state, visit) in states.iter_mut().zip(&round.updates) {
-        state.receive(now, process, visit);
+    for (state, update) in states.iter_mut().zip(&round.updates) {
+        state.receive(now, process, update);
     }
-    let mut room = round.room;
+    let mut starts_left = round.max_starts;
     let mut replies = Vec::with_capacity(round.requests.len());
-    for ask in &round.requests {
+    for PermitRequest { scopes, wanted } in &round.requests {
         let mut reply = PermitReply::default();
-        while room > 0 && reply.grants.len() < ask.want as usize {
-            // Room is taken from all of the scopes or from none.
-            let waits = ask.scopes.iter().enumerate().filter_map(|(position, &visit)| {
-                states[visit].wait(now, process).map(|wait| (position, wait))
+        while starts_left > 0 && reply.grants.len() < *wanted as usize {
+            // A start is taken from all of the scopes or from none.
+            let waits = scopes.iter().enumerate().filter_map(|(position, &scope)| {
+                states[scope].wait(now, process).map(|wait| (position, wait))
             });
             reply.blocked = waits.max_by_key(|(_, wait)| wait.lasts);
-            if let Some((position, wait)) = reply.blocked {
-                for (other, &visit) in ask.scopes.iter().enumerate() {
-                    states[visit].expect_back(now, process, wait.recheck, other == position);
+            if let Some((blocking, wait)) = reply.blocked {
+                for (position, &scope) in scopes.iter().enumerate() {
+                    states[scope].expect_back(now, process, wait.recheck, position == blocking);
                 }
                 break;
             }
-            reply.grants.push(ask.scopes.iter().map(|&visit| states[visit].start(now, process)).collect());
-            room -= 1;
+            reply.grants.push(scopes.iter().map(|&scope| states[scope].start(now, process)).collect());
+            starts_left -= 1;
         }
         replies.push(reply);
     }
-    RoundReply { replies, snapshots: states.iter().map(|state| state.news(now)).collect() }
+    RoundReply { replies, snapshots: states.iter().map(|state| state.snapshot(now)).collect() }
 }

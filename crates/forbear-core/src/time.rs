@@ -1,4 +1,4 @@
-//! Time as a value, so that an hour of traffic can be a millisecond's test.
+//! A point in time that the caller passes in, so that tests can simulate hours of traffic at once.
 
 use std::ops::{Add, Sub};
 use std::time::Duration;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 /// Microseconds since the Unix epoch, on the clock of whoever passes it in.
 ///
-/// Arithmetic saturates: servers state waits of any size.
+/// Arithmetic saturates, because a server can state a wait of any length.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(transparent)]
 pub struct Time(i64);
@@ -37,7 +37,7 @@ impl Time {
     }
 }
 
-/// A stored time is brought into range like any other.
+/// Clamps a stored time to the valid range.
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(stored: D) -> Result<Time, D::Error> {
         i64::deserialize(stored).map(Time::from_micros)

@@ -1,10 +1,11 @@
-//! Prints, as SVG, the controller's pace against a limit that moves and that the server never states.
+//! Prints, as SVG, the pace against a limit that moves and that the server never states.
 
-use forbear_testkit::simulation::{Algorithm, Limiter, Simulation, Site};
+use forbear_testkit::simulation::{Algorithm, Limiter, SimulatedSite, Simulation};
 
 /// From when each limit holds, in seconds and requests a second.
 const LIMITS: [(f64, u64); 4] = [(0.0, 50), (45.0, 20), (90.0, 80), (135.0, 40)];
 const SECONDS: u32 = 180;
+/// The top of the chart, in requests a second.
 const TOP: u32 = 100;
 
 fn x(second: f64) -> f64 {
@@ -26,8 +27,10 @@ fn label(x: f64, y: f64, style: &str, text: impl std::fmt::Display) {
 
 fn main() {
     let limiter = Some(Limiter::new(Algorithm::Bucket(0.25), LIMITS[0].1, 1.0));
-    let mut simulation =
-        Simulation::new(Site { limiter, changes: LIMITS.into(), latency: 0.05, ..Site::default() }, 0);
+    let mut simulation = Simulation::new(
+        SimulatedSite { limiter, changes: LIMITS.into(), latency: 0.05, ..SimulatedSite::default() },
+        0,
+    );
     simulation.run(9000);
     let end = f64::from(SECONDS);
 

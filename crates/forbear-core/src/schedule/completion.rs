@@ -1,4 +1,4 @@
-//! How a request ended, and which of its scopes that speaks of.
+//! How a request ended, and which of its scopes the result applies to.
 
 use std::time::Duration;
 
@@ -7,8 +7,15 @@ use crate::{Reason, Route, ScopeKind};
 
 /// Refusals in a row block a scope when their weights reach this.
 pub(super) const BLOCKING_WEIGHT: u32 = 10;
+/// A 402 without a credential may be one page's paywall, so it takes three to block the scope.
+const PAYWALL_WEIGHT: u32 = 4;
+/// A rejected credential or a refusal of automated access usually applies to every URL. Five block.
+const DENIAL_WEIGHT: u32 = 2;
+/// A 403 is often about one page only, so it takes ten to block the scope.
+const FORBIDDEN_WEIGHT: u32 = 1;
+
 const PAYMENT_REQUIRED: u16 = 402;
-/// The status with which nginx and its kind enforce a limit unless told otherwise.
+/// The status with which nginx enforces a limit by default.
 const UNAVAILABLE: u16 = 503;
 
 /// How a request ended. One that got no whole response has a signal with only its class.
@@ -49,46 +56,48 @@ impl Completion {
         self.signal.class == ResponseClass::Throttled || self.status == Some(UNAVAILABLE)
     }
 
-    /// The position of the scope that the result and its wait speak of.
-    pub(super) fn concerns(&self, route: &Route) -> usize {
+    /// The position of the scope that the result and its wait apply to.
+    pub(super) fn scope_position(&self, route: &Route) -> usize {
         let is_spent = self.signal.allowances.iter().any(Allowance::is_spent);
         match self.signal.class {
-            // Nor must a target's failures stop a gateway's other work.
+            // A target's failures must not stop its gateway's other work.
             ResponseClass::Transient(_) if self.signal.counted == Some(CountedBy::Host) => {
                 route.first_of(&[ScopeKind::Target, ScopeKind::Endpoint])
             }
             // One host's failures must not stop the other hosts of an account.
             ResponseClass::Transient(_) if self.status.is_some() => route.first_of(&[ScopeKind::Endpoint]),
             ResponseClass::Transient(_) => 0,
-            _ if is_spent => self.budgeted_in(route),
+            _ if is_spent => self.budget_position(route),
             _ => route.counted_in(self.signal.counted),
         }
     }
 
     /// The position of the scope whose budgets the response declares. Each credential has its own.
-    pub(super) fn budgeted_in(&self, route: &Route) -> usize {
+    pub(super) fn budget_position(&self, route: &Route) -> usize {
         match self.signal.counted {
             None => route.first_of(&[ScopeKind::Endpoint, ScopeKind::Account, ScopeKind::Client]),
             counted => route.counted_in(counted),
         }
     }
 
-    /// If the response refuses more than its own URL, the position of that scope and how surely.
+    /// If the response refuses more than its own URL, returns that scope's position and the weight.
     pub(super) fn refusal(&self, route: &Route) -> Option<(usize, u32)> {
         let client = Some(route.first_of(&[ScopeKind::Client])).filter(|position| *position != 0);
         let account = route.counted_in(Some(CountedBy::Credential));
         let is_relayed = route.first_of(&[ScopeKind::Target]) != 0;
         match (self.reason()?, client) {
-            // A gateway's word is about the account, whatever the page.
+            // From a gateway, these are about the account and not the page.
             (Reason::Unauthorized | Reason::CreditExhausted, _) if is_relayed => {
                 Some((account, BLOCKING_WEIGHT))
             }
-            // With no credential, this may be one page's paywall.
-            (Reason::CreditExhausted, None) if self.status == Some(PAYMENT_REQUIRED) => Some((account, 4)),
+
+            (Reason::CreditExhausted, None) if self.status == Some(PAYMENT_REQUIRED) => {
+                Some((account, PAYWALL_WEIGHT))
+            }
             (Reason::CreditExhausted, _) => Some((account, BLOCKING_WEIGHT)),
-            (Reason::AccessPolicy, _) => Some((0, 2)),
-            (Reason::Unauthorized, Some(client)) => Some((client, 2)),
-            (Reason::Forbidden, Some(client)) => Some((client, 1)),
+            (Reason::AccessPolicy, _) => Some((0, DENIAL_WEIGHT)),
+            (Reason::Unauthorized, Some(client)) => Some((client, DENIAL_WEIGHT)),
+            (Reason::Forbidden, Some(client)) => Some((client, FORBIDDEN_WEIGHT)),
             _ => None,
         }
     }

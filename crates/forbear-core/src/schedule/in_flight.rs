@@ -1,30 +1,30 @@
-//! A request between its start and its landing, and what follows for its item.
+//! A request between its start and its completion, and what happens to its item next.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::lane::{LaneId, Task};
+use super::lane::{LaneId, LaneTask};
 use super::{Completion, Scheduler};
-use crate::retry::{Failure, Step};
+use crate::retry::{RetryDecision, RetryableFailure};
 use crate::round::Grant;
 use crate::signal::ResponseClass;
 use crate::{Outcome, Reason, Route, ScopeKind, State, Time};
 
 /// Redirects that one attempt may follow, as in browsers.
 const MAX_HOPS: u32 = 20;
-/// The longest that an item waits for a limiter to empty before its last attempt.
-const LONGEST_DRAIN: Duration = Duration::from_secs(60);
+/// The longest that an item waits for the server's limiter to empty before its last attempt.
+const MAX_DRAIN_WAIT: Duration = Duration::from_secs(60);
 
 /// A request that holds a slot in each of its scopes until it is handed back.
 #[derive(Debug)]
 #[must_use]
 pub struct InFlight<T> {
-    pub(super) task: Task<T>,
+    pub(super) task: LaneTask<T>,
     pub(super) lane: LaneId,
     pub(super) route: Arc<Route>,
-    pub(super) tickets: Vec<Grant>,
+    pub(super) grants: Vec<Grant>,
     pub(super) sent: Time,
-    /// The credit that is set aside for it, and what it is taken to have cost.
+    /// The credits that are reserved for it.
     pub(super) price: f64,
     pub(super) cost: f64,
 }
@@ -59,7 +59,7 @@ impl<T> InFlight<T> {
         self.sent
     }
 
-    /// Says what the request has cost. Untold, the scheduler takes it to have cost its price.
+    /// Sets what the request has cost. The default is its price.
     pub fn bill(&mut self, credits: f64) {
         self.cost = credits;
     }
@@ -69,34 +69,34 @@ impl<T> InFlight<T> {
         self.task.progress.expires.unwrap_or(Time::NEVER)
     }
 
-    /// The name of the scope that `landing` speaks of.
-    pub fn scope(&self, landing: &Completion) -> &Arc<str> {
-        &self.route.scopes[landing.concerns(&self.route)].name
+    /// The name of the scope that `completion` applies to.
+    pub fn scope(&self, completion: &Completion) -> &Arc<str> {
+        &self.route.scopes[completion.scope_position(&self.route)].name
     }
 }
 
 /// What the caller does next with an item.
 #[derive(Debug)]
 pub enum Next<T> {
-    /// Judge the body.
+    /// Validate the body.
     Accepted(T),
     /// Pass it to [`Scheduler::follow`], or end it.
     Redirected(Hop<T>),
-    /// Nothing: it will start again after this delay, or end in an [`Event`].
+    /// Do nothing. The item starts again after this delay, or ends in a [`SchedulerEvent`].
     Retrying(Duration),
     Ended(T, Outcome),
 }
 
 /// An item between two requests of one attempt.
 #[derive(Debug)]
-pub struct Hop<T>(Task<T>);
+pub struct Hop<T>(LaneTask<T>);
 
 impl<T> Hop<T> {
     pub fn work_mut(&mut self) -> &mut T {
         &mut self.0.work
     }
 
-    /// `outcome`, unless that would let the next run repeat a write.
+    /// Returns `outcome`, or asks for review if `outcome` would let the next run repeat a write.
     pub fn ending(&self, outcome: Outcome) -> Outcome {
         self.0.progress.ending(outcome)
     }
@@ -107,13 +107,14 @@ impl<T> Hop<T> {
 }
 
 impl<T> Scheduler<T> {
-    pub fn on_completion(&mut self, now: Time, flight: InFlight<T>, landing: &Completion) -> Next<T> {
-        let scope_down_until = self.tell_scopes(now, &flight, landing);
-        let window = flight.tickets[landing.concerns(&flight.route)].window.min(LONGEST_DRAIN);
-        let mut task = flight.task;
-        task.progress.reached |= landing.reached;
-        let Some(reason) = landing.retry_reason() else {
-            return match landing.signal.class {
+    /// Frees a request's slots, reports its result to its scopes, and decides what its item does next.
+    pub fn on_completion(&mut self, now: Time, request: InFlight<T>, completion: &Completion) -> Next<T> {
+        let scope_down_until = self.report_to_scopes(now, &request, completion);
+        let window = request.grants[completion.scope_position(&request.route)].window.min(MAX_DRAIN_WAIT);
+        let mut task = request.task;
+        task.progress.reached |= completion.reached;
+        let Some(reason) = completion.retry_reason() else {
+            return match completion.signal.class {
                 ResponseClass::Permanent(reason) => Next::Ended(task.work, reason.on_arrival()),
                 ResponseClass::Redirect if task.hops < MAX_HOPS => Next::Redirected(Hop(task)),
                 ResponseClass::Redirect => Next::Ended(task.work, Reason::TooManyRedirects.on_arrival()),
@@ -121,15 +122,18 @@ impl<T> Scheduler<T> {
             };
         };
         let answered = task.hops > 0 || matches!(reason, Reason::Throttled | Reason::ServerError);
-        let failure = Failure { reason, answered, wait: landing.signal.wait, scope_down_until };
-        match task.progress.after(now, &failure, self.deadline(), &mut self.rng) {
-            Step::End(outcome) => Next::Ended(task.work, outcome),
-            Step::RetryAt(at) => {
+        let failure = RetryableFailure { reason, answered, wait: completion.signal.wait, scope_down_until };
+        match task.progress.after_failure(now, &failure, self.deadline(), &mut self.rng) {
+            RetryDecision::End(outcome) => Next::Ended(task.work, outcome),
+            RetryDecision::RetryAt(at) => {
                 task.hops = 0;
-                let lane = task.home;
+                let lane = task.first_lane;
                 self.enqueue(now, lane, task, at);
-                if landing.may_be_limit() && landing.signal.wait.is_none() && now + window < self.deadline() {
-                    self.lanes[lane].spare_last_attempts(now + window);
+                if completion.may_be_limit()
+                    && completion.signal.wait.is_none()
+                    && now + window < self.deadline()
+                {
+                    self.lanes[lane].postpone_last_attempts(now + window);
                 }
                 Next::Retrying(at.since(now))
             }
@@ -144,61 +148,62 @@ impl<T> Scheduler<T> {
         self.enqueue(now, lane, task, now);
     }
 
-    /// Whether a wait has been stated since the flight was cleared to leave.
-    pub fn is_held(&self, now: Time, flight: &InFlight<T>) -> bool {
-        self.lanes[flight.lane].scopes.iter().any(|&scope| self.scopes[scope].hold_left(now).is_some())
+    /// Whether a server has stated a wait since the request was granted.
+    pub fn is_held(&self, now: Time, request: &InFlight<T>) -> bool {
+        self.lanes[request.lane].scopes.iter().any(|&scope| self.scopes[scope].hold_left(now).is_some())
     }
 
-    /// Takes back a flight that has not left, at no cost to its item, and queues it on `route`.
-    pub fn put_back(&mut self, now: Time, mut flight: InFlight<T>, route: &Arc<Route>) {
-        flight.bill(0.0);
-        self.release(now, &flight, Vec::new());
+    /// Takes back a request that was not sent, and queues it on `route`. It does not count as an attempt.
+    pub fn put_back(&mut self, now: Time, mut request: InFlight<T>, route: &Arc<Route>) {
+        request.bill(0.0);
+        self.release(now, &request, Vec::new());
         self.sent -= 1;
-        let (mut task, lane) = (flight.task, self.lane_for(route));
+        let (mut task, lane) = (request.task, self.lane_for(route));
         if task.hops == 0 {
-            task.progress.take_back_attempt();
-            task.home = lane;
+            task.progress.undo_attempt();
+            task.first_lane = lane;
         }
         self.enqueue(now, lane, task, now);
     }
 
-    /// Moves a flight to `route`, which adds an endpoint that its response has just told of.
-    pub fn narrow(&mut self, flight: &mut InFlight<T>, route: &Arc<Route>) {
+    /// Moves a request to `route`, which adds an endpoint that the request's response has just revealed.
+    pub fn narrow(&mut self, request: &mut InFlight<T>, route: &Arc<Route>) {
         let lane = self.lane_for(route);
-        let old = self.lanes[flight.lane].scopes.clone();
-        let tickets =
+        let old = self.lanes[request.lane].scopes.clone();
+        let grants =
             self.lanes[lane].scopes.iter().map(|scope| match old.iter().position(|old| old == scope) {
-                Some(position) => flight.tickets[position],
+                Some(position) => request.grants[position],
                 None => {
                     self.scopes[*scope].in_flight += 1;
-                    Grant { probe: false, ..flight.tickets[0] }
+                    Grant { probe: false, ..request.grants[0] }
                 }
             });
-        flight.tickets = tickets.collect();
+        request.grants = grants.collect();
         let endpoints = route.scopes.iter().filter(|scope| scope.kind == ScopeKind::Endpoint);
         self.scopes[old[0]].endpoints.extend(endpoints.map(|scope| scope.name.clone()));
-        (flight.lane, flight.route) = (lane, route.clone());
-        if flight.task.hops == 0 {
-            flight.task.home = lane;
+        request.lane = lane;
+        request.route = route.clone();
+        if request.task.hops == 0 {
+            request.task.first_lane = lane;
         }
     }
 
-    /// Takes back a request that the caller cut off, and says how its item ends.
+    /// Takes back a request that the caller has cancelled, and returns how its item ends.
     ///
-    /// `left` is false if the request was never handed to the network.
+    /// `was_sent` is false if the request was never handed to the network.
     pub fn abandon(
         &mut self,
         now: Time,
-        mut flight: InFlight<T>,
-        left: bool,
+        mut request: InFlight<T>,
+        was_sent: bool,
         outcome: Outcome,
     ) -> (T, Outcome) {
-        if !left {
-            flight.bill(0.0);
+        if !was_sent {
+            request.bill(0.0);
         }
-        self.release(now, &flight, Vec::new());
-        let task = flight.task;
-        if left && task.hops == 0 && !task.progress.is_repeatable() {
+        self.release(now, &request, Vec::new());
+        let task = request.task;
+        if was_sent && task.hops == 0 && !task.progress.is_repeatable() {
             return (task.work, Outcome::new(State::NeedsReview, Reason::UnknownOutcome));
         }
         (task.work, task.progress.ending(outcome))

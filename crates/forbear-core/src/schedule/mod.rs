@@ -1,34 +1,35 @@
 //! Decides, for one process, which request starts next and what becomes of each.
 //!
-//! Work waits in lanes, and holds no slot, task or socket while it does. A lane with work that is
-//! ready asks the ledger for starts; if a scope has no room, the lane parks there until the scope
-//! comes up on the agenda. So a held host delays no other, and nothing ever scans all lanes.
+//! Work waits in lanes, one for each route, and holds no slot, task or socket while it waits. A lane
+//! with ready work asks the ledger for starts. If a scope has no room, the lane is parked at that scope
+//! until the scope's timer fires. A held host therefore delays no other, and no round scans all lanes.
 //!
-//! The caller passes in the time and does all I/O: it takes rounds to the ledger, sends what
-//! [`Scheduler::on_answer`] returns, and reports each result.
+//! The caller passes in the time and does all I/O. It takes each round from [`Scheduler::poll_round`]
+//! to the ledger, sends the requests that [`Scheduler::on_reply`] returns, and hands each back through
+//! [`Scheduler::on_completion`].
 
-mod asking;
 mod completion;
-mod gauging;
+mod credits;
+mod failure_streak;
+mod gauge;
 mod in_flight;
 mod lane;
-mod local;
-mod purse;
+mod local_scope;
 mod reporting;
-mod trouble;
+mod rounds;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use fastrand::Rng;
 
-use self::asking::Asked;
 pub use self::completion::Completion;
+use self::credits::CreditBudget;
 pub use self::in_flight::{Hop, InFlight, Next};
-use self::lane::{Lane, LaneId, Place, ScopeId, Task};
-use self::local::Local;
-use self::purse::Purse;
-use crate::retry::{Progress, RetryPolicy};
+use self::lane::{Lane, LaneId, LaneStatus, LaneTask, ScopeId};
+use self::local_scope::{LocalScope, StatedHold};
+use self::rounds::PendingRound;
+use crate::retry::RetryPolicy;
 use crate::round::ProcessId;
 use crate::{Outcome, Rate, Reason, Route, Scope, State, Time};
 
@@ -46,7 +47,7 @@ pub struct RunLimits {
 pub enum SchedulerEvent<T> {
     /// Waiting work has ended.
     Ended { work: T, outcome: Outcome },
-    /// Work with this route has come for the first time.
+    /// The first work with this route has been queued.
     Opened(Arc<Route>),
     /// Nothing more of this route starts in this run.
     LaneStopped { route: Arc<str>, outcome: Outcome },
@@ -56,6 +57,7 @@ pub enum SchedulerEvent<T> {
     Endpoint(Arc<str>),
 }
 
+/// Queues work of type `T` by route, and starts it as the ledger allows.
 #[derive(Debug)]
 pub struct Scheduler<T> {
     process: ProcessId,
@@ -63,18 +65,21 @@ pub struct Scheduler<T> {
     rng: Rng,
     lanes: Vec<Lane<T>>,
     lane_ids: HashMap<Arc<str>, LaneId>,
-    scopes: Vec<Local>,
+    scopes: Vec<LocalScope>,
     scope_ids: HashMap<Arc<str>, ScopeId>,
-    recalled: HashMap<String, (Time, Time)>,
+    /// Holds from an earlier run, for scopes that no work has used yet.
+    restored_holds: HashMap<String, StatedHold>,
+    /// Lanes that will ask for starts in the next round.
     ready: VecDeque<LaneId>,
+    /// Lanes whose work is all backing off, by when the first backoff ends.
     sleeping: BTreeSet<(Time, LaneId)>,
     /// Scopes by when they next have something to tell or ask the ledger.
-    agenda: BTreeSet<(Time, ScopeId)>,
-    asked: Option<Asked>,
+    scope_timers: BTreeSet<(Time, ScopeId)>,
+    pending_round: Option<PendingRound>,
     waiting: usize,
     in_flight: u32,
     sent: u64,
-    purse: Purse,
+    credits: CreditBudget,
     stopped: Option<Outcome>,
     events: VecDeque<SchedulerEvent<T>>,
 }
@@ -90,15 +95,15 @@ impl<T> Scheduler<T> {
             lane_ids: HashMap::new(),
             scopes: Vec::new(),
             scope_ids: HashMap::new(),
-            recalled: HashMap::new(),
+            restored_holds: HashMap::new(),
             ready: VecDeque::new(),
             sleeping: BTreeSet::new(),
-            agenda: BTreeSet::new(),
-            asked: None,
+            scope_timers: BTreeSet::new(),
+            pending_round: None,
             waiting: 0,
             in_flight: 0,
             sent: 0,
-            purse: Purse::default(),
+            credits: CreditBudget::default(),
             stopped: None,
             events: VecDeque::new(),
         }
@@ -106,28 +111,30 @@ impl<T> Scheduler<T> {
 
     /// Restores a wait that a server stated to an earlier run. Call it before adding work.
     pub fn restore_hold(&mut self, scope: String, stated: Time, until: Time) {
-        self.recalled.insert(scope, (stated, until));
+        self.restored_holds.insert(scope, StatedHold { stated, until });
     }
 
-    /// Adds a ceiling to a scope that work has come for.
+    /// Adds a ceiling to a scope. It has no effect unless work has been queued in that scope.
     pub fn restrict(&mut self, scope: &str, rate: Rate) {
         let Some(&id) = self.scope_ids.get(scope) else { return };
-        let rates = &mut self.scopes[id].scope.ceilings.rates;
+        let rates = &mut self.scopes[id].ceilings.rates;
         if !rates.contains(&rate) {
             rates.push(rate);
         }
     }
 
     pub fn push(&mut self, now: Time, route: &Arc<Route>, policy: RetryPolicy, work: T) {
-        let home = self.lane_for(route);
-        self.enqueue(now, home, Task { work, progress: Progress::new(policy), home, hops: 0 }, now);
+        let lane = self.lane_for(route);
+        self.enqueue(now, lane, LaneTask::new(work, policy, lane), now);
     }
 
-    /// Ends all waiting work with `outcome`, and starts no more. The first stop stands.
+    /// Ends all waiting work with `outcome`, and starts no more. Later calls have no effect.
     pub fn stop(&mut self, outcome: Outcome) {
         if self.stopped.is_none() {
             self.stopped = Some(outcome);
-            (0..self.lanes.len()).for_each(|lane| self.empty_lane(lane, outcome));
+            for lane in 0..self.lanes.len() {
+                self.empty_lane(lane, outcome);
+            }
         }
     }
 
@@ -148,8 +155,9 @@ impl<T> Scheduler<T> {
     /// When [`Scheduler::poll_round`] next has something to do, unless a result or work comes first.
     pub fn next_wake(&self) -> Option<Time> {
         let deadline = self.limits.deadline.filter(|_| self.stopped.is_none());
-        let timers = [self.agenda.first(), self.sleeping.first()].into_iter().flatten().map(|timer| timer.0);
-        timers.filter(|_| self.asked.is_none()).chain(deadline).min()
+        let timers =
+            [self.scope_timers.first(), self.sleeping.first()].into_iter().flatten().map(|timer| timer.0);
+        timers.filter(|_| self.pending_round.is_none()).chain(deadline).min()
     }
 
     fn deadline(&self) -> Time {
@@ -159,7 +167,7 @@ impl<T> Scheduler<T> {
     fn enforce_limits(&mut self, now: Time) {
         if now >= self.deadline() {
             self.stop(Outcome::new(State::Deferred, Reason::Deadline));
-        } else if self.limits.max_requests.is_some_and(|most| self.sent >= most) {
+        } else if self.limits.max_requests.is_some_and(|max| self.sent >= max) {
             self.stop(Outcome::new(State::Deferred, Reason::RequestCap));
         }
     }
@@ -170,7 +178,9 @@ impl<T> Scheduler<T> {
         }
         let id = self.lanes.len();
         let scopes: Vec<_> = route.scopes.iter().map(|scope| self.scope_for(scope)).collect();
-        scopes.iter().for_each(|&scope| self.scopes[scope].lanes.push(id));
+        for &scope in &scopes {
+            self.scopes[scope].lanes.push(id);
+        }
         let stopped = scopes.iter().find_map(|&scope| self.scopes[scope].stopped);
         self.lanes.push(Lane::new(route.clone(), scopes));
         self.lane_ids.insert(route.name.clone(), id);
@@ -183,50 +193,50 @@ impl<T> Scheduler<T> {
 
     fn scope_for(&mut self, scope: &Scope) -> ScopeId {
         *self.scope_ids.entry(scope.name.clone()).or_insert_with(|| {
-            self.scopes.push(Local::new(scope.clone(), self.recalled.remove(&*scope.name)));
+            self.scopes.push(LocalScope::new(scope, self.restored_holds.remove(&*scope.name)));
             self.scopes.len() - 1
         })
     }
 
-    fn enqueue(&mut self, now: Time, lane: LaneId, task: Task<T>, not_before: Time) {
+    fn enqueue(&mut self, now: Time, lane: LaneId, task: LaneTask<T>, not_before: Time) {
         if let Some(outcome) = self.lanes[lane].stopped.or(self.stopped) {
             return self.end(task, outcome);
         }
         self.waiting += 1;
         self.lanes[lane].push(task, not_before);
-        if self.lanes[lane].place != Place::Queued {
-            self.place(now, lane);
+        if self.lanes[lane].status != LaneStatus::Queued {
+            self.list_lane(now, lane);
         }
     }
 
-    /// Puts a lane that is in no queue on the list that its work calls for.
-    fn place(&mut self, now: Time, id: LaneId) {
+    /// Lists a lane as ready, as sleeping or not at all. The lane must not be ready or parked already.
+    fn list_lane(&mut self, now: Time, id: LaneId) {
         let lane = &mut self.lanes[id];
-        if let Place::Sleeping(until) = lane.place {
+        if let LaneStatus::Sleeping(until) = lane.status {
             self.sleeping.remove(&(until, id));
         }
-        lane.place = match lane.ready_at() {
-            None => Place::Idle,
+        lane.status = match lane.ready_at() {
+            None => LaneStatus::Idle,
             Some(at) if at > now => {
                 self.sleeping.insert((at, id));
-                Place::Sleeping(at)
+                LaneStatus::Sleeping(at)
             }
             Some(_) => {
                 self.ready.push_back(id);
-                Place::Queued
+                LaneStatus::Queued
             }
         };
     }
 
-    /// Sets, moves or clears a scope's place on the agenda.
-    fn schedule(&mut self, scope: ScopeId, due: Option<Time>) {
+    /// Sets, moves or clears the time at which a scope next joins a round.
+    fn set_timer(&mut self, scope: ScopeId, due: Option<Time>) {
         if let Some(old) = std::mem::replace(&mut self.scopes[scope].due, due) {
-            self.agenda.remove(&(old, scope));
+            self.scope_timers.remove(&(old, scope));
         }
-        self.agenda.extend(due.map(|due| (due, scope)));
+        self.scope_timers.extend(due.map(|due| (due, scope)));
     }
 
-    fn end(&mut self, task: Task<T>, outcome: Outcome) {
+    fn end(&mut self, task: LaneTask<T>, outcome: Outcome) {
         self.events
             .push_back(SchedulerEvent::Ended { outcome: task.progress.ending(outcome), work: task.work });
     }
@@ -252,7 +262,9 @@ impl<T> Scheduler<T> {
     fn stop_scope(&mut self, scope: ScopeId, outcome: Outcome) {
         if self.scopes[scope].stopped.is_none() {
             self.scopes[scope].stopped = Some(outcome);
-            self.scopes[scope].lanes.clone().into_iter().for_each(|lane| self.stop_lane(lane, outcome));
+            for lane in self.scopes[scope].lanes.clone() {
+                self.stop_lane(lane, outcome);
+            }
         }
     }
 }

@@ -1,75 +1,83 @@
-//! What a landing means for the scopes of its flight.
+//! Applies a request's completion to its scopes. This is where a stated wait becomes a hold.
 
 use super::completion::BLOCKING_WEIGHT;
+use super::failure_streak::FailureStreak;
 use super::lane::ScopeId;
-use super::trouble::{self, Trouble};
+use super::local_scope::StatedHold;
 use super::{Completion, InFlight, Scheduler, SchedulerEvent};
 use crate::round::{RequestReport, ScopeResult};
 use crate::signal::ResponseClass;
 use crate::{Outcome, Reason, State, Time};
 
 impl<T> Scheduler<T> {
-    /// Frees the flight's slots, and queues a report for each of its scopes, or else one that says nothing.
-    pub(super) fn release(&mut self, now: Time, flight: &InFlight<T>, reports: Vec<RequestReport>) {
+    /// Frees the request's slots, and queues a report for each scope. With no `reports`, they are neutral.
+    pub(super) fn release(&mut self, now: Time, request: &InFlight<T>, reports: Vec<RequestReport>) {
         self.in_flight -= 1;
-        self.settle(flight.price, flight.cost);
-        let lane = &mut self.lanes[flight.lane];
-        lane.price = lane.price.max(flight.cost.ceil());
+        self.settle_credits(request.price, request.cost);
+        let lane = &mut self.lanes[request.lane];
+        lane.price = lane.price.max(request.cost.ceil());
         let mut reports = reports.into_iter();
-        for (position, &ticket) in flight.tickets.iter().enumerate() {
+        for (position, &grant) in request.grants.iter().enumerate() {
             let report = reports.next().unwrap_or_else(|| {
-                RequestReport::bare(ticket, now.since(flight.sent), ScopeResult::Unrelated)
+                RequestReport::bare(grant, now.since(request.sent), ScopeResult::Unrelated)
             });
-            let id = self.lanes[flight.lane].scopes[position];
+            let id = self.lanes[request.lane].scopes[position];
             let scope = &mut self.scopes[id];
             if report.result == ScopeResult::Served {
-                (scope.proven, scope.trouble) = (true, None);
+                scope.proven = true;
+                scope.failure_streak = None;
             }
             scope.in_flight -= 1;
             scope.reports.push(report);
-            self.schedule(id, Some(now));
+            self.set_timer(id, Some(now));
         }
     }
 
-    /// Reports a result to the flight's scopes. If the whole scope is failing, says until when.
-    pub(super) fn tell_scopes(
+    /// Reports a result to the request's scopes. If a whole scope is down, returns when it can next be tried.
+    pub(super) fn report_to_scopes(
         &mut self,
         now: Time,
-        flight: &InFlight<T>,
-        landing: &Completion,
+        request: &InFlight<T>,
+        completion: &Completion,
     ) -> Option<Time> {
-        let (signal, has_failed) = (&landing.signal, landing.retry_reason().is_some());
-        let is_served = landing.status.is_some() && !has_failed;
-        let result = if is_served && !flight.task.progress.is_errand() {
+        let signal = &completion.signal;
+        let has_failed = completion.retry_reason().is_some();
+        let is_served = completion.status.is_some() && !has_failed;
+        let result = if is_served && !request.task.progress.is_internal() {
             ScopeResult::Served
         } else {
             ScopeResult::Unrelated
         };
         let mut reports: Vec<_> =
-            flight.tickets.iter().map(|&ticket| RequestReport::bare(ticket, landing.took, result)).collect();
-        reports[landing.budgeted_in(&flight.route)].allowances = signal.allowances.clone();
+            request.grants.iter().map(|&grant| RequestReport::bare(grant, completion.took, result)).collect();
+        reports[completion.budget_position(&request.route)].allowances = signal.allowances.clone();
 
-        let position = landing.concerns(&flight.route);
-        let (id, report) = (self.lanes[flight.lane].scopes[position], &mut reports[position]);
-        (report.wait, report.max_in_flight) = (signal.wait, signal.max_in_flight);
+        let position = completion.scope_position(&request.route);
+        let id = self.lanes[request.lane].scopes[position];
+        let report = &mut reports[position];
+        report.wait = signal.wait;
+        report.max_in_flight = signal.max_in_flight;
         let scope = &mut self.scopes[id];
-        scope.trouble.take_if(|_| is_served);
-        if let Some(until) = signal.wait.map(|wait| now + wait).filter(|until| *until > scope.held_until) {
-            (scope.held_since, scope.held_until) = (now, until);
-            self.events.push_back(SchedulerEvent::Held { scope: scope.scope.name.clone(), until });
+        scope.failure_streak.take_if(|_| is_served);
+        if let Some(until) = signal.wait.map(|wait| now + wait).filter(|until| *until > scope.hold.until) {
+            scope.hold = StatedHold { stated: now, until };
+            self.events.push_back(SchedulerEvent::Held { scope: scope.name.clone(), until });
         }
-        let down_until = has_failed.then(|| self.count_failure(now, id, flight, landing, report)).flatten();
-        self.count_refusal(flight, landing);
-        self.release(now, flight, reports);
+        let down_until =
+            has_failed.then(|| self.count_failure(now, id, request, completion, report)).flatten();
+        self.count_refusal(request, completion);
+        self.release(now, request, reports);
         down_until
     }
 
-    /// A refusal of access is an answer: repeated, it ends the scope's work for the run.
-    fn count_refusal(&mut self, flight: &InFlight<T>, landing: &Completion) {
-        let scopes = &self.lanes[flight.lane].scopes;
-        if landing.signal.class == ResponseClass::Accept {
-            scopes.iter().for_each(|&id| self.scopes[id].refusals = 0);
-        } else if let Some((position, weight)) = landing.refusal(&flight.route) {
+    /// Stops a scope that keeps refusing access, since more requests would be refused too.
+    fn count_refusal(&mut self, request: &InFlight<T>, completion: &Completion) {
+        let scopes = &self.lanes[request.lane].scopes;
+        if completion.signal.class == ResponseClass::Accept {
+            for &id in scopes {
+                self.scopes[id].refusals = 0;
+            }
+        } else if let Some((position, weight)) = completion.refusal(&request.route) {
             let id = scopes[position];
             self.scopes[id].refusals += weight;
             if self.scopes[id].refusals >= BLOCKING_WEIGHT {
@@ -78,33 +86,34 @@ impl<T> Scheduler<T> {
         }
     }
 
+    /// Adds a failure to the scope's streak, completes `report`, and stops the scope if its patience is over.
     fn count_failure(
         &mut self,
         now: Time,
         id: ScopeId,
-        flight: &InFlight<T>,
-        landing: &Completion,
+        request: &InFlight<T>,
+        completion: &Completion,
         report: &mut RequestReport,
     ) -> Option<Time> {
         let scope = &mut self.scopes[id];
-        let patience = trouble::patience(flight.route.patience, scope.proven);
-        let first = !flight.task.progress.has_failed_before();
-        let trouble = scope.trouble.get_or_insert_with(|| Trouble::new(now));
-        trouble.count(now, first, report.ticket.probe, report.wait);
-        let scope_down = trouble.is_scope_down(scope.proven);
-        let (next_chance, patience_left) = (trouble.next_chance(now), trouble.patience_left(now, patience));
+        let patience = scope.patience(&request.route);
+        report.is_retry = request.task.progress.has_failed_before();
+        let streak = scope.failure_streak.get_or_insert_with(|| FailureStreak::new(now));
+        streak.count(now, report);
+        let scope_down = streak.is_scope_down(scope.proven);
+        let next_try = streak.next_try(now);
+        let patience_left = streak.patience_left(now, patience);
         report.longest_pause = patience_left.unwrap_or(patience);
-        report.repeat = !first;
-        report.result = match landing.signal.class {
+        report.result = match completion.signal.class {
             ResponseClass::Throttled => ScopeResult::Throttled,
-            ResponseClass::TooConcurrent => ScopeResult::Crowded,
-            _ if landing.may_be_limit() => ScopeResult::Doubtful { scope_down },
+            ResponseClass::TooConcurrent => ScopeResult::TooConcurrent,
+            _ if completion.may_be_limit() => ScopeResult::Unavailable { scope_down },
             _ => ScopeResult::Failed { scope_down },
         };
         if patience_left.is_none() {
-            let reason = if next_chance > now { Reason::ServerWait } else { Reason::CircuitOpen };
-            self.stop_scope(id, Outcome::deferred_until(reason, next_chance));
+            let reason = if next_try > now { Reason::ServerWait } else { Reason::CircuitOpen };
+            self.stop_scope(id, Outcome::deferred_until(reason, next_try));
         }
-        scope_down.then_some(next_chance)
+        scope_down.then_some(next_try)
     }
 }

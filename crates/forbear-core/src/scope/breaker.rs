@@ -1,4 +1,4 @@
-//! Closes a scope that rejects or fails, and reopens it with one probe at a time.
+//! The circuit breaker. It pauses a scope that rejects or fails, and then sends one probe at a time.
 
 use std::time::Duration;
 
@@ -8,15 +8,19 @@ use crate::Time;
 use crate::round::{RequestReport, WaitCause};
 
 /// How a pause grows. More would overshoot a window's end further, and less would cost more probes.
-const GROWTH: f64 = 1.6;
-/// Pauses after failures grow so up to this, and from there with the length of the outage.
+const PAUSE_GROWTH: f64 = 1.6;
+/// In an outage, pauses grow by that factor only up to this.
 const SHORT_OUTAGE_PAUSE: Duration = Duration::from_secs(2);
+/// Beyond that, a pause is the outage's length divided by this, which bounds how late its end is noticed.
+const OUTAGE_PAUSE_DIVISOR: u32 = 4;
+/// Keeps the multiplication of a pause from overflowing.
+const MAX_PAUSE: Duration = Duration::from_secs(u32::MAX as u64);
 /// An unanswered probe keeps the next one back at least this long.
-const PROBE_WAIT: Duration = Duration::from_secs(1);
+const MIN_PROBE_WAIT: Duration = Duration::from_secs(1);
 /// Servers round their waits up to whole seconds.
 const ROUNDING: Duration = Duration::from_secs(1);
 
-/// What closed a scope. A later one in this list tells more, and replaces an earlier.
+/// What opened the breaker. A later variant is more specific, and replaces an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Trigger {
     Outage,
@@ -29,11 +33,11 @@ pub(super) enum Trigger {
 
 /// The time from a scope's first rejection to its next success.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Episode {
+pub(super) struct RejectionStreak {
     pub trigger: Trigger,
     /// When the first request that failed was sent.
     pub first_refused: Time,
-    /// Until when the scope is known to have stayed closed.
+    /// Until when the server is known to have kept rejecting.
     pub closed_until: Time,
     /// Whether the last refusal stated a wait.
     pub stated: bool,
@@ -44,46 +48,47 @@ pub(super) struct Episode {
     probing: bool,
 }
 
-impl Episode {
-    pub fn begin(now: Time, report: &RequestReport, trigger: Trigger, pause: Duration) -> Episode {
-        let (first_refused, closed_until) = (report.ticket.at, report.ticket.at);
-        let mut episode = Episode {
+impl RejectionStreak {
+    pub fn begin(now: Time, report: &RequestReport, trigger: Trigger, pause: Duration) -> RejectionStreak {
+        let mut streak = RejectionStreak {
             trigger,
-            first_refused,
-            closed_until,
+            first_refused: report.grant.at,
+            closed_until: report.grant.at,
             stated: false,
             failed_probes: 0,
             pause,
             probe_at: now,
-            probe_wait: PROBE_WAIT,
+            probe_wait: MIN_PROBE_WAIT,
             probing: false,
         };
-        episode.rest(now, report);
-        episode
+        streak.pause_after(now, report);
+        streak
     }
 
     pub fn probe_failed(&mut self, now: Time, report: &RequestReport, trigger: Trigger) {
         self.trigger = self.trigger.max(trigger);
         self.failed_probes = self.failed_probes.saturating_add(1);
-        let grown = self.pause.min(Duration::from_secs(u32::MAX.into())).mul_f64(GROWTH);
+        let grown = self.pause.min(MAX_PAUSE).mul_f64(PAUSE_GROWTH);
         self.pause = match trigger {
             _ if report.wait.is_some() => self.pause,
-            // Some bans start anew with each request, and only a silence as long as they are ends them.
+            // Some bans restart with each request, so the pause must grow until it outlasts the ban.
             Trigger::Limit | Trigger::Declared => grown,
-            Trigger::Outage | Trigger::Doubt => {
-                grown.min(SHORT_OUTAGE_PAUSE).max(self.pause).max(now.since(self.first_refused) / 4)
-            }
+            Trigger::Outage | Trigger::Doubt => grown
+                .min(SHORT_OUTAGE_PAUSE)
+                .max(self.pause)
+                .max(now.since(self.first_refused) / OUTAGE_PAUSE_DIVISOR),
         };
-        self.rest(now, report);
+        self.pause_after(now, report);
     }
 
-    fn rest(&mut self, now: Time, report: &RequestReport) {
-        // A server that states its wait knows better than we do.
+    fn pause_after(&mut self, now: Time, report: &RequestReport) {
+        // A stated wait becomes a hold, so no pause is added to it.
         let pause = if report.wait.is_some() { Duration::ZERO } else { self.pause };
-        self.closed_until = report.ticket.at + report.wait.unwrap_or_default().saturating_sub(ROUNDING);
+        self.closed_until = report.grant.at + report.wait.unwrap_or_default().saturating_sub(ROUNDING);
         self.probe_at = now + pause.min(report.longest_pause);
-        self.probe_wait = report.took.saturating_mul(2).max(PROBE_WAIT);
-        (self.stated, self.probing) = (report.wait.is_some(), false);
+        self.probe_wait = report.took.saturating_mul(2).max(MIN_PROBE_WAIT);
+        self.stated = report.wait.is_some();
+        self.probing = false;
     }
 
     /// When the limiter made room, as far as can be told, and how long that was after `since`.
@@ -96,7 +101,7 @@ impl Episode {
             let whole = Duration::from_secs_f64(earliest.since(since).as_secs_f64().ceil().max(1.0));
             return (probe, whole.min(probe.since(since)));
         }
-        // This leans to the fast side, where an error soon shows and costs only a rejection.
+        // Guess a quarter of the way. An early guess errs on the fast side, which costs only a rejection.
         let guess = earliest + probe.since(earliest) / 4;
         (guess, guess.since(since))
     }

@@ -9,21 +9,29 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::DeclaredView;
-use super::log::Log;
+use super::log::StartLog;
+use super::meter::MIN_PADDING;
 use crate::round::{RequestReport, WaitCause};
 use crate::signal::Allowance;
 use crate::{Ceilings, Rate, Time};
 
+/// Bounds the size of a scope's state, whatever a server declares.
 const MAX_BUDGETS: usize = 8;
 /// A budget that this many responses in a row leave out belongs to some other resource.
 const MAX_MISSED: u32 = 4;
-/// How long a response that would tell of the budget is waited for, before another request may go.
-const ANSWER_WAIT: Duration = Duration::from_secs(1);
+/// When the requests in flight may use up a budget, the next one waits this long for their responses.
+const RESPONSE_WAIT: Duration = Duration::from_secs(1);
+/// A budget has hardly refilled if less than its limit divided by this is left after a reset.
+const SCARCE_DIVISOR: u64 = 8;
+/// Requests reach a server unevenly, so a declared window is counted as longer by this fraction.
+const PADDING_DIVISOR: u32 = 200;
+/// A spent budget that states no reset is tried this many times in a window.
+const TRIES_PER_WINDOW: u32 = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Declared {
-    budgets: Vec<Budget>,
+    budgets: Vec<DeclaredBudget>,
     /// Limits stated with no count of what is left, which only an even pace can keep to.
     pub policies: Ceilings,
     last_start: Time,
@@ -31,10 +39,10 @@ pub(super) struct Declared {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Budget {
+struct DeclaredBudget {
     name: String,
     limit: Option<u64>,
-    /// As stated, or else the furthest that a reset has been.
+    /// The stated window, or else the longest time to a reset that has been seen.
     window: Duration,
     remaining: u64,
     /// When `remaining` arrived. Any request that began later was counted after it.
@@ -45,22 +53,22 @@ struct Budget {
     cost: u64,
     /// Responses in a row that have left it out.
     missed: u32,
-    starts: Log,
-    /// How far the reset was when the budget was first seen whole.
+    starts: StartLog,
+    /// The time to the reset when the budget was first seen full.
     first_reset: Option<Duration>,
     refill: Refill,
 }
 
-/// How a budget comes back, as the first response after it was spent shows.
+/// How a budget refills. The first response after it was spent shows this.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 enum Refill {
     #[default]
     Unseen,
-    /// Whole, at times of the server's choosing. Coming back late costs nothing.
+    /// It refills at fixed times, so resuming late costs nothing.
     OnTheClock,
-    /// A window after our own requests. Coming back late delays all later windows.
+    /// It refills a window after our own requests, so resuming late delays all later windows.
     AfterUse,
-    /// Little by little, whatever the reset says. Spending it all costs a whole window.
+    /// It refills gradually, whatever the reset says, so spending it all costs a whole window.
     Fading,
 }
 
@@ -82,24 +90,28 @@ impl Declared {
             if self.budgets.len() < MAX_BUDGETS
                 && self.budgets.iter().all(|budget| budget.name != allowance.name)
             {
-                self.budgets.push(Budget { name: allowance.name.clone(), ..Budget::default() });
+                self.budgets
+                    .push(DeclaredBudget { name: allowance.name.clone(), ..DeclaredBudget::default() });
             }
-            let budgets = self.budgets.iter_mut().filter(|budget| budget.name == allowance.name);
-            budgets.for_each(|budget| budget.read(now, report.ticket.at, allowance, remaining));
+            for budget in self.budgets.iter_mut().filter(|budget| budget.name == allowance.name) {
+                budget.read(now, report.grant.at, allowance, remaining);
+            }
         }
         if !report.allowances.is_empty() {
             self.policies.rates = report
                 .allowances
                 .iter()
                 .filter_map(policy)
-                .chain(self.budgets.iter().filter_map(Budget::even_pace))
+                .chain(self.budgets.iter().filter_map(DeclaredBudget::even_pace))
                 .collect();
         }
     }
 
     pub fn start(&mut self, now: Time) {
         self.last_start = now;
-        self.budgets.iter_mut().for_each(|budget| budget.starts.count(now, budget.padded_window()));
+        for budget in &mut self.budgets {
+            budget.starts.count(now, budget.padded_window());
+        }
     }
 
     pub fn next_starts(&self, in_flight: u32) -> impl Iterator<Item = (Time, WaitCause)> {
@@ -135,6 +147,7 @@ impl Declared {
     }
 }
 
+/// The rate of an allowance that states a limit on requests but not what is left of it.
 fn policy(allowance: &Allowance) -> Option<Rate> {
     rate(allowance.limit?, allowance.window?)
         .filter(|_| allowance.counts_requests && allowance.remaining.is_none())
@@ -145,7 +158,7 @@ fn rate(count: u64, window: Duration) -> Option<Rate> {
     (!window.is_zero()).then_some(Rate { count, window })
 }
 
-impl Budget {
+impl DeclaredBudget {
     fn read(&mut self, now: Time, sent: Time, allowance: &Allowance, remaining: u64) {
         self.missed = 0;
         // Of two requests that overlapped, either may have been counted last.
@@ -159,14 +172,14 @@ impl Budget {
             cost if spent > 0 => cost / 2 + spent / 2,
             cost => cost,
         };
-        // An absolute time in whole seconds, read against a Date in whole seconds, is one too far.
+        // When both the reset and the Date are in whole seconds, their difference can be a second too long.
         let excess = allowance.reset_error.saturating_sub(Duration::from_secs(1));
         let furthest = allowance.reset.map_or(Duration::ZERO, |reset| reset.saturating_sub(excess));
         self.window = allowance.window.unwrap_or(self.window.max(furthest).max(allowance.reset_error / 2));
         let is_whole = allowance.limit == Some(remaining.saturating_add(1));
         let follows_reset = self.remaining == 0 && self.reset.is_some_and(|reset| sent >= reset);
         if follows_reset && self.refill != Refill::Fading {
-            let is_scarce = allowance.limit.is_some_and(|limit| remaining < limit / 8);
+            let is_scarce = allowance.limit.is_some_and(|limit| remaining < limit / SCARCE_DIVISOR);
             self.refill = match self.refill {
                 _ if is_scarce && furthest > self.window / 4 * 3 && furthest > allowance.reset_error => {
                     Refill::Fading
@@ -177,16 +190,19 @@ impl Budget {
             };
         }
         self.first_reset = self.first_reset.or(is_whole.then_some(furthest));
-        (self.limit, self.remaining, self.read) = (allowance.limit, remaining, now);
-        (self.reset, self.reset_error) = (allowance.reset.map(|reset| now + reset), allowance.reset_error);
+        self.limit = allowance.limit;
+        self.remaining = remaining;
+        self.read = now;
+        self.reset = allowance.reset.map(|reset| now + reset);
+        self.reset_error = allowance.reset_error;
     }
 
     fn padded_window(&self) -> Duration {
-        self.window.saturating_add((self.window / 200).max(Duration::from_millis(10)))
+        self.window.saturating_add((self.window / PADDING_DIVISOR).max(MIN_PADDING))
     }
 
-    /// Spending the last request makes the reset a stated wait, rounded up as it is. In a short
-    /// window it is cheaper to keep that request, and send it when room has surely come back.
+    /// How many requests to keep unspent: one or none. Spending the last one turns the rounded-up reset into
+    /// a hold. In a short window it is faster to keep that request until the budget has surely refilled.
     fn reserve(&self) -> u64 {
         let rounding = self.reset_error.as_secs_f64() / 2.0;
         let is_worth_it = |limit: u64| limit as f64 * rounding > self.window.as_secs_f64() + rounding;
@@ -206,8 +222,9 @@ impl Budget {
         if left > in_flight + self.reserve() {
             return None;
         }
-        // With no word on when it comes back, only trying can tell.
-        let reset = self.reset.or((!self.window.is_zero()).then(|| self.read + self.window / 20));
+        // If the server states no reset, only another request can show whether the budget has refilled.
+        let reset =
+            self.reset.or((!self.window.is_zero()).then(|| self.read + self.window / TRIES_PER_WINDOW));
         Some(if left > in_flight {
             let window_ago = self.limit.and_then(|limit| self.starts.nth_last(limit.saturating_sub(1)));
             let frees = window_ago.map(|start| start + self.padded_window());
@@ -215,7 +232,7 @@ impl Budget {
             let gap = self.padded_window() / self.limit.unwrap_or(1).clamp(1, u32::MAX.into()) as u32;
             (reset.into_iter().chain(frees).min()?.max(last_start + gap), WaitCause::Pace)
         } else if in_flight > 0 {
-            (reset.unwrap_or(Time::EPOCH).max(last_start + ANSWER_WAIT), WaitCause::Response)
+            (reset.unwrap_or(Time::EPOCH).max(last_start + RESPONSE_WAIT), WaitCause::Response)
         } else {
             (reset?, WaitCause::Hold)
         })

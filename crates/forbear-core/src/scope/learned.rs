@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::breaker::{Episode, Trigger};
+use super::breaker::{RejectionStreak, Trigger};
 use super::estimate::{Cycle, Estimate, FEWEST_TO_MEASURE, MAX_REQUESTS, RATES};
+use super::falling_limit::FallingLimit;
 use super::meter::CATCH_UP;
 use super::noise::Noise;
-use super::slide::Slide;
 use crate::Time;
 use crate::round::{Grant, WaitCause};
 
@@ -36,9 +36,9 @@ pub(super) struct Learned {
     /// `None` until the scope has answered.
     ramp: Option<Duration>,
     estimate: Option<Estimate>,
-    span: Span,
+    span: MeasuredSpan,
     noise: Noise,
-    slide: Slide,
+    slide: FallingLimit,
     last_standstill: Duration,
     /// Whether the last standstill was taken for an outage.
     excused: bool,
@@ -47,7 +47,7 @@ pub(super) struct Learned {
 /// The traffic that the next measurement is taken over.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Span {
+struct MeasuredSpan {
     since: Time,
     accepted: f64,
     /// Whether it began at a reopening.
@@ -97,7 +97,7 @@ impl Learned {
             || (follows_lull && late > SCOUT.max(self.gap().unwrap_or_default()))
         {
             // The limiter had room that we did not use, so a measurement across this would be too low.
-            self.span = Span { since: now, ..Span::default() };
+            self.span = MeasuredSpan { since: now, ..MeasuredSpan::default() };
             if late > COLD && !has_set_rate {
                 self.ramp = self.ramp.map(|_| GENTLE);
             }
@@ -113,10 +113,10 @@ impl Learned {
     }
 
     /// Counts a request that the limiter let through, whatever then became of it.
-    pub fn passed(&mut self, ticket: Grant) {
+    pub fn passed(&mut self, grant: Grant) {
         self.noise.passed();
         self.span.accepted += 1.0;
-        if ticket.paced {
+        if grant.paced {
             let is_ramping = self.ramp == self.gap();
             self.ramp = self.ramp.map(|gap| gap.mul_f64(RAMP));
             self.estimate.iter_mut().filter(|_| !is_ramping).for_each(Estimate::advance);
@@ -148,7 +148,7 @@ impl Learned {
         }
     }
 
-    pub fn reopened(&mut self, episode: &Episode, probe: Grant) {
+    pub fn reopened(&mut self, episode: &RejectionStreak, probe: Grant) {
         let (room_made, length) = episode.room_made(self.span.since, probe.at);
         let cycle = Cycle {
             accepted: self.span.accepted,
@@ -159,8 +159,10 @@ impl Learned {
             surely_closed: episode.closed_until.min(probe.at).since(episode.first_refused),
             closed: probe.at.since(episode.first_refused),
         };
-        let ended =
-            std::mem::replace(&mut self.span, Span { since: room_made, anchored: true, ..Span::default() });
+        let ended = std::mem::replace(
+            &mut self.span,
+            MeasuredSpan { since: room_made, anchored: true, ..MeasuredSpan::default() },
+        );
         // An unconfirmed estimate is a likelier culprit than an outage.
         let expected = self
             .estimate
@@ -187,7 +189,7 @@ impl Learned {
             (_, Some(estimate)) if !estimate.can_measure(cycle.accepted) && ended.joined < MAX_JOINED => {
                 estimate.falter(&cycle);
                 if ended.anchored {
-                    self.span = Span { joined: ended.joined + 1, ..ended };
+                    self.span = MeasuredSpan { joined: ended.joined + 1, ..ended };
                 }
             }
             (trigger, estimate) => {

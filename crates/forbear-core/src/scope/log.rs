@@ -12,9 +12,9 @@ const SLICES: u32 = 100;
 /// For each slice of a window, its last start and how many it had.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Log(VecDeque<(Time, u64)>);
+pub(super) struct StartLog(VecDeque<(Time, u64)>);
 
-impl Log {
+impl StartLog {
     pub fn count(&mut self, now: Time, window: Duration) {
         let lapsed = self.0.iter().take_while(|(last, _)| *last + window <= now).count();
         self.0.drain(..lapsed);

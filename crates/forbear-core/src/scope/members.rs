@@ -1,6 +1,6 @@
 //! The processes that use a scope: their slots, their ceilings and their turns.
 //!
-//! Nothing here needs a goodbye. A killed process stops visiting, and its entry lapses.
+//! A process that is killed sends no more rounds, so its entry expires and its slots become free.
 
 use std::time::Duration;
 
@@ -11,51 +11,62 @@ use crate::{Ceilings, Time};
 
 /// How often a process with requests in flight shows that it is alive.
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);
-/// How long past its expected visit a process keeps its slots and its ceilings.
+/// How long past its expected round a process keeps its slots and its ceilings.
 const LEASE: Duration = Duration::from_secs(3);
 /// A process that has waited this long goes before one that has not.
-const STARVED: Duration = Duration::from_millis(500);
+const MIN_WAIT_FOR_PRIORITY: Duration = Duration::from_millis(500);
 /// How late a waiting process may be before it loses its turn.
-const TURN: Duration = Duration::from_millis(50);
+const MAX_LATENESS: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Members(Vec<Member>);
+pub(super) struct Members(Vec<MemberProcess>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Member {
+struct MemberProcess {
     process: ProcessId,
     ceilings: Ceilings,
     in_flight: u32,
+    /// When the process last sent a round.
     seen: Time,
+    /// When its next round is due.
     expected: Time,
     waiting_since: Option<Time>,
 }
 
-impl Member {
+impl MemberProcess {
+    /// Since when the process has waited for room, unless it is so late that it has lost its turn.
     fn waits(&self, now: Time) -> Option<Time> {
-        self.waiting_since.filter(|_| now <= self.expected + TURN)
+        self.waiting_since.filter(|_| now <= self.expected + MAX_LATENESS)
     }
 }
 
 impl Members {
-    pub fn visit(&mut self, now: Time, process: ProcessId, visit: &ScopeUpdate) {
+    pub fn update(&mut self, now: Time, process: ProcessId, update: &ScopeUpdate) {
         let waiting_since = self.get(process).and_then(|member| member.waits(now));
         self.0.retain(|member| member.process != process);
-        self.lapse(now);
-        if !visit.leaving || visit.in_flight > 0 {
-            let (ceilings, in_flight) = (visit.ceilings.clone(), visit.in_flight);
-            self.0.push(Member { process, ceilings, in_flight, seen: now, expected: now, waiting_since });
+        self.drop_expired(now);
+        if !update.leaving || update.in_flight > 0 {
+            let (ceilings, in_flight) = (update.ceilings.clone(), update.in_flight);
+            self.0.push(MemberProcess {
+                process,
+                ceilings,
+                in_flight,
+                seen: now,
+                expected: now,
+                waiting_since,
+            });
         }
     }
 
-    pub fn lapse(&mut self, now: Time) {
+    pub fn drop_expired(&mut self, now: Time) {
         self.0.retain(|member| now <= member.expected + LEASE);
         for member in self.0.iter_mut().filter(|member| now > member.seen + LEASE) {
             member.in_flight = 0;
         }
     }
 
+    /// Records when a blocked process will ask again, and whether this scope is what blocks it.
     pub fn expect_back(&mut self, now: Time, process: ProcessId, after: Duration, waits_here: bool) {
         if let Some(member) = self.get(process) {
             member.expected = member.expected.max(now + after);
@@ -70,7 +81,7 @@ impl Members {
         }
     }
 
-    fn get(&mut self, process: ProcessId) -> Option<&mut Member> {
+    fn get(&mut self, process: ProcessId) -> Option<&mut MemberProcess> {
         self.0.iter_mut().find(|member| member.process == process)
     }
 
@@ -96,10 +107,10 @@ impl Members {
     /// Without this, a busy process would take back each slot in the round that frees it.
     pub fn must_yield(&self, now: Time, process: ProcessId) -> bool {
         let me = self.0.iter().find(|member| member.process == process);
-        let since = me.and_then(|me| me.waiting_since).unwrap_or(now).min(now - STARVED);
+        let since = me.and_then(|me| me.waiting_since).unwrap_or(now).min(now - MIN_WAIT_FOR_PRIORITY);
         self.0.iter().any(|other| {
             other.process != process
-                && other.expected <= now + TURN
+                && other.expected <= now + MAX_LATENESS
                 && other.waits(now).is_some_and(|theirs| theirs < since)
         })
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::log::Log;
+use super::log::StartLog;
 use crate::{Ceilings, Rate, Time};
 
 /// How late a timer may fire with no loss of pace: the next start comes that much sooner.
@@ -16,18 +16,23 @@ pub(super) const CATCH_UP: Duration = Duration::from_millis(4);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Meter {
-    /// When the next start is due, were there no burst.
+    /// When the next start is due if no burst is allowed.
     due: Time,
-    logs: Vec<(Duration, Log)>,
+    /// The recent starts, for each length of window.
+    logs: Vec<(Duration, StartLog)>,
 }
 
-/// A window as we count it. Requests reach a server unevenly, so it is longer than the server's.
+/// Requests reach a server unevenly, so a window is counted as longer by this fraction, within bounds.
+const PADDING_DIVISOR: u32 = 40;
+pub(super) const MIN_PADDING: Duration = Duration::from_millis(10);
+const MAX_PADDING: Duration = Duration::from_secs(1);
+
 fn padded(window: Duration) -> Duration {
-    window.saturating_add((window / 40).clamp(Duration::from_millis(10), Duration::from_secs(1)))
+    window.saturating_add((window / PADDING_DIVISOR).clamp(MIN_PADDING, MAX_PADDING))
 }
 
 /// The gap between starts that `ceilings` asks for, if it sets a rate.
-pub(super) fn spacing(ceilings: &Ceilings) -> Option<Duration> {
+fn spacing(ceilings: &Ceilings) -> Option<Duration> {
     let rate = ceilings.rates.iter().min_by_key(|rate| (rate.window, rate.count))?;
     Some(padded(rate.window) / rate.count.get())
 }
@@ -56,9 +61,11 @@ impl Meter {
         self.logs.retain(|(window, log)| log.nth_last(1).is_some_and(|last| last + padded(*window) > now));
         for rate in ceilings.flat_map(|ceilings| &ceilings.rates) {
             if self.logs.iter().all(|(window, _)| *window != rate.window) {
-                self.logs.push((rate.window, Log::default()));
+                self.logs.push((rate.window, StartLog::default()));
             }
         }
-        self.logs.iter_mut().for_each(|(window, log)| log.count(now, padded(*window)));
+        for (window, log) in &mut self.logs {
+            log.count(now, padded(*window));
+        }
     }
 }

@@ -1,15 +1,18 @@
-//! What all processes share about one scope: a small value that only pure functions change.
+//! The state of one scope that all processes share through a ledger.
+//!
+//! A request starts only when every part allows it: the hold, the breaker, the rates that users set
+//! (`meter`), the budgets that the server declares, the learned rate, and the limit on concurrency.
 
 mod breaker;
-mod crowding;
+mod concurrency;
 mod declared;
 mod estimate;
+mod falling_limit;
 mod learned;
 mod log;
 mod members;
 mod meter;
 mod noise;
-mod slide;
 mod stored;
 mod view;
 
@@ -18,8 +21,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use self::breaker::{Episode, Trigger};
-use self::crowding::Crowding;
+use self::breaker::{RejectionStreak, Trigger};
+use self::concurrency::ConcurrencyLimit;
 use self::declared::Declared;
 use self::learned::Learned;
 pub(crate) use self::members::HEARTBEAT;
@@ -33,14 +36,16 @@ use crate::round::{
 use crate::{Ceilings, Time};
 
 /// How often to ask while another process has what we wait for.
-const POLL: Duration = Duration::from_millis(10);
-/// A long wait is looked at this often at most, in case someone has lifted it.
-const RECHECK: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// A process asks again during a wait, in case a person has lifted it. This is the shortest interval.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Longer than any window that a rate is likely to have.
-const REMEMBERED: Duration = Duration::from_secs(32 * 24 * 3600);
+/// During a long wait, the interval is what is left divided by this, so that the wait costs few rounds.
+const RECHECK_DIVISOR: u32 = 64;
+/// How long an unused state is kept. It is longer than any window that a rate is likely to have.
+const RETENTION: Duration = Duration::from_secs(32 * 24 * 3600);
 
-/// Ledgers store this, and so the fields of every type in it are frozen: see `stored.rs`.
+/// Ledgers store this as JSON, so the stored names of all fields in it never change. See `stored.rs`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ScopeState {
@@ -53,20 +58,23 @@ pub struct ScopeState {
     proven: bool,
     members: Members,
     meter: Meter,
-    episode: Option<Episode>,
-    /// When we last slowed down. A rejection of a request sent before that says nothing new.
+    /// Set while the breaker is open.
+    #[serde(rename = "episode")]
+    streak: Option<RejectionStreak>,
+    /// When the scope last slowed down. A rejection of a request sent before that says nothing new.
     reacted: Time,
     learned: Learned,
-    crowding: Crowding,
+    #[serde(rename = "crowding")]
+    concurrency: ConcurrencyLimit,
     declared: Declared,
-    /// Parts of this host that its server has said are limited by themselves.
+    /// The endpoints of this host that, according to its server, have limits of their own.
     endpoints: Vec<Arc<str>>,
 }
 
 impl ScopeState {
     pub fn view(&self, now: Time) -> ScopeView {
         let mut members = self.members.clone();
-        members.lapse(now);
+        members.drop_expired(now);
         let mut rates: Vec<_> = members.ceilings().flat_map(|ceilings| ceilings.rates.clone()).collect();
         rates.sort_by_key(|rate| (rate.window, rate.count));
         rates.dedup_by_key(|rate| rate.window);
@@ -75,11 +83,11 @@ impl ScopeState {
             processes: members.ceilings().count(),
             in_flight: members.in_flight(),
             held_until: self.held_until(now),
-            probe_at: self.episode.as_ref().map(|episode| episode.next_start().0),
+            probe_at: self.streak.as_ref().map(|streak| streak.next_start().0),
             rates,
             concurrency: members.concurrency(),
             learned_rate: self.learned.rate(),
-            learned_concurrency: self.crowding.slots(),
+            learned_concurrency: self.concurrency.slots(),
             declared: self.declared.view(now),
         }
     }
@@ -89,40 +97,51 @@ impl ScopeState {
         Some(self.held_until).filter(|until| *until > now)
     }
 
+    /// Whether the server has revealed endpoints with their own limits. Only the host's state lists them.
+    pub fn has_endpoints(&self) -> bool {
+        !self.endpoints.is_empty()
+    }
+
     /// Makes the hold last at least until then.
     pub fn hold(&mut self, until: Time) {
         self.held_until = self.held_until.max(until);
     }
 
-    /// Drops what was learned and declared. A stated wait stands.
+    /// Drops what was learned and declared. A hold stays.
     pub fn forget(&mut self) {
-        (self.episode, self.learned, self.crowding, self.declared) = Default::default();
-    }
-
-    /// Lifts a stated wait, and any pause of our own.
-    pub fn release(&mut self, now: Time) {
-        (self.held_until, self.released, self.episode) = (Time::EPOCH, now, None);
+        self.streak = None;
+        self.learned = Learned::default();
+        self.concurrency = ConcurrencyLimit::default();
         self.declared = Declared::default();
     }
 
-    /// When the state ceases to be worth keeping, if nothing uses it before.
-    pub fn expires(&self) -> Time {
-        self.held_until.max(self.used) + REMEMBERED
+    /// Lifts the hold and the breaker's pause, and drops the declared budgets.
+    pub fn release(&mut self, now: Time) {
+        self.held_until = Time::EPOCH;
+        self.released = now;
+        self.streak = None;
+        self.declared = Declared::default();
     }
 
-    pub(crate) fn news(&self, now: Time) -> ScopeSnapshot {
+    /// When a ledger may delete the state, unless it is used again.
+    pub fn expires(&self) -> Time {
+        self.held_until.max(self.used) + RETENTION
+    }
+
+    pub(crate) fn snapshot(&self, now: Time) -> ScopeSnapshot {
         ScopeSnapshot {
             proven: self.proven,
             released: now.since(self.released),
             pace: self.pace(),
-            is_breaker_open: self.episode.is_some(),
+            is_breaker_open: self.streak.is_some(),
             endpoints: self.endpoints.clone(),
         }
     }
 
+    /// The slowest of the rates that are set, declared and learned.
     fn pace(&self) -> Option<Pace> {
         let set = self.members.ceilings().flat_map(|ceilings| &ceilings.rates);
-        (set.map(|rate| (rate.per_second(), PaceSource::Set)))
+        set.map(|rate| (rate.per_second(), PaceSource::Set))
             .chain(self.declared.rates().map(|rate| (rate.per_second(), PaceSource::Declared)))
             .chain(self.learned.rate().map(|rate| (rate, PaceSource::Learned)))
             .map(|(per_second, source)| Pace { per_second, source })
@@ -130,20 +149,21 @@ impl ScopeState {
             .min_by(|a, b| a.per_second.total_cmp(&b.per_second))
     }
 
-    pub(crate) fn receive(&mut self, now: Time, process: ProcessId, visit: &ScopeUpdate) {
+    pub(crate) fn receive(&mut self, now: Time, process: ProcessId, update: &ScopeUpdate) {
         self.used = now;
-        self.members.visit(now, process, visit);
-        if let Some((ago, left)) = visit.recalled
-            && now - ago > self.released
+        self.members.update(now, process, update);
+        // A hold that a person has lifted since it was stated is not restored.
+        if let Some(hold) = update.restored_hold
+            && now - hold.age > self.released
         {
-            self.hold(now + left);
+            self.hold(now + hold.left);
         }
-        for endpoint in &visit.endpoints {
+        for endpoint in &update.endpoints {
             if !self.endpoints.contains(endpoint) {
                 self.endpoints.push(endpoint.clone());
             }
         }
-        for report in &visit.reports {
+        for report in &update.reports {
             self.learn(now, report);
         }
     }
@@ -152,66 +172,67 @@ impl ScopeState {
         self.hold(report.wait.map_or(Time::EPOCH, |wait| now + wait));
         self.learned.answered(self.has_set_rate());
         self.declared.read(now, report);
-        if let Some(most) = report.max_in_flight {
-            self.crowding.declare(most);
+        if let Some(max) = report.max_in_flight {
+            self.concurrency.declare(max);
         }
 
-        let ticket = report.ticket;
-        let is_news = ticket.at >= self.reacted;
+        let is_current = report.grant.at >= self.reacted;
         let trigger = match report.result {
             ScopeResult::Unrelated => return,
-            ScopeResult::Served => return self.served(report, is_news),
-            ScopeResult::Throttled | ScopeResult::Crowded if report.spends_budget() => Trigger::Declared,
-            ScopeResult::Throttled | ScopeResult::Crowded => Trigger::Limit,
-            ScopeResult::Doubtful { .. } => Trigger::Doubt,
+            ScopeResult::Served => return self.served(report, is_current),
+            ScopeResult::Throttled | ScopeResult::TooConcurrent if report.spends_budget() => {
+                Trigger::Declared
+            }
+            ScopeResult::Throttled | ScopeResult::TooConcurrent => Trigger::Limit,
+            ScopeResult::Unavailable { .. } => Trigger::Doubt,
             ScopeResult::Failed { .. } => Trigger::Outage,
         };
-        match &mut self.episode {
-            _ if !is_news => {}
-            Some(episode) if ticket.probe => episode.probe_failed(now, report, trigger),
+        match &mut self.streak {
+            _ if !is_current => {}
+            Some(streak) if report.grant.probe => streak.probe_failed(now, report, trigger),
             Some(_) => {}
             None => self.react(now, report, trigger),
         }
     }
 
-    fn served(&mut self, report: &RequestReport, is_news: bool) {
+    fn served(&mut self, report: &RequestReport, is_current: bool) {
         self.proven = true;
-        if let Some(episode) = self.episode.take_if(|_| report.ticket.probe && is_news) {
-            self.learned.reopened(&episode, report.ticket);
+        if let Some(streak) = self.streak.take_if(|_| report.grant.probe && is_current) {
+            self.learned.reopened(&streak, report.grant);
         }
-        self.learned.passed(report.ticket);
-        self.crowding.served(report.ticket.crowd, report.took);
+        self.learned.passed(report.grant);
+        self.concurrency.served(report.grant.in_flight, report.took);
     }
 
-    /// Takes the first sign of trouble in an open scope: lets it pass, takes a slot away, or closes.
+    /// Handles a failure while the breaker is closed: ignores it, lowers the concurrency, or opens the breaker.
     fn react(&mut self, now: Time, report: &RequestReport, trigger: Trigger) {
-        let crowd = report.ticket.crowd;
-        let is_quiet = report.wait.is_none();
-        let is_crowding = match report.result {
-            ScopeResult::Failed { scope_down: false } if is_quiet => {
-                return self.learned.passed(report.ticket);
+        let in_flight = report.grant.in_flight;
+        let has_no_wait = report.wait.is_none();
+        let is_concurrency_limit = match report.result {
+            ScopeResult::Failed { scope_down: false } if has_no_wait => {
+                return self.learned.passed(report.grant);
             }
-            ScopeResult::Doubtful { scope_down: false } | ScopeResult::Throttled
-                if is_quiet
+            ScopeResult::Unavailable { scope_down: false } | ScopeResult::Throttled
+                if has_no_wait
                     && trigger != Trigger::Declared
                     && !self
                         .learned
-                        .is_limit(trigger == Trigger::Doubt, report.repeat && !report.ticket.risky) =>
+                        .is_limit(trigger == Trigger::Doubt, report.is_retry && !report.grant.risky) =>
             {
                 return;
             }
-            ScopeResult::Crowded if crowd > 1 => {
-                self.crowding.cut(crowd - 1);
+            ScopeResult::TooConcurrent if in_flight > 1 => {
+                self.concurrency.cut(in_flight - 1);
                 true
             }
             _ => {
                 matches!(trigger, Trigger::Limit | Trigger::Doubt)
-                    && self.crowding.explains(crowd, self.learned.is_confirmed(), !is_quiet)
+                    && self.concurrency.explains(in_flight, self.learned.is_confirmed(), !has_no_wait)
             }
         };
         self.reacted = now;
-        if !is_crowding {
-            self.episode = Some(Episode::begin(now, report, trigger, self.learned.first_pause()));
+        if !is_concurrency_limit {
+            self.streak = Some(RejectionStreak::begin(now, report, trigger, self.learned.first_pause()));
         }
     }
 
@@ -226,13 +247,13 @@ impl ScopeState {
             .members
             .concurrency()
             .into_iter()
-            .chain(self.crowding.slots())
+            .chain(self.concurrency.slots())
             .any(|slots| in_flight >= slots);
         let limits = [
             (self.held_until, WaitCause::Hold),
-            self.episode
+            self.streak
                 .as_ref()
-                .map_or_else(|| self.learned.next_start(self.has_set_rate()), Episode::next_start),
+                .map_or_else(|| self.learned.next_start(self.has_set_rate()), RejectionStreak::next_start),
             (self.meter.next_start(ceilings(&self.members, &self.declared)), WaitCause::Pace),
             (if is_full { now + HEARTBEAT } else { now }, WaitCause::Response),
         ];
@@ -240,14 +261,17 @@ impl ScopeState {
             limits.into_iter().chain(self.declared.next_starts(in_flight)).filter(|(until, _)| *until > now);
         let waits = waits.map(|(until, cause)| self.wait_of(cause, until.since(now)));
         waits.max_by_key(|wait| (wait.cause == WaitCause::Hold, wait.lasts)).or_else(|| {
-            self.members.must_yield(now, process).then(|| self.wait_of(WaitCause::Response, POLL))
+            self.members.must_yield(now, process).then(|| self.wait_of(WaitCause::Response, POLL_INTERVAL))
         })
     }
 
+    /// Adds to a wait the time after which the process should ask again.
     fn wait_of(&self, cause: WaitCause, left: Duration) -> Wait {
         let (lasts, longest) = match cause {
-            WaitCause::Response => (Duration::ZERO, if self.members.is_shared() { POLL } else { RECHECK }),
-            _ => (left, RECHECK.max(left / 64)),
+            WaitCause::Response => {
+                (Duration::ZERO, if self.members.is_shared() { POLL_INTERVAL } else { RECHECK_INTERVAL })
+            }
+            _ => (left, RECHECK_INTERVAL.max(left / RECHECK_DIVISOR)),
         };
         Wait { cause, lasts, recheck: left.min(longest) }
     }
@@ -256,21 +280,22 @@ impl ScopeState {
         self.members.expect_back(now, process, after, waits_here);
     }
 
+    /// Counts a start that [`wait`](Self::wait) has allowed.
     pub(crate) fn start(&mut self, now: Time, process: ProcessId) -> Grant {
-        let follows_lull = self.members.in_flight() == 0 && self.episode.is_none();
+        let follows_lull = self.members.in_flight() == 0 && self.streak.is_none();
         let paced = self.learned.start(now, self.has_set_rate(), follows_lull);
         self.members.start(process);
         self.meter.start(now, ceilings(&self.members, &self.declared));
         self.declared.start(now);
-        if let Some(episode) = &mut self.episode {
-            episode.start_probe(now);
+        if let Some(streak) = &mut self.streak {
+            streak.start_probe(now);
         }
         Grant {
             at: now,
-            crowd: self.members.in_flight(),
+            in_flight: self.members.in_flight(),
             paced,
             risky: paced && self.learned.is_risky(),
-            probe: self.episode.is_some(),
+            probe: self.streak.is_some(),
             window: self.learned.window(),
         }
     }

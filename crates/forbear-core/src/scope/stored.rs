@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::ScopeState;
 
 impl ScopeState {
-    /// A part that cannot be read starts afresh, and costs no other: least of all the hold.
+    /// A field that cannot be read gets its default. The other fields, and above all the hold, are kept.
     pub fn from_json(json: &[u8]) -> ScopeState {
         let mut state: ScopeState = serde_json::from_slice(json).unwrap_or_else(|_| readable_parts(json));
         if !state.learned.is_sound() {
@@ -137,16 +137,16 @@ mod tests {
             };
             report.allowances = ["core", "search"].map(allowance).into();
             now = now + Duration::from_millis(100);
-            let visit = ScopeUpdate {
+            let update = ScopeUpdate {
                 scope: "host".into(),
                 ceilings: Ceilings::default(),
                 in_flight: 5,
                 reports: vec![report],
-                recalled: None,
+                restored_hold: None,
                 endpoints: Vec::new(),
                 leaving: false,
             };
-            state.receive(now, process, &visit);
+            state.receive(now, process, &update);
         }
     }
 

@@ -1,4 +1,4 @@
-//! A scope's state, for people to read.
+//! A read-only summary of a scope's state, as `forbear limits` shows it.
 
 use crate::{Rate, Time};
 
@@ -10,7 +10,7 @@ pub struct ScopeView {
     pub in_flight: u32,
     /// The end of a wait that the server stated.
     pub held_until: Option<Time>,
-    /// Set while the breaker is open, to when the next probe may go.
+    /// While the breaker is open, when the next probe may be sent.
     pub probe_at: Option<Time>,
     /// The ceilings of the processes that are alive.
     pub rates: Vec<Rate>,

@@ -29,10 +29,10 @@ pub struct Limiter {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Verdict {
+pub struct Admission {
     pub admitted: bool,
     pub remaining: u64,
-    /// Until there is more room.
+    /// Seconds until there is more room.
     pub reset: f64,
 }
 
@@ -61,7 +61,7 @@ impl Limiter {
         }
     }
 
-    pub fn admit(&mut self, now: f64) -> Verdict {
+    pub fn admit(&mut self, now: f64) -> Admission {
         let (capacity, window) = (self.capacity(), self.window);
         let taken = self.taken(now);
         let admitted = taken + 1.0 <= capacity;
@@ -77,7 +77,7 @@ impl Limiter {
                 self.log[self.log.len().saturating_sub(self.limit as usize)] + window - now
             }
         };
-        Verdict { admitted, remaining: (capacity - taken).max(0.0) as u64, reset }
+        Admission { admitted, remaining: (capacity - taken).max(0.0) as u64, reset }
     }
 
     /// How much of the capacity is in use.
@@ -89,8 +89,8 @@ impl Limiter {
         match self.algorithm {
             Algorithm::Sliding | Algorithm::Punitive => return self.log.len() as f64,
             Algorithm::Bucket(_) => {
-                (self.opened, self.used) =
-                    (now, (self.used - (now - self.opened) * self.rate()).clamp(0.0, self.capacity()))
+                self.used = (self.used - (now - self.opened) * self.rate()).clamp(0.0, self.capacity());
+                self.opened = now;
             }
             Algorithm::Anchored if now >= self.opened + self.window => (self.opened, self.used) = (now, 0.0),
             Algorithm::Fixed | Algorithm::Weighted if aligned > self.opened => {

@@ -1,6 +1,6 @@
-//! The shipped scheduler and controller against simulated servers, on a virtual clock.
+//! Runs the real scheduler and scope state against simulated servers, on a virtual clock.
 //!
-//! Responses go through the real reader of signals, timers fire late, and the network jitters.
+//! Responses go through the real `signal::read`, timers fire late, and the network jitters.
 //! Every simulation checks that no request starts inside a wait that its process has been told of.
 
 mod limiter;
@@ -19,8 +19,8 @@ use forbear_core::scope::ScopeState;
 use forbear_core::{Ceilings, Outcome, Route, Scope, ScopeKind, Time, signal};
 
 pub use self::limiter::{Algorithm, Limiter};
-pub use self::site::{Dialect, Site};
-use self::site::{Reply, Server};
+pub use self::site::{LimitDialect, SimulatedSite};
+use self::site::{SimulatedResponse, SimulatedServer};
 
 /// forbear's defaults.
 const POLICY: RetryPolicy = RetryPolicy {
@@ -34,10 +34,10 @@ const POLICY: RetryPolicy = RetryPolicy {
 };
 const PATIENCE: Duration = Duration::from_secs(600);
 /// Pages that a process has in memory.
-const WINDOW: usize = 256;
-/// The longest that a request takes to reach the server, and that a timer is late, in seconds.
-const TRANSIT: f64 = 0.002;
-const LATENESS: f64 = 0.001;
+const MAX_LOADED_PAGES: usize = 256;
+/// The longest that a request takes to reach the server.
+const MAX_TRANSIT_SECONDS: f64 = 0.002;
+const MAX_TIMER_LATENESS_SECONDS: f64 = 0.001;
 
 /// One request, as the server saw it. Times are seconds from the start of the simulation.
 #[derive(Clone, Copy, Debug)]
@@ -48,12 +48,12 @@ pub struct Hit {
     pub rejected: bool,
 }
 
-/// A site, a ledger, and the runs that have worked them.
+/// A server and a ledger, which last from one run to the next.
 pub struct Simulation {
     pub hits: Vec<Hit>,
     pub ceilings: Ceilings,
     pub processes: usize,
-    server: Server,
+    server: SimulatedServer,
     ledger: [ScopeState; 1],
     began: Time,
     now: Time,
@@ -61,26 +61,27 @@ pub struct Simulation {
     rng: Rng,
 }
 
-enum Step {
-    Arrive(usize, InFlight<usize>),
-    Land(usize, InFlight<usize>, Reply),
+/// A request arrives at the server, or a response at its process. The number is that of the process.
+enum NetworkEvent {
+    Request(usize, InFlight<usize>),
+    Response(usize, InFlight<usize>, SimulatedResponse),
 }
 
-struct Process {
+struct SimulatedProcess {
     scheduler: Scheduler<usize>,
     queue: Vec<usize>,
     loaded: usize,
 }
 
 impl Simulation {
-    pub fn new(site: Site, seed: u64) -> Simulation {
+    pub fn new(site: SimulatedSite, seed: u64) -> Simulation {
         let mut rng = Rng::with_seed(seed);
         let began = Time::from_micros(1_800_000_000_000_000 + rng.i64(0..3_600_000_000));
         Simulation {
             hits: Vec::new(),
             ceilings: Ceilings { concurrency: NonZeroU32::new(8), ..Ceilings::default() },
             processes: 1,
-            server: Server::new(site, began.since(Time::EPOCH).as_secs_f64(), rng.fork()),
+            server: SimulatedServer::new(site, began.since(Time::EPOCH).as_secs_f64(), rng.fork()),
             ledger: Default::default(),
             began,
             now: began,
@@ -101,7 +102,7 @@ impl Simulation {
         self.now + Duration::from_secs_f64(seconds.max(0.0))
     }
 
-    /// Works so many pages in one run, and returns the outcome of each.
+    /// Fetches this many pages in one run, and returns the outcome of each.
     pub fn run(&mut self, pages: usize) -> Vec<Outcome> {
         let scope = Scope { name: "host".into(), kind: ScopeKind::Host, ceilings: self.ceilings.clone() };
         let route = Arc::new(Route {
@@ -113,56 +114,57 @@ impl Simulation {
         });
         let limits = RunLimits { deadline: None, max_requests: None, max_credits: None, max_in_flight: 256 };
         let mut processes: Vec<_> = (0..self.processes)
-            .map(|first| Process {
+            .map(|first| SimulatedProcess {
                 scheduler: Scheduler::new(limits, self.rng.u64(..)),
                 queue: (first..pages).step_by(self.processes).rev().collect(),
                 loaded: 0,
             })
             .collect();
         let mut outcomes = vec![Outcome::PENDING; pages];
-        let (mut steps, mut order) = (BTreeMap::new(), 0u64..);
+        let (mut network, mut order) = (BTreeMap::new(), 0u64..);
         // The process that has just seen a response tells the ledger before any other asks it.
         let mut first = 0;
         loop {
             for id in (first..processes.len()).chain(0..first) {
-                for flight in self.turn(&mut processes[id], &route, &mut outcomes) {
-                    let transit = TRANSIT * (0.5 + self.rng.f64() / 2.0);
-                    steps.insert((self.after(transit), order.next()), Step::Arrive(id, flight));
+                for request in self.start_requests(&mut processes[id], &route, &mut outcomes) {
+                    let transit = MAX_TRANSIT_SECONDS * (0.5 + self.rng.f64() / 2.0);
+                    network.insert((self.after(transit), order.next()), NetworkEvent::Request(id, request));
                 }
             }
             if processes.iter().all(|process| process.queue.is_empty() && process.scheduler.is_empty()) {
                 break;
             }
-            let lateness = Duration::from_secs_f64(LATENESS * self.rng.f64());
+            let lateness = Duration::from_secs_f64(MAX_TIMER_LATENESS_SECONDS * self.rng.f64());
             let wake = processes
                 .iter()
                 .filter_map(|process| process.scheduler.next_wake())
                 .min()
                 .map(|wake| wake + lateness);
-            let Some(step) = steps.first_entry().filter(|step| wake.is_none_or(|wake| step.key().0 <= wake))
+            let Some(event) =
+                network.first_entry().filter(|event| wake.is_none_or(|wake| event.key().0 <= wake))
             else {
                 self.now = self.now.max(wake.expect("the scheduler has work and no timer"));
                 first = self.rng.usize(..processes.len());
                 continue;
             };
-            self.now = self.now.max(step.key().0);
-            match step.remove() {
-                Step::Arrive(id, flight) => {
+            self.now = self.now.max(event.key().0);
+            match event.remove() {
+                NetworkEvent::Request(id, request) => {
                     let arrived = self.elapsed();
-                    let reply = self.server.answer(arrived, *flight.work());
+                    let response = self.server.respond(arrived, *request.work());
                     self.hits.push(Hit {
                         arrived,
-                        answered: reply.ready,
-                        status: reply.status,
-                        rejected: reply.is_rejection,
+                        answered: response.ready,
+                        status: response.status,
+                        rejected: response.is_rejection,
                     });
-                    steps.insert(
-                        (self.after(reply.ready - arrived + TRANSIT), order.next()),
-                        Step::Land(id, flight, reply),
+                    network.insert(
+                        (self.after(response.ready - arrived + MAX_TRANSIT_SECONDS), order.next()),
+                        NetworkEvent::Response(id, request, response),
                     );
                 }
-                Step::Land(id, flight, reply) => {
-                    self.land(&mut processes[id], flight, &reply, &mut outcomes);
+                NetworkEvent::Response(id, request, response) => {
+                    self.on_response(&mut processes[id], request, &response, &mut outcomes);
                     first = id;
                 }
             }
@@ -176,46 +178,47 @@ impl Simulation {
         outcomes
     }
 
-    /// Lets a process load work and settle rounds until it has nothing more to do now.
-    fn turn(
+    /// Lets a process load work and apply rounds until it has nothing more to do now.
+    fn start_requests(
         &mut self,
-        process: &mut Process,
+        process: &mut SimulatedProcess,
         route: &Arc<Route>,
         outcomes: &mut [Outcome],
     ) -> Vec<InFlight<usize>> {
-        let mut flights = Vec::new();
+        let mut requests = Vec::new();
         loop {
             while let Some(event) = process.scheduler.poll_event() {
                 if let SchedulerEvent::Ended { work, outcome } = event {
-                    (outcomes[work], process.loaded) = (outcome, process.loaded - 1);
+                    outcomes[work] = outcome;
+                    process.loaded -= 1;
                 }
             }
-            if process.loaded < WINDOW
+            if process.loaded < MAX_LOADED_PAGES
                 && let Some(page) = process.queue.pop()
             {
                 process.loaded += 1;
                 process.scheduler.push(self.now, route, POLICY, page);
                 continue;
             }
-            let Some(round) = process.scheduler.poll_round(self.now, true) else { return flights };
+            let Some(round) = process.scheduler.poll_round(self.now, true) else { return requests };
             let started =
                 process.scheduler.on_reply(self.now, round::apply(&round, &mut self.ledger, self.now));
             assert!(
                 started.is_empty() || self.now >= self.held_until,
                 "a request started inside a stated wait"
             );
-            flights.extend(started);
+            requests.extend(started);
         }
     }
 
-    fn land(
+    fn on_response(
         &mut self,
-        process: &mut Process,
-        flight: InFlight<usize>,
-        reply: &Reply,
+        process: &mut SimulatedProcess,
+        request: InFlight<usize>,
+        response: &SimulatedResponse,
         outcomes: &mut [Outcome],
     ) {
-        let Reply { status, headers, .. } = reply;
+        let SimulatedResponse { status, headers, .. } = response;
         let signal = signal::read(&signal::ResponseInfo {
             status: *status,
             headers,
@@ -224,14 +227,15 @@ impl Simulation {
             now: self.now,
         });
         self.held_until = self.held_until.max(self.now + signal.wait.unwrap_or_default());
-        let landing =
-            Completion { signal, status: Some(*status), took: self.now.since(flight.sent()), reached: true };
-        let (page, outcome) = match process.scheduler.on_completion(self.now, flight, &landing) {
+        let completion =
+            Completion { signal, status: Some(*status), took: self.now.since(request.sent()), reached: true };
+        let (page, outcome) = match process.scheduler.on_completion(self.now, request, &completion) {
             Next::Accepted(page) => (page, Outcome::SUCCESS),
             Next::Ended(page, outcome) => (page, outcome),
             Next::Retrying(_) | Next::Redirected(_) => return,
         };
-        (outcomes[page], process.loaded) = (outcome, process.loaded - 1);
+        outcomes[page] = outcome;
+        process.loaded -= 1;
     }
 
     /// Pages delivered a second, between two times.

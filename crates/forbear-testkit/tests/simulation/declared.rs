@@ -1,11 +1,11 @@
-//! Servers that say what is left.
+//! Servers that declare what is left of their budget.
 
 use super::*;
 
 const WINDOWS: u64 = 30;
 
 /// The share of the best possible pace, over the first [`WINDOWS`] windows.
-fn pace(algorithm: Algorithm, limit: u64, window: f64, dialect: Dialect, seed: u64) -> f64 {
+fn pace(algorithm: Algorithm, limit: u64, window: f64, dialect: LimitDialect, seed: u64) -> f64 {
     let site = limited(algorithm, limit, window, dialect);
     let rate = limit as f64 / window;
     let simulation = deliver(site, limit * (WINDOWS + 2), seed);
@@ -20,7 +20,7 @@ fn slowest(limits: &[(u64, f64)]) -> f64 {
     let mut slowest = f64::MAX;
     for algorithm in ALGORITHMS {
         for &(limit, window) in limits {
-            for (seed, dialect) in SEEDS.zip([Dialect::Ietf, Dialect::Epoch, Dialect::Ietf]) {
+            for (seed, dialect) in SEEDS.zip([LimitDialect::Ietf, LimitDialect::Epoch, LimitDialect::Ietf]) {
                 slowest = slowest.min(pace(algorithm, limit, window, dialect, seed));
             }
         }
@@ -35,7 +35,7 @@ fn a_declared_limit_is_used_fully_with_nothing_rejected() {
     assert!(slowest >= 0.95);
 }
 
-/// A reset in whole seconds says little of a window that short, and it is a floor all the same.
+/// A reset in whole seconds is coarse for so short a window, but it must still be waited for.
 #[test]
 fn a_declared_window_of_a_second_is_used_nearly_fully_with_nothing_rejected() {
     let slowest = slowest(&[(50, 1.0), (1000, 1.0)]);
@@ -45,6 +45,6 @@ fn a_declared_window_of_a_second_is_used_nearly_fully_with_nothing_rejected() {
 
 #[test]
 fn work_that_fits_the_allowance_goes_at_once() {
-    let simulation = deliver(limited(Algorithm::Fixed, 5000, 3600.0, Dialect::Epoch), 1000, 0);
+    let simulation = deliver(limited(Algorithm::Fixed, 5000, 3600.0, LimitDialect::Epoch), 1000, 0);
     assert!(simulation.elapsed() < 15.0, "{} s", simulation.elapsed());
 }

@@ -1,12 +1,12 @@
-//! The controller's targets, against simulated servers. Run with `--nocapture` to see the figures.
+//! Checks the targets for pacing against simulated servers. Run with `--nocapture` to see the figures.
 
 mod declared;
+mod failures;
 mod sharing;
-mod trouble;
 mod undeclared;
 
 use forbear_core::Outcome;
-use forbear_testkit::simulation::{Algorithm, Dialect, Limiter, Simulation, Site};
+use forbear_testkit::simulation::{Algorithm, LimitDialect, Limiter, SimulatedSite, Simulation};
 
 const SEEDS: std::ops::Range<u64> = 0..3;
 const ALGORITHMS: [Algorithm; 5] = [
@@ -18,13 +18,18 @@ const ALGORITHMS: [Algorithm; 5] = [
 ];
 
 /// A server that takes `limit` requests in `window` seconds, and is quick enough to be kept that busy.
-fn limited(algorithm: Algorithm, limit: u64, window: f64, dialect: Dialect) -> Site {
+fn limited(algorithm: Algorithm, limit: u64, window: f64, dialect: LimitDialect) -> SimulatedSite {
     let limiter = Limiter::new(algorithm, limit, window);
-    Site { latency: (2.0 / limiter.rate()).min(0.08), limiter: Some(limiter), dialect, ..Site::default() }
+    SimulatedSite {
+        latency: (2.0 / limiter.rate()).min(0.08),
+        limiter: Some(limiter),
+        dialect,
+        ..SimulatedSite::default()
+    }
 }
 
-/// Works `pages` in one run, which must deliver them all.
-fn deliver(site: Site, pages: u64, seed: u64) -> Simulation {
+/// Fetches `pages` in one run, which must deliver them all.
+fn deliver(site: SimulatedSite, pages: u64, seed: u64) -> Simulation {
     let mut simulation = Simulation::new(site.clone(), seed);
     let lost = simulation.run(pages as usize).into_iter().filter(|outcome| *outcome != Outcome::SUCCESS);
     assert_eq!(lost.collect::<Vec<_>>(), [], "seed {seed}, {site:?}");

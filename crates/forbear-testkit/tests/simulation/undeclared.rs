@@ -1,4 +1,4 @@
-//! Servers that only reject.
+//! Servers that reject requests without declaring their limit.
 
 use forbear_core::State;
 
@@ -18,10 +18,12 @@ const LIMITS: [(u64, f64); 9] = [
 
 #[test]
 fn an_undeclared_limit_is_found_and_kept_to() {
-    let (mut paces, mut most_rejected) = (Vec::new(), 0.0f64);
+    let (mut paces, mut max_rejected) = (Vec::new(), 0.0f64);
     for algorithm in ALGORITHMS {
         for (limit, window) in LIMITS {
-            for (seed, dialect) in SEEDS.zip([Dialect::Silent, Dialect::Nginx, Dialect::Silent]) {
+            for (seed, dialect) in
+                SEEDS.zip([LimitDialect::Silent, LimitDialect::Nginx, LimitDialect::Silent])
+            {
                 let simulation = deliver(limited(algorithm, limit, window, dialect), limit * 50, seed);
                 let pace = simulation.pace(10.0 * window, simulation.elapsed()) * window / limit as f64;
                 let rejected = simulation.rejected_after(10.0 * window);
@@ -31,7 +33,7 @@ fn an_undeclared_limit_is_found_and_kept_to() {
                     percent(rejected)
                 );
                 paces.push(pace);
-                most_rejected = most_rejected.max(if limit >= 50 { rejected } else { 0.0 });
+                max_rejected = max_rejected.max(if limit >= 50 { rejected } else { 0.0 });
             }
         }
     }
@@ -41,16 +43,17 @@ fn an_undeclared_limit_is_found_and_kept_to() {
         "undeclared: median {}, worst {}, at most {} rejected",
         percent(median),
         percent(worst),
-        percent(most_rejected)
+        percent(max_rejected)
     );
-    assert!(median >= 0.93 && worst >= 0.8 && most_rejected <= 0.02);
+    assert!(median >= 0.93 && worst >= 0.8 && max_rejected <= 0.02);
 }
 
 #[test]
 fn a_limit_stated_only_on_rejections_is_kept_to() {
     for algorithm in ALGORITHMS {
         for (limit, window) in [(1, 60.0), (60, 60.0), (100, 10.0)] {
-            let simulation = deliver(limited(algorithm, limit, window, Dialect::RetryAfter), limit * 50, 0);
+            let simulation =
+                deliver(limited(algorithm, limit, window, LimitDialect::RetryAfter), limit * 50, 0);
             let pace = simulation.pace(10.0 * window, simulation.elapsed()) * window / limit as f64;
             let rejected = simulation.rejected_after(10.0 * window);
             println!(
@@ -65,7 +68,7 @@ fn a_limit_stated_only_on_rejections_is_kept_to() {
 
 #[test]
 fn an_hour_long_window_defers_the_rest_to_later_runs() {
-    let mut simulation = Simulation::new(limited(Algorithm::Anchored, 100, 3600.0, Dialect::Silent), 0);
+    let mut simulation = Simulation::new(limited(Algorithm::Anchored, 100, 3600.0, LimitDialect::Silent), 0);
     let mut left = 250;
     for run in 0..3 {
         let began = simulation.elapsed();
@@ -84,9 +87,11 @@ fn an_hour_long_window_defers_the_rest_to_later_runs() {
 #[test]
 fn a_limit_that_moves_is_followed_both_ways() {
     for algorithm in ALGORITHMS {
-        let site =
-            Site { changes: vec![(60.0, 20), (120.0, 100)], ..limited(algorithm, 50, 1.0, Dialect::Silent) };
-        let simulation = deliver(Site { latency: 0.02, ..site }, 11_000, 0);
+        let site = SimulatedSite {
+            changes: vec![(60.0, 20), (120.0, 100)],
+            ..limited(algorithm, 50, 1.0, LimitDialect::Silent)
+        };
+        let simulation = deliver(SimulatedSite { latency: 0.02, ..site }, 11_000, 0);
         for (from, limit) in [(20.0, 50.0), (80.0, 20.0), (140.0, 100.0)] {
             let pace = simulation.pace(from, from + 40.0) / limit;
             assert!(pace >= 0.75, "{algorithm:?} at {limit}/s: {}", percent(pace));
@@ -97,12 +102,16 @@ fn a_limit_that_moves_is_followed_both_ways() {
 
 #[test]
 fn a_limit_on_requests_in_flight_is_found() {
-    for (most, dialect) in
-        [(1, Dialect::Silent), (2, Dialect::Nginx), (3, Dialect::Silent), (6, Dialect::Nginx)]
-    {
-        let site = Site { max_in_flight: Some(most), latency: 0.3, dialect, ..Site::default() };
+    for (max, dialect) in [
+        (1, LimitDialect::Silent),
+        (2, LimitDialect::Nginx),
+        (3, LimitDialect::Silent),
+        (6, LimitDialect::Nginx),
+    ] {
+        let site =
+            SimulatedSite { max_in_flight: Some(max), latency: 0.3, dialect, ..SimulatedSite::default() };
         let simulation = deliver(site, 2000, 0);
-        let pace = simulation.pace(0.0, simulation.elapsed()) * 0.3 / most as f64;
+        let pace = simulation.pace(0.0, simulation.elapsed()) * 0.3 / max as f64;
         let rejected = simulation.rejected_after(0.0);
         println!("{most} at once: {}, {} rejected", percent(pace), percent(rejected));
         assert!(pace >= 0.93 && rejected <= 0.03);
@@ -111,7 +120,8 @@ fn a_limit_on_requests_in_flight_is_found() {
 
 #[test]
 fn a_server_that_slows_under_our_load_gets_less_of_it() {
-    let simulation = deliver(Site { workers: Some(1), latency: 0.2, ..Site::default() }, 1000, 0);
+    let simulation =
+        deliver(SimulatedSite { workers: Some(1), latency: 0.2, ..SimulatedSite::default() }, 1000, 0);
     let waited: f64 = simulation.hits.iter().map(|hit| hit.answered - hit.arrived).sum();
     // All eight slots would make each response take 1.6 s.
     assert!(waited / 1000.0 < 1.1, "{} s a response", waited / 1000.0);

@@ -1,7 +1,7 @@
-//! What each scope's work waits for, for those who watch.
+//! Reports what each scope's work is waiting for, for progress output and metrics.
 
 use super::Scheduler;
-use super::lane::{LaneId, Place, ScopeId};
+use super::lane::{LaneId, LaneStatus, ScopeId};
 use crate::Time;
 use crate::health::{self, Gauge, WaitReason};
 use crate::round::{Wait, WaitCause};
@@ -10,14 +10,14 @@ impl<T> Scheduler<T> {
     pub fn gauge(&self, now: Time, scope: &str) -> Gauge {
         let Some(&id) = self.scope_ids.get(scope) else { return Gauge::default() };
         let local = &self.scopes[id];
-        let is_queued = local.lanes.iter().any(|&lane| self.lanes[lane].place == Place::Queued);
+        let is_queued = local.lanes.iter().any(|&lane| self.lanes[lane].status == LaneStatus::Queued);
         let (awaits, until, other) = match local.blocked.filter(|_| is_queued) {
-            _ if local.held_until > now && local.trouble.is_some() => {
-                (WaitReason::RetryAfter, local.held_until, None)
+            _ if local.hold.until > now && local.failure_streak.is_some() => {
+                (WaitReason::RetryAfter, local.hold.until, None)
             }
-            _ if local.held_until > now => (WaitReason::Reset, local.held_until, None),
+            _ if local.hold.until > now => (WaitReason::Reset, local.hold.until, None),
             Some((other, _, until)) if other != id => {
-                (WaitReason::OtherScope, until, Some(self.scopes[other].scope.name.clone()))
+                (WaitReason::OtherScope, until, Some(self.scopes[other].name.clone()))
             }
             Some((_, WaitCause::Hold, until)) => (WaitReason::Reset, until, None),
             Some((_, WaitCause::Pause, until)) => (WaitReason::Probe, until, None),
@@ -34,12 +34,14 @@ impl<T> Scheduler<T> {
         }
     }
 
-    /// Tells each of a lane's scopes where the lane has to wait, if anywhere.
+    /// Records in each of a lane's scopes where the lane has to wait, if anywhere.
     pub(super) fn note_wait(&mut self, now: Time, lane: LaneId, blocked: Option<(usize, Wait)>) {
         let scopes = &self.lanes[lane].scopes;
         let blocked: Option<(ScopeId, _, _)> =
             blocked.map(|(position, wait)| (scopes[position], wait.cause, now + wait.lasts));
-        scopes.iter().for_each(|&id| self.scopes[id].blocked = blocked);
+        for &id in scopes {
+            self.scopes[id].blocked = blocked;
+        }
         if let Some((id, _, until)) = blocked {
             let local = &mut self.scopes[id];
             local.waited = local.waited.saturating_sub(local.waits_until.since(now)) + until.since(now);

@@ -12,7 +12,7 @@ const SPARED: (u32, u32) = (8, 64);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Slide {
+pub(super) struct FallingLimit {
     /// The rate before the falls.
     top: f64,
     falls: u32,
@@ -21,11 +21,11 @@ pub(super) struct Slide {
     spared_left: u32,
 }
 
-impl Slide {
+impl FallingLimit {
     /// Takes a change of the estimate, and returns the rate to go back to if it is part of a slide.
     pub fn check(&mut self, before: f64, after: f64) -> Option<f64> {
         if after >= before * SLIDE.1 {
-            *self = Slide::default();
+            *self = FallingLimit::default();
             return None;
         }
         if self.spared_left > 0 {

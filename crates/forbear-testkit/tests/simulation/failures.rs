@@ -1,4 +1,4 @@
-//! Rivals, bans, outages and failures that are no limit.
+//! Other clients, bans, outages, and failures that are not caused by a limit.
 
 use forbear_core::State;
 
@@ -9,12 +9,15 @@ fn another_clients_share_is_left_to_it() {
     for algorithm in ALGORITHMS {
         for (limit, window) in [(50, 1.0), (100, 10.0), (120, 60.0)] {
             let rate = limit as f64 / window;
-            let site = Site { rival: 0.3 * rate, ..limited(algorithm, limit, window, Dialect::Silent) };
+            let site = SimulatedSite {
+                other_client_rate: 0.3 * rate,
+                ..limited(algorithm, limit, window, LimitDialect::Silent)
+            };
             let simulation = deliver(site, limit * 40, 0);
             let pace = simulation.pace(10.0 * window, simulation.elapsed()) / (0.7 * rate);
             let rejected = simulation.rejected_after(10.0 * window);
             println!(
-                "{algorithm:?} {limit}/{window}s with a rival: {}, {} rejected",
+                "{algorithm:?} {limit}/{window}s with another client: {}, {} rejected",
                 percent(pace),
                 percent(rejected)
             );
@@ -26,8 +29,11 @@ fn another_clients_share_is_left_to_it() {
 #[test]
 fn a_ban_that_each_request_extends_is_waited_out() {
     for (seed, ban) in SEEDS.zip([5.0, 30.0, 120.0]) {
-        let simulation =
-            deliver(Site { ban, ..limited(Algorithm::Sliding, 100, 10.0, Dialect::Silent) }, 3000, seed);
+        let simulation = deliver(
+            SimulatedSite { ban, ..limited(Algorithm::Sliding, 100, 10.0, LimitDialect::Silent) },
+            3000,
+            seed,
+        );
         println!("a ban of {ban} s: {}", percent(simulation.pace(0.0, simulation.elapsed()) / 10.0));
         assert!(simulation.rejected_after(0.0) <= 0.03);
     }
@@ -35,9 +41,9 @@ fn a_ban_that_each_request_extends_is_waited_out() {
 
 #[test]
 fn failures_that_are_no_limit_cost_little_pace() {
-    let free = Site { latency: 0.08, ..Site::default() };
-    for clean in [free, limited(Algorithm::Sliding, 100, 10.0, Dialect::Silent)] {
-        let time = |site: Site| {
+    let free = SimulatedSite { latency: 0.08, ..SimulatedSite::default() };
+    for clean in [free, limited(Algorithm::Sliding, 100, 10.0, LimitDialect::Silent)] {
+        let time = |site: SimulatedSite| {
             let broken = site.broken.map_or(0, |(every, _)| 5000 / every);
             let mut simulation = Simulation::new(site, 0);
             let outcomes = simulation.run(5000);
@@ -46,8 +52,8 @@ fn failures_that_are_no_limit_cost_little_pace() {
             simulation.hits.iter().rfind(|hit| hit.status == 200).unwrap().answered
         };
         let best = time(clean.clone());
-        let broken = [500, 503].map(|status| Site { broken: Some((100, status)), ..clean.clone() });
-        for site in broken.into_iter().chain([Site { flaky: 0.02, ..clean.clone() }]) {
+        let broken = [500, 503].map(|status| SimulatedSite { broken: Some((100, status)), ..clean.clone() });
+        for site in broken.into_iter().chain([SimulatedSite { flaky: 0.02, ..clean.clone() }]) {
             let cost = 1.0 - best / time(site.clone());
             println!("flaky {}, broken {:?}: costs {}", site.flaky, site.broken, percent(cost));
             assert!(cost < 0.1);
@@ -57,7 +63,7 @@ fn failures_that_are_no_limit_cost_little_pace() {
 
 #[test]
 fn an_outage_costs_waiting_and_no_items() {
-    let site = Site { latency: 0.08, outage: Some((10.0, 310.0)), ..Site::default() };
+    let site = SimulatedSite { latency: 0.08, outage: Some((10.0, 310.0)), ..SimulatedSite::default() };
     let simulation = deliver(site, 3000, 0);
     assert!(simulation.between(10.0, 310.0).count() < 50);
     assert!(simulation.elapsed() < 430.0, "{} s", simulation.elapsed());
@@ -67,7 +73,7 @@ fn an_outage_costs_waiting_and_no_items() {
 
 #[test]
 fn an_outage_past_the_patience_defers_what_is_left() {
-    let site = Site { latency: 0.08, outage: Some((10.0, 5000.0)), ..Site::default() };
+    let site = SimulatedSite { latency: 0.08, outage: Some((10.0, 5000.0)), ..SimulatedSite::default() };
     let mut simulation = Simulation::new(site, 0);
     let outcomes = simulation.run(3000);
     assert!(outcomes.iter().all(|outcome| outcome.state == State::Success || outcome.not_before.is_some()));
@@ -75,11 +81,14 @@ fn an_outage_past_the_patience_defers_what_is_left() {
 }
 
 #[test]
-fn a_share_of_rejections_that_slowing_does_not_thin_does_not_stall_the_work() {
-    for dialect in [Dialect::RetryAfter, Dialect::Silent] {
+fn rejections_that_do_not_depend_on_the_pace_do_not_stall_the_work() {
+    for dialect in [LimitDialect::RetryAfter, LimitDialect::Silent] {
         for every in [3, 5, 20] {
-            let site = Site { rejects_every: Some(every), ..limited(Algorithm::Fixed, 10_000, 1.0, dialect) };
-            let mut simulation = Simulation::new(Site { latency: 0.02, ..site }, 0);
+            let site = SimulatedSite {
+                rejects_every: Some(every),
+                ..limited(Algorithm::Fixed, 10_000, 1.0, dialect)
+            };
+            let mut simulation = Simulation::new(SimulatedSite { latency: 0.02, ..site }, 0);
             simulation.run(1000);
             let pace = simulation.pace(0.0, simulation.elapsed());
             println!("one in {every} rejected, {dialect:?}: {pace:.2} a second");

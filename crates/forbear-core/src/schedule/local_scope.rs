@@ -1,0 +1,115 @@
+//! What one process keeps about a scope between rounds.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::failure_streak::FailureStreak;
+use super::lane::{LaneId, ScopeId};
+use crate::health::Pace;
+use crate::round::{RequestReport, RestoredHold, ScopeResult, ScopeSnapshot, ScopeUpdate, WaitCause};
+use crate::{Ceilings, Outcome, Route, Scope, Time};
+
+/// A scope that has never served a request may not exist, so its work is deferred sooner.
+const MAX_PATIENCE_UNPROVEN: Duration = Duration::from_secs(60);
+
+/// A wait that a server stated, on this process's clock.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct StatedHold {
+    pub stated: Time,
+    pub until: Time,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct LocalScope {
+    pub name: Arc<str>,
+    pub ceilings: Ceilings,
+    pub lanes: Vec<LaneId>,
+    /// Lanes that wait for room here, in the order of their turns.
+    pub parked: VecDeque<LaneId>,
+    /// When the scope's timer fires.
+    pub due: Option<Time>,
+    pub in_flight: u32,
+    /// Results that the ledger has not been sent yet.
+    pub reports: Vec<RequestReport>,
+    /// The ledger keeps holds too, but its clock can be set forward.
+    pub hold: StatedHold,
+    /// A hold to send to the ledger in the next round.
+    pub restored_hold: Option<StatedHold>,
+    /// The known endpoints of this host. The first `endpoints_shared` have been sent to the ledger.
+    pub endpoints: Vec<Arc<str>>,
+    endpoints_shared: usize,
+    /// Whether the scope has ever served a request.
+    pub proven: bool,
+    /// The total weight of the refusals since the last success.
+    pub refusals: u32,
+    pub failure_streak: Option<FailureStreak>,
+    /// Set once the scope's work is given up for this run.
+    pub stopped: Option<Outcome>,
+    pub pace: Option<Pace>,
+    pub is_breaker_open: bool,
+    /// At which scope, why and until when this scope's work was last told to wait.
+    pub blocked: Option<(ScopeId, WaitCause, Time)>,
+    /// How long work will have waited here by `waits_until`.
+    pub waited: Duration,
+    pub waits_until: Time,
+}
+
+impl LocalScope {
+    pub fn new(scope: &Scope, restored_hold: Option<StatedHold>) -> LocalScope {
+        let (name, ceilings) = (scope.name.clone(), scope.ceilings.clone());
+        LocalScope { name, ceilings, restored_hold, ..LocalScope::default() }
+    }
+
+    /// Takes everything that the ledger has not been told yet.
+    pub fn take_update(&mut self, now: Time) -> ScopeUpdate {
+        let endpoints = self.endpoints[self.endpoints_shared..].to_vec();
+        self.endpoints_shared = self.endpoints.len();
+        let restored = self.restored_hold.take();
+        ScopeUpdate {
+            scope: self.name.clone(),
+            ceilings: self.ceilings.clone(),
+            in_flight: self.in_flight,
+            reports: std::mem::take(&mut self.reports),
+            restored_hold: restored
+                .map(|hold| RestoredHold { age: now.since(hold.stated), left: hold.until.since(now) }),
+            endpoints,
+            leaving: false,
+        }
+    }
+
+    /// Copies what the ledger knows, and returns the endpoints that are new to this process.
+    pub fn on_snapshot(&mut self, now: Time, mut snapshot: ScopeSnapshot) -> Vec<Arc<str>> {
+        self.proven |= snapshot.proven;
+        self.pace = snapshot.pace;
+        self.is_breaker_open = snapshot.is_breaker_open;
+        let was_lifted = now - snapshot.released > self.hold.stated;
+        if was_lifted && self.reports.is_empty() {
+            self.hold.until = Time::EPOCH;
+        }
+        snapshot.endpoints.retain(|endpoint| !self.endpoints.contains(endpoint));
+        self.endpoints.extend(snapshot.endpoints.iter().cloned());
+        snapshot.endpoints
+    }
+
+    /// Whether a report that the ledger has not been sent yet could make it pause the scope.
+    pub fn has_unreported_failure(&self) -> bool {
+        self.reports.iter().any(|report| {
+            report.wait.is_some()
+                || !matches!(
+                    report.result,
+                    ScopeResult::Served | ScopeResult::Unrelated | ScopeResult::Failed { scope_down: false }
+                )
+        })
+    }
+
+    /// What is left of a hold that this process saw stated.
+    pub fn hold_left(&self, now: Time) -> Option<Duration> {
+        (self.hold.until > now).then(|| self.hold.until.since(now))
+    }
+
+    /// How long the scope may keep failing before the work of `route` is deferred.
+    pub fn patience(&self, route: &Route) -> Duration {
+        if self.proven { route.patience } else { route.patience.min(MAX_PATIENCE_UNPROVEN) }
+    }
+}
