@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use forbear_common::clock::Clock;
 use forbear_common::error::Result;
@@ -64,6 +65,18 @@ impl<T: HasUrl> Dispatcher<T> {
 
     pub fn has_round(&self) -> bool {
         self.round.is_some()
+    }
+
+    /// Hands over the round, for a caller that must not borrow the dispatcher while it awaits the reply.
+    pub(crate) fn take_round(&mut self) -> Option<BoxFuture<'static, Result<RoundReply>>> {
+        self.round.take()
+    }
+
+    /// Evicts idle lanes and scopes, and the learned endpoints of the hosts among them.
+    pub(crate) fn evict_idle(&mut self, now: Time, max_idle: Duration) {
+        for scope in self.scheduler.evict_idle(now, max_idle) {
+            self.endpoints.forget(&scope);
+        }
     }
 
     /// Waits for the ledger's reply, and returns the requests that may start. It is safe to cancel.

@@ -1,7 +1,50 @@
 //! A rate limiter that learns servers' limits and shares them between processes.
+//!
+//! Ask a [`Limiter`] for a [`Permit`] before each request, and report the response to it. A
+//! [`Router`](route::Router) decides which scopes the request spends from, and a
+//! [`Ledger`](ledger::Ledger) keeps the state of those scopes. A caller with many requests and a loop of
+//! its own can use a [`Dispatcher`] instead.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use std::time::Duration;
+//!
+//! use forbear_common::clock::Clock;
+//! use forbear_limiter::ledger::MemoryLedger;
+//! use forbear_limiter::route::Router;
+//! use forbear_limiter::{AcquireError, Limiter, RequestInfo, RetryAdvice};
+//! use http::{HeaderMap, StatusCode};
+//! use tokio::time::Instant;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! // To share limits with other processes, open a ledger with `LedgerLocation::open` instead.
+//! let limiter = Limiter::new(Router::default(), Arc::new(MemoryLedger::new(Clock::start())));
+//! let request = RequestInfo::new("https://example.com/items".parse()?);
+//!
+//! let permit = limiter.acquire(request.clone()).await?;
+//! // Send the request with any HTTP client. Suppose that the server rejects it.
+//! let mut headers = HeaderMap::new();
+//! headers.insert("retry-after", "30".parse()?);
+//! let advice = permit.report(StatusCode::TOO_MANY_REQUESTS, &headers, b"");
+//! assert_eq!(advice, RetryAdvice::RetryAfter(Duration::from_secs(30)));
+//!
+//! // The host is now held for every caller. One that cannot wait so long is refused at once.
+//! let deadline = Some(Instant::now() + Duration::from_secs(5));
+//! let refused = limiter.acquire(RequestInfo { deadline, ..request }).await;
+//! assert!(matches!(refused, Err(AcquireError::Refused { not_before: Some(_), .. })));
+//!
+//! limiter.shutdown().await?;
+//! # Ok(())
+//! # }
+//! ```
 
 mod dispatcher;
 pub mod ledger;
+mod limiter;
 pub mod route;
 
+pub use forbear_core::{Ceilings, Rate, Reason};
+
 pub use self::dispatcher::{Dispatcher, HasUrl};
+pub use self::limiter::{AcquireError, Limiter, Permit, RequestInfo, RetryAdvice};

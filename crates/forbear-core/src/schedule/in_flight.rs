@@ -181,6 +181,8 @@ impl<T> Scheduler<T> {
         request.grants = grants.collect();
         let endpoints = route.scopes.iter().filter(|scope| scope.kind == ScopeKind::Endpoint);
         self.scopes[old[0]].endpoints.extend(endpoints.map(|scope| scope.name.clone()));
+        self.lanes[request.lane].in_flight -= 1;
+        self.lanes[lane].in_flight += 1;
         request.lane = lane;
         request.route = route.clone();
         if request.task.hops == 0 {

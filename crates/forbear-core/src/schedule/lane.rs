@@ -28,11 +28,19 @@ pub(super) struct LaneTask<T> {
     pub first_lane: LaneId,
     /// Redirects followed in this attempt.
     pub hops: u32,
+    /// The latest time at which a waiter wants to start. An item has none.
+    pub deadline: Time,
 }
 
 impl<T> LaneTask<T> {
     pub fn new(work: T, policy: RetryPolicy, lane: LaneId) -> LaneTask<T> {
-        LaneTask { work, progress: RetryProgress::new(policy), first_lane: lane, hops: 0 }
+        LaneTask {
+            work,
+            progress: RetryProgress::new(policy),
+            first_lane: lane,
+            hops: 0,
+            deadline: Time::NEVER,
+        }
     }
 }
 
@@ -65,6 +73,11 @@ pub(super) struct Lane<T> {
     pub price: f64,
     /// Set once the lane's work is given up for this run.
     pub stopped: Option<Outcome>,
+    pub in_flight: u32,
+    /// When work was last queued here or a request last ended.
+    pub used: Time,
+    /// The earliest start that the ledger's last reply left possible. It is kept only for waiters.
+    pub blocked_until: Time,
     /// Tasks that have made no attempt yet, by arrival.
     fresh: VecDeque<LaneTask<T>>,
     /// Tasks that have begun, by when they may go on and then by arrival.
@@ -80,6 +93,9 @@ impl<T> Lane<T> {
             scopes,
             status: LaneStatus::Idle,
             stopped: None,
+            in_flight: 0,
+            used: Time::EPOCH,
+            blocked_until: Time::EPOCH,
             fresh: VecDeque::new(),
             begun: BTreeMap::new(),
             arrivals: 0,
@@ -145,6 +161,23 @@ impl<T> Lane<T> {
     pub fn take_expiring(&mut self, time: Time) -> Vec<LaneTask<T>> {
         let expiring = self.begun.extract_if(.., |_, task| task.progress.outlasts_budget(time));
         expiring.map(|(_, task)| task).collect()
+    }
+
+    /// Takes the fresh tasks whose deadline is `time` or earlier.
+    pub fn take_past_deadline(&mut self, time: Time) -> VecDeque<LaneTask<T>> {
+        let is_late = |task: &LaneTask<T>| task.deadline <= time;
+        if !self.fresh.iter().any(is_late) {
+            return VecDeque::new();
+        }
+        let (late, rest) = self.fresh.drain(..).partition(is_late);
+        self.fresh = rest;
+        late
+    }
+
+    /// Removes the first fresh task whose work `is_it` selects, and returns whether there was one.
+    pub fn remove_fresh(&mut self, is_it: impl Fn(&T) -> bool) -> bool {
+        let position = self.fresh.iter().position(|task| is_it(&task.work));
+        position.and_then(|position| self.fresh.remove(position)).is_some()
     }
 
     pub fn take_all(&mut self) -> impl Iterator<Item = LaneTask<T>> + use<T> {

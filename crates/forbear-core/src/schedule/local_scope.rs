@@ -1,6 +1,6 @@
 //! What one process keeps about a scope between rounds.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub(super) struct StatedHold {
 pub(super) struct LocalScope {
     pub name: Arc<str>,
     pub ceilings: Ceilings,
-    pub lanes: Vec<LaneId>,
+    pub lanes: BTreeSet<LaneId>,
     /// Lanes that wait for room here, in the order of their turns.
     pub parked: VecDeque<LaneId>,
     /// When the scope's timer fires.
@@ -46,6 +46,8 @@ pub(super) struct LocalScope {
     pub failure_streak: Option<FailureStreak>,
     /// Set once the scope's work is given up for this run.
     pub stopped: Option<Outcome>,
+    /// When a long-lived scheduler may resume the scope after it was stopped.
+    pub resumes_at: Time,
     pub pace: Option<Pace>,
     pub is_breaker_open: bool,
     /// At which scope, why and until when this scope's work was last told to wait.

@@ -15,8 +15,10 @@ mod gauge;
 mod in_flight;
 mod lane;
 mod local_scope;
+mod long_lived;
 mod reporting;
 mod rounds;
+mod slab;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -29,6 +31,7 @@ pub use self::in_flight::{Hop, InFlight, Next};
 use self::lane::{Lane, LaneId, LaneStatus, LaneTask, ScopeId};
 use self::local_scope::{LocalScope, StatedHold};
 use self::rounds::PendingRound;
+use self::slab::Slab;
 use crate::retry::RetryPolicy;
 use crate::round::ProcessId;
 use crate::{Outcome, Rate, Reason, Route, Scope, State, Time};
@@ -63,9 +66,9 @@ pub struct Scheduler<T> {
     process: ProcessId,
     limits: RunLimits,
     rng: Rng,
-    lanes: Vec<Lane<T>>,
+    lanes: Slab<Lane<T>>,
     lane_ids: HashMap<Arc<str>, LaneId>,
-    scopes: Vec<LocalScope>,
+    scopes: Slab<LocalScope>,
     scope_ids: HashMap<Arc<str>, ScopeId>,
     /// Holds from an earlier run, for scopes that no work has used yet.
     restored_holds: HashMap<String, StatedHold>,
@@ -82,6 +85,8 @@ pub struct Scheduler<T> {
     credits: CreditBudget,
     stopped: Option<Outcome>,
     events: VecDeque<SchedulerEvent<T>>,
+    /// Set by the first waiter. See `long_lived.rs`.
+    is_long_lived: bool,
 }
 
 impl<T> Scheduler<T> {
@@ -91,9 +96,9 @@ impl<T> Scheduler<T> {
             process: ProcessId(rng.u64(..)),
             limits,
             rng,
-            lanes: Vec::new(),
+            lanes: Slab::new(),
             lane_ids: HashMap::new(),
-            scopes: Vec::new(),
+            scopes: Slab::new(),
             scope_ids: HashMap::new(),
             restored_holds: HashMap::new(),
             ready: VecDeque::new(),
@@ -106,6 +111,7 @@ impl<T> Scheduler<T> {
             credits: CreditBudget::default(),
             stopped: None,
             events: VecDeque::new(),
+            is_long_lived: false,
         }
     }
 
@@ -132,7 +138,7 @@ impl<T> Scheduler<T> {
     pub fn stop(&mut self, outcome: Outcome) {
         if self.stopped.is_none() {
             self.stopped = Some(outcome);
-            for lane in 0..self.lanes.len() {
+            for lane in self.lanes.ids(|_| true) {
                 self.empty_lane(lane, outcome);
             }
         }
@@ -176,13 +182,12 @@ impl<T> Scheduler<T> {
         if let Some(&id) = self.lane_ids.get(&route.name) {
             return id;
         }
-        let id = self.lanes.len();
         let scopes: Vec<_> = route.scopes.iter().map(|scope| self.scope_for(scope)).collect();
-        for &scope in &scopes {
-            self.scopes[scope].lanes.push(id);
-        }
         let stopped = scopes.iter().find_map(|&scope| self.scopes[scope].stopped);
-        self.lanes.push(Lane::new(route.clone(), scopes));
+        let id = self.lanes.insert(Lane::new(route.clone(), scopes));
+        for &scope in &self.lanes[id].scopes {
+            self.scopes[scope].lanes.insert(id);
+        }
         self.lane_ids.insert(route.name.clone(), id);
         self.events.push_back(SchedulerEvent::Opened(route.clone()));
         if let Some(outcome) = stopped {
@@ -193,12 +198,15 @@ impl<T> Scheduler<T> {
 
     fn scope_for(&mut self, scope: &Scope) -> ScopeId {
         *self.scope_ids.entry(scope.name.clone()).or_insert_with(|| {
-            self.scopes.push(LocalScope::new(scope, self.restored_holds.remove(&*scope.name)));
-            self.scopes.len() - 1
+            self.scopes.insert(LocalScope::new(scope, self.restored_holds.remove(&*scope.name)))
         })
     }
 
     fn enqueue(&mut self, now: Time, lane: LaneId, task: LaneTask<T>, not_before: Time) {
+        self.lanes[lane].used = now;
+        if self.is_long_lived {
+            self.resume(now, lane);
+        }
         if let Some(outcome) = self.lanes[lane].stopped.or(self.stopped) {
             return self.end(task, outcome);
         }
@@ -259,8 +267,10 @@ impl<T> Scheduler<T> {
         }
     }
 
-    fn stop_scope(&mut self, scope: ScopeId, outcome: Outcome) {
+    fn stop_scope(&mut self, now: Time, scope: ScopeId, outcome: Outcome) {
         if self.scopes[scope].stopped.is_none() {
+            let outcome =
+                if self.is_long_lived { self.begin_cool_down(now, scope, outcome) } else { outcome };
             self.scopes[scope].stopped = Some(outcome);
             for lane in self.scopes[scope].lanes.clone() {
                 self.stop_lane(lane, outcome);

@@ -15,6 +15,8 @@ impl<T> Scheduler<T> {
         self.in_flight -= 1;
         self.settle_credits(request.price, request.cost);
         let lane = &mut self.lanes[request.lane];
+        lane.in_flight -= 1;
+        lane.used = now;
         lane.price = lane.price.max(request.cost.ceil());
         let mut reports = reports.into_iter();
         for (position, &grant) in request.grants.iter().enumerate() {
@@ -65,13 +67,13 @@ impl<T> Scheduler<T> {
         }
         let down_until =
             has_failed.then(|| self.count_failure(now, id, request, completion, report)).flatten();
-        self.count_refusal(request, completion);
+        self.count_refusal(now, request, completion);
         self.release(now, request, reports);
         down_until
     }
 
     /// Stops a scope that keeps refusing access, since more requests would be refused too.
-    fn count_refusal(&mut self, request: &InFlight<T>, completion: &Completion) {
+    fn count_refusal(&mut self, now: Time, request: &InFlight<T>, completion: &Completion) {
         let scopes = &self.lanes[request.lane].scopes;
         if completion.signal.class == ResponseClass::Accept {
             for &id in scopes {
@@ -81,7 +83,7 @@ impl<T> Scheduler<T> {
             let id = scopes[position];
             self.scopes[id].refusals += weight;
             if self.scopes[id].refusals >= BLOCKING_WEIGHT {
-                self.stop_scope(id, Outcome::new(State::Deferred, Reason::ScopeBlocked));
+                self.stop_scope(now, id, Outcome::new(State::Deferred, Reason::ScopeBlocked));
             }
         }
     }
@@ -112,7 +114,7 @@ impl<T> Scheduler<T> {
         };
         if patience_left.is_none() {
             let reason = if next_try > now { Reason::ServerWait } else { Reason::CircuitOpen };
-            self.stop_scope(id, Outcome::deferred_until(reason, next_try));
+            self.stop_scope(now, id, Outcome::deferred_until(reason, next_try));
         }
         scope_down.then_some(next_try)
     }

@@ -14,8 +14,8 @@ use crate::{Outcome, Reason, Time};
 const MAX_LANES_UNPARKED: usize = 16;
 /// Bounds the time for which one round keeps the ledger from other processes.
 const MAX_ROUND_SIZE: usize = 256;
-/// Shorter waits are not worth a search for the tasks whose budget they outlast.
-const LONG_WAIT: Duration = Duration::from_millis(100);
+/// Shorter waits are not worth a search for the tasks whose budget or deadline they outlast.
+pub(super) const LONG_WAIT: Duration = Duration::from_millis(100);
 
 /// The round that is with the ledger.
 #[derive(Debug, Default)]
@@ -82,7 +82,7 @@ impl<T> Scheduler<T> {
     pub fn release_all(&mut self, now: Time) -> Round {
         let updates = self
             .scopes
-            .iter_mut()
+            .values_mut()
             .map(|scope| ScopeUpdate { leaving: true, ..scope.take_update(now) })
             .collect();
         Round { process: self.process, updates, requests: Vec::new(), max_starts: 0 }
@@ -123,6 +123,7 @@ impl<T> Scheduler<T> {
         for (PendingLane { lane, price, wanted }, reply) in round.lanes.into_iter().zip(reply.replies) {
             let PermitReply { grants, blocked } = self.withdraw_stale_grants(now, lane, reply);
             self.note_wait(now, lane, blocked);
+            self.lanes[lane].blocked_until = Time::EPOCH;
             let had_turn = !grants.is_empty();
             let before = started.len();
             started
@@ -150,6 +151,21 @@ impl<T> Scheduler<T> {
         }
         self.enforce_limits(now);
         started
+    }
+
+    /// Lets the scheduler go on after the ledger has failed to reply. The round's reports are lost.
+    pub fn on_round_failed(&mut self, now: Time) {
+        let Some(round) = self.pending_round.take() else { return };
+        for PendingLane { lane, price, wanted } in round.lanes {
+            self.settle_credits(price * f64::from(wanted), 0.0);
+            self.list_lane(now, lane);
+        }
+        for id in round.scopes {
+            // One of the lost reports may have carried the hold, so the next round sends it again.
+            let scope = &mut self.scopes[id];
+            scope.restored_hold = scope.hold_left(now).map(|_| scope.hold);
+            self.set_timer(id, Some(now));
+        }
     }
 
     /// Drops a lane's grants if a hold or a rejection has arrived since the round was sent.
@@ -202,6 +218,7 @@ impl<T> Scheduler<T> {
         for &scope in &self.lanes[lane].scopes {
             self.scopes[scope].in_flight += 1;
         }
+        self.lanes[lane].in_flight += 1;
         self.in_flight += 1;
         self.sent += 1;
         Some(InFlight {
@@ -235,6 +252,9 @@ impl<T> Scheduler<T> {
                 self.waiting -= 1;
                 let outcome = deferred.unwrap_or_else(|| task.progress.out_of_budget());
                 self.end(task, outcome);
+            }
+            if self.is_long_lived {
+                self.end_late_waiters(now, lane, scope, wait);
             }
         }
     }

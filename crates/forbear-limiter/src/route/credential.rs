@@ -4,7 +4,7 @@ use std::fmt;
 
 use forbear_common::digest;
 
-/// Tells one credential from another, and is too short to recover it from.
+/// A short hash of a token or a key. It tells credentials apart, but is too short to reveal one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Credential(u32);
 

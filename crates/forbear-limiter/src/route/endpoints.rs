@@ -1,31 +1,37 @@
-//! Parts of a host that its server says are limited by themselves, so that they slow nothing else.
+//! Gives an endpoint its own scope when the server says that it has its own limit, so that a hold on it
+//! does not slow the rest of the host.
 
 use std::collections::{HashMap, HashSet};
 
 use forbear_core::signal::{CountedBy, ResponseClass, Signal};
-use forbear_core::{Ceilings, Route, Scope, ScopeKind};
+use forbear_core::{Route, Scope, ScopeKind};
 use url::Url;
 
-/// A host with more than this has paths that are names of things, and is held whole.
-const MAX_FOR_A_HOST: usize = 8;
-/// Ends the name of such a scope, and tells it from one that a user has described.
-const MARK: char = '*';
+/// With more than this, a host's paths probably name single things. Further rejections hold the whole host.
+const MAX_ENDPOINTS_PER_HOST: usize = 8;
+/// Ends the name of a learned endpoint, which tells it from one that the user has configured.
+const LEARNED_SUFFIX: char = '*';
 
-/// The names of the scopes, by origin.
+/// The names of the learned endpoints, by origin.
 #[derive(Debug, Default)]
 pub struct Endpoints(HashMap<String, HashSet<String>>);
 
 impl Endpoints {
-    /// Takes note of any such scope in the name of a scope or a lane.
+    /// Adds the learned endpoints that appear in the name of a scope or a route.
     pub fn restore(&mut self, names: &str) {
-        for name in names.split(' ').filter(|name| name.ends_with(MARK)) {
+        for name in names.split(' ').filter(|name| name.ends_with(LEARNED_SUFFIX)) {
             if let Ok(url) = Url::parse(name) {
                 self.0.entry(url.origin().ascii_serialization()).or_default().insert(name.to_owned());
             }
         }
     }
 
-    /// The route that a request should have had, if its rejection names its endpoint as the scope.
+    /// Forgets the endpoints of a host. The ledger reports them again when the host is next used.
+    pub(crate) fn forget(&mut self, origin: &str) {
+        self.0.remove(origin);
+    }
+
+    /// If a rejection says that the endpoint is limited, learns it and returns the route with its scope.
     pub fn discover(&mut self, route: &Route, url: &Url, signal: &Signal) -> Option<Route> {
         if signal.counted != Some(CountedBy::Endpoint)
             || !matches!(signal.class, ResponseClass::Throttled | ResponseClass::TooConcurrent)
@@ -33,7 +39,7 @@ impl Endpoints {
             return None;
         }
         let known = self.0.entry(url.origin().ascii_serialization()).or_default();
-        if known.len() < MAX_FOR_A_HOST && !has_endpoint(route) {
+        if known.len() < MAX_ENDPOINTS_PER_HOST && !has_endpoint(route) {
             known.extend(name(url));
         }
         self.narrowed(route, url)
@@ -44,11 +50,7 @@ impl Endpoints {
         let known = self.0.get(&*route.scopes.first()?.name).filter(|_| !has_endpoint(route))?;
         let name = name(url).filter(|name| known.contains(name))?;
         let mut route = Route { name: format!("{} {name}", route.name).into(), ..route.clone() };
-        route.scopes.push(Scope {
-            name: name.into(),
-            kind: ScopeKind::Endpoint,
-            ceilings: Ceilings::default(),
-        });
+        route.scopes.push(Scope::without_ceilings(name, ScopeKind::Endpoint));
         Some(route)
     }
 }
@@ -66,7 +68,7 @@ fn name(url: &Url) -> Option<String> {
     for segment in url.path_segments()? {
         name.extend(["/", segment]);
         if !(matches!(segment, "api" | "rest") || is_version(segment)) {
-            return (!segment.is_empty() && !has_digit(segment)).then(|| format!("{name}{MARK}"));
+            return (!segment.is_empty() && !has_digit(segment)).then(|| format!("{name}{LEARNED_SUFFIX}"));
         }
     }
     None

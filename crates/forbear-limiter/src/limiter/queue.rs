@@ -1,0 +1,226 @@
+//! Connects the callers that wait for permits, or hold them, to the scheduler. Nothing here blocks.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
+
+use forbear_common::clock::{Clock, after};
+use forbear_common::error::{Error, Result};
+use forbear_core::round::RoundReply;
+use forbear_core::schedule::{Completion, InFlight, RunLimits, SchedulerEvent};
+use forbear_core::{Outcome, Reason, Route, Time};
+use futures_util::future::BoxFuture;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+use url::Url;
+
+use super::error::AcquireError;
+use crate::dispatcher::{Dispatcher, HasUrl};
+use crate::ledger::Ledger;
+
+/// How long an unused route stays in memory. Evicting it also resets its count of failures and refusals.
+const MAX_IDLE: Duration = Duration::from_secs(600);
+/// An eviction scans every scope, so this trades that work against how long idle scopes linger.
+const EVICTION_INTERVAL: Duration = Duration::from_secs(60);
+/// Keeps a ledger that fails at once from being tried in a busy loop.
+const LEDGER_RETRY_DELAY: Duration = Duration::from_secs(1);
+
+/// Only scopes limit a limiter. It has no run that could end.
+const NO_RUN_LIMITS: RunLimits =
+    RunLimits { deadline: None, max_requests: None, max_credits: None, max_in_flight: u32::MAX };
+
+pub(super) type PermitId = u64;
+type Decision = oneshot::Sender<Result<(), AcquireError>>;
+
+/// The work that the scheduler queues for one permit.
+pub(super) struct PermitWork {
+    id: PermitId,
+    url: Url,
+}
+
+impl HasUrl for PermitWork {
+    fn url(&self) -> &Url {
+        &self.url
+    }
+}
+
+/// A caller that is waiting in `acquire`.
+struct Waiter {
+    route: Arc<Route>,
+    decision: Decision,
+}
+
+/// What the background task does next.
+pub(super) enum TaskStep {
+    AwaitReply(BoxFuture<'static, Result<RoundReply>>),
+    /// A change to the queue ends the sleep early.
+    SleepUntil(Time),
+    ShutDown,
+}
+
+pub(super) struct PermitQueue {
+    pub dispatcher: Dispatcher<PermitWork>,
+    clock: Clock,
+    waiters: HashMap<PermitId, Waiter>,
+    granted: HashMap<PermitId, InFlight<PermitWork>>,
+    last_id: PermitId,
+    next_eviction: Time,
+    /// No round begins before this, which is a little after the ledger last failed.
+    next_round: Time,
+    is_shutting_down: bool,
+}
+
+impl PermitQueue {
+    pub fn new(ledger: Arc<dyn Ledger>, clock: Clock) -> PermitQueue {
+        // The seed decides the id by which the ledger tells this limiter from others, so it must be random.
+        let seed = RandomState::new().hash_one(std::process::id());
+        PermitQueue {
+            dispatcher: Dispatcher::new(ledger, clock, NO_RUN_LIMITS, seed),
+            clock,
+            waiters: HashMap::new(),
+            granted: HashMap::new(),
+            last_id: 0,
+            next_eviction: Time::EPOCH,
+            next_round: Time::EPOCH,
+            is_shutting_down: false,
+        }
+    }
+
+    pub fn scope_count(&self) -> usize {
+        self.dispatcher.scheduler.scope_count()
+    }
+
+    pub fn begin_shutdown(&mut self) {
+        self.is_shutting_down = true;
+        self.refuse_all(&AcquireError::ShutDown);
+    }
+
+    /// Queues a waiter. `decision` is told when its permit is granted or refused.
+    pub fn push(
+        &mut self,
+        url: Url,
+        route: Route,
+        deadline: Option<Instant>,
+        decision: Decision,
+    ) -> PermitId {
+        self.last_id += 1;
+        let id = self.last_id;
+        if self.is_shutting_down {
+            // Dropping `decision` tells the caller.
+            return id;
+        }
+        let now = self.clock.now();
+        let deadline = deadline.map_or(Time::NEVER, |at| now + at.saturating_duration_since(Instant::now()));
+        let route = Arc::new(self.dispatcher.narrowed(&route, &url).unwrap_or(route));
+        self.dispatcher.scheduler.push_waiter(now, &route, deadline, PermitWork { id, url });
+        self.waiters.insert(id, Waiter { route, decision });
+        self.refuse_ended();
+        id
+    }
+
+    /// Reports how a granted request ended. `completion` is given the time since the grant.
+    pub fn complete(&mut self, id: PermitId, completion: impl FnOnce(Duration) -> Completion) {
+        let Some(mut request) = self.granted.remove(&id) else { return };
+        let now = self.clock.now();
+        let completion = completion(now.since(request.sent()));
+        self.dispatcher.learn_endpoint(&mut request, &completion);
+        // A waiter has one attempt, so the scheduler has no next step for it.
+        self.dispatcher.scheduler.on_completion(now, request, &completion);
+        self.refuse_ended();
+    }
+
+    /// Frees the slot of a granted permit, or takes a waiter out of the queue.
+    pub fn release(&mut self, id: PermitId) {
+        let (now, scheduler) = (self.clock.now(), &mut self.dispatcher.scheduler);
+        if let Some(request) = self.granted.remove(&id) {
+            scheduler.abandon(now, request, true, Outcome::CANCELLED);
+        } else if let Some(waiter) = self.waiters.remove(&id) {
+            scheduler.cancel_waiter(now, &waiter.route, |work| work.id == id);
+        }
+    }
+
+    /// Call it only while no round is with the ledger.
+    pub fn next_step(&mut self) -> TaskStep {
+        let now = self.clock.now();
+        if self.is_shutting_down {
+            return TaskStep::ShutDown;
+        }
+        if now < self.next_round {
+            return TaskStep::SleepUntil(self.next_round);
+        }
+        if now >= self.next_eviction {
+            self.dispatcher.evict_idle(now, MAX_IDLE);
+            self.next_eviction = now + EVICTION_INTERVAL;
+        }
+        self.dispatcher.begin_round(now, true);
+        if let Some(round) = self.dispatcher.take_round() {
+            return TaskStep::AwaitReply(round);
+        }
+        let eviction = if self.scope_count() > 0 { self.next_eviction } else { Time::NEVER };
+        TaskStep::SleepUntil(
+            self.dispatcher.scheduler.next_wake().map_or(eviction, |wake| wake.min(eviction)),
+        )
+    }
+
+    /// Grants and refuses permits as the ledger's reply says.
+    pub fn on_reply(&mut self, reply: RoundReply) {
+        let now = self.clock.now();
+        let started = self.dispatcher.scheduler.on_reply(now, reply);
+        // The events come first, because they may reveal an endpoint that a started request is in.
+        self.refuse_ended();
+        for request in started {
+            self.grant(now, request);
+        }
+        self.refuse_ended();
+    }
+
+    pub fn on_ledger_error(&mut self, error: Error) {
+        let now = self.clock.now();
+        self.dispatcher.scheduler.on_round_failed(now);
+        self.refuse_all(&AcquireError::Ledger(Arc::new(error)));
+        self.next_round = now + LEDGER_RETRY_DELAY;
+    }
+
+    fn grant(&mut self, now: Time, request: InFlight<PermitWork>) {
+        let id = request.work().id;
+        if let Some(route) = self.dispatcher.narrowed(request.route(), request.work().url()) {
+            // Its endpoint has turned out to have its own limit, so it waits again under that.
+            let route = Arc::new(route);
+            self.dispatcher.scheduler.put_back(now, request, &route);
+            self.waiters.entry(id).and_modify(|waiter| waiter.route = route);
+        } else {
+            self.granted.insert(id, request);
+            self.decide(id, Ok(()));
+        }
+    }
+
+    /// Refuses the waiters that the scheduler has ended.
+    fn refuse_ended(&mut self) {
+        while let Some(event) = self.dispatcher.poll_event() {
+            if let SchedulerEvent::Ended { work, outcome } = event {
+                let reason = outcome.reason.unwrap_or(Reason::InternalError);
+                let now = self.clock.now();
+                let not_before = outcome.not_before.map(|time| after(Instant::now(), time.since(now)));
+                self.decide(work.id, Err(AcquireError::Refused { reason, not_before }));
+            }
+        }
+    }
+
+    fn refuse_all(&mut self, error: &AcquireError) {
+        let mut waiters: Vec<_> = self.waiters.drain().collect();
+        // The scheduler finds a waiter fastest at the front of its lane.
+        waiters.sort_by_key(|(id, _)| *id);
+        for (id, waiter) in waiters {
+            self.dispatcher.scheduler.cancel_waiter(self.clock.now(), &waiter.route, |work| work.id == id);
+            let _ = waiter.decision.send(Err(error.clone()));
+        }
+    }
+
+    fn decide(&mut self, id: PermitId, decision: Result<(), AcquireError>) {
+        if let Some(waiter) = self.waiters.remove(&id) {
+            // If the caller has just gone, its permit's `Drop` is about to free the slot.
+            let _ = waiter.decision.send(decision);
+        }
+    }
+}
