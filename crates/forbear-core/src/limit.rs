@@ -58,7 +58,7 @@ pub enum ScopeKind {
     Credential,
     /// The requests to one host with one credential.
     Client,
-    /// A scope of the page that a gateway fetches. Its ceilings apply, but the gateway's waits do not hold it.
+    /// A scope of the page that a gateway fetches. Its ceilings apply, but not the gateway's waits.
     Target,
 }
 

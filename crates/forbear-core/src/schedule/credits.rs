@@ -13,7 +13,8 @@ pub(super) struct CreditBudget {
 }
 
 impl<T> Scheduler<T> {
-    /// Reserves credits for up to `wanted` starts, and returns for how many. At zero, the lane waits or stops.
+    /// Reserves credits for up to `wanted` starts, and returns for how many. At zero, the lane
+    /// waits or stops.
     pub(super) fn reserve_credits(&mut self, id: LaneId, wanted: u32) -> u32 {
         let (price, credits) = (self.lanes[id].price, &mut self.credits);
         let Some(max) = self.limits.max_credits.filter(|_| price > 0.0) else { return wanted };

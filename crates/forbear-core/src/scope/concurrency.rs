@@ -102,7 +102,8 @@ impl ConcurrencyLimit {
             && self.loaded.samples >= LATENCY_SAMPLES
             && loaded > calm * SLOWDOWN_FACTOR + SLOWDOWN_MARGIN_SECONDS
         {
-            // Cut a third. If the server has only become slower, the cuts end once the calm latency is measured anew.
+            // Cut a third. If the server has only become slower, the cuts end once there are so few
+            // slots that the calm latency is measured anew.
             self.loaded = LatencyMean::default();
             self.cut((in_flight.saturating_mul(2) / 3).max(MAX_CALM_IN_FLIGHT));
         } else if self.slots.is_some_and(|slots| in_flight >= slots) {

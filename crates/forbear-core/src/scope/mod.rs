@@ -204,7 +204,7 @@ impl ScopeState {
         self.concurrency.served(report.grant.in_flight, report.took);
     }
 
-    /// Handles a failure while the breaker is closed: ignores it, lowers the concurrency, or opens the breaker.
+    /// Handles a failure while the breaker is closed: ignores it, cuts the slots, or opens the breaker.
     fn react(&mut self, now: Time, report: &RequestReport, trigger: Trigger) {
         let in_flight = report.grant.in_flight;
         let has_no_wait = report.wait.is_none();

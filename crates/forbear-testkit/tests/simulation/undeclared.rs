@@ -113,7 +113,7 @@ fn a_limit_on_requests_in_flight_is_found() {
         let simulation = deliver(site, 2000, 0);
         let pace = simulation.pace(0.0, simulation.elapsed()) * 0.3 / max as f64;
         let rejected = simulation.rejected_after(0.0);
-        println!("{most} at once: {}, {} rejected", percent(pace), percent(rejected));
+        println!("{max} at once: {}, {} rejected", percent(pace), percent(rejected));
         assert!(pace >= 0.93 && rejected <= 0.03);
     }
 }
