@@ -1,12 +1,14 @@
-"""forbear at its extremes: long lists, many origins, large bodies, idling, and starting up."""
+"""forbear at its extremes: long lists, many origins, large bodies, a slow browser, idling, and starting up."""
 
 from __future__ import annotations
 
 import argparse
 import json
 import os
+import signal
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 from statistics import median
@@ -14,10 +16,12 @@ from statistics import median
 import rig
 
 ORIGINS = [f"127.0.{1 + number // 250}.{1 + number % 250}" for number in range(10_000)]
+RENDER_SECONDS = 60
 LOCATIONS = """
 location /small/ { return 200 '<title>$uri</title><p>Price of $uri</p>'; }
 location /logged/ { access_log access.log brief; return 200 '<p>$uri</p>'; }
 location /large/ { try_files /large.bin =404; default_type application/octet-stream; }
+location /render/ { access_log access.log brief; try_files /render.html =404; default_type text/html; }
 location /held/ { add_header Retry-After 3600 always; return 429; }
 """
 
@@ -81,6 +85,25 @@ class Scale:
         usage = self.complete("large", "run", self.urls("large", 256), "--concurrency", "256", "--timeout", "5m")
         print(f"256 responses of 40 MB: {usage.seconds:.0f} s, peak {usage.peak_megabytes:.0f} MB")
 
+    def render(self) -> None:
+        # Random text compresses badly, which is the worst case for pages that wait for the browser.
+        paragraphs = (f"<p>Price {os.urandom(245).hex()}</p>" for _ in range(1000))
+        (self.folder / "render.html").write_text("".join(paragraphs))
+        pages = [(address, page) for address in ORIGINS[:200] for page in range(40)]
+        urls = (f"http://{address}:{self.server.port}/render/{page}" for address, page in pages)
+        listed = rig.write_lines(self.folder / "render.txt", urls)
+        began = time.perf_counter()
+        command: list[str | Path] = [self.forbear, "run", listed, "--mode", "render", "--expect", "Price"]
+        process = rig.start(command, self.folder / "render")
+        threading.Timer(RENDER_SECONDS, process.send_signal, [signal.SIGINT]).start()
+        usage = rig.finish(process, began)
+        status = subprocess.run([self.forbear, "status", "--json"], cwd=self.folder / "render", capture_output=True)
+        print(
+            f"{len(pages)} pages of 500 KB to render, stopped after {RENDER_SECONDS} s: "
+            f"{len(self.server.take_log())} fetched, {json.loads(status.stdout)['usable']} rendered, "
+            f"peak {usage.peak_megabytes:.0f} MB without the browser"
+        )
+
     def hold(self) -> None:
         def cpu_seconds(pid: int) -> float:
             ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
@@ -100,7 +123,7 @@ class Scale:
 
 
 def main() -> None:
-    cases = ["million", "long_list", "origins", "large", "hold", "get"]
+    cases = ["million", "long_list", "origins", "large", "render", "hold", "get"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--forbear", default="target/release/forbear")
     parser.add_argument("--only", action="append", choices=cases)
@@ -109,7 +132,8 @@ def main() -> None:
     for case in options.only or cases:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            with rig.nginx(folder, LOCATIONS, ORIGINS if case == "origins" else ["127.0.0.1"]) as server:
+            addresses = {"origins": ORIGINS, "render": ORIGINS[:200]}.get(case, ["127.0.0.1"])
+            with rig.nginx(folder, LOCATIONS, addresses) as server:
                 getattr(Scale(forbear, folder, server), case)()
 
 
