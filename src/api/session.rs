@@ -19,8 +19,6 @@ use super::record::Record;
 use super::run::Run;
 use super::status::Status;
 use super::stream::RecordStream;
-use crate::output::advice::Advice;
-use crate::output::status::JobStatus;
 use crate::runner::{Access, JobLocation, OpenJob, RunEvent, RunKind, RunRequest};
 
 /// How many commits the caller may fall behind. The records of any further ones come when the run ends.
@@ -99,6 +97,6 @@ impl BackgroundRun {
         let stream = streaming.await.context(|| "cannot deliver the records")??;
         result?;
         stream.send_remaining().await?;
-        JobStatus::of(&reader.view(Advice::NoJob)).await.map(Status)
+        reader.status().await.map(Status)
     }
 }

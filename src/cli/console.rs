@@ -171,26 +171,6 @@ pub fn print(text: impl Display) -> Result<()> {
     write!(out, "{text}").and_then(|()| out.flush()).context(|| "cannot write to standard output")
 }
 
-// What follows serves callers that do not use the macros of `tracing` yet.
-
-#[allow(unused_macros)]
-macro_rules! note {
-    ($($message:tt)*) => {
-        $crate::cli::console::message(&format!($($message)*))
-    };
-}
-#[allow(unused_imports)]
-pub(super) use note;
-
-#[allow(dead_code)]
-pub fn message(text: &str) {
-    match text.split_once(": ") {
-        Some(("warning", text)) => tracing::warn!("{text}"),
-        Some(("error", text)) => tracing::error!("{text}"),
-        _ => tracing::info!("{text}"),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use tracing::Level;

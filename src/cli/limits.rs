@@ -12,7 +12,7 @@ use url::Url;
 
 use super::Exit;
 use super::arguments::{ConfigArgument, JobArgument};
-use super::console::{note, print};
+use super::console::print;
 use crate::model::redact::mask_malformed;
 use crate::output::Printable;
 use crate::output::limits::Limits;
@@ -89,11 +89,11 @@ impl Arguments {
         let release = self.release.as_deref().map(|typed| find(typed, &names)).transpose()?;
         if let Some(name) = forget {
             ledger.change(name, |state, _| state.forget()).await.context(unusable)?;
-            note!("Forgot what was learned of {}.", Printable(name));
+            tracing::info!("Forgot what was learned of {}.", Printable(name));
         }
         if let Some(name) = release {
             ledger.change(name, ScopeState::release).await.context(unusable)?;
-            note!("Released {}.", Printable(name));
+            tracing::info!("Released {}.", Printable(name));
         }
         if forget.or(release).is_some() { ledger.scopes().await.context(unusable) } else { Ok((states, now)) }
     }

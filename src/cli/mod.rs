@@ -13,6 +13,7 @@ mod mcp;
 mod report;
 mod rerun;
 mod run;
+mod server;
 mod session;
 mod signals;
 mod status;

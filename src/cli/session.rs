@@ -25,7 +25,7 @@ pub async fn prepare(job: &OpenJob, kind: RunKind, settings: GivenSettings) -> R
 
 /// Executes a run with no progress and no summary. If a signal stops it, returns that signal's exit code.
 pub async fn run_quietly(run: PreparedRun<'_>) -> Result<Option<Exit>> {
-    let watchers = Watchers::start(WatchArguments::default(), run.job.store.clone(), &run.settings).await?;
+    let watchers = Watchers::start(WatchArguments::default(), run.reader()).await?;
     run_until_signal(run, &watchers, std::future::pending()).await
 }
 
@@ -38,7 +38,7 @@ pub async fn run_and_report(
 ) -> Result<Exit> {
     let reader = run.reader();
     let deadline = run.settings.deadline().map(|span| after(Instant::now(), span));
-    let watchers = Watchers::start(watch, run.job.store.clone(), &run.settings).await?;
+    let watchers = Watchers::start(watch, run.reader()).await?;
     let signal = run_until_signal(run, &watchers, watchers.show_progress()).await;
     watchers.finish(matches!(signal, Ok(Some(_))) || deadline.is_some_and(|at| Instant::now() >= at)).await;
     let signal = signal?;
@@ -94,16 +94,4 @@ async fn run_until_signal(
         () = progress => {}
     }
     Ok(received)
-}
-
-/// Only for the demo, until it calls [`prepare`] and [`run_and_report`].
-pub async fn work_and_report(
-    job: &OpenJob,
-    task: crate::engine::RunTask,
-    settings: crate::settings::Settings,
-    advice: &Advice,
-    export: Option<PlannedExport>,
-    watch: WatchArguments,
-) -> Result<Exit> {
-    run_and_report(PreparedRun::from_task(job, task, settings), advice.clone(), export, watch).await
 }

@@ -11,6 +11,7 @@ use crate::model::units::Span;
 use crate::model::{ItemQuery, Position, StoredItem};
 use crate::output::JobView;
 use crate::output::advice::Advice;
+use crate::output::status::JobStatus;
 use crate::settings::{GivenSettings, Settings};
 #[cfg(feature = "postgres")]
 use crate::store::PostgresStore;
@@ -45,7 +46,7 @@ impl OpenJob {
     }
 
     /// Resolves the given settings over those that the job saved in its last run.
-    pub async fn settings(&self, given: GivenSettings) -> Result<Settings> {
+    pub(super) async fn settings(&self, given: GivenSettings) -> Result<Settings> {
         let saved = self.store.saved_settings().await?;
         let settings = Settings::resolve(given, saved, &|name| std::env::var(name).ok())?;
         Ok(match &self.location {
@@ -77,6 +78,11 @@ impl JobReader {
     /// The job as it stands now, for a status, a record or an export.
     pub fn view(&self, advice: Advice) -> JobView<'_> {
         JobView::new(&*self.store, advice, self.max_stale)
+    }
+
+    /// The status that `forbear status` shows, without advice.
+    pub async fn status(&self) -> Result<JobStatus> {
+        JobStatus::of(&self.view(Advice::NoJob)).await
     }
 
     /// The next `limit` items after a position, in the order of the inputs.

@@ -60,7 +60,7 @@ impl JobLocation {
     }
 
     /// How a job that is stored here identifies its input files.
-    pub fn base(&self) -> InputBase {
+    pub(super) fn base(&self) -> InputBase {
         let folder = match self {
             JobLocation::File(path) => path.parent().filter(|folder| !folder.as_os_str().is_empty()),
             #[cfg(feature = "postgres")]

@@ -28,12 +28,7 @@ pub struct PreparedRun<'a> {
 impl OpenJob {
     pub async fn prepare(&self, request: RunRequest) -> Result<PreparedRun<'_>> {
         let RunRequest { kind, settings, hooks, public_only, warn } = request;
-        let settings = self.settings(settings).await?.with_hooks(hooks);
-        let settings = match public_only {
-            #[cfg(feature = "cli")]
-            true => settings.for_public_addresses(),
-            _ => settings,
-        };
+        let settings = self.settings(settings).await?.with_hooks(hooks).with_public_only(public_only);
         if settings.reshapes_rows() && !matches!(kind, RunKind::Fetch(_) | RunKind::FetchAndRefresh(..)) {
             bail!(
                 "a different --request or --data makes different items, and only `forbear run` imports those"
@@ -99,11 +94,6 @@ impl PreparedRun<'_> {
             | RunTask::Check(plan) => &plan.readings,
             RunTask::Retry(_) => &[],
         }
-    }
-
-    /// Only for the demo, until it states a [`RunRequest`].
-    pub fn from_task<'a>(job: &'a OpenJob, task: RunTask, settings: Settings) -> PreparedRun<'a> {
-        PreparedRun { job, settings, task, warn: std::sync::Arc::new(|_| {}) }
     }
 }
 

@@ -170,9 +170,8 @@ impl Settings {
 
     /// Keeps every request away from private addresses, except those to a gateway. It is for inputs
     /// that are not the user's own.
-    #[cfg(feature = "cli")]
-    pub fn for_public_addresses(self) -> Settings {
-        Settings { public_only: true, ..self }
+    pub fn with_public_only(self, public_only: bool) -> Settings {
+        Settings { public_only, ..self }
     }
 
     pub fn is_public_only(&self) -> bool {

@@ -10,14 +10,11 @@ use serde_json::json;
 use tracing::info;
 
 use super::{Exit, session};
-use crate::engine::RunTask;
-use crate::input::{self, ImportPlan};
-use crate::model::ItemQuery;
+use crate::model::{ItemQuery, Layout};
 use crate::output::advice::Advice;
 use crate::output::explain::Explanation;
-use crate::runner::{JobLocation, OpenJob};
+use crate::runner::{Access, JobLocation, OpenJob, RunInputs, RunKind};
 use crate::settings::{GivenSettings, Layer, NO_LEDGER};
-use crate::store::Access;
 
 /// Several times what the site allows in a second, so that the run meets the limit and still ends soon.
 const PRODUCTS: u32 = 120;
@@ -36,18 +33,11 @@ pub async fn execute() -> Result<Exit> {
 
     let location = JobLocation::File(folder.path().join("forbear.db"));
     let job = OpenJob::open(&location, Access::CreateAndWork)?;
-    let plan = ImportPlan::new(input::named(&[list.into()], &location.base())?, &[], &location.base())?;
+    let inputs = RunInputs::from_arguments(&[list.into()], Vec::new(), Layout::default(), &location)?;
     let flags = Layer { ledger: Some(NO_LEDGER.to_owned()), ..Layer::default() };
-    let settings = job.settings(GivenSettings { flags, ..GivenSettings::default() }).await?;
-    let exit = session::work_and_report(
-        &job,
-        RunTask::Run(plan),
-        settings,
-        &Advice::NoJob,
-        None,
-        Default::default(),
-    )
-    .await?;
+    let settings = GivenSettings { flags, ..GivenSettings::default() };
+    let run = session::prepare(&job, RunKind::Fetch(inputs), settings).await?;
+    let exit = session::run_and_report(run, Advice::NoJob, None, Default::default()).await?;
 
     info!("\nEach item has a history, which `forbear explain` tells:\n");
     let cut_short = ItemQuery::Named { id: format!("p{}", site::CUT_SHORT), urls: Vec::new() };

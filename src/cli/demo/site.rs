@@ -13,7 +13,7 @@ use http_body_util::StreamBody;
 use hyper::body::{Body, Bytes, Frame};
 use tokio::net::TcpListener;
 
-use crate::cli::watch::server::serve;
+use crate::cli::server::serve;
 
 /// The rate limit that the demo's run has to find.
 pub const MAX_PER_SECOND: usize = 30;

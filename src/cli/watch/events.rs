@@ -9,10 +9,10 @@ use serde_json::json;
 use tracing::{debug, info, warn};
 
 use crate::cli::console;
-use crate::engine::RunEvent;
 use crate::model::HistoryEntry;
 use crate::model::units::Span;
 use crate::output::Printable;
+use crate::runner::RunEvent;
 use crate::settings::{Settings, Siblings};
 
 /// A shorter wait is over before anyone wonders about it.

@@ -16,9 +16,9 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::StatusReader;
-use super::server::serve;
+use crate::cli::server::serve;
 use crate::output::metrics::Metrics;
+use crate::runner::JobReader;
 
 /// Trades the freshness of the metrics file against the cost of reading the job's figures.
 const REWRITE_INTERVAL: Duration = Duration::from_secs(15);
@@ -45,7 +45,7 @@ impl FromStr for MetricsAddress {
 }
 
 pub struct MetricsExporter {
-    reader: StatusReader,
+    reader: JobReader,
     file: Option<PathBuf>,
     tasks: JoinSet<()>,
 }
@@ -54,7 +54,7 @@ impl MetricsExporter {
     pub async fn start(
         address: Option<MetricsAddress>,
         file: Option<PathBuf>,
-        reader: StatusReader,
+        reader: JobReader,
     ) -> Result<MetricsExporter> {
         let mut tasks = JoinSet::new();
         if let Some(MetricsAddress(address)) = address {
@@ -94,7 +94,7 @@ impl MetricsExporter {
     }
 }
 
-async fn metrics(reader: &StatusReader) -> Result<String> {
+async fn metrics(reader: &JobReader) -> Result<String> {
     Ok(Metrics(&reader.status().await?, system_time()).to_string())
 }
 
@@ -106,7 +106,7 @@ fn holds_something_else(path: &Path) -> bool {
 }
 
 /// Replaces the file atomically, so that a collector never reads a part of it.
-async fn write(path: &Path, reader: &StatusReader) -> Result<()> {
+async fn write(path: &Path, reader: &JobReader) -> Result<()> {
     let text = metrics(reader).await?;
     let replace = || {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -119,7 +119,7 @@ async fn write(path: &Path, reader: &StatusReader) -> Result<()> {
     replace().context(|| format!("cannot write metrics to {}", path.display()))
 }
 
-async fn respond(request: Request<Incoming>, reader: StatusReader) -> Response<String> {
+async fn respond(request: Request<Incoming>, reader: JobReader) -> Response<String> {
     let (status, body) = match (request.method(), request.uri().path()) {
         (&Method::GET, "/metrics" | "/") => match metrics(&reader).await {
             Ok(text) => (StatusCode::OK, text),

@@ -4,11 +4,9 @@
 mod events;
 mod exporter;
 mod progress;
-pub mod server;
 mod webhook;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use forbear_common::error::Result;
 use tokio::sync::watch;
@@ -16,13 +14,8 @@ use tokio::sync::watch;
 use self::events::EventLogger;
 use self::exporter::{MetricsAddress, MetricsExporter};
 use self::webhook::Webhook;
-use crate::engine::RunEvent;
-use crate::model::units::Span;
-use crate::output::JobView;
-use crate::output::advice::Advice;
-use crate::output::status::JobStatus;
+use crate::runner::{JobReader, RunEvent};
 use crate::settings::Settings;
-use crate::store::Store;
 
 #[derive(Debug, Default, clap::Args)]
 #[command(next_help_heading = "Watching")]
@@ -38,21 +31,8 @@ pub struct WatchArguments {
     alert_url: Option<String>,
 }
 
-/// Reads the figures as `status` does, so that every view shows the same.
-#[derive(Clone)]
-struct StatusReader {
-    store: Arc<dyn Store>,
-    max_stale: Option<Span>,
-}
-
-impl StatusReader {
-    async fn status(&self) -> Result<JobStatus> {
-        JobStatus::of(&JobView::new(&*self.store, Advice::NoJob, self.max_stale)).await
-    }
-}
-
 pub struct Watchers {
-    reader: StatusReader,
+    reader: JobReader,
     /// Changes whenever the job has new figures.
     figures_updated: watch::Sender<()>,
     exporter: MetricsExporter,
@@ -61,12 +41,7 @@ pub struct Watchers {
 
 impl Watchers {
     /// Fails before anything is sent, if an address or a path cannot be used.
-    pub async fn start(
-        arguments: WatchArguments,
-        store: Arc<dyn Store>,
-        settings: &Settings,
-    ) -> Result<Watchers> {
-        let reader = StatusReader { store, max_stale: settings.max_stale() };
+    pub async fn start(arguments: WatchArguments, reader: JobReader) -> Result<Watchers> {
         let webhook =
             arguments.alert_url.as_deref().filter(|url| !url.is_empty()).map(Webhook::start).transpose()?;
         let exporter =

@@ -8,9 +8,9 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{Level, enabled, info};
 
-use super::StatusReader;
 use crate::cli::console;
 use crate::output::progress::{Progress, Screen};
+use crate::runner::JobReader;
 
 /// The live view counts down in whole seconds.
 const REDRAW_INTERVAL: Duration = Duration::from_secs(1);
@@ -36,7 +36,7 @@ impl Drop for LiveViewGuard {
     }
 }
 
-pub async fn show(reader: &StatusReader, mut figures_updated: watch::Receiver<()>) {
+pub async fn show(reader: &JobReader, mut figures_updated: watch::Receiver<()>) {
     if !enabled!(Level::INFO) {
         return std::future::pending().await;
     }

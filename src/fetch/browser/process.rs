@@ -17,9 +17,12 @@ use tempfile::TempDir;
 use super::devtools::DevTools;
 
 /// Chromium reads commands from descriptor 3, answers on 4, and exits when they close. So even if
-/// we are killed it ends, and the shell then removes the profile.
-const SUPERVISOR_SCRIPT: &str =
-    r#"profile=$1; shift; "$@" --user-data-dir="$profile" 3<&0 4<&0 </dev/null; rm -rf -- "$profile""#;
+/// we are killed it ends, and the shell then removes the profile. It does that again a second later,
+/// because a helper process that is still dying can add a file.
+const SUPERVISOR_SCRIPT: &str = r#"profile=$1; shift
+"$@" --user-data-dir="$profile" 3<&0 4<&0 </dev/null
+exec </dev/null
+rm -rf -- "$profile"; sleep 1; rm -rf -- "$profile""#;
 
 /// The browser inherits only these variables, because others may hold keys and proxy settings.
 const INHERITED_VARIABLES: [&str; 7] =
