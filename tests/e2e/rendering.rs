@@ -156,3 +156,23 @@ fn a_public_pages_scripts_cannot_reach_a_private_address() {
     assert_eq!(paths, ["/app.js", "/moved", "/page"]);
     assert_eq!(private.count(), 0);
 }
+
+#[test]
+fn pages_are_not_fetched_far_ahead_of_a_browser_that_is_behind_and_other_items_go_on() {
+    let (sites, plain): (Vec<_>, _) = ((0..10).map(|_| shop()).collect(), Server::healthy());
+    let rows = |server: &Server, mode| -> Vec<_> {
+        (0..30).map(|page| json!({"url": server.url(&format!("/{page}")), "mode": mode})).collect()
+    };
+    let job = with_rows(sites.iter().flat_map(|site| rows(site, "render")).chain(rows(&plain, "fetch")));
+    job.write("browser", "#!/bin/sh\nexec sleep 60");
+    std::process::Command::new("chmod").arg("+x").arg(job.path("browser")).status().unwrap();
+
+    let run = job.start("run items.jsonl --browser ./browser --max-in-flight 8");
+    plain.wait_for(30);
+    run.signal(Signal::INT);
+    run.wait().exits(130);
+
+    // Eight pages fill the renderer. Others were in flight by then, or arrived in the same turn.
+    let fetched: usize = sites.iter().map(Server::count).sum();
+    assert!((8..=24).contains(&fetched), "{fetched} pages were fetched");
+}
