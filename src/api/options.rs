@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-use forbear_common::db::postgres::Address;
+use forbear_common::db::postgres::PostgresAddress;
 use forbear_common::error::{Context, Result};
 
 use super::event::EventSink;
@@ -65,9 +65,10 @@ impl JobOptions {
         match &self.location {
             GivenLocation::Temporary => Ok(JobLocation::Temporary),
             GivenLocation::File(path) => Ok(JobLocation::File(path.clone())),
-            GivenLocation::Postgres { address, name } => {
-                JobLocation::postgres(Address::parse(address, &|name| std::env::var(name).ok())?, Some(name))
-            }
+            GivenLocation::Postgres { address, name } => JobLocation::postgres(
+                PostgresAddress::parse(address, &|name| std::env::var(name).ok())?,
+                Some(name),
+            ),
         }
     }
 
@@ -94,7 +95,7 @@ impl JobOptions {
         };
         let file = self.config.as_ref().map(|config| match config {
             GivenConfig::Text(text) => {
-                Layer::parse(text.as_bytes(), "the configuration")?.loaded(Path::new("."))
+                Layer::parse(text.as_bytes(), "the configuration")?.resolve_paths(Path::new("."))
             }
             GivenConfig::File(path) => Layer::read(path),
         });

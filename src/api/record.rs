@@ -21,7 +21,7 @@ pub struct Record {
 
 /// The last response that was accepted for an item.
 #[derive(Clone, Copy, Debug)]
-pub struct Document<'a>(&'a record::Accepted);
+pub struct Document<'a>(&'a record::RecordDocument);
 
 /// One request that was sent. It serializes as an entry of a record's `history`.
 #[derive(Clone, Copy, Debug, Serialize)]

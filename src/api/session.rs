@@ -19,7 +19,7 @@ use super::record::Record;
 use super::run::Run;
 use super::status::Status;
 use super::stream::RecordStream;
-use crate::runner::{Access, JobLocation, OpenJob, RunEvent, RunKind, RunRequest};
+use crate::runner::{JobAccess, JobLocation, OpenJob, RunEvent, RunKind, RunRequest};
 
 /// How many commits the caller may fall behind. The records of any further ones come when the run ends.
 const MAX_UNREAD_COMMITS: usize = 1024;
@@ -62,8 +62,9 @@ impl BackgroundRun {
         let runtime = runtime::Builder::new_multi_thread().enable_all().thread_name("forbear").build();
         let runtime = runtime.context(|| "cannot start a runtime")?;
         let status = runtime.block_on(async {
-            let job =
-                kept_job.take().map_or_else(|| OpenJob::open(&self.location, Access::CreateAndWork), Ok)?;
+            let job = kept_job
+                .take()
+                .map_or_else(|| OpenJob::open(&self.location, JobAccess::CreateAndWork), Ok)?;
             let status = self.run(&job, request, records).await;
             *kept_job = (self.location == JobLocation::Temporary).then_some(job);
             status

@@ -26,15 +26,15 @@ pub enum Verdict {
 
 /// A statement that depends on some items, its sources. See [`Item::claim`](crate::Item::claim).
 #[derive(Clone, Copy, Debug)]
-pub struct Claim<'a>(&'a status::Claim);
+pub struct Claim<'a>(&'a status::ClaimStatus);
 
 impl Status {
     /// Whether the job has what it was asked for.
     pub fn verdict(&self) -> Verdict {
         match self.0.verdict {
-            status::Verdict::Complete => Verdict::Complete,
-            status::Verdict::Partial => Verdict::Partial,
-            status::Verdict::Insufficient => Verdict::Insufficient,
+            status::JobVerdict::Complete => Verdict::Complete,
+            status::JobVerdict::Partial => Verdict::Partial,
+            status::JobVerdict::Insufficient => Verdict::Insufficient,
         }
     }
 

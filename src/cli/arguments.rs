@@ -3,14 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use forbear_common::db::postgres::Address;
+use forbear_common::db::postgres::PostgresAddress;
 use forbear_common::error::{Result, bail};
 
 use crate::model::units::Span;
 use crate::output::advice::Advice;
 use crate::output::content::ContentForm;
-use crate::output::export::{Export, Format};
-use crate::runner::{Access, JobLocation, JobReader, OpenJob, PreparedRun};
+use crate::output::export::{Export, ExportFormat};
+use crate::runner::{JobAccess, JobLocation, JobReader, OpenJob, PreparedRun};
 use crate::settings::{GivenSettings, Layer};
 
 const DEFAULT_JOB: &str = "forbear.db";
@@ -19,7 +19,7 @@ const NO_JOB: &str = "none";
 const DEFAULT_CONFIG: &str = "forbear.toml";
 
 #[derive(Debug, clap::Args)]
-pub struct JobArgument {
+pub struct JobArgs {
     /// The job's file or postgres:// address, or `none` to keep nothing [default: forbear.db]
     #[arg(long, global = true, env = "FORBEAR_JOB", hide_env_values = true, value_name = "PATH")]
     job: Option<PathBuf>,
@@ -28,7 +28,7 @@ pub struct JobArgument {
     name: Option<String>,
 }
 
-impl JobArgument {
+impl JobArgs {
     pub fn is_default(&self) -> bool {
         self.job.is_none()
     }
@@ -51,17 +51,17 @@ impl JobArgument {
     }
 
     /// The database, if the job is in one.
-    pub fn address(&self) -> Result<Option<Address>> {
+    pub fn address(&self) -> Result<Option<PostgresAddress>> {
         let Some(job) = &self.job else { return Ok(None) };
         let text = job.to_string_lossy();
-        if Address::is_meant(&text) {
-            return Address::parse(&text, &|name| std::env::var(name).ok()).map(Some);
+        if PostgresAddress::has_scheme(&text) {
+            return PostgresAddress::parse(&text, &|name| std::env::var(name).ok()).map(Some);
         }
-        Address::refuse_as_path(job).map(|()| None)
+        PostgresAddress::refuse_as_path(job).map(|()| None)
     }
 
     /// Opens a job that must exist already.
-    pub fn open(&self, access: Access) -> Result<OpenJob> {
+    pub fn open(&self, access: JobAccess) -> Result<OpenJob> {
         match self.location()? {
             JobLocation::Temporary => bail!("this command needs a stored job, and --job none keeps nothing"),
             location => OpenJob::open(&location, access),
@@ -93,13 +93,13 @@ pub fn refuse_overwrite(output: &Path, files: &[PathBuf]) -> Result<()> {
 }
 
 #[derive(Debug, clap::Args)]
-pub struct ConfigArgument {
+pub struct ConfigArgs {
     /// The configuration file [default: forbear.toml, if there is one]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
-impl ConfigArgument {
+impl ConfigArgs {
     pub fn read(&self) -> Result<Option<Layer>> {
         let path = self.config.as_deref().or(Some(Path::new(DEFAULT_CONFIG)).filter(|path| path.exists()));
         path.map(Layer::read).transpose()
@@ -109,14 +109,14 @@ impl ConfigArgument {
 #[derive(Debug, clap::Args)]
 pub struct SettingsArgs {
     #[command(flatten)]
-    config: ConfigArgument,
+    config: ConfigArgs,
     #[command(flatten)]
     flags: Layer,
 }
 
 impl SettingsArgs {
     pub fn given(self) -> Result<GivenSettings> {
-        let flags = self.flags.loaded(Path::new("."))?;
+        let flags = self.flags.resolve_paths(Path::new("."))?;
         Ok(GivenSettings { file: self.config.read()?, flags, fallback: Layer::default() })
     }
 }
@@ -128,7 +128,7 @@ pub struct ViewArgs {
     #[arg(long, value_name = "D")]
     max_stale: Option<Span>,
     #[command(flatten)]
-    pub config: ConfigArgument,
+    pub config: ConfigArgs,
 }
 
 impl ViewArgs {
@@ -160,9 +160,9 @@ impl OutputArgs {
     pub async fn plan(self, run: &PreparedRun<'_>) -> Result<Option<PlannedExport>> {
         let Some(path) = self.output else { return Ok(None) };
         refuse_overwrite(&path, &run.files().await?)?;
-        let format = Format::of(&path)?;
+        let format = ExportFormat::of(&path)?;
         let export = Export { format, form: self.content, states: Vec::new(), is_unresolved: false };
-        export.rehearse(&path)?;
+        export.check_writable(&path)?;
         Ok(Some(PlannedExport { export, path }))
     }
 }

@@ -3,13 +3,13 @@
 use forbear_common::error::{Result, bail};
 
 use super::Exit;
-use super::arguments::JobArgument;
+use super::arguments::JobArgs;
 use super::console::print;
 use crate::model::ItemQuery;
 use crate::model::redact::{mask_malformed, url_without_secrets};
 use crate::model::request::parse_url;
 use crate::output::explain::Explanation;
-use crate::runner::Access;
+use crate::runner::JobAccess;
 
 #[derive(Debug, clap::Args)]
 pub struct ExplainArgs {
@@ -18,8 +18,8 @@ pub struct ExplainArgs {
     item: String,
 }
 
-pub async fn execute(ExplainArgs { item }: ExplainArgs, job_args: &JobArgument) -> Result<Exit> {
-    let job = job_args.open(Access::Read)?;
+pub async fn execute(ExplainArgs { item }: ExplainArgs, job_args: &JobArgs) -> Result<Exit> {
+    let job = job_args.open(JobAccess::Read)?;
     job.store.saved_settings().await?.restore_secret_names();
     // The job may know the URL in its normal form, or as it was typed if it is invalid.
     let normal = parse_url(&item, None).map(|url| url_without_secrets(&url).into_owned());

@@ -7,16 +7,16 @@ use forbear_content::JsonPath;
 use forbear_core::State;
 
 use super::Exit;
-use super::arguments::{JobArgument, ViewArgs, refuse_overwrite};
+use super::arguments::{JobArgs, ViewArgs, refuse_overwrite};
 use crate::output::content::ContentForm;
-use crate::output::export::{Export, Format, Items};
-use crate::runner::Access;
+use crate::output::export::{Export, ExportFormat, ObjectExport};
+use crate::runner::JobAccess;
 
 #[derive(Debug, clap::Args)]
 pub struct ExportArgs {
     /// The format [default: by the extension of -o, or jsonl]
     #[arg(long)]
-    format: Option<Format>,
+    format: Option<ExportFormat>,
     /// The form of each document
     #[arg(long, value_name = "FORM", default_value = "markdown")]
     content: ContentForm,
@@ -40,17 +40,17 @@ pub struct ExportArgs {
     view: ViewArgs,
 }
 
-pub async fn execute(args: ExportArgs, job_args: &JobArgument) -> Result<Exit> {
-    let job = job_args.open(Access::Read)?;
+pub async fn execute(args: ExportArgs, job_args: &JobArgs) -> Result<Exit> {
+    let job = job_args.open(JobAccess::Read)?;
     let output = &args.output;
     refuse_overwrite(output, &job.files().await?)?;
-    let format = args.format.map_or_else(|| Format::of(output), Ok)?;
+    let format = args.format.map_or_else(|| ExportFormat::of(output), Ok)?;
     let export = Export { format, form: args.content, states: args.states, is_unresolved: args.unresolved };
     let reader = args.view.reader(&job).await?;
     let view = reader.view(job_args.advice());
     if let Some(path) = args.items {
         let sites = job.store.saved_settings().await?.paginated_sites(args.view.config.read()?.as_ref());
-        let items = Items { path, key: args.key, sites };
+        let items = ObjectExport { path, key: args.key, sites };
         for warning in items.write(&export, &view, output).await? {
             tracing::warn!("{warning}");
         }

@@ -60,7 +60,7 @@ pub async fn execute(GetArgs { url, content, settings }: GetArgs) -> Result<Exit
 }
 
 fn print_body(document: &LoadedDocument) -> Result<Exit> {
-    match document.render()? {
+    match document.convert()? {
         ConvertedBody::Omitted => {}
         ConvertedBody::Raw => {
             let mut out = io::stdout().lock();
@@ -73,7 +73,7 @@ fn print_body(document: &LoadedDocument) -> Result<Exit> {
         }
         ConvertedBody::Json(json) => print(format_args!("{json}\n"))?,
         ConvertedBody::Binary(why) | ConvertedBody::Refused(why) => {
-            info!("{}", document.lack(&why));
+            info!("{}", document.missing_form_warning(&why));
             return Ok(Exit::Failed);
         }
     }

@@ -11,18 +11,18 @@ use forbear_limiter::ledger::LedgerAdmin;
 use url::Url;
 
 use super::Exit;
-use super::arguments::{ConfigArgument, JobArgument};
+use super::arguments::{ConfigArgs, JobArgs};
 use super::console::print;
 use crate::model::redact::mask_malformed;
 use crate::output::Printable;
-use crate::output::limits::Limits;
+use crate::output::limits::LedgerView;
 use crate::settings::{Layer, LedgerLocation, QUOTA_PREFIX};
 
 /// Keeps the error for an unknown scope short, however many scopes the ledger has.
 const MAX_SUGGESTED: usize = 5;
 
 #[derive(Debug, clap::Args)]
-pub struct Arguments {
+pub struct LimitsArgs {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -37,10 +37,10 @@ pub struct Arguments {
     #[arg(long, value_name = "PATH")]
     ledger: Option<String>,
     #[command(flatten)]
-    config: ConfigArgument,
+    config: ConfigArgs,
 }
 
-pub async fn execute(arguments: Arguments, job: &JobArgument) -> Result<Exit> {
+pub async fn execute(arguments: LimitsArgs, job: &JobArgs) -> Result<Exit> {
     let location = match (arguments.location()?, job.address()?) {
         #[cfg(feature = "postgres")]
         (location, Some(database)) => location.for_job_in(&database),
@@ -63,12 +63,12 @@ pub async fn execute(arguments: Arguments, job: &JobArgument) -> Result<Exit> {
         }
         _ => (Vec::new(), system_time()),
     };
-    let limits = Limits::new(shown, states, now);
+    let limits = LedgerView::new(shown, states, now);
     if arguments.json { print(format_args!("{:#}\n", limits.json())) } else { print(limits) }?;
     Ok(Exit::Done)
 }
 
-impl Arguments {
+impl LimitsArgs {
     fn location(&self) -> Result<LedgerLocation> {
         let flags = Layer { ledger: self.ledger.clone(), ..Layer::default() };
         let file = self.config.read()?.unwrap_or_default();

@@ -24,7 +24,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use forbear_common::error::{Context, Result};
 
-use self::arguments::JobArgument;
+use self::arguments::JobArgs;
 use self::console::Logging;
 use crate::output::status::JobResult;
 
@@ -36,7 +36,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    job: JobArgument,
+    job: JobArgs,
     #[command(flatten)]
     logging: Logging,
 }
@@ -73,7 +73,7 @@ enum Command {
     /// Ask whether accepted documents have changed, starting with those checked longest ago
     Refresh(rerun::RefreshArgs),
     /// Show the holds, ceilings and learned limits that all processes share for each host and quota
-    Limits(limits::Arguments),
+    Limits(limits::LimitsArgs),
     /// Run a real job against a built-in site on loopback that has common faults
     Demo,
     /// Serve an AI agent over MCP, on standard input and output

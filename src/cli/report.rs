@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use forbear_common::error::Result;
 
 use super::Exit;
-use super::arguments::{JobArgument, ViewArgs, refuse_overwrite};
+use super::arguments::{JobArgs, ViewArgs, refuse_overwrite};
 use crate::output::report;
-use crate::runner::Access;
+use crate::runner::JobAccess;
 
 #[derive(Debug, clap::Args)]
 pub struct ReportArgs {
@@ -18,8 +18,8 @@ pub struct ReportArgs {
     view: ViewArgs,
 }
 
-pub async fn execute(args: ReportArgs, job_args: &JobArgument) -> Result<Exit> {
-    let job = job_args.open(Access::Read)?;
+pub async fn execute(args: ReportArgs, job_args: &JobArgs) -> Result<Exit> {
+    let job = job_args.open(JobAccess::Read)?;
     refuse_overwrite(&args.output, &job.files().await?)?;
     report::write(&args.view.reader(&job).await?.view(job_args.advice()), &args.output).await?;
     Ok(Exit::Done)

@@ -3,11 +3,11 @@
 use forbear_common::error::Result;
 use forbear_core::{Reason, State};
 
-use super::arguments::{JobArgument, OutputArgs, SettingsArgs};
-use super::watch::WatchArguments;
+use super::arguments::{JobArgs, OutputArgs, SettingsArgs};
+use super::watch::WatchArgs;
 use super::{Exit, session};
 use crate::model::units::Span;
-use crate::runner::{Access, RunKind};
+use crate::runner::{JobAccess, RunKind};
 
 #[derive(Debug, clap::Args)]
 pub struct RerunArgs {
@@ -28,7 +28,7 @@ pub struct RetryArgs {
     #[command(flatten)]
     rerun: RerunArgs,
     #[command(flatten)]
-    watch: WatchArguments,
+    watch: WatchArgs,
 }
 
 #[derive(Debug, clap::Args)]
@@ -39,25 +39,25 @@ pub struct RefreshArgs {
     #[command(flatten)]
     rerun: RerunArgs,
     #[command(flatten)]
-    watch: WatchArguments,
+    watch: WatchArgs,
 }
 
-pub async fn retry(args: RetryArgs, job_args: &JobArgument) -> Result<Exit> {
+pub async fn retry(args: RetryArgs, job_args: &JobArgs) -> Result<Exit> {
     let kind = RunKind::Retry { states: args.states, reasons: args.reasons };
     run(kind, args.rerun, args.watch, job_args).await
 }
 
-pub async fn refresh(args: RefreshArgs, job_args: &JobArgument) -> Result<Exit> {
+pub async fn refresh(args: RefreshArgs, job_args: &JobArgs) -> Result<Exit> {
     let older_than = args.older_than.map(|age| age.0).unwrap_or_default();
     run(RunKind::Refresh(older_than), args.rerun, args.watch, job_args).await
 }
 
-pub async fn check(args: RerunArgs, job_args: &JobArgument) -> Result<Exit> {
-    run(RunKind::Check, args, WatchArguments::default(), job_args).await
+pub async fn check(args: RerunArgs, job_args: &JobArgs) -> Result<Exit> {
+    run(RunKind::Check, args, WatchArgs::default(), job_args).await
 }
 
-async fn run(kind: RunKind, args: RerunArgs, watch: WatchArguments, job_args: &JobArgument) -> Result<Exit> {
-    let job = job_args.open(Access::Work)?;
+async fn run(kind: RunKind, args: RerunArgs, watch: WatchArgs, job_args: &JobArgs) -> Result<Exit> {
+    let job = job_args.open(JobAccess::Work)?;
     let run = session::prepare(&job, kind, args.settings.given()?).await?;
     let export = args.output.plan(&run).await?;
     if run.is_empty_retry().await? {

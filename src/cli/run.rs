@@ -4,13 +4,13 @@ use std::ffi::OsString;
 
 use forbear_common::error::{Result, bail};
 
-use super::arguments::{JobArgument, OutputArgs, SettingsArgs};
-use super::watch::WatchArguments;
+use super::arguments::{JobArgs, OutputArgs, SettingsArgs};
+use super::watch::WatchArgs;
 use super::{Exit, dry_run, session};
 use crate::input::parse_column;
 use crate::model::Layout;
 use crate::model::units::Span;
-use crate::runner::{Access, OpenJob, RunInputs, RunKind};
+use crate::runner::{JobAccess, OpenJob, RunInputs, RunKind};
 
 #[derive(Debug, clap::Args)]
 pub struct RunArgs {
@@ -40,10 +40,10 @@ pub struct RunArgs {
     #[command(flatten)]
     settings: SettingsArgs,
     #[command(flatten)]
-    watch: WatchArguments,
+    watch: WatchArgs,
 }
 
-pub async fn execute(args: RunArgs, job_args: &JobArgument) -> Result<Exit> {
+pub async fn execute(args: RunArgs, job_args: &JobArgs) -> Result<Exit> {
     let location = job_args.location()?;
     let settings = args.settings.given()?;
     let layout = Layout { sheet: args.sheet, columns: args.columns.into_iter().collect() };
@@ -54,7 +54,7 @@ pub async fn execute(args: RunArgs, job_args: &JobArgument) -> Result<Exit> {
     if args.dry_run {
         return dry_run::execute(&location, inputs, settings).await;
     }
-    let job = OpenJob::open(&location, Access::CreateAndWork)?;
+    let job = OpenJob::open(&location, JobAccess::CreateAndWork)?;
     if job_args.is_default()
         && !args.add
         && let Some(name) = job.unrelated_list(&inputs).await?

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::arguments::PlannedExport;
-use super::watch::{WatchArguments, Watchers};
+use super::watch::{WatchArgs, Watchers};
 use super::{Exit, signals};
 use crate::output::advice::Advice;
 use crate::output::status::{JobResult, JobStatus};
@@ -25,7 +25,7 @@ pub async fn prepare(job: &OpenJob, kind: RunKind, settings: GivenSettings) -> R
 
 /// Executes a run with no progress and no summary. If a signal stops it, returns that signal's exit code.
 pub async fn run_quietly(run: PreparedRun<'_>) -> Result<Option<Exit>> {
-    let watchers = Watchers::start(WatchArguments::default(), run.reader()).await?;
+    let watchers = Watchers::start(WatchArgs::default(), run.reader()).await?;
     run_until_signal(run, &watchers, std::future::pending()).await
 }
 
@@ -34,7 +34,7 @@ pub async fn run_and_report(
     run: PreparedRun<'_>,
     advice: Advice,
     export: Option<PlannedExport>,
-    watch: WatchArguments,
+    watch: WatchArgs,
 ) -> Result<Exit> {
     let reader = run.reader();
     let deadline = run.settings.deadline().map(|span| after(Instant::now(), span));

@@ -3,11 +3,11 @@
 use forbear_common::error::Result;
 
 use super::Exit;
-use super::arguments::{JobArgument, ViewArgs};
+use super::arguments::{JobArgs, ViewArgs};
 use super::console::print;
 use crate::output::status::JobStatus;
 use crate::output::summary::Summary;
-use crate::runner::Access;
+use crate::runner::JobAccess;
 
 #[derive(Debug, clap::Args)]
 pub struct StatusArgs {
@@ -18,8 +18,8 @@ pub struct StatusArgs {
     view: ViewArgs,
 }
 
-pub async fn execute(args: StatusArgs, job_args: &JobArgument) -> Result<Exit> {
-    let reader = args.view.reader(&job_args.open(Access::Read)?).await?;
+pub async fn execute(args: StatusArgs, job_args: &JobArgs) -> Result<Exit> {
+    let reader = args.view.reader(&job_args.open(JobAccess::Read)?).await?;
     let view = reader.view(job_args.advice());
     let status = JobStatus::of(&view).await?;
     if args.json {

@@ -45,7 +45,7 @@ impl Discoverer {
         // A link that redirects off its site must not start a crawl of another.
         let has_left_site =
             provenance.role == Role::Link && self.final_url.origin() != self.request.url.origin();
-        provenance.links_away() < self.settings.follow() && !has_left_site
+        provenance.link_depth() < self.settings.follow() && !has_left_site
     }
 
     fn pagination(&self, provenance: Provenance) -> Option<Pagination> {
@@ -91,7 +91,7 @@ impl Discoverer {
             let links = forbear_content::links(source)?;
             let origin = self.final_url.origin();
             let wanted = links.iter().filter(|url| url.origin() == origin && self.settings.wants(url));
-            let link = child(Role::Link, provenance.links_away() + 1);
+            let link = child(Role::Link, provenance.link_depth() + 1);
             found.items.extend(wanted.filter_map(|url| self.item_at(url, link)));
         }
         if is_accepted && let Some(pagination) = self.pagination(provenance) {
@@ -125,7 +125,7 @@ impl Discoverer {
         before: Option<PageShape>,
     ) -> Discovered<Option<RequestSpec>> {
         match next.or_else(invalid_shape)? {
-            None if before.is_some_and(|before| shape.breaks_with(before)) => invalid_shape(
+            None if before.is_some_and(|before| shape.is_unrelated_to(before)) => invalid_shape(
                 "the page is nothing like the one before it, so it is no sign that the chain has ended",
             ),
             Some(_) if before.is_some_and(|before| shape.repeats(before)) => Err((

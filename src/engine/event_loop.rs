@@ -76,9 +76,10 @@ pub async fn run(
     cancelled: Pin<&mut impl Future<Output = ()>>,
 ) -> Result<Ending> {
     let (store, settings) = (services.store.clone(), services.settings.clone());
-    let ids = store.open_inputs(plan.readings.iter().map(|source| source.input.clone()).collect()).await?;
+    let ids = store.open_inputs(plan.sources.iter().map(|source| source.input.clone()).collect()).await?;
     let (news, events) = mpsc::unbounded_channel();
-    let task = Importer { store, settings, run, news }.read_all(ids.into_iter().zip(plan.readings).collect());
+    let task = Importer { store, settings, run, events: news }
+        .import_all(ids.into_iter().zip(plan.sources).collect());
     let import = PendingImport { task, events, has_edits: plan.edited };
 
     let mut engine = Engine::open(services, run, began, import, lease).await?;

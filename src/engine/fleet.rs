@@ -30,7 +30,7 @@ pub async fn work(
     let may_rejoin = matches!(plan.goal, RunGoal::Resume { .. }) && !services.settings.has_cap();
     loop {
         let asked = clock.now();
-        let inputs = import.readings.iter().map(|source| source.input.clone()).collect();
+        let inputs = import.sources.iter().map(|source| source.input.clone()).collect();
         let Some(Joined { run, reads_files }) = fleet.join(plan.clone(), inputs, import.edited).await? else {
             tokio::select! {
                 () = &mut cancelled => return Err(not_imported(&import)),
@@ -39,8 +39,9 @@ pub async fn work(
             }
         };
         let is_ours = |source: &&InputSource| reads_files || source.input.fingerprint.is_none();
-        let readings = import.readings.iter().filter(is_ours).cloned().collect();
-        let ours = ImportPlan { readings, edited: import.edited && reads_files, ..ImportPlan::default() };
+        let readings = import.sources.iter().filter(is_ours).cloned().collect();
+        let ours =
+            ImportPlan { sources: readings, edited: import.edited && reads_files, ..ImportPlan::default() };
         let lease = Lease::new(fleet.clone(), run, asked);
         let ending =
             event_loop::run(services.clone(), run, ours, began, Some(lease), cancelled.as_mut()).await?;
@@ -51,11 +52,11 @@ pub async fn work(
         let known = services.store.inputs().await?;
         let stored = |source: &InputSource| known.iter().find(|input| input.key == source.input.key);
         // A stream cannot be read twice, and a copy that another worker has replaced must not come back.
-        import.readings.retain(|source| {
+        import.sources.retain(|source| {
             !source.is_stream()
-                && stored(source).is_none_or(|input| input.opened_as == source.input.fingerprint)
+                && stored(source).is_none_or(|input| input.last_fingerprint == source.input.fingerprint)
         });
-        if !import.readings.iter().filter_map(stored).any(|input| !input.complete) {
+        if !import.sources.iter().filter_map(stored).any(|input| !input.complete) {
             if ending == Ending::Finished {
                 return Ok(());
             }
@@ -68,7 +69,7 @@ pub async fn work(
 
 fn not_imported(import: &ImportPlan) -> Error {
     let names: Vec<_> = import
-        .readings
+        .sources
         .iter()
         .map(|source| source.input.name.as_deref().unwrap_or("the command line"))
         .collect();

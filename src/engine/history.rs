@@ -34,7 +34,7 @@ pub fn unanswered(run: RunInfo, now: Time, started: &Started, reason: Option<Rea
         observed_at: Timestamp(now),
         duration_ms: now.since(started.sent()).as_millis() as u64,
         method: method.to_string(),
-        url: work.secrets.url(&work.chain.url),
+        url: work.secrets.mask_url(&work.chain.url),
         scope: started.route().scopes[0].name.to_string(),
         http_status: None,
         target_status: None,
@@ -70,7 +70,7 @@ pub fn completed(
     entry.retry_after_ms = signal.wait.map(millis);
     entry.is_billed &= completion.reached;
     if let Some(response) = received.response() {
-        entry.headers = secrets.headers(&response.headers, signal::is_diagnostic_header);
+        entry.headers = secrets.mask_headers(&response.headers, signal::is_diagnostic_header);
     }
     if let Some(GatewayReply { fields, is_refused, .. }) = reply {
         entry.target_status = fields.target_status;
@@ -87,7 +87,7 @@ pub fn completed(
         }
         (Some(failure), _) => Some(secrets.mask(&failure.detail)),
         (None, Some((response, reason))) => {
-            let words = secrets.words(&String::from_utf8_lossy(&response.sample.start));
+            let words = secrets.mask_message(&String::from_utf8_lossy(&response.sample.start));
             entry.excerpt = Some(clip(words.trim(), MAX_EXCERPT_CHARS)).filter(|excerpt| !excerpt.is_empty());
             Some(match reply {
                 Some(reply) => gateway_detail(response, reply, reason, secrets),
@@ -119,7 +119,7 @@ fn server_detail(response: &HttpResponse, signal: &Signal, secrets: &Secrets) ->
         format!("{} {}", response.status.as_u16(), response.status.canonical_reason().unwrap_or_default());
     let words =
         signal.message.as_ref().or(signal.error_code.as_ref()).filter(|words| !status.contains(*words));
-    let words = words.map(|words| format!(": {}", secrets.words(words)));
+    let words = words.map(|words| format!(": {}", secrets.mask_message(words)));
     format!("HTTP {}{}", status.trim_end(), words.unwrap_or_default())
 }
 
@@ -131,7 +131,7 @@ fn gateway_detail(
 ) -> String {
     let fields = &reply.fields;
     let words = match (reason, fields.message.as_ref().or(fields.code.as_ref())) {
-        (_, Some(words)) => format!(": {}", GatewayReply::clip(&secrets.words(words))),
+        (_, Some(words)) => format!(": {}", GatewayReply::clip(&secrets.mask_message(words))),
         (Reason::InvalidJson, _) => ", but not in JSON".to_owned(),
         (Reason::InvalidShape, _) => ", but without what was asked for".to_owned(),
         _ => String::new(),

@@ -36,14 +36,14 @@ use forbear_core::Time;
 
 pub use self::services::{RunEvent, Services};
 use crate::input::ImportPlan;
-use crate::store::{RunGoal, RunPlan, Selection};
+use crate::store::{OutcomeFilter, RunGoal, RunPlan};
 
 /// What a run is to do.
 pub enum RunTask {
     /// Import inputs, and work on everything that is unfinished.
     Run(ImportPlan),
     /// Work on the selected items again.
-    Retry(Selection),
+    Retry(OutcomeFilter),
     /// Import inputs, and revalidate the documents that were last checked at least this long ago.
     Refresh(ImportPlan, Duration),
     RunAndRefresh(ImportPlan, Duration),

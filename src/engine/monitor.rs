@@ -80,8 +80,8 @@ impl Monitor {
             *required && (state.resumes() || matches!(state, State::RetryExhausted | State::BudgetExhausted))
         };
         let is_mended = self.observer.is_open(AlertKind::RequiredItemExhausted)
-            && !store.totals().await?.tallies.iter().any(is_unresolved);
-        self.on_stage(now, ReviewStage::Counted(counts), state, Some(RunEnd { stop, is_mended }));
+            && !store.totals().await?.item_counts.iter().any(is_unresolved);
+        self.on_stage(now, ReviewStage::Counted(counts), state, Some(RunEnd { stop, is_fixed: is_mended }));
         self.review.result().await.map(|stored| self.on_stage(now, stored, state, None))
     }
 }

@@ -64,7 +64,7 @@ impl Outbox {
         let due = if is_large || is_urgent(&change) { now } else { now + LINGER };
         self.due = Some(self.due.map_or(due, |earlier| earlier.min(due)));
         if let Change::Fetched(_, fetched, _) = &mut change {
-            fetched.1.chunks.shrink();
+            fetched.1.chunks.drop_uncompressed();
             self.size.bytes += fetched.1.chunks.compressed_len();
         }
         self.size.changes += 1;

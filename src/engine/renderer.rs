@@ -76,7 +76,7 @@ impl Renderer {
 
     /// Makes one attempt to render `page`, which has been taken from `work`.
     pub fn render(&mut self, work: Box<Work>, mut page: Box<Page>) {
-        page.body.chunks.shrink();
+        page.body.chunks.drop_uncompressed();
         self.tasks.spawn(self.context.clone().attempt(work, page));
     }
 
@@ -178,7 +178,7 @@ impl RenderContext {
             spawn_blocking(move || writer.write(html.as_bytes()).and_then(|()| writer.finish())).await;
         let body = written.context(|| "rendering stopped")?.context(|| "cannot write a body to disk")?;
         let head = ResponseHead {
-            final_url: Some(work.secrets.url(&final_url)),
+            final_url: Some(work.secrets.mask_url(&final_url)),
             content_type: Some(RENDERED.to_owned()),
             mode: if work.mode == FetchMode::Screenshot { FetchMode::Screenshot } else { FetchMode::Render },
             ..fetched.head
@@ -198,7 +198,7 @@ impl RenderContext {
 pub fn answer_tab(work: Work, received: Option<Received>, failure: Option<Outcome>) {
     let Purpose::Subrequest { reply, tab, is_navigation } = work.purpose else { return };
     if let Some(outcome) = failure {
-        let url = work.secrets.url(&work.chain.url);
+        let url = work.secrets.mask_url(&work.chain.url);
         // A third party that is down must not keep the page from ever being done.
         let is_server_down = matches!(outcome.reason, Some(Reason::CircuitOpen | Reason::ScopeBlocked));
         if outcome.state.resumes() && !is_server_down {

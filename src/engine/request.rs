@@ -9,7 +9,7 @@ use crate::fetch::cookies::CookieJars;
 use crate::fetch::gateway::{self, GatewayRequest};
 use crate::fetch::http::HttpRequest;
 use crate::model::gateway::GatewayService;
-use crate::settings::{Additions, Profile, Settings};
+use crate::settings::{Additions, RequestSettings, Settings};
 
 /// `is_retry_run` is set under `forbear retry`, where a gateway's cached copy would fail again.
 pub fn build(
@@ -23,7 +23,7 @@ pub fn build(
     let Some((gateway, service)) = work.gateway_call() else { return direct };
 
     // A gateway's browser gets as long as ours would, unless the user has set a timeout.
-    let timeout = if work.profile.lenient && service != GatewayService::Fetch {
+    let timeout = if work.profile.timeout_is_soft && service != GatewayService::Fetch {
         direct.timeout.max(settings.render_budget(&direct.url)).min(work.expires.since(now))
     } else {
         direct.timeout
@@ -58,10 +58,10 @@ fn direct(work: &mut Work, now: Time, settings: &Settings, jars: &CookieJars) ->
         headers.remove(CONTENT_LENGTH);
     }
     add_query(&mut url, &additions.query);
-    jars.add_to(&mut headers, &url, work.credential(settings));
+    jars.add_to_request(&mut headers, &url, work.credential(settings));
     work.secrets.add_sent(&url, &headers);
 
-    let Profile { timeout, lenient, max_body, .. } = work.profile;
+    let RequestSettings { timeout, timeout_is_soft: lenient, max_body, .. } = work.profile;
     let budget_left = work.expires.since(now);
     let timeout = timeout.min(budget_left);
     HttpRequest {
@@ -70,7 +70,7 @@ fn direct(work: &mut Work, now: Time, settings: &Settings, jars: &CookieJars) ->
         headers,
         body: work.chain.body.clone(),
         timeout,
-        longest: if lenient { budget_left } else { timeout },
+        max_duration: if lenient { budget_left } else { timeout },
         max_body,
         public_only: work.chain.public_only || settings.is_public_only(),
     }

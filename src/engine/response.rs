@@ -132,9 +132,9 @@ fn classify(work: &Work, response: &HttpResponse) -> Option<Class> {
         return None;
     }
     hooks.classify(&hooks::Response {
-        url: &work.secrets.url(&work.chain.url),
+        url: &work.secrets.mask_url(&work.chain.url),
         status: response.status.as_u16(),
-        headers: &work.secrets.headers(&response.headers, |_| true),
+        headers: &work.secrets.mask_headers(&response.headers, |_| true),
         body: &response.sample.start,
     })
 }
@@ -160,7 +160,7 @@ fn server_page(work: &Work, response: HttpResponse, body: Body, now: Time) -> Bo
     let has_no_body = work.chain.method == Method::HEAD
         || matches!(status, StatusCode::NO_CONTENT | StatusCode::RESET_CONTENT);
     let content_type = headers.get(CONTENT_TYPE).filter(|_| !has_no_body);
-    let url = secrets.url(&work.chain.url);
+    let url = secrets.mask_url(&work.chain.url);
     let head = ResponseHead {
         status: status.as_u16(),
         url: url.clone(),
@@ -170,7 +170,7 @@ fn server_page(work: &Work, response: HttpResponse, body: Body, now: Time) -> Bo
         cached_at: None,
         content_type: content_type
             .map(|value| secrets.mask_sparingly(&String::from_utf8_lossy(value.as_bytes()))),
-        headers: secrets.headers(&headers, |_| true),
+        headers: secrets.mask_headers(&headers, |_| true),
         fetched_at: now,
         is_public,
     };
@@ -187,8 +187,8 @@ fn gateway_page(
     let final_url = fields.final_url.as_deref().and_then(|url| parse_url(url, None).ok());
     let head = ResponseHead {
         status: fields.target_status.unwrap_or(response.status.as_u16()),
-        url: secrets.url(target),
-        final_url: final_url.as_ref().map(|url| secrets.url(url)),
+        url: secrets.mask_url(target),
+        final_url: final_url.as_ref().map(|url| secrets.mask_url(url)),
         mode: match work.mode {
             FetchMode::Auto if work.way == Way::Gateway(GatewayService::Render) => FetchMode::Render,
             FetchMode::Auto => FetchMode::Fetch,
@@ -202,7 +202,7 @@ fn gateway_page(
         is_public: response.is_public || seems_public(target) || final_url.as_ref().is_some_and(seems_public),
     };
     let warning = fields.warning.as_ref().zip(work.gateway.as_ref()).map(|(words, gateway)| {
-        format!("{} warns: {}", gateway.provider.name(), GatewayReply::clip(&secrets.words(words)))
+        format!("{} warns: {}", gateway.provider.name(), GatewayReply::clip(&secrets.mask_message(words)))
     });
     let source = PageSource::Gateway { warning, looks_like_shell: reply.looks_like_shell };
     let url = head.base().parse().unwrap_or_else(|_| target.clone());

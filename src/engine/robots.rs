@@ -84,7 +84,7 @@ impl RobotsCache {
                 if robots.allows(&url[Position::BeforePath..]) {
                     return Some(RobotsAction::Allow(request));
                 }
-                let detail = format!("{origin}/robots.txt disallows {}", work.secrets.url(url));
+                let detail = format!("{origin}/robots.txt disallows {}", work.secrets.mask_url(url));
                 Some(RobotsAction::Refuse(request, Failed::at_once(Reason::RobotsDisallowed, detail)))
             }
             Some(OriginState::Closed(failed)) => Some(RobotsAction::Refuse(request, failed.clone())),

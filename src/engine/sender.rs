@@ -80,7 +80,11 @@ impl Sender {
     /// Keeps the cookies that a response sets. A gateway's are of no use.
     pub fn keep_cookies(&mut self, work: &Work, response: &HttpResponse) {
         if work.gateway_call().is_none() {
-            self.jars.take_from(&response.headers, &work.chain.url, work.credential(&self.services.settings));
+            self.jars.store_from_response(
+                &response.headers,
+                &work.chain.url,
+                work.credential(&self.services.settings),
+            );
         }
     }
 

@@ -65,7 +65,7 @@ impl ValidationPool {
     pub fn validate_stored(&mut self, work: Box<Work>, document: StoredDocument, store: Arc<dyn Store>) {
         // The stored URL has its secrets masked, so the request's own is better where they are the same.
         let (own_url, stored_url) = (&work.chain.url, document.head.base());
-        let redirected = stored_url.parse().ok().filter(|_| work.secrets.url(own_url) != stored_url);
+        let redirected = stored_url.parse().ok().filter(|_| work.secrets.mask_url(own_url) != stored_url);
         let final_url = redirected.unwrap_or_else(|| own_url.clone());
         let validator = work.validator(&self.settings, final_url, document.head.headers.get("link").cloned());
         let cores = self.cores.clone();

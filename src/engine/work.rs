@@ -26,7 +26,7 @@ use crate::model::request::{FetchMode, IDEMPOTENCY_KEY, RequestSpec, parse_url};
 use crate::model::{
     ClaimedRequest, Failed, HistoryEntry, ItemResult, LaneName, ResponseId, Role, StoredDocument,
 };
-use crate::settings::{Profile, Settings};
+use crate::settings::{RequestSettings, Settings};
 use crate::validate::Validator;
 
 /// A small `--max-body` is meant for pages, and must not make robots.txt unreadable.
@@ -71,7 +71,7 @@ pub struct Work {
     /// The lane of the store that it was claimed from.
     pub lane: LaneName,
     pub purpose: Purpose,
-    pub profile: Profile,
+    pub profile: RequestSettings,
     pub mode: FetchMode,
     pub secrets: Secrets,
     /// Whether only public pages have asked for it, so that it may not go to a private address.
@@ -295,7 +295,7 @@ impl Work {
             })
             .collect();
         let is_same_resource =
-            self.chain.method == Method::GET && self.secrets.url(&self.chain.url) == head.url;
+            self.chain.method == Method::GET && self.secrets.mask_url(&self.chain.url) == head.url;
         (is_same_resource && !headers.is_empty()).then_some((*id, headers))
     }
 
@@ -308,7 +308,7 @@ impl Work {
     ) -> Validator {
         let request = self.claim.spec.clone();
         Validator {
-            url: self.secrets.url(&request.url),
+            url: self.secrets.mask_url(&request.url),
             items: self.claim.items.clone(),
             shared: self.profile.rules.clone(),
             secrets: self.secrets.clone(),

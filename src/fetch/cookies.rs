@@ -18,7 +18,7 @@ pub struct CookieJars(HashMap<(Option<Credential>, String), Vec<Cookie<'static>>
 
 impl CookieJars {
     /// Appends the cookies that match `url` to a request's `Cookie` header.
-    pub fn add_to(&self, headers: &mut HeaderMap, url: &Url, credential: Option<Credential>) {
+    pub fn add_to_request(&self, headers: &mut HeaderMap, url: &Url, credential: Option<Credential>) {
         let Some(jar) = self.0.get(&(credential, site(url))) else { return };
         let given = headers.get(COOKIE).and_then(|value| value.to_str().ok()).map(str::to_owned);
         let kept = jar.iter().filter(|cookie| !cookie.is_expired() && cookie.matches(url));
@@ -30,7 +30,7 @@ impl CookieJars {
     }
 
     /// Keeps the cookies that a response sets.
-    pub fn take_from(&mut self, headers: &HeaderMap, url: &Url, credential: Option<Credential>) {
+    pub fn store_from_response(&mut self, headers: &HeaderMap, url: &Url, credential: Option<Credential>) {
         let texts =
             headers.get_all(SET_COOKIE).iter().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
         let cookies = texts
@@ -74,9 +74,9 @@ mod tests {
     fn sent_to(url: &str, credential: Option<Credential>, set_cookie: &str) -> Option<String> {
         let mut jars = CookieJars::default();
         let response = HeaderMap::from_iter([(SET_COOKIE, set_cookie.parse().unwrap())]);
-        jars.take_from(&response, &"https://www.shop.co.uk/".parse().unwrap(), None);
+        jars.store_from_response(&response, &"https://www.shop.co.uk/".parse().unwrap(), None);
         let mut request = HeaderMap::new();
-        jars.add_to(&mut request, &url.parse().unwrap(), credential);
+        jars.add_to_request(&mut request, &url.parse().unwrap(), credential);
         request.get(COOKIE).map(|value| value.to_str().unwrap().to_owned())
     }
 
@@ -97,7 +97,11 @@ mod tests {
     fn a_full_jar_drops_what_was_set_longest_ago() {
         let (mut jars, url) = (CookieJars::default(), "https://shop.example/0".parse().unwrap());
         let mut set = |text: String| {
-            jars.take_from(&HeaderMap::from_iter([(SET_COOKIE, text.parse().unwrap())]), &url, None);
+            jars.store_from_response(
+                &HeaderMap::from_iter([(SET_COOKIE, text.parse().unwrap())]),
+                &url,
+                None,
+            );
         };
         for number in 0..1000 {
             set(format!("visit{number}=1; Path=/{number}"));
@@ -108,7 +112,7 @@ mod tests {
         set("dropped=; Max-Age=0".into());
 
         let mut request = HeaderMap::new();
-        jars.add_to(&mut request, &url, None);
+        jars.add_to_request(&mut request, &url, None);
         assert_eq!(request[COOKIE], "session=999; newest=1");
         assert!(jars.0.values().flatten().count() <= MAX_COOKIES_PER_SITE);
     }

@@ -29,19 +29,19 @@ pub struct Importer {
     pub store: Arc<dyn Store>,
     pub settings: Arc<Settings>,
     pub run: RunInfo,
-    pub news: UnboundedSender<ImportEvent>,
+    pub events: UnboundedSender<ImportEvent>,
 }
 
 impl Importer {
     /// Imports arguments, then files, and last streams, because those may never end.
-    pub async fn read_all(self, inputs: Vec<(InputId, InputSource)>) -> Result<()> {
+    pub async fn import_all(self, inputs: Vec<(InputId, InputSource)>) -> Result<()> {
         let (streams, others): (Vec<_>, _) = inputs.into_iter().partition(|(_, source)| source.is_stream());
         let (arguments, files) = others
             .into_iter()
             .partition(|(_, source)| matches!(source.location, InputLocation::Arguments { .. }));
         self.import_group(arguments).await?;
         self.import_group(files).await?;
-        let _ = self.news.send(ImportEvent::Files);
+        let _ = self.events.send(ImportEvent::Files);
         for stream in streams {
             self.import_group(vec![stream]).await?;
         }
@@ -57,7 +57,7 @@ impl Importer {
         }
         if !ids.is_empty() {
             let lanes = self.store.close_inputs(self.run, ids).await?;
-            let _ = self.news.send(ImportEvent::Lanes(lanes));
+            let _ = self.events.send(ImportEvent::Lanes(lanes));
         }
         Ok(())
     }
@@ -82,7 +82,7 @@ impl Importer {
 
     async fn write(&self, input: InputId, rows: Vec<InputRow>) -> Result<()> {
         let lanes = self.store.import(self.run, input, rows).await?;
-        let _ = self.news.send(ImportEvent::Lanes(lanes));
+        let _ = self.events.send(ImportEvent::Lanes(lanes));
         Ok(())
     }
 }

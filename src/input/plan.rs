@@ -9,7 +9,7 @@ use crate::model::{Input, Layout};
 
 #[derive(Debug, Default)]
 pub struct ImportPlan {
-    pub readings: Vec<InputSource>,
+    pub sources: Vec<InputSource>,
     /// Whether a file has changed. It may have lost rows that are queued, so nothing is sent until it is read.
     pub edited: bool,
     pub warnings: Vec<String>,
@@ -22,10 +22,10 @@ impl ImportPlan {
         for input in known.iter().filter(|input| !is_among(input, &given)) {
             plan.add_known_file(input, base)?;
         }
-        plan.readings.extend(given);
+        plan.sources.extend(given);
 
         let mut are_all_imported = true;
-        for InputSource { input, .. } in &mut plan.readings {
+        for InputSource { input, .. } in &mut plan.sources {
             let last = known.iter().find(|last| last.key == input.key);
             // Only files have a fingerprint.
             let Some(fingerprint) = &mut input.fingerprint else { continue };
@@ -41,7 +41,7 @@ impl ImportPlan {
         }
         // A row can move between files or stand in two, so the files are read all together or not at all.
         if are_all_imported && !plan.edited {
-            plan.readings.retain(|source| source.input.fingerprint.is_none());
+            plan.sources.retain(|source| source.input.fingerprint.is_none());
         }
         Ok(plan)
     }
@@ -52,7 +52,7 @@ impl ImportPlan {
         let name = input.name.as_deref().unwrap_or_default();
         match (base, fs::metadata(&path)) {
             (InputBase::Folder(_), Ok(metadata)) => {
-                self.readings.push(InputSource::file(&path, name, &metadata, base)?);
+                self.sources.push(InputSource::file(&path, name, &metadata, base)?);
             }
             (InputBase::Folder(_), Err(error)) => {
                 self.warnings
@@ -61,9 +61,9 @@ impl ImportPlan {
             (InputBase::Anywhere, Ok(metadata)) if metadata.is_file() => {
                 // This worker's file may be an old copy, or another list of the same name.
                 let source = InputSource::file(&path, name, &metadata, base)?;
-                let fingerprints = input.opened_as.as_deref().zip(source.input.fingerprint.as_deref());
+                let fingerprints = input.last_fingerprint.as_deref().zip(source.input.fingerprint.as_deref());
                 if fingerprints.is_some_and(|(last, now)| last.starts_with(now)) {
-                    self.readings.push(source);
+                    self.sources.push(source);
                 } else {
                     self.warnings.push(format!(
                         "{name} differs from the job's list and is ignored; to import it, run `forbear run {name}`"

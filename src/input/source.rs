@@ -116,7 +116,7 @@ impl InputSource {
             key: key.to_owned(),
             name: name.map(Into::into),
             fingerprint: None,
-            opened_as: None,
+            last_fingerprint: None,
             complete: false,
             layout: Layout::default(),
         };

@@ -8,7 +8,7 @@ use forbear_core::{Reason, State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::source::Source;
+use super::source::FetchSource;
 use crate::model::schema::{ReasonName, StateName};
 use crate::output::content::ContentForm;
 
@@ -29,7 +29,7 @@ const MAX_RESULT_CHARS: usize = 200_000;
 #[serde(deny_unknown_fields)]
 pub struct FetchCall {
     #[schemars(length(min = 1, max = MAX_SOURCES))]
-    sources: Vec<Source>,
+    sources: Vec<FetchSource>,
     pub deadline: Option<Deadline>,
     #[serde(default)]
     pub max_chars: MaxChars,

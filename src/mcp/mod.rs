@@ -14,7 +14,7 @@ mod tools;
 
 pub use self::server::serve;
 #[cfg(test)]
-pub use self::source::Source;
+pub use self::source::FetchSource;
 pub use self::tools::Tools;
 
 /// The notice in every result that contains text from the web.

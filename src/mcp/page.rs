@@ -43,7 +43,7 @@ impl DocumentPart {
         let Some(document) = item.document else {
             bail!("{id} has no accepted document: its state is {}", item.outcome.state);
         };
-        let converted = LoadedDocument::of(document, form.into(), view.store).await?.render()?;
+        let converted = LoadedDocument::of(document, form.into(), view.store).await?.convert()?;
         let whole = match text_of(converted) {
             Ok(whole) => view.secrets.mask(&whole),
             Err(why) => bail!("{id} cannot be read as text: {why}"),

@@ -17,7 +17,7 @@ use crate::model::{ItemQuery, Position, StoredDocument, StoredItem, Timestamp};
 use crate::output::JobView;
 use crate::output::advice::meaning;
 use crate::output::content::{ContentForm, LoadedDocument};
-use crate::output::status::{JobStatus, Verdict};
+use crate::output::status::{JobStatus, JobVerdict};
 
 /// The caller's deadline may have passed already. After this long, sources get only their stored excerpts.
 const MAX_PASSAGE_TIME: Duration = Duration::from_millis(500);
@@ -32,7 +32,7 @@ const MIN_URL_CHARS: usize = 40;
 #[derive(Serialize, JsonSchema)]
 pub struct JobReport {
     job: String,
-    verdict: Verdict,
+    verdict: JobVerdict,
     /// Do not state these claims.
     unsupported_claims: Vec<UnsupportedClaim>,
     /// How many further unsupported claims did not fit in this result.
@@ -191,7 +191,7 @@ impl UntrustedText {
         let (title, text) = if has_time && !is_pdf && document.bytes <= MAX_SEARCHED_BYTES {
             let loaded = LoadedDocument::of(document.clone(), ContentForm::Text, view.store).await?;
             let mask = |text: String| view.secrets.mask(&text);
-            (loaded.title()?.map(mask), text_of(loaded.render()?).ok().map(mask))
+            (loaded.title()?.map(mask), text_of(loaded.convert()?).ok().map(mask))
         } else {
             (None, None)
         };

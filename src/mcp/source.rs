@@ -10,7 +10,7 @@ use crate::settings::one_or_many;
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
-pub struct Source {
+pub struct FetchSource {
     /// An http or https URL.
     url: String,
     /// A name for it. Without one, it gets one that derives from its request.

@@ -55,7 +55,7 @@ impl Tools {
         let settings =
             Settings::resolve(given.clone(), SavedSettings::default(), &|name| std::env::var(name).ok())?;
         // Such a credential or body would go to any host that a caller names.
-        if settings.has_loose_credential() {
+        if settings.has_job_wide_credential() {
             bail!("callers choose the hosts, so a credential needs a [[site]] in the configuration file");
         }
         if settings.reshapes_rows() {
@@ -88,7 +88,7 @@ impl Tools {
         let max_chars = call.max_chars.checked()?;
         let named = self.jobs().get(call.job.as_deref())?;
         let totals = named.job.store.totals().await?;
-        let kind = if totals.tallies.is_empty() || !totals.unread.is_empty() {
+        let kind = if totals.item_counts.is_empty() || !totals.unread_inputs.is_empty() {
             // The first run ended before it had imported all the sources.
             named.first_run()
         } else if call.states.is_empty() && call.reasons.is_empty() {
@@ -172,7 +172,7 @@ async fn report_progress(named: &NamedJob, progress: &watch::Sender<CallProgress
         tokio::time::sleep(PROGRESS_INTERVAL).await;
         let Ok(totals) = named.job.store.totals().await else { continue };
         let mut now = CallProgress::default();
-        for count in &totals.tallies {
+        for count in &totals.item_counts {
             now.total += count.items;
             now.finished += if count.outcome.state.resumes() { 0 } else { count.items };
         }

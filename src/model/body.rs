@@ -74,7 +74,7 @@ impl Chunks {
     }
 
     /// Frees the uncompressed copy.
-    pub fn shrink(&mut self) {
+    pub fn drop_uncompressed(&mut self) {
         self.plain = None;
     }
 }
@@ -193,7 +193,7 @@ mod tests {
             let mut body = Body::of(&bytes);
             for _before_and_after_shrinking in 0..2 {
                 assert!(body.read().unwrap() == bytes, "{len} bytes");
-                body.chunks.shrink();
+                body.chunks.drop_uncompressed();
             }
             assert_eq!(body.sha256, aws_lc_rs::digest::digest(&SHA256, &bytes).as_ref());
             assert_eq!(body.chunks.file.is_some(), len > CHUNK_BYTES);

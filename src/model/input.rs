@@ -18,7 +18,7 @@ pub struct Input {
     /// Changes when the file does. Only files have one, since only they are kept in step with the job.
     pub fingerprint: Option<String>,
     /// The fingerprint that the file had when the job last began to read it.
-    pub opened_as: Option<String>,
+    pub last_fingerprint: Option<String>,
     /// Whether the job has read it to its end.
     pub complete: bool,
     pub layout: Layout,

@@ -53,4 +53,4 @@ pub type LaneName = Arc<str>;
 pub const STORED_LANE: &str = "";
 /// The `kind` of a request for robots.txt that is copied into an item's history to explain its outcome.
 /// It was counted as an internal request, so the copy is not counted again.
-pub const ROBOTS: &str = "robots";
+pub const ROBOTS_KIND: &str = "robots";

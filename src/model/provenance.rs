@@ -35,7 +35,7 @@ pub enum Role {
 
 impl Provenance {
     /// How many links were followed to reach the item.
-    pub fn links_away(self) -> u32 {
+    pub fn link_depth(self) -> u32 {
         if self.role == Role::Link { self.depth } else { 0 }
     }
 }
@@ -51,7 +51,7 @@ pub struct PageShape {
 
 impl PageShape {
     /// Whether this page has nothing in common with the JSON before it, like a maintenance notice.
-    pub fn breaks_with(self, before: PageShape) -> bool {
+    pub fn is_unrelated_to(self, before: PageShape) -> bool {
         let is_after_a_list = before.keys == u64::MAX && self.keys != u64::MAX && self.objects.is_none();
         before.keys != 0 && (self.keys & before.keys == 0 || is_after_a_list)
     }

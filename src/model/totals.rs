@@ -8,17 +8,17 @@ use super::Hold;
 /// The store's counts of a job's items and requests.
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
-    pub tallies: Vec<ItemCount>,
+    pub item_counts: Vec<ItemCount>,
     pub requests: u64,
     pub requests_in_last_run: u64,
     pub throttled: u64,
     pub refreshed: Refreshed,
     /// The earliest `checked_at` of any usable document.
-    pub oldest_check: Option<Time>,
+    pub oldest_checked_at: Option<Time>,
     pub credits: Credits,
     pub duplicates: u64,
     /// The names of the inputs that were not read to their end.
-    pub unread: Vec<String>,
+    pub unread_inputs: Vec<String>,
     pub holds: Vec<Hold>,
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use forbear_core::Time;
-use forbear_core::health::{AlertKind, Turn};
+use forbear_core::health::{AlertKind, AlertStatus};
 use serde::Serialize;
 
 use crate::model::Timestamp;
@@ -14,7 +14,7 @@ const MAX_NAMED_SCOPES: usize = 100;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Alert {
     pub alert: AlertKind,
-    pub status: Turn,
+    pub status: AlertStatus,
     pub at: Timestamp,
     /// The scopes concerned, up to a limit. Scopes that change in the same review share one alert.
     pub scopes: Vec<Arc<str>>,
@@ -23,7 +23,7 @@ pub struct Alert {
 }
 
 impl Alert {
-    pub(super) fn new(now: Time, alert: AlertKind, status: Turn, mut scopes: Vec<Arc<str>>) -> Alert {
+    pub(super) fn new(now: Time, alert: AlertKind, status: AlertStatus, mut scopes: Vec<Arc<str>>) -> Alert {
         use AlertKind::*;
         let place = match &scopes[..] {
             [] => "the job".to_owned(),
@@ -31,7 +31,7 @@ impl Alert {
             [first, others @ ..] => format!("{first} (and {} more)", others.len()),
         };
         let text = match status {
-            Turn::Firing => match alert {
+            AlertStatus::Firing => match alert {
                 ScopeStalled => format!("work is stalled at {place}"),
                 ScopeBlocked => format!("{place} refuses access, or has no credit left"),
                 RequiredItemExhausted => {
@@ -39,7 +39,7 @@ impl Alert {
                 }
                 DeadlineOutOfReach => format!("the deadline is out of reach for {place}"),
             },
-            Turn::Resolved => match alert {
+            AlertStatus::Resolved => match alert {
                 ScopeStalled | ScopeBlocked => format!("work is moving again at {place}"),
                 RequiredItemExhausted => "no required item is exhausted any more".to_owned(),
                 DeadlineOutOfReach => "the deadline is within reach again".to_owned(),

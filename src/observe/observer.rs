@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use forbear_core::health::{OpenAlerts, Queue};
+use forbear_core::health::{OpenAlerts, QueueSize};
 use forbear_core::{Outcome, Reason, State, Time};
 
 use super::records::{Observed, WHOLE_JOB};
@@ -15,7 +15,7 @@ use crate::model::{Change, HistoryEntry, LaneName, RequestId};
 /// A lane's items, as the job counts them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LaneCount {
-    pub queue: Queue,
+    pub queue: QueueSize,
     /// Required items that have used up their attempts or their time.
     pub exhausted: u64,
 }
@@ -53,7 +53,7 @@ pub(super) struct LaneObserver {
     pub scopes: Vec<usize>,
     pub is_changed: bool,
     pub activity: Activity,
-    pub queue: Queue,
+    pub queue: QueueSize,
     pub has_exhausted: bool,
     /// The outcome with which a hold, a breaker or a stop last deferred its work. A success clears it, unless
     /// the lane is stopped.

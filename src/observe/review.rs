@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use forbear_core::health::AlertKind::{self, DeadlineOutOfReach, RequiredItemExhausted};
-use forbear_core::health::{Gauge, Queue, Turn};
+use forbear_core::health::{AlertStatus, Gauge, QueueSize};
 use forbear_core::{Outcome, Reason, Time};
 
 use super::alert::Alert;
@@ -30,7 +30,7 @@ pub trait LiveState {
 pub struct RunEnd {
     pub stop: Option<Outcome>,
     /// Whether the exhaustion alert can be resolved, because no required item is exhausted or unfinished.
-    pub is_mended: bool,
+    pub is_fixed: bool,
 }
 
 #[derive(Debug, Default)]
@@ -77,7 +77,7 @@ impl Observer {
 
         let mut review = Review::default();
         // Scopes whose alerts change in the same way share one alert.
-        let mut changes = Vec::<((AlertKind, Turn), Vec<Arc<str>>)>::new();
+        let mut changes = Vec::<((AlertKind, AlertStatus), Vec<Arc<str>>)>::new();
         for id in scopes {
             let observation = self.review_scope(now, id, run, end.is_some());
             let Observation { scope, counts, reading, .. } = &observation;
@@ -122,7 +122,7 @@ impl Observer {
             activity.is_fed &= !is_bulk;
             // Items that this run is not going to fetch do not count as its queue.
             let is_ours = lane.deferred.is_some() || has_work(&lane.name);
-            let queue = Queue { queued: if is_ours { count.queue.queued } else { 0 }, ..count.queue };
+            let queue = QueueSize { queued: if is_ours { count.queue.queued } else { 0 }, ..count.queue };
             let before = std::mem::replace(&mut lane.queue, queue);
             for &scope in &lane.scopes {
                 self.scopes[scope].add_lane_activity(&activity, before, queue);
@@ -160,7 +160,7 @@ impl Observer {
 
     fn exhaustion_alert(&mut self, now: Time, scopes: Vec<usize>, end: Option<RunEnd>) -> Option<Alert> {
         let is_present = !scopes.is_empty();
-        if !is_present && !end.is_some_and(|end| end.is_mended) {
+        if !is_present && !end.is_some_and(|end| end.is_fixed) {
             return None;
         }
         let status = self.alerts.on_job(RequiredItemExhausted, is_present)?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use forbear_core::health::{Gauge, HealthSample, HealthTracker, Queue};
+use forbear_core::health::{Gauge, HealthSample, HealthTracker, QueueSize};
 use forbear_core::{Reason, State, Time};
 
 use super::records::{Counts, Observation, ScopeReading, millis};
@@ -69,7 +69,7 @@ pub(super) struct ScopeObserver {
     pub tracker: HealthTracker,
     /// When the scope needs a review if nothing happens in it.
     pub next_at: Option<Time>,
-    pub queue: Queue,
+    pub queue: QueueSize,
     began: Time,
     reviewed: Time,
     totals: Counts,
@@ -93,7 +93,7 @@ impl ScopeObserver {
     }
 
     /// Adds the activity of one of the scope's lanes, whose queue has gone from `old` to `new`.
-    pub fn add_lane_activity(&mut self, activity: &Activity, old: Queue, new: Queue) {
+    pub fn add_lane_activity(&mut self, activity: &Activity, old: QueueSize, new: QueueSize) {
         self.activity.add(activity);
         self.queue.items = self.queue.items - old.items + new.items;
         self.queue.queued = self.queue.queued - old.queued + new.queued;

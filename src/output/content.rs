@@ -68,7 +68,7 @@ impl LoadedDocument {
         Ok(self.parse(forbear_content::title)?.flatten())
     }
 
-    pub fn render(&self) -> Result<ConvertedBody> {
+    pub fn convert(&self) -> Result<ConvertedBody> {
         let convert = match self.form {
             ContentForm::None => return Ok(ConvertedBody::Omitted),
             ContentForm::Raw => return Ok(ConvertedBody::Raw),
@@ -90,7 +90,7 @@ impl LoadedDocument {
     }
 
     /// The warning for a body that could not be converted.
-    pub fn lack(&self, why: &str) -> String {
+    pub fn missing_form_warning(&self, why: &str) -> String {
         let form = match self.form {
             ContentForm::Markdown => "Markdown",
             ContentForm::Article => "article",

@@ -17,7 +17,7 @@ use crate::model::units::{RateSetting, Span};
 /// A crawl leaves thousands of idle scopes, which would bury the others.
 const MAX_IDLE_SHOWN: usize = 10;
 
-pub struct Limits {
+pub struct LedgerView {
     ledger: Option<PathBuf>,
     /// Sorted by condition, and then with the most recently used first.
     scopes: Vec<(String, ScopeView)>,
@@ -52,11 +52,11 @@ impl ScopeCondition {
     }
 }
 
-impl Limits {
-    pub fn new(ledger: Option<PathBuf>, states: Vec<(String, ScopeState)>, now: Time) -> Limits {
+impl LedgerView {
+    pub fn new(ledger: Option<PathBuf>, states: Vec<(String, ScopeState)>, now: Time) -> LedgerView {
         let mut scopes: Vec<_> = states.into_iter().map(|(name, state)| (name, state.view(now))).collect();
         scopes.sort_by_key(|(_, view)| (ScopeCondition::of(view), Reverse(view.used)));
-        Limits { ledger, scopes, now }
+        LedgerView { ledger, scopes, now }
     }
 
     pub fn json(&self) -> Value {
@@ -127,7 +127,7 @@ impl Limits {
     }
 }
 
-impl fmt::Display for Limits {
+impl fmt::Display for LedgerView {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(ledger) = &self.ledger else {
             return writeln!(f, "The ledger is `none`, so processes do not share their limits.");
@@ -180,7 +180,7 @@ mod tests {
         let held = serde_json::from_value(json!({"held_until": now + Duration::from_secs(60)})).unwrap();
         let idle = (0..50).map(|n| (format!("https://{n}.test"), ScopeState::default()));
         let limits =
-            Limits::new(Some("ledger.db".into()), idle.chain([("quota:q".into(), held)]).collect(), now);
+            LedgerView::new(Some("ledger.db".into()), idle.chain([("quota:q".into(), held)]).collect(), now);
 
         let text = limits.to_string();
 

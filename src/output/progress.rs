@@ -32,7 +32,7 @@ const GREEN: &str = "32";
 const YELLOW: &str = "33";
 
 /// A status to show. `now` may be later than `read_at`, so that countdowns run between two readings.
-pub struct Progress<'a> {
+pub struct ProgressView<'a> {
     pub status: &'a JobStatus,
     pub read_at: Time,
     pub now: Time,
@@ -55,7 +55,7 @@ impl Screen {
     }
 }
 
-impl Progress<'_> {
+impl ProgressView<'_> {
     pub fn line(&self) -> String {
         let worst = self.notable().next().filter(|scope| scope.health != Health::Healthy);
         let worst = worst.map(|scope| format!("; {}", describe_health(scope, self.now)));

@@ -43,7 +43,7 @@ pub struct ExportRecord {
     pub next_action: Option<String>,
     pub not_before: Option<Timestamp>,
     pub warnings: Vec<String>,
-    pub document: Option<Accepted>,
+    pub document: Option<RecordDocument>,
     pub history: Vec<HistoryEntry>,
 }
 
@@ -56,7 +56,7 @@ struct RecordSource {
 
 #[derive(Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Accepted {
+pub struct RecordDocument {
     pub final_url: Option<String>,
     pub title: Option<String>,
     pub content_type: Option<String>,
@@ -76,10 +76,10 @@ pub struct Accepted {
     pub json: Option<Box<RawValue>>,
 }
 
-impl Accepted {
-    fn of(loaded: &LoadedDocument, stale: bool, evidence: Vec<Evidence>) -> Result<Accepted> {
+impl RecordDocument {
+    fn of(loaded: &LoadedDocument, stale: bool, evidence: Vec<Evidence>) -> Result<RecordDocument> {
         let StoredDocument { head, bytes, sha256, checked_at, .. } = &loaded.document;
-        Ok(Accepted {
+        Ok(RecordDocument {
             final_url: head.final_url.clone(),
             title: head.title.clone().or(loaded.title()?),
             content_type: forbear_content::media_type(head.content_type.as_deref()),
@@ -120,9 +120,10 @@ impl PendingRecord {
         };
         let stale = is_withheld || item.outcome.state != State::Success;
         let evidence = if is_withheld { Vec::new() } else { evidence };
-        let document = loaded.as_ref().map(|loaded| Accepted::of(loaded, stale, evidence)).transpose()?;
+        let document =
+            loaded.as_ref().map(|loaded| RecordDocument::of(loaded, stale, evidence)).transpose()?;
         let body = match loaded {
-            Some(loaded) if !is_withheld => Some(loaded.render().map(|converted| (loaded, converted))?),
+            Some(loaded) if !is_withheld => Some(loaded.convert().map(|converted| (loaded, converted))?),
             _ => None,
         };
         let meta = item.meta.map_or_else(|| RawValue::from_string("{}".to_owned()), Ok);
@@ -165,7 +166,7 @@ impl PendingRecord {
             ConvertedBody::Text(text) | ConvertedBody::PdfText(text) => document.content = Some(text),
             ConvertedBody::Json(json) => document.json = Some(json),
             ConvertedBody::Binary(why) | ConvertedBody::Refused(why) => {
-                record.warnings.push(loaded.lack(&why))
+                record.warnings.push(loaded.missing_form_warning(&why))
             }
         }
         Ok(record)

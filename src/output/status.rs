@@ -18,7 +18,7 @@ const MAX_MISSING_NAMED: u32 = 1000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum JobVerdict {
     Complete,
     /// Only optional sources are missing.
     Partial,
@@ -36,7 +36,7 @@ pub enum JobResult {
 
 #[derive(Debug, Serialize)]
 pub struct JobStatus {
-    pub verdict: Verdict,
+    pub verdict: JobVerdict,
     pub complete: bool,
     pub items: u64,
     pub usable: u64,
@@ -56,7 +56,7 @@ pub struct JobStatus {
     pub duplicates: u64,
     /// Inputs that were not read to their end.
     pub unread_inputs: Vec<String>,
-    pub claims: Vec<Claim>,
+    pub claims: Vec<ClaimStatus>,
     pub unresolved: Vec<Cause>,
     pub holds: Vec<ActiveHold>,
     pub figures: Figures,
@@ -68,7 +68,7 @@ pub struct JobStatus {
 
 /// A claim is supported when it has at least one usable source, and all its required sources are usable.
 #[derive(Debug, Serialize)]
-pub struct Claim {
+pub struct ClaimStatus {
     pub name: String,
     pub supported: bool,
     /// The ids of sources that have no usable document.
@@ -102,20 +102,20 @@ impl JobStatus {
         let missing = view.store.missing_sources(view.fresh_from, MAX_MISSING_NAMED).await?;
         let observed = view.store.observed().await?;
 
-        let groups = mark_unusable(totals.tallies, &too_stale);
+        let groups = mark_unusable(totals.item_counts, &too_stale);
         let count = |matches: &dyn Fn(&ItemCount) -> bool| -> u64 {
             groups.iter().filter(|group| matches(group)).map(|group| group.items).sum()
         };
         let any_required =
             |matches: fn(&ItemCount) -> bool| count(&|group| group.required && matches(group)) > 0;
         let (items, usable) = (count(&|_| true), count(&|group| group.usable));
-        let has_unread = !totals.unread.is_empty();
+        let has_unread = !totals.unread_inputs.is_empty();
         let verdict = if has_unread || items == 0 || any_required(|group| !group.usable) {
-            Verdict::Insufficient
+            JobVerdict::Insufficient
         } else if usable < items {
-            Verdict::Partial
+            JobVerdict::Partial
         } else {
-            Verdict::Complete
+            JobVerdict::Complete
         };
         let result = if has_unread || any_required(|group| group.outcome.state.resumes()) {
             JobResult::Unfinished
@@ -129,12 +129,12 @@ impl JobStatus {
         let holds = totals.holds.into_iter().filter(|hold| hold.until > view.now);
         Ok(JobStatus {
             verdict,
-            complete: verdict == Verdict::Complete,
+            complete: verdict == JobVerdict::Complete,
             items,
             usable,
             stale: count(&|group| group.usable && group.outcome.state != State::Success),
             too_stale: too_stale.iter().map(|group| group.items).sum(),
-            oldest_checked_at: totals.oldest_check.map(Timestamp),
+            oldest_checked_at: totals.oldest_checked_at.map(Timestamp),
             refreshed: totals.refreshed,
             credits: totals.credits,
             counts: counts.collect(),
@@ -142,7 +142,7 @@ impl JobStatus {
             requests_in_last_run: totals.requests_in_last_run,
             throttled: totals.throttled,
             duplicates: totals.duplicates,
-            unread_inputs: totals.unread,
+            unread_inputs: totals.unread_inputs,
             claims: claims(&groups, &missing),
             unresolved: causes(&groups, &view.advice),
             holds: holds.map(|hold| ActiveHold { scope: hold.scope, until: Timestamp(hold.until) }).collect(),
@@ -174,7 +174,7 @@ fn mark_unusable(mut groups: Vec<ItemCount>, too_stale: &[ItemCount]) -> Vec<Ite
 }
 
 /// `missing` pairs the name of a claim with the id of a source that it lacks.
-fn claims(groups: &[ItemCount], missing: &[(String, String)]) -> Vec<Claim> {
+fn claims(groups: &[ItemCount], missing: &[(String, String)]) -> Vec<ClaimStatus> {
     #[derive(Default)]
     struct ClaimSources {
         has_usable: bool,
@@ -193,7 +193,7 @@ fn claims(groups: &[ItemCount], missing: &[(String, String)]) -> Vec<Claim> {
     for (name, id) in missing {
         by_name.entry(name).or_default().missing.push(id.clone());
     }
-    let claims = by_name.into_iter().map(|(name, sources)| Claim {
+    let claims = by_name.into_iter().map(|(name, sources)| ClaimStatus {
         name: name.to_owned(),
         supported: sources.has_usable && !sources.lacks_required,
         missing: sources.missing,

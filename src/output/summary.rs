@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::advice::{Advice, meaning};
 use super::progress::describe_health;
-use super::status::{Cause, JobStatus, Verdict};
+use super::status::{Cause, JobStatus, JobVerdict};
 use super::{Count, JobView, Printable};
 use crate::model::units::Span;
 use crate::model::{Credits, ItemQuery, Refreshed, StoredItem};
@@ -49,9 +49,9 @@ impl<'a> Summary<'a> {
             writeln!(f, "The claim \"{name}\" is unsupported: it lacks {}.", some_of(&claim.missing))?;
         }
         let verdict = match status.verdict {
-            Verdict::Complete => "Complete",
-            Verdict::Partial => "Partial (only optional items are missing)",
-            Verdict::Insufficient => "Insufficient",
+            JobVerdict::Complete => "Complete",
+            JobVerdict::Partial => "Partial (only optional items are missing)",
+            JobVerdict::Insufficient => "Insufficient",
         };
         let (items, requests) = (Count(status.items, "item"), Count(status.requests, "request"));
         write!(f, "{verdict}: {} of {items} accepted, in {requests}", status.usable)?;

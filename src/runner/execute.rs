@@ -12,7 +12,7 @@ use super::prepare::PreparedRun;
 use super::scan::require_one_origin;
 use crate::engine::{self, RunEvent, RunTask, Services};
 use crate::fetch::browser::LazyBrowser;
-use crate::fetch::http::{Descriptors, Http};
+use crate::fetch::http::{DescriptorBudget, HttpTransport};
 
 impl PreparedRun<'_> {
     /// Runs until nothing more can be done, or until `cancelled` completes. `on_event` must not block.
@@ -21,7 +21,7 @@ impl PreparedRun<'_> {
         on_event: impl Fn(RunEvent<'_>) + Send + Sync + 'static,
         cancelled: impl Future<Output = ()>,
     ) -> Result<()> {
-        if self.settings.has_loose_credential() {
+        if self.settings.has_job_wide_credential() {
             require_one_origin(&self.reader(), self.sources(), &self.settings).await?;
         }
         let PreparedRun { job, settings, task, warn } = self;
@@ -38,14 +38,14 @@ impl PreparedRun<'_> {
             fleet.on_wait(Box::new(warn.clone()));
         }
         let clock = shared_clock.unwrap_or_else(Clock::start);
-        let descriptors = Descriptors::claim(settings.max_in_flight());
+        let descriptors = DescriptorBudget::reserve(settings.max_in_flight());
         let ledger = settings.ledger().open(clock, warn)?;
         let deadline = settings.deadline().map_or(Time::NEVER, |deadline| clock.now() + deadline);
         let services = Services {
             store: job.store.clone(),
             fleet: fleet.clone(),
             ledger: ledger.clone(),
-            transport: Arc::new(Http::new(descriptors, job.spill_dir.clone(), settings.clone())),
+            transport: Arc::new(HttpTransport::new(descriptors, job.spill_dir.clone(), settings.clone())),
             browser: browser.clone(),
             spill_dir: job.spill_dir.clone(),
             settings: settings.clone(),

@@ -15,7 +15,7 @@ use crate::output::status::JobStatus;
 use crate::settings::{GivenSettings, Settings};
 #[cfg(feature = "postgres")]
 use crate::store::PostgresStore;
-use crate::store::{Access, Backend, Fleet, SqliteStore, Store};
+use crate::store::{Backend, Fleet, JobAccess, SqliteStore, Store};
 
 pub struct OpenJob {
     pub store: Arc<dyn Store>,
@@ -26,7 +26,7 @@ pub struct OpenJob {
 }
 
 impl OpenJob {
-    pub fn open(location: &JobLocation, access: Access) -> Result<OpenJob> {
+    pub fn open(location: &JobLocation, access: JobAccess) -> Result<OpenJob> {
         let location = location.clone();
         let store = match &location {
             JobLocation::File(path) => SqliteStore::open(path, access)?,
@@ -42,7 +42,7 @@ impl OpenJob {
     }
 
     pub fn temporary() -> Result<OpenJob> {
-        OpenJob::open(&JobLocation::Temporary, Access::CreateAndWork)
+        OpenJob::open(&JobLocation::Temporary, JobAccess::CreateAndWork)
     }
 
     /// Resolves the given settings over those that the job saved in its last run.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use forbear_common::db::postgres::Address;
+use forbear_common::db::postgres::PostgresAddress;
 use forbear_common::error::Result;
 
 use crate::input::{self, InputBase};
@@ -26,7 +26,7 @@ pub enum JobLocation {
 
 impl JobLocation {
     /// The job of this name in a database, or the database's default job.
-    pub fn postgres(address: Address, name: Option<&str>) -> Result<JobLocation> {
+    pub fn postgres(address: PostgresAddress, name: Option<&str>) -> Result<JobLocation> {
         #[cfg(feature = "postgres")]
         return JobAddress::new(address, name).map(JobLocation::Postgres);
         #[cfg(not(feature = "postgres"))]

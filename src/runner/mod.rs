@@ -21,4 +21,4 @@ pub use self::prepare::PreparedRun;
 pub use self::request::{RunInputs, RunKind, RunRequest};
 pub use self::scan::dry_run;
 pub use crate::engine::RunEvent;
-pub use crate::store::Access;
+pub use crate::store::JobAccess;

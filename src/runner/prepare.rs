@@ -12,7 +12,7 @@ use crate::engine::RunTask;
 use crate::input::{self, ImportPlan, InputSource};
 use crate::model::Input;
 use crate::settings::Settings;
-use crate::store::Selection;
+use crate::store::OutcomeFilter;
 
 /// What a retry takes if the user selects nothing.
 const EXHAUSTED: [State; 2] = [State::RetryExhausted, State::BudgetExhausted];
@@ -52,9 +52,9 @@ impl OpenJob {
             RunKind::Refresh(age) => RunTask::Refresh(plan(RunInputs::default()).await?, age),
             RunKind::Check => RunTask::Check(plan(RunInputs::default()).await?),
             RunKind::Retry { states, reasons } if states.is_empty() && reasons.is_empty() => {
-                RunTask::Retry(Selection { states: EXHAUSTED.to_vec(), reasons })
+                RunTask::Retry(OutcomeFilter { states: EXHAUSTED.to_vec(), reasons })
             }
-            RunKind::Retry { states, reasons } => RunTask::Retry(Selection { states, reasons }),
+            RunKind::Retry { states, reasons } => RunTask::Retry(OutcomeFilter { states, reasons }),
         };
         Ok(PreparedRun { job: self, settings, task, warn })
     }
@@ -62,7 +62,7 @@ impl OpenJob {
     /// The name of a list among `inputs` that looks unrelated to the items that the job has already.
     pub async fn unrelated_list<'a>(&self, inputs: &'a RunInputs) -> Result<Option<&'a str>> {
         let list = input::first_new_list(&inputs.sources, &self.store.inputs().await?);
-        Ok(if list.is_some() && self.store.totals().await?.tallies.is_empty() { None } else { list })
+        Ok(if list.is_some() && self.store.totals().await?.item_counts.is_empty() { None } else { list })
     }
 }
 
@@ -82,7 +82,7 @@ impl PreparedRun<'_> {
     /// Whether this is a retry that selects no item.
     pub async fn is_empty_retry(&self) -> Result<bool> {
         let RunTask::Retry(selection) = &self.task else { return Ok(false) };
-        Ok(!self.job.store.totals().await?.tallies.iter().any(|count| selection.contains(count.outcome)))
+        Ok(!self.job.store.totals().await?.item_counts.iter().any(|count| selection.contains(count.outcome)))
     }
 
     /// The inputs that the run will read.
@@ -91,7 +91,7 @@ impl PreparedRun<'_> {
             RunTask::Run(plan)
             | RunTask::RunAndRefresh(plan, _)
             | RunTask::Refresh(plan, _)
-            | RunTask::Check(plan) => &plan.readings,
+            | RunTask::Check(plan) => &plan.sources,
             RunTask::Retry(_) => &[],
         }
     }

@@ -11,7 +11,7 @@ use crate::input::{InputSource, Rows};
 use crate::model::request::parse_url;
 use crate::model::{InputRow, Position};
 use crate::settings::{GivenSettings, Settings};
-use crate::store::Access;
+use crate::store::JobAccess;
 
 /// How many rows or items are in memory at a time.
 const BATCH_SIZE: u32 = 1024;
@@ -25,11 +25,12 @@ pub async fn dry_run(
     warn: impl Fn(&str),
     mut visit: impl FnMut(InputRow, &str, &Settings),
 ) -> Result<Settings> {
-    let job = if location.exists()? { OpenJob::open(location, Access::Read)? } else { OpenJob::temporary()? };
+    let job =
+        if location.exists()? { OpenJob::open(location, JobAccess::Read)? } else { OpenJob::temporary()? };
     let settings = job.settings(given).await?;
     let mut known = job.store.inputs().await?;
     mark_files_as_edited(&mut known);
-    for source in &plan_import(inputs.sources, &known, location, &warn)?.readings {
+    for source in &plan_import(inputs.sources, &known, location, &warn)?.sources {
         scan_rows(source, &settings, |row, input| visit(row, input, &settings))?;
     }
     Ok(settings)

@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
 use crate::input::{AUTOMATIC_FIELDS, REQUEST_FIELDS};
-use crate::mcp::Source;
+use crate::mcp::FetchSource;
 use crate::model::schema::schema;
 use crate::model::units::{RateSetting, Size, Span};
 use crate::output::record::ExportRecord;
@@ -26,7 +26,7 @@ schema!(Pattern, "Pattern", {"type": "string", "description": "An origin and a p
 #[expect(dead_code, reason = "rows are read field by field, so that a bad one still has its id")]
 struct ItemRow {
     #[serde(flatten)]
-    source: Source,
+    source: FetchSource,
     /// The default is GET, or POST with a body.
     method: Option<String>,
     headers: Option<BTreeMap<String, Value>>,

@@ -23,16 +23,16 @@ const PROXY_VARIABLES: [&str; 6] =
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Proxy {
     #[default]
-    AsTheEnvironmentSays,
+    FromEnvironment,
     None,
     At(Url),
 }
 
 /// How to reach one URL.
 #[derive(Clone, Debug, Default)]
-pub struct Connection {
+pub struct ConnectionSettings {
     /// The texts of `proxy` and `cacert`. Two URLs of one origin may share a socket only if these are equal.
-    pub kind: [Option<Arc<str>>; 2],
+    pub pool_key: [Option<Arc<str>>; 2],
     pub proxy: Arc<Proxy>,
     /// The certificates to trust in place of the system's.
     pub authorities: Option<Arc<RootCertStore>>,
@@ -67,11 +67,11 @@ impl ConnectionTable {
 }
 
 impl Settings {
-    pub fn connection(&self, url: &Url) -> Connection {
+    pub fn connection(&self, url: &Url) -> ConnectionSettings {
         let ConnectionTable { proxies, authorities, .. } = &self.connections;
         let (proxy_text, proxy) = look_up(proxies, pick!(self, url, proxy));
         let (path, authorities) = look_up(authorities, pick!(self, url, cacert));
-        Connection { kind: [proxy_text, path], proxy, authorities }
+        ConnectionSettings { pool_key: [proxy_text, path], proxy, authorities }
     }
 }
 

@@ -9,7 +9,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::layer::Layer;
-use super::ledger::is_path;
+use super::ledger::is_ledger_path;
 use super::toml_error;
 
 /// The line of each key in a file, by a path such as `site.0.headers.Accept`.
@@ -43,7 +43,7 @@ impl KeyLines {
 impl Layer {
     pub fn read(path: &Path) -> Result<Layer> {
         let bytes = fs::read(path).context(|| format!("cannot read {}", path.display()))?;
-        Layer::parse(&bytes, &path.display().to_string())?.loaded(path.parent().unwrap_or(path))
+        Layer::parse(&bytes, &path.display().to_string())?.resolve_paths(path.parent().unwrap_or(path))
     }
 
     /// `file` is what errors call the text.
@@ -78,14 +78,14 @@ impl Layer {
     }
 
     /// Reads `@file` bodies and makes paths absolute, so that a job can resume from any folder.
-    pub fn loaded(mut self, folder: &Path) -> Result<Layer> {
+    pub fn resolve_paths(mut self, folder: &Path) -> Result<Layer> {
         for part in &mut self.data {
             if let Some(name) = part.strip_prefix('@') {
                 *part = self.key_lines.locate("data", read_data(name, folder))?;
             }
         }
         let certificates = self.sites.iter_mut().map(|site| &mut site.cacert).chain([&mut self.cacert]);
-        let ledger = self.ledger.as_mut().filter(|ledger| is_path(ledger));
+        let ledger = self.ledger.as_mut().filter(|ledger| is_ledger_path(ledger));
         for path in certificates.flatten().filter(|path| !path.is_empty()).chain(ledger) {
             if let Some(absolute) = path::absolute(folder.join(&path)).ok().as_deref().and_then(Path::to_str)
             {

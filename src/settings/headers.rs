@@ -13,7 +13,7 @@ use super::layer::NamedValues;
 use super::{Additions, Environment, Layer, Settings};
 use crate::model::request::CROSS_ORIGIN_HEADERS;
 
-pub const OWN_USER_AGENT: &str = concat!("forbear/", env!("CARGO_PKG_VERSION"));
+pub const DEFAULT_USER_AGENT: &str = concat!("forbear/", env!("CARGO_PKG_VERSION"));
 
 /// The headers that are given for the whole job, as one [`Additions`] each.
 #[derive(Debug, Default)]
@@ -94,7 +94,7 @@ impl Settings {
     pub fn user_agent(&self, url: &Url) -> &str {
         let given =
             self.applicable_additions(url, url).find_map(|additions| additions.headers.get(USER_AGENT));
-        given.and_then(|agent| str::from_utf8(agent.as_bytes()).ok()).unwrap_or(OWN_USER_AGENT)
+        given.and_then(|agent| str::from_utf8(agent.as_bytes()).ok()).unwrap_or(DEFAULT_USER_AGENT)
     }
 
     /// In order of precedence, the highest first.
@@ -109,13 +109,14 @@ impl Settings {
     }
 
     /// Whether a credential is given with no `[[site]]` to say whose it is.
-    pub fn has_loose_credential(&self) -> bool {
+    pub fn has_job_wide_credential(&self) -> bool {
         self.headers.credential_name().is_some()
     }
 
     /// Makes the first input's origin the home of such a credential, and refuses inputs on any other.
     pub fn admit(&self, input: &Url) -> Result<()> {
-        if !self.has_loose_credential() || *self.headers.home.get_or_init(|| input.origin()) == input.origin()
+        if !self.has_job_wide_credential()
+            || *self.headers.home.get_or_init(|| input.origin()) == input.origin()
         {
             return Ok(());
         }

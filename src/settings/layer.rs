@@ -253,7 +253,7 @@ impl Layer {
         for proxy in proxies.flatten() {
             Proxy::withhold(proxy);
         }
-        LedgerLocation::withhold(&mut self.ledger);
+        LedgerLocation::remove_password(&mut self.ledger);
         self.key_lines = KeyLines::default();
         self
     }

@@ -1,7 +1,7 @@
 //! Lets a layer of settings choose the ledger.
 
 use forbear_limiter::ledger::LedgerSetting;
-pub(super) use forbear_limiter::ledger::is_path;
+pub(super) use forbear_limiter::ledger::is_ledger_path;
 pub use forbear_limiter::ledger::{LedgerLocation, NO_LEDGER};
 
 use super::Layer;

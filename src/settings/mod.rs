@@ -41,19 +41,19 @@ use url::Url;
 
 pub use self::additions::Additions;
 use self::connection::ConnectionTable;
-pub use self::connection::{Connection, Proxy};
+pub use self::connection::{ConnectionSettings, Proxy};
 use self::discovery::UrlFilter;
 pub use self::discovery::{PaginatedSites, RobotsPolicy};
+pub use self::headers::DEFAULT_USER_AGENT;
 use self::headers::JobHeaders;
-pub use self::headers::OWN_USER_AGENT;
 pub use self::layer::Layer;
 pub use self::ledger::{LedgerLocation, NO_LEDGER};
 pub use self::lists::one_or_many;
 pub use self::pagination::{Pagination, PaginationScheme, ParameterPlace};
 #[cfg(test)]
 pub use self::pattern::Pattern;
-use self::profile::BUDGET;
-pub use self::profile::Profile;
+use self::profile::DEFAULT_BUDGET;
+pub use self::profile::RequestSettings;
 pub use self::rules::tidied;
 pub use self::saved::{GivenSettings, SavedSettings};
 pub use self::siblings::Siblings;
@@ -163,7 +163,7 @@ impl Settings {
     }
 
     #[cfg(feature = "postgres")]
-    pub fn for_job_in(mut self, database: &forbear_common::db::postgres::Address) -> Settings {
+    pub fn for_job_in(mut self, database: &forbear_common::db::postgres::PostgresAddress) -> Settings {
         self.ledger = self.ledger.for_job_in(database);
         self
     }

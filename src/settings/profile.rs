@@ -12,18 +12,18 @@ use crate::model::hooks::Hooks;
 // The defaults bound the work that one failing item can cause. The help in `layer.rs` quotes them.
 const DEFAULT_ATTEMPTS: u32 = 4;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-pub(super) const BUDGET: Duration = Duration::from_hours(2);
+pub(super) const DEFAULT_BUDGET: Duration = Duration::from_hours(2);
 const DEFAULT_BACKOFF: Duration = Duration::from_millis(500);
 const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(30);
 const DEFAULT_MAX_BODY_BYTES: u64 = 100_000_000;
 
 /// The settings of one request.
 #[derive(Clone, Debug)]
-pub struct Profile {
+pub struct RequestSettings {
     pub policy: RetryPolicy,
     pub timeout: Duration,
     /// Whether a body that arrives steadily may outlast the timeout. It may unless the user set one.
-    pub lenient: bool,
+    pub timeout_is_soft: bool,
     pub max_body: u64,
     pub idempotent: bool,
     pub rules: Rules,
@@ -32,15 +32,15 @@ pub struct Profile {
 }
 
 impl Settings {
-    pub fn profile(&self, url: &Url) -> Profile {
+    pub fn profile(&self, url: &Url) -> RequestSettings {
         let timeout = pick!(self, url, timeout).map(|span| span.0);
         // By default, one request that hangs may use up only half of a run's deadline.
         let default_timeout =
             self.deadline().map_or(DEFAULT_TIMEOUT, |deadline| DEFAULT_TIMEOUT.min(deadline / 2));
-        Profile {
+        RequestSettings {
             policy: RetryPolicy {
                 attempts: pick!(self, url, attempts).map_or(DEFAULT_ATTEMPTS, |count| count.get()),
-                budget: pick!(self, url, budget).map_or(BUDGET, |span| span.0),
+                budget: pick!(self, url, budget).map_or(DEFAULT_BUDGET, |span| span.0),
                 backoff: pick!(self, url, backoff).map_or(DEFAULT_BACKOFF, |span| span.0),
                 max_backoff: pick!(self, url, max_backoff).map_or(DEFAULT_MAX_BACKOFF, |span| span.0),
                 repeatable: true,
@@ -48,7 +48,7 @@ impl Settings {
                 is_internal: false,
             },
             timeout: timeout.unwrap_or(default_timeout),
-            lenient: timeout.is_none(),
+            timeout_is_soft: timeout.is_none(),
             max_body: pick!(self, url, max_body).map_or(DEFAULT_MAX_BODY_BYTES, |size| size.0),
             idempotent: self.sites_for(url).find_map(|(site, _)| site.idempotent).unwrap_or(false),
             rules: self.rules(url),

@@ -8,7 +8,7 @@ use url::Url;
 use super::quota::rates;
 use super::site::Site;
 use super::variables::Environment;
-use super::{BUDGET, Layer, Settings};
+use super::{DEFAULT_BUDGET, Layer, Settings};
 use crate::model::request::RequestSpec;
 
 /// The patterns of `sites` must already be expanded.
@@ -22,7 +22,7 @@ pub(super) fn router<'a>(
         rates: Some(rates(&general.rate)),
         concurrency: general.concurrency,
         patience: general.patience.map(|span| span.0),
-        longest_hold: Some(general.budget.map_or(BUDGET, |span| span.0)),
+        longest_hold: Some(general.budget.map_or(DEFAULT_BUDGET, |span| span.0)),
     });
     for site in sites {
         if let Some(pattern) = site.pattern.parsed() {

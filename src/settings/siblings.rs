@@ -30,7 +30,7 @@ impl Siblings {
     }
 
     /// Records a route, and returns a warning at most once for each domain.
-    pub fn meet(&mut self, route: &Route) -> Option<String> {
+    pub fn warning_for(&mut self, route: &Route) -> Option<String> {
         if self.rates.is_empty() {
             return None;
         }
@@ -79,7 +79,7 @@ mod tests {
         let mut siblings = Siblings::new(&settings);
         let routes =
             hosts.iter().map(|host| settings.route(&format!("http://{host}").parse().unwrap(), None));
-        routes.filter_map(|route| siblings.meet(&route)).collect()
+        routes.filter_map(|route| siblings.warning_for(&route)).collect()
     }
 
     #[test]

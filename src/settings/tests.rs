@@ -51,13 +51,14 @@ fn a_key_deleted_from_the_file_is_forgotten() {
 #[test]
 fn relative_paths_become_absolute_and_names_are_left_alone() {
     let folder = std::env::temp_dir();
-    let paths = layer("browser = 'bin/chrome'\ncacert = 'ca.pem'\nledger = 'a.db'").loaded(&folder).unwrap();
+    let paths =
+        layer("browser = 'bin/chrome'\ncacert = 'ca.pem'\nledger = 'a.db'").resolve_paths(&folder).unwrap();
     assert_eq!(
         [paths.browser, paths.cacert.map(Into::into), paths.ledger.map(Into::into)],
         ["bin/chrome", "ca.pem", "a.db"].map(|path| Some(folder.join(path)))
     );
     let names = layer("browser = 'chrome'\ncacert = ''\nledger = 'none'");
-    assert_eq!(names.clone().loaded(&folder).unwrap(), names);
+    assert_eq!(names.clone().resolve_paths(&folder).unwrap(), names);
 }
 
 #[test]

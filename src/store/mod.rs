@@ -24,7 +24,7 @@ pub use self::fleet::*;
 pub use self::postgres::{JobAddress, PostgresStore};
 pub use self::run::*;
 pub use self::sql::Backend;
-pub use self::sqlite::{Access, SqliteStore};
+pub use self::sqlite::{JobAccess, SqliteStore};
 use crate::model::body::Chunks;
 use crate::model::{
     Change, ClaimedRequest, Input, InputId, InputRow, ItemCount, ItemQuery, LaneName, ResponseId, StoredItem,

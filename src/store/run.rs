@@ -34,7 +34,7 @@ pub enum RunGoal {
     Resume {
         checked_before: Time,
     },
-    Retry(Selection),
+    Retry(OutcomeFilter),
     /// Only those whose documents were last checked before this.
     Refresh {
         checked_before: Time,
@@ -45,12 +45,12 @@ pub enum RunGoal {
 
 /// Selects items by their outcome. An empty list allows any value.
 #[derive(Clone, Debug, Default)]
-pub struct Selection {
+pub struct OutcomeFilter {
     pub states: Vec<State>,
     pub reasons: Vec<Reason>,
 }
 
-impl Selection {
+impl OutcomeFilter {
     pub fn contains(&self, outcome: Outcome) -> bool {
         (self.states.is_empty() || self.states.contains(&outcome.state))
             && (self.reasons.is_empty()

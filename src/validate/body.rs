@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::io::{self, Read};
 
-use forbear_content::{BodySource, Fault, Rules, Validation};
+use forbear_content::{BodySource, Rules, Validation, ValidationFault};
 use forbear_core::Reason;
 
 use crate::model::ResponseHead;
@@ -47,7 +47,7 @@ impl<'a> BodyUnderTest<'a> {
                     )
                 }
                 Err(why) => Ok(Validation::Rejected {
-                    fault: Fault::ExpectedContentMissing,
+                    fault: ValidationFault::ExpectedContentMissing,
                     detail: format!("no rule can be applied: {why}"),
                     needs_javascript: false,
                 }),

@@ -4,7 +4,7 @@ mod body;
 
 use std::io::{self, Read};
 
-use forbear_content::{BodySource, Evidence, Fault, Rules, Validation};
+use forbear_content::{BodySource, Evidence, Rules, Validation, ValidationFault};
 use forbear_core::Reason;
 
 use self::body::BodyUnderTest;
@@ -148,13 +148,13 @@ impl Validator {
     }
 }
 
-fn reason(fault: Fault) -> Reason {
+fn reason(fault: ValidationFault) -> Reason {
     match fault {
-        Fault::ExpectedContentMissing => Reason::ExpectedContentMissing,
-        Fault::RejectedContent => Reason::RejectedContent,
-        Fault::InvalidJson => Reason::InvalidJson,
-        Fault::InvalidShape => Reason::InvalidShape,
-        Fault::Challenge => Reason::AccessPolicy,
-        Fault::TooLarge => Reason::TooLarge,
+        ValidationFault::ExpectedContentMissing => Reason::ExpectedContentMissing,
+        ValidationFault::RejectedContent => Reason::RejectedContent,
+        ValidationFault::InvalidJson => Reason::InvalidJson,
+        ValidationFault::InvalidShape => Reason::InvalidShape,
+        ValidationFault::Challenge => Reason::AccessPolicy,
+        ValidationFault::TooLarge => Reason::TooLarge,
     }
 }

@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use crate::json::{self, replace_lone_surrogates};
 use crate::json_path::{JsonPath, JsonSize};
 use crate::media::BodyKind;
-use crate::rules::{Fault, RuleFailure};
+use crate::rules::{RuleFailure, ValidationFault};
 use crate::source::BodySource;
 
 /// The largest body that is parsed into a tree, which can take many times the memory of its source.
@@ -31,34 +31,36 @@ pub fn is_json(source: &BodySource<'_>) -> io::Result<bool> {
 
 /// A whole JSON document.
 #[derive(Debug)]
-pub struct Json {
+pub struct JsonDocument {
     raw: Box<RawValue>,
     tree: JsonTree,
 }
 
-impl Json {
+impl JsonDocument {
     /// The inner error says why the body is not JSON, or which limit it is over.
-    pub fn read(source: &BodySource<'_>) -> io::Result<Result<Json, String>> {
-        Ok(JsonTree::load(source)?.map_err(|(_, why)| why).and_then(|(text, tree)| Json::of(&text, tree)))
+    pub fn read(source: &BodySource<'_>) -> io::Result<Result<JsonDocument, String>> {
+        Ok(JsonTree::load(source)?
+            .map_err(|(_, why)| why)
+            .and_then(|(text, tree)| JsonDocument::of(&text, tree)))
     }
 
-    pub fn parse(text: &str) -> Result<Json, String> {
-        Json::of(text, JsonTree::parse(text).map_err(|(_, why)| why)?)
+    pub fn parse(text: &str) -> Result<JsonDocument, String> {
+        JsonDocument::of(text, JsonTree::parse(text).map_err(|(_, why)| why)?)
     }
 
-    fn of(text: &str, tree: JsonTree) -> Result<Json, String> {
-        Ok(Json { raw: json::compact(text).ok_or("the body is not JSON")?, tree })
+    fn of(text: &str, tree: JsonTree) -> Result<JsonDocument, String> {
+        Ok(JsonDocument { raw: json::compact(text).ok_or("the body is not JSON")?, tree })
     }
 
-    pub fn root(&self) -> Node<'_> {
-        Node(&self.raw)
+    pub fn root(&self) -> JsonNode<'_> {
+        JsonNode(&self.raw)
     }
 
     /// What `path` matches, unless finding that could take too long.
-    pub fn select(&self, path: &JsonPath) -> Result<Vec<Node<'_>>, String> {
+    pub fn select(&self, path: &JsonPath) -> Result<Vec<JsonNode<'_>>, String> {
         self.tree.size.check_cost(path.as_str(), &self.tree.root)?;
         // Each container is split once, however many matches lie in it.
-        let mut children_of: HashMap<*const u8, HashMap<String, Node<'_>>> = HashMap::new();
+        let mut children_of: HashMap<*const u8, HashMap<String, JsonNode<'_>>> = HashMap::new();
         let matches = path.compiled.query_located(&self.tree.root);
         let found = matches.locations().filter_map(|location| {
             location.iter().try_fold(self.root(), |node, step| {
@@ -73,9 +75,9 @@ impl Json {
 
 /// A value as it was written, without the white space between its tokens.
 #[derive(Clone, Copy, Debug)]
-pub struct Node<'a>(&'a RawValue);
+pub struct JsonNode<'a>(&'a RawValue);
 
-impl<'a> Node<'a> {
+impl<'a> JsonNode<'a> {
     pub fn text(self) -> &'a str {
         self.0.get()
     }
@@ -95,21 +97,21 @@ impl<'a> Node<'a> {
         matches!(self.text(), "null" | "false" | "\"\"" | "[]" | "{}")
     }
 
-    pub fn elements(self) -> Option<Vec<Node<'a>>> {
-        Some(serde_json::from_str::<Vec<_>>(self.text()).ok()?.into_iter().map(Node).collect())
+    pub fn elements(self) -> Option<Vec<JsonNode<'a>>> {
+        Some(serde_json::from_str::<Vec<_>>(self.text()).ok()?.into_iter().map(JsonNode).collect())
     }
 
     /// An object's members, in order.
-    pub fn members(self) -> Option<Vec<(String, Node<'a>)>> {
+    pub fn members(self) -> Option<Vec<(String, JsonNode<'a>)>> {
         serde_json::Deserializer::from_str(self.text()).deserialize_map(MembersVisitor).ok()
     }
 
-    pub fn get(self, name: &str) -> Option<Node<'a>> {
+    pub fn get(self, name: &str) -> Option<JsonNode<'a>> {
         self.members()?.into_iter().rfind(|(key, _)| key == name).map(|(_, value)| value)
     }
 
     /// The members or elements, by name or by index.
-    fn children(self) -> HashMap<String, Node<'a>> {
+    fn children(self) -> HashMap<String, JsonNode<'a>> {
         match self.elements() {
             Some(elements) => (0usize..).map(|at| at.to_string()).zip(elements).collect(),
             None => self.members().into_iter().flatten().collect(),
@@ -121,7 +123,7 @@ impl<'a> Node<'a> {
 struct MembersVisitor;
 
 impl<'a> de::Visitor<'a> for MembersVisitor {
-    type Value = Vec<(String, Node<'a>)>;
+    type Value = Vec<(String, JsonNode<'a>)>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
@@ -131,7 +133,7 @@ impl<'a> de::Visitor<'a> for MembersVisitor {
         let mut members = Vec::new();
         while let Some((name, value)) = map.next_entry::<&RawValue, _>()? {
             let name = serde_json::from_str(&replace_lone_surrogates(name.get())).map_err(Error::custom)?;
-            members.push((name, Node(value)));
+            members.push((name, JsonNode(value)));
         }
         Ok(members)
     }
@@ -148,10 +150,10 @@ impl JsonTree {
     /// The body's text and its tree.
     pub(crate) fn load(source: &BodySource<'_>) -> io::Result<Result<(String, JsonTree), RuleFailure>> {
         let (BodyKind::Json | BodyKind::Text, text) = source.decode()? else {
-            return Ok(Err((Fault::InvalidShape, "the body is not JSON".to_owned())));
+            return Ok(Err((ValidationFault::InvalidShape, "the body is not JSON".to_owned())));
         };
         if source.len > MAX_BYTES {
-            return Ok(Err((Fault::TooLarge, format!("the body is over {} MiB", MAX_BYTES >> 20))));
+            return Ok(Err((ValidationFault::TooLarge, format!("the body is over {} MiB", MAX_BYTES >> 20))));
         }
         let text = text.into_string()?;
         Ok(JsonTree::parse(&text).map(|tree| (text, tree)))
@@ -160,15 +162,17 @@ impl JsonTree {
     fn parse(text: &str) -> Result<JsonTree, RuleFailure> {
         let size = JsonSize::of(text);
         if size.values > MAX_VALUES {
-            return Err((Fault::TooLarge, format!("the body has more than {MAX_VALUES} values")));
+            return Err((ValidationFault::TooLarge, format!("the body has more than {MAX_VALUES} values")));
         }
         match serde_json::from_str(&replace_lone_surrogates(text)).map_err(|error| error.to_string()) {
             Ok(root) => Ok(JsonTree { root, size }),
             // serde_json tells this error from the others only in words.
             Err(why) if why.starts_with("recursion limit") => {
-                Err((Fault::TooLarge, "the JSON is nested too deeply".to_owned()))
+                Err((ValidationFault::TooLarge, "the JSON is nested too deeply".to_owned()))
             }
-            Err(why) => Err((Fault::InvalidShape, format!("the body cannot be read as JSON: {why}"))),
+            Err(why) => {
+                Err((ValidationFault::InvalidShape, format!("the body cannot be read as JSON: {why}")))
+            }
         }
     }
 }

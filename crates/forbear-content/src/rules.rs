@@ -58,7 +58,7 @@ impl Rules {
 
 /// Why a body cannot be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum ValidationFault {
     /// A rule was not met.
     ExpectedContentMissing,
     /// It is labelled JSON and does not parse.
@@ -74,7 +74,7 @@ pub enum Fault {
 }
 
 /// A fault, with the sentence that explains it to the user.
-pub(crate) type RuleFailure = (Fault, String);
+pub(crate) type RuleFailure = (ValidationFault, String);
 
 fn union<T: Clone + PartialEq>(first: &[T], second: &[T]) -> Vec<T> {
     first.iter().chain(second.iter().filter(|rule| !first.contains(rule))).cloned().collect()

@@ -13,7 +13,7 @@ use super::{Exit, session};
 use crate::model::{ItemQuery, Layout};
 use crate::output::advice::Advice;
 use crate::output::explain::Explanation;
-use crate::runner::{Access, JobLocation, OpenJob, RunInputs, RunKind};
+use crate::runner::{JobAccess, JobLocation, OpenJob, RunInputs, RunKind};
 use crate::settings::{GivenSettings, Layer, NO_LEDGER};
 
 /// Several times what the site allows in a second, so that the run meets the limit and still ends soon.
@@ -32,7 +32,7 @@ pub async fn execute() -> Result<Exit> {
     info!("Fetching its {PRODUCTS} products, each of which must show a price, with default settings …\n");
 
     let location = JobLocation::File(folder.path().join("forbear.db"));
-    let job = OpenJob::open(&location, Access::CreateAndWork)?;
+    let job = OpenJob::open(&location, JobAccess::CreateAndWork)?;
     let inputs = RunInputs::from_arguments(&[list.into()], Vec::new(), Layout::default(), &location)?;
     let flags = Layer { ledger: Some(NO_LEDGER.to_owned()), ..Layer::default() };
     let settings = GivenSettings { flags, ..GivenSettings::default() };

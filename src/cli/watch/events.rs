@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use forbear_core::health::Turn;
+use forbear_core::health::AlertStatus;
 use serde_json::json;
 use tracing::{debug, info, warn};
 
@@ -44,7 +44,7 @@ impl EventLogger {
             }
             RunEvent::NewLane { route } => {
                 let mut siblings = self.siblings.lock().unwrap_or_else(PoisonError::into_inner);
-                if let Some(warning) = siblings.meet(route) {
+                if let Some(warning) = siblings.warning_for(route) {
                     warn!("{warning}");
                 }
             }
@@ -54,8 +54,12 @@ impl EventLogger {
                 debug!(event = "request", %fields, "{}", describe(attempt))
             }
             RunEvent::Alert(alert) => match alert.status {
-                Turn::Firing => warn!(event = "alert", fields = %json!(alert), "alert: {}", alert.text),
-                Turn::Resolved => info!(event = "alert", fields = %json!(alert), "recovered: {}", alert.text),
+                AlertStatus::Firing => {
+                    warn!(event = "alert", fields = %json!(alert), "alert: {}", alert.text)
+                }
+                AlertStatus::Resolved => {
+                    info!(event = "alert", fields = %json!(alert), "recovered: {}", alert.text)
+                }
             },
             RunEvent::CrawlDelay { .. } | RunEvent::Committed(_) | RunEvent::FiguresUpdated => {}
         }

@@ -19,7 +19,7 @@ use crate::settings::Settings;
 
 #[derive(Debug, Default, clap::Args)]
 #[command(next_help_heading = "Watching")]
-pub struct WatchArguments {
+pub struct WatchArgs {
     /// Serve Prometheus metrics during the run: a port on loopback, or HOST:PORT
     #[arg(long, value_name = "ADDR")]
     metrics: Option<MetricsAddress>,
@@ -41,7 +41,7 @@ pub struct Watchers {
 
 impl Watchers {
     /// Fails before anything is sent, if an address or a path cannot be used.
-    pub async fn start(arguments: WatchArguments, reader: JobReader) -> Result<Watchers> {
+    pub async fn start(arguments: WatchArgs, reader: JobReader) -> Result<Watchers> {
         let webhook =
             arguments.alert_url.as_deref().filter(|url| !url.is_empty()).map(Webhook::start).transpose()?;
         let exporter =

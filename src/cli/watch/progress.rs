@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::{Level, enabled, info};
 
 use crate::cli::console;
-use crate::output::progress::{Progress, Screen};
+use crate::output::progress::{ProgressView, Screen};
 use crate::runner::JobReader;
 
 /// The live view counts down in whole seconds.
@@ -51,7 +51,7 @@ pub async fn show(reader: &JobReader, mut figures_updated: watch::Receiver<()>) 
         };
         let countdown = async {
             while let Some((status, read_at)) = &shown {
-                console::draw(Progress { status, read_at: *read_at, now: system_time() }.frame(screen()));
+                console::draw(ProgressView { status, read_at: *read_at, now: system_time() }.frame(screen()));
                 sleep(REDRAW_INTERVAL).await;
             }
             std::future::pending().await
@@ -68,7 +68,7 @@ pub async fn show(reader: &JobReader, mut figures_updated: watch::Receiver<()>) 
             shown = Some((status, now));
             pause = (took * PAUSE_FACTOR).min(MAX_LIVE_PAUSE);
         } else {
-            let line = Progress { status: &status, read_at: now, now }.line();
+            let line = ProgressView { status: &status, read_at: now, now }.line();
             let fields = json!({"items": status.items, "counts": status.counts, "figures": status.figures});
             info!(event = "progress", %fields, "{line}");
             pause = (took * PAUSE_FACTOR).clamp(MIN_LINE_INTERVAL, IDLE_INTERVAL);

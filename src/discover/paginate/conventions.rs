@@ -1,7 +1,7 @@
 //! The names that APIs commonly use for paging. Names are compared without case or punctuation, so that
 //! `next_url` and `nextUrl` are one.
 
-use forbear_content::{JsonPath, Node};
+use forbear_content::{JsonNode, JsonPath};
 
 use crate::input::starts_with_any;
 
@@ -23,7 +23,7 @@ pub fn is_among(name: &str, names: &str) -> bool {
 }
 
 /// The members of an object, then those of its envelopes, then those of theirs.
-fn fields(object: Node<'_>) -> Vec<(String, Node<'_>)> {
+fn fields(object: JsonNode<'_>) -> Vec<(String, JsonNode<'_>)> {
     let mut fields = object.members().unwrap_or_default();
     let mut searched = 0;
     for _ in 0..MAX_ENVELOPE_DEPTH {
@@ -37,7 +37,7 @@ fn fields(object: Node<'_>) -> Vec<(String, Node<'_>)> {
 
 /// The next page's URL or path. A page with only a cursor is an error: the chain goes on, but we
 /// cannot know how to send the cursor back.
-pub fn next_url(root: Node<'_>) -> Result<Option<String>, String> {
+pub fn next_url(root: JsonNode<'_>) -> Result<Option<String>, String> {
     let fields = fields(root);
     let named = |names| fields.iter().filter(move |(name, _)| is_among(name, names));
     let listed = named("links link").filter_map(|(_, links)| links.elements()).flatten().filter(|link| {
@@ -45,7 +45,7 @@ pub fn next_url(root: Node<'_>) -> Result<Option<String>, String> {
     });
     let url = named(NEXT).map(|(_, link)| *link).chain(listed).find_map(target);
     let is_cursor =
-        |value: Node<'_>| value.scalar().is_some_and(|text| !["", "0", "-1", "false"].contains(&&*text));
+        |value: JsonNode<'_>| value.scalar().is_some_and(|text| !["", "0", "-1", "false"].contains(&&*text));
     match named(CURSORS).find(|(_, value)| is_cursor(*value)) {
         Some((name, _)) if url.is_none() => Err(format!(
             "the page's `{name:.40}` is no URL; give its [[site]] a `paginate` that sends it back"
@@ -55,7 +55,7 @@ pub fn next_url(root: Node<'_>) -> Result<Option<String>, String> {
 }
 
 /// The URL or path in a link, which is a string or an object such as `{"href": …}`.
-fn target(link: Node<'_>) -> Option<String> {
+fn target(link: JsonNode<'_>) -> Option<String> {
     let inner = ["href", "url", "uri", "link"].iter().find_map(|name| link.get(name));
     inner.unwrap_or(link).scalar().filter(|text| {
         let has_query = text.contains('?') && text.contains('=') && !text.contains(' ');
@@ -64,7 +64,7 @@ fn target(link: Node<'_>) -> Option<String> {
 }
 
 /// Whether a flag says that more pages follow. Of several flags, the one nearest to `near` counts.
-pub fn has_more(root: Node<'_>, near: Option<&JsonPath>) -> Option<bool> {
+pub fn has_more(root: JsonNode<'_>, near: Option<&JsonPath>) -> Option<bool> {
     let path = near.map_or("", JsonPath::as_str).replace("['", ".").replace("']", "");
     // The path is followed only as far as a list, because a flag inside an element is about that element.
     let names = path.split('[').next()?.split('.').filter(|name| *name != "$");
@@ -82,7 +82,7 @@ pub fn has_more(root: Node<'_>, near: Option<&JsonPath>) -> Option<bool> {
 }
 
 /// Reads true or false, also when it is written as a string or as 1 or 0.
-pub fn as_flag(value: Node<'_>) -> Option<bool> {
+pub fn as_flag(value: JsonNode<'_>) -> Option<bool> {
     value.as_bool().or_else(|| match value.scalar()?.as_str() {
         "true" | "1" => Some(true),
         "false" | "0" => Some(false),
@@ -91,7 +91,7 @@ pub fn as_flag(value: Node<'_>) -> Option<bool> {
 }
 
 /// Whether the body reports a failure despite a status of success, as GraphQL and many others do.
-pub fn reports_error(root: Node<'_>) -> bool {
+pub fn reports_error(root: JsonNode<'_>) -> bool {
     root.members().into_iter().flatten().any(|(name, value)| match name.as_str() {
         "error" | "errors" => !value.is_blank() && as_flag(value) != Some(false),
         "ok" | "success" => value.as_bool() == Some(false),

@@ -10,7 +10,7 @@ mod tests;
 use std::io;
 
 use forbear_common::digest;
-use forbear_content::{BodySource, Json, JsonPath, Node};
+use forbear_content::{BodySource, JsonDocument, JsonNode, JsonPath};
 use url::Url;
 
 pub use self::objects::objects;
@@ -39,7 +39,7 @@ impl ApiPage<'_, '_> {
     /// The request that follows this page, and this page's shape.
     pub fn next(&self, paging: &Pagination) -> io::Result<(NextRequest, PageShape)> {
         let is_json = paging.needs_json() || forbear_content::is_json(self.source)?;
-        let json = is_json.then(|| Json::read(self.source)).transpose()?;
+        let json = is_json.then(|| JsonDocument::read(self.source)).transpose()?;
         let shape = match &json {
             Some(Ok(json)) => shape_of(json, paging),
             _ => PageShape { keys: if self.source.len == 0 { u64::MAX } else { 0 }, objects: None },
@@ -53,7 +53,7 @@ impl ApiPage<'_, '_> {
         Ok((next.map(|next| next.map(with_own_headers)), shape))
     }
 
-    fn next_from_json(&self, json: &Json, paging: &Pagination) -> NextRequest {
+    fn next_from_json(&self, json: &JsonDocument, paging: &Pagination) -> NextRequest {
         let count = count_objects(json, paging)?;
         let has_more = has_more(json, paging)?;
         let until_matches = paging.until.as_ref().map(|until| json.select(until)).transpose()?;
@@ -74,7 +74,7 @@ impl ApiPage<'_, '_> {
         }
     }
 
-    fn next_by_scheme(&self, json: &Json, paging: &Pagination, count: Option<usize>) -> NextRequest {
+    fn next_by_scheme(&self, json: &JsonDocument, paging: &Pagination, count: Option<usize>) -> NextRequest {
         let parameter = |name| PageParameter::of(self.request, name, paging.place);
         let advance = |name, first, by: usize| match count {
             Some(0) => Ok(None),
@@ -87,7 +87,7 @@ impl ApiPage<'_, '_> {
             },
             PaginationScheme::Next(path) => {
                 let url =
-                    |found: Node<'_>| found.scalar().ok_or_else(|| format!("`next`, {path}, is no URL"));
+                    |found: JsonNode<'_>| found.scalar().ok_or_else(|| format!("`next`, {path}, is no URL"));
                 self.follow(last_match(json, path)?.map(url).transpose()?)
             }
             PaginationScheme::Cursor(path, name) => {
@@ -123,7 +123,7 @@ impl ApiPage<'_, '_> {
 }
 
 /// How many objects the page holds, or `None` if it is unclear which list holds them.
-fn count_objects(json: &Json, paging: &Pagination) -> Result<Option<usize>, String> {
+fn count_objects(json: &JsonDocument, paging: &Pagination) -> Result<Option<usize>, String> {
     let is_counted = matches!(paging.scheme(), PaginationScheme::Numbers(_) | PaginationScheme::Offsets(_));
     if is_counted || paging.items.is_some() {
         return Ok(Some(objects(json, paging.items.as_ref())?.len()));
@@ -132,7 +132,7 @@ fn count_objects(json: &Json, paging: &Pagination) -> Result<Option<usize>, Stri
 }
 
 /// Whether the page says that more follow, if it says either way.
-fn has_more(json: &Json, paging: &Pagination) -> Result<Option<bool>, String> {
+fn has_more(json: &JsonDocument, paging: &Pagination) -> Result<Option<bool>, String> {
     let Some(path) = &paging.has_more else {
         let near = paging.cursor.as_ref().or(paging.next.as_ref()).or(paging.items.as_ref());
         return Ok(conventions::has_more(json.root(), near));
@@ -142,7 +142,7 @@ fn has_more(json: &Json, paging: &Pagination) -> Result<Option<bool>, String> {
 }
 
 /// Sums up a page, so that the next one can be compared with it. Jobs store the result.
-fn shape_of(json: &Json, paging: &Pagination) -> PageShape {
+fn shape_of(json: &JsonDocument, paging: &Pagination) -> PageShape {
     let bit_of = |key: &str| 1 << (digest::key([key]) as u64 % u64::from(u64::BITS));
     let members = json.root().members().filter(|members| !members.is_empty());
     let keys =
@@ -152,7 +152,7 @@ fn shape_of(json: &Json, paging: &Pagination) -> PageShape {
 }
 
 /// The last match, unless it is blank.
-fn last_match<'a>(json: &'a Json, path: &JsonPath) -> Result<Option<Node<'a>>, String> {
+fn last_match<'a>(json: &'a JsonDocument, path: &JsonPath) -> Result<Option<JsonNode<'a>>, String> {
     Ok(json.select(path)?.pop().filter(|found| !found.is_blank()))
 }
 

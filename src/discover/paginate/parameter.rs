@@ -1,6 +1,6 @@
 //! Sets the cursor, page number or offset in a request. All else stays as the user wrote it.
 
-use forbear_content::{Json, Node};
+use forbear_content::{JsonDocument, JsonNode};
 use serde_json::Value;
 use url::form_urlencoded;
 
@@ -18,7 +18,7 @@ enum Carrier<'a> {
     Query,
     Form,
     /// The body, and the names that lead to the parameter in it.
-    Json(Json, Vec<&'a str>),
+    Json(JsonDocument, Vec<&'a str>),
 }
 
 impl<'a> PageParameter<'a> {
@@ -27,10 +27,10 @@ impl<'a> PageParameter<'a> {
     pub fn of(request: &'a RequestSpec, name: &'a str, place: Option<ParameterPlace>) -> PageParameter<'a> {
         let body = request.body.as_deref().unwrap_or_default();
         let is_in_query = value_in(request.url.query().unwrap_or_default(), name).is_some();
-        let carrier = match Json::parse(body) {
+        let carrier = match JsonDocument::parse(body) {
             _ if place.map_or(is_in_query, |place| place == ParameterPlace::Query) => Carrier::Query,
             Ok(json) => {
-                let query = json.root().get("query").and_then(Node::scalar).unwrap_or_default();
+                let query = json.root().get("query").and_then(JsonNode::scalar).unwrap_or_default();
                 let is_graphql = query.contains('{') || json.root().get("variables").is_some();
                 let variables = (is_graphql && !name.starts_with("variables.")).then_some("variables");
                 Carrier::Json(json, variables.into_iter().chain(name.split('.')).collect())
@@ -49,7 +49,7 @@ impl<'a> PageParameter<'a> {
             Carrier::Json(json, names) => {
                 let current = names.iter().try_fold(json.root(), |object, name| object.get(name));
                 (
-                    current.and_then(Node::scalar),
+                    current.and_then(JsonNode::scalar),
                     current.is_some_and(|current| current.text().starts_with('"')),
                 )
             }
@@ -59,11 +59,13 @@ impl<'a> PageParameter<'a> {
             .map_or(Some(start), |current| current.parse().ok())
             .and_then(|current| current.checked_add(step))
             .ok_or_else(|| format!("the request's `{}` is not a number to count on from", self.name))?;
-        self.set(Json::parse(&if is_string { format!("\"{next}\"") } else { next.to_string() })?.root())
+        self.set(
+            JsonDocument::parse(&if is_string { format!("\"{next}\"") } else { next.to_string() })?.root(),
+        )
     }
 
     /// The request with the parameter set to `value`.
-    pub fn set(&self, value: Node<'_>) -> Result<RequestSpec, String> {
+    pub fn set(&self, value: JsonNode<'_>) -> Result<RequestSpec, String> {
         let mut request = self.request.clone();
         let in_pairs = |pairs: Option<&str>| -> Result<String, String> {
             let value = value.scalar().ok_or("the cursor is neither a string nor a number")?;
@@ -101,12 +103,12 @@ fn with_value(pairs: &str, name: &str, value: &str) -> String {
 }
 
 /// The JSON of `object` with `value` put at the path `names`. Missing objects on the way are created.
-fn with_member(object: Option<Node<'_>>, names: &[&str], value: &str) -> Option<String> {
+fn with_member(object: Option<JsonNode<'_>>, names: &[&str], value: &str) -> Option<String> {
     let Some((&name, deeper)) = names.split_first() else { return Some(value.to_owned()) };
     let object = object.filter(|object| !object.is_blank());
     let old = object.and_then(|object| object.get(name));
     let new = with_member(old, deeper, value)?;
-    let members = object.map_or(Some(Vec::new()), Node::members)?;
+    let members = object.map_or(Some(Vec::new()), JsonNode::members)?;
     let written: Vec<_> = members
         .iter()
         .map(|(key, kept)| (key.as_str(), if key == name { &new } else { kept.text() }))

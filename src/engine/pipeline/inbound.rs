@@ -16,7 +16,7 @@ use crate::engine::robots::{self, Unqueued};
 use crate::engine::sender::Returned;
 use crate::engine::services::RunEvent;
 use crate::engine::work::{INTERNAL_ERROR, Purpose, Work, is_retry};
-use crate::model::{Change, Failed, HistoryEntry, ROBOTS, RequestId};
+use crate::model::{Change, Failed, HistoryEntry, ROBOTS_KIND, RequestId};
 
 impl Engine {
     pub fn on_returned(&mut self, now: Time, (mut started, received): Returned) -> Result<()> {
@@ -121,7 +121,7 @@ fn note_for_purpose(work: &mut Work, entry: &mut HistoryEntry, completion: &Comp
     match &mut work.purpose {
         Purpose::Item => work.fetch_entry = work.may_need_browser().then(|| Box::new(entry.clone())),
         Purpose::Robots(history) => {
-            history.push(HistoryEntry { kind: ROBOTS.to_owned(), ..entry.clone() });
+            history.push(HistoryEntry { kind: ROBOTS_KIND.to_owned(), ..entry.clone() });
             // A 4xx for robots.txt means "no rules", so it must not count against the host.
             let is_client_error = completion.status.is_some_and(|status| (400..500).contains(&status));
             entry.reason.take_if(|reason| is_client_error && *reason != Reason::Throttled);

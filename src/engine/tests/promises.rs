@@ -8,7 +8,7 @@ use forbear_core::{State, Time};
 
 use super::world::*;
 use crate::model::StoredItem;
-use crate::store::Selection;
+use crate::store::OutcomeFilter;
 
 const SEEDS: u64 = 120;
 const HOSTS: [&str; 3] = ["https://a.test", "https://b.test", "https://c.test"];
@@ -140,7 +140,7 @@ async fn check(seed: u64, outcomes: &mut HashMap<String, u32>) {
     for run in 1..=4 {
         let (limits, began, seen_before) = (Limits::random(&mut rng), world.clock.now(), world.seen().len());
         let items = if run == 3 {
-            world.retry(Selection::default(), &limits.toml()).await
+            world.retry(OutcomeFilter::default(), &limits.toml()).await
         } else {
             world.run_until(&lines, &limits.toml(), secs([2, 1_000_000][rng.usize(..2)])).await
         };

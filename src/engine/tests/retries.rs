@@ -3,7 +3,7 @@
 use forbear_core::State;
 
 use super::world::*;
-use crate::store::Selection;
+use crate::store::OutcomeFilter;
 
 const PAGE: [&str; 1] = ["https://shop.test/lamp"];
 
@@ -79,8 +79,9 @@ async fn repeated_504s_use_up_the_attempts_and_retry_keeps_the_history() {
     let first = world.run(&PAGE, "").await;
     assert_eq!(labels(&first), ["retry_exhausted/server_error"]);
 
-    let second =
-        world.retry(Selection { states: vec![State::RetryExhausted], ..Selection::default() }, "").await;
+    let second = world
+        .retry(OutcomeFilter { states: vec![State::RetryExhausted], ..OutcomeFilter::default() }, "")
+        .await;
     let attempts: Vec<_> = second[0].history.iter().map(|attempt| (attempt.run, attempt.attempt)).collect();
     assert_eq!(attempts, [(1, 1), (1, 2), (1, 3), (1, 4), (2, 1)]);
     assert_eq!((&second[0].id, second[0].outcome.state), (&first[0].id, State::Success));

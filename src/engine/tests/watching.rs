@@ -2,8 +2,8 @@
 
 use forbear_core::Time;
 use forbear_core::health::AlertKind::{self, *};
+use forbear_core::health::AlertStatus::{self, *};
 use forbear_core::health::Health;
-use forbear_core::health::Turn::{self, *};
 use tokio::time::sleep;
 
 use super::world::*;
@@ -11,17 +11,17 @@ use crate::engine::event_loop::Engine;
 use crate::engine::intake::PendingImport;
 use crate::input::{Importer, InputSource};
 use crate::observe::{self, ScopeFigures};
-use crate::store::{RunGoal, RunPlan, Selection, Store};
+use crate::store::{OutcomeFilter, RunGoal, RunPlan, Store};
 
 const SHOP: &str = "https://shop.test";
 
-fn alerts(world: &World) -> Vec<(AlertKind, Turn)> {
+fn alerts(world: &World) -> Vec<(AlertKind, AlertStatus)> {
     world.alerts.lock().unwrap().iter().map(|alert| (alert.alert, alert.status)).collect()
 }
 
 async fn shop(world: &World) -> ScopeFigures {
     let (observed, totals) = (world.store.observed().await.unwrap(), world.store.totals().await.unwrap());
-    observe::figures(&observed, &totals.tallies, world.clock.now()).1.remove(0)
+    observe::figures(&observed, &totals.item_counts, world.clock.now()).1.remove(0)
 }
 
 /// Answers as `reply` says for the number of the request, from 1.
@@ -79,7 +79,7 @@ async fn an_exhausted_item_alerts_and_the_retry_that_gets_it_resolves_that() {
     let world = counting(|n| if n <= 2 { Reply::status(500) } else { Reply::page("ok") });
 
     world.run(&urls(SHOP, 1), "attempts = 2").await;
-    world.retry(Selection::default(), "").await;
+    world.retry(OutcomeFilter::default(), "").await;
 
     assert_eq!(alerts(&world), [(RequiredItemExhausted, Firing), (RequiredItemExhausted, Resolved)]);
 }
@@ -113,8 +113,8 @@ async fn fed_job(world: &World, backlog: usize, settings: &str) -> ScopeFigures 
             let reading = InputSource::urls(lines.to_vec());
             let id = store.open_inputs(vec![reading.input.clone()]).await?[0];
             let importer =
-                Importer { store: store.clone(), settings: settings.clone(), run, news: news.clone() };
-            importer.read_all(vec![(id, reading)]).await?;
+                Importer { store: store.clone(), settings: settings.clone(), run, events: news.clone() };
+            importer.import_all(vec![(id, reading)]).await?;
             sleep(secs(1)).await;
         }
         Ok(())

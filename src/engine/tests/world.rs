@@ -18,7 +18,7 @@ use crate::model::body::Body;
 use crate::model::{ItemQuery, Position, StoredItem};
 use crate::observe::Alert;
 use crate::settings::{GivenSettings, Settings};
-use crate::store::{Backend, Selection, SqliteStore, Store};
+use crate::store::{Backend, OutcomeFilter, SqliteStore, Store};
 
 pub const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -95,7 +95,7 @@ impl Transport for Network {
         let headers =
             reply.headers.iter().map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
         let mut sample = BodySample::default();
-        sample.see(reply.body.as_bytes());
+        sample.push(reply.body.as_bytes());
         let body = status.is_success().then(|| Ok(Body::of(reply.body.as_bytes())));
         Ok(Exchange {
             took,
@@ -152,11 +152,15 @@ impl World {
         cancel_after: Duration,
     ) -> Vec<StoredItem> {
         let readings = vec![InputSource::urls(lines.iter().map(ToString::to_string).collect())];
-        self.work(RunTask::Run(ImportPlan { readings, ..ImportPlan::default() }), settings, cancel_after)
-            .await
+        self.work(
+            RunTask::Run(ImportPlan { sources: readings, ..ImportPlan::default() }),
+            settings,
+            cancel_after,
+        )
+        .await
     }
 
-    pub async fn retry(&self, selection: Selection, settings: &str) -> Vec<StoredItem> {
+    pub async fn retry(&self, selection: OutcomeFilter, settings: &str) -> Vec<StoredItem> {
         self.work(RunTask::Retry(selection), settings, Duration::MAX).await
     }
 

@@ -13,9 +13,9 @@ use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use rustls_platform_verifier::BuilderVerifierExt;
 use url::{Origin, Url};
 
-use super::descriptors::Descriptors;
+use super::descriptors::DescriptorBudget;
 use super::resolver::{PoolResolver, Resolver};
-use crate::settings::{Connection, OWN_USER_AGENT, Proxy};
+use crate::settings::{ConnectionSettings, DEFAULT_USER_AGENT, Proxy};
 
 pub(super) struct Clients {
     max_pools: usize,
@@ -47,16 +47,16 @@ struct PoolKey {
 }
 
 impl Clients {
-    pub fn new(descriptors: Descriptors, resolver: Resolver) -> Clients {
+    pub fn new(descriptors: DescriptorBudget, resolver: Resolver) -> Clients {
         let (max_pools, resolver) = (descriptors.pools, Arc::new(resolver));
         Clients { max_pools, pools: Mutex::default(), resolver, system_tls: OnceLock::new() }
     }
 
-    pub fn get(&self, url: &Url, connection: &Connection, public_only: bool) -> Result<Pool> {
+    pub fn get(&self, url: &Url, connection: &ConnectionSettings, public_only: bool) -> Result<Pool> {
         let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
         pools.uses += 1;
         let now = pools.uses;
-        let key = PoolKey { origin: url.origin(), kind: connection.kind.clone(), public_only };
+        let key = PoolKey { origin: url.origin(), kind: connection.pool_key.clone(), public_only };
         if let Some((pool, used)) = pools.by_key.get_mut(&key) {
             *used = now;
             return Ok(pool.clone());
@@ -70,7 +70,7 @@ impl Clients {
         Ok(pool)
     }
 
-    fn build(&self, url: &Url, connection: &Connection, public_only: bool) -> Result<Pool> {
+    fn build(&self, url: &Url, connection: &ConnectionSettings, public_only: bool) -> Result<Pool> {
         let (proxy, is_proxy_secure) = proxy_for(url, &connection.proxy)?.unzip();
         let is_proxied = proxy.is_some();
         let tls = match &connection.authorities {
@@ -96,7 +96,7 @@ impl Clients {
 
 /// A client for a service of the user's own, outside the job's pools and limits.
 pub fn standalone_client(url: &Url) -> Result<Client> {
-    let (proxy, is_proxy_secure) = proxy_for(url, &Proxy::AsTheEnvironmentSays)?.unzip();
+    let (proxy, is_proxy_secure) = proxy_for(url, &Proxy::FromEnvironment)?.unzip();
     let needs_tls = url.scheme() == "https" || is_proxy_secure == Some(true);
     let tls = if needs_tls { trust_system() } else { trust_only(RootCertStore::empty()) };
     client_builder(proxy, tls)?.build().context(|| "cannot set up the HTTP client")
@@ -107,7 +107,7 @@ fn client_builder(proxy: Option<reqwest::Proxy>, tls: TlsResult) -> Result<Clien
         .no_proxy()
         .tls_backend_preconfigured(tls.context(|| "cannot load the system's certificates")?)
         .redirect(reqwest::redirect::Policy::none())
-        .user_agent(OWN_USER_AGENT);
+        .user_agent(DEFAULT_USER_AGENT);
     Ok(if let Some(proxy) = proxy { builder.proxy(proxy) } else { builder })
 }
 
@@ -115,7 +115,7 @@ fn client_builder(proxy: Option<reqwest::Proxy>, tls: TlsResult) -> Result<Clien
 fn proxy_for(url: &Url, proxy: &Proxy) -> Result<Option<(reqwest::Proxy, bool)>> {
     let matcher = match proxy {
         Proxy::None => return Ok(None),
-        Proxy::AsTheEnvironmentSays => Matcher::from_env(),
+        Proxy::FromEnvironment => Matcher::from_env(),
         Proxy::At(proxy) => {
             let exempt = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default();
             Matcher::builder().all(proxy.as_str()).no(exempt).build()

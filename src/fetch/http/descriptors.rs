@@ -11,24 +11,24 @@ const MAX_POOLS: u64 = 1024;
 
 /// How many requests in flight and how many connection pools fit within the limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Descriptors {
+pub struct DescriptorBudget {
     pub in_flight: u32,
     pub(super) pools: usize,
 }
 
-impl Descriptors {
+impl DescriptorBudget {
     /// Raises the process's limit towards what `in_flight` needs, and fits into the result.
-    pub fn claim(in_flight: u32) -> Descriptors {
+    pub fn reserve(in_flight: u32) -> DescriptorBudget {
         let wanted = RESERVED + u64::from(in_flight) * PER_REQUEST + MAX_POOLS * PER_POOL;
-        Descriptors::within(rlimit::increase_nofile_limit(wanted).unwrap_or(wanted), in_flight)
+        DescriptorBudget::within(rlimit::increase_nofile_limit(wanted).unwrap_or(wanted), in_flight)
     }
 
-    fn within(limit: u64, in_flight: u32) -> Descriptors {
+    fn within(limit: u64, in_flight: u32) -> DescriptorBudget {
         let free = limit.saturating_sub(RESERVED);
         // Each request also sets one descriptor aside for the pools.
         let in_flight = (free / (PER_REQUEST + 1)).clamp(1, in_flight.into());
         let pools = (free.saturating_sub(in_flight * PER_REQUEST) / PER_POOL).clamp(1, MAX_POOLS);
-        Descriptors { in_flight: in_flight as u32, pools: pools as usize }
+        DescriptorBudget { in_flight: in_flight as u32, pools: pools as usize }
     }
 }
 
@@ -38,8 +38,8 @@ mod tests {
 
     #[test]
     fn a_low_limit_on_open_files_lowers_what_is_in_flight() {
-        assert_eq!(Descriptors::within(1 << 20, 256), Descriptors { in_flight: 256, pools: 1024 });
-        assert_eq!(Descriptors::within(256, 256), Descriptors { in_flight: 52, pools: 6 });
-        assert_eq!(Descriptors::within(10, 256), Descriptors { in_flight: 1, pools: 1 });
+        assert_eq!(DescriptorBudget::within(1 << 20, 256), DescriptorBudget { in_flight: 256, pools: 1024 });
+        assert_eq!(DescriptorBudget::within(256, 256), DescriptorBudget { in_flight: 52, pools: 6 });
+        assert_eq!(DescriptorBudget::within(10, 256), DescriptorBudget { in_flight: 1, pools: 1 });
     }
 }

@@ -19,9 +19,9 @@ use http::{HeaderMap, Method, StatusCode};
 use url::Url;
 
 pub use self::clients::standalone_client;
-pub use self::descriptors::Descriptors;
+pub use self::descriptors::DescriptorBudget;
 pub use self::failure::HttpFailure;
-pub use self::send::Http;
+pub use self::send::HttpTransport;
 use crate::model::body::Body;
 
 /// How much of a long body's end is kept, for the rate-limit signals that come last in a body.
@@ -42,7 +42,7 @@ pub struct HttpRequest {
     pub body: Option<Bytes>,
     pub timeout: Duration,
     /// How long the request may take if its body keeps arriving steadily.
-    pub longest: Duration,
+    pub max_duration: Duration,
     pub max_body: u64,
     /// Set when a public page led here, so that a private or loopback address is refused.
     pub public_only: bool,
@@ -77,7 +77,7 @@ pub struct BodySample {
 
 impl BodySample {
     /// Adds the body's next bytes.
-    pub fn see(&mut self, bytes: &[u8]) {
+    pub fn push(&mut self, bytes: &[u8]) {
         let (start, rest) = bytes.split_at(bytes.len().min(BODY_PREFIX - self.start.len()));
         self.start.extend_from_slice(start);
         if !rest.is_empty() {

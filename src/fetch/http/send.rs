@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use tokio::time::{Instant, timeout_at};
 
 use super::clients::{Clients, Pool};
-use super::descriptors::Descriptors;
+use super::descriptors::DescriptorBudget;
 use super::receive::{self, Deadlines};
 use super::resolver::Resolver;
 use super::{BodySample, Exchange, HttpFailure, HttpRequest, HttpResponse, Transport};
@@ -27,16 +27,25 @@ const MAX_ERROR_BODY_TIME: Duration = Duration::from_millis(500);
 /// Reading a short error page to its end keeps the connection for the next request.
 const MAX_ERROR_BODY_BYTES: u64 = 4 * BODY_PREFIX as u64;
 
-pub struct Http {
+pub struct HttpTransport {
     settings: Arc<Settings>,
     clients: Clients,
     spill_dir: Arc<Path>,
 }
 
 #[async_trait]
-impl Transport for Http {
+impl Transport for HttpTransport {
     async fn send(&self, request: HttpRequest) -> Result<Exchange> {
-        let HttpRequest { method, url, mut headers, body, timeout, longest, max_body, public_only } = request;
+        let HttpRequest {
+            method,
+            url,
+            mut headers,
+            body,
+            timeout,
+            max_duration: longest,
+            max_body,
+            public_only,
+        } = request;
         let seems_public = address::seems_public(&url);
         if public_only && !seems_public {
             return Ok(Exchange { took: Duration::ZERO, response: Err(HttpFailure::private_address()) });
@@ -72,18 +81,22 @@ impl Transport for Http {
     }
 }
 
-impl Http {
-    pub fn new(descriptors: Descriptors, spill_dir: Arc<Path>, settings: Arc<Settings>) -> Http {
-        Http::with_resolver(descriptors, spill_dir, settings, Resolver::system())
+impl HttpTransport {
+    pub fn new(
+        descriptors: DescriptorBudget,
+        spill_dir: Arc<Path>,
+        settings: Arc<Settings>,
+    ) -> HttpTransport {
+        HttpTransport::with_resolver(descriptors, spill_dir, settings, Resolver::system())
     }
 
     pub(super) fn with_resolver(
-        descriptors: Descriptors,
+        descriptors: DescriptorBudget,
         spill_dir: Arc<Path>,
         settings: Arc<Settings>,
         resolver: Resolver,
-    ) -> Http {
-        Http { settings, clients: Clients::new(descriptors, resolver), spill_dir }
+    ) -> HttpTransport {
+        HttpTransport { settings, clients: Clients::new(descriptors, resolver), spill_dir }
     }
 
     /// Reads a whole body. The outer error is the disk's, and the inner one the server's.
@@ -111,7 +124,7 @@ impl Http {
                 Ok(bytes) => bytes,
                 Err(error) => return Ok(Err(HttpFailure::of_body(&error))),
             };
-            sample.see(bytes);
+            sample.push(bytes);
             writer.write(bytes)?;
             let read = bytes.len();
             reader.consume(read);
@@ -129,5 +142,5 @@ async fn sample_body(response: reqwest::Response, time_left: Duration, sample: &
     if let Ok(reader) = receive::reader(response, deadlines, u64::MAX).await {
         let _ = reader.take(MAX_ERROR_BODY_BYTES).read_to_end(&mut start).await;
     }
-    sample.see(&start);
+    sample.push(&start);
 }

@@ -18,23 +18,33 @@ fn loopback() -> Resolver {
     Resolver::new(|_| Ok(vec![Ipv4Addr::LOCALHOST.into()]))
 }
 
-fn transport(proxy: &str) -> Http {
+fn transport(proxy: &str) -> HttpTransport {
     let flags = Layer { proxy: Some(proxy.to_owned()), ..Layer::default() };
     let given = GivenSettings { flags, ..GivenSettings::default() };
     let settings = Settings::resolve(given, SavedSettings::default(), &|_| None);
     let spill_dir = std::env::temp_dir().into();
-    Http::with_resolver(Descriptors::claim(8), spill_dir, Arc::new(settings.unwrap()), loopback())
+    HttpTransport::with_resolver(
+        DescriptorBudget::reserve(8),
+        spill_dir,
+        Arc::new(settings.unwrap()),
+        loopback(),
+    )
 }
 
 /// Whether the response is public, or else how the request failed and whether it left.
-fn send(runtime: &Runtime, http: &Http, url: &str, public_only: bool) -> Result<bool, (ResponseClass, bool)> {
+fn send(
+    runtime: &Runtime,
+    http: &HttpTransport,
+    url: &str,
+    public_only: bool,
+) -> Result<bool, (ResponseClass, bool)> {
     let request = HttpRequest {
         method: Method::GET,
         url: url.parse().unwrap(),
         headers: HeaderMap::new(),
         body: None,
         timeout: secs(30),
-        longest: secs(30),
+        max_duration: secs(30),
         max_body: 1000,
         public_only,
     };

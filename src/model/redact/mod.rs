@@ -178,7 +178,7 @@ impl Secrets {
     }
 
     /// The URL as it may be stored or shown.
-    pub fn url(&self, url: &Url) -> String {
+    pub fn mask_url(&self, url: &Url) -> String {
         self.mask_link(&url_without_secrets(url))
     }
 
@@ -188,14 +188,14 @@ impl Secrets {
     }
 
     /// Masks everything that could be private in a server's message, including email addresses.
-    pub fn words(&self, text: &str) -> String {
+    pub fn mask_message(&self, text: &str) -> String {
         static EMAIL: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"));
         EMAIL.replace_all(&mask_by_name(&self.mask(text)), REDACTED).into_owned()
     }
 
     /// The headers that `keep` selects, masked, with the values of a repeated header joined.
-    pub fn headers(&self, headers: &HeaderMap, keep: impl Fn(&str) -> bool) -> BTreeMap<String, String> {
+    pub fn mask_headers(&self, headers: &HeaderMap, keep: impl Fn(&str) -> bool) -> BTreeMap<String, String> {
         let masked = headers.keys().map(|name| name.as_str()).filter(|name| keep(name)).map(|name| {
             let values: Vec<_> =
                 headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();

@@ -35,7 +35,7 @@ fn an_echoed_secret_is_masked_in_every_spelling() {
     secrets.add_sent(&"https://example.com/?key=k%2Fey1".parse().unwrap(), &headers);
     let echo = r#"{"bad": "s3\/cr+et", "q": "s3%2Fcr%2Bet k/ey1", "to": "ann@example.com", "password": "a \" b", "at": "/x?sig=1&n=2"}"#;
     assert_eq!(
-        secrets.words(echo),
+        secrets.mask_message(echo),
         r#"{"bad": "REDACTED", "q": "REDACTED REDACTED", "to": "REDACTED", "password": "REDACTED", "at": "/x?sig=REDACTED&n=2"}"#
     );
 }
@@ -54,9 +54,9 @@ fn a_path_loses_only_what_is_surely_a_secret() {
         let url = |rest: &str| format!("https://shop.example{rest}");
         let mut secrets = Secrets::default();
         secrets.add_sent(&url(&format!("/?{query}")).parse().unwrap(), &HeaderMap::new());
-        assert_eq!(secrets.url(&url(path).parse().unwrap()), url(shown));
+        assert_eq!(secrets.mask_url(&url(path).parse().unwrap()), url(shown));
         let headers = HeaderMap::from_iter([(http::header::LOCATION, path.parse().unwrap())]);
-        assert_eq!(secrets.headers(&headers, |_| true)["location"], shown);
+        assert_eq!(secrets.mask_headers(&headers, |_| true)["location"], shown);
     }
 }
 
@@ -79,6 +79,6 @@ fn response_headers_are_masked_by_name_and_inside_urls() {
         [("set-cookie", "s=1"), ("location", "https://u:p@example.com/?token=abc&a=1"), ("etag", "x")];
     let headers =
         HeaderMap::from_iter(pairs.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())));
-    let masked: Vec<_> = Secrets::default().headers(&headers, |_| true).into_values().collect();
+    let masked: Vec<_> = Secrets::default().mask_headers(&headers, |_| true).into_values().collect();
     assert_eq!(masked, ["x", "https://example.com/?token=REDACTED&a=1", "REDACTED"]);
 }

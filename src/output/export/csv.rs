@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::{CANNOT_WRITE, ExportCursor, OutputFile};
 use crate::output::content::ContentForm;
-use crate::output::record::{Accepted, ExportRecord};
+use crate::output::record::{ExportRecord, RecordDocument};
 
 /// Without this, Excel reads the file in the machine's legacy code page and not as UTF-8.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -38,7 +38,7 @@ const TRAILING: [CsvColumn; 10] = [
 ];
 
 const CONTENT: CsvColumn = ("content", |record| {
-    let Accepted { content, json, .. } = record.document.as_ref()?;
+    let RecordDocument { content, json, .. } = record.document.as_ref()?;
     content.clone().or_else(|| Some(json.as_ref()?.to_string()))
 });
 

@@ -56,7 +56,7 @@ fn write_document(
 ) -> io::Result<Option<String>> {
     match converted {
         ConvertedBody::Binary(why) => record.warnings.push(format!("the file holds the raw body: {why}")),
-        ConvertedBody::Refused(why) => record.warnings.push(loaded.lack(why)),
+        ConvertedBody::Refused(why) => record.warnings.push(loaded.missing_form_warning(why)),
         _ => {}
     }
     let media_type = forbear_content::media_type(loaded.document.head.content_type.as_deref());

@@ -6,11 +6,11 @@ use std::path::Path;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use forbear_common::error::{Context, Result, bail};
-use forbear_content::{BodySource, Json, JsonPath, Node};
+use forbear_content::{BodySource, JsonDocument, JsonNode, JsonPath};
 use serde_json::json;
 use url::Url;
 
-use super::{CANNOT_WRITE, Export, ExportCursor, Format, OutputFile};
+use super::{CANNOT_WRITE, Export, ExportCursor, ExportFormat, OutputFile};
 use crate::discover::paginate::objects;
 use crate::output::content::{ContentForm, DAMAGED, LoadedDocument};
 use crate::output::record::PendingRecord;
@@ -21,7 +21,7 @@ use crate::validate::with_source;
 
 /// The paths to the objects and to each one's key. A path that is not given comes from the `[[site]]`.
 #[derive(Debug)]
-pub struct Items {
+pub struct ObjectExport {
     pub path: Option<JsonPath>,
     pub key: Option<JsonPath>,
     pub sites: PaginatedSites,
@@ -39,10 +39,10 @@ struct ObjectLog {
     first_skipped: Option<String>,
 }
 
-impl Items {
+impl ObjectExport {
     /// Returns warnings about what the output may lack.
     pub async fn write(&self, export: &Export, view: &JobView<'_>, path: &Path) -> Result<Vec<String>> {
-        if export.format != Format::Jsonl {
+        if export.format != ExportFormat::Jsonl {
             bail!("--items writes JSON Lines; end the name in .jsonl");
         }
         // This is read first, since a run may complete the job after the export has passed its gaps.
@@ -99,8 +99,9 @@ impl Items {
 
 impl ObjectLog {
     /// An object without a key cannot be shown to repeat another, so it is kept.
-    fn is_new(&mut self, scope: &str, key: &JsonPath, object: Node<'_>) -> bool {
-        let values = Json::parse(object.text()).map_or_else(|_| Vec::new(), |object| values(&object, key));
+    fn is_new(&mut self, scope: &str, key: &JsonPath, object: JsonNode<'_>) -> bool {
+        let values =
+            JsonDocument::parse(object.text()).map_or_else(|_| Vec::new(), |object| values(&object, key));
         if values.is_empty() {
             self.keyless += 1;
             return true;
@@ -124,14 +125,15 @@ impl ObjectLog {
 }
 
 /// The values other than null that `key` matches, with the escapes in strings decoded.
-fn values(object: &Json, key: &JsonPath) -> Vec<String> {
+fn values(object: &JsonDocument, key: &JsonPath) -> Vec<String> {
     let present = object.select(key).into_iter().flatten().filter(|value| value.text() != "null");
     present.map(|value| value.scalar().unwrap_or_else(|| value.text().to_owned())).collect()
 }
 
 /// Gives `None` for a body that is not JSON. Broken JSON is an error, since its objects would be lost.
-fn read(LoadedDocument { document, chunks, .. }: &LoadedDocument) -> Result<Option<Json>> {
-    let parse = |body: &BodySource<'_>| forbear_content::is_json(body)?.then(|| Json::read(body)).transpose();
+fn read(LoadedDocument { document, chunks, .. }: &LoadedDocument) -> Result<Option<JsonDocument>> {
+    let parse =
+        |body: &BodySource<'_>| forbear_content::is_json(body)?.then(|| JsonDocument::read(body)).transpose();
     match with_source(&document.head, document.bytes, chunks, parse).context(|| DAMAGED)? {
         Some(Err(why)) if document.bytes > 0 => bail!("{why}"),
         json => Ok(json.and_then(|json| json.ok())),

@@ -24,13 +24,13 @@ use forbear_core::State;
 
 use self::cursor::ExportCursor;
 use self::folder::OutputFolder;
-pub use self::items::Items;
+pub use self::items::ObjectExport;
 use super::JobView;
 use super::content::ContentForm;
 use super::file::{CANNOT_WRITE, OutputFile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Format {
+pub enum ExportFormat {
     /// One JSON record per line
     Jsonl,
     /// One object: the verdict, the claims, and the records under `results`
@@ -43,27 +43,28 @@ pub enum Format {
     Warc,
 }
 
-impl Format {
+impl ExportFormat {
     /// The extensions of `-o FILE` that select this format. Messages suggest the first.
     fn extensions(self) -> &'static [&'static str] {
         match self {
-            Format::Jsonl => &["jsonl", "ndjson", "txt"],
-            Format::Json => &["json"],
-            Format::Csv => &["csv"],
-            Format::Files => &[],
-            Format::Warc => &["warc.gz", "warc"],
+            ExportFormat::Jsonl => &["jsonl", "ndjson", "txt"],
+            ExportFormat::Json => &["json"],
+            ExportFormat::Csv => &["csv"],
+            ExportFormat::Files => &[],
+            ExportFormat::Warc => &["warc.gz", "warc"],
         }
     }
 
     /// The format that a path asks for.
-    pub fn of(path: &Path) -> Result<Format> {
+    pub fn of(path: &Path) -> Result<ExportFormat> {
         if names_folder(path) {
-            return Ok(Format::Files);
+            return Ok(ExportFormat::Files);
         }
-        let Some(last) = extension(path) else { return Ok(Format::Jsonl) };
+        let Some(last) = extension(path) else { return Ok(ExportFormat::Jsonl) };
         let last_two = format!("{}.{last}", extension(&path.with_extension("")).unwrap_or_default());
-        let formats = Format::value_variants().iter();
-        let matches = |format: &&Format| format.extensions().iter().any(|it| *it == last || *it == last_two);
+        let formats = ExportFormat::value_variants().iter();
+        let matches =
+            |format: &&ExportFormat| format.extensions().iter().any(|it| *it == last || *it == last_two);
         if let Some(format) = formats.clone().find(matches) {
             return Ok(*format);
         }
@@ -83,7 +84,7 @@ fn names_folder(path: &Path) -> bool {
 /// Which items to export, and in what form.
 #[derive(Clone, Debug)]
 pub struct Export {
-    pub format: Format,
+    pub format: ExportFormat,
     pub form: ContentForm,
     /// Only items in these states are exported. An empty list means all.
     pub states: Vec<State>,
@@ -93,9 +94,9 @@ pub struct Export {
 
 impl Export {
     /// Checks that `path` can be written, and changes nothing. A run calls this before it starts to fetch.
-    pub fn rehearse(&self, path: &Path) -> Result<()> {
+    pub fn check_writable(&self, path: &Path) -> Result<()> {
         match self.format {
-            Format::Files => OutputFolder::open(path).map(drop),
+            ExportFormat::Files => OutputFolder::open(path).map(drop),
             // Opening a pipe would wait for its reader, and closing it would end the reader's input early.
             _ if path.exists() && !path.is_file() => Ok(()),
             _ => OutputFile::open(path).map(drop),
@@ -103,16 +104,16 @@ impl Export {
     }
 
     pub async fn write(&self, view: &JobView<'_>, path: &Path) -> Result<()> {
-        if self.format != Format::Files && names_folder(path) {
+        if self.format != ExportFormat::Files && names_folder(path) {
             bail!("{} is a folder; name a file, or use --format files", path.display());
         }
         let cursor = ExportCursor::new(view, self);
         match self.format {
-            Format::Jsonl => json::write_lines(cursor, path).await,
-            Format::Json => json::write_object(cursor, path).await,
-            Format::Csv => csv::write(cursor, path).await,
-            Format::Files => files::write(cursor, path).await,
-            Format::Warc => warc::write(cursor, path).await,
+            ExportFormat::Jsonl => json::write_lines(cursor, path).await,
+            ExportFormat::Json => json::write_object(cursor, path).await,
+            ExportFormat::Csv => csv::write(cursor, path).await,
+            ExportFormat::Files => files::write(cursor, path).await,
+            ExportFormat::Warc => warc::write(cursor, path).await,
         }
     }
 }

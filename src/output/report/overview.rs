@@ -10,7 +10,7 @@ use super::{ShortList, brief};
 use crate::model::Timestamp;
 use crate::output::JobView;
 use crate::output::advice::meaning;
-use crate::output::status::{Cause, JobStatus, Verdict};
+use crate::output::status::{Cause, JobStatus, JobVerdict};
 use crate::output::summary::{Caveat, MAX_NAMED};
 
 /// A longer list of claims would push the causes far down the page.
@@ -19,7 +19,7 @@ const MAX_CLAIMS: usize = 20;
 #[derive(Serialize)]
 pub struct Overview<'a> {
     made: Timestamp,
-    verdict: Verdict,
+    verdict: JobVerdict,
     totals: ReportTotals,
     counts: &'a BTreeMap<State, u64>,
     claims: ShortList<ReportClaim>,

@@ -1,13 +1,13 @@
 //! Tests of a store that several workers use at once.
 
-use forbear_common::db::postgres::Address;
+use forbear_common::db::postgres::PostgresAddress;
 use forbear_testkit::Postgres;
 
 use super::*;
 
 pub fn worker(url: &str) -> PostgresStore {
-    let address = JobAddress::new(Address::parse(url, &|_| None).unwrap(), None).unwrap();
-    PostgresStore::open(&address, Access::CreateAndWork).unwrap()
+    let address = JobAddress::new(PostgresAddress::parse(url, &|_| None).unwrap(), None).unwrap();
+    PostgresStore::open(&address, JobAccess::CreateAndWork).unwrap()
 }
 
 fn rows() -> Vec<InputRow> {

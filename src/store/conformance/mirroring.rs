@@ -43,7 +43,7 @@ pub async fn a_document_outlives_the_request_that_its_item_has_left(store: &dyn 
     accept_all(store, run_with(store, rows("/a")).await).await;
     run_with(store, rows("/b")).await;
 
-    let goal = RunGoal::Retry(Selection { states: vec![State::Success], reasons: Vec::new() });
+    let goal = RunGoal::Retry(OutcomeFilter { states: vec![State::Success], reasons: Vec::new() });
     let plan = RunPlan { now: Time::EPOCH, settings: SavedSettings::default(), rules_fingerprint: 0, goal };
     accept_all(store, store.begin_run(plan).await.unwrap()).await;
 
@@ -69,5 +69,8 @@ pub async fn an_edited_file_counts_as_edited_until_it_is_read_to_its_end(store: 
     let ids = store.open_inputs(vec![edited.clone()]).await.unwrap();
     assert_ne!(store.inputs().await.unwrap()[0].fingerprint, edited.fingerprint);
     store.close_inputs(run, ids).await.unwrap();
-    assert_eq!(store.inputs().await.unwrap(), [Input { opened_as: edited.fingerprint.clone(), ..edited }]);
+    assert_eq!(
+        store.inputs().await.unwrap(),
+        [Input { last_fingerprint: edited.fingerprint.clone(), ..edited }]
+    );
 }

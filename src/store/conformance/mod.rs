@@ -92,7 +92,7 @@ async fn open_file(store: &dyn Store) -> InputId {
         key: "list".into(),
         name: Some("list".into()),
         fingerprint: Some(String::new()),
-        opened_as: None,
+        last_fingerprint: None,
         complete: false,
         layout: Default::default(),
     };
@@ -150,7 +150,7 @@ async fn items(store: &dyn Store) -> Vec<StoredItem> {
         .items(ItemQuery::Page { after: Position::default(), states: Vec::new(), limit: 10_000 })
         .await
         .unwrap();
-    let counts = store.totals().await.unwrap().tallies;
+    let counts = store.totals().await.unwrap().item_counts;
     for &state in State::ALL {
         let counted: u64 =
             counts.iter().filter(|count| count.outcome.state == state).map(|count| count.items).sum();

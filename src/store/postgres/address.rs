@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use forbear_common::db::postgres::{Address, NO_ANSWER, TableSet, Timeouts, connect};
+use forbear_common::db::postgres::{NO_ANSWER, PostgresAddress, TableSet, Timeouts, connect};
 use forbear_common::db::{DbActor, DbHandle};
 use forbear_common::error::{Context, Error, Result, bail};
 use forbear_core::Time;
@@ -31,12 +31,12 @@ const SETTINGS: &str = "SET plan_cache_mode = force_generic_plan; SET enable_seq
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JobAddress {
-    pub address: Address,
+    pub address: PostgresAddress,
     name: String,
 }
 
 impl JobAddress {
-    pub fn new(address: Address, name: Option<&str>) -> Result<JobAddress> {
+    pub fn new(address: PostgresAddress, name: Option<&str>) -> Result<JobAddress> {
         let name = name.unwrap_or(DEFAULT_NAME);
         let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
         if !is_plain || !(1..=MAX_NAME_BYTES).contains(&name.len()) {

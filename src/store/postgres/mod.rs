@@ -22,7 +22,7 @@ pub use self::address::JobAddress;
 use self::handle::{JobHandle, MAX_OUTAGE};
 use super::sql::db::Db;
 use super::sql::{Backend, Intent};
-use super::{Access, Fleet, FleetStatus, Joined, LEASE, RunInfo, RunPlan, WorkerActivity};
+use super::{Fleet, FleetStatus, JobAccess, Joined, LEASE, RunInfo, RunPlan, WorkerActivity};
 use crate::model::Input;
 
 /// After a deadline or a signal, the process must end soon even if the database is unreachable.
@@ -42,14 +42,14 @@ pub struct PostgresStore {
 }
 
 impl PostgresStore {
-    pub fn open(job: &JobAddress, access: Access) -> Result<PostgresStore> {
-        if access != Access::CreateAndWork && !job.exists()? {
+    pub fn open(job: &JobAddress, access: JobAccess) -> Result<PostgresStore> {
+        if access != JobAccess::CreateAndWork && !job.exists()? {
             bail!("cannot find {job}; start it with `forbear run INPUT`, or pick another with --name");
         }
         let now = job.prepare()?;
         let session = RandomState::new().hash_one(std::process::id()).cast_signed();
         let handle = JobHandle::start(job.clone(), session)?;
-        if access == Access::Read {
+        if access == JobAccess::Read {
             handle.set_max_outage(MAX_OUTAGE_FOR_READERS);
         }
         Ok(PostgresStore {

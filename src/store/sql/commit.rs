@@ -8,7 +8,7 @@ use forbear_core::Reason;
 use super::db::{AsJson, Db, outcome_columns, params};
 use super::queue::QueueWriter;
 use super::{chains, items, results};
-use crate::model::{Change, HistoryEntry, ItemResult, LaneName, NextPage, ROBOTS, Refreshed, RequestId};
+use crate::model::{Change, HistoryEntry, ItemResult, LaneName, NextPage, ROBOTS_KIND, Refreshed, RequestId};
 use crate::store::RunInfo;
 
 /// A request's start is only estimated from its end, so it must be this far inside a hold to count.
@@ -34,7 +34,7 @@ pub fn apply(db: &dyn Db, run: RunInfo, changes: &[Change]) -> Result<Vec<LaneNa
     };
     for change in changes {
         if let Change::Attempt(_, attempt) | Change::InternalAttempt(attempt) = change
-            && attempt.kind != ROBOTS
+            && attempt.kind != ROBOTS_KIND
         {
             forget_released_hold(db, &held_scopes, attempt)?;
             counts.requests += i64::from(attempt.kind != "render");

@@ -101,7 +101,7 @@ fn promote(
     parent: &Parent,
     new: Provenance,
 ) -> Result<()> {
-    if old.role != Role::Link || new.role == Role::Sitemap || new.links_away() >= old.depth {
+    if old.role != Role::Link || new.role == Role::Sitemap || new.link_depth() >= old.depth {
         return Ok(());
     }
     // Changing the fingerprint makes the store ignore a validation of the item that is under way.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use forbear_common::error::Result;
-use forbear_core::health::Queue;
+use forbear_core::health::QueueSize;
 use forbear_core::{State, Time};
 
 use super::db::{AsJson, Db, params};
@@ -19,7 +19,7 @@ pub fn count_lane(db: &dyn Db, lane: &str) -> Result<LaneCount> {
                WHERE lanes.name = ? AND items > 0";
     db.all(sql, [lane], |row| {
         let (state, items): (_, u64) = (row.named("state")?.unwrap_or(State::Pending), row.get("items")?);
-        let Queue { items: all, queued } = &mut count.queue;
+        let QueueSize { items: all, queued } = &mut count.queue;
         *all += items;
         match state {
             _ if state.resumes() => *queued += items,

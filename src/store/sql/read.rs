@@ -47,12 +47,12 @@ pub fn totals(db: &dyn Db) -> Result<Totals> {
         item_count,
     )?;
     Ok(Totals {
-        tallies,
+        item_counts: tallies,
         requests: number("SELECT sum(requests) FROM runs")?,
         requests_in_last_run: of_this_run("requests")?,
         throttled: number("SELECT sum(throttled) FROM runs")?,
         refreshed: Refreshed { changed: of_this_run("changed")?, unchanged: of_this_run("unchanged")? },
-        oldest_check: db.first_value(
+        oldest_checked_at: db.first_value(
             &format!("SELECT checked_at FROM {OVERDUE} ORDER BY checked_at LIMIT 1"),
             [Time::NEVER],
         )?,
@@ -68,7 +68,7 @@ pub fn totals(db: &dyn Db) -> Result<Totals> {
             )?,
         },
         duplicates: number("SELECT sum(duplicates) FROM inputs")?,
-        unread: db.all_values(
+        unread_inputs: db.all_values(
             "SELECT coalesce(name, 'the command line') FROM inputs WHERE NOT complete ORDER BY id",
             (),
         )?,

@@ -10,7 +10,7 @@ use super::items::{self, PENDING};
 use super::workers::OtherRuns;
 use crate::model::Failed;
 use crate::settings::SavedSettings;
-use crate::store::{RunGoal, RunInfo, RunPlan, Selection, SendFilter};
+use crate::store::{OutcomeFilter, RunGoal, RunInfo, RunPlan, SendFilter};
 
 pub fn saved_settings(db: &dyn Db) -> Result<SavedSettings> {
     Ok(db
@@ -132,7 +132,7 @@ fn last_failure(table: &str) -> String {
     )
 }
 
-fn select_for_retry(db: &dyn Db, run: RunInfo, selection: &Selection) -> Result<()> {
+fn select_for_retry(db: &dyn Db, run: RunInfo, selection: &OutcomeFilter) -> Result<()> {
     let selected = "request NOTNULL AND awaited ISNULL AND seq IN (
         SELECT seq FROM records
         WHERE (?1 = '[]' OR state IN (SELECT value FROM json_each(?1)))

@@ -13,7 +13,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::Mutex;
 
 use self::keys::KeyMerger;
-pub use self::open::Access;
+pub use self::open::JobAccess;
 use super::sql::db::Db;
 use super::sql::{Backend, Intent};
 
@@ -33,7 +33,7 @@ struct JobFile {
 }
 
 impl SqliteStore {
-    pub fn open(path: &Path, access: Access) -> Result<SqliteStore> {
+    pub fn open(path: &Path, access: JobAccess) -> Result<SqliteStore> {
         let (connection, lock) = open::file(path, access)?;
         // Large bodies spill into the job's folder, because the temporary folder may be in memory.
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));

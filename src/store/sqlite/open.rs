@@ -30,16 +30,16 @@ const MAX_IDLE_LOG_BYTES: u32 = 64 << 20;
 
 /// What a command will do with a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
+pub enum JobAccess {
     Read,
     Work,
     CreateAndWork,
 }
 
-pub fn file(path: &Path, access: Access) -> Result<(Connection, Option<JobLock>)> {
+pub fn file(path: &Path, access: JobAccess) -> Result<(Connection, Option<JobLock>)> {
     let name = path.display();
     if !path.exists() {
-        if access != Access::CreateAndWork {
+        if access != JobAccess::CreateAndWork {
             bail!(
                 "there is no job at {name}; start one with `forbear run INPUT`, or name another with --job"
             );
@@ -50,7 +50,7 @@ pub fn file(path: &Path, access: Access) -> Result<(Connection, Option<JobLock>)
     let real = fs::canonicalize(path).context(|| format!("cannot open the job {name}"))?;
     FORMAT.inspect(&real).context(|| format!("cannot use {name}"))?;
     let lock = match access {
-        Access::Read => None,
+        JobAccess::Read => None,
         _ => match JobLock::take(beside(&real, "-lock")).context(|| format!("cannot lock the job {name}"))? {
             None => bail!(
                 "the job {name} is busy: another forbear is working it (`forbear status` shows how far it is)"

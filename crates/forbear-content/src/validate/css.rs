@@ -9,7 +9,7 @@ use super::RuleResults;
 use crate::dom::{self, ParsedPage};
 use crate::media::BodyKind;
 use crate::normalize::Normalizer;
-use crate::rules::{Fault, RuleFailure};
+use crate::rules::{RuleFailure, ValidationFault};
 use crate::search::{MAX_SHOWN_BYTES, shorten};
 use crate::source::BodySource;
 use crate::{pattern, visible};
@@ -27,10 +27,9 @@ pub(super) fn apply(
         return Ok(());
     }
     let page = match source.decode()? {
-        (BodyKind::Markup(syntax), text) => {
-            dom::parse(text, syntax, source.len)?.map_err(|exceeded| (Fault::TooLarge, exceeded.to_string()))
-        }
-        _ => Err((Fault::ExpectedContentMissing, "the body is not HTML or XML".to_owned())),
+        (BodyKind::Markup(syntax), text) => dom::parse(text, syntax, source.len)?
+            .map_err(|exceeded| (ValidationFault::TooLarge, exceeded.to_string())),
+        _ => Err((ValidationFault::ExpectedContentMissing, "the body is not HTML or XML".to_owned())),
     };
     for text in selectors {
         results.record("expect_css", text, first_match(&page, text));
@@ -41,7 +40,7 @@ pub(super) fn apply(
 /// An excerpt of the first element that the selector `text` matches.
 fn first_match(page: &Result<ParsedPage, RuleFailure>, text: &str) -> Result<String, RuleFailure> {
     let unusable = |fault, why: &str| (fault, format!("the selector `{text}` cannot be applied: {why}"));
-    let matcher = pattern::selector(text).map_err(|why| (Fault::ExpectedContentMissing, why))?;
+    let matcher = pattern::selector(text).map_err(|why| (ValidationFault::ExpectedContentMissing, why))?;
     let ParsedPage { document, .. } = page.as_ref().map_err(|(fault, why)| unusable(*fault, why))?;
     let started = Instant::now();
     let mut caches = Default::default();
@@ -50,10 +49,10 @@ fn first_match(page: &Result<ParsedPage, RuleFailure>, text: &str) -> Result<Str
             return Ok(excerpt(element));
         }
         if started.elapsed() > MAX_MATCHING_TIME {
-            return Err(unusable(Fault::TooLarge, "matching it against this page takes too long"));
+            return Err(unusable(ValidationFault::TooLarge, "matching it against this page takes too long"));
         }
     }
-    Err((Fault::ExpectedContentMissing, format!("the selector `{text}` matches no element")))
+    Err((ValidationFault::ExpectedContentMissing, format!("the selector `{text}` matches no element")))
 }
 
 /// The start of an element's visible text, or its name if it has none.

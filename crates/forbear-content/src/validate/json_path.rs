@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::RuleResults;
 use crate::json_tree::JsonTree;
 use crate::pattern;
-use crate::rules::{Fault, RuleFailure};
+use crate::rules::{RuleFailure, ValidationFault};
 use crate::search::{MAX_SHOWN_BYTES, shorten};
 use crate::source::BodySource;
 
@@ -26,13 +26,16 @@ pub(super) fn apply(source: &BodySource<'_>, paths: &[String], results: &mut Rul
 fn first_match(tree: &Result<JsonTree, RuleFailure>, text: &str) -> Result<String, RuleFailure> {
     let unusable =
         |(fault, why): &RuleFailure| (*fault, format!("the JSONPath `{text}` cannot be applied: {why}"));
-    let path = pattern::json_path(text).map_err(|why| (Fault::InvalidShape, why))?;
+    let path = pattern::json_path(text).map_err(|why| (ValidationFault::InvalidShape, why))?;
     let JsonTree { root, size } = tree.as_ref().map_err(unusable)?;
-    size.check_cost(text, root).map_err(|why| (Fault::TooLarge, why))?;
+    size.check_cost(text, root).map_err(|why| (ValidationFault::TooLarge, why))?;
     let matches = path.query(root);
     matches.iter().copied().find(|value| !value.is_null()).map(excerpt).ok_or_else(|| {
         let matched = if matches.is_empty() { "nothing" } else { "only null" };
-        (Fault::InvalidShape, format!("the JSONPath `{text}` matches {matched} in {}", excerpt(root)))
+        (
+            ValidationFault::InvalidShape,
+            format!("the JSONPath `{text}` matches {matched} in {}", excerpt(root)),
+        )
     })
 }
 

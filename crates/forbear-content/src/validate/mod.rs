@@ -10,7 +10,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnosis::{self, Diagnosis};
-use crate::rules::{Fault, RuleFailure, Rules};
+use crate::rules::{RuleFailure, Rules, ValidationFault};
 use crate::source::BodySource;
 use crate::{json, media};
 
@@ -38,7 +38,7 @@ pub enum Validation {
     /// The body cannot be used.
     Rejected {
         /// The cause.
-        fault: Fault,
+        fault: ValidationFault,
         /// The rules that failed and the likely reason, in plain words.
         detail: String,
         /// Whether running the page's scripts might bring out what is missing.
@@ -57,7 +57,11 @@ pub fn needs_validation(content_type: Option<&str>, len: u64, rules: &Rules) -> 
 /// not meant to have a body. A pattern that [`Rules::check`] would refuse is a rule that is not met.
 pub fn validate(source: &BodySource<'_>, rules: &Rules) -> io::Result<Validation> {
     if let Some(detail) = json_fault(source)? {
-        return Ok(Validation::Rejected { fault: Fault::InvalidJson, detail, needs_javascript: false });
+        return Ok(Validation::Rejected {
+            fault: ValidationFault::InvalidJson,
+            detail,
+            needs_javascript: false,
+        });
     }
     let mut results = RuleResults::default();
     text::apply(source, rules, &mut results)?;
@@ -72,7 +76,7 @@ pub fn validate(source: &BodySource<'_>, rules: &Rules) -> io::Result<Validation
     let diagnosis =
         if results.evidence.is_empty() { diagnosis::inspect(source)? } else { Diagnosis::default() };
     if diagnosis.is_challenge && rules.is_empty() {
-        return Ok(rejection(Fault::Challenge, Vec::new(), diagnosis));
+        return Ok(rejection(ValidationFault::Challenge, Vec::new(), diagnosis));
     }
     Ok(Validation::Accepted {
         evidence: results.evidence,
@@ -81,11 +85,11 @@ pub fn validate(source: &BodySource<'_>, rules: &Rules) -> io::Result<Validation
     })
 }
 
-fn rejection(fault: Fault, failures: Vec<String>, diagnosis: Diagnosis) -> Validation {
+fn rejection(fault: ValidationFault, failures: Vec<String>, diagnosis: Diagnosis) -> Validation {
     Validation::Rejected {
-        fault: if diagnosis.is_challenge { Fault::Challenge } else { fault },
+        fault: if diagnosis.is_challenge { ValidationFault::Challenge } else { fault },
         detail: [failures, diagnosis.causes].concat().join("; "),
-        needs_javascript: diagnosis.needs_javascript && fault != Fault::TooLarge,
+        needs_javascript: diagnosis.needs_javascript && fault != ValidationFault::TooLarge,
     }
 }
 
@@ -119,9 +123,14 @@ impl RuleResults {
     }
 
     /// The fault to report. `TooLarge` comes last: a rule that could not be applied says least about the body.
-    fn main_fault(&self) -> Option<Fault> {
-        [Fault::RejectedContent, Fault::InvalidShape, Fault::ExpectedContentMissing, Fault::TooLarge]
-            .into_iter()
-            .find(|fault| self.failures.iter().any(|(found, _)| found == fault))
+    fn main_fault(&self) -> Option<ValidationFault> {
+        [
+            ValidationFault::RejectedContent,
+            ValidationFault::InvalidShape,
+            ValidationFault::ExpectedContentMissing,
+            ValidationFault::TooLarge,
+        ]
+        .into_iter()
+        .find(|fault| self.failures.iter().any(|(found, _)| found == fault))
     }
 }

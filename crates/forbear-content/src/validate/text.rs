@@ -5,13 +5,13 @@ use std::io;
 use super::RuleResults;
 use crate::json::Unescaper;
 use crate::media::BodyKind;
-use crate::rules::{Fault, Rules};
+use crate::rules::{Rules, ValidationFault};
 use crate::search::{MAX_HELD_BYTES, TextSearch};
 use crate::source::BodySource;
 use crate::{pattern, visible};
 
 pub(super) fn apply(source: &BodySource<'_>, rules: &Rules, results: &mut RuleResults) -> io::Result<()> {
-    let missing = |why| (Fault::ExpectedContentMissing, why);
+    let missing = |why| (ValidationFault::ExpectedContentMissing, why);
     let mut regexes = Vec::new();
     for text in &rules.expect_regex {
         match pattern::regex(text) {
@@ -32,7 +32,7 @@ pub(super) fn apply(source: &BodySource<'_>, rules: &Rules, results: &mut RuleRe
     for (text, excerpt) in rules.reject.iter().zip(rejected) {
         if let Some(excerpt) = excerpt {
             let why = format!("the rejected text \"{text}\" is in {place}: \"{excerpt}\"");
-            results.failures.push((Fault::RejectedContent, why));
+            results.failures.push((ValidationFault::RejectedContent, why));
         }
     }
     for (text, excerpt) in rules.expect.iter().zip(found.phrases) {
@@ -50,7 +50,7 @@ pub(super) fn apply(source: &BodySource<'_>, rules: &Rules, results: &mut RuleRe
             None if found.overflowed => {
                 let max = MAX_HELD_BYTES >> 20;
                 Err((
-                    Fault::TooLarge,
+                    ValidationFault::TooLarge,
                     format!("the regex `{text}` cannot be applied to over {max} MiB of text"),
                 ))
             }

@@ -1,6 +1,6 @@
 //! The warnings and likely causes that come with a validation.
 
-use forbear_content::{BodySource, Fault, Validation};
+use forbear_content::{BodySource, Validation, ValidationFault};
 use serde_json::json;
 
 use crate::{HTML, expect, rejection, validate, validate_by};
@@ -42,7 +42,11 @@ fn a_guess_explains_a_failure_and_otherwise_only_warns() {
     ] {
         let (fault, detail, needs_javascript) = rejection(validate(HTML, page, &["Price"]));
         assert!(detail.contains("\"Price\" is not in") && detail.contains(cause), "{page}: {detail}");
-        assert_eq!((fault, needs_javascript), (Fault::ExpectedContentMissing, javascript), "{page}");
+        assert_eq!(
+            (fault, needs_javascript),
+            (ValidationFault::ExpectedContentMissing, javascript),
+            "{page}"
+        );
 
         let (warning, needs_javascript) = warnings(validate(HTML, page, &[]));
         assert!(warning.contains(cause) && needs_javascript == javascript, "{page}: {warning}");
@@ -56,7 +60,7 @@ fn a_marked_challenge_fails_unless_the_rules_are_met() {
     for page in [CHALLENGE, &padded, "<script src='https://ct.captcha-delivery.com/c.js'></script>"] {
         for texts in [&[][..], &["Price"]] {
             let (fault, detail, needs_javascript) = rejection(validate(HTML, page, texts));
-            assert_eq!((fault, needs_javascript), (Fault::Challenge, false), "{detail}");
+            assert_eq!((fault, needs_javascript), (ValidationFault::Challenge, false), "{detail}");
         }
     }
     assert_eq!(warnings(validate(HTML, CHALLENGE, &["moment"])).0, "");

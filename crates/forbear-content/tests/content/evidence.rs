@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use forbear_content::{Evidence, Fault, Rules, Validation, needs_validation};
+use forbear_content::{Evidence, Rules, Validation, ValidationFault, needs_validation};
 
 use crate::{Broken, HTML, JSON, expect, holds, validate, with_reader};
 
@@ -75,7 +75,7 @@ fn evidence_shows_each_match_in_context() {
 #[test]
 fn the_detail_names_every_rule_that_failed() {
     let missing = |detail: &str| Validation::Rejected {
-        fault: Fault::ExpectedContentMissing,
+        fault: ValidationFault::ExpectedContentMissing,
         detail: detail.into(),
         needs_javascript: false,
     };

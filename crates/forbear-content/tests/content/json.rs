@@ -2,14 +2,14 @@
 
 use std::io::Read;
 
-use forbear_content::{Converted, Fault, Json, Rules, Validation, replace_lone_surrogates};
+use forbear_content::{Converted, JsonDocument, Rules, Validation, ValidationFault, replace_lone_surrogates};
 use serde_json::json;
 
 use crate::{Broken, JSON, content, holds, rejection, text, validate, validate_by, with_reader};
 
 fn fault(content_type: Option<&str>, body: &str) -> Option<String> {
     match validate(content_type, body, &[]) {
-        Validation::Rejected { fault: Fault::InvalidJson, detail, .. } => Some(detail),
+        Validation::Rejected { fault: ValidationFault::InvalidJson, detail, .. } => Some(detail),
         _ => None,
     }
 }
@@ -25,7 +25,7 @@ fn a_body_labelled_json_must_parse() {
     }
     assert!(matches!(
         validate(JSON, "[\"a\"", &["a"]),
-        Validation::Rejected { fault: Fault::InvalidJson, .. }
+        Validation::Rejected { fault: ValidationFault::InvalidJson, .. }
     ));
 }
 
@@ -80,7 +80,7 @@ fn only_a_lone_surrogate_is_replaced() {
 
 #[test]
 fn a_lone_surrogate_hides_nothing_from_a_path_and_stays_as_it_was_written() {
-    let json = Json::parse(r#"{"\ud83d": 1, "text": "cut \ud83d"}"#).unwrap();
+    let json = JsonDocument::parse(r#"{"\ud83d": 1, "text": "cut \ud83d"}"#).unwrap();
     let found = json.select(&"$.text".parse().unwrap()).unwrap();
     assert_eq!(found[0].text(), r#""cut \ud83d""#);
 }
@@ -89,7 +89,7 @@ fn a_lone_surrogate_hides_nothing_from_a_path_and_stays_as_it_was_written() {
 fn a_path_that_could_take_too_long_is_refused_and_an_ordinary_one_is_not() {
     let items = r#"{"id": "a", "tags": [1]},"#.repeat(10_000);
     let body = format!(r#"{{"id": "a", "items": [{items}{}1{}]}}"#, "[".repeat(60), "]".repeat(60));
-    let json = Json::parse(&body).unwrap();
+    let json = JsonDocument::parse(&body).unwrap();
     for path in [
         "$..*..*..*..*..*..*",
         &format!("$.items[-1]{}", "[0, 0]".repeat(60)),
@@ -100,7 +100,10 @@ fn a_path_that_could_take_too_long_is_refused_and_an_ordinary_one_is_not() {
         "$[?$..*[?$..*]]",
     ] {
         assert!(json.select(&path.parse().unwrap()).is_err_and(|why| why.contains("too long")), "{path}");
-        assert_eq!(rejection(validate_by(JSON, &body, json!({"expect_json": [path]}))).0, Fault::TooLarge);
+        assert_eq!(
+            rejection(validate_by(JSON, &body, json!({"expect_json": [path]}))).0,
+            ValidationFault::TooLarge
+        );
     }
     for path in [
         "$..items..id",

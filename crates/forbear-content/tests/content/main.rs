@@ -17,7 +17,7 @@ mod title;
 
 use std::io::{self, Read};
 
-use forbear_content::{BodySource, Converted, Fault, Rules, Validation};
+use forbear_content::{BodySource, Converted, Rules, Validation, ValidationFault};
 use proptest::test_runner::{Config, RngSeed};
 
 const URL: &str = "https://shop.example/lamps/desk?page=2";
@@ -60,7 +60,7 @@ fn validate_by(content_type: Option<&str>, body: impl AsRef<[u8]>, keys: serde_j
 
 /// The fault, the detail and whether JavaScript might help.
 #[track_caller]
-fn rejection(validation: Validation) -> (Fault, String, bool) {
+fn rejection(validation: Validation) -> (ValidationFault, String, bool) {
     match validation {
         Validation::Rejected { fault, detail, needs_javascript } => (fault, detail, needs_javascript),
         accepted => panic!("{accepted:?}"),

@@ -1,6 +1,6 @@
 //! The rules other than `expect`, and their limits.
 
-use forbear_content::{Fault, Validation, is_pdf};
+use forbear_content::{Validation, ValidationFault, is_pdf};
 use serde_json::json;
 
 use crate::{HTML, JSON, rejection, rules, validate_by, with_body};
@@ -32,11 +32,23 @@ fn every_kind_of_rule_gives_evidence() {
 #[test]
 fn every_kind_of_rule_can_fail() {
     for (rules, expected, words) in [
-        (json!({"expect_regex": ["Sold"]}), Fault::ExpectedContentMissing, "`Sold` matches nothing"),
-        (json!({"expect_css": ["table"]}), Fault::ExpectedContentMissing, "`table` matches no element"),
-        (json!({"min_chars": 16}), Fault::ExpectedContentMissing, "there are 15 in"),
-        (json!({"expect": ["Desk"], "reject": ["40 €"]}), Fault::RejectedContent, "rejected text \"40 €\""),
-        (json!({"expect_json": ["$.a"]}), Fault::InvalidShape, "not JSON"),
+        (
+            json!({"expect_regex": ["Sold"]}),
+            ValidationFault::ExpectedContentMissing,
+            "`Sold` matches nothing",
+        ),
+        (
+            json!({"expect_css": ["table"]}),
+            ValidationFault::ExpectedContentMissing,
+            "`table` matches no element",
+        ),
+        (json!({"min_chars": 16}), ValidationFault::ExpectedContentMissing, "there are 15 in"),
+        (
+            json!({"expect": ["Desk"], "reject": ["40 €"]}),
+            ValidationFault::RejectedContent,
+            "rejected text \"40 €\"",
+        ),
+        (json!({"expect_json": ["$.a"]}), ValidationFault::InvalidShape, "not JSON"),
     ] {
         let (fault, detail, _) = rejection(validate_by(HTML, PAGE, rules));
         assert_eq!(fault, expected, "{detail}");
@@ -49,7 +61,7 @@ fn rules_see_past_an_early_match() {
     let page = format!("<p>Price {} Sold out", "word ".repeat(20_000));
     assert_eq!(
         rejection(validate_by(HTML, &page, json!({"expect": ["Price"], "reject": ["Sold out"]}))).0,
-        Fault::RejectedContent
+        ValidationFault::RejectedContent
     );
     for rules in
         [json!({"expect": ["Price"], "min_chars": 100_014}), json!({"expect_regex": ["^Price.*out$"]})]
@@ -75,7 +87,7 @@ fn a_json_path_needs_a_value_other_than_null() {
     }
     for (path, words) in [("$.next", "only null"), ("$.tags[0]", "matches nothing in {\"items\"")] {
         let (fault, detail, _) = rejection(validate_by(JSON, body, json!({"expect_json": [path]})));
-        assert!(fault == Fault::InvalidShape && detail.contains(words), "{detail}");
+        assert!(fault == ValidationFault::InvalidShape && detail.contains(words), "{detail}");
     }
 }
 
@@ -111,7 +123,7 @@ fn what_is_too_deep_or_too_large_is_refused() {
         (JSON, format!("[{}0]", "[],".repeat(600_000)), json!({"expect_json": ["$[0]"]})),
     ] {
         let (fault, detail, _) = rejection(validate_by(label, body, rules));
-        assert_eq!(fault, Fault::TooLarge, "{detail}");
+        assert_eq!(fault, ValidationFault::TooLarge, "{detail}");
     }
 }
 

@@ -18,7 +18,7 @@ pub enum AlertKind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Turn {
+pub enum AlertStatus {
     Firing,
     Resolved,
 }
@@ -46,23 +46,23 @@ impl OpenAlerts {
         scope: &Arc<str>,
         health: Health,
         has_success: bool,
-    ) -> Option<(AlertKind, Turn)> {
+    ) -> Option<(AlertKind, AlertStatus)> {
         match alert_for(health) {
             Some(kind) => {
                 let before = self.scopes.insert(scope.clone(), (kind, true));
-                (before != Some((kind, true))).then_some((kind, Turn::Firing))
+                (before != Some((kind, true))).then_some((kind, AlertStatus::Firing))
             }
-            None if has_success => self.scopes.remove(scope).map(|(kind, _)| (kind, Turn::Resolved)),
+            None if has_success => self.scopes.remove(scope).map(|(kind, _)| (kind, AlertStatus::Resolved)),
             None => None,
         }
     }
 
     /// Returns the alert to send, if any, now that a problem of the whole job is known to be present or over.
-    pub fn on_job(&mut self, kind: AlertKind, is_present: bool) -> Option<Turn> {
+    pub fn on_job(&mut self, kind: AlertKind, is_present: bool) -> Option<AlertStatus> {
         if is_present {
-            (self.job.insert(kind, true) != Some(true)).then_some(Turn::Firing)
+            (self.job.insert(kind, true) != Some(true)).then_some(AlertStatus::Firing)
         } else {
-            self.job.remove(&kind).map(|_| Turn::Resolved)
+            self.job.remove(&kind).map(|_| AlertStatus::Resolved)
         }
     }
 

@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::alerts::{AlertKind, OpenAlerts, Turn};
-pub use self::queue::Queue;
+pub use self::alerts::{AlertKind, AlertStatus, OpenAlerts};
+pub use self::queue::QueueSize;
 pub use self::tracker::{HealthSample, HealthTracker};
 use crate::{Outcome, Time};
 

@@ -15,7 +15,7 @@ const LONG_HOLD: Duration = Duration::from_secs(10);
 const MAX_ARRIVALS: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Queue {
+pub struct QueueSize {
     /// All items that have ever joined the queue.
     pub items: u64,
     /// Those that are still in it.
@@ -39,7 +39,7 @@ impl QueueHistory {
         QueueHistory { first_arrival: Some(first_arrival), ..QueueHistory::default() }
     }
 
-    pub fn sample(&mut self, now: Time, queue: Queue, is_fed: bool, held_until: Option<Time>) {
+    pub fn sample(&mut self, now: Time, queue: QueueSize, is_fed: bool, held_until: Option<Time>) {
         if queue.queued == 0 {
             *self = QueueHistory::default();
             return;
@@ -57,7 +57,7 @@ impl QueueHistory {
         }
     }
 
-    fn record_arrivals(&mut self, now: Time, Queue { items, queued }: Queue) {
+    fn record_arrivals(&mut self, now: Time, QueueSize { items, queued }: QueueSize) {
         let gone = items.saturating_sub(queued);
         self.arrivals.retain(|(_, reached)| *reached > gone);
         if self.arrivals.back().is_none_or(|(_, reached)| *reached < items) {

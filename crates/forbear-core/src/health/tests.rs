@@ -7,7 +7,7 @@ fn at(second: u64) -> Time {
 }
 
 fn queued(items: u64, queued: u64) -> HealthSample {
-    HealthSample { queue: Queue { items, queued }, ..HealthSample::default() }
+    HealthSample { queue: QueueSize { items, queued }, ..HealthSample::default() }
 }
 
 fn waiting(awaits: WaitReason, until: u64) -> Gauge {

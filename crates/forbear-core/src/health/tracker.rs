@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::queue::{Queue, QueueHistory};
+use super::queue::{QueueHistory, QueueSize};
 use super::{Gauge, Health, PaceSource, Stall, WaitReason};
 use crate::{Reason, Time};
 
@@ -27,7 +27,7 @@ const RATE_WINDOW: Duration = Duration::from_secs(20);
 #[derive(Clone, Debug, Default)]
 pub struct HealthSample {
     pub gauge: Gauge,
-    pub queue: Queue,
+    pub queue: QueueSize,
     pub accepted: u64,
     pub completed: u64,
     /// Requests that failed, and bodies that failed validation.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use forbear_common::clock::Clock;
-use forbear_common::db::postgres::Address;
+use forbear_common::db::postgres::PostgresAddress;
 use forbear_common::error::{Error, Result, bail};
 
 use super::sqlite::SqliteLedger;
@@ -21,7 +21,7 @@ pub enum LedgerLocation {
     PerUser,
     File(PathBuf),
     #[cfg(feature = "postgres")]
-    Postgres(Address),
+    Postgres(PostgresAddress),
     /// Limits stay in this process's memory.
     Nowhere,
 }
@@ -42,13 +42,13 @@ impl LedgerLocation {
         Ok(match flags.ledger_setting().or(variable.as_deref()).or(config.ledger_setting()) {
             None | Some("") => LedgerLocation::PerUser,
             Some(NO_LEDGER) => LedgerLocation::Nowhere,
-            Some(path) if is_path(path) => {
-                Address::refuse_as_path(Path::new(path))?;
+            Some(path) if is_ledger_path(path) => {
+                PostgresAddress::refuse_as_path(Path::new(path))?;
                 LedgerLocation::File(path.into())
             }
             #[cfg(feature = "postgres")]
-            Some(url) if Address::is_meant(url) => {
-                LedgerLocation::Postgres(Address::parse(url, environment)?)
+            Some(url) if PostgresAddress::has_scheme(url) => {
+                LedgerLocation::Postgres(PostgresAddress::parse(url, environment)?)
             }
             #[cfg(not(feature = "postgres"))]
             Some(url) if Address::is_meant(url) => bail!("{}", forbear_common::db::postgres::LEFT_OUT),
@@ -57,15 +57,15 @@ impl LedgerLocation {
     }
 
     /// Removes the password from a ledger setting that is about to be stored.
-    pub fn withhold(setting: &mut Option<String>) {
-        if let Some(url) = setting.take_if(|ledger| Address::is_meant(ledger)) {
-            *setting = Address::parse(&url, &|_| None).ok().map(|address| address.to_string());
+    pub fn remove_password(setting: &mut Option<String>) {
+        if let Some(url) = setting.take_if(|ledger| PostgresAddress::has_scheme(ledger)) {
+            *setting = PostgresAddress::parse(&url, &|_| None).ok().map(|address| address.to_string());
         }
     }
 
     /// The location for a job in `database`. It is that same database, unless the user chose another.
     #[cfg(feature = "postgres")]
-    pub fn for_job_in(&self, database: &Address) -> LedgerLocation {
+    pub fn for_job_in(&self, database: &PostgresAddress) -> LedgerLocation {
         match self {
             LedgerLocation::PerUser => LedgerLocation::Postgres(database.clone()),
             chosen => chosen.clone(),
@@ -111,7 +111,7 @@ impl LedgerLocation {
 }
 
 /// Whether a ledger setting names a file.
-pub fn is_path(setting: &str) -> bool {
+pub fn is_ledger_path(setting: &str) -> bool {
     !(setting.is_empty() || setting == NO_LEDGER || setting.contains("://"))
 }
 

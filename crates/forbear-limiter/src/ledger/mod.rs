@@ -19,7 +19,7 @@ use forbear_common::error::{Error, Result};
 use forbear_core::round::{Round, RoundReply};
 
 pub use self::admin::LedgerAdmin;
-pub use self::location::{LedgerLocation, LedgerSetting, NO_LEDGER, is_path};
+pub use self::location::{LedgerLocation, LedgerSetting, NO_LEDGER, is_ledger_path};
 pub use self::memory::MemoryLedger;
 
 #[async_trait]

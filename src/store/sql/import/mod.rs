@@ -25,7 +25,7 @@ pub fn inputs(db: &dyn Db) -> Result<Vec<Input>> {
             key: row.get(0)?,
             name: row.get(1)?,
             fingerprint: row.get(2)?,
-            opened_as: row.get("opened_as")?,
+            last_fingerprint: row.get("opened_as")?,
             complete: row.get(3)?,
             layout: row.json("layout")?,
         })

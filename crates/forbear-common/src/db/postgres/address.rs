@@ -16,7 +16,7 @@ const PARAMETERS: &str = "sslmode, sslrootcert, host, port (a number), user and 
 /// Where a database is. Both `Display` and `Debug` give its URL without the password.
 #[derive(Clone, PartialEq, Eq)]
 #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
-pub struct Address {
+pub struct PostgresAddress {
     shown: String,
     /// A name, an IP address, or the folder of a Unix socket.
     pub(super) host: String,
@@ -37,9 +37,9 @@ pub(super) enum Encryption {
     Always,
 }
 
-impl Address {
+impl PostgresAddress {
     /// Whether `text` has a PostgreSQL scheme. The rest of it may still be malformed.
-    pub fn is_meant(text: &str) -> bool {
+    pub fn has_scheme(text: &str) -> bool {
         let scheme = text.split_once("://").map_or("", |(scheme, _)| scheme);
         ["postgres", "postgresql"].iter().any(|ours| scheme.eq_ignore_ascii_case(ours))
     }
@@ -59,9 +59,9 @@ impl Address {
 
     /// `PGPASSWORD` stands in for a missing password. No error quotes `text`, since any part of a
     /// malformed address may be a piece of the password.
-    pub fn parse(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> Result<Address> {
+    pub fn parse(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> Result<PostgresAddress> {
         let Some(mut url) =
-            Url::parse(text).ok().filter(|url| Address::is_meant(text) && is_unambiguous(url))
+            Url::parse(text).ok().filter(|url| PostgresAddress::has_scheme(text) && is_unambiguous(url))
         else {
             bail!("{SYNTAX}");
         };
@@ -96,7 +96,7 @@ impl Address {
         url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
         // This fails only for a URL that has no place for a password.
         let _ = url.set_password(None);
-        Ok(Address {
+        Ok(PostgresAddress {
             host,
             port,
             user,
@@ -136,13 +136,13 @@ fn decoded(part: &str) -> Option<String> {
     (!part.is_empty()).then(|| percent_decode_str(part).decode_utf8_lossy().into_owned())
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for PostgresAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.shown)
     }
 }
 
-impl fmt::Debug for Address {
+impl fmt::Debug for PostgresAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.shown)
     }
@@ -152,8 +152,8 @@ impl fmt::Debug for Address {
 mod tests {
     use super::*;
 
-    fn parse(text: &str) -> Result<Address> {
-        Address::parse(text, &|_| Some("ambient".into()))
+    fn parse(text: &str) -> Result<PostgresAddress> {
+        PostgresAddress::parse(text, &|_| Some("ambient".into()))
     }
 
     #[test]

@@ -11,7 +11,7 @@ use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::address::{Address, Encryption};
+use super::address::{Encryption, PostgresAddress};
 use super::schema::SCHEMA;
 use crate::error::{Context, Result, bail};
 
@@ -32,7 +32,7 @@ pub struct Timeouts {
 }
 
 /// Connects, and makes unqualified names refer to forbear's schema.
-pub fn connect(address: &Address, timeouts: Timeouts) -> Result<Client> {
+pub fn connect(address: &PostgresAddress, timeouts: Timeouts) -> Result<Client> {
     let mut config = Config::new();
     config
         .host(&address.host)
@@ -68,7 +68,7 @@ pub fn connect(address: &Address, timeouts: Timeouts) -> Result<Client> {
     Ok(client)
 }
 
-fn tls(address: &Address) -> Result<MakeRustlsConnect> {
+fn tls(address: &PostgresAddress) -> Result<MakeRustlsConnect> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()

@@ -10,7 +10,7 @@ mod failure;
 #[cfg(feature = "postgres")]
 mod schema;
 
-pub use self::address::Address;
+pub use self::address::PostgresAddress;
 #[cfg(feature = "postgres")]
 pub use self::{
     connect::{Timeouts, connect},
@@ -23,4 +23,5 @@ pub const NO_ANSWER: &str = "it does not answer";
 
 /// The error message for a PostgreSQL address in a build that has no driver.
 #[cfg(not(feature = "postgres"))]
-pub const LEFT_OUT: &str = "this forbear was built without PostgreSQL; build it with the `postgres` feature";
+pub const BUILT_WITHOUT_POSTGRES: &str =
+    "this forbear was built without PostgreSQL; build it with the `postgres` feature";

@@ -78,11 +78,11 @@ mod tests {
     use forbear_testkit::{Postgres, in_parallel};
 
     use super::*;
-    use crate::db::postgres::{Address, Timeouts, connect, is_transient};
+    use crate::db::postgres::{PostgresAddress, Timeouts, connect, is_transient};
 
     fn migrate(url: &str, migrations: &[&str]) -> Result<()> {
         let timeouts = Timeouts { statement: Duration::ZERO, idle_in_transaction: Duration::ZERO };
-        let mut client = connect(&Address::parse(url, &|_| None)?, timeouts)?;
+        let mut client = connect(&PostgresAddress::parse(url, &|_| None)?, timeouts)?;
         TableSet { noun: "job", migrations }.migrate(&mut client)
     }
 

@@ -4,7 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use forbear_common::db::postgres::{Address, TableSet, Timeouts, connect};
+use forbear_common::db::postgres::{PostgresAddress, TableSet, Timeouts, connect};
 use forbear_common::error::{Context, Result, bail};
 use forbear_core::Time;
 use forbear_core::scope::ScopeState;
@@ -41,7 +41,7 @@ pub struct Committed<T> {
 
 impl LedgerConnection {
     /// Connects, and creates the tables if need be.
-    pub fn open(address: &Address) -> Result<LedgerConnection> {
+    pub fn open(address: &PostgresAddress) -> Result<LedgerConnection> {
         let mut client = connect(address, TIMEOUTS)?;
         TABLES.migrate(&mut client)?;
         // A process that freezes while it receives a long result does not count as idle in its
@@ -51,7 +51,7 @@ impl LedgerConnection {
     }
 
     /// Every scope that has not expired, sorted by name, and the database's time. It creates nothing.
-    pub fn read_scopes(address: &Address) -> Result<(Vec<(String, ScopeState)>, Time)> {
+    pub fn read_scopes(address: &PostgresAddress) -> Result<(Vec<(String, ScopeState)>, Time)> {
         let mut client = connect(address, TIMEOUTS)?;
         let now: i64 =
             client.query_one("SELECT (extract(epoch FROM now()) * 1000000)::bigint", &[])?.try_get(0)?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use forbear_common::db::postgres::{Address, NO_ANSWER};
+use forbear_common::db::postgres::{NO_ANSWER, PostgresAddress};
 use forbear_common::db::{DbActor, DbHandle};
 use forbear_common::error::{Context, Result};
 use forbear_core::Time;
@@ -16,7 +16,7 @@ const ADMIN_TIMEOUT: Duration = Duration::from_secs(15);
 pub struct PostgresLedgerHandle(DbHandle<LedgerActor>);
 
 struct LedgerActor {
-    address: Address,
+    address: PostgresAddress,
     connection: Option<LedgerConnection>,
 }
 
@@ -29,7 +29,7 @@ impl DbActor for LedgerActor {
 
 impl PostgresLedgerHandle {
     /// Starts the thread. It connects at the first call, and again after any call that fails.
-    pub fn start(address: Address) -> Result<PostgresLedgerHandle> {
+    pub fn start(address: PostgresAddress) -> Result<PostgresLedgerHandle> {
         DbHandle::spawn("ledger", LedgerActor { address, connection: None }).map(PostgresLedgerHandle)
     }
 

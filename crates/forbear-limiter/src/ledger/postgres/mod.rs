@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use forbear_common::clock::in_words;
-use forbear_common::db::postgres::{Address, NO_ANSWER, is_transient};
+use forbear_common::db::postgres::{NO_ANSWER, PostgresAddress, is_transient};
 use forbear_common::error::{Error, Result};
 use forbear_core::Time;
 use forbear_core::round::{self, Round, RoundReply};
@@ -37,7 +37,7 @@ const WARN_AFTER: Duration = Duration::from_secs(2);
 const MAX_OUTAGE: Duration = Duration::from_secs(120);
 
 pub struct PostgresLedger {
-    address: Address,
+    address: PostgresAddress,
     handle: PostgresLedgerHandle,
     max_outage: Duration,
     is_shutting_down: AtomicBool,
@@ -61,7 +61,10 @@ struct Outage {
 
 impl PostgresLedger {
     /// `warn` is called with the cause, the first time that the database keeps this process waiting.
-    pub fn new(address: Address, warn: impl FnOnce(Error) + Send + 'static) -> Result<PostgresLedger> {
+    pub fn new(
+        address: PostgresAddress,
+        warn: impl FnOnce(Error) + Send + 'static,
+    ) -> Result<PostgresLedger> {
         let history = RoundHistory {
             reply_ages: ReplyAges::default(),
             has_given_up: false,

@@ -13,8 +13,8 @@ use super::connection::LedgerConnection;
 use super::*;
 use crate::ledger::conformance::{HOUR, TestProcess, hourly, scope};
 
-fn address(url: &str) -> Address {
-    Address::parse(url, &|_| None).unwrap()
+fn address(url: &str) -> PostgresAddress {
+    PostgresAddress::parse(url, &|_| None).unwrap()
 }
 
 pub fn open(url: &str) -> Arc<dyn Ledger> {
