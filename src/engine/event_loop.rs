@@ -77,8 +77,8 @@ pub async fn run(
 ) -> Result<Ending> {
     let (store, settings) = (services.store.clone(), services.settings.clone());
     let ids = store.open_inputs(plan.sources.iter().map(|source| source.input.clone()).collect()).await?;
-    let (news, events) = mpsc::unbounded_channel();
-    let task = Importer { store, settings, run, events: news }
+    let (sender, events) = mpsc::unbounded_channel();
+    let task = Importer { store, settings, run, events: sender }
         .import_all(ids.into_iter().zip(plan.sources).collect());
     let import = PendingImport { task, events, has_edits: plan.edited };
 

@@ -39,9 +39,8 @@ pub async fn work(
             }
         };
         let is_ours = |source: &&InputSource| reads_files || source.input.fingerprint.is_none();
-        let readings = import.sources.iter().filter(is_ours).cloned().collect();
-        let ours =
-            ImportPlan { sources: readings, edited: import.edited && reads_files, ..ImportPlan::default() };
+        let sources = import.sources.iter().filter(is_ours).cloned().collect();
+        let ours = ImportPlan { sources, edited: import.edited && reads_files, ..ImportPlan::default() };
         let lease = Lease::new(fleet.clone(), run, asked);
         let ending =
             event_loop::run(services.clone(), run, ours, began, Some(lease), cancelled.as_mut()).await?;

@@ -31,8 +31,9 @@ pub enum IntakeEvent {
 
 pub struct Intake {
     pub windows: Windows,
-    /// Each lane, with how many requests were asked for and those that came.
-    claim: PendingCall<Vec<((LaneName, u32), Vec<ClaimedRequest>)>>,
+    /// The claim that is running, and how many requests it asks of each lane.
+    claim: PendingCall<Vec<Vec<ClaimedRequest>>>,
+    wants: Vec<(LaneName, u32)>,
     import: JoinSet<Result<()>>,
     /// `None` once the import has ended.
     import_events: Option<UnboundedReceiver<ImportEvent>>,
@@ -50,6 +51,7 @@ impl Intake {
         Intake {
             windows,
             claim: PendingCall::none(),
+            wants: Vec::new(),
             import: JoinSet::from_iter([import.task]),
             import_events: Some(import.events),
             awaits_edited_files: import.has_edits,
@@ -62,13 +64,10 @@ impl Intake {
         if self.claim.is_running() || self.awaits_edited_files {
             return;
         }
-        let wants = self.windows.wants(now, may_send);
-        if !wants.is_empty() {
-            let store = store.clone();
-            self.claim.start(async move {
-                let claims = store.claim(run, wants.clone()).await?;
-                Ok(wants.into_iter().zip(claims).collect())
-            });
+        self.wants = self.windows.wants(now, may_send);
+        if !self.wants.is_empty() {
+            let (store, wants) = (store.clone(), self.wants.clone());
+            self.claim.start(async move { store.claim(run, wants).await });
         }
     }
 
@@ -76,7 +75,7 @@ impl Intake {
         tokio::select! {
             biased;
             claims = self.claim.result() => {
-                let lanes = claims?.into_iter().map(|((lane, wanted), claims)| {
+                let lanes = self.wants.drain(..).zip(claims?).map(|((lane, wanted), claims)| {
                     self.windows.on_claimed(&lane, wanted, claims.len() as u32);
                     (lane, claims)
                 });

@@ -39,7 +39,7 @@ struct BatchSize {
     changes: usize,
 }
 
-pub struct Committed {
+pub struct CommitResult {
     pub lanes_with_work: Vec<LaneName>,
     pub finished: Vec<RequestId>,
     pub may_send: Vec<Started>,
@@ -100,10 +100,10 @@ impl Outbox {
         self.commit.start(async move { Ok((store.commit(run, changes).await?, finished)) });
     }
 
-    pub async fn committed(&mut self) -> Result<Committed> {
+    pub async fn committed(&mut self) -> Result<CommitResult> {
         let (lanes_with_work, finished) = self.commit.result().await?;
         self.committing_size = BatchSize::default();
-        Ok(Committed { lanes_with_work, finished, may_send: take(&mut self.committing_held_back) })
+        Ok(CommitResult { lanes_with_work, finished, may_send: take(&mut self.committing_held_back) })
     }
 
     /// `bytes_coming` are those of the bodies that are still being validated.

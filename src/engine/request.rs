@@ -61,7 +61,7 @@ fn direct(work: &mut Work, now: Time, settings: &Settings, jars: &CookieJars) ->
     jars.add_to_request(&mut headers, &url, work.credential(settings));
     work.secrets.add_sent(&url, &headers);
 
-    let RequestSettings { timeout, timeout_is_soft: lenient, max_body, .. } = work.profile;
+    let RequestSettings { timeout, timeout_is_soft, max_body, .. } = work.profile;
     let budget_left = work.expires.since(now);
     let timeout = timeout.min(budget_left);
     HttpRequest {
@@ -70,7 +70,7 @@ fn direct(work: &mut Work, now: Time, settings: &Settings, jars: &CookieJars) ->
         headers,
         body: work.chain.body.clone(),
         timeout,
-        max_duration: if lenient { budget_left } else { timeout },
+        max_duration: if timeout_is_soft { budget_left } else { timeout },
         max_body,
         public_only: work.chain.public_only || settings.is_public_only(),
     }

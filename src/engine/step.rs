@@ -60,7 +60,7 @@ pub fn next(mode: FetchMode, way: Way, can_render: bool, result: StepResult) -> 
             _ => NextStep::Finish,
         },
         StepResult::RenderFailed { reason, has_attempts, has_time } => match reason {
-            Reason::TooLarge => NextStep::Fail(reason.on_arrival()),
+            Reason::TooLarge => NextStep::Fail(reason.final_outcome()),
             _ if !has_attempts => NextStep::Fail(Outcome::new(State::RetryExhausted, reason)),
             _ if !has_time => NextStep::Fail(Outcome::new(State::BudgetExhausted, reason)),
             _ => NextStep::Fetch(Way::Browser),
@@ -116,6 +116,6 @@ mod tests {
         assert_eq!(after(Reason::Timeout, true, true), NextStep::Fetch(Browser));
         assert_eq!(after(Reason::Timeout, false, false), ends(State::RetryExhausted));
         assert_eq!(after(Reason::Timeout, true, false), ends(State::BudgetExhausted));
-        assert_eq!(after(Reason::TooLarge, true, true), NextStep::Fail(Reason::TooLarge.on_arrival()));
+        assert_eq!(after(Reason::TooLarge, true, true), NextStep::Fail(Reason::TooLarge.final_outcome()));
     }
 }

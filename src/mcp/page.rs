@@ -25,6 +25,7 @@ pub struct DocumentPart {
 }
 
 #[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Part")]
 struct PartText {
     text: String,
 }

@@ -49,6 +49,7 @@ pub struct JobReport {
 }
 
 #[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Unsupported")]
 struct UnsupportedClaim {
     name: String,
     /// The ids of its sources that have no usable document.
@@ -75,6 +76,7 @@ struct SourceReport {
 
 /// The fields whose text a server may have chosen.
 #[derive(Default, Serialize, JsonSchema)]
+#[schemars(rename = "Said")]
 struct UntrustedText {
     detail: Option<String>,
     final_url: Option<String>,

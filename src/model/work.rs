@@ -70,7 +70,7 @@ pub struct Failed {
 impl Failed {
     /// A failure that is not retried.
     pub fn at_once(reason: Reason, detail: impl Into<String>) -> Failed {
-        Failed { outcome: reason.on_arrival(), detail: Some(detail.into()) }
+        Failed { outcome: reason.final_outcome(), detail: Some(detail.into()) }
     }
 }
 

@@ -107,7 +107,7 @@ impl Observer {
             match change {
                 Change::Fetched(request, _, validations) => {
                     let accepted = validations.iter().any(|validation| validation.result.is_ok());
-                    let rejection = Reason::ExpectedContentMissing.on_arrival();
+                    let rejection = Reason::ExpectedContentMissing.final_outcome();
                     self.on_outcome(now, *request, if accepted { Outcome::SUCCESS } else { rejection });
                 }
                 Change::Unchanged(request, ..) => self.on_outcome(now, *request, Outcome::SUCCESS),

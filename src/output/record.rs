@@ -55,7 +55,7 @@ struct RecordSource {
 }
 
 #[derive(Debug, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Accepted"))]
 pub struct RecordDocument {
     pub final_url: Option<String>,
     pub title: Option<String>,

@@ -16,7 +16,7 @@ use crate::observe::{self, Figures, ScopeFigures};
 const MAX_MISSING_NAMED: u32 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema), schemars(rename = "Verdict"))]
 #[serde(rename_all = "snake_case")]
 pub enum JobVerdict {
     Complete,

@@ -33,7 +33,7 @@ impl JobLocation {
         forbear_common::error::bail!(
             "cannot use the job `{}` at {address}: {}",
             name.unwrap_or("default"),
-            forbear_common::db::postgres::LEFT_OUT
+            forbear_common::db::postgres::BUILT_WITHOUT_POSTGRES
         );
     }
 

@@ -181,7 +181,7 @@ impl Outcome {
 impl Reason {
     /// The outcome of an item that fails for this reason and is not retried.
     #[doc(hidden)]
-    pub const fn on_arrival(self) -> Outcome {
+    pub const fn final_outcome(self) -> Outcome {
         use Reason::*;
         let state = match self {
             ExpectedContentMissing

@@ -43,6 +43,13 @@ pub struct ScopeUpdate {
     pub(crate) leaving: bool,
 }
 
+impl ScopeUpdate {
+    /// For how long a start counts against the rates that this process has set.
+    pub fn longest_window(&self) -> Duration {
+        self.ceilings.rates.iter().map(|rate| rate.window).max().unwrap_or_default()
+    }
+}
+
 /// A hold that the process knows of and the ledger may not, such as one that a job has stored.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RestoredHold {

@@ -7,7 +7,7 @@
 
 use std::time::Duration;
 
-use forbear_core::signal::{self, Allowance, BODY_PREFIX, ResponseClass, ResponseInfo, Signal};
+use forbear_core::signal::{self, Allowance, BODY_START_BYTES, ResponseClass, ResponseInfo, Signal};
 use forbear_core::{Reason, Time};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
@@ -51,7 +51,7 @@ fn read(status: u16, headers: &[(impl AsRef<str>, impl AsRef<str>)], body: impl 
         })
         .collect();
     let (body, tail) = match body.as_ref() {
-        long if long.len() > BODY_PREFIX => (&long[..BODY_PREFIX], &long[long.len() - 1024..]),
+        long if long.len() > BODY_START_BYTES => (&long[..BODY_START_BYTES], &long[long.len() - 1024..]),
         short => (short, &[][..]),
     };
     signal::read(&ResponseInfo {
@@ -174,7 +174,7 @@ fn retry_after_is_the_longest_wait_that_makes_sense() {
 
 #[test]
 fn backoff_is_seen_at_the_end_of_a_long_body() {
-    let body = json!({"items": vec!["é"; BODY_PREFIX], "backoff": 10, "quota_remaining": 9});
+    let body = json!({"items": vec!["é"; BODY_START_BYTES], "backoff": 10, "quota_remaining": 9});
     let signal = read(200, NO_HEADERS, body.to_string());
     assert_eq!((signal.class, signal.wait), (ResponseClass::Accept, Some(Duration::from_secs(10))));
 }

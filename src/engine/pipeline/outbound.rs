@@ -7,7 +7,7 @@ use forbear_core::{Outcome, Reason, Route, State, Time};
 
 use crate::engine::event_loop::Engine;
 use crate::engine::history;
-use crate::engine::outbox::Committed;
+use crate::engine::outbox::CommitResult;
 use crate::engine::robots::{RobotsAction, Unqueued};
 use crate::engine::services::RunEvent;
 use crate::engine::work::{Purpose, Started, Work, is_retry};
@@ -141,7 +141,7 @@ impl Engine {
         }
     }
 
-    pub fn on_committed(&mut self, now: Time, committed: Committed) {
+    pub fn on_committed(&mut self, now: Time, committed: CommitResult) {
         if !committed.finished.is_empty() {
             (self.services.notify)(RunEvent::Committed(&committed.finished));
         }

@@ -55,8 +55,14 @@ impl Engine {
 
     fn render(&mut self, now: Time, mut work: Box<Work>) {
         let Some(page) = work.page.take() else { return self.fail(now, work, INTERNAL_ERROR) };
+        let was_full = self.renderer.is_full();
         work.way = Way::Browser;
         self.renderer.render(work, page);
+        // This is the browser's back-pressure. Other requests go on, since the tabs wait for some of them.
+        if self.renderer.is_full() && !was_full {
+            self.renderer
+                .pause(self.limiter.scheduler.withdraw_unstarted(now, |work| work.may_need_browser()));
+        }
     }
 
     pub fn on_renderer_event(&mut self, now: Time, event: RendererEvent) -> Result<()> {

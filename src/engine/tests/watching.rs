@@ -105,16 +105,16 @@ async fn fed_job(world: &World, backlog: usize, settings: &str) -> ScopeFigures 
         .begin_run(RunPlan { now, settings: Default::default(), rules_fingerprint: 0, goal })
         .await
         .unwrap();
-    let (news, imported) = tokio::sync::mpsc::unbounded_channel();
+    let (events, imported) = tokio::sync::mpsc::unbounded_channel();
     // A real stream is read by a thread that blocks, which would keep the virtual clock from moving.
     let stream = async move {
         let urls = urls(SHOP, backlog + 600);
         for lines in [&urls[..backlog]].into_iter().chain(urls[backlog..].chunks(1)) {
-            let reading = InputSource::urls(lines.to_vec());
-            let id = store.open_inputs(vec![reading.input.clone()]).await?[0];
+            let source = InputSource::urls(lines.to_vec());
+            let id = store.open_inputs(vec![source.input.clone()]).await?[0];
             let importer =
-                Importer { store: store.clone(), settings: settings.clone(), run, events: news.clone() };
-            importer.import_all(vec![(id, reading)]).await?;
+                Importer { store: store.clone(), settings: settings.clone(), run, events: events.clone() };
+            importer.import_all(vec![(id, source)]).await?;
             sleep(secs(1)).await;
         }
         Ok(())

@@ -151,13 +151,8 @@ impl World {
         settings: &str,
         cancel_after: Duration,
     ) -> Vec<StoredItem> {
-        let readings = vec![InputSource::urls(lines.iter().map(ToString::to_string).collect())];
-        self.work(
-            RunTask::Run(ImportPlan { sources: readings, ..ImportPlan::default() }),
-            settings,
-            cancel_after,
-        )
-        .await
+        let sources = vec![InputSource::urls(lines.iter().map(ToString::to_string).collect())];
+        self.work(RunTask::Run(ImportPlan { sources, ..ImportPlan::default() }), settings, cancel_after).await
     }
 
     pub async fn retry(&self, selection: OutcomeFilter, settings: &str) -> Vec<StoredItem> {

@@ -14,7 +14,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use forbear_common::error::Result;
-use forbear_core::signal::BODY_PREFIX;
+use forbear_core::signal::BODY_START_BYTES;
 use http::{HeaderMap, Method, StatusCode};
 use url::Url;
 
@@ -78,11 +78,11 @@ pub struct BodySample {
 impl BodySample {
     /// Adds the body's next bytes.
     pub fn push(&mut self, bytes: &[u8]) {
-        let (start, rest) = bytes.split_at(bytes.len().min(BODY_PREFIX - self.start.len()));
+        let (start, rest) = bytes.split_at(bytes.len().min(BODY_START_BYTES - self.start.len()));
         self.start.extend_from_slice(start);
         if !rest.is_empty() {
             if self.tail.is_empty() {
-                self.tail.extend_from_slice(&self.start[BODY_PREFIX - TAIL_BYTES..]);
+                self.tail.extend_from_slice(&self.start[BODY_START_BYTES - TAIL_BYTES..]);
             }
             self.tail.extend_from_slice(&rest[rest.len().saturating_sub(TAIL_BYTES)..]);
             self.tail.drain(..self.tail.len() - TAIL_BYTES);

@@ -38,7 +38,7 @@ pub type BodyStream = Pin<Box<dyn AsyncBufRead + Send>>;
 pub struct Deadlines {
     pub began: Instant,
     pub timeout: Duration,
-    pub longest: Duration,
+    pub max_duration: Duration,
 }
 
 /// The body before decompression.
@@ -54,8 +54,8 @@ struct RawBody {
 
 impl RawBody {
     async fn next(&mut self) -> Result<Option<Bytes>, HttpFailure> {
-        let Deadlines { began, timeout, longest } = self.deadlines;
-        let until = self.steady_until.max(after(began, timeout)).min(after(began, longest));
+        let Deadlines { began, timeout, max_duration } = self.deadlines;
+        let until = self.steady_until.max(after(began, timeout)).min(after(began, max_duration));
         // `timeout_at` never fires while chunks are ready, so a fast and endless body needs the second check.
         let late = || HttpFailure::timeout(began.elapsed(), "the body was still arriving");
         let chunk = timeout_at(until, self.response.chunk())

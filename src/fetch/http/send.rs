@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use forbear_common::clock::after;
 use forbear_common::error::{Context, Result};
-use forbear_core::signal::BODY_PREFIX;
+use forbear_core::signal::BODY_START_BYTES;
 use http::HeaderValue;
 use http::header::ACCEPT_ENCODING;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
@@ -25,7 +25,7 @@ use crate::settings::Settings;
 /// Other requests keep starting until a rejection's body has been read, so that read must be brief.
 const MAX_ERROR_BODY_TIME: Duration = Duration::from_millis(500);
 /// Reading a short error page to its end keeps the connection for the next request.
-const MAX_ERROR_BODY_BYTES: u64 = 4 * BODY_PREFIX as u64;
+const MAX_ERROR_BODY_BYTES: u64 = 4 * BODY_START_BYTES as u64;
 
 pub struct HttpTransport {
     settings: Arc<Settings>,
@@ -36,23 +36,15 @@ pub struct HttpTransport {
 #[async_trait]
 impl Transport for HttpTransport {
     async fn send(&self, request: HttpRequest) -> Result<Exchange> {
-        let HttpRequest {
-            method,
-            url,
-            mut headers,
-            body,
-            timeout,
-            max_duration: longest,
-            max_body,
-            public_only,
-        } = request;
+        let HttpRequest { method, url, mut headers, body, timeout, max_duration, max_body, public_only } =
+            request;
         let seems_public = address::seems_public(&url);
         if public_only && !seems_public {
             return Ok(Exchange { took: Duration::ZERO, response: Err(HttpFailure::private_address()) });
         }
         let Pool { client, is_proxied } =
             self.clients.get(&url, &self.settings.connection(&url), public_only)?;
-        let deadlines = Deadlines { began: Instant::now(), timeout, longest };
+        let deadlines = Deadlines { began: Instant::now(), timeout, max_duration };
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static(receive::ACCEPT_ENCODING));
         let request = client.request(method, url).headers(headers);
         let request = if let Some(body) = body { request.body(body) } else { request };
@@ -137,7 +129,7 @@ impl HttpTransport {
 /// Reads the start of a body that will not be kept. Errors are ignored, because the status is known already.
 async fn sample_body(response: reqwest::Response, time_left: Duration, sample: &mut BodySample) {
     let timeout = time_left.min(MAX_ERROR_BODY_TIME);
-    let deadlines = Deadlines { began: Instant::now(), timeout, longest: timeout };
+    let deadlines = Deadlines { began: Instant::now(), timeout, max_duration: timeout };
     let mut start = Vec::new();
     if let Ok(reader) = receive::reader(response, deadlines, u64::MAX).await {
         let _ = reader.take(MAX_ERROR_BODY_BYTES).read_to_end(&mut start).await;

@@ -4,8 +4,8 @@
 //!
 //! 1. Write a file beside this one with a function like `json::write_lines`. It opens an [`OutputFile`],
 //!    writes each record that the [`ExportCursor`] gives, and calls `finish`.
-//! 2. Add a variant to [`Format`]. Its doc comment is its help for `--format`. The compiler then asks for
-//!    its file extensions in [`Format::extensions`], and for the call in [`Export::write`].
+//! 2. Add a variant to [`ExportFormat`]. Its doc comment is its help for `--format`. The compiler then asks for
+//!    its file extensions in [`ExportFormat::extensions`], and for the call in [`Export::write`].
 
 mod csv;
 mod cursor;

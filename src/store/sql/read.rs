@@ -32,7 +32,7 @@ pub fn totals(db: &dyn Db) -> Result<Totals> {
             _ => db.one_value(&sql, [AsJson(&own_runs)]),
         }
     };
-    let tallies = db.all(
+    let item_counts = db.all(
         "SELECT lanes.name, required, usable, claims, items,
              coalesce(stop.state, tallies.state) AS state,
              coalesce(stop.reason, nullif(tallies.reason, '')) AS reason,
@@ -47,7 +47,7 @@ pub fn totals(db: &dyn Db) -> Result<Totals> {
         item_count,
     )?;
     Ok(Totals {
-        item_counts: tallies,
+        item_counts,
         requests: number("SELECT sum(requests) FROM runs")?,
         requests_in_last_run: of_this_run("requests")?,
         throttled: number("SELECT sum(throttled) FROM runs")?,

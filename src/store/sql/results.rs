@@ -137,7 +137,7 @@ fn apply(db: &dyn Db, response: ResponseId, item_result: &ItemResult, is_new: bo
             params![response, findings_column(findings), is_new, item, fingerprint],
         )?,
         Err((reason, detail)) => {
-            let outcome = reason.on_arrival();
+            let outcome = reason.final_outcome();
             db.run(
                 "UPDATE items SET state = ?1, reason = ?2, detail = ?3, usable = usable OR ?4,
                      findings = iif(?4, ?5, findings), document = iif(?4 AND document = ?8, spare, document)

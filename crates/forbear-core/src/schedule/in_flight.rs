@@ -115,9 +115,9 @@ impl<T> Scheduler<T> {
         task.progress.reached |= completion.reached;
         let Some(reason) = completion.retry_reason() else {
             return match completion.signal.class {
-                ResponseClass::Permanent(reason) => Next::Ended(task.work, reason.on_arrival()),
+                ResponseClass::Permanent(reason) => Next::Ended(task.work, reason.final_outcome()),
                 ResponseClass::Redirect if task.hops < MAX_HOPS => Next::Redirected(Hop(task)),
-                ResponseClass::Redirect => Next::Ended(task.work, Reason::TooManyRedirects.on_arrival()),
+                ResponseClass::Redirect => Next::Ended(task.work, Reason::TooManyRedirects.final_outcome()),
                 _ => Next::Accepted(task.work),
             };
         };

@@ -180,6 +180,13 @@ impl<T> Lane<T> {
         position.and_then(|position| self.fresh.remove(position)).is_some()
     }
 
+    /// Takes the work that has made no attempt yet and that `is_selected` picks, in order.
+    pub fn take_fresh(&mut self, is_selected: impl Fn(&T) -> bool) -> VecDeque<LaneTask<T>> {
+        let (taken, kept) = self.fresh.drain(..).partition(|task| is_selected(&task.work));
+        self.fresh = kept;
+        taken
+    }
+
     pub fn take_all(&mut self) -> impl Iterator<Item = LaneTask<T>> + use<T> {
         std::mem::take(&mut self.begun).into_values().chain(std::mem::take(&mut self.fresh))
     }

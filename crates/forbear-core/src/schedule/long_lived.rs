@@ -55,13 +55,7 @@ impl<T> Scheduler<T> {
     pub fn cancel_waiter(&mut self, now: Time, route: &Route, is_it: impl Fn(&T) -> bool) {
         let Some(&lane) = self.lane_ids.get(&route.name) else { return };
         if self.lanes[lane].remove_fresh(is_it) {
-            self.waiting -= 1;
-            // The pending round may grant a slot that nobody takes. One more round gives that back.
-            if self.pending_round.is_some() {
-                for scope in self.lanes[lane].scopes.clone() {
-                    self.set_timer(scope, Some(now));
-                }
-            }
+            self.on_removed(now, lane, 1);
         }
     }
 

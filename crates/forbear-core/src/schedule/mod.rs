@@ -134,6 +134,32 @@ impl<T> Scheduler<T> {
         self.enqueue(now, lane, LaneTask::new(work, policy, lane), now);
     }
 
+    /// Takes back the selected work that has made no attempt yet, each with the route to queue it on again.
+    pub fn withdraw_unstarted(
+        &mut self,
+        now: Time,
+        is_selected: impl Fn(&T) -> bool,
+    ) -> Vec<(Arc<Route>, T)> {
+        let mut withdrawn = Vec::new();
+        for lane in self.lanes.ids(|lane| lane.status != LaneStatus::Idle) {
+            let tasks = self.lanes[lane].take_fresh(&is_selected);
+            self.on_removed(now, lane, tasks.len());
+            withdrawn.extend(tasks.into_iter().map(|task| (self.lanes[lane].route.clone(), task.work)));
+        }
+        withdrawn
+    }
+
+    /// Accounts for work that the caller has taken out of a lane.
+    fn on_removed(&mut self, now: Time, lane: LaneId, count: usize) {
+        self.waiting -= count;
+        // The pending round may grant a slot that nobody takes. One more round gives that back.
+        if count > 0 && self.pending_round.is_some() {
+            for scope in self.lanes[lane].scopes.clone() {
+                self.set_timer(scope, Some(now));
+            }
+        }
+    }
+
     /// Ends all waiting work with `outcome`, and starts no more. Later calls have no effect.
     pub fn stop(&mut self, outcome: Outcome) {
         if self.stopped.is_none() {

@@ -29,16 +29,16 @@ use self::clock::ServerClock;
 use crate::{Reason, Time};
 
 /// How many bytes of a body's start [`read`] needs. An API's error fits in them.
-pub const BODY_PREFIX: usize = 16 * 1024;
+pub const BODY_START_BYTES: usize = 16 * 1024;
 
 /// The parts of a response from which a [`Signal`] is read.
 #[derive(Clone, Copy, Debug)]
 pub struct ResponseInfo<'a> {
     pub status: u16,
     pub headers: &'a HeaderMap,
-    /// The decompressed body, or its first [`BODY_PREFIX`] bytes.
+    /// The decompressed body, or its first [`BODY_START_BYTES`] bytes.
     pub body_start: &'a [u8],
-    /// The last kilobyte of a body longer than [`BODY_PREFIX`], and otherwise empty.
+    /// The last kilobyte of a body longer than [`BODY_START_BYTES`], and otherwise empty.
     pub body_end: &'a [u8],
     /// The local clock, for absolute times in a response that has no `Date`.
     pub now: Time,

@@ -51,7 +51,9 @@ impl LedgerLocation {
                 LedgerLocation::Postgres(PostgresAddress::parse(url, environment)?)
             }
             #[cfg(not(feature = "postgres"))]
-            Some(url) if Address::is_meant(url) => bail!("{}", forbear_common::db::postgres::LEFT_OUT),
+            Some(url) if PostgresAddress::has_scheme(url) => {
+                bail!("{}", forbear_common::db::postgres::BUILT_WITHOUT_POSTGRES)
+            }
             Some(_) => bail!("the ledger is the path of a file, a postgres:// address, or `none`"),
         })
     }

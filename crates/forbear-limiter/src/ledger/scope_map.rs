@@ -43,10 +43,9 @@ impl ScopeMap {
     /// Stores the states in which a round has left its scopes.
     pub fn store(&mut self, round: &Round, states: Vec<ScopeState>, now: Time) {
         for (update, state) in round.updates.iter().zip(states) {
-            let view = state.view(now);
-            let longest_window = view.rates.iter().map(|rate| rate.window).max().unwrap_or_default();
             let scope = self.scopes.entry(update.scope.clone()).or_default();
-            scope.idle_from = scope.idle_from.max(now + longest_window).max(view.held_until.unwrap_or(now));
+            scope.idle_from =
+                scope.idle_from.max(now + update.longest_window()).max(state.held_until(now).unwrap_or(now));
             scope.state = state;
         }
         if self.scopes.len() >= MIN_SCOPES_TO_EVICT.max(2 * self.len_after_eviction) {
@@ -72,7 +71,8 @@ impl TrackedScope {
         let knows_a_limit = view.learned_rate.is_some()
             || view.learned_concurrency.is_some()
             || view.probe_at.is_some()
-            || !view.declared.is_empty();
+            || !view.declared.is_empty()
+            || self.state.has_endpoints();
         // A process counts for as long as it has requests in flight or is waiting to start one.
         view.processes > 0 || knows_a_limit && now < self.state.expires()
     }

@@ -15,7 +15,7 @@ use forbear_common::clock::system_time;
 use forbear_common::error::{Context, Result};
 use forbear_core::Reason;
 use forbear_core::schedule::Completion;
-use forbear_core::signal::{self, BODY_PREFIX, ResponseClass, ResponseInfo, Signal};
+use forbear_core::signal::{self, BODY_START_BYTES, ResponseClass, ResponseInfo, Signal};
 use http::{HeaderMap, StatusCode};
 use tokio::sync::{Mutex, oneshot};
 use tokio::task::JoinHandle;
@@ -151,7 +151,7 @@ impl Permit {
     /// empty, and only its first 16 KiB are read.
     pub fn report(self, status: StatusCode, headers: &HeaderMap, body_start: &[u8]) -> RetryAdvice {
         let status = status.as_u16();
-        let body_start = body_start.get(..BODY_PREFIX).unwrap_or(body_start);
+        let body_start = body_start.get(..BODY_START_BYTES).unwrap_or(body_start);
         let response = ResponseInfo { status, headers, body_start, body_end: &[], now: system_time() };
         self.complete(signal::read(&response), Some(status))
     }

@@ -3,7 +3,7 @@
 use forbear_common::digest;
 use forbear_common::error::Result;
 
-use super::Importer;
+use super::RowWriter;
 use super::existing::{self, LAST_READ_LINE};
 use super::pairing::{self, RowStatus, RowSummary, Sibling};
 use crate::model::{InputId, InputRow, ItemId, LaneName};
@@ -47,7 +47,7 @@ pub fn place_some(db: &dyn Db, run: RunInfo, inputs: &[InputId]) -> Result<Optio
         return Ok(None);
     }
     let may_be_fixed = has_missing_invalid_row(db, run, inputs)?;
-    let mut import = Importer::new(db, run, 0, true)?;
+    let mut import = RowWriter::new(db, run, 0, true)?;
     let mut placed = 0;
     while placed < MAX_ROWS_PER_BATCH
         && let Some((identity, is_write)) = next()?

@@ -89,7 +89,7 @@ pub fn rows(db: &dyn Db, run: RunInfo, input: InputId, rows: &[InputRow]) -> Res
         return Ok(Vec::new());
     }
     let is_file = db.one_value("SELECT fingerprint NOTNULL FROM inputs WHERE id = ?", [input])?;
-    let mut import = Importer::new(db, run, input, is_file)?;
+    let mut import = RowWriter::new(db, run, input, is_file)?;
     for row in rows {
         match &row.id {
             Some(id) => import.import_with_id(row, id)?,
@@ -101,7 +101,7 @@ pub fn rows(db: &dyn Db, run: RunInfo, input: InputId, rows: &[InputRow]) -> Res
 }
 
 /// The state of one transaction that imports rows.
-struct Importer<'a> {
+struct RowWriter<'a> {
     db: &'a dyn Db,
     run: RunInfo,
     input: InputId,
@@ -112,9 +112,9 @@ struct Importer<'a> {
     duplicates: i64,
 }
 
-impl<'a> Importer<'a> {
-    fn new(db: &'a dyn Db, run: RunInfo, input: InputId, is_file: bool) -> Result<Importer<'a>> {
-        Ok(Importer {
+impl<'a> RowWriter<'a> {
+    fn new(db: &'a dyn Db, run: RunInfo, input: InputId, is_file: bool) -> Result<RowWriter<'a>> {
+        Ok(RowWriter {
             db,
             run,
             input,

@@ -4,7 +4,7 @@ use forbear_common::digest;
 use forbear_common::error::Result;
 use forbear_core::State;
 
-use super::Importer;
+use super::RowWriter;
 use super::existing::{self, ExistingItem, LAST_READ_LINE};
 use crate::model::request::IDEMPOTENCY_KEY;
 use crate::model::{InputRow, ItemId, Provenance, RequestId, Role};
@@ -13,7 +13,7 @@ use crate::store::sql::found;
 use crate::store::sql::items::{PENDING, rank_of};
 use crate::store::sql::requests::{self, Revision};
 
-impl Importer<'_> {
+impl RowWriter<'_> {
     pub(super) fn add(&mut self, row: &InputRow, id: &str, place: u64) -> Result<()> {
         if self.has_found_items {
             found::forget(self.db, id)?;
