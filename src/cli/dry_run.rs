@@ -178,7 +178,7 @@ impl fmt::Display for Forecast {
         let RowCounts { items, duplicates, invalid, errors, requests, credits, .. } = &self.counts;
         writeln!(
             f,
-            "{} ({invalid} invalid) and {} make {}. Nothing was sent.",
+            "The inputs hold {} ({invalid} invalid) and {}. They need {}. Nothing was sent.",
             Count(items.len() as u64, "item"),
             Count(*duplicates, "duplicate"),
             Count(*requests, "request"),
@@ -197,8 +197,13 @@ impl fmt::Display for Forecast {
             )?;
         }
         match self.scopes.first().and_then(|slowest| Some((slowest.min_time?, &slowest.scope.name))) {
-            Some((time, scope)) => writeln!(f, "At least {}, set by {}.", Span(time), Printable(scope)),
-            None => writeln!(f, "No known limit sets a least time."),
+            Some((time, scope)) => writeln!(
+                f,
+                "At least {}, the time for {}, is needed to finish.",
+                Span(time),
+                Printable(scope)
+            ),
+            None => writeln!(f, "No limit is known, so the time cannot be estimated."),
         }
     }
 }

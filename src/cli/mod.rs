@@ -48,7 +48,7 @@ Example:
 Exit codes:
   0    every required item has a usable document
   1    a required item has no usable document, or its refresh failed; `forbear retry` may help
-  2    the usage, the configuration or the storage is at fault
+  2    a usage, configuration or storage error
   75   a required item is deferred; repeat `forbear run` later
   130  SIGINT stopped the run (143 for SIGTERM); all results so far are saved";
 

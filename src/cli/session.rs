@@ -63,7 +63,7 @@ pub async fn run_and_report(
         && status.usable > 0
         && let Some(command) = view.advice.command("export -o pages.jsonl")
     {
-        info!("{command} writes the documents out.");
+        info!("To export the documents, run {command}.");
     }
     match exported {
         Err(error) if !error.is_closed_pipe() => Err(error),

@@ -11,7 +11,7 @@ use crate::model::text::clip;
 
 /// The most characters on either side of an excerpt. A result that is too long gets narrower margins.
 pub const MAX_MARGIN_CHARS: usize = 400;
-/// An excerpt this long is taken to mean the same wherever it occurs. A short one, such as `$4`, may not.
+/// For an excerpt this long, any occurrence will do. A short one, such as `$4`, may occur by chance.
 const MIN_DISTINCTIVE_BYTES: usize = 40;
 /// These two bound the part of a passage that narrowing cannot remove.
 const MAX_RULE_CHARS: usize = 100;

@@ -46,7 +46,7 @@ impl ClaimedRequest {
 #[derive(Clone, Debug)]
 pub struct WaitingItem {
     pub item: ItemId,
-    /// Of the row as it was claimed. The store drops a result for a row that has changed since.
+    /// The hash of the item's row when it was claimed. The store drops the result if the row changes.
     pub fingerprint: i64,
     pub rules: Rules,
     /// A document that the item accepted before the stored response came.
@@ -120,7 +120,7 @@ pub struct ItemResult {
     pub item: ItemId,
     pub fingerprint: i64,
     pub result: Result<Findings, (Reason, String)>,
-    /// What the item's earlier document holds, if the rules reject the response and accept that.
+    /// The findings for the earlier document, if it passes the rules and the new response does not.
     pub earlier: Option<Findings>,
     pub discoveries: Discoveries,
     /// Whether the page seems to be a shell that scripts would fill.

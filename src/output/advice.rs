@@ -130,7 +130,7 @@ impl Advice {
                 "remove the URL. Or, if you have the site's permission, {}",
                 retry_with("--robots off")
             ),
-            (_, PrivateAddress) => "if that address is yours and you want it, give it as an input".into(),
+            (_, PrivateAddress) => "to fetch this private address, add its URL to the list".into(),
             (_, PaginationStalled) => {
                 format!("check the site's `paginate` against the last page, then {}", self.run("refresh", ""))
             }
@@ -139,13 +139,13 @@ impl Advice {
                 format!("see in a browser where the URL leads. Once it is fixed, {retry}")
             }
             (_, Tls) => format!(
-                "check the certificate, then {retry}. To trust a private authority, name it in SSL_CERT_FILE"
+                "check the certificate, then {retry}. To trust a private authority, add --cacert FILE"
             ),
             (_, UnknownOutcome | WriteNotRepeated) => {
                 format!("check on the server whether the write took effect. To send it again, {retry}")
             }
             (_, TargetError) => format!(
-                "look at the status that the page's own server gave. To ask again, which may be billed, {retry}"
+                "look at the status that the target site gave. To ask again, which may be billed, {retry}"
             ),
             (_, GatewayUnsupported) => format!(
                 "change the row, or set via = \"direct\" in its [[site]] and give no --via flag. Then {retry}"
@@ -156,11 +156,12 @@ impl Advice {
     }
 
     fn after_failed_rule(&self, reason: Reason, retry: &str) -> String {
-        let Some(check) = self.command("check") else {
-            return "check the rule against the page, then try again".to_owned();
+        let mut action = match self.command("check") {
+            Some(check) => {
+                format!("to change the rule, edit it and run {check}. To fetch the page again, {retry}")
+            }
+            None => "check the rule against the page, then try again".to_owned(),
         };
-        let mut action =
-            format!("to change the rule, edit it and run {check}. To fetch the page again, {retry}");
         if reason == Reason::ExpectedContentMissing {
             action += ". If the page needs JavaScript, add --mode auto";
         }
@@ -221,7 +222,7 @@ pub fn reason_meaning(reason: Reason) -> &'static str {
         Reason::Deadline => "the run reached --deadline",
         Reason::RequestCap => "the run reached --max-requests",
         Reason::CreditCap => "one more request could exceed --max-credits",
-        Reason::TargetError => "the gateway reports that the page's own server failed",
+        Reason::TargetError => "the gateway reports that the target site failed",
         Reason::GatewayUnsupported => "the request cannot go through its gateway",
         Reason::ScopeBlocked => "the server has stopped serving this client",
         _ => "the server refused the request",

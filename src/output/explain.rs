@@ -81,7 +81,7 @@ fn write_attempt(f: &mut fmt::Formatter<'_>, attempt: &HistoryEntry) -> fmt::Res
     let unknown_cost = attempt.is_billed.then(|| "The cost is unknown.".to_owned());
     let scope = &attempt.scope;
     let notes = [
-        attempt.target_status.map(|status| format!("The page's own server answered HTTP {status}.")),
+        attempt.target_status.map(|status| format!("The target site answered HTTP {status}.")),
         attempt.credits_used.map(|credits| format!("Credits used: {credits}")).or(unknown_cost),
         attempt.excerpt.as_ref().map(|excerpt| format!("The response said: {}", Printable(excerpt))),
         attempt.request_id.as_ref().map(|id| format!("The server's id for the request: {}", Printable(id))),

@@ -94,9 +94,9 @@ impl LedgerView {
         let from_now = |time: Time| Span(time.since(self.now));
         let held =
             view.held_until.map(|end| format!("for another {}, until {}", from_now(end), Timestamp(end)));
-        let open = view.probe_at.map(|at| match from_now(at) {
-            wait if wait.0.is_zero() => "after repeated failures; the next request is a probe".to_owned(),
-            wait => format!("after repeated failures; the next probe may be sent in {wait}"),
+        let open = view.probe_at.map(|at| {
+            let when = if at > self.now { format!(" in {}", from_now(at)) } else { String::new() };
+            format!("circuit breaker, after a rejection or failures; the next request tests the server{when}")
         });
         let users = (view.processes > 0).then(|| {
             let noun = if view.processes == 1 { "process" } else { "processes" };

@@ -16,6 +16,8 @@ use crate::model::{Credits, ItemQuery, Refreshed, StoredItem};
 
 /// A longer list of items, hosts or ids is cut to this many, so that the summary stays short.
 pub const MAX_NAMED: usize = 3;
+/// Credits are rounded to six decimal places, which hides the error that a sum of floats gathers.
+const CREDIT_ROUNDING: f64 = 1e6;
 
 pub struct Summary<'a> {
     status: &'a JobStatus,
@@ -46,7 +48,7 @@ impl<'a> Summary<'a> {
         // These come first, so that a thousand successes do not hide one missing source.
         for claim in status.claims.iter().filter(|claim| !claim.supported) {
             let name = Printable(&claim.name);
-            writeln!(f, "The claim \"{name}\" is unsupported: it lacks {}.", some_of(&claim.missing))?;
+            writeln!(f, "Unsupported claim \"{name}\": it lacks {}.", some_of(&claim.missing))?;
         }
         let verdict = match status.verdict {
             JobVerdict::Complete => "Complete",
@@ -86,7 +88,7 @@ impl<'a> Summary<'a> {
         }
         for hold in status.holds.iter().take(MAX_NAMED) {
             let left = Span(hold.until.0.since(*now));
-            writeln!(f, "{} asked for a wait, which ends in {left}.", hold.scope)?;
+            writeln!(f, "{} asked for a wait, which ends in {left}.", Printable(&hold.scope))?;
         }
         Ok(())
     }
@@ -126,7 +128,9 @@ impl Caveat {
     }
 
     pub fn too_stale(status: &JobStatus, advice: &Advice) -> Option<Caveat> {
-        let text = format!("Documents that are over --max-stale, and are withheld: {}.", status.too_stale);
+        let documents = Count(status.too_stale, "document");
+        let verb = if status.too_stale == 1 { "is" } else { "are" };
+        let text = format!("{documents} {verb} older than --max-stale allows, and {verb} withheld.");
         (status.too_stale > 0).then(|| Caveat { text, next_action: Some(advice.refresh()) })
     }
 
@@ -149,8 +153,8 @@ impl fmt::Display for Caveat {
 
 fn write_credits(f: &mut fmt::Formatter<'_>, credits: &Credits) -> fmt::Result {
     if let Some(known) = credits.known {
-        // Rounding to six places hides the error that a sum of floats gathers.
-        writeln!(f, "Credits that gateways have reported: {}.", (known * 1e6).round() / 1e6)?;
+        let rounded = (known * CREDIT_ROUNDING).round() / CREDIT_ROUNDING;
+        writeln!(f, "Credits that gateways have reported: {rounded}.")?;
     }
     if credits.unknown_attempts > 0 {
         write!(f, "The cost of {} is unknown", Count(credits.unknown_attempts, "attempt"))?;

@@ -28,7 +28,8 @@ pub async fn execute() -> Result<Exit> {
         "A shop at {origin} allows {} requests a second, and does not say so. It also",
         site::MAX_PER_SECOND
     );
-    info!("fails once, cuts a body short, moves a page, has lost one, and hides one behind a sign-in.");
+    info!("fails once, cuts a body short, redirects one page, returns 404 for one,");
+    info!("and serves a login form for one.");
     info!("Fetching its {PRODUCTS} products, each of which must show a price, with default settings …\n");
 
     let location = JobLocation::File(folder.path().join("forbear.db"));
@@ -39,7 +40,7 @@ pub async fn execute() -> Result<Exit> {
     let run = session::prepare(&job, RunKind::Fetch(inputs), settings).await?;
     let exit = session::run_and_report(run, Advice::NoJob, None, Default::default()).await?;
 
-    info!("\nEach item has a history, which `forbear explain` tells:\n");
+    info!("\nEach item has a history, which `forbear explain` shows:\n");
     let cut_short = ItemQuery::Named { id: format!("p{}", site::CUT_SHORT), urls: Vec::new() };
     for item in job.store.items(cut_short).await? {
         info!("{}", Explanation { item: &item, advice: &Advice::NoJob });

@@ -27,8 +27,10 @@ const QUIET_WITHOUT_EVIDENCE: Duration = Duration::from_secs(3);
 const QUIET_WITH_TIMERS: Duration = Duration::from_secs(6);
 /// How long the last snapshot may take, after the budget has run out.
 const LAST_SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(3);
-/// The longest HTML that surely fits in a DevTools message, where JSON can take six bytes for a character.
-const MAX_HTML_BYTES: u64 = MAX_MESSAGE_BYTES / 8;
+/// JSON can take six bytes for one byte of HTML. The other two leave room for the rest of the message.
+const MAX_JSON_GROWTH: u64 = 8;
+/// The longest HTML that surely fits in a DevTools message.
+const MAX_HTML_BYTES: u64 = MAX_MESSAGE_BYTES / MAX_JSON_GROWTH;
 
 /// What `snapshot.js` returns.
 #[derive(Deserialize)]

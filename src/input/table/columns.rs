@@ -42,7 +42,7 @@ impl TableColumns {
             Some((at, url)) => (Some(at), url),
             None => {
                 let url = match given {
-                    Some(name) => column_called(name, &widest_names(head))?,
+                    Some(name) => column_called(name, &likely_names(head))?,
                     None => column_of_urls(head)?,
                 };
                 (header_above_urls(head, url), url)
@@ -127,7 +127,8 @@ fn header_by_name(head: &[TableRow], url_names: &[String]) -> Option<(usize, usi
     candidates.min().map(|(_, _, at, url)| (at, url))
 }
 
-/// Finds a header that has no known name: the fullest row above the URLs that has a word in their column.
+/// Finds a header that has no known name. Of the rows above the URLs that have a word in the URL column,
+/// it is the one with the most non-empty cells.
 fn header_above_urls(head: &[TableRow], url: usize) -> Option<usize> {
     let above = head.iter().take_while(|row| !row.has_url_at(url)).enumerate();
     let is_name = |cell: &Cell| cell.text.contains(char::is_alphabetic) && !cell.text.contains(['/', '@']);
@@ -135,7 +136,7 @@ fn header_above_urls(head: &[TableRow], url: usize) -> Option<usize> {
     named.min_by_key(|(_, row)| Reverse(row.filled())).map(|(at, _)| at)
 }
 
-/// The one column that holds URLs. Those with a scheme count first, since others may be names of files.
+/// The one column that holds URLs. Prefers cells with a scheme, since the others may be file names.
 fn column_of_urls(head: &[TableRow]) -> Result<usize, String> {
     let columns_with = |is_url: fn(&Cell) -> bool| {
         let mut counts = BTreeMap::<usize, usize>::new();
@@ -207,8 +208,8 @@ fn column_called(name: &str, header: &[String]) -> Result<usize, String> {
     })
 }
 
-/// The cells of the fullest row above the URLs.
-fn widest_names(head: &[TableRow]) -> Vec<String> {
+/// The likely column names: of the rows above the first URL, the one with the most non-empty cells.
+fn likely_names(head: &[TableRow]) -> Vec<String> {
     let above = head.iter().take_while(|row| !row.has_url());
     above.min_by_key(|row| Reverse(row.filled())).map(TableRow::texts).unwrap_or_default()
 }

@@ -6,6 +6,7 @@
 //!    writes each record that the [`ExportCursor`] gives, and calls `finish`.
 //! 2. Add a variant to [`ExportFormat`]. Its doc comment is its help for `--format`. The compiler then asks for
 //!    its file extensions in [`ExportFormat::extensions`], and for the call in [`Export::write`].
+//! 3. Add it to the two other lists of formats: the help for `-o` in `cli/arguments.rs`, and docs/commands.md.
 
 mod csv;
 mod cursor;

@@ -1,7 +1,9 @@
 //! Adds requests to the queue, and lets runs claim them.
 //!
-//! A request's `turn` is zero, or minus the id of the retry or refresh that selected it. A run sends the
-//! requests up to its [`last_turn`].
+//! The `turn` column decides which runs may send a request. It is zero for an ordinary request. A retry or a
+//! refresh sets it to minus its own run id on the requests that it selects. Run ids grow, so the latest
+//! selection sorts first, and one comparison with [`last_turn`] serves both kinds of run: a plain run sends
+//! every request, and a retry or a refresh leaves out those that were queued before it and not selected.
 
 use std::collections::HashMap;
 
@@ -130,7 +132,7 @@ fn read_claim(db: &dyn Db, row: &dyn SqlRow, is_stored: bool) -> Result<ClaimedR
     })
 }
 
-/// The failure of a write that is not sent because an earlier form of it may have been.
+/// An edited write is not sent if its earlier version may have been sent.
 fn withheld_write() -> Failed {
     Failed {
         outcome: Outcome::new(State::NeedsReview, Reason::WriteNotRepeated),

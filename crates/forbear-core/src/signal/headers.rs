@@ -1,7 +1,7 @@
 //! Reads the headers that state one fact each: `Retry-After` and its variants, a limit's scope, an error
 //! code, a challenge, a request id.
 //!
-//! Vendors put their own prefix on a common name, so each list below holds the endings of names.
+//! Vendors put their own prefix on a common name, so most lists below hold the endings of names.
 
 use std::time::Duration;
 
@@ -33,6 +33,13 @@ const TRACE_IDS: &[&str] = &["correlation-id", "trace-id", "cf-ray"];
 
 /// These are not read as signals, but they explain a wait or a bill to whoever reads an item's history.
 const INFORMATIVE: &[&str] = &["credits-used", "credits-reserved", "database-lag"];
+/// The same, but matched as whole names.
+const INFORMATIVE_NAMES: &[&str] = &["date", "age", "traceparent"];
+/// The same, but matched anywhere in a name, since a window may follow it.
+const USED_WEIGHT: &str = "used-weight";
+
+/// The values of a [`CHALLENGES`] header which mean that the firewall stopped the request.
+const CHALLENGE_ACTIONS: &[&str] = &["challenge", "captcha", "block"];
 
 fn values<'a>(headers: &'a HeaderMap, endings: &'a [&str]) -> impl Iterator<Item = &'a str> {
     headers
@@ -79,7 +86,7 @@ pub(super) fn counted(headers: &HeaderMap) -> Option<CountedBy> {
 /// Whether a firewall marked the response as its own challenge or block.
 pub(super) fn is_challenge(headers: &HeaderMap) -> bool {
     values(headers, CHALLENGES)
-        .any(|action| ["challenge", "captcha", "block"].iter().any(|word| action.eq_ignore_ascii_case(word)))
+        .any(|action| CHALLENGE_ACTIONS.iter().any(|word| action.eq_ignore_ascii_case(word)))
 }
 
 /// The id to quote to the server's operator: the application's if there is one, else a proxy's.
@@ -92,8 +99,8 @@ pub(super) fn request_id(headers: &HeaderMap) -> Option<String> {
 pub(super) fn is_diagnostic(name: &str) -> bool {
     let families =
         [SHOULD_RETRY, REASONS, ERROR_CODES, SCOPES, GLOBAL, CHALLENGES, REQUEST_IDS, TRACE_IDS, INFORMATIVE];
-    matches!(name, "date" | "age" | "traceparent")
-        || name.contains("used-weight")
+    INFORMATIVE_NAMES.contains(&name)
+        || name.contains(USED_WEIGHT)
         || wait_unit(name).is_some()
         || families.iter().any(|endings| ends_in(name, endings))
 }

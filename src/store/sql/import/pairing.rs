@@ -39,7 +39,7 @@ pub enum RowStatus {
 #[derive(Clone, Copy, Debug)]
 pub struct Pairing {
     pub sibling: usize,
-    /// Whether more than a credential or a position tells this item from the others.
+    /// False if the match rests only on a credential or a position.
     pub is_certain: bool,
 }
 
@@ -69,7 +69,8 @@ pub fn pair(rows: &[RowSummary], siblings: &[Sibling], is_write: bool) -> Vec<Op
         *with_meta.entry(sibling.was.meta).or_default() += 1;
     }
 
-    // A write is new only with new `meta`. A read is new with a new request, unless it is the only one.
+    // A changed write is a new item only if its `meta` changed. A changed read is a new item if its request
+    // changed, unless there is only one sibling.
     let last_resort: &[_] = match (is_write, siblings.len()) {
         (true, _) => &[Meta],
         (false, 1) => &[],
