@@ -150,7 +150,7 @@ pub(crate) struct ScopeSnapshot {
     /// Whether it has ever served a request.
     pub proven: bool,
     /// How long ago a person last lifted its hold.
-    pub released: Duration,
+    pub since_release: Duration,
     pub pace: Option<Pace>,
     pub is_breaker_open: bool,
     pub endpoints: Vec<Arc<str>>,
@@ -203,7 +203,7 @@ pub fn apply(round: &Round, states: &mut [ScopeState], now: Time) -> RoundReply 
             reply.blocked = waits.max_by_key(|(_, wait)| wait.lasts);
             if let Some((blocking, wait)) = reply.blocked {
                 for (position, &scope) in scopes.iter().enumerate() {
-                    states[scope].expect_back(now, process, wait.recheck, position == blocking);
+                    states[scope].record_next_round(now, process, wait.recheck, position == blocking);
                 }
                 break;
             }

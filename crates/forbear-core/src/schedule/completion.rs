@@ -14,6 +14,9 @@ const DENIAL_WEIGHT: u32 = 2;
 /// A 403 is often about one page only, so it takes ten to block the scope.
 const FORBIDDEN_WEIGHT: u32 = 1;
 
+/// A route's first scope is its host. `Route::first_of` returns this if it finds none of the kinds.
+const HOST_POSITION: usize = 0;
+
 const PAYMENT_REQUIRED: u16 = 402;
 /// The status with which nginx enforces a limit by default.
 const UNAVAILABLE: u16 = 503;
@@ -66,7 +69,7 @@ impl Completion {
             }
             // One host's failures must not stop the other hosts of an account.
             ResponseClass::Transient(_) if self.status.is_some() => route.first_of(&[ScopeKind::Endpoint]),
-            ResponseClass::Transient(_) => 0,
+            ResponseClass::Transient(_) => HOST_POSITION,
             _ if is_spent => self.budget_position(route),
             _ => route.counted_in(self.signal.counted),
         }
@@ -82,9 +85,9 @@ impl Completion {
 
     /// If the response refuses more than its own URL, returns that scope's position and the weight.
     pub(super) fn refusal(&self, route: &Route) -> Option<(usize, u32)> {
-        let client = Some(route.first_of(&[ScopeKind::Client])).filter(|position| *position != 0);
+        let client = Some(route.first_of(&[ScopeKind::Client])).filter(|position| *position != HOST_POSITION);
         let account = route.counted_in(Some(CountedBy::Credential));
-        let is_relayed = route.first_of(&[ScopeKind::Target]) != 0;
+        let is_relayed = route.first_of(&[ScopeKind::Target]) != HOST_POSITION;
         match (self.reason()?, client) {
             // From a gateway, these are about the account and not the page.
             (Reason::Unauthorized | Reason::CreditExhausted, _) if is_relayed => {
@@ -95,7 +98,7 @@ impl Completion {
                 Some((account, PAYWALL_WEIGHT))
             }
             (Reason::CreditExhausted, _) => Some((account, BLOCKING_WEIGHT)),
-            (Reason::AccessPolicy, _) => Some((0, DENIAL_WEIGHT)),
+            (Reason::AccessPolicy, _) => Some((HOST_POSITION, DENIAL_WEIGHT)),
             (Reason::Unauthorized, Some(client)) => Some((client, DENIAL_WEIGHT)),
             (Reason::Forbidden, Some(client)) => Some((client, FORBIDDEN_WEIGHT)),
             _ => None,

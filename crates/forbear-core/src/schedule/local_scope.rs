@@ -85,7 +85,7 @@ impl LocalScope {
         self.proven |= snapshot.proven;
         self.pace = snapshot.pace;
         self.is_breaker_open = snapshot.is_breaker_open;
-        let was_lifted = now - snapshot.released > self.hold.stated;
+        let was_lifted = now - snapshot.since_release > self.hold.stated;
         if was_lifted && self.reports.is_empty() {
             self.hold.until = Time::EPOCH;
         }

@@ -17,6 +17,11 @@ const OUTAGE_PAUSE_DIVISOR: u32 = 4;
 const MAX_PAUSE: Duration = Duration::from_secs(u32::MAX as u64);
 /// An unanswered probe keeps the next one back at least this long.
 const MIN_PROBE_WAIT: Duration = Duration::from_secs(1);
+/// It also keeps the next one back this many times as long as the last failed request took.
+const PROBE_WAIT_FACTOR: u32 = 2;
+/// The time from the last refusal to the successful probe is divided by this to guess when the server
+/// recovered. An early guess errs on the fast side, which costs only a rejection.
+const RECOVERY_GUESS_DIVISOR: u32 = 4;
 /// Servers round their waits up to whole seconds.
 const ROUNDING: Duration = Duration::from_secs(1);
 
@@ -25,7 +30,8 @@ const ROUNDING: Duration = Duration::from_secs(1);
 pub(super) enum Trigger {
     Outage,
     /// Bare 503s, which are a limit or an outage.
-    Doubt,
+    #[serde(rename = "Doubt")]
+    LimitOrOutage,
     /// A budget that the server declares is spent, so there is nothing to measure.
     Declared,
     Limit,
@@ -38,7 +44,8 @@ pub(super) struct RejectionStreak {
     /// When the first request that failed was sent.
     pub first_refused: Time,
     /// Until when the server is known to have kept rejecting.
-    pub closed_until: Time,
+    #[serde(rename = "closed_until")]
+    pub rejecting_until: Time,
     /// Whether the last refusal stated a wait.
     pub stated: bool,
     pub failed_probes: u32,
@@ -53,7 +60,7 @@ impl RejectionStreak {
         let mut streak = RejectionStreak {
             trigger,
             first_refused: report.grant.at,
-            closed_until: report.grant.at,
+            rejecting_until: report.grant.at,
             stated: false,
             failed_probes: 0,
             pause,
@@ -73,7 +80,7 @@ impl RejectionStreak {
             _ if report.wait.is_some() => self.pause,
             // Some bans restart with each request, so the pause must grow until it outlasts the ban.
             Trigger::Limit | Trigger::Declared => grown,
-            Trigger::Outage | Trigger::Doubt => grown
+            Trigger::Outage | Trigger::LimitOrOutage => grown
                 .min(SHORT_OUTAGE_PAUSE)
                 .max(self.pause)
                 .max(now.since(self.first_refused) / OUTAGE_PAUSE_DIVISOR),
@@ -84,25 +91,24 @@ impl RejectionStreak {
     fn pause_after(&mut self, now: Time, report: &RequestReport) {
         // A stated wait becomes a hold, so no pause is added to it.
         let pause = if report.wait.is_some() { Duration::ZERO } else { self.pause };
-        self.closed_until = report.grant.at + report.wait.unwrap_or_default().saturating_sub(ROUNDING);
+        self.rejecting_until = report.grant.at + report.wait.unwrap_or_default().saturating_sub(ROUNDING);
         self.probe_at = now + pause.min(report.longest_pause);
-        self.probe_wait = report.took.saturating_mul(2).max(MIN_PROBE_WAIT);
+        self.probe_wait = report.took.saturating_mul(PROBE_WAIT_FACTOR).max(MIN_PROBE_WAIT);
         self.stated = report.wait.is_some();
         self.probing = false;
     }
 
-    /// When the limiter made room, as far as can be told, and how long that was after `since`.
+    /// Estimates when the server began to accept requests again, and how long that was after `since`.
     ///
     /// It was between the last refusal and the probe that got through.
-    pub fn room_made(&self, since: Time, probe: Time) -> (Time, Duration) {
-        let earliest = self.closed_until.min(probe);
+    pub fn estimate_recovery(&self, since: Time, probe: Time) -> (Time, Duration) {
+        let earliest = self.rejecting_until.min(probe);
         if self.stated {
             // A stated wait leaves a second of doubt, and a window is a whole number of seconds.
             let whole = Duration::from_secs_f64(earliest.since(since).as_secs_f64().ceil().max(1.0));
             return (probe, whole.min(probe.since(since)));
         }
-        // Guess a quarter of the way. An early guess errs on the fast side, which costs only a rejection.
-        let guess = earliest + probe.since(earliest) / 4;
+        let guess = earliest + probe.since(earliest) / RECOVERY_GUESS_DIVISOR;
         (guess, guess.since(since))
     }
 

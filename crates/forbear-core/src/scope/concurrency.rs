@@ -13,10 +13,13 @@ const MAX_SUCCESSES_TO_GROW: u32 = 128;
 /// A cut that is followed by fewer successes than this before the next rejection was a wrong guess.
 const SUCCESSES_TO_CONFIRM_CUT: u32 = 4;
 /// With this many in flight or fewer, latency is the server's own.
-const MAX_CALM_IN_FLIGHT: u32 = 2;
-/// Our load is taken to slow the server once latency exceeds the calm one times the factor plus the margin.
+const MAX_BASELINE_IN_FLIGHT: u32 = 2;
+/// Our load is taken to slow the server once latency exceeds the baseline times the factor plus the margin.
 const SLOWDOWN_FACTOR: f64 = 2.5;
 const SLOWDOWN_MARGIN_SECONDS: f64 = 0.1;
+/// A slowdown cuts the slots to this fraction of the requests in flight.
+const SLOWDOWN_KEPT_NUMERATOR: u32 = 2;
+const SLOWDOWN_KEPT_DENOMINATOR: u32 = 3;
 /// How many samples a mean of latencies spans. The loaded mean needs this many before it counts.
 const LATENCY_SAMPLES: u32 = 8;
 /// Keeps the logarithm of a latency finite.
@@ -36,14 +39,17 @@ pub(super) struct ConcurrencyLimit {
     passed: VecDeque<u32>,
     guess: Option<TentativeCut>,
     /// Whether the last rejection looked like a limit on concurrency.
-    fitted_last: bool,
+    #[serde(rename = "fitted_last")]
+    last_rejection_fit: bool,
     /// Successes with every slot in use.
     streak: u32,
     /// How long the streak must be before slots are added.
-    next_try: u32,
+    #[serde(rename = "next_try")]
+    successes_to_grow: u32,
     /// Whether slots have been added since the last cut.
     is_trying: bool,
-    calm: LatencyMean,
+    #[serde(rename = "calm")]
+    baseline: LatencyMean,
     loaded: LatencyMean,
 }
 
@@ -94,21 +100,22 @@ impl ConcurrencyLimit {
             .map(|guess| TentativeCut { successes: guess.successes.saturating_add(1), ..guess })
             .filter(|guess| guess.successes < SUCCESSES_TO_CONFIRM_CUT);
 
-        let latency = if in_flight <= MAX_CALM_IN_FLIGHT { &mut self.calm } else { &mut self.loaded };
+        let latency = if in_flight <= MAX_BASELINE_IN_FLIGHT { &mut self.baseline } else { &mut self.loaded };
         latency.add(took);
-        let (calm, loaded) = (self.calm.seconds(), self.loaded.seconds());
-        if in_flight > MAX_CALM_IN_FLIGHT
-            && self.calm.samples > 0
+        let (baseline, loaded) = (self.baseline.seconds(), self.loaded.seconds());
+        if in_flight > MAX_BASELINE_IN_FLIGHT
+            && self.baseline.samples > 0
             && self.loaded.samples >= LATENCY_SAMPLES
-            && loaded > calm * SLOWDOWN_FACTOR + SLOWDOWN_MARGIN_SECONDS
+            && loaded > baseline * SLOWDOWN_FACTOR + SLOWDOWN_MARGIN_SECONDS
         {
-            // Cut a third. If the server has only become slower, the cuts end once there are so few
-            // slots that the calm latency is measured anew.
+            // If the server has only become slower, the cuts end once there are so few
+            // slots that the baseline latency is measured anew.
             self.loaded = LatencyMean::default();
-            self.cut((in_flight.saturating_mul(2) / 3).max(MAX_CALM_IN_FLIGHT));
+            let kept = in_flight.saturating_mul(SLOWDOWN_KEPT_NUMERATOR) / SLOWDOWN_KEPT_DENOMINATOR;
+            self.cut(kept.max(MAX_BASELINE_IN_FLIGHT));
         } else if self.slots.is_some_and(|slots| in_flight >= slots) {
             self.streak = self.streak.saturating_add(1);
-            if self.streak >= self.next_try {
+            if self.streak >= self.successes_to_grow {
                 self.add_slots();
             }
         }
@@ -118,7 +125,7 @@ impl ConcurrencyLimit {
         let Some(slots) = self.slots else { return };
         // Two steps with no cut between them mean that the limit has risen.
         if std::mem::replace(&mut self.is_trying, true) {
-            self.next_try = MIN_SUCCESSES_TO_GROW;
+            self.successes_to_grow = MIN_SUCCESSES_TO_GROW;
         }
         self.slots = Some(slots.saturating_add(1 + slots / SLOTS_PER_EXTRA_STEP));
         self.streak = 0;
@@ -128,7 +135,12 @@ impl ConcurrencyLimit {
     ///
     /// They do if hardly any request was accepted with as many in flight. Where a wrong guess would cost
     /// a stated wait, two rejections in a row must fit.
-    pub fn explains(&mut self, in_flight: u32, rate_is_known: bool, is_costly: bool) -> bool {
+    pub fn cut_if_cause_of_rejection(
+        &mut self,
+        in_flight: u32,
+        rate_is_known: bool,
+        is_costly: bool,
+    ) -> bool {
         if let Some(guess) = self.guess.take() {
             self.slots = guess.slots_before;
             return false;
@@ -136,19 +148,20 @@ impl ConcurrencyLimit {
         let as_busy = self.passed.iter().filter(|passed| **passed >= in_flight).count();
         let is_rare = as_busy <= if rate_is_known { 0 } else { self.passed.len() / RARE_ONE_IN };
         let fits = in_flight > 1 && !self.passed.is_empty() && is_rare;
-        let explains = fits && (self.fitted_last || !is_costly);
-        self.fitted_last = fits;
-        if explains {
+        let is_cause = fits && (self.last_rejection_fit || !is_costly);
+        self.last_rejection_fit = fits;
+        if is_cause {
             self.guess = Some(TentativeCut { successes: 0, slots_before: self.slots });
             self.cut(in_flight - 1);
         }
-        explains
+        is_cause
     }
 
     pub fn cut(&mut self, slots: u32) {
         self.slots = Some(slots.min(self.slots.unwrap_or(u32::MAX)).max(1));
         self.streak = 0;
-        self.next_try = self.next_try.saturating_mul(2).clamp(MIN_SUCCESSES_TO_GROW, MAX_SUCCESSES_TO_GROW);
+        self.successes_to_grow =
+            self.successes_to_grow.saturating_mul(2).clamp(MIN_SUCCESSES_TO_GROW, MAX_SUCCESSES_TO_GROW);
         self.is_trying = false;
     }
 }

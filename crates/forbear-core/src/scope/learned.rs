@@ -149,26 +149,26 @@ impl Learned {
     }
 
     pub fn reopened(&mut self, episode: &RejectionStreak, probe: Grant) {
-        let (room_made, length) = episode.room_made(self.span.since, probe.at);
+        let (recovered_at, length) = episode.estimate_recovery(self.span.since, probe.at);
         let cycle = Cycle {
             accepted: self.span.accepted,
             length,
             is_stated: episode.stated,
             is_noisy: self.noise.is_noisy(),
             is_joined: self.span.joined > 0,
-            surely_closed: episode.closed_until.min(probe.at).since(episode.first_refused),
+            surely_closed: episode.rejecting_until.min(probe.at).since(episode.first_refused),
             closed: probe.at.since(episode.first_refused),
         };
         let ended = std::mem::replace(
             &mut self.span,
-            MeasuredSpan { since: room_made, anchored: true, ..MeasuredSpan::default() },
+            MeasuredSpan { since: recovered_at, anchored: true, ..MeasuredSpan::default() },
         );
         // An unconfirmed estimate is a likelier culprit than an outage.
         let expected = self
             .estimate
             .as_ref()
             .map(|estimate| if estimate.is_confirmed() { estimate.window() } else { Duration::MAX });
-        let looks_like_outage = episode.trigger == Trigger::Doubt
+        let looks_like_outage = episode.trigger == Trigger::LimitOrOutage
             && cycle.surely_closed > OUTAGE.max(expected.unwrap_or_default());
         self.excused = looks_like_outage && !self.excused;
         self.last_standstill =
@@ -206,7 +206,7 @@ impl Learned {
                     && !episode.stated
                     && episode.failed_probes == 0
                     && cycle.accepted >= LONE * f64::from(cycles);
-                let by_503 = trigger == Trigger::Doubt;
+                let by_503 = trigger == Trigger::LimitOrOutage;
                 if let Some(rate) = self.noise.measured(
                     if ended.anchored { cycle.rate() } else { 0.0 },
                     if are_lone { cycles } else { 0 },

@@ -67,7 +67,7 @@ impl Members {
     }
 
     /// Records when a blocked process will ask again, and whether this scope is what blocks it.
-    pub fn expect_back(&mut self, now: Time, process: ProcessId, after: Duration, waits_here: bool) {
+    pub fn record_next_round(&mut self, now: Time, process: ProcessId, after: Duration, waits_here: bool) {
         if let Some(member) = self.get(process) {
             member.expected = member.expected.max(now + after);
             member.waiting_since = waits_here.then(|| member.waiting_since.unwrap_or(now));

@@ -52,7 +52,8 @@ pub struct ScopeState {
     /// The end of the longest wait that the server has stated.
     held_until: Time,
     /// When a person last lifted the hold.
-    released: Time,
+    #[serde(rename = "released")]
+    released_at: Time,
     used: Time,
     /// Whether it has ever served a request.
     proven: bool,
@@ -62,7 +63,8 @@ pub struct ScopeState {
     #[serde(rename = "episode")]
     streak: Option<RejectionStreak>,
     /// When the scope last slowed down. A rejection of a request sent before that says nothing new.
-    reacted: Time,
+    #[serde(rename = "reacted")]
+    last_slowdown_at: Time,
     learned: Learned,
     #[serde(rename = "crowding")]
     concurrency: ConcurrencyLimit,
@@ -118,7 +120,7 @@ impl ScopeState {
     /// Lifts the hold and the breaker's pause, and drops the declared budgets.
     pub fn release(&mut self, now: Time) {
         self.held_until = Time::EPOCH;
-        self.released = now;
+        self.released_at = now;
         self.streak = None;
         self.declared = Declared::default();
     }
@@ -131,7 +133,7 @@ impl ScopeState {
     pub(crate) fn snapshot(&self, now: Time) -> ScopeSnapshot {
         ScopeSnapshot {
             proven: self.proven,
-            released: now.since(self.released),
+            since_release: now.since(self.released_at),
             pace: self.pace(),
             is_breaker_open: self.streak.is_some(),
             endpoints: self.endpoints.clone(),
@@ -154,7 +156,7 @@ impl ScopeState {
         self.members.update(now, process, update);
         // A hold that a person has lifted since it was stated is not restored.
         if let Some(hold) = update.restored_hold
-            && now - hold.age > self.released
+            && now - hold.age > self.released_at
         {
             self.hold(now + hold.left);
         }
@@ -164,11 +166,12 @@ impl ScopeState {
             }
         }
         for report in &update.reports {
-            self.learn(now, report);
+            self.apply_report(now, report);
         }
     }
 
-    fn learn(&mut self, now: Time, report: &RequestReport) {
+    fn apply_report(&mut self, now: Time, report: &RequestReport) {
+        // This is where a wait that a server stated to one process becomes the hold that all share.
         self.hold(report.wait.map_or(Time::EPOCH, |wait| now + wait));
         self.learned.answered(self.has_set_rate());
         self.declared.read(now, report);
@@ -176,7 +179,7 @@ impl ScopeState {
             self.concurrency.declare(max);
         }
 
-        let is_current = report.grant.at >= self.reacted;
+        let is_current = report.grant.at >= self.last_slowdown_at;
         let trigger = match report.result {
             ScopeResult::Unrelated => return,
             ScopeResult::Served => return self.served(report, is_current),
@@ -184,7 +187,7 @@ impl ScopeState {
                 Trigger::Declared
             }
             ScopeResult::Throttled | ScopeResult::TooConcurrent => Trigger::Limit,
-            ScopeResult::Unavailable { .. } => Trigger::Doubt,
+            ScopeResult::Unavailable { .. } => Trigger::LimitOrOutage,
             ScopeResult::Failed { .. } => Trigger::Outage,
         };
         match &mut self.streak {
@@ -215,9 +218,10 @@ impl ScopeState {
             ScopeResult::Unavailable { scope_down: false } | ScopeResult::Throttled
                 if has_no_wait
                     && trigger != Trigger::Declared
-                    && !self
-                        .learned
-                        .is_limit(trigger == Trigger::Doubt, report.is_retry && !report.grant.risky) =>
+                    && !self.learned.is_limit(
+                        trigger == Trigger::LimitOrOutage,
+                        report.is_retry && !report.grant.risky,
+                    ) =>
             {
                 return;
             }
@@ -226,11 +230,15 @@ impl ScopeState {
                 true
             }
             _ => {
-                matches!(trigger, Trigger::Limit | Trigger::Doubt)
-                    && self.concurrency.explains(in_flight, self.learned.is_confirmed(), !has_no_wait)
+                matches!(trigger, Trigger::Limit | Trigger::LimitOrOutage)
+                    && self.concurrency.cut_if_cause_of_rejection(
+                        in_flight,
+                        self.learned.is_confirmed(),
+                        !has_no_wait,
+                    )
             }
         };
-        self.reacted = now;
+        self.last_slowdown_at = now;
         if !is_concurrency_limit {
             self.streak = Some(RejectionStreak::begin(now, report, trigger, self.learned.first_pause()));
         }
@@ -276,8 +284,14 @@ impl ScopeState {
         Wait { cause, lasts, recheck: left.min(longest) }
     }
 
-    pub(crate) fn expect_back(&mut self, now: Time, process: ProcessId, after: Duration, waits_here: bool) {
-        self.members.expect_back(now, process, after, waits_here);
+    pub(crate) fn record_next_round(
+        &mut self,
+        now: Time,
+        process: ProcessId,
+        after: Duration,
+        waits_here: bool,
+    ) {
+        self.members.record_next_round(now, process, after, waits_here);
     }
 
     /// Counts a start that [`wait`](Self::wait) has allowed.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use forbear_core::scope::ScopeView;
 
-/// The usual age is the least of this many. A lasting delay costs this many rounds before it is the usual.
+/// The baseline is the lowest age among this many recent replies.
 const REMEMBERED_REPLIES: usize = 8;
 /// A scope counts each rate window as longer by this fraction, within the two bounds below.
 const WINDOW_MARGIN_DIVISOR: u32 = 40;
