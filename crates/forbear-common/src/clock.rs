@@ -28,8 +28,10 @@ impl Clock {
         self.date + self.began.elapsed()
     }
 
+    /// Sleeps until `time`, but for no longer than [`FOREVER`] from now.
     pub async fn sleep_until(&self, time: Time) {
-        tokio::time::sleep_until(after(self.began, time.since(self.date))).await;
+        let since_start = time.since(self.date).min(self.began.elapsed() + FOREVER);
+        tokio::time::sleep_until(self.began + since_start).await;
     }
 }
 

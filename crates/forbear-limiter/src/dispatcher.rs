@@ -31,12 +31,20 @@ pub struct Dispatcher<T> {
     endpoints: Endpoints,
     /// The round that the ledger is working on. There is at most one.
     round: Option<BoxFuture<'static, Result<RoundReply>>>,
+    has_ledger_failed: bool,
 }
 
 impl<T: HasUrl> Dispatcher<T> {
     pub fn new(ledger: Arc<dyn Ledger>, clock: Clock, limits: RunLimits, seed: u64) -> Dispatcher<T> {
         let scheduler = Scheduler::new(limits, seed);
-        Dispatcher { scheduler, ledger, clock, endpoints: Endpoints::default(), round: None }
+        Dispatcher {
+            scheduler,
+            ledger,
+            clock,
+            endpoints: Endpoints::default(),
+            round: None,
+            has_ledger_failed: false,
+        }
     }
 
     /// Restores a wait that the caller has stored. Call it before queueing work.
@@ -84,6 +92,7 @@ impl<T: HasUrl> Dispatcher<T> {
         let Some(round) = &mut self.round else { return pending().await };
         let reply = round.await;
         self.round = None;
+        self.has_ledger_failed = reply.is_err();
         Ok(self.scheduler.on_reply(self.clock.now(), reply?))
     }
 
@@ -114,9 +123,14 @@ impl<T: HasUrl> Dispatcher<T> {
     }
 
     /// Reports the last responses to the ledger, and gives up this process's place in every scope.
+    ///
+    /// If the last round failed, it shuts the ledger down first, so as not to wait for it a second time.
     pub async fn close(&mut self) -> Result<()> {
         // After an error, a round that nobody awaits may still hold the ledger's lock.
         self.round = None;
+        if self.has_ledger_failed {
+            self.ledger.begin_shutdown();
+        }
         self.ledger.apply(self.scheduler.release_all(self.clock.now())).await.map(drop)
     }
 }

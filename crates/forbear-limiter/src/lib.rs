@@ -6,11 +6,9 @@
 //! its own can use a [`Dispatcher`] instead.
 //!
 //! ```
-//! use std::sync::Arc;
 //! use std::time::Duration;
 //!
-//! use forbear_common::clock::Clock;
-//! use forbear_limiter::ledger::MemoryLedger;
+//! use forbear_limiter::ledger::LedgerLocation;
 //! use forbear_limiter::route::Router;
 //! use forbear_limiter::{AcquireError, Limiter, RequestInfo, RetryAdvice};
 //! use http::{HeaderMap, StatusCode};
@@ -18,8 +16,9 @@
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! // To share limits with other processes, open a ledger with `LedgerLocation::open` instead.
-//! let limiter = Limiter::new(Router::default(), Arc::new(MemoryLedger::new(Clock::start())));
+//! // Use `LedgerLocation::PerUser` to share limits with this user's other processes.
+//! let location = LedgerLocation::Nowhere;
+//! let limiter = Limiter::shared(Router::default(), &location, |warning| eprintln!("{warning:#}"))?;
 //! let request = RequestInfo::new("https://example.com/items".parse()?);
 //!
 //! let permit = limiter.acquire(request.clone()).await?;
@@ -34,6 +33,7 @@
 //! let refused = limiter.acquire(RequestInfo { deadline, ..request }).await;
 //! assert!(matches!(refused, Err(AcquireError::Refused { not_before: Some(_), .. })));
 //!
+//! // Without this, the process may exit before its last reports reach the ledger.
 //! limiter.shutdown().await?;
 //! # Ok(())
 //! # }

@@ -14,6 +14,7 @@ use forbear_core::round::{Round, RoundReply};
 use forbear_limiter::ledger::{Ledger, MemoryLedger};
 use forbear_limiter::route::{Credential, QuotaLimits, Router, SiteLimits};
 use forbear_limiter::{AcquireError, Ceilings, Limiter, Permit, Rate, Reason, RequestInfo, RetryAdvice};
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use http::{HeaderMap, StatusCode};
 use tokio::task::JoinHandle;
@@ -24,6 +25,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const PAGE: &str = "a.test/page";
+const ENDPOINT_LIMIT: &str = r#"{"error": {"message": "Rate limit exceeded", "scope": "endpoint"}}"#;
 
 fn ledger() -> Arc<dyn Ledger> {
     Arc::new(MemoryLedger::new(Clock::start()))
@@ -35,6 +37,13 @@ fn limiter(router: Router) -> Limiter {
 
 fn one_slot() -> Router {
     Router::new(SiteLimits { concurrency: Some(NonZeroU32::MIN), ..SiteLimits::default() })
+}
+
+fn one_slot_for_all_hosts() -> Router {
+    let mut router = Router::default();
+    let ceilings = Ceilings { concurrency: Some(NonZeroU32::MIN), ..Ceilings::default() };
+    router.add_quota(QuotaLimits::new("all", vec!["*.a.test".parse().unwrap()], ceilings).unwrap());
+    router
 }
 
 fn once_in(window: Duration) -> Router {
@@ -129,10 +138,7 @@ async fn a_hold_that_outlasts_the_deadline_is_refused_at_once() {
 
 #[tokio::test(start_paused = true)]
 async fn a_new_hold_refuses_the_hurried_waiters_of_every_route_in_its_scope() {
-    let mut router = Router::default();
-    let ceilings = Ceilings { concurrency: Some(NonZeroU32::MIN), ..Ceilings::default() };
-    router.add_quota(QuotaLimits::new("all", vec!["*.a.test".parse().unwrap()], ceilings).unwrap());
-    let limiter = limiter(router);
+    let limiter = limiter(one_slot_for_all_hosts());
     let permit = limiter.acquire(get("first.a.test")).await.unwrap();
     let on_each_host = |time| -> Vec<_> {
         (0..50).map(|n| spawn_acquire(&limiter, get_within(&format!("{n}.a.test"), time))).collect()
@@ -146,6 +152,43 @@ async fn a_new_hold_refuses_the_hurried_waiters_of_every_route_in_its_scope() {
     for result in join_all(hurried).await {
         let Ok(Err(AcquireError::Refused { not_before, .. })) = result else { panic!("{result:?}") };
         assert_eq!((not_before, Instant::now()), (Some(rejected + HOUR), rejected));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_that_is_too_long_refuses_every_route_in_its_scope_at_once() {
+    let limiter = limiter(one_slot_for_all_hosts());
+    let permit = limiter.acquire(get("first.a.test")).await.unwrap();
+    let waiters: Vec<_> = (0..50).map(|n| spawn_acquire(&limiter, get(&format!("{n}.a.test")))).collect();
+    sleep(SECOND).await;
+
+    let rejected = Instant::now();
+    reject_with(permit, DAY, "");
+
+    for result in join_all(waiters).await {
+        assert!(matches!(result, Ok(Err(AcquireError::Refused { reason: Reason::ServerWait, .. }))));
+    }
+    assert_eq!(rejected.elapsed(), Duration::ZERO);
+    sleep(DAY).await;
+    assert!(fetch(&limiter, "49.a.test").await < SECOND);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_grant_that_is_collected_during_a_hold_waits_again_or_is_refused() {
+    for body in ["", ENDPOINT_LIMIT] {
+        let limiter = limiter(once_in(SECOND));
+        let permit = limiter.acquire(get(PAGE)).await.unwrap();
+        let mut patient = Box::pin(limiter.acquire(get(PAGE)));
+        let mut hurried = Box::pin(limiter.acquire(get_within(PAGE, 2 * MINUTE)));
+        assert!((&mut patient).now_or_never().is_none() && (&mut hurried).now_or_never().is_none());
+        sleep(MINUTE).await;
+
+        let rejected = Instant::now();
+        reject_with(permit, HOUR, body);
+
+        let Err(AcquireError::Refused { not_before, .. }) = hurried.await else { panic!("{body}") };
+        assert_eq!((not_before, Instant::now()), (Some(rejected + HOUR), rejected));
+        assert!(patient.await.is_ok() && rejected.elapsed() >= HOUR);
     }
 }
 
@@ -180,7 +223,7 @@ async fn cancelled_waiters_spend_no_start() {
 async fn a_waiter_that_is_dropped_after_its_grant_frees_the_slot() {
     let limiter = limiter(one_slot());
     let mut waiter = Box::pin(limiter.acquire(get(PAGE)));
-    assert!(futures_util::FutureExt::now_or_never(&mut waiter).is_none());
+    assert!((&mut waiter).now_or_never().is_none());
     sleep(MINUTE).await;
 
     drop(waiter);
@@ -276,7 +319,7 @@ async fn a_learned_endpoint_keeps_its_hold_and_is_evicted_after_it() {
     let ledger = ledger();
     let [limiter, other] = [(); 2].map(|()| Limiter::new(Router::default(), ledger.clone()));
     let permit = limiter.acquire(get("a.test/search?q=1")).await.unwrap();
-    reject_with(permit, DAY, r#"{"error": {"message": "Rate limit exceeded", "scope": "endpoint"}}"#);
+    reject_with(permit, DAY, ENDPOINT_LIMIT);
     sleep(3 * HOUR).await;
 
     assert_eq!(refusal(&limiter, get("a.test/search?q=2")).await, (Reason::ServerWait, 21 * HOUR));
@@ -355,6 +398,47 @@ async fn the_limiter_and_its_holds_outlive_a_failure_of_the_ledger() {
     assert!(fetch(&limiter, "b.test").await < 2 * SECOND);
     let other = Limiter::new(Router::default(), ledger.inner.clone());
     assert_eq!(refusal(&other, get(PAGE)).await.0, Reason::ServerWait);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_that_is_learned_while_the_ledger_fails_is_shared_afterwards() {
+    let ledger = Arc::new(UnreliableLedger { inner: ledger(), is_down: AtomicBool::new(false) });
+    let limiter = Limiter::new(Router::default(), ledger.clone());
+    let permit = limiter.acquire(get(PAGE)).await.unwrap();
+    ledger.is_down.store(true, Ordering::Relaxed);
+    reject_with(permit, DAY, ENDPOINT_LIMIT);
+    sleep(MINUTE).await;
+
+    ledger.is_down.store(false, Ordering::Relaxed);
+    sleep(MINUTE).await;
+
+    let refused = Limiter::new(Router::default(), ledger.inner.clone()).acquire(get(PAGE)).await;
+    assert!(matches!(refused, Err(AcquireError::Refused { reason: Reason::ServerWait, .. })));
+}
+
+#[tokio::test(start_paused = true)]
+async fn shutdown_does_not_wait_long_for_a_silent_ledger() {
+    struct SilentLedger;
+    #[async_trait]
+    impl Ledger for SilentLedger {
+        async fn apply(&self, _: Round) -> Result<RoundReply> {
+            std::future::pending().await
+        }
+    }
+    let limiter = Limiter::new(Router::default(), Arc::new(SilentLedger));
+
+    assert!(timeout(10 * SECOND, limiter.shutdown()).await.unwrap().is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_clock_still_sleeps_after_a_year() {
+    let clock = Clock::start();
+    sleep(400 * DAY).await;
+    let time = clock.now() + HOUR;
+
+    clock.sleep_until(time).await;
+
+    assert_eq!(clock.now(), time);
 }
 
 #[tokio::test(start_paused = true)]

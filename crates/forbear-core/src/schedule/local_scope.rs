@@ -80,6 +80,12 @@ impl LocalScope {
         }
     }
 
+    /// Makes the next update repeat the hold and the endpoints, which a lost update may have carried.
+    pub fn on_update_lost(&mut self, now: Time) {
+        self.restored_hold = self.hold_left(now).map(|_| self.hold);
+        self.endpoints_shared = 0;
+    }
+
     /// Copies what the ledger knows, and returns the endpoints that are new to this process.
     pub fn on_snapshot(&mut self, now: Time, mut snapshot: ScopeSnapshot) -> Vec<Arc<str>> {
         self.proven |= snapshot.proven;

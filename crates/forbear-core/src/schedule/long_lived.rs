@@ -10,7 +10,6 @@ use super::Scheduler;
 use super::lane::{LaneId, LaneStatus, LaneTask, ScopeId};
 use super::rounds::LONG_WAIT;
 use crate::retry::RetryPolicy;
-use crate::round::{Wait, WaitCause};
 use crate::{Outcome, Reason, Route, Time};
 
 /// How long a scope that was given up refuses waiters. It trades load on a failing server against how
@@ -59,20 +58,24 @@ impl<T> Scheduler<T> {
         }
     }
 
-    /// Ends the waiters whose deadline falls within `wait`, for which `scope` has just blocked `lane`.
-    pub(super) fn end_late_waiters(&mut self, now: Time, lane: LaneId, scope: ScopeId, wait: Wait) {
-        let until = now + wait.lasts;
-        let mut lanes = vec![lane];
-        // A round asks for only a few of a scope's parked lanes, but a hold applies to all of them.
-        if wait.cause == WaitCause::Hold {
-            let parked = self.scopes[scope].parked.iter().copied();
-            lanes.extend(parked.filter(|&other| self.lanes[other].blocked_until + LONG_WAIT < until));
+    /// Ends the waiters of a lane that is blocked until `until`, if their deadline comes first.
+    pub(super) fn end_late_waiters(&mut self, lane: LaneId, until: Time) {
+        self.lanes[lane].blocked_until = until;
+        for task in self.lanes[lane].take_past_deadline(until) {
+            self.waiting -= 1;
+            self.end(task, Outcome::deferred_until(Reason::Deadline, until));
         }
-        for lane in lanes {
-            self.lanes[lane].blocked_until = until;
-            for task in self.lanes[lane].take_past_deadline(until) {
-                self.waiting -= 1;
-                self.end(task, Outcome::deferred_until(Reason::Deadline, until));
+    }
+
+    /// Ends the waiters parked at `scope` that cannot wait out its hold. A round asks for only a few of a
+    /// scope's parked lanes, but a hold applies to all of them.
+    pub(super) fn apply_hold_to_parked(&mut self, now: Time, scope: ScopeId, hold: Duration) {
+        let until = now + hold;
+        for lane in self.scopes[scope].parked.clone() {
+            if hold > self.lanes[lane].route.longest_hold {
+                self.stop_lane(lane, Outcome::deferred_until(Reason::ServerWait, until));
+            } else if hold >= LONG_WAIT && self.lanes[lane].blocked_until + LONG_WAIT < until {
+                self.end_late_waiters(lane, until);
             }
         }
     }

@@ -161,9 +161,7 @@ impl<T> Scheduler<T> {
             self.list_lane(now, lane);
         }
         for id in round.scopes {
-            // One of the lost reports may have carried the hold, so the next round sends it again.
-            let scope = &mut self.scopes[id];
-            scope.restored_hold = scope.hold_left(now).map(|_| scope.hold);
+            self.scopes[id].on_update_lost(now);
             self.set_timer(id, Some(now));
         }
     }
@@ -234,6 +232,9 @@ impl<T> Scheduler<T> {
 
     /// Stops the lane if `wait` is too long for it. Otherwise ends the tasks whose budget `wait` outlasts.
     fn end_work_that_cannot_wait(&mut self, now: Time, lane: LaneId, scope: ScopeId, wait: Wait) {
+        if self.is_long_lived && wait.cause == WaitCause::Hold {
+            self.apply_hold_to_parked(now, scope, wait.lasts);
+        }
         let route = &self.lanes[lane].route;
         let until = now + wait.lasts;
         let (reason, longest) = match wait.cause {
@@ -254,7 +255,7 @@ impl<T> Scheduler<T> {
                 self.end(task, outcome);
             }
             if self.is_long_lived {
-                self.end_late_waiters(now, lane, scope, wait);
+                self.end_late_waiters(lane, until);
             }
         }
     }

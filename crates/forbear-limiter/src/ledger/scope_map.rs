@@ -70,7 +70,6 @@ impl TrackedScope {
         // Learning a limit again would cost rejections, so it is kept as long as a database would keep it.
         let knows_a_limit = view.learned_rate.is_some()
             || view.learned_concurrency.is_some()
-            || view.probe_at.is_some()
             || !view.declared.is_empty()
             || self.state.has_endpoints();
         // A process counts for as long as it has requests in flight or is waiting to start one.
@@ -141,5 +140,16 @@ mod tests {
         let (expires, scope) = (state.expires(), TrackedScope { state, idle_from: Time::EPOCH });
 
         assert!(scope.is_needed(expires - HOUR) && !scope.is_needed(expires));
+    }
+
+    #[test]
+    fn an_open_breaker_alone_does_not_keep_an_idle_scope() {
+        let mut stored: serde_json::Value =
+            serde_json::from_str(include_str!("../../../forbear-core/src/scope/stored-1.json")).unwrap();
+        let json = serde_json::json!({"episode": stored["episode"].take()}).to_string();
+        let scope = TrackedScope { state: ScopeState::from_json(json.as_bytes()), idle_from: Time::EPOCH };
+
+        assert!(scope.state.view(Time::EPOCH).probe_at.is_some());
+        assert!(!scope.is_needed(Time::EPOCH + MAX_IDLE));
     }
 }

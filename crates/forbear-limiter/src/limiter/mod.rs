@@ -11,26 +11,28 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use forbear_common::clock::system_time;
-use forbear_common::error::{Context, Result};
+use forbear_common::clock::{Clock, in_words, system_time};
+use forbear_common::error::{Context, Error, Result, bail};
 use forbear_core::Reason;
 use forbear_core::schedule::Completion;
 use forbear_core::signal::{self, BODY_START_BYTES, ResponseClass, ResponseInfo, Signal};
 use http::{HeaderMap, StatusCode};
 use tokio::sync::{Mutex, oneshot};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
 pub use self::error::AcquireError;
 use self::queue::{PermitId, PermitQueue};
 use self::task::SharedQueue;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, LedgerLocation};
 use crate::route::{Credential, Router};
 
 /// The advised delay after a failure that states no wait. It need not grow, because the limiter itself
 /// pauses a scope that keeps failing.
 const RETRY_DELAY: Duration = Duration::from_millis(500);
+/// How long `shutdown` waits for the ledger. It outlasts two rounds that each wait for a locked file.
+const MAX_SHUTDOWN_WAIT: Duration = Duration::from_secs(5);
 
 /// A request that wants to start.
 #[derive(Clone, Debug)]
@@ -62,7 +64,8 @@ pub enum RetryAdvice {
 /// Hands out permits to send requests. Clones share one queue.
 ///
 /// It can live for weeks. Scopes that are idle are evicted, and a scope that was given up for failing or
-/// for refusing access is tried again after a minute. Dropping every clone and permit shuts it down.
+/// for refusing access is tried again after a minute. Dropping every clone and permit shuts it down,
+/// but the process may exit before its last reports reach the ledger. [`shutdown`](Self::shutdown) waits for them.
 #[derive(Clone)]
 pub struct Limiter(Arc<LimiterInner>);
 
@@ -79,6 +82,23 @@ impl Drop for LimiterInner {
 }
 
 impl Limiter {
+    /// A limiter that shares its limits with every process that uses the ledger at `location`.
+    ///
+    /// `warn` is called at most once, if a file cannot be used or a database keeps this process waiting.
+    ///
+    /// # Panics
+    ///
+    /// It spawns a task, so it panics outside a Tokio runtime.
+    pub fn shared(
+        router: Router,
+        location: &LedgerLocation,
+        warn: impl Fn(Error) + Clone + Send + 'static,
+    ) -> Result<Limiter> {
+        Ok(Limiter::new(router, location.open(Clock::start(), warn)?))
+    }
+
+    /// A limiter on a ledger that is already open.
+    ///
     /// # Panics
     ///
     /// It spawns a task, so it panics outside a Tokio runtime.
@@ -96,17 +116,24 @@ impl Limiter {
     pub async fn acquire(&self, request: RequestInfo) -> Result<Permit, AcquireError> {
         let route = self.0.router.route(&request.url, request.credential);
         let (deadline, longest_hold) = (request.deadline, route.longest_hold);
-        let (sender, receiver) = oneshot::channel();
+        let (sender, mut receiver) = oneshot::channel();
         let id = self.0.queue.update(|queue| queue.push(request.url, route, deadline, sender));
         // The permit exists while it waits, so that its `Drop` also covers a future that is dropped.
         let permit =
             Permit { limiter: self.clone(), id: id.ok_or(AcquireError::ShutDown)?, deadline, longest_hold };
-        let too_late = AcquireError::Refused { reason: Reason::Deadline, not_before: None };
-        let decision = match deadline {
-            Some(deadline) => timeout_at(deadline, receiver).await.map_err(|_| too_late)?,
-            None => receiver.await,
-        };
-        decision.unwrap_or(Err(AcquireError::ShutDown)).map(|()| permit)
+        loop {
+            let too_late = AcquireError::Refused { reason: Reason::Deadline, not_before: None };
+            let decision = match deadline {
+                Some(deadline) => timeout_at(deadline, receiver).await.map_err(|_| too_late)?,
+                None => receiver.await,
+            };
+            decision.unwrap_or(Err(AcquireError::ShutDown))?;
+            let requeued = self.0.queue.update(|queue| queue.requeue_if_stale(permit.id));
+            match requeued.ok_or(AcquireError::ShutDown)? {
+                Some(next_decision) => receiver = next_decision,
+                None => return Ok(permit),
+            }
+        }
     }
 
     /// How many scopes the limiter has in memory, apart from what its ledger keeps.
@@ -117,13 +144,18 @@ impl Limiter {
     /// Refuses all waiting and later requests, and sends the ledger what has been reported so far.
     ///
     /// It does not wait for permits that are still held. What they report later is not recorded, and their
-    /// slots expire in the ledger after a few seconds.
+    /// slots expire in the ledger after a few seconds. It fails if the ledger takes more than 5 seconds.
     pub async fn shutdown(&self) -> Result<()> {
         self.0.queue.update(PermitQueue::begin_shutdown);
         let mut slot = self.0.task.lock().await;
         let Some(task) = slot.as_mut() else { return Ok(()) };
-        let result = task.await;
+        // Other limiters may use the same ledger, so this does not call `Ledger::begin_shutdown`.
+        let result = timeout(MAX_SHUTDOWN_WAIT, &mut *task).await;
+        task.abort();
         *slot = None;
+        let Ok(result) = result else {
+            bail!("the ledger did not take the last reports within {}", in_words(MAX_SHUTDOWN_WAIT));
+        };
         result.context(|| "the limiter's task failed")?
     }
 }

@@ -119,6 +119,26 @@ impl PermitQueue {
         id
     }
 
+    /// Checks a grant as its caller collects it, which may be long after it was made. If a response has
+    /// since stated a hold or revealed the request's endpoint, it waits again, and this returns the receiver
+    /// for the new decision.
+    pub fn requeue_if_stale(&mut self, id: PermitId) -> Option<oneshot::Receiver<Result<(), AcquireError>>> {
+        let (now, request) = (self.clock.now(), self.granted.get(&id)?);
+        let route = match self.dispatcher.narrowed(request.route(), request.work().url()) {
+            Some(narrowed) => Arc::new(narrowed),
+            None if self.dispatcher.scheduler.is_held(now, request) => request.route().clone(),
+            None => return None,
+        };
+        self.dispatcher.scheduler.put_back(now, self.granted.remove(&id)?, &route);
+        let (decision, receiver) = oneshot::channel();
+        self.waiters.insert(id, Waiter { route, decision });
+        self.refuse_ended();
+        if self.is_shutting_down {
+            self.refuse_all(&AcquireError::ShutDown);
+        }
+        Some(receiver)
+    }
+
     /// Reports how a granted request ended. `completion` is given the time since the grant.
     pub fn complete(&mut self, id: PermitId, completion: impl FnOnce(Duration) -> Completion) {
         let Some(mut request) = self.granted.remove(&id) else { return };

@@ -21,12 +21,12 @@ const MAX_ALLOWED_DELAY: Duration = Duration::from_secs(1);
 pub struct ReplyAges(VecDeque<Duration>);
 
 impl ReplyAges {
-    /// Records a reply's age, and returns whether it exceeds the usual age by more than `allowed_delay`.
+    /// Records a reply's age, and returns whether it exceeds the baseline by more than `allowed_delay`.
     pub fn is_late(&mut self, age: Duration, allowed_delay: Duration) -> bool {
-        let usual = self.0.iter().min().copied();
+        let baseline = self.0.iter().min().copied();
         self.0.truncate(REMEMBERED_REPLIES - 1);
         self.0.push_front(age);
-        age > usual.map_or(MAX_ALLOWED_DELAY, |usual| usual.saturating_add(allowed_delay))
+        age > baseline.map_or(MAX_ALLOWED_DELAY, |baseline| baseline.saturating_add(allowed_delay))
     }
 }
 
@@ -51,7 +51,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_sudden_delay_is_late_and_a_lasting_one_becomes_the_usual() {
+    fn a_sudden_delay_is_late_and_a_lasting_one_becomes_the_baseline() {
         let mut ages = ReplyAges::default();
         let mut is_late = |age| ages.is_late(millis(age), millis(25));
 

@@ -47,8 +47,8 @@ pub struct PostgresLedger {
 /// What earlier rounds have left for the next one.
 struct RoundHistory {
     reply_ages: ReplyAges,
-    /// A round that is given up ends the run. The run's last rounds must then not wait again.
-    has_given_up: bool,
+    /// If the process then shuts down, its last rounds do not wait for the database again.
+    last_round_failed: bool,
     warn: WarnOnce,
 }
 
@@ -67,7 +67,7 @@ impl PostgresLedger {
     ) -> Result<PostgresLedger> {
         let history = RoundHistory {
             reply_ages: ReplyAges::default(),
-            has_given_up: false,
+            last_round_failed: false,
             warn: Some(Box::new(warn)),
         };
         Ok(PostgresLedger {
@@ -151,12 +151,13 @@ impl Outage {
 impl Ledger for PostgresLedger {
     async fn apply(&self, round: Round) -> Result<RoundReply> {
         let mut history = self.history.lock().await;
-        if history.has_given_up || round.updates.is_empty() {
+        let has_given_up = history.last_round_failed && self.is_shutting_down.load(Ordering::Relaxed);
+        if has_given_up || round.updates.is_empty() {
             return Ok(grant_nothing(&round));
         }
         let round = Arc::new(round);
         let reply = self.retry(&mut history, &round).await;
-        history.has_given_up = !matches!(reply, Ok(Some(_)));
+        history.last_round_failed = !matches!(reply, Ok(Some(_)));
         Ok(reply?.unwrap_or_else(|| grant_nothing(&round)))
     }
 

@@ -5,13 +5,18 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Instant;
 
+use forbear_common::clock::Clock;
+use forbear_core::schedule::RunLimits;
 use forbear_core::{Ceilings, Scope};
 use forbear_testkit::{Postgres, millis, secs};
 use futures_util::FutureExt;
+use url::Url;
 
 use super::connection::LedgerConnection;
 use super::*;
 use crate::ledger::conformance::{HOUR, TestProcess, hourly, scope};
+use crate::route::Router;
+use crate::{AcquireError, Dispatcher, HasUrl, Limiter, RequestInfo};
 
 fn address(url: &str) -> PostgresAddress {
     PostgresAddress::parse(url, &|_| None).unwrap()
@@ -112,5 +117,45 @@ async fn a_database_that_stays_away_is_warned_of_once_and_then_an_error() {
 
     assert!(began.elapsed() >= secs(3) && format!("{error:#}").contains("refused"), "{error:#}");
     assert_eq!(warnings.try_iter().count(), 1);
+    ledger.begin_shutdown();
     assert!(timeout(TICK, ledger.apply(round)).await.is_ok(), "the last round waited");
+}
+
+fn impatient_ledger(url: &str) -> Arc<dyn Ledger> {
+    Arc::new(PostgresLedger { max_outage: secs(2), ..PostgresLedger::new(address(url), drop).unwrap() })
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_limiter_works_again_after_an_outage_that_failed_a_round() {
+    let mut cluster = Postgres::start();
+    let limiter = Limiter::new(Router::default(), impatient_ledger(&cluster.database()));
+    let request = RequestInfo::new("https://a.test".parse().unwrap());
+    cluster.stop();
+    assert!(matches!(limiter.acquire(request.clone()).await, Err(AcquireError::Ledger(_))));
+
+    cluster.restart();
+
+    assert!(timeout(secs(10), limiter.acquire(request)).await.unwrap().is_ok());
+}
+
+#[tokio::test]
+async fn closing_after_a_failed_round_does_not_wait_again() {
+    struct Work(Url);
+    impl HasUrl for Work {
+        fn url(&self) -> &Url {
+            &self.0
+        }
+    }
+    let port = forbear_testkit::ClosedPort::reserve();
+    let ledger = impatient_ledger(&port.url("/d").replace("http", "postgres"));
+    let limits = RunLimits { deadline: None, max_requests: None, max_credits: None, max_in_flight: 1 };
+    let (clock, url) = (Clock::start(), "https://a.test".parse().unwrap());
+    let mut dispatcher = Dispatcher::new(ledger, clock, limits, 0);
+    let route = Arc::new(Router::default().route(&url, None));
+    dispatcher.scheduler.push_waiter(clock.now(), &route, Time::NEVER, Work(url));
+    dispatcher.begin_round(clock.now(), true);
+    assert!(dispatcher.next_starts().await.is_err());
+
+    assert!(dispatcher.close().now_or_never().is_some());
 }

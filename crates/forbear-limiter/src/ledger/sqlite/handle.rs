@@ -148,6 +148,10 @@ impl LazyFile {
             None => LedgerFile::open(&self.path).and_then(|file| work(self.opened.insert(file))),
         };
         self.last_success = result.is_ok().then_some(began);
+        if result.as_ref().is_err_and(|error| !is_busy(error)) {
+            // A person may delete or replace a broken file, so the next call opens it again.
+            self.opened = None;
+        }
         result
     }
 }

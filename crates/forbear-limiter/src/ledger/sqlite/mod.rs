@@ -1,6 +1,7 @@
 //! The ledger that one user's processes share through a SQLite file.
 //!
-//! If the file is locked or broken, a process warns once and goes on with its own copy of the states.
+//! If the file is locked or broken, a process warns once and goes on with its own copy of the states,
+//! until the file can be used again.
 
 mod file;
 mod handle;
@@ -9,6 +10,7 @@ pub(super) mod tests;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use forbear_common::clock::system_time;
@@ -16,11 +18,15 @@ use forbear_common::error::{Error, Result};
 use forbear_core::round::{Round, RoundReply};
 use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{Mutex, oneshot};
+use tokio::time::Instant;
 
 use self::handle::LOCKED;
 pub use self::handle::SqliteLedgerHandle;
 use super::scope_map::ScopeMap;
 use super::{Ledger, WarnOnce};
+
+/// How long a file that failed is left alone. It trades failing calls against how soon sharing resumes.
+const BROKEN_RETRY_DELAY: Duration = Duration::from_secs(60);
 
 pub struct SqliteLedger {
     handle: SqliteLedgerHandle,
@@ -39,7 +45,9 @@ enum FileStatus {
     Usable,
     /// Another process keeps the lock. The receiver completes when a call in the background gets it.
     Locked(oneshot::Receiver<Result<()>>),
-    Broken,
+    Broken {
+        retry_at: Instant,
+    },
 }
 
 impl SqliteLedger {
@@ -63,7 +71,8 @@ impl SqliteLedger {
                 // Other processes have not seen the holds that began while the file was locked.
                 _ => fallback.scopes.holds(system_time()),
             },
-            FileStatus::Broken => return None,
+            FileStatus::Broken { retry_at } if Instant::now() < *retry_at => return None,
+            FileStatus::Broken { .. } => fallback.scopes.holds(system_time()),
         };
         let sent = round.clone();
         let applied = self.handle.try_call(move |file| {
@@ -84,7 +93,7 @@ impl SqliteLedger {
                 Error::new(LOCKED)
             }
             Err(error) => {
-                fallback.file_status = FileStatus::Broken;
+                fallback.file_status = FileStatus::Broken { retry_at: Instant::now() + BROKEN_RETRY_DELAY };
                 error
             }
         };

@@ -10,7 +10,7 @@ use rusqlite::Connection;
 use tempfile::TempDir;
 
 use super::file::LedgerFile;
-use super::{Ledger, SqliteLedger, SqliteLedgerHandle};
+use super::{BROKEN_RETRY_DELAY, Ledger, SqliteLedger, SqliteLedgerHandle};
 use crate::ledger::conformance::{HOUR, TestProcess, hourly, scope};
 
 /// A ledger that panics if it warns.
@@ -124,4 +124,22 @@ async fn holds_that_began_while_the_file_was_locked_reach_it_afterwards() {
         assert!(unlocked.elapsed() < Duration::from_secs(10), "the hold never reached the file");
         TestProcess::new(ledger.clone(), &[hourly("b")]).poll().await;
     }
+}
+
+#[tokio::test]
+async fn a_broken_file_is_tried_again_later_and_gets_the_holds_stated_meanwhile() {
+    let (_folder, path, other_program) = new_ledger();
+    let (ledger, warnings) = open_with_warnings(&path);
+    other_program.execute_batch("ALTER TABLE scopes RENAME TO away").unwrap();
+    TestProcess::new(ledger.clone(), &[scope("a")]).run(Some(HOUR)).await;
+    other_program.execute_batch("ALTER TABLE away RENAME TO scopes").unwrap();
+    TestProcess::new(ledger.clone(), &[scope("b")]).run(None).await;
+    assert_eq!(count_holds(&path), 0);
+
+    tokio::time::pause();
+    tokio::time::advance(BROKEN_RETRY_DELAY).await;
+    tokio::time::resume();
+    TestProcess::new(ledger, &[scope("c")]).run(None).await;
+
+    assert_eq!((count_holds(&path), warnings.try_iter().count()), (1, 1));
 }
