@@ -19,15 +19,15 @@ use super::response::{Decoded, Received};
 use super::services::Services;
 use super::tab::TabState;
 use super::work::{Purpose, Work};
-use crate::fetch::browser::{RenderFailure, RenderRequest, Rendered, Resource, Subrequest};
+use crate::fetch::browser::{MAX_TABS, RenderFailure, RenderRequest, Rendered, Resource, Subrequest};
 use crate::model::body::{Body, BodyWriter};
 use crate::model::request::FetchMode;
 use crate::model::{Failed, ResponseHead};
 use crate::validate::RENDERED;
 
-/// With this many pages here, no more are fetched for the browser. It is twice the number of tabs, so that
-/// a page is ready whenever a tab closes. Pages that were already in flight wait compressed.
-const MAX_PAGES: usize = 8;
+/// With this many pages here, no more are fetched for the browser. It leaves a page ready for each tab that
+/// closes. Pages that were already in flight wait compressed.
+const MAX_PAGES: usize = 2 * MAX_TABS;
 /// A page gets this long in the browser even if its item's time budget is nearly spent.
 const MIN_BUDGET: Duration = Duration::from_secs(1);
 
@@ -103,9 +103,15 @@ impl Renderer {
         self.paused.extend(work);
     }
 
-    /// All the paused work, if there is room again. Only the scheduler knows whose host is free, so it gets all.
+    /// The paused work that may be queued again. A few pages are enough while every tab is busy. Once one
+    /// is idle, the scheduler gets them all, because only it knows whose host has room.
     pub fn resume(&mut self) -> Vec<(Arc<Route>, Box<Work>)> {
-        if self.is_full() { Vec::new() } else { std::mem::take(&mut self.paused) }
+        let count = match self.tasks.len() {
+            ..MAX_TABS => self.paused.len(),
+            MAX_TABS..MAX_PAGES => self.paused.len().min(MAX_TABS),
+            _ => 0,
+        };
+        self.paused.drain(..count).collect()
     }
 
     pub fn abort_all(&mut self) {

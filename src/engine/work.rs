@@ -24,7 +24,7 @@ use crate::model::gateway::{Gateway, GatewayService};
 use crate::model::redact::{Secrets, is_secret_name};
 use crate::model::request::{FetchMode, IDEMPOTENCY_KEY, RequestSpec, parse_url};
 use crate::model::{
-    ClaimedRequest, Failed, HistoryEntry, ItemResult, LaneName, ResponseId, Role, StoredDocument,
+    ClaimedRequest, Failed, HistoryEntry, ItemResult, LaneName, RequestId, ResponseId, Role, StoredDocument,
 };
 use crate::settings::{RequestSettings, Settings};
 use crate::validate::Validator;
@@ -198,6 +198,11 @@ impl Work {
 
     pub fn is_internal(&self) -> bool {
         !matches!(self.purpose, Purpose::Item)
+    }
+
+    /// The request's id in the store. An internal request has none.
+    pub fn queued_request(&self) -> Option<RequestId> {
+        (!self.is_internal()).then_some(self.claim.request)
     }
 
     pub fn is_for_tab(&self) -> bool {

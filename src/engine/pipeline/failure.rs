@@ -61,7 +61,7 @@ impl Engine {
         let entry = history::unanswered(self.run, now, &started, outcome.reason);
         self.monitor.observer.on_attempt(now, &started.route().name, &entry, is_retry(&started));
         let (work, outcome) = self.limiter.scheduler.abandon(now, started, true, outcome);
-        self.record(now, (!work.is_internal()).then_some(work.claim.request), entry);
+        self.record(now, work.queued_request(), entry);
         self.fail_with(
             now,
             work,

@@ -15,24 +15,28 @@ use crate::engine::response::{Decoded, Received};
 use crate::engine::robots::{self, Unqueued};
 use crate::engine::sender::Returned;
 use crate::engine::services::RunEvent;
-use crate::engine::work::{INTERNAL_ERROR, Purpose, Work, is_retry};
+use crate::engine::work::{INTERNAL_ERROR, Purpose, Started, Work, is_retry};
 use crate::model::{Change, Failed, HistoryEntry, ROBOTS_KIND, RequestId};
 
 impl Engine {
     pub fn on_returned(&mut self, now: Time, (mut started, received): Returned) -> Result<()> {
-        // Whatever a server sends, a panic in reading it costs only its own request.
-        let read = received.and_then(|received| {
-            let read = catch_unwind(AssertUnwindSafe(|| {
-                let completion = received.completion(started.work(), now);
-                self.limiter.learn_endpoint(&mut started, &completion);
-                (history::completed(self.run, now, &started, &received, &completion), completion)
-            }));
-            Some((read.ok()?, received))
-        });
-        let Some((((mut entry, detail), completion), received)) = read else {
-            self.cancel_sent(now, started, INTERNAL_ERROR);
-            return Ok(());
-        };
+        // Whatever a server sends, a panic in receiving or reading it fails only its own request.
+        if let Some(received) = received
+            && let Ok((completion, entry)) =
+                catch_unwind(AssertUnwindSafe(|| self.read(now, &mut started, &received)))
+        {
+            let next = self.report(now, started, &completion, entry);
+            return self.on_next(now, next, received);
+        }
+        self.cancel_sent(now, started, INTERNAL_ERROR);
+        Ok(())
+    }
+
+    /// Works out how a request has ended, and keeps what its work will need of that.
+    fn read(&mut self, now: Time, started: &mut Started, received: &Received) -> (Completion, HistoryEntry) {
+        let completion = received.completion(started.work(), now);
+        self.limiter.learn_endpoint(started, &completion);
+        let (mut entry, detail) = history::completed(self.run, now, started, received, &completion);
         if let Some(cost) = entry.credits_used.or((!entry.is_billed).then_some(0.0)) {
             started.bill(cost);
         }
@@ -42,15 +46,30 @@ impl Engine {
         if let Some(response) = received.response() {
             self.sender.keep_cookies(work, response);
         }
+        (completion, entry)
+    }
 
-        let (request, is_internal) = (work.claim.request, work.is_internal());
+    /// Reports a request to the limiter and to the history, and returns what the limiter has decided.
+    fn report(
+        &mut self,
+        now: Time,
+        started: Started,
+        completion: &Completion,
+        mut entry: HistoryEntry,
+    ) -> Next<Box<Work>> {
+        let (request, attempt) = (started.work().queued_request(), started.attempt());
         self.monitor.observer.on_attempt(now, &started.route().name, &entry, is_retry(&started));
-        let (attempt, next) =
-            (started.attempt(), self.limiter.scheduler.on_completion(now, started, &completion));
-        if let Next::Retrying(delay) = next {
-            entry.delay_ms = Some(history::millis(delay));
+        let mut next = self.limiter.scheduler.on_completion(now, started, completion);
+        match &mut next {
+            Next::Retrying(delay) => entry.delay_ms = Some(history::millis(*delay)),
+            Next::Accepted(work) => work.failed_attempts += attempt - 1,
+            Next::Redirected(_) | Next::Ended(..) => {}
         }
-        self.record(now, (!is_internal).then_some(request), entry);
+        self.record(now, request, entry);
+        next
+    }
+
+    fn on_next(&mut self, now: Time, next: Next<Box<Work>>, received: Received) -> Result<()> {
         match next {
             Next::Retrying(_) => {}
             Next::Redirected(hop) => self.follow(now, hop, received),
@@ -58,13 +77,10 @@ impl Engine {
                 answer_tab(*work, Some(received), Some(outcome))
             }
             Next::Ended(work, outcome) => self.fail(now, work, outcome),
-            Next::Accepted(mut work) => match work.purpose {
+            Next::Accepted(work) => match work.purpose {
                 Purpose::Subrequest { .. } => answer_tab(*work, Some(received), None),
                 Purpose::Robots(_) => self.on_robots_file(now, &work, received),
-                Purpose::Item => {
-                    work.failed_attempts += attempt - 1;
-                    return self.on_response(now, work, received);
-                }
+                Purpose::Item => return self.on_response(now, work, received),
             },
         }
         Ok(())

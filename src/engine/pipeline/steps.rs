@@ -82,11 +82,8 @@ impl Engine {
         Ok(())
     }
 
-    fn on_rendered(
-        &mut self,
-        now: Time,
-        RenderAttempt { mut work, began, result }: RenderAttempt,
-    ) -> Result<()> {
+    fn on_rendered(&mut self, now: Time, attempt: RenderAttempt) -> Result<()> {
+        let RenderAttempt { mut work, began, result } = attempt;
         let (reason, detail) = match &result {
             Ok(()) => (None, None),
             Err(RenderError::Browser(failure)) => {
@@ -107,13 +104,13 @@ impl Engine {
             }
             Err(RenderError::Browser(failure)) => {
                 work.failed_attempts += 1;
-                let (has_attempts, has_time) =
-                    (work.failed_attempts < work.profile.policy.attempts, now < work.expires);
-                self.advance(
-                    now,
-                    work,
-                    StepResult::RenderFailed { reason: failure.reason, has_attempts, has_time },
-                )
+                let has_attempts = work.failed_attempts < work.profile.policy.attempts;
+                let result = StepResult::RenderFailed {
+                    reason: failure.reason,
+                    has_attempts,
+                    has_time: now < work.expires,
+                };
+                self.advance(now, work, result)
             }
             Err(RenderError::Navigation(failed)) => {
                 // The page has said that it is somewhere else, so the fetched copy is no document either.
@@ -148,11 +145,8 @@ impl Engine {
         let Some((page, results)) = work.page.take().zip(work.results.take()) else {
             return self.fail(now, work, INTERNAL_ERROR);
         };
-        self.finish(
-            now,
-            &work,
-            Change::Fetched(work.claim.request, Box::new((page.head, page.body)), results),
-        );
+        let fetched = Box::new((page.head, page.body));
+        self.finish(now, &work, Change::Fetched(work.claim.request, fetched, results));
     }
 
     /// Ends the engine's work on an item's request.

@@ -31,7 +31,7 @@ pub use self::lazy::LazyBrowser;
 use self::tab::BrowserTab;
 
 /// Each tab is a process of a hundred megabytes or more.
-const MAX_TABS: usize = 4;
+pub const MAX_TABS: usize = 4;
 
 /// Says whether some HTML holds the evidence. It may block.
 pub type IsReady = Arc<dyn Fn(&str) -> bool + Send + Sync>;
