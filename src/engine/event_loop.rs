@@ -17,12 +17,12 @@ use super::intake::{Intake, IntakeEvent, PendingImport};
 use super::lease::{Lease, LeaseEvent};
 use super::monitor::{EngineState, Monitor};
 use super::outbox::Outbox;
+use super::prefetch::Prefetch;
 use super::renderer::Renderer;
 use super::robots::RobotsCache;
 use super::sender::Sender;
 use super::services::Services;
 use super::validation::ValidationPool;
-use super::windows::Windows;
 use super::work::Work;
 use crate::input::{ImportEvent, ImportPlan, Importer};
 use crate::observe::Observer;
@@ -111,11 +111,11 @@ impl Engine {
         }
         let mut observer = Observer::new(began, deadline);
         observer.restore(store.observed().await?);
-        let (lanes, mut windows) = (store.lanes().await?, Windows::new(lease.is_some()));
+        let (lanes, mut prefetch) = (store.lanes().await?, Prefetch::new(lease.is_some()));
         lanes.iter().for_each(|lane| limiter.restore_route(lane));
-        windows.on_work_added(&lanes);
+        prefetch.on_work_added(&lanes);
         Ok(Engine {
-            intake: Intake::start(import, windows, settings.max_pages()),
+            intake: Intake::start(import, prefetch, settings.max_pages()),
             robots: RobotsCache::default(),
             limiter,
             sender: Sender::new(services.clone(), run.sends == SendFilter::Selected),
@@ -158,7 +158,7 @@ impl Engine {
                     }
                 },
                 stage = self.monitor.review.result() => {
-                    let state = EngineState(&self.limiter.scheduler, &self.intake.windows);
+                    let state = EngineState(&self.limiter.scheduler, &self.intake.prefetch);
                     self.monitor.on_stage(clock.now(), stage?, &state, None);
                 }
                 starts = self.limiter.next_starts() => self.on_starts(clock.now(), starts?),
@@ -172,7 +172,7 @@ impl Engine {
             }
         }
         let stop = self.halt.map(|halt| halt.outcome).or(self.limiter.scheduler.stopped());
-        let state = EngineState(&self.limiter.scheduler, &self.intake.windows);
+        let state = EngineState(&self.limiter.scheduler, &self.intake.prefetch);
         let reviewed = self.monitor.last_review(clock.now(), &state, stop).await;
         let ended = self.services.store.end_run(self.run, clock.now(), stop).await;
         imported.and(ended).and(reviewed)?;
@@ -212,7 +212,7 @@ impl Engine {
 
     fn on_lease_event(&mut self, now: Time, event: &LeaseEvent) -> Result<()> {
         if let Some(lease) = &mut self.lease {
-            lease.on_event(now, event, &mut self.intake.windows);
+            lease.on_event(now, event, &mut self.intake.prefetch);
         }
         if matches!(event, LeaseEvent::Lost) && !self.is_stopped() {
             self.halt(now, Outcome::CANCELLED, Ending::LeaseLost)?;
@@ -262,7 +262,7 @@ impl Engine {
         let max = self.services.max_in_flight;
         self.lease.is_some()
             && self.sender.in_flight() >= max as usize
-            && self.intake.windows.unstarted() >= max
+            && self.intake.prefetch.unstarted() >= max
     }
 
     fn is_stopped(&self) -> bool {
@@ -286,7 +286,7 @@ impl Engine {
     fn is_idle(&self) -> bool {
         // With no item left, anything still in the scheduler is the request of a tab that has closed.
         let is_all_sent =
-            self.intake.windows.is_drained() || self.halt.is_some() && self.limiter.scheduler.is_empty();
+            self.intake.prefetch.is_drained() || self.halt.is_some() && self.limiter.scheduler.is_empty();
         is_all_sent && !self.intake.is_importing() && self.validation.is_empty() && self.renderer.is_empty()
     }
 

@@ -8,7 +8,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 
 use super::call::PendingCall;
-use super::windows::Windows;
+use super::prefetch::Prefetch;
 use super::work::Work;
 use crate::input::ImportEvent;
 use crate::model::{ClaimedRequest, LaneName, Role};
@@ -30,7 +30,7 @@ pub enum IntakeEvent {
 }
 
 pub struct Intake {
-    pub windows: Windows,
+    pub prefetch: Prefetch,
     /// The claim that is running, and how many requests it asks of each lane.
     claim: PendingCall<Vec<Vec<ClaimedRequest>>>,
     wants: Vec<(LaneName, u32)>,
@@ -45,11 +45,11 @@ pub struct Intake {
 impl Intake {
     pub fn start(
         import: PendingImport<impl Future<Output = Result<()>> + Send + 'static>,
-        windows: Windows,
+        prefetch: Prefetch,
         max_pages: Option<u64>,
     ) -> Intake {
         Intake {
-            windows,
+            prefetch,
             claim: PendingCall::none(),
             wants: Vec::new(),
             import: JoinSet::from_iter([import.task]),
@@ -64,7 +64,7 @@ impl Intake {
         if self.claim.is_running() || self.awaits_edited_files {
             return;
         }
-        self.wants = self.windows.wants(now, may_send);
+        self.wants = self.prefetch.plan_claims(now, may_send);
         if !self.wants.is_empty() {
             let (store, wants) = (store.clone(), self.wants.clone());
             self.claim.start(async move { store.claim(run, wants).await });
@@ -76,14 +76,14 @@ impl Intake {
             biased;
             claims = self.claim.result() => {
                 let lanes = self.wants.drain(..).zip(claims?).map(|((lane, wanted), claims)| {
-                    self.windows.on_claimed(&lane, wanted, claims.len() as u32);
+                    self.prefetch.on_claimed(&lane, wanted, claims.len() as u32);
                     (lane, claims)
                 });
                 Ok(IntakeEvent::Claimed(lanes.collect()))
             }
             Some(event) = async { Some(self.import_events.as_mut()?.recv().await) } => {
                 match &event {
-                    Some(ImportEvent::Lanes(lanes)) => self.windows.on_work_added(lanes),
+                    Some(ImportEvent::Lanes(lanes)) => self.prefetch.on_work_added(lanes),
                     Some(ImportEvent::Files) => self.awaits_edited_files = false,
                     None => self.import_events = None,
                 }

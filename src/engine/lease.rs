@@ -7,7 +7,7 @@ use forbear_common::error::Result;
 use forbear_core::Time;
 
 use super::call::PendingCall;
-use super::windows::Windows;
+use super::prefetch::Prefetch;
 use crate::store::{Fleet, FleetStatus, LEASE, RunInfo, WorkerActivity};
 
 /// Several renewals can fail or be slow before a [`LEASE`] ends.
@@ -113,13 +113,13 @@ impl Lease {
         }
     }
 
-    pub fn on_event(&mut self, now: Time, event: &LeaseEvent, windows: &mut Windows) {
+    pub fn on_event(&mut self, now: Time, event: &LeaseEvent, prefetch: &mut Prefetch) {
         match event {
             LeaseEvent::Renewed { asked } => self.renewed = *asked,
             LeaseEvent::Lost => self.is_lost = true,
             LeaseEvent::Status(FleetStatus { lanes, are_others_busy }, activity) => {
-                windows.on_work_added(lanes);
-                let is_idle = *activity == WorkerActivity::Idle && windows.is_drained();
+                prefetch.on_work_added(lanes);
+                let is_idle = *activity == WorkerActivity::Idle && prefetch.is_drained();
                 self.is_job_done = is_idle && !are_others_busy;
                 let doubled = if is_idle { self.idle_interval * 2 } else { Duration::ZERO };
                 self.idle_interval = doubled.clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL);

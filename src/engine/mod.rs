@@ -14,6 +14,7 @@ mod monitor;
 mod outbox;
 mod page;
 mod pipeline;
+mod prefetch;
 mod renderer;
 mod request;
 mod response;
@@ -25,7 +26,6 @@ mod tab;
 #[cfg(test)]
 mod tests;
 mod validation;
-mod windows;
 mod work;
 
 use std::pin::pin;

@@ -7,15 +7,15 @@ use forbear_core::schedule::Scheduler;
 use forbear_core::{Outcome, State, Time};
 
 use super::call::PendingCall;
+use super::prefetch::Prefetch;
 use super::services::{RunEvent, Services};
-use super::windows::Windows;
 use super::work::Work;
 use crate::model::{ItemCount, LaneName};
 use crate::observe::{LaneCount, LiveState, Observer, Review, RunEnd};
 use crate::store::RunInfo;
 
 /// What a review reads of the running engine.
-pub struct EngineState<'a>(pub &'a Scheduler<Box<Work>>, pub &'a Windows);
+pub struct EngineState<'a>(pub &'a Scheduler<Box<Work>>, pub &'a Prefetch);
 
 impl LiveState for EngineState<'_> {
     fn gauge(&self, now: Time, scope: &str) -> Gauge {

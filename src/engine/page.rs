@@ -1,13 +1,10 @@
 //! A body that has arrived for an item, from the time that it arrives until it is committed.
 
-use std::sync::Arc;
-
-use forbear_core::{Reason, Time};
+use forbear_core::Reason;
 use http::HeaderMap;
 use http::header::LINK;
 use url::Url;
 
-use super::tab::TabState;
 use crate::model::body::Body;
 use crate::model::{Failed, ItemResult, ResponseHead};
 
@@ -30,7 +27,7 @@ pub struct Page {
 pub enum PageSource {
     Server,
     Gateway { warning: Option<String>, looks_like_shell: bool },
-    Browser { is_settled: bool, tab: Arc<TabState> },
+    Browser { is_settled: bool, cut_short: Option<Failed> },
 }
 
 impl Page {
@@ -65,7 +62,6 @@ impl Page {
     /// loading, unless the page holds the evidence that all of its items ask for.
     pub fn qualify(
         &self,
-        now: Time,
         results: &mut [ItemResult],
         asks_evidence: impl FnOnce() -> bool,
     ) -> Result<(), Failed> {
@@ -82,8 +78,8 @@ impl Page {
                 }
             }
             PageSource::Browser { .. } if is_accepted && asks_evidence() => {}
-            PageSource::Browser { is_settled, tab } => {
-                tab.check_complete(now)?;
+            PageSource::Browser { cut_short: Some(failed), .. } => return Err(failed.clone()),
+            PageSource::Browser { is_settled, cut_short: None } => {
                 for findings in accepted.filter(|_| !is_settled) {
                     findings.warnings.push(UNSETTLED_WARNING.to_owned());
                 }

@@ -4,11 +4,13 @@
 //! as any other, and a tab holds no slot.
 
 use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use forbear_common::error::{Context, Result};
 use forbear_core::{Outcome, Reason, Route, Time};
+use futures_util::FutureExt;
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -18,7 +20,7 @@ use super::page::{Page, PageSource};
 use super::response::{Decoded, Received};
 use super::services::Services;
 use super::tab::TabState;
-use super::work::{Purpose, Work};
+use super::work::{INTERNAL_ERROR, Purpose, Work};
 use crate::fetch::browser::{MAX_TABS, RenderFailure, RenderRequest, Rendered, Resource, Subrequest};
 use crate::model::body::{Body, BodyWriter};
 use crate::model::request::FetchMode;
@@ -45,8 +47,8 @@ pub struct RenderAttempt {
 
 pub enum RenderError {
     Browser(RenderFailure),
-    /// A script has led to a page that failed.
-    Navigation(Failed),
+    /// A script has led to a page that failed, or rendering has panicked. Neither is retried.
+    Final(Failed),
 }
 
 pub struct Renderer {
@@ -122,25 +124,37 @@ impl Renderer {
 
 impl RenderContext {
     async fn attempt(self: Arc<Self>, mut work: Box<Work>, page: Box<Page>) -> Result<RenderAttempt> {
-        let _permit = self.uncompressed.acquire().await;
         let began = self.services.clock.now();
+        // Whatever a page holds, a panic in rendering it fails only its own item.
+        let result = match AssertUnwindSafe(self.render(&mut work, page, began)).catch_unwind().await {
+            Ok(result) => result?,
+            Err(_) => Err(RenderError::Final(Failed { outcome: INTERNAL_ERROR, detail: None })),
+        };
+        Ok(RenderAttempt { work, began, result })
+    }
+
+    async fn render(&self, work: &mut Work, page: Box<Page>, began: Time) -> Result<Result<(), RenderError>> {
+        let _permit = self.uncompressed.acquire().await;
         let read = spawn_blocking(|| page.body.read().map(|html| (page, html))).await;
         let (page, html) = read.context(|| "rendering stopped")?.context(|| "cannot read a body back")?;
         let tab = Arc::new(TabState::new(work.claim.spec.clone(), page.head.is_public));
         let (network, requests) = mpsc::unbounded_channel();
-        let request = self.request(&work, &page, html, network);
+        let request = self.request(work, &page, html, network, began);
         let rendered = tokio::select! {
             biased;
-            failed = tab.failed_navigation.wait() => Err(RenderError::Navigation(failed.clone())),
+            failed = tab.failed_navigation.wait() => Err(RenderError::Final(failed.clone())),
             rendered = self.services.browser.get()?.render(request) => rendered?.map_err(RenderError::Browser),
             never = self.forward(requests, &tab) => match never {},
         };
         let (page, result) = match rendered {
-            Ok(rendered) => (self.rendered_page(&work, *page, rendered, tab).await?, Ok(())),
+            Ok(rendered) => {
+                let cut_short = tab.cut_short(self.services.clock.now());
+                (self.rendered_page(work, *page, rendered, cut_short).await?, Ok(()))
+            }
             Err(error) => (page, Err(error)),
         };
         work.page = Some(page);
-        Ok(RenderAttempt { work, began, result })
+        Ok(result)
     }
 
     fn request(
@@ -149,14 +163,17 @@ impl RenderContext {
         page: &Page,
         html: Vec<u8>,
         network: UnboundedSender<Subrequest>,
+        began: Time,
     ) -> RenderRequest {
-        let Services { settings, clock, .. } = &self.services;
+        let settings = &self.services.settings;
+        // Waiting for a tab does not use up the item's time, since the page has no part in that wait.
+        let time_left = work.expires.since(began).max(MIN_BUDGET);
         let validator = work.validator(settings, page.url.clone(), None);
         RenderRequest {
             url: without_user(page.url.clone()),
             document: Resource { status: page.head.status, headers: page.headers.clone(), body: html },
             user_agent: settings.user_agent(&page.url).to_owned(),
-            budget: settings.render_budget(&page.url).min(work.expires.since(clock.now()).max(MIN_BUDGET)),
+            budget: settings.render_budget(&page.url).min(time_left),
             max_body: work.profile.max_body,
             screenshot: work.mode == FetchMode::Screenshot,
             is_ready: work.asks_evidence().then(|| Arc::new(move |html: &str| validator.accepts(html)) as _),
@@ -176,7 +193,7 @@ impl RenderContext {
         work: &Work,
         fetched: Page,
         rendered: Rendered,
-        tab: Arc<TabState>,
+        cut_short: Option<Failed>,
     ) -> Result<Box<Page>> {
         let Rendered { html, final_url, screenshot, is_settled } = rendered;
         let mut writer = BodyWriter::new(self.services.spill_dir.clone());
@@ -189,7 +206,7 @@ impl RenderContext {
             mode: if work.mode == FetchMode::Screenshot { FetchMode::Screenshot } else { FetchMode::Render },
             ..fetched.head
         };
-        let source = PageSource::Browser { is_settled, tab };
+        let source = PageSource::Browser { is_settled, cut_short };
         Ok(Box::new(Page {
             head,
             body: Body { screenshot, ..body },
@@ -203,13 +220,14 @@ impl RenderContext {
 /// Gives a tab the last response to one of its requests, whatever its status.
 pub fn answer_tab(work: Work, received: Option<Received>, failure: Option<Outcome>) {
     let Purpose::Subrequest { reply, tab, is_navigation } = work.purpose else { return };
-    if let Some(outcome) = failure {
+    // A request that is dropped because its tab has closed says nothing of the page.
+    if let Some(outcome) = failure.filter(|_| !reply.is_closed()) {
         let url = work.secrets.mask_url(&work.chain.url);
         // A third party that is down must not keep the page from ever being done.
         let is_server_down = matches!(outcome.reason, Some(Reason::CircuitOpen | Reason::ScopeBlocked));
         if outcome.state.resumes() && !is_server_down {
             let detail = Some(format!("the page's request for {url} went unanswered"));
-            let _ = tab.cut_short.set(Failed { outcome, detail });
+            let _ = tab.unanswered.set(Failed { outcome, detail });
         }
         if is_navigation {
             let why = work.detail.as_deref().unwrap_or("no answer");

@@ -1,5 +1,6 @@
 //! Reads what a request has received: how it ended for the limiter, and what it brings to its item.
 
+use forbear_core::robots::Robots;
 use forbear_core::schedule::Completion;
 use forbear_core::signal::{self, CountedBy, ResponseClass, ResponseInfo, Signal};
 use forbear_core::{Reason, Time};
@@ -28,6 +29,7 @@ pub struct Received {
 /// A body that the sender has decompressed.
 pub enum Decoded {
     Bytes(Vec<u8>),
+    Robots(Robots),
     /// A gateway's reply, and the Markdown that it held.
     Gateway(Box<(GatewayReply, Body)>),
 }
@@ -86,7 +88,7 @@ impl Received {
                 Some(page) if png.starts_with(PNG_SIGNATURE) => page.body.screenshot = Some(png),
                 _ => return Err(unusable("it is not a PNG".to_owned())),
             },
-            (None, _) => return Err(internal_error),
+            (None | Some(Decoded::Robots(_)), _) => return Err(internal_error),
         }
         work.results = None;
         Ok(())

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use forbear_common::error::{Context, Result};
 use forbear_core::Time;
+use forbear_core::robots::{self, Robots};
 use tokio::task::{Id, JoinError, JoinSet};
 
 use super::request;
@@ -42,12 +43,12 @@ impl Sender {
     }
 
     pub fn send(&mut self, now: Time, mut started: Started) {
-        let Services { settings, transport, spill_dir, .. } = &self.services;
+        let Services { settings, transport, .. } = &self.services;
         let expires = started.expires();
         let work = started.work_mut();
         work.expires = expires;
         let request = request::build(work, now, settings, &self.jars, self.is_retry_run);
-        let (transport, decoder) = (transport.clone(), Decoder::for_work(work, spill_dir));
+        let (transport, decoder) = (transport.clone(), Decoder::for_work(work, &self.services));
         let task = self.tasks.spawn(async move {
             let exchange = transport.send(request).await?;
             let Some(decoder) = decoder else { return Ok(Received { exchange, decoded: None }) };
@@ -95,33 +96,39 @@ impl Sender {
     }
 }
 
-/// Decompresses a body that is needed whole. That takes time, so it runs on a blocking thread.
+/// Decompresses and parses a body that is needed whole. That takes time, so it runs on a blocking thread.
 enum Decoder {
-    Bytes { max: u64 },
+    Bytes,
+    Robots { user_agent: String },
     Gateway { provider: Provider, service: GatewayService, spill_dir: Arc<Path> },
 }
 
 impl Decoder {
     /// An item's own page needs none, and stays compressed.
-    fn for_work(work: &Work, spill_dir: &Arc<Path>) -> Option<Decoder> {
+    fn for_work(work: &Work, services: &Services) -> Option<Decoder> {
         if let Some((gateway, service)) = work.gateway_call() {
             return Some(Decoder::Gateway {
                 provider: gateway.provider,
                 service,
-                spill_dir: spill_dir.clone(),
+                spill_dir: services.spill_dir.clone(),
             });
         }
         match work.purpose {
-            Purpose::Robots(_) => Some(Decoder::Bytes { max: forbear_core::robots::MAX_BYTES as u64 }),
+            Purpose::Robots(_) => Some(Decoder::Robots {
+                user_agent: services.settings.user_agent(&work.claim.spec.url).to_owned(),
+            }),
             Purpose::Item if work.way == Way::Direct => None,
-            Purpose::Item | Purpose::Subrequest { .. } => Some(Decoder::Bytes { max: u64::MAX }),
+            Purpose::Item | Purpose::Subrequest { .. } => Some(Decoder::Bytes),
         }
     }
 
     fn decode(self, exchange: Exchange) -> io::Result<Received> {
         let Ok(response) = &exchange.response else { return Ok(Received { exchange, decoded: None }) };
         let decoded = match self {
-            Decoder::Bytes { max } => Decoded::Bytes(bytes(response, max)?),
+            Decoder::Bytes => Decoded::Bytes(bytes(response, u64::MAX)?),
+            Decoder::Robots { user_agent } => {
+                Decoded::Robots(Robots::parse(&bytes(response, robots::MAX_BYTES as u64)?, &user_agent))
+            }
             Decoder::Gateway { provider, service, spill_dir } => {
                 let json = bytes(response, u64::MAX)?;
                 let mut reply =

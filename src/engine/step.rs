@@ -24,7 +24,7 @@ pub enum Way {
     Browser,
 }
 
-/// What the item's last step came to. The scheduler retries failed HTTP requests, so none is here.
+/// The result of the item's last step. HTTP failures are absent, because the scheduler retries them.
 #[derive(Clone, Copy, Debug)]
 pub enum StepResult {
     Fetched,

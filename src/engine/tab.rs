@@ -16,7 +16,7 @@ pub struct TabState {
     pub page: RequestSpec,
     pub is_public: bool,
     /// Set if the run's limits kept one of the requests from being answered.
-    pub cut_short: OnceLock<Failed>,
+    pub unanswered: OnceLock<Failed>,
     /// Set if a script has led the tab to a page that failed.
     pub failed_navigation: SetOnce<Failed>,
     /// When the last throttled request may be sent again, in microseconds.
@@ -25,24 +25,20 @@ pub struct TabState {
 
 impl TabState {
     pub fn new(page: RequestSpec, is_public: bool) -> TabState {
-        let (cut_short, failed_navigation) = (OnceLock::new(), SetOnce::new());
-        TabState { page, is_public, cut_short, failed_navigation, held_until: AtomicI64::new(0) }
+        let (unanswered, failed_navigation) = (OnceLock::new(), SetOnce::new());
+        TabState { page, is_public, unanswered, failed_navigation, held_until: AtomicI64::new(0) }
     }
 
     pub fn hold(&self, until: Time) {
         self.held_until.fetch_max(until.micros(), Relaxed);
     }
 
-    /// Fails if a limit or a server's wait has left a request of the page unanswered.
-    pub fn check_complete(&self, now: Time) -> Result<(), Failed> {
+    /// The page's failure, if a limit or a server's wait has left one of its requests unanswered.
+    pub fn cut_short(&self, now: Time) -> Option<Failed> {
         let until = Time::from_micros(self.held_until.load(Relaxed));
-        match self.cut_short.get() {
-            Some(failed) => Err(failed.clone()),
-            None if until > now => Err(Failed {
-                outcome: Outcome::deferred_until(Reason::ServerWait, until),
-                detail: Some("a request of the page had to wait for longer than --render-budget".to_owned()),
-            }),
-            None => Ok(()),
-        }
+        self.unanswered.get().cloned().or((until > now).then(|| Failed {
+            outcome: Outcome::deferred_until(Reason::ServerWait, until),
+            detail: Some("a request of the page had to wait for longer than --render-budget".to_owned()),
+        }))
     }
 }

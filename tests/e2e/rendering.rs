@@ -176,3 +176,16 @@ fn pages_are_not_fetched_far_ahead_of_a_browser_that_is_behind_and_other_items_g
     let fetched: usize = sites.iter().map(Server::count).sum();
     assert!((8..=24).contains(&fetched), "{fetched} pages were fetched");
 }
+
+#[test]
+#[ignore = "needs chromium"]
+fn requests_that_a_closed_tab_leaves_in_the_queue_do_not_cancel_its_page() {
+    let page = "<p>Price</p><script>for (let n = 0; n < 400; n++) fetch('/data/' + n)</script>";
+    let server = Server::start(move |request| match request.path.starts_with("/data") {
+        true => Reply::text("ok"),
+        false => Reply::html(page),
+    });
+    let job = with_urls(server.urls(4));
+    job.forbear("run urls.txt --mode render --rate 40/s --render-budget 3s").exits(0);
+    assert_eq!(column(&job.records(), "state"), ["success"; 4]);
+}

@@ -1,4 +1,4 @@
-//! Failure and cancellation, at any point of the path.
+//! Ends a request that has failed or been cancelled, at any point of its path.
 
 use forbear_core::{Outcome, Time};
 

@@ -1,10 +1,9 @@
-//! From the network to whoever waits for the response.
+//! Reads each response, reports it to the limiter, and passes it to whoever waits for it.
 
 use std::num::NonZeroU32;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use forbear_common::error::Result;
-use forbear_core::robots::Robots;
 use forbear_core::schedule::{Completion, Hop, Next};
 use forbear_core::{Outcome, Rate, Reason, State, Time};
 
@@ -42,7 +41,7 @@ impl Engine {
         }
         let work = started.work_mut();
         work.detail = detail.or(work.detail.take());
-        note_for_purpose(work, &mut entry, &completion, now);
+        save_attempt_details(work, &mut entry, &completion, now);
         if let Some(response) = received.response() {
             self.sender.keep_cookies(work, response);
         }
@@ -79,7 +78,7 @@ impl Engine {
             Next::Ended(work, outcome) => self.fail(now, work, outcome),
             Next::Accepted(work) => match work.purpose {
                 Purpose::Subrequest { .. } => answer_tab(*work, Some(received), None),
-                Purpose::Robots(_) => self.on_robots_file(now, &work, received),
+                Purpose::Robots(_) => self.on_robots_file(now, work, received),
                 Purpose::Item => return self.on_response(now, work, received),
             },
         }
@@ -102,7 +101,8 @@ impl Engine {
             // The browser follows its own redirects.
             return answer_tab(*hop.into_work(), Some(received), None);
         }
-        let Some(response) = received.response() else {
+        // Following a gateway's redirect would take its key along.
+        let Some(response) = received.response().filter(|_| work.gateway_call().is_none()) else {
             return self.fail(now, hop.into_work(), INTERNAL_ERROR);
         };
         work.chain.public_only |= response.is_public;
@@ -118,10 +118,11 @@ impl Engine {
         }
     }
 
-    fn on_robots_file(&mut self, now: Time, work: &Work, received: Received) {
-        let bytes = if let Some(Decoded::Bytes(bytes)) = received.decoded { bytes } else { Vec::new() };
+    fn on_robots_file(&mut self, now: Time, work: Box<Work>, received: Received) {
+        let Some(Decoded::Robots(file)) = received.decoded else {
+            return self.fail(now, work, INTERNAL_ERROR);
+        };
         let url = &work.claim.spec.url;
-        let file = Robots::parse(&bytes, self.services.settings.user_agent(url));
         if let Some(delay) = file.crawl_delay().filter(|delay| !delay.is_zero()) {
             let scope = robots::origin(url);
             (self.services.notify)(RunEvent::CrawlDelay { scope: &scope, delay });
@@ -133,7 +134,7 @@ impl Engine {
 }
 
 /// Keeps what the work's purpose will need to know of a request that has ended.
-fn note_for_purpose(work: &mut Work, entry: &mut HistoryEntry, completion: &Completion, now: Time) {
+fn save_attempt_details(work: &mut Work, entry: &mut HistoryEntry, completion: &Completion, now: Time) {
     match &mut work.purpose {
         Purpose::Item => work.fetch_entry = work.may_need_browser().then(|| Box::new(entry.clone())),
         Purpose::Robots(history) => {

@@ -1,4 +1,4 @@
-//! From the store's queue to the network.
+//! Admits the requests that were claimed from the store, queues them for the limiter, and sends them.
 
 use std::sync::Arc;
 
@@ -65,7 +65,7 @@ impl Engine {
                     self.limiter.scheduler.follow(now, hop, &route)
                 }
                 RobotsAction::Refuse(Unqueued::First(work, _), failed) => {
-                    if failed.outcome.state.resumes() && self.intake.windows.close(&work.lane) {
+                    if failed.outcome.state.resumes() && self.intake.prefetch.close(&work.lane) {
                         self.outbox.push(now, Change::LaneStopped(work.lane.clone(), failed.outcome));
                     }
                     self.fail_with(now, work, failed);
@@ -96,9 +96,9 @@ impl Engine {
             match event {
                 SchedulerEvent::Ended { work, outcome } if work.has_begun => self.fail(now, work, outcome),
                 // Work that never began takes its outcome from its lane or from the run.
-                SchedulerEvent::Ended { work, .. } => self.intake.windows.release(&work.lane, false),
+                SchedulerEvent::Ended { work, .. } => self.intake.prefetch.release(&work.lane, false),
                 SchedulerEvent::LaneStopped { route, outcome } => {
-                    self.intake.windows.close(&route);
+                    self.intake.prefetch.close(&route);
                     let outcome = self.robots.explain(&route, outcome);
                     self.outbox.push(now, Change::LaneStopped(route, outcome));
                 }
@@ -122,7 +122,7 @@ impl Engine {
 
     fn start(&mut self, now: Time, mut started: Started) {
         if !std::mem::replace(&mut started.work_mut().has_begun, true) {
-            self.intake.windows.on_begun(&started.work().lane);
+            self.intake.prefetch.on_begun(&started.work().lane);
         }
         if is_retry(&started) {
             started.work_mut().restart();
@@ -145,7 +145,7 @@ impl Engine {
         if !committed.finished.is_empty() {
             (self.services.notify)(RunEvent::Committed(&committed.finished));
         }
-        self.intake.windows.on_work_added(&committed.lanes_with_work);
+        self.intake.prefetch.on_work_added(&committed.lanes_with_work);
         for started in committed.may_send {
             if self.limiter.scheduler.is_held(now, &started) {
                 self.unbill(now, &started);

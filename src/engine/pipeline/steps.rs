@@ -1,4 +1,6 @@
-//! From an item's response to its outcome.
+//! Takes an item from an accepted response through its remaining steps to its outcome.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use forbear_common::error::Result;
 use forbear_core::{Outcome, Reason, State, Time};
@@ -21,9 +23,10 @@ impl Engine {
             self.finish(now, &work, Change::Unchanged(work.claim.request, stored, now));
             return Ok(());
         }
-        match received.deliver(&mut work, now) {
-            Ok(()) => return self.advance(now, work, StepResult::Fetched),
-            Err(failed) => self.fail_with(now, work, failed),
+        match catch_unwind(AssertUnwindSafe(|| received.deliver(&mut work, now))) {
+            Ok(Ok(())) => return self.advance(now, work, StepResult::Fetched),
+            Ok(Err(failed)) => self.fail_with(now, work, failed),
+            Err(_) => self.fail(now, work, INTERNAL_ERROR),
         }
         Ok(())
     }
@@ -89,7 +92,7 @@ impl Engine {
             Err(RenderError::Browser(failure)) => {
                 (Some(failure.reason), Some(work.secrets.mask(&failure.detail)))
             }
-            Err(RenderError::Navigation(failed)) => (failed.outcome.reason, failed.detail.clone()),
+            Err(RenderError::Final(failed)) => (failed.outcome.reason, failed.detail.clone()),
         };
         work.detail = detail;
         if let Some(fetch) = &work.fetch_entry {
@@ -112,8 +115,8 @@ impl Engine {
                 };
                 self.advance(now, work, result)
             }
-            Err(RenderError::Navigation(failed)) => {
-                // The page has said that it is somewhere else, so the fetched copy is no document either.
+            Err(RenderError::Final(failed)) => {
+                // The fetched copy must not stand in for a page whose script leads to an error.
                 work.results = None;
                 self.fail(now, work, failed.outcome);
                 Ok(())
@@ -126,16 +129,14 @@ impl Engine {
             (Some(results), Some(StoredResult::Response(document)), _) => {
                 self.finish(now, &work, Change::Validated(work.claim.request, document.id, results));
             }
-            (Some(mut results), _, Some(page)) => {
-                match page.qualify(now, &mut results, || work.asks_evidence()) {
-                    Ok(()) => {
-                        let needs_render = page.needs_render(&results);
-                        work.results = Some(results);
-                        return self.advance(now, work, StepResult::Validated { needs_render });
-                    }
-                    Err(failed) => self.fail_with(now, work, failed),
+            (Some(mut results), _, Some(page)) => match page.qualify(&mut results, || work.asks_evidence()) {
+                Ok(()) => {
+                    let needs_render = page.needs_render(&results);
+                    work.results = Some(results);
+                    return self.advance(now, work, StepResult::Validated { needs_render });
                 }
-            }
+                Err(failed) => self.fail_with(now, work, failed),
+            },
             _ => self.fail(now, work, INTERNAL_ERROR),
         }
         Ok(())
@@ -151,7 +152,7 @@ impl Engine {
 
     /// Ends the engine's work on an item's request.
     pub(super) fn finish(&mut self, now: Time, work: &Work, change: Change) {
-        self.intake.windows.release(&work.lane, work.has_begun);
+        self.intake.prefetch.release(&work.lane, work.has_begun);
         self.outbox.push(now, change);
     }
 }
