@@ -117,7 +117,8 @@ impl Discoverer {
         Ok(Ok(found))
     }
 
-    /// Compares a page with the one before it, so that a broken chain neither looks complete nor runs for ever.
+    /// Compares a page with the one before it, so that a broken chain neither looks complete nor runs for
+    /// ever.
     fn check_chain(
         &self,
         next: NextRequest,

@@ -144,19 +144,17 @@ impl Engine {
             let wake = self.next_wake(now);
             tokio::select! {
                 biased;
-                () = &mut cancelled, if self.halt.is_none() => self.halt(clock.now(), Outcome::CANCELLED, Ending::Stopped)?,
+                () = &mut cancelled, if self.halt.is_none() => {
+                    self.halt(clock.now(), Outcome::CANCELLED, Ending::Stopped)?;
+                }
                 event = next_lease_event(&mut self.lease) => self.on_lease_event(clock.now(), &event?)?,
                 committed = self.outbox.committed() => self.on_committed(clock.now(), committed?),
-                event = self.intake.next() => match event? {
-                    IntakeEvent::Claimed(lanes) => self.on_claimed(clock.now(), lanes),
-                    IntakeEvent::Import(Some(ImportEvent::Lanes(lanes))) => self.monitor.observer.on_imported(clock.now(), &lanes),
-                    IntakeEvent::Import(Some(ImportEvent::Files)) => self.monitor.observer.is_streaming = true,
-                    IntakeEvent::Import(None) | IntakeEvent::ImportEnded(Ok(())) => {}
-                    IntakeEvent::ImportEnded(error) => {
-                        imported = error;
+                event = self.intake.next() => {
+                    if let Err(error) = self.on_intake_event(clock.now(), event?) {
+                        imported = Err(error);
                         self.halt(clock.now(), Outcome::CANCELLED, Ending::Stopped)?;
                     }
-                },
+                }
                 stage = self.monitor.review.result() => {
                     let state = EngineState(&self.limiter.scheduler, &self.intake.prefetch);
                     self.monitor.on_stage(clock.now(), stage?, &state, None);
@@ -206,6 +204,19 @@ impl Engine {
     fn take_returned(&mut self, now: Time) -> Result<()> {
         while let Some(returned) = self.sender.try_next() {
             self.on_returned(now, returned?)?;
+        }
+        Ok(())
+    }
+
+    /// Fails if an input cannot be imported. The run then ends in good order, and reports that error.
+    fn on_intake_event(&mut self, now: Time, event: IntakeEvent) -> Result<()> {
+        let observer = &mut self.monitor.observer;
+        match event {
+            IntakeEvent::Claimed(lanes) => self.on_claimed(now, lanes),
+            IntakeEvent::Import(Some(ImportEvent::Lanes(lanes))) => observer.on_imported(now, &lanes),
+            IntakeEvent::Import(Some(ImportEvent::Files)) => observer.is_streaming = true,
+            IntakeEvent::Import(None) => {}
+            IntakeEvent::ImportEnded(result) => return result,
         }
         Ok(())
     }

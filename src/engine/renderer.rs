@@ -88,8 +88,12 @@ impl Renderer {
         }
         tokio::select! {
             biased;
-            ended = self.tasks.join_next() => Some(ended?.context(|| "rendering stopped").flatten().map(RendererEvent::Ended)),
-            Some((request, tab)) = self.subrequests.recv() => Some(Ok(RendererEvent::Subrequest(Box::new(request), tab))),
+            ended = self.tasks.join_next() => {
+                Some(ended?.context(|| "rendering stopped").flatten().map(RendererEvent::Ended))
+            }
+            Some((request, tab)) = self.subrequests.recv() => {
+                Some(Ok(RendererEvent::Subrequest(Box::new(request), tab)))
+            }
         }
     }
 

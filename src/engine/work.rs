@@ -235,7 +235,8 @@ impl Work {
 
     /// Whether a page of another origin has asked for it. Such a request gets none of the user's headers.
     pub fn is_third_party(&self) -> bool {
-        matches!(&self.purpose, Purpose::Subrequest { tab, .. } if tab.page.url.origin() != self.chain.url.origin())
+        let Purpose::Subrequest { tab, .. } = &self.purpose else { return false };
+        tab.page.url.origin() != self.chain.url.origin()
     }
 
     /// A refresh repeats no write, unless its site says that the write is really a read.

@@ -57,7 +57,8 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-/// A workbook of named sheets, each the XML inside `<worksheet>`. The link `link` leads to `https://a.com/linked`.
+/// A workbook of named sheets, each the XML inside `<worksheet>`. The link `link` leads to
+/// `https://a.com/linked`.
 fn workbook(sheets: &[(&str, String)]) -> Vec<u8> {
     const KINDS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let relation = |id: &str, kind: &str, target: &str| {

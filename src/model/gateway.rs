@@ -90,10 +90,12 @@ impl Provider {
         match (self, service) {
             (Provider::AnycrawlerFree, _) => 0,
             (Provider::Anycrawler, GatewayService::Fetch) => 2,
-            // AnyCrawler publishes no price for a render. Its smaller screenshot includes one, and reserves 20.
+            // AnyCrawler publishes no price for a render. Its smaller screenshot includes one, and reserves
+            // 20.
             (Provider::Anycrawler, GatewayService::Render) => 20,
             (Provider::Anycrawler, GatewayService::Screenshot) => 50,
-            // A page costs one credit, but a response need not report surcharges, so this leaves room for them.
+            // A page costs one credit, but a response need not report surcharges, so this leaves room for
+            // them.
             (Provider::Firecrawl, _) => 5,
         }
     }

@@ -1,4 +1,5 @@
-//! Checks that the files in `schemas/` match the types. Run these tests with `UPDATE_SCHEMAS=1` to rewrite them.
+//! Checks that the files in `schemas/` match the types. Run these tests with `UPDATE_SCHEMAS=1` to rewrite
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

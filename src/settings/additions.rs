@@ -31,7 +31,8 @@ impl Additions {
             all.fill_from(part);
             all.secrets.extend_from_slice(&part.secrets);
         }
-        // A value with a credential's name is more likely the credential than one that only comes from a variable.
+        // A value with a credential's name is more likely the credential than one that only comes from a
+        // variable.
         all.credential = parts.iter().rev().find_map(Additions::named_credential).or(all.credential);
         Ok(all)
     }

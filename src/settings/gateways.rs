@@ -123,7 +123,8 @@ impl Settings {
         }
         let price = gateway.provider.price(service);
         let names: Vec<_> = scopes.iter().map(|scope| &*scope.name).collect();
-        // The price is part of the name, so that a cheap request never queues behind one that the run cannot afford.
+        // The price is part of the name, so that a cheap request never queues behind one that the run cannot
+        // afford.
         Route { name: format!("{} credits:{price}", names.join(" ")).into(), scopes, price, ..direct }
     }
 }

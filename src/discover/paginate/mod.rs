@@ -111,7 +111,8 @@ impl ApiPage<'_, '_> {
         let Some(target) = target else { return Ok(None) };
         let url = parse_url(&target, Some(self.final_url))
             .map_err(|why| format!("the next page's URL cannot be used: {why}"))?;
-        // After a redirect, or to another origin, a write becomes a GET: its body was meant for one place only.
+        // After a redirect, or to another origin, a write becomes a GET: its body was meant for one place
+        // only.
         let has_moved = *self.final_url != self.request.url || url.origin() != self.request.url.origin();
         let mut next = RequestSpec { url, ..self.request.clone() };
         if has_moved && next.is_write() {

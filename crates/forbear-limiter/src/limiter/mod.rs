@@ -65,7 +65,8 @@ pub enum RetryAdvice {
 ///
 /// It can live for weeks. Scopes that are idle are evicted, and a scope that was given up for failing or
 /// for refusing access is tried again after a minute. Dropping every clone and permit shuts it down,
-/// but the process may exit before its last reports reach the ledger. [`shutdown`](Self::shutdown) waits for them.
+/// but the process may exit before its last reports reach the ledger. [`shutdown`](Self::shutdown) waits for
+/// them.
 #[derive(Clone)]
 pub struct Limiter(Arc<LimiterInner>);
 

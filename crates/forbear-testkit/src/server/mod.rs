@@ -74,7 +74,8 @@ impl Server {
     }
 
     fn listen(responder: Responder, tls: Option<Arc<ServerTls>>) -> Self {
-        // With one thread, a finished reply leaves the in-flight count before the client's next request joins it.
+        // With one thread, a finished reply leaves the in-flight count before the client's next request joins
+        // it.
         let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
         let scheme = if tls.is_some() { "https" } else { "http" };
