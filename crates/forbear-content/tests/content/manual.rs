@@ -1,7 +1,7 @@
 //! Converts Python's manual, whose 530 real pages are full of headings, code and tables.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, thread};
 
 use dom_query::Document;
 use forbear_content::markdown;
@@ -48,9 +48,18 @@ fn read(markdown: &str) -> MarkdownBlocks {
 fn markdown_keeps_every_heading_code_block_and_table() {
     let pages = pages(Path::new("/usr/share/doc/python3.11/html"));
     assert!(pages.len() >= 500, "only {} pages", pages.len());
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| {
+        for pages in pages.chunks(pages.len().div_ceil(cores)) {
+            scope.spawn(|| assert_nothing_is_lost(pages));
+        }
+    });
+}
+
+fn assert_nothing_is_lost(pages: &[PathBuf]) {
     let mut losses = Vec::new();
     for path in pages {
-        let html = fs::read_to_string(&path).unwrap();
+        let html = fs::read_to_string(path).expect("a page");
         let (page, found) = (Document::from(&*html), read(&convert(markdown, &html)));
         let mut check = |selector, found: &[String], simplify: fn(&str) -> String| {
             let mut found = found.iter();

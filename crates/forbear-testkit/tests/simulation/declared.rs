@@ -1,5 +1,9 @@
 //! Servers that declare what is left of their budget.
 
+use std::sync::Mutex;
+
+use forbear_testkit::in_parallel;
+
 use super::*;
 
 const WINDOWS: u64 = 30;
@@ -17,15 +21,16 @@ fn pace(algorithm: Algorithm, limit: u64, window: f64, dialect: LimitDialect, se
 }
 
 fn slowest(limits: &[(u64, f64)]) -> f64 {
-    let mut slowest = f64::MAX;
-    for algorithm in ALGORITHMS {
+    let paces = Mutex::new(Vec::new());
+    in_parallel(ALGORITHMS, |algorithm| {
         for &(limit, window) in limits {
             for (seed, dialect) in SEEDS.zip([LimitDialect::Ietf, LimitDialect::Epoch, LimitDialect::Ietf]) {
-                slowest = slowest.min(pace(algorithm, limit, window, dialect, seed));
+                let pace = pace(algorithm, limit, window, dialect, seed);
+                paces.lock().expect("no panic holds the lock").push(pace);
             }
         }
-    }
-    slowest
+    });
+    paces.into_inner().expect("no panic holds the lock").into_iter().fold(f64::MAX, f64::min)
 }
 
 #[test]
