@@ -1,5 +1,6 @@
 //! Parses what a site's robots.txt asks of one crawler: the rules of RFC 9309, and `Crawl-delay`.
 
+mod name;
 mod pattern;
 #[cfg(test)]
 mod tests;
@@ -7,6 +8,7 @@ mod tests;
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use self::name::product_token;
 use self::pattern::PathPattern;
 
 /// How much of a file is read. RFC 9309 asks for at least 500 KiB. A caller that reads only part of a file
@@ -41,7 +43,7 @@ struct RobotsGroup {
 impl Robots {
     /// `user_agent` is the whole header. Lines that cannot be understood are skipped.
     pub fn parse(bytes: &[u8], user_agent: &str) -> Robots {
-        let token = product_token(user_agent.trim().as_bytes());
+        let token = name::of_header(user_agent);
         // The groups for `*` apply only if no group names us.
         let mut for_us: Option<Robots> = None;
         let mut for_everyone = Robots::default();
@@ -101,11 +103,6 @@ fn records(bytes: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
         let colon = line.iter().position(|byte| *byte == b':')?;
         Some((line[..colon].trim_ascii(), line[colon + 1..].trim_ascii()))
     })
-}
-
-/// A crawler's name, without any version or comment. The RFC allows no digits, but real names have them.
-fn product_token(agent: &[u8]) -> &[u8] {
-    agent.split(|byte| !byte.is_ascii_alphanumeric() && !b"-_".contains(byte)).next().unwrap_or_default()
 }
 
 fn delay(value: &[u8]) -> Option<Duration> {

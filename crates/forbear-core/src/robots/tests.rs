@@ -24,6 +24,36 @@ fn groups_that_name_us_merge_and_replace_those_for_anyone() {
 }
 
 #[test]
+fn the_name_is_found_in_a_header_that_begins_like_a_browsers() {
+    let webkit = "AppleWebKit/537.36 (KHTML, like Gecko)";
+    let phone =
+        format!("(Linux; Android 6.0.1; Nexus 5X Build/MMB29P) {webkit} Chrome/99.0 Mobile Safari/537.36");
+    for (rest, name) in [
+        ("(compatible; ExampleBot/0.1)", "ExampleBot"),
+        ("(compatible;Reader; +https://example.com/bot)", "Reader"),
+        (&format!("{phone} (compatible; Googlebot/2.1; +http://www.google.com/bot.html)"), "Googlebot"),
+        (
+            "AppleWebKit/537.36 (KHTML, like Gecko; compatible; bingbot/2.0) Chrome/116.0 Safari/537.36",
+            "bingbot",
+        ),
+        (&format!("{webkit}; compatible; GPTBot/1.1; +https://example.com/gptbot"), "GPTBot"),
+        (&format!("{phone} (Applebot/0.1; +http://example.com/go)"), "Applebot"),
+        (&format!("{phone} Reader/2 (ann@example.com) forbear/0.1"), "Reader"),
+        ("(X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0 Reader", "Reader"),
+        ("(compatible; MSIE 9.0; Windows NT 6.1; Trident/5.0; ExampleBot)", "ExampleBot"),
+        ("(compatible; +https://example.com/about) ann@example.com", "Mozilla"),
+        (&phone, "Mozilla"),
+    ] {
+        let header = format!("Mozilla/5.0 {rest}");
+        assert_eq!(name::of_header(&header), name.as_bytes(), "{header}");
+        let file = format!("User-agent: *\nDisallow: /a\nUser-agent: {name}\nDisallow: /b");
+        let robots = Robots::parse(file.as_bytes(), &header);
+        assert_eq!(["/a", "/b"].map(|path| robots.allows(path)), [true, false], "{header}");
+    }
+    assert_eq!(name::of_header("Reader/1 (compatible; Googlebot/2.1)"), b"Reader");
+}
+
+#[test]
 fn any_line_ending_will_do_and_the_file_itself_is_allowed() {
     for end in ["\n", "\r", "\r\n"] {
         let robots = parse(&format!("\u{feff}User-agent: *{end}Disallow: /{end}"));
