@@ -3,6 +3,7 @@
 use forbear_core::Reason;
 use http::HeaderMap;
 use http::header::LINK;
+use percent_encoding::{AsciiSet, percent_encode};
 use url::Url;
 
 use crate::model::body::Body;
@@ -10,6 +11,9 @@ use crate::model::{Failed, ItemResult, ResponseHead};
 
 const SHELL_WARNING: &str =
     "the gateway's page has next to no text, so it may be a JavaScript shell or a challenge";
+const BEYOND_ASCII: &AsciiSet = &AsciiSet::EMPTY;
+const CUT_WARNING: &str =
+    "the server stated no length and did not close TLS properly, so nothing shows that the body is whole";
 const UNSETTLED_WARNING: &str = "the page was still changing when --render-budget ran out";
 
 #[derive(Debug)]
@@ -25,18 +29,19 @@ pub struct Page {
 /// Where a page came from, and what that source has said about it.
 #[derive(Debug)]
 pub enum PageSource {
-    Server,
+    Server { may_be_cut: bool },
     Gateway { warning: Option<String>, looks_like_shell: bool },
     Browser { is_settled: bool, cut_short: Option<Failed> },
 }
 
 impl Page {
+    /// Bytes beyond ASCII are percent-encoded, so that a link goes back to the server as it came.
     pub fn link_header(&self) -> Option<String> {
         let values: Vec<_> = self
             .headers
             .get_all(LINK)
             .iter()
-            .map(|value| String::from_utf8_lossy(value.as_bytes()))
+            .map(|value| percent_encode(value.as_bytes(), BEYOND_ASCII).to_string())
             .collect();
         (!values.is_empty()).then(|| values.join(", "))
     }
@@ -68,7 +73,11 @@ impl Page {
         let is_accepted = results.iter().all(|item| item.result.is_ok());
         let accepted = results.iter_mut().filter_map(|item| item.result.as_mut().ok());
         match &self.source {
-            PageSource::Server => {}
+            PageSource::Server { may_be_cut } => {
+                for findings in accepted.filter(|_| *may_be_cut) {
+                    findings.warnings.push(CUT_WARNING.to_owned());
+                }
+            }
             PageSource::Gateway { warning, looks_like_shell } => {
                 for findings in accepted {
                     findings.warnings.extend(warning.clone());

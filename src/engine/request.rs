@@ -1,7 +1,7 @@
 //! Builds the HTTP request that work sends next.
 
 use forbear_core::Time;
-use http::header::{CONTENT_LENGTH, USER_AGENT};
+use http::header::{CONTENT_LENGTH, HeaderValue, USER_AGENT};
 use url::Url;
 
 use super::work::Work;
@@ -31,7 +31,9 @@ pub fn build(
     let fresh = is_retry_run || work.claim.is_refresh;
     let (url, mut headers, body) =
         gateway::request(gateway, &GatewayRequest { target: &direct.url, service, fresh, timeout });
-    headers.extend(settings.user_agent(&url).parse().ok().map(|agent| (USER_AGENT, agent)));
+    headers.extend(
+        HeaderValue::from_bytes(settings.user_agent(&url).as_bytes()).ok().map(|agent| (USER_AGENT, agent)),
+    );
     HttpRequest {
         method: gateway.provider.method(),
         url,
@@ -73,6 +75,7 @@ fn direct(work: &mut Work, now: Time, settings: &Settings, jars: &CookieJars) ->
         max_duration: if timeout_is_soft { budget_left } else { timeout },
         max_body,
         public_only: work.chain.public_only || settings.is_public_only(),
+        is_alone: false,
     }
 }
 

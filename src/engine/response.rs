@@ -158,7 +158,7 @@ fn gateway_signal(response: &HttpResponse, reply: &GatewayReply, now: Time) -> S
 }
 
 fn server_page(work: &Work, response: HttpResponse, body: Body, now: Time) -> Box<Page> {
-    let (HttpResponse { status, headers, is_public, .. }, secrets) = (response, &work.secrets);
+    let (HttpResponse { status, headers, is_public, may_be_cut, .. }, secrets) = (response, &work.secrets);
     let has_no_body = work.chain.method == Method::HEAD
         || matches!(status, StatusCode::NO_CONTENT | StatusCode::RESET_CONTENT);
     let content_type = headers.get(CONTENT_TYPE).filter(|_| !has_no_body);
@@ -176,7 +176,13 @@ fn server_page(work: &Work, response: HttpResponse, body: Body, now: Time) -> Bo
         fetched_at: now,
         is_public,
     };
-    Box::new(Page { head, body, url: work.chain.url.clone(), headers, source: PageSource::Server })
+    Box::new(Page {
+        head,
+        body,
+        url: work.chain.url.clone(),
+        headers,
+        source: PageSource::Server { may_be_cut },
+    })
 }
 
 fn gateway_page(

@@ -17,7 +17,7 @@ use super::step::Way;
 use super::work::{Purpose, Started, Work};
 use crate::fetch::cookies::CookieJars;
 use crate::fetch::gateway;
-use crate::fetch::http::{Exchange, HttpResponse};
+use crate::fetch::http::{Exchange, HttpRequest, HttpResponse};
 use crate::model::body::BodyWriter;
 use crate::model::gateway::{GatewayService, Provider};
 
@@ -44,10 +44,11 @@ impl Sender {
 
     pub fn send(&mut self, now: Time, mut started: Started) {
         let Services { settings, transport, .. } = &self.services;
-        let expires = started.expires();
+        let (expires, is_alone) = (started.expires(), started.is_resend());
         let work = started.work_mut();
         work.expires = expires;
-        let request = request::build(work, now, settings, &self.jars, self.is_retry_run);
+        let request =
+            HttpRequest { is_alone, ..request::build(work, now, settings, &self.jars, self.is_retry_run) };
         let (transport, decoder) = (transport.clone(), Decoder::for_work(work, &self.services));
         let task = self.tasks.spawn(async move {
             let exchange = transport.send(request).await?;

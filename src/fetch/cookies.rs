@@ -7,6 +7,8 @@ use forbear_limiter::route::Credential;
 use http::header::{COOKIE, HeaderMap, HeaderValue, SET_COOKIE};
 use url::Url;
 
+use crate::model::header;
+
 // Both limits are those of browsers. They bound the memory that a site can take.
 const MAX_COOKIE_BYTES: usize = 4096;
 const MAX_COOKIES_PER_SITE: usize = 180;
@@ -20,22 +22,22 @@ impl CookieJars {
     /// Appends the cookies that match `url` to a request's `Cookie` header.
     pub fn add_to_request(&self, headers: &mut HeaderMap, url: &Url, credential: Option<Credential>) {
         let Some(jar) = self.0.get(&(credential, site(url))) else { return };
-        let given = headers.get(COOKIE).and_then(|value| value.to_str().ok()).map(str::to_owned);
+        let given = headers.get(COOKIE).map(|value| header::escape(value.as_bytes()).into_owned());
         let kept = jar.iter().filter(|cookie| !cookie.is_expired() && cookie.matches(url));
         let kept = kept.map(|cookie| format!("{}={}", cookie.name(), cookie.value()));
         let all = given.into_iter().chain(kept).collect::<Vec<_>>().join("; ");
-        if let Some(value) = HeaderValue::try_from(all).ok().filter(|value| !value.is_empty()) {
+        if let Some(value) =
+            HeaderValue::try_from(header::unescape(&all)).ok().filter(|value| !value.is_empty())
+        {
             headers.insert(COOKIE, value);
         }
     }
 
     /// Keeps the cookies that a response sets.
     pub fn store_from_response(&mut self, headers: &HeaderMap, url: &Url, credential: Option<Credential>) {
-        let texts =
-            headers.get_all(SET_COOKIE).iter().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
-        let cookies = texts
-            .filter(|text| text.len() <= MAX_COOKIE_BYTES)
-            .filter_map(|text| RawCookie::parse(text).ok())
+        let cookies = (headers.get_all(SET_COOKIE).iter())
+            .filter(|value| value.len() <= MAX_COOKIE_BYTES)
+            .filter_map(|value| RawCookie::parse(header::escape(value.as_bytes())).ok())
             .filter(|cookie| !claims_public_suffix(cookie, url))
             .filter_map(|cookie| Cookie::try_from_raw_cookie(&cookie, url).ok())
             .filter(|cookie| cookie.domain.matches(url));
@@ -91,6 +93,20 @@ mod tests {
         assert_eq!(sent_to("https://api.shop.co.uk/", None, "a=1"), None);
         assert_eq!(sent_to("https://api.shop.co.uk/", None, "a=1; Domain=api.shop.co.uk"), None);
         assert_eq!(sent_to("http://www.shop.co.uk/", None, "a=1; Secure"), None);
+    }
+
+    #[test]
+    fn bytes_go_back_as_they_came() {
+        let (mut jars, url) = (CookieJars::default(), "https://shop.example/".parse().unwrap());
+        // The last byte of `à` is a space in Latin-1.
+        let cookies: [&[u8]; 4] = [b"a=1", "b=Köln".as_bytes(), b"c=K\xf6ln", "é=voilà".as_bytes()];
+        let response = cookies.map(|cookie| (SET_COOKIE, HeaderValue::from_bytes(cookie).unwrap()));
+        jars.store_from_response(&HeaderMap::from_iter(response), &url, None);
+
+        let given = "own=Zürich".as_bytes();
+        let mut request = HeaderMap::from_iter([(COOKIE, HeaderValue::from_bytes(given).unwrap())]);
+        jars.add_to_request(&mut request, &url, None);
+        assert_eq!(request[COOKIE].as_bytes(), [&[given], &cookies[..]].concat().join(&b"; "[..]));
     }
 
     #[test]

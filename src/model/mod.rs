@@ -12,6 +12,7 @@
 
 pub mod body;
 pub mod gateway;
+pub mod header;
 pub mod hooks;
 mod input;
 mod item;

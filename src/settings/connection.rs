@@ -1,15 +1,13 @@
 //! How a server is reached: through which proxy, and trusting which certificates.
 
 use std::collections::HashMap;
-use std::fs;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use forbear_common::error::{Context, Result, bail};
+use forbear_common::error::{Result, bail};
+use forbear_common::tls;
 use percent_encoding::percent_decode_str;
-use rustls::RootCertStore;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use rustls::ClientConfig;
 use url::Url;
 
 use super::variables::{Environment, expand, has_reference};
@@ -34,15 +32,15 @@ pub struct ConnectionSettings {
     /// The texts of `proxy` and `cacert`. Two URLs of one origin may share a socket only if these are equal.
     pub pool_key: [Option<Arc<str>>; 2],
     pub proxy: Arc<Proxy>,
-    /// The certificates to trust in place of the system's.
-    pub authorities: Option<Arc<RootCertStore>>,
+    /// Trusts the certificates of `cacert` in place of the system's.
+    pub authorities: Option<Arc<ClientConfig>>,
 }
 
 /// Every proxy and file of certificates that the settings name, each parsed once and kept by its text.
 #[derive(Debug, Default)]
 pub(super) struct ConnectionTable {
     proxies: HashMap<Arc<str>, Arc<Proxy>>,
-    authorities: HashMap<Arc<str>, Option<Arc<RootCertStore>>>,
+    authorities: HashMap<Arc<str>, Option<Arc<ClientConfig>>>,
     pub secrets: Vec<String>,
 }
 
@@ -119,16 +117,7 @@ impl Proxy {
     }
 }
 
-/// The certificates in a PEM file, or `None` for the empty path, which means the system's.
-pub(super) fn read_authorities(path: &str) -> Result<Option<RootCertStore>> {
-    if path.is_empty() {
-        return Ok(None);
-    }
-    let pem = fs::read(path).context(|| format!("cannot read the certificates in {path}"))?;
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem).map_while(Result::ok));
-    if roots.is_empty() {
-        bail!("{path} holds no certificate in PEM form");
-    }
-    Ok(Some(roots))
+/// Trusts the certificates in a PEM file. The empty path gives `None`, which means the system's.
+pub(super) fn read_authorities(path: &str) -> Result<Option<ClientConfig>> {
+    (!path.is_empty()).then(|| tls::trusting_file(path)).transpose()
 }

@@ -79,3 +79,45 @@ fn following_links_finds_every_page_that_wget_does_and_each_once() {
     assert!(pages.len() > 500);
     assert_eq!(pages.iter().find(|page| !distinct.contains(&page.path)), None);
 }
+
+/// An nginx with what `openssl req -x509` makes, and a job that has that certificate in `own.pem`.
+fn self_signed(directives: &str) -> (Nginx, Sandbox) {
+    let job = sandbox();
+    let (certificate, key) = (job.path("own.pem"), job.path("own.key"));
+    let mut openssl = std::process::Command::new("openssl");
+    openssl
+        .args("req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=127.0.0.1".split(' '));
+    let made = openssl.arg("-out").arg(&certificate).arg("-keyout").arg(&key).output();
+    assert!(made.expect("openssl is not installed: scripts/test installs it").status.success());
+    (
+        Nginx::serve_tls(&format!(
+            "ssl_certificate {certificate:?}; ssl_certificate_key {key:?}; {directives}"
+        )),
+        job,
+    )
+}
+
+#[test]
+#[ignore = "needs nginx and openssl"]
+fn writes_that_nginx_turns_away_with_goaway_each_arrive_once() {
+    let (nginx, job) = self_signed("keepalive_requests 20;");
+    let order = |n| json!({"url": nginx.url(&format!("/orders/{n}")), "method": "POST", "body": "one lamp"});
+    job.write_lines("items.jsonl", (0..600).map(order));
+
+    job.forbear("run items.jsonl --cacert own.pem --attempts 1").exits(0);
+
+    wait_until("nginx has logged every write", || nginx.access_log().len() >= 600);
+    let paths: Vec<_> = nginx.access_log().into_iter().map(|access| access.path).collect();
+    assert_eq!((paths.len(), paths.iter().collect::<std::collections::HashSet<_>>().len()), (600, 600));
+}
+
+#[test]
+#[ignore = "needs nginx and openssl"]
+fn a_self_signed_certificate_is_trusted_only_when_it_is_named() {
+    let (nginx, job) = self_signed("");
+    let get = format!("get {}", nginx.url("/orders"));
+
+    job.forbear(&get).exits(1).says("--cacert");
+    let path = job.path("own.pem");
+    job.env("SSL_CERT_FILE", path).forbear(&get).exits(0);
+}

@@ -109,3 +109,119 @@ fn the_proxy_variables_are_followed() {
         accepted("page /a"),
     );
 }
+
+#[test]
+fn a_star_in_no_proxy_covers_addresses() {
+    let (server, proxy) = (Server::healthy(), Server::always(Reply::text("by proxy")));
+    let job = sandbox().env("http_proxy", proxy.origin()).env("NO_PROXY", "*");
+
+    assert_has(&run_one(&job, &server.url("/a")), accepted("page /a"));
+}
+
+#[test]
+fn a_proxy_that_wants_a_password_is_asked_once() {
+    in_parallel(["http", "https"], |scheme| {
+        let (port, proxy) = (ClosedPort::reserve(), Server::always(Reply::status(407)));
+        let url = port.url("/").replace("http", scheme);
+
+        let record = run_one(&sandbox(), &format!("{url} --proxy {}", proxy.origin()));
+
+        assert_has(&record, unresolved("permanent", "unauthorized"));
+        assert!(record["detail"].as_str().unwrap().to_lowercase().contains("proxy"), "{record}");
+        assert_eq!(proxy.count(), 1);
+    });
+}
+
+#[test]
+fn a_server_that_gives_up_each_connection_at_its_second_request_loses_no_page() {
+    let timeout = Reply::raw("HTTP/1.1 408 Request Time-out\r\nConnection: close\r\n\r\n");
+    let cases = [(false, Reply::hang_up()), (true, Reply::raw("")), (false, timeout)];
+    in_parallel(cases, |(is_tls, last_words)| {
+        let used = std::sync::Mutex::new(std::collections::HashSet::new());
+        let handler = move |request: &Request| match used.lock().unwrap().insert(request.connection) {
+            true => Reply::page(request),
+            false => last_words.clone(),
+        };
+        let server =
+            if is_tls { Server::start_tls(Protocol::Http1, handler) } else { Server::start(handler) };
+        let job = with_urls(server.urls(40));
+        let job = if is_tls { job.trusting(&server) } else { job };
+
+        job.forbear("run urls.txt --attempts 1").exits(0);
+
+        assert!((41..=80).contains(&server.count()), "{} requests", server.count());
+    });
+}
+
+#[test]
+fn a_failure_on_a_new_connection_costs_an_attempt() {
+    let server = Server::always(Reply::hang_up());
+
+    let record = fetch(&server, &format!("--robots off --attempts 2 {QUICK}"));
+
+    assert_has(&record["history"], json!([{"attempt": 1}, {"attempt": 2}]));
+}
+
+#[test]
+fn a_write_whose_stream_is_reset_is_sent_again_only_if_it_was_refused() {
+    let cases =
+        [(Reply::refuse(), accepted("ordered")), (Reply::hang_up(), json!({"reason": "unknown_outcome"}))];
+    in_parallel(cases, |(first, expected)| {
+        let server = Server::start_tls(Protocol::Http2, move |request| match request.visit {
+            1 => first.clone(),
+            _ => Reply::text("ordered"),
+        });
+        let job = with_rows([json!({"url": server.url("/"), "method": "POST", "body": "one lamp"})]);
+
+        assert_has(&run_one(&job.trusting(&server), "items.jsonl --attempts 1"), expected);
+    });
+}
+
+#[test]
+fn without_close_notify_only_a_body_of_no_stated_length_is_accepted() {
+    let gzip = Encoding::Gzip.encode(&noise(1, 100));
+    let cut = || json!({"reason": "truncated"});
+    let cases = [
+        (b"\r\nwhole".to_vec(), accepted("whole"), 1),
+        (b"Content-Length: 5\r\n\r\nwhole".to_vec(), accepted("whole"), 0),
+        (b"Content-Length: 6\r\n\r\nwhole".to_vec(), cut(), 0),
+        (b"Transfer-Encoding: chunked\r\n\r\n5\r\nwhole\r\n".to_vec(), cut(), 0),
+        ([b"Content-Encoding: gzip\r\n\r\n", &gzip[..40]].concat(), cut(), 0),
+    ];
+    in_parallel(cases, |(rest, expected, warnings)| {
+        let reply = Reply::raw([b"HTTP/1.1 200 OK\r\n", &rest[..]].concat());
+        let server = Server::start_tls(Protocol::Http1, move |_| reply.clone());
+
+        let record = run_one(&with_urls(server.urls(1)).trusting(&server), "urls.txt --attempts 1");
+
+        assert_has(&record, expected);
+        assert_eq!(record["warnings"].as_array().unwrap().len(), warnings, "{record}");
+    });
+}
+
+#[test]
+fn headers_are_taken_up_to_the_limits_and_beyond_them_not_asked_for_again() {
+    let cases = [
+        (Protocol::Http1, 990, 100, true),
+        (Protocol::Http2, 990, 100, true),
+        (Protocol::Http1, 1001, 1, false),
+        (Protocol::Http1, 100, 10_000, false),
+        (Protocol::Http2, 50, 10_000, false),
+    ];
+    in_parallel(cases, |(protocol, count, size, is_taken)| {
+        let reply = (0..count).fold(Reply::text("ok"), |reply, _| reply.header("x-note", &"n".repeat(size)));
+        let server = Server::start_tls(protocol, move |_| reply.clone());
+
+        let record = run_one(&with_urls(server.urls(1)).trusting(&server), "urls.txt");
+
+        assert_has(&record, if is_taken { accepted("ok") } else { unresolved("permanent", "not_retryable") });
+        assert_eq!(server.count(), 1);
+    });
+}
+
+#[test]
+fn badly_written_headers_are_put_up_with() {
+    let reply = "HTTP/1.1 200 OK\r\nX-Folded: a\r\n b\r\nno colon\r\nContent-Length : 2\r\n\r\nok and more";
+
+    assert_has(&fetch(&Server::always(Reply::raw(reply)), ""), accepted("ok"));
+}

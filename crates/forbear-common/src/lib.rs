@@ -1,4 +1,5 @@
-//! What forbear's limiter and its job both need: the error type, the clock, hashes and database connections.
+//! What forbear's limiter and its job both need: the error type, the clock, hashes, TLS and database
+//! connections.
 //!
 //! This crate is a part of `forbear` and has no stable interface of its own.
 
@@ -6,3 +7,4 @@ pub mod clock;
 pub mod db;
 pub mod digest;
 pub mod error;
+pub mod tls;

@@ -27,6 +27,7 @@ pub struct Access {
 /// An nginx on a free loopback port, with all its state in a temporary folder. Stopped when dropped.
 pub struct Nginx {
     _process: KillOnDrop,
+    scheme: &'static str,
     address: SocketAddr,
     folder: TempDir,
 }
@@ -34,13 +35,32 @@ pub struct Nginx {
 impl Nginx {
     /// Serves the files under `root`.
     pub fn serve(root: &Path, limit: LimitReq) -> Self {
-        on_a_free_port(|port| Self::try_serve(root, limit, port)).expect("nginx did not start: see above")
+        let LimitReq { per_second, burst } = limit;
+        let directives = format!(
+            r#"limit_req_zone $binary_remote_addr zone=clients:1m rate={per_second}r/s;
+            limit_req zone=clients burst={burst} nodelay;
+            root "{}";"#,
+            root.display()
+        );
+        Self::start("http", &directives)
     }
 
-    fn try_serve(root: &Path, limit: LimitReq, port: u16) -> Option<Self> {
+    /// Speaks HTTP/2 over TLS, with `directives` in its `http` block. They must name a certificate.
+    ///
+    /// Any request under `/orders` gets a 200.
+    pub fn serve_tls(directives: &str) -> Self {
+        Self::start("https", directives)
+    }
+
+    fn start(scheme: &'static str, directives: &str) -> Self {
+        on_a_free_port(|port| Self::try_start(scheme, directives, port))
+            .expect("nginx did not start: see above")
+    }
+
+    fn try_start(scheme: &'static str, directives: &str, port: u16) -> Option<Self> {
         let folder = TempDir::with_prefix("forbear-nginx-").unwrap();
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-        fs::write(folder.path().join("nginx.conf"), configuration(address, root, limit)).unwrap();
+        fs::write(folder.path().join("nginx.conf"), configuration(scheme, address, directives)).unwrap();
 
         // Debian keeps /usr/sbin off an ordinary user's PATH.
         let process = ["nginx", "/usr/sbin/nginx"].into_iter().find_map(|program| {
@@ -52,11 +72,11 @@ impl Nginx {
         // nginx writes this file once it is listening.
         let pid_file = folder.path().join("nginx.pid");
         wait_until("nginx started", || pid_file.exists() || process.0.try_wait().unwrap().is_some());
-        pid_file.exists().then_some(Self { _process: process, address, folder })
+        pid_file.exists().then_some(Self { _process: process, scheme, address, folder })
     }
 
     pub fn url(&self, path: &str) -> String {
-        format!("http://{}{path}", self.address)
+        format!("{}://{}{path}", self.scheme, self.address)
     }
 
     /// Every request answered so far, except those for `/robots.txt`.
@@ -71,7 +91,8 @@ impl Nginx {
 
 /// Without a master process there is only one process to kill, and under root it does not change user.
 /// The temporary paths are named because their defaults are not writable by an ordinary user.
-fn configuration(address: SocketAddr, root: &Path, LimitReq { per_second, burst }: LimitReq) -> String {
+fn configuration(scheme: &str, address: SocketAddr, directives: &str) -> String {
+    let options = if scheme == "https" { "ssl http2" } else { "" };
     format!(
         r#"
 daemon off;
@@ -87,15 +108,13 @@ http {{
     uwsgi_temp_path tmp;
     log_format brief '$status $request_uri';
     access_log access.log brief;
-    limit_req_zone $binary_remote_addr zone=clients:1m rate={per_second}r/s;
+    {directives}
     server {{
-        listen {address};
-        root "{root}";
-        location / {{ limit_req zone=clients burst={burst} nodelay; }}
+        listen {address} {options};
+        location /orders {{ return 200 "ordered"; }}
         location = /robots.txt {{ access_log off; return 404; }}
     }}
 }}
-"#,
-        root = root.display()
+"#
     )
 }

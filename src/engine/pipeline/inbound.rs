@@ -24,7 +24,7 @@ impl Engine {
             && let Ok((completion, entry)) =
                 catch_unwind(AssertUnwindSafe(|| self.read(now, &mut started, &received)))
         {
-            let next = self.report(now, started, &completion, entry);
+            let next = self.report(now, started, &completion, entry, received.exchange.is_stale);
             return self.on_next(now, next, received);
         }
         self.cancel_sent(now, started, INTERNAL_ERROR);
@@ -55,10 +55,18 @@ impl Engine {
         started: Started,
         completion: &Completion,
         mut entry: HistoryEntry,
+        is_stale: bool,
     ) -> Next<Box<Work>> {
         let (request, attempt) = (started.work().queued_request(), started.attempt());
-        self.monitor.observer.on_attempt(now, &started.route().name, &entry, is_retry(&started));
-        let mut next = self.limiter.scheduler.on_completion(now, started, completion);
+        let (observer, scheduler) = (&mut self.monitor.observer, &mut self.limiter.scheduler);
+        let mut next = if is_stale && started.may_resend(completion, started.work().chain.method.is_safe()) {
+            let blameless = HistoryEntry { reason: None, ..entry.clone() };
+            observer.on_attempt(now, &started.route().name, &blameless, is_retry(&started));
+            scheduler.resend(now, started, completion)
+        } else {
+            observer.on_attempt(now, &started.route().name, &entry, is_retry(&started));
+            scheduler.on_completion(now, started, completion)
+        };
         match &mut next {
             Next::Retrying(delay) => entry.delay_ms = Some(history::millis(*delay)),
             Next::Accepted(work) => work.failed_attempts += attempt - 1,

@@ -6,7 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use forbear_common::clock::Clock;
 use forbear_common::error::Result;
-use forbear_core::{Outcome, Time};
+use forbear_core::signal::ResponseClass;
+use forbear_core::{Outcome, Reason, Time};
 use forbear_limiter::ledger::MemoryLedger;
 use http::{HeaderMap, HeaderName, StatusCode};
 use url::Url;
@@ -35,6 +36,10 @@ pub struct Reply {
 impl Reply {
     /// Not a status: the transport panics instead.
     pub const PANIC: u16 = 0;
+    /// Not a status: a stale connection breaks after the request was written.
+    pub const DROPPED: u16 = 1;
+    /// Not a status: the server says that it has not processed the request.
+    pub const REFUSED: u16 = 2;
 
     pub fn status(status: u16) -> Reply {
         Reply { status, headers: Vec::new(), body: String::new(), latency: Duration::from_millis(20) }
@@ -88,7 +93,17 @@ impl Transport for Network {
         let took = reply.latency.min(request.timeout);
         tokio::time::sleep(took).await;
         if took < reply.latency {
-            return Ok(Exchange { took, response: Err(HttpFailure::timeout(took, "no response")) });
+            return Ok(Exchange {
+                took,
+                response: Err(HttpFailure::timeout(took, "no response")),
+                is_stale: false,
+            });
+        }
+        if let Reply::DROPPED | Reply::REFUSED = reply.status {
+            let class = ResponseClass::Transient(Reason::Connection);
+            let failure =
+                HttpFailure { class, detail: String::new(), reached: reply.status == Reply::DROPPED };
+            return Ok(Exchange { took, response: Err(failure), is_stale: true });
         }
         self.log.lock().unwrap()[position].answered = Some((self.clock.now(), reply.clone()));
         let status = StatusCode::from_u16(reply.status).unwrap();
@@ -105,7 +120,9 @@ impl Transport for Network {
                 sample,
                 is_public: false,
                 body,
+                may_be_cut: false,
             }),
+            is_stale: false,
         })
     }
 }

@@ -6,23 +6,28 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use forbear_common::error::{Context, Result};
-use hyper_util::client::proxy::matcher::Matcher;
+use forbear_common::tls;
 use reqwest::{Client, ClientBuilder};
-use rustls::client::WantsClientCert;
-use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
-use rustls_platform_verifier::BuilderVerifierExt;
+use rustls::ClientConfig;
 use url::{Origin, Url};
 
 use super::descriptors::DescriptorBudget;
+use super::proxy::proxy_for;
 use super::resolver::{PoolResolver, Resolver};
+use super::reuse;
 use crate::settings::{ConnectionSettings, DEFAULT_USER_AGENT, Proxy};
+
+/// The most headers in an HTTP/1 response. A site that sets many cookies can send a few hundred.
+pub(super) const MAX_HEADERS: usize = 1000;
+/// The size of a response's headers. The library fixes this one for HTTP/1, and HTTP/2 is given the same.
+pub(super) const MAX_HEADER_KIB: u32 = 408;
 
 pub(super) struct Clients {
     max_pools: usize,
     pools: Mutex<PoolCache>,
     resolver: Arc<Resolver>,
     /// Reading the system's certificates takes longer than a local request, so it is done on first use.
-    system_tls: OnceLock<TlsResult>,
+    system_tls: OnceLock<ClientConfig>,
 }
 
 #[derive(Clone)]
@@ -44,6 +49,8 @@ struct PoolKey {
     kind: [Option<Arc<str>>; 2],
     /// A connection that was opened without the address check must not serve a request that needs it.
     public_only: bool,
+    /// Such a pool keeps no connection, so each of its requests opens one.
+    is_alone: bool,
 }
 
 impl Clients {
@@ -52,11 +59,17 @@ impl Clients {
         Clients { max_pools, pools: Mutex::default(), resolver, system_tls: OnceLock::new() }
     }
 
-    pub fn get(&self, url: &Url, connection: &ConnectionSettings, public_only: bool) -> Result<Pool> {
+    pub fn get(
+        &self,
+        url: &Url,
+        connection: &ConnectionSettings,
+        public_only: bool,
+        is_alone: bool,
+    ) -> Result<Pool> {
         let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
         pools.uses += 1;
         let now = pools.uses;
-        let key = PoolKey { origin: url.origin(), kind: connection.pool_key.clone(), public_only };
+        let key = PoolKey { origin: url.origin(), kind: connection.pool_key.clone(), public_only, is_alone };
         if let Some((pool, used)) = pools.by_key.get_mut(&key) {
             *used = now;
             return Ok(pool.clone());
@@ -65,32 +78,38 @@ impl Clients {
             let oldest = pools.by_key.values().map(|(_, used)| *used).min();
             pools.by_key.retain(|_, (_, used)| Some(*used) != oldest);
         }
-        let pool = self.build(url, connection, public_only)?;
+        let pool = self.build(url, connection, &key)?;
         pools.by_key.insert(key, (pool.clone(), now));
         Ok(pool)
     }
 
-    fn build(&self, url: &Url, connection: &ConnectionSettings, public_only: bool) -> Result<Pool> {
+    fn build(&self, url: &Url, connection: &ConnectionSettings, key: &PoolKey) -> Result<Pool> {
         let (proxy, is_proxy_secure) = proxy_for(url, &connection.proxy)?.unzip();
         let is_proxied = proxy.is_some();
         let tls = match &connection.authorities {
-            Some(roots) => trust_only(roots.clone()),
-            None if url.scheme() == "https" || is_proxy_secure == Some(true) => {
-                self.system_tls.get_or_init(trust_system).clone()
-            }
-            None => trust_only(RootCertStore::empty()),
+            Some(tls) => ClientConfig::clone(tls),
+            None if url.scheme() == "https" || is_proxy_secure == Some(true) => self.system_tls()?,
+            None => tls::trusting_nothing()?,
         };
         // Behind a proxy, the only name that we look up is the proxy's own.
         let resolver =
-            PoolResolver { resolver: self.resolver.clone(), public_only: public_only && !is_proxied };
-        let client = client_builder(proxy, tls)?
+            PoolResolver { resolver: self.resolver.clone(), public_only: key.public_only && !is_proxied };
+        let client = reuse::watch(client_builder(proxy, tls))
             .dns_resolver(resolver)
-            .retry(reqwest::retry::never())
+            .pool_max_idle_per_host(if key.is_alone { 0 } else { usize::MAX })
             .http1_title_case_headers()
             .http1_allow_obsolete_multiline_headers_in_responses(true)
+            .http1_allow_spaces_after_header_name_in_responses(true)
             .http1_ignore_invalid_headers_in_responses(true)
+            .http1_max_headers(MAX_HEADERS)
+            .http2_max_header_list_size(MAX_HEADER_KIB * 1024)
             .build();
         Ok(Pool { client: client.context(|| "cannot set up the HTTP client")?, is_proxied })
+    }
+
+    fn system_tls(&self) -> Result<ClientConfig> {
+        let tls = self.system_tls.get().cloned().map_or_else(tls::trusting_system, Ok)?;
+        Ok(self.system_tls.get_or_init(|| tls).clone())
     }
 }
 
@@ -98,55 +117,17 @@ impl Clients {
 pub fn standalone_client(url: &Url) -> Result<Client> {
     let (proxy, is_proxy_secure) = proxy_for(url, &Proxy::FromEnvironment)?.unzip();
     let needs_tls = url.scheme() == "https" || is_proxy_secure == Some(true);
-    let tls = if needs_tls { trust_system() } else { trust_only(RootCertStore::empty()) };
-    client_builder(proxy, tls)?.build().context(|| "cannot set up the HTTP client")
+    let tls = if needs_tls { tls::trusting_system() } else { tls::trusting_nothing() };
+    client_builder(proxy, tls?).build().context(|| "cannot set up the HTTP client")
 }
 
-fn client_builder(proxy: Option<reqwest::Proxy>, tls: TlsResult) -> Result<ClientBuilder> {
+fn client_builder(proxy: Option<reqwest::Proxy>, mut tls: ClientConfig) -> ClientBuilder {
+    tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     let builder = Client::builder()
         .no_proxy()
-        .tls_backend_preconfigured(tls.context(|| "cannot load the system's certificates")?)
+        .tls_backend_preconfigured(tls)
         .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
         .user_agent(DEFAULT_USER_AGENT);
-    Ok(if let Some(proxy) = proxy { builder.proxy(proxy) } else { builder })
-}
-
-/// The proxy that `url` goes through, if any, and whether the connection to that proxy uses TLS.
-fn proxy_for(url: &Url, proxy: &Proxy) -> Result<Option<(reqwest::Proxy, bool)>> {
-    let matcher = match proxy {
-        Proxy::None => return Ok(None),
-        Proxy::FromEnvironment => Matcher::from_env(),
-        Proxy::At(proxy) => {
-            let exempt = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default();
-            Matcher::builder().all(proxy.as_str()).no(exempt).build()
-        }
-    };
-    let origin = url.origin().ascii_serialization().parse();
-    let Some(found) = origin.ok().and_then(|origin| matcher.intercept(&origin)) else { return Ok(None) };
-    let mut proxy = reqwest::Proxy::all(found.uri().to_string()).context(|| "cannot use the proxy")?;
-    if let Some(auth) = found.basic_auth() {
-        proxy = proxy.custom_http_auth(auth.clone());
-    }
-    Ok(Some((proxy, found.uri().scheme_str() == Some("https"))))
-}
-
-type TlsResult<T = ClientConfig> = Result<T, rustls::Error>;
-
-fn trust_system() -> TlsResult {
-    Ok(finish_tls(begin_tls()?.with_platform_verifier()?))
-}
-
-fn trust_only(roots: impl Into<Arc<RootCertStore>>) -> TlsResult {
-    Ok(finish_tls(begin_tls()?.with_root_certificates(roots)))
-}
-
-fn begin_tls() -> TlsResult<ConfigBuilder<ClientConfig, WantsVerifier>> {
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()
-}
-
-fn finish_tls(builder: ConfigBuilder<ClientConfig, WantsClientCert>) -> ClientConfig {
-    let mut config = builder.with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    config
+    if let Some(proxy) = proxy { builder.proxy(proxy) } else { builder }
 }

@@ -1,20 +1,28 @@
 //! Turns the network's errors into reasons and plain messages.
 
+use std::error::Error;
 use std::time::Duration;
 use std::{fmt, io};
 
 use forbear_common::error::causes;
+use forbear_common::tls;
 use forbear_core::Reason;
 use forbear_core::signal::ResponseClass::{self, Permanent, Transient};
 
+use super::clients::{MAX_HEADER_KIB, MAX_HEADERS};
 use crate::model::units::{Size, Span};
+
+// The HTTP library tells these cases apart only by their text.
+const NEVER_WRITTEN: &str = "client error (Canceled)";
+const TUNNEL_WANTS_PASSWORD: &str = "tunnel error: proxy authorization required";
+const TUNNEL_REFUSED: &str = "tunnel error: unsuccessful";
 
 /// Why there is no response, or no whole body.
 #[derive(Clone, Debug)]
 pub struct HttpFailure {
     pub class: ResponseClass,
     pub detail: String,
-    /// Whether the request may have reached the server. It is false only if the request provably never left.
+    /// Whether the request may have reached the server. It is false only if it provably was not processed.
     pub reached: bool,
 }
 
@@ -42,33 +50,49 @@ impl HttpFailure {
     }
 
     /// Classifies the error of a request that got no response.
-    pub(super) fn of_request(error: reqwest::Error) -> Self {
-        if let Some(failure) = causes(&error).find_map(|cause| cause.downcast_ref::<HttpFailure>()) {
+    pub(super) fn of_request(error: reqwest::Error, is_proxied: bool, is_read: bool) -> Self {
+        if let Some(failure) = find::<HttpFailure>(&error) {
             return failure.clone();
         }
         // The URL may hold a credential.
         let error = error.without_url();
         let cause = causes(&error).last().map(ToString::to_string).unwrap_or_default();
-        let (class, what) = if error.is_dns() && is_unknown_name(&cause) {
-            (Permanent(Reason::Dns), "the host name does not resolve")
+        if let Some(fault) = tls_fault(&error, &cause) {
+            let detail = tls::explain(&fault, "--cacert FILE", "http://");
+            return Self { class: Permanent(Reason::Tls), detail, reached: false };
+        }
+        let broken = |what: &str| (Transient(Reason::Connection), format!("{what}: {cause}"));
+        let name = if is_proxied { "the proxy's name" } else { "the host name" };
+        let (class, detail) = if error.is_dns() && is_unknown_name(&cause) {
+            (Permanent(Reason::Dns), format!("{name} does not resolve: {cause}"))
         } else if error.is_dns() {
-            (Transient(Reason::Connection), "the host name could not be looked up")
-        } else if error.is_connect() && causes(&error).any(|cause| cause.is::<rustls::Error>()) {
-            (Permanent(Reason::Tls), "no trusted TLS connection")
+            broken(&format!("{name} could not be looked up"))
         } else if error.is_builder() {
-            (Permanent(Reason::InvalidInput), "the request cannot be sent")
+            (Permanent(Reason::InvalidInput), format!("the request cannot be sent: {cause}"))
+        } else if cause == TUNNEL_WANTS_PASSWORD {
+            let detail = "the proxy answered 407; put a valid user:password@ in the proxy's address";
+            (Permanent(Reason::Unauthorized), detail.to_owned())
+        } else if cause == TUNNEL_REFUSED {
+            let detail = "the proxy refused to open a tunnel; it forbids this host, or cannot reach it";
+            (Transient(Reason::Connection), detail.to_owned())
         } else if error.is_connect() {
-            (Transient(Reason::Connection), "cannot connect")
+            broken(if is_proxied { "cannot connect through the proxy" } else { "cannot connect" })
+        } else if let Some(detail) = refused_head(&error) {
+            // A write may have taken effect, so it must end as any other whose response is lost.
+            (if is_read { Permanent(Reason::NotRetryable) } else { Transient(Reason::Connection) }, detail)
+        } else if is_unprocessed(&error) {
+            broken("the server did not take the request")
+        } else if find(&error).is_some_and(hyper::Error::is_parse) {
+            broken("the response is not valid HTTP")
         } else {
-            (Transient(Reason::Connection), "the connection broke before a response")
+            broken("the connection broke before a response")
         };
-        let reached = !(error.is_connect() || error.is_builder());
-        Self { class, detail: format!("{what}: {cause}"), reached }
+        Self { class, detail, reached: !(error.is_connect() || error.is_builder() || is_unprocessed(&error)) }
     }
 
     /// Classifies an error from reading a body, which may have passed through its decoders.
     pub(super) fn of_body(error: &io::Error) -> Self {
-        if let Some(failure) = causes(error).find_map(|cause| cause.downcast_ref::<HttpFailure>()) {
+        if let Some(failure) = find::<HttpFailure>(error) {
             failure.clone()
         } else if is_cut_short(error) {
             Self::new(Transient(Reason::Truncated), "the compressed body stopped before its end")
@@ -76,6 +100,54 @@ impl HttpFailure {
             Self::new(Permanent(Reason::InvalidEncoding), format!("the body does not decompress: {error}"))
         }
     }
+}
+
+/// Whether the request was never written, or HTTP/2 guarantees that it was not processed (RFC 9113, 8.7).
+pub(super) fn is_unprocessed(error: &reqwest::Error) -> bool {
+    // Only the streams after the last one that a GOAWAY names get it as their error.
+    let is_turned_away = |http2: &h2::Error| {
+        http2.is_remote() && (http2.is_go_away() || http2.reason() == Some(h2::Reason::REFUSED_STREAM))
+    };
+    find(error).is_some_and(is_turned_away) || causes(error).any(|cause| cause.to_string() == NEVER_WRITTEN)
+}
+
+/// Whether an open connection failed as a whole, and not just for this request.
+pub(super) fn is_connection_lost(error: &reqwest::Error) -> bool {
+    let is_own_fault =
+        |http: &hyper::Error| http.is_parse_too_large() || find(http).is_some_and(h2::Error::is_reset);
+    !error.is_connect() && find(error).is_some_and(|http| !is_own_fault(http))
+}
+
+/// Whether the peer closed a TLS connection without the closing message.
+pub(super) fn lacks_close_notify(error: &reqwest::Error) -> bool {
+    find::<io::Error>(error).is_some_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
+}
+
+/// The fault that has kept a TLS connection from being made. `cause` is the text of the innermost error.
+fn tls_fault(error: &reqwest::Error, cause: &str) -> Option<rustls::Error> {
+    // In TLS 1.3 this alert comes after the handshake, and HTTP/2 passes on only its text.
+    let wants_certificate = rustls::Error::AlertReceived(rustls::AlertDescription::CertificateRequired);
+    let in_handshake = find::<rustls::Error>(error).filter(|_| error.is_connect());
+    in_handshake.cloned().or((cause == wants_certificate.to_string()).then_some(wants_certificate))
+}
+
+/// Why the library has refused a response's headers, if it has.
+fn refused_head(error: &reqwest::Error) -> Option<String> {
+    if find(error).is_some_and(hyper::Error::is_parse_too_large) {
+        return Some(format!(
+            "the response has over {MAX_HEADERS} headers, or over {MAX_HEADER_KIB} KiB of them"
+        ));
+    }
+    // HTTP/2 reports headers that are too large and headers that are malformed alike.
+    let refusals = [h2::Reason::PROTOCOL_ERROR, h2::Reason::COMPRESSION_ERROR, h2::Reason::ENHANCE_YOUR_CALM];
+    let reason = find::<h2::Error>(error).filter(|http2| http2.is_library())?.reason()?;
+    refusals
+        .contains(&reason)
+        .then(|| format!("the response has over {MAX_HEADER_KIB} KiB of headers, or is not valid HTTP/2"))
+}
+
+fn find<'a, T: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a T> {
+    causes(error).find_map(|cause| cause.downcast_ref())
 }
 
 /// The deflate decoders report a missing end only with this text.
@@ -98,7 +170,7 @@ impl fmt::Display for HttpFailure {
     }
 }
 
-impl std::error::Error for HttpFailure {}
+impl Error for HttpFailure {}
 
 #[cfg(test)]
 mod tests {

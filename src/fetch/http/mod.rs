@@ -3,8 +3,10 @@
 mod clients;
 mod descriptors;
 mod failure;
+mod proxy;
 mod receive;
 mod resolver;
+mod reuse;
 mod send;
 #[cfg(test)]
 mod tests;
@@ -46,6 +48,8 @@ pub struct HttpRequest {
     pub max_body: u64,
     /// Set when a public page led here, so that a private or loopback address is refused.
     pub public_only: bool,
+    /// Set to send it on a new connection, which nothing else uses.
+    pub is_alone: bool,
 }
 
 /// The result of one request.
@@ -54,6 +58,8 @@ pub struct Exchange {
     /// The time to the response's head, or to the failure.
     pub took: Duration,
     pub response: Result<HttpResponse, HttpFailure>,
+    /// Whether it failed on a connection that the server was giving up, so that a new one may well serve it.
+    pub is_stale: bool,
 }
 
 #[derive(Debug)]
@@ -65,6 +71,8 @@ pub struct HttpResponse {
     pub is_public: bool,
     /// Read only for a successful status.
     pub body: Option<Result<Body, HttpFailure>>,
+    /// Whether the body had no stated length, and its TLS connection ended without the closing message.
+    pub may_be_cut: bool,
 }
 
 /// The parts of a body that signals are read from.

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_compression::tokio::bufread::{
@@ -10,12 +11,13 @@ use async_compression::tokio::bufread::{
 use bytes::Bytes;
 use forbear_common::clock::after;
 use futures_util::StreamExt;
-use http::header::CONTENT_ENCODING;
+use http::Version;
+use http::header::{CONTENT_ENCODING, TRANSFER_ENCODING};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::io::StreamReader;
 
-use super::HttpFailure;
+use super::{HttpFailure, failure};
 
 pub const ACCEPT_ENCODING: &str = "gzip, deflate, br, zstd";
 /// A body that keeps up this speed may take longer than the timeout. A trickle may not.
@@ -32,6 +34,8 @@ const GZIP_START: u8 = 0x1f;
 const MAX_PADDING_BYTES: u64 = 1 << 20;
 
 pub type BodyStream = Pin<Box<dyn AsyncBufRead + Send>>;
+/// Set when a body ends in the way that [`super::HttpResponse::may_be_cut`] describes.
+pub type CutFlag = Arc<OnceLock<()>>;
 
 /// A request must end `timeout` after it `began`, or `longest` after it if its body keeps arriving steadily.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +54,7 @@ struct RawBody {
     steady_until: Instant,
     received: u64,
     limit: u64,
+    cut_flag: CutFlag,
 }
 
 impl RawBody {
@@ -63,8 +68,14 @@ impl RawBody {
             .ok()
             .filter(|_| Instant::now() <= until)
             .ok_or_else(late)?;
-        let Some(chunk) = chunk.map_err(|_| HttpFailure::truncated(self.received, self.promised))? else {
-            return Ok(None);
+        let chunk = match chunk {
+            Ok(Some(chunk)) => chunk,
+            Ok(None) => return Ok(None),
+            Err(error) if self.ends_with_connection() && failure::lacks_close_notify(&error) => {
+                self.cut_flag.get_or_init(|| ());
+                return Ok(None);
+            }
+            Err(_) => return Err(HttpFailure::truncated(self.received, self.promised)),
         };
         self.received += chunk.len() as u64;
         if self.received > self.limit {
@@ -76,16 +87,28 @@ impl RawBody {
         .min(after(Instant::now(), timeout));
         Ok(Some(chunk))
     }
+
+    /// Whether only the closing of the connection shows where the body ends.
+    fn ends_with_connection(&self) -> bool {
+        self.promised.is_none()
+            && self.response.version() < Version::HTTP_2
+            && !self.response.headers().contains_key(TRANSFER_ENCODING)
+    }
 }
 
 /// Returns the decompressed body. Pass its errors to [`HttpFailure::of_body`].
-pub async fn reader(response: reqwest::Response, deadlines: Deadlines, limit: u64) -> io::Result<BodyStream> {
+pub async fn reader(
+    response: reqwest::Response,
+    deadlines: Deadlines,
+    limit: u64,
+    cut_flag: CutFlag,
+) -> io::Result<BodyStream> {
     let values = response.headers().get_all(CONTENT_ENCODING).iter().filter_map(|value| value.to_str().ok());
     let codings: Vec<_> =
         values.flat_map(|value| value.split(',')).map(|name| name.trim().to_ascii_lowercase()).collect();
     let promised = response.content_length();
     let steady_until = Instant::now() + RAMP_UP_TIME;
-    let raw = RawBody { response, promised, deadlines, steady_until, received: 0, limit };
+    let raw = RawBody { response, promised, deadlines, steady_until, received: 0, limit, cut_flag };
     let mut reader: BodyStream =
         Box::pin(StreamReader::new(futures_util::stream::try_unfold(raw, |mut raw| async {
             io::Result::Ok(raw.next().await.map_err(io::Error::other)?.map(|chunk| (chunk, raw)))

@@ -15,9 +15,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::clients::{Clients, Pool};
 use super::descriptors::DescriptorBudget;
-use super::receive::{self, Deadlines};
+use super::receive::{self, CutFlag, Deadlines};
 use super::resolver::Resolver;
-use super::{BodySample, Exchange, HttpFailure, HttpRequest, HttpResponse, Transport};
+use super::{BodySample, Exchange, HttpFailure, HttpRequest, HttpResponse, Transport, reuse};
 use crate::fetch::address;
 use crate::model::body::{Body, BodyWriter};
 use crate::settings::Settings;
@@ -36,40 +36,60 @@ pub struct HttpTransport {
 #[async_trait]
 impl Transport for HttpTransport {
     async fn send(&self, request: HttpRequest) -> Result<Exchange> {
-        let HttpRequest { method, url, mut headers, body, timeout, max_duration, max_body, public_only } =
-            request;
+        let HttpRequest {
+            method,
+            url,
+            mut headers,
+            body,
+            timeout,
+            max_duration,
+            max_body,
+            public_only,
+            is_alone,
+        } = request;
         let seems_public = address::seems_public(&url);
         if public_only && !seems_public {
-            return Ok(Exchange { took: Duration::ZERO, response: Err(HttpFailure::private_address()) });
+            let response = Err(HttpFailure::private_address());
+            return Ok(Exchange { took: Duration::ZERO, response, is_stale: false });
         }
         let Pool { client, is_proxied } =
-            self.clients.get(&url, &self.settings.connection(&url), public_only)?;
+            self.clients.get(&url, &self.settings.connection(&url), public_only, is_alone)?;
         let deadlines = Deadlines { began: Instant::now(), timeout, max_duration };
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static(receive::ACCEPT_ENCODING));
+        let is_read = method.is_safe();
         let request = client.request(method, url).headers(headers);
         let request = if let Some(body) = body { request.body(body) } else { request };
 
-        let head = timeout_at(after(deadlines.began, timeout), request.send()).await;
+        let head = timeout_at(after(deadlines.began, timeout), reuse::send(request)).await;
+        let is_stale = matches!(head, Ok((_, true)));
         let took = deadlines.began.elapsed();
         let response = match head {
             Err(_) => Err(HttpFailure::timeout(timeout, "no response")),
-            Ok(Err(error)) => Err(HttpFailure::of_request(error)),
-            Ok(Ok(response)) => {
+            Ok((Err(error), _)) => Err(HttpFailure::of_request(error, is_proxied, is_read)),
+            Ok((Ok(response), _)) => {
                 let (status, headers) = (response.status(), response.headers().clone());
-                let mut sample = BodySample::default();
+                let (mut sample, cut_flag) = (BodySample::default(), CutFlag::default());
                 let peer = response.remote_addr().filter(|_| !is_proxied);
                 let is_public = peer.map_or(seems_public, |peer| address::is_public(peer.ip()));
                 let body = if status.is_success() {
-                    let body = self.read_body(response, deadlines, max_body, &mut sample).await;
+                    let body =
+                        self.read_body(response, deadlines, max_body, &mut sample, cut_flag.clone()).await;
                     Some(body.context(|| format!("cannot write a body to {}", self.spill_dir.display()))?)
                 } else {
                     sample_body(response, timeout.saturating_sub(took), &mut sample).await;
                     None
                 };
-                Ok(HttpResponse { status, headers, sample, is_public, body })
+                Ok(HttpResponse {
+                    status,
+                    headers,
+                    sample,
+                    is_public,
+                    body,
+                    may_be_cut: cut_flag.get().is_some(),
+                })
             }
         };
-        Ok(Exchange { took, response })
+        Ok(Exchange { took, response, is_stale })
     }
 }
 
@@ -98,11 +118,12 @@ impl HttpTransport {
         deadlines: Deadlines,
         max_body: u64,
         sample: &mut BodySample,
+        cut_flag: CutFlag,
     ) -> std::io::Result<Result<Body, HttpFailure>> {
         if response.content_length().is_some_and(|length| length > max_body) {
             return Ok(Err(HttpFailure::too_large(max_body)));
         }
-        let mut reader = match receive::reader(response, deadlines, max_body).await {
+        let mut reader = match receive::reader(response, deadlines, max_body, cut_flag).await {
             Ok(reader) => reader,
             Err(error) => return Ok(Err(HttpFailure::of_body(&error))),
         };
@@ -131,7 +152,7 @@ async fn sample_body(response: reqwest::Response, time_left: Duration, sample: &
     let timeout = time_left.min(MAX_ERROR_BODY_TIME);
     let deadlines = Deadlines { began: Instant::now(), timeout, max_duration: timeout };
     let mut start = Vec::new();
-    if let Ok(reader) = receive::reader(response, deadlines, u64::MAX).await {
+    if let Ok(reader) = receive::reader(response, deadlines, u64::MAX, CutFlag::default()).await {
         let _ = reader.take(MAX_ERROR_BODY_BYTES).read_to_end(&mut start).await;
     }
     sample.push(&start);

@@ -47,6 +47,16 @@ impl<T> InFlight<T> {
         self.task.hops > 0
     }
 
+    pub fn is_resend(&self) -> bool {
+        self.task.is_resend
+    }
+
+    /// Whether [`Scheduler::resend`] may take it. `is_read` is about this request, which may follow a write.
+    pub fn may_resend(&self, completion: &Completion, is_read: bool) -> bool {
+        let is_safe = is_read || self.is_repeatable() || !completion.reached;
+        is_safe && !self.is_resend() && completion.signal.wait.is_none()
+    }
+
     pub fn is_repeatable(&self) -> bool {
         self.task.progress.is_repeatable()
     }
@@ -113,6 +123,7 @@ impl<T> Scheduler<T> {
         let window = request.grants[completion.scope_position(&request.route)].window.min(MAX_DRAIN_WAIT);
         let mut task = request.task;
         task.progress.reached |= completion.reached;
+        task.is_resend = false;
         let Some(reason) = completion.retry_reason() else {
             return match completion.signal.class {
                 ResponseClass::Permanent(reason) => Next::Ended(task.work, reason.final_outcome()),
@@ -140,6 +151,17 @@ impl<T> Scheduler<T> {
         }
     }
 
+    /// Queues a request again that has met a stale connection. That says nothing of its item or its scopes, so
+    /// it costs no attempt and is no failure.
+    pub fn resend(&mut self, now: Time, request: InFlight<T>, completion: &Completion) -> Next<T> {
+        self.release(now, &request, Vec::new());
+        let InFlight { mut task, lane, .. } = request;
+        task.progress.reached |= completion.reached;
+        task.is_resend = true;
+        self.enqueue(now, lane, task, now);
+        Next::Retrying(Duration::ZERO)
+    }
+
     /// Queues the next request of a redirect chain in its own scopes.
     pub fn follow(&mut self, now: Time, hop: Hop<T>, route: &Arc<Route>) {
         let Hop(mut task) = hop;
@@ -159,8 +181,10 @@ impl<T> Scheduler<T> {
         self.release(now, &request, Vec::new());
         self.sent -= 1;
         let (mut task, lane) = (request.task, self.lane_for(route));
-        if task.hops == 0 {
+        if task.begins_attempt() {
             task.progress.undo_attempt();
+        }
+        if task.hops == 0 {
             task.first_lane = lane;
         }
         self.enqueue(now, lane, task, now);

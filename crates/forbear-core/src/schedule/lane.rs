@@ -28,6 +28,8 @@ pub(super) struct LaneTask<T> {
     pub first_lane: LaneId,
     /// Redirects followed in this attempt.
     pub hops: u32,
+    /// Whether its next request repeats one that met a stale connection.
+    pub is_resend: bool,
     /// The latest time at which a waiter wants to start. An item has none.
     pub deadline: Time,
 }
@@ -39,8 +41,13 @@ impl<T> LaneTask<T> {
             progress: RetryProgress::new(policy),
             first_lane: lane,
             hops: 0,
+            is_resend: false,
             deadline: Time::NEVER,
         }
+    }
+
+    pub fn begins_attempt(&self) -> bool {
+        self.hops == 0 && !self.is_resend
     }
 }
 

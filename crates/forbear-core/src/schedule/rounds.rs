@@ -210,7 +210,7 @@ impl<T> Scheduler<T> {
             let outcome = task.progress.out_of_budget();
             self.end(task, outcome);
         };
-        if task.hops == 0 {
+        if task.begins_attempt() {
             task.progress.begin_attempt(now);
         }
         for &scope in &self.lanes[lane].scopes {

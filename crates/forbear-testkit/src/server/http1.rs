@@ -22,6 +22,10 @@ pub(super) async fn serve(
         let request = read_request(&mut reader).await?;
         let wants_body = request.method() != http::Method::HEAD;
         let (reply, _in_flight) = responder.answer(request, connection);
+        if let Some(bytes) = &reply.raw {
+            writer.write_all(bytes).await?;
+            return writer.flush().await;
+        }
         tokio::select! {
             biased;
             written = write_reply(&mut writer, &reply, wants_body) => written?,

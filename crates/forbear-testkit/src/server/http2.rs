@@ -39,7 +39,7 @@ async fn answer(
     let (reply, _in_flight) = responder.answer(http::Request::from_parts(head, body), connection);
     pause(reply.delay).await;
     let Some(status) = reply.status else {
-        sender.send_reset(Reason::INTERNAL_ERROR);
+        sender.send_reset(if reply.is_refusal { Reason::REFUSED_STREAM } else { Reason::INTERNAL_ERROR });
         return Ok(());
     };
 

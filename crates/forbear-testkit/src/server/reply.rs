@@ -27,6 +27,8 @@ pub struct Reply {
     pub(super) framing: Framing,
     pub(super) delay: Duration,
     pub(super) interval: Duration,
+    pub(super) raw: Option<Bytes>,
+    pub(super) is_refusal: bool,
     body: Bytes,
     copies: usize,
     cut_after: Option<usize>,
@@ -76,6 +78,16 @@ impl Reply {
     /// Reads the request, then drops the connection without a byte.
     pub fn hang_up() -> Self {
         Self::default()
+    }
+
+    /// In HTTP/2, resets the stream with REFUSED_STREAM.
+    pub fn refuse() -> Self {
+        Self { is_refusal: true, ..Self::default() }
+    }
+
+    /// In HTTP/1.1, sends exactly `bytes`, and then drops the connection without TLS's closing message.
+    pub fn raw(bytes: impl Into<Bytes>) -> Self {
+        Self { raw: Some(bytes.into()), ..Self::default() }
     }
 
     /// A 200 that sends one byte every `interval`, for ever.

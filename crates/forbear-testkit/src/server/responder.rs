@@ -12,7 +12,7 @@ use super::Reply;
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: String,
-    /// The path with its query.
+    /// The path with its query, or the target of a CONNECT.
     pub path: String,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
@@ -62,7 +62,7 @@ impl Responder {
         connection: usize,
     ) -> (Reply, Option<InFlightGuard<'_>>) {
         let (head, body) = request.into_parts();
-        let path = head.uri.path_and_query().unwrap().to_string();
+        let path = head.uri.path_and_query().map_or_else(|| head.uri.to_string(), ToString::to_string);
         if path == "/robots.txt" && !self.handles_robots {
             return (Reply::status(404), None);
         }

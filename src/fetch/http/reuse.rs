@@ -1,0 +1,45 @@
+//! Tells whether a request met a connection that its server was giving up.
+
+use std::cell::Cell;
+
+use http::StatusCode;
+use http::header::CONNECTION;
+use reqwest::{ClientBuilder, RequestBuilder, Response};
+use tower::util::MapResponseLayer;
+
+use super::failure;
+
+tokio::task_local! {
+    /// The client opens a connection in the task of the request that will use it. If that request finds an
+    /// idle one first, the client finishes the new one in another task.
+    static HAS_OPENED_CONNECTION: Cell<bool>;
+}
+
+/// Makes a client's new connections known to [`send`].
+pub(super) fn watch(builder: ClientBuilder) -> ClientBuilder {
+    fn on_opened<T>(connection: T) -> T {
+        let _ = HAS_OPENED_CONNECTION.try_with(|has_opened| has_opened.set(true));
+        connection
+    }
+    builder.connector_layer(MapResponseLayer::new(on_opened))
+}
+
+/// Sends a request. The flag is that of [`super::Exchange::is_stale`].
+pub(super) async fn send(request: RequestBuilder) -> (reqwest::Result<Response>, bool) {
+    let sending = async {
+        let result = request.send().await;
+        let is_reused = !HAS_OPENED_CONNECTION.with(Cell::get);
+        let is_stale = match &result {
+            Ok(response) => is_reused && is_idle_timeout(response),
+            Err(error) => failure::is_unprocessed(error) || (is_reused && failure::is_connection_lost(error)),
+        };
+        (result, is_stale)
+    };
+    HAS_OPENED_CONNECTION.scope(Cell::new(false), sending).await
+}
+
+/// Some servers send a 408 as they close an idle connection, and it can cross a request on its way.
+fn is_idle_timeout(response: &Response) -> bool {
+    response.status() == StatusCode::REQUEST_TIMEOUT
+        && response.headers().get(CONNECTION).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"close"))
+}
