@@ -21,7 +21,7 @@ use super::calls::{FetchCall, ReadCall, RetryCall, StatusCall};
 use super::page::DocumentPart;
 use super::report::JobReport;
 use super::tools::{CallContext, CallProgress, Tools};
-use crate::model::text::clip;
+use crate::model::text::{clip, without_type_names};
 
 const INSTRUCTIONS: &str = "Give `fetch` all the sources of a question in one call, each with the text that \
     it must hold and the claims that it supports. Do not state a claim that comes back unsupported; say \
@@ -115,8 +115,30 @@ async fn call_with_json<C: DeserializeOwned, R: Serialize>(
     arguments: JsonObject,
     tool: impl AsyncFnOnce(C) -> Result<R>,
 ) -> Result<Value> {
-    let call = serde_json::from_value(arguments.into()).context(|| "the arguments do not fit the tool")?;
+    let call = parse_arguments(&arguments.into()).context(|| "the arguments do not fit the tool")?;
     serde_json::to_value(tool(call).await?).context(|| "cannot write the result")
+}
+
+/// The parser's errors have a line and no key. With one value on each line, the line tells the key.
+fn parse_arguments<C: DeserializeOwned>(arguments: &Value) -> Result<C, String> {
+    let text = format!("{arguments:#}");
+    serde_json::from_str(&text).map_err(|error| {
+        // The text's own error can be one of syntax, where a word was expected.
+        let message = C::deserialize(arguments).err().map(|error| error.to_string()).unwrap_or_default();
+        let why = without_type_names(&message, r#"an object, such as {"url": "https://example.com/"}"#);
+        let lines: Vec<_> = text.lines().take(error.line()).collect();
+        let mut depth = usize::MAX;
+        let mut enclosing = lines.into_iter().rev().filter(|line| {
+            let indent = line.len() - line.trim_start().len();
+            let is_outer = indent < depth;
+            depth = depth.min(indent);
+            is_outer
+        });
+        match enclosing.find_map(|line| line.trim_start().strip_prefix('"')?.split_once("\": ")) {
+            Some((key, _)) if !message.contains(" field `") => format!("in `{key}`, {why}"),
+            _ => why,
+        }
+    })
 }
 
 /// Notifies a client that has asked for progress, until the call ends.
@@ -129,6 +151,37 @@ async fn notify_progress(mut updates: watch::Receiver<CallProgress>, context: &R
             .with_message(format!("{finished} of {total} sources finished"));
         if context.peer.notify_progress(notice).await.is_err() {
             return;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_wrong_type_is_told_with_its_key_and_what_to_write() {
+        let source = |key: &str, value: Value| json!({"sources": [{"url": "https://a.test/", key: value}]});
+        for (arguments, key, advice) in [
+            (json!({"sources": "https://a.test/"}), "sources", "a list"),
+            (json!({"sources": {"url": "https://a.test/"}}), "sources", "a list"),
+            (json!({"sources": ["https://a.test/"]}), "sources", r#"an object, such as {"url""#),
+            (json!({"sources": [{"url": "https://a.test/"}, 7]}), "sources", "an object"),
+            (json!({"sources": [], "deadline": "20s"}), "deadline", "a number"),
+            (json!({"sources": [], "max_chars": -1}), "max_chars", "a whole number"),
+            (source("priority", json!("high")), "priority", "a whole number"),
+            (source("required", json!("yes")), "required", "true or false"),
+            (source("expect", json!(["a", 5])), "expect", "a string"),
+            (source("id", json!(5)), "id", "a string"),
+            (source("mode", json!(true)), "mode", "a string"),
+        ] {
+            let error = parse_arguments::<FetchCall>(&arguments).map(drop).unwrap_err();
+            assert!(
+                error.starts_with(&format!("in `{key}`")) && error.contains(advice),
+                "{arguments}: {error}"
+            );
         }
     }
 }
