@@ -6,7 +6,6 @@ use super::Exit;
 use super::arguments::JobArgs;
 use super::console::print;
 use crate::model::ItemQuery;
-use crate::model::redact::{mask_malformed, url_without_secrets};
 use crate::model::request::parse_url;
 use crate::output::explain::Explanation;
 use crate::runner::JobAccess;
@@ -20,13 +19,13 @@ pub struct ExplainArgs {
 
 pub async fn execute(ExplainArgs { item }: ExplainArgs, job_args: &JobArgs) -> Result<Exit> {
     let job = job_args.open(JobAccess::Read)?;
-    job.store.saved_settings().await?.restore_secret_names();
+    let names = job.store.saved_settings().await?.secret_names();
     // The job may know the URL in its normal form, or as it was typed if it is invalid.
-    let normal = parse_url(&item, None).map(|url| url_without_secrets(&url).into_owned());
+    let normal = parse_url(&item, None).map(|url| names.url_without_secrets(&url).into_owned());
     let urls = normal.into_iter().chain([item.clone()]).collect();
     let found = job.store.items(ItemQuery::Named { id: item.clone(), urls }).await?;
     if found.is_empty() {
-        bail!("the job has no item with the id or URL {}", mask_malformed(&item));
+        bail!("the job has no item with the id or URL {}", names.mask_malformed(&item));
     }
     let advice = job_args.advice();
     let texts: Vec<_> = found.iter().map(|item| Explanation { item, advice: &advice }.to_string()).collect();

@@ -21,7 +21,7 @@ use crate::fetch::browser::{Resource, Subrequest};
 use crate::fetch::inherit;
 use crate::fetch::redirect::RedirectChain;
 use crate::model::gateway::{Gateway, GatewayService};
-use crate::model::redact::{Secrets, is_secret_name};
+use crate::model::redact::Secrets;
 use crate::model::request::{FetchMode, IDEMPOTENCY_KEY, RequestSpec, parse_url};
 use crate::model::{
     ClaimedRequest, Failed, HistoryEntry, ItemResult, LaneName, RequestId, ResponseId, Role, StoredDocument,
@@ -116,8 +116,7 @@ impl Work {
         let public_only =
             settings.is_public_only() || claim.items.iter().all(|item| item.provenance.public_only);
         let chain = RedirectChain::begin(&claim.spec, public_only);
-        let mut secrets = Secrets::default();
-        settings.secrets().for_each(|secret| secrets.add(secret));
+        let mut secrets = Secrets::new(settings.secret_names(), settings.secrets());
         secrets.add_sent(&chain.url, &chain.headers);
         Box::new(Work {
             profile: settings.profile(&claim.spec.url),
@@ -156,7 +155,7 @@ impl Work {
         let mut spec = RequestSpec::get(parse_url(url.as_str(), None).ok()?);
         spec.method = (method != Method::GET).then(|| method.to_string());
         spec.headers = tab.page.headers.clone();
-        spec.headers.retain(|name, _| is_secret_name(name));
+        spec.headers.retain(|name, _| settings.secret_names().contains(name));
         inherit::credentials(&mut spec, &tab.page, settings);
         let public_only = tab.is_public;
         let purpose = Purpose::Subrequest { reply, tab, is_navigation };

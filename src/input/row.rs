@@ -13,7 +13,7 @@ use super::fields::Fields;
 use super::lines::Line;
 use super::list::is_blank_or_comment;
 use crate::model::json::canonical;
-use crate::model::redact::{mask_malformed, url_without_secrets};
+use crate::model::redact::SecretNames;
 use crate::model::request::{IDEMPOTENCY_KEY, RequestSpec, parse_url};
 use crate::model::text::clip;
 use crate::model::{InputRow, Layout};
@@ -24,41 +24,42 @@ const MAX_SHOWN_CHARS: usize = 200;
 
 /// The row of a list's line, or `None` for a blank line or a comment.
 pub fn of_line(line: Line, layout: &Layout, settings: &Settings) -> Option<InputRow> {
-    let mut row = blank(line.number);
+    let (mut row, names) = (blank(line.number), settings.secret_names());
     let text = address::trim(&line.text);
     let spec = match line.error {
         Some(error) => Err(error),
         None if text.starts_with('#') || is_blank_or_comment(text) => return None,
         None if text.starts_with('{') => Fields::of_object(text.trim_end_matches(','), layout)
-            .and_then(|fields| read_fields(fields, &mut row)),
-        None => read_url(&address::complete(address::without_comment(text)), &mut row),
+            .and_then(|fields| read_fields(fields, &mut row, names)),
+        None => read_url(&address::complete(address::without_comment(text)), &mut row, names),
     };
     Some(finished(row, spec, text, settings))
 }
 
 /// The row of a table's cells.
 pub fn of_fields(line: u64, fields: Fields, settings: &Settings) -> InputRow {
-    let mut row = blank(line);
+    let (mut row, names) = (blank(line), settings.secret_names());
     let text = fields.to_json().unwrap_or_default();
-    let spec = read_fields(fields, &mut row);
+    let spec = read_fields(fields, &mut row, names);
     finished(row, spec, &text, settings)
 }
 
 /// The row of an argument: a URL with its scheme, or a JSON object.
 pub fn of_argument(line: u64, text: &str, is_sitemap: bool, settings: &Settings) -> InputRow {
-    let mut row = InputRow { is_sitemap, ..blank(line) };
+    let (mut row, names) = (InputRow { is_sitemap, ..blank(line) }, settings.secret_names());
     let text = address::trim(text);
     let spec = if text.starts_with('{') {
-        Fields::of_object(text, &Layout::default()).and_then(|fields| read_fields(fields, &mut row))
+        Fields::of_object(text, &Layout::default()).and_then(|fields| read_fields(fields, &mut row, names))
     } else {
-        read_url(text, &mut row)
+        read_url(text, &mut row, names)
     };
     finished(row, spec, text, settings)
 }
 
 /// The row of a request that forbear itself found.
 pub fn of_request(spec: RequestSpec, settings: &Settings) -> InputRow {
-    valid(InputRow { url: url_without_secrets(&spec.url).into_owned(), ..blank(0) }, spec, settings)
+    let url = settings.secret_names().url_without_secrets(&spec.url).into_owned();
+    valid(InputRow { url, ..blank(0) }, spec, settings)
 }
 
 /// Applies the settings to a row's request. `text` is the entry as it was written.
@@ -69,7 +70,7 @@ fn finished(row: InputRow, spec: Result<RequestSpec, String>, text: &str, settin
     };
     match spec.and_then(|spec| apply_settings(spec).map_err(|error| error.to_string())) {
         Ok(spec) => valid(row, spec, settings),
-        Err(detail) => invalid(row, text, detail),
+        Err(detail) => invalid(row, text, detail, settings.secret_names()),
     }
 }
 
@@ -96,22 +97,23 @@ fn valid(row: InputRow, spec: RequestSpec, settings: &Settings) -> InputRow {
     // Jobs store the hash of this tuple, so its members and their order cannot change.
     let fields = serde_json::to_vec(&(&spec, id, rules, required, priority, claims, meta, is_sitemap));
     let lane = settings.first_route(&spec).name;
-    InputRow { identity: spec.identity(), fingerprint: digest::key(fields), request: Ok((spec, lane)), ..row }
+    let identity = spec.identity_under(settings.secret_names());
+    InputRow { identity, fingerprint: digest::key(fields), request: Ok((spec, lane)), ..row }
 }
 
-fn invalid(row: InputRow, text: &str, detail: String) -> InputRow {
-    let url = if row.url.is_empty() { shown(text) } else { clip(&row.url, MAX_SHOWN_CHARS) };
+fn invalid(row: InputRow, text: &str, detail: String, names: &SecretNames) -> InputRow {
+    let url = if row.url.is_empty() { shown(text, names) } else { clip(&row.url, MAX_SHOWN_CHARS) };
     let fingerprint = digest::key([canonical(text)]);
     InputRow { identity: digest::key([&url]), fingerprint, url, request: Err(detail), ..row }
 }
 
 /// Parses a URL, and notes in `row` how records show it.
-fn read_url(text: &str, row: &mut InputRow) -> Result<RequestSpec, String> {
+fn read_url(text: &str, row: &mut InputRow, names: &SecretNames) -> Result<RequestSpec, String> {
     let url = address::check(text).and_then(|()| parse_url(text, None)).map_err(|why| {
-        row.url = shown(text);
+        row.url = shown(text, names);
         format!("this is not a URL: {why}")
     })?;
-    row.url = match url_without_secrets(&url) {
+    row.url = match names.url_without_secrets(&url) {
         Cow::Owned(masked) => masked,
         Cow::Borrowed(_) => text.to_owned(),
     };
@@ -119,18 +121,18 @@ fn read_url(text: &str, row: &mut InputRow) -> Result<RequestSpec, String> {
 }
 
 /// Moves the fields into `row`, and returns the request that they describe.
-fn read_fields(mut fields: Fields, row: &mut InputRow) -> Result<RequestSpec, String> {
+fn read_fields(mut fields: Fields, row: &mut InputRow, names: &SecretNames) -> Result<RequestSpec, String> {
     // Errors in the URL, the rules and the request wait until the end, so that the record of an invalid
     // row still has its id and its `meta`.
     row.id = fields.take_nonempty("id");
     let url =
         fields.take::<String>("url", "a string").and_then(|url| url.ok_or("the row has no `url`".to_owned()));
-    let spec = url.and_then(|url| read_url(&address::complete(&url), row));
+    let spec = url.and_then(|url| read_url(&address::complete(&url), row, names));
     row.claims = fields.take_texts("claims")?;
     row.required = fields.take_flag("required")?.unwrap_or(true);
     row.priority = fields.take_whole("priority")?.unwrap_or(0);
     let rules = read_rules(&mut fields);
-    let request = read_request(&mut fields);
+    let request = read_request(&mut fields, names);
     let mode = fields.take_nonempty("mode");
     row.meta = fields.to_json();
 
@@ -156,7 +158,7 @@ fn read_rules(fields: &mut Fields) -> Result<Rules, String> {
 /// A method, headers and a body.
 type RequestParts = (Option<String>, BTreeMap<String, String>, Option<String>);
 
-fn read_request(fields: &mut Fields) -> Result<RequestParts, String> {
+fn read_request(fields: &mut Fields, names: &SecretNames) -> Result<RequestParts, String> {
     // These are taken before anything can fail, or a credential in them would be left in `meta`.
     let given = fields.take::<Map<String, Value>>("headers", "an object");
     let is_json = fields.get("body").is_some_and(|body| body.starts_with(['{', '[']));
@@ -172,7 +174,7 @@ fn read_request(fields: &mut Fields) -> Result<RequestParts, String> {
     for (name, value) in given?.into_iter().flatten().chain(key_header) {
         let value = value.as_str().map_or_else(|| value.to_string(), |value| value.trim().to_owned());
         if HeaderName::try_from(&name).is_err() || HeaderValue::try_from(&value).is_err() {
-            return Err(format!("the header `{}` cannot be sent", shown(&name)));
+            return Err(format!("the header `{}` cannot be sent", shown(&name, names)));
         }
         headers.insert(name.to_ascii_lowercase(), value);
     }
@@ -182,6 +184,6 @@ fn read_request(fields: &mut Fields) -> Result<RequestParts, String> {
     Ok((method, headers, body))
 }
 
-fn shown(text: &str) -> String {
-    clip(&mask_malformed(text), MAX_SHOWN_CHARS)
+fn shown(text: &str, names: &SecretNames) -> String {
+    clip(&names.mask_malformed(text), MAX_SHOWN_CHARS)
 }

@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::redact::{is_secret_name, url_without_secrets};
+use super::redact::SecretNames;
 
 /// The header that makes a write safe to repeat.
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
@@ -72,26 +72,31 @@ impl RequestSpec {
     }
 
     /// The hash from which an item's id derives. It leaves credentials out, so a new token keeps the id.
-    pub fn identity(&self) -> i64 {
-        let (url, body) = (url_without_secrets(&self.url), self.body.as_deref().unwrap_or_default());
+    pub fn identity_under(&self, names: &SecretNames) -> i64 {
+        let (url, body) = (names.url_without_secrets(&self.url), self.body.as_deref().unwrap_or_default());
         digest::key([self.method().as_str(), &url, body])
     }
 
+    #[cfg(test)]
+    pub fn identity(&self) -> i64 {
+        self.identity_under(&SecretNames::default())
+    }
+
     /// The credential that identifies the sender to the server, if the row has one.
-    pub fn credential(&self) -> Option<&str> {
-        let header = self.headers.iter().find_map(|(name, value)| is_secret_name(name).then_some(&**value));
+    pub fn credential(&self, names: &SecretNames) -> Option<&str> {
+        let header = self.headers.iter().find_map(|(name, value)| names.contains(name).then_some(&**value));
         header.or(self.url.password()).or_else(|| self.url.query()?.split('&').find_map(api_key_in))
     }
 
     /// Whether `other` is this request with a rotated credential.
-    pub fn differs_only_in_credentials(&self, other: &RequestSpec) -> bool {
+    pub fn differs_only_in_credentials(&self, other: &RequestSpec, names: &SecretNames) -> bool {
         let anonymous = |spec: &RequestSpec| {
             let mut spec = spec.clone();
             let query =
                 spec.url.query().unwrap_or_default().split('&').filter(|pair| api_key_in(pair).is_none());
             spec.url.set_query(Some(&query.collect::<Vec<_>>().join("&")));
             let _ = spec.url.set_password(None);
-            spec.headers.retain(|name, _| !is_secret_name(name));
+            spec.headers.retain(|name, _| !names.contains(name));
             spec
         };
         anonymous(self) == anonymous(other)

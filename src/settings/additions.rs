@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::site::Site;
 use super::variables::{Environment, Expanded, expand, has_reference};
-use crate::model::redact::is_credential;
+use crate::model::redact::SecretNames;
 
 #[derive(Clone, Debug, Default)]
 pub struct Additions {
@@ -19,12 +19,16 @@ pub struct Additions {
 }
 
 impl Additions {
-    pub(super) fn of(site: &Site, environment: Environment<'_>) -> Result<Additions> {
+    pub(super) fn of(site: &Site, names: &SecretNames, environment: Environment<'_>) -> Result<Additions> {
         let agent = site.user_agent.iter().map(|agent| Additions::user_agent(agent, environment));
-        let headers =
-            site.headers.iter().map(|(name, value)| Additions::header(name, value.as_deref(), environment));
-        let query =
-            site.query.iter().map(|(name, value)| Additions::query(name, value.as_deref(), environment));
+        let headers = site
+            .headers
+            .iter()
+            .map(|(name, value)| Additions::header(name, value.as_deref(), names, environment));
+        let query = site
+            .query
+            .iter()
+            .map(|(name, value)| Additions::query(name, value.as_deref(), names, environment));
         let parts: Vec<_> = agent.chain(headers).chain(query).collect::<Result<_>>()?;
         let mut all = Additions::default();
         for part in &parts {
@@ -33,23 +37,24 @@ impl Additions {
         }
         // A value with a credential's name is more likely the credential than one that only comes from a
         // variable.
-        all.credential = parts.iter().rev().find_map(Additions::named_credential).or(all.credential);
+        all.credential = parts.iter().rev().find_map(|part| part.named_credential(names)).or(all.credential);
         Ok(all)
     }
 
     pub(super) fn user_agent(template: &str, environment: Environment<'_>) -> Result<Additions> {
-        Additions::header(USER_AGENT.as_str(), Some(template), environment)
+        Additions::header(USER_AGENT.as_str(), Some(template), &SecretNames::default(), environment)
     }
 
     /// A header with an empty value adds nothing.
     pub(super) fn header(
         name: &str,
         template: Option<&str>,
+        names: &SecretNames,
         environment: Environment<'_>,
     ) -> Result<Additions> {
         let header =
             HeaderName::try_from(name).context(|| format!("`{name}` is not a valid name for a header"))?;
-        let (mut additions, value) = Additions::expand(name, template, environment)?;
+        let (mut additions, value) = Additions::expand(name, template, names, environment)?;
         let value =
             HeaderValue::try_from(value.trim()).context(|| format!("the header {name} cannot be sent"))?;
         // A User-Agent is never a secret, even if it comes from a variable.
@@ -65,9 +70,10 @@ impl Additions {
     pub(super) fn query(
         name: &str,
         template: Option<&str>,
+        names: &SecretNames,
         environment: Environment<'_>,
     ) -> Result<Additions> {
-        let (additions, value) = Additions::expand(name, template, environment)?;
+        let (additions, value) = Additions::expand(name, template, names, environment)?;
         Ok(Additions { query: vec![(name.to_owned(), value)], ..additions })
     }
 
@@ -84,16 +90,17 @@ impl Additions {
         self.credential = self.credential.take().or_else(|| other.credential.clone());
     }
 
-    fn named_credential(&self) -> Option<String> {
+    fn named_credential(&self, secret_names: &SecretNames) -> Option<String> {
         let names = self.headers.keys().map(HeaderName::as_str);
         let mut names = names.chain(self.query.iter().map(|(name, _)| name.as_str()));
-        self.credential.clone().filter(|value| names.any(|name| is_credential(name, value)))
+        self.credential.clone().filter(|value| names.any(|name| secret_names.is_credential(name, value)))
     }
 
     /// Expands a value. It comes with `Additions` that hold only its secrets and its credential.
     fn expand(
         name: &str,
         template: Option<&str>,
+        names: &SecretNames,
         environment: Environment<'_>,
     ) -> Result<(Additions, String)> {
         let Some(template) = template else {
@@ -102,7 +109,7 @@ impl Additions {
             );
         };
         let Expanded { text, variables } = expand(name, template, environment)?;
-        let is_named = is_credential(name, &text);
+        let is_named = names.is_credential(name, &text);
         let secrets = variables.into_iter().map(|(_, value)| value).chain(is_named.then(|| text.clone()));
         let credential = (is_named || has_reference(template)).then(|| text.clone());
         Ok((Additions { secrets: secrets.collect(), credential, ..Additions::default() }, text))

@@ -13,12 +13,12 @@ use super::headers::parse_header;
 use super::requests::parse_method;
 use super::rules::{rules_of, tidied};
 use super::{Environment, Layer, LedgerLocation, ThrottleRule};
-use crate::model::redact::mask_by_name;
+use crate::model::redact::SecretNames;
 use crate::model::units::Span;
 
 /// Checks the keys that a layer and a site both have. `$at` adds the place of a key to its error.
 macro_rules! check_common_keys {
-    ($keys:expr, $at:ident, $environment:ident) => {
+    ($keys:expr, $at:ident, $names:ident, $environment:ident) => {
         let Rules { expect_regex, expect_css, expect_json, .. } = rules_of!($keys);
         let check = |rules: Rules| rules.check().map_err(Error::new);
         $at("timeout", not_zero("timeout", $keys.timeout))?;
@@ -30,7 +30,7 @@ macro_rules! check_common_keys {
         $at("proxy", if_given(&$keys.proxy, |proxy| Proxy::parse(proxy, $environment)))?;
         $at("cacert", if_given(&$keys.cacert, read_authorities))?;
         for (name, value) in &$keys.headers {
-            let header = Additions::header(name, value.as_deref(), $environment);
+            let header = Additions::header(name, value.as_deref(), $names, $environment);
             $at(&format!("headers.{name}"), header.map(drop))?;
         }
     };
@@ -39,10 +39,11 @@ macro_rules! check_common_keys {
 impl Layer {
     pub(super) fn check(&self, environment: Environment<'_>) -> Result<()> {
         let at = |key: &str, result: Result<()>| self.key_lines.locate(key, result);
-        check_common_keys!(self, at, environment);
+        let names = &SecretNames::with(&self.secrets);
+        check_common_keys!(self, at, names, environment);
         for (n, line) in self.header.iter().enumerate() {
             let header = parse_header(line)
-                .and_then(|(name, value)| Additions::header(&name, Some(value), environment));
+                .and_then(|(name, value)| Additions::header(&name, Some(value), names, environment));
             at(&format!("header.{n}"), header.map(drop))?;
         }
         at("include", compile_patterns(&self.include).map(drop))?;
@@ -52,22 +53,22 @@ impl Layer {
         at("request", if_given(&self.request, parse_method))?;
 
         for (n, site) in self.sites.iter().enumerate() {
-            let table = || format!("[[site]] {}", mask_by_name(site.pattern.as_str()));
+            let table = || format!("[[site]] {}", names.mask_by_name(site.pattern.as_str()));
             let at = |key: &str, result: Result<()>| at(&format!("site.{n}.{key}"), result.context(table));
             at("match", site.pattern.clone().expand(environment))?;
             at("throttle_status", ThrottleRule::check_statuses(&site.throttle_status))?;
             at("throttle_text", ThrottleRule::check_texts(&site.throttle_text))?;
-            check_common_keys!(site, at, environment);
+            check_common_keys!(site, at, names, environment);
             for (name, value) in &site.query {
                 at(
                     &format!("query.{name}"),
-                    Additions::query(name, value.as_deref(), environment).map(drop),
+                    Additions::query(name, value.as_deref(), names, environment).map(drop),
                 )?;
             }
         }
-        let mut names = HashSet::new();
+        let mut quota_names = HashSet::new();
         for (n, quota) in self.quotas.iter().enumerate() {
-            for (key, result) in quota.findings(&mut names, environment) {
+            for (key, result) in quota.findings(&mut quota_names, environment) {
                 at(&format!("quota.{n}.{key}"), result.context(|| format!("[[quota]] {:?}", quota.name())))?;
             }
         }

@@ -11,7 +11,6 @@ use url::Url;
 use super::site::Site;
 use super::{Additions, Environment, Layer, Settings, pick};
 use crate::model::gateway::{Gateway, GatewayService, Provider, Via};
-use crate::model::redact::url_without_secrets;
 use crate::model::request::{CROSS_ORIGIN_HEADERS, FetchMode, RequestSpec, parse_url};
 
 /// The gateways that the settings name, each with its key.
@@ -87,7 +86,7 @@ impl Settings {
         let what = if spec.method.is_some() || spec.body.is_some() {
             "is not a plain GET"
         } else if self.credential(spec, url).is_some()
-            || url_without_secrets(url) != url.as_str()
+            || self.secret_names.url_without_secrets(url) != url.as_str()
             || self.secrets().any(|secret| url.as_str().contains(secret))
         {
             "carries a credential, which goes only to its own origin"

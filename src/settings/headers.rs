@@ -11,6 +11,7 @@ use url::{Origin, Url};
 
 use super::layer::NamedValues;
 use super::{Additions, Environment, Layer, Settings};
+use crate::model::redact::SecretNames;
 use crate::model::request::CROSS_ORIGIN_HEADERS;
 
 pub const DEFAULT_USER_AGENT: &str = concat!("forbear/", env!("CARGO_PKG_VERSION"));
@@ -28,11 +29,16 @@ pub(super) struct JobHeaders {
 }
 
 impl JobHeaders {
-    pub fn of(flags: &Layer, general: &Layer, environment: Environment<'_>) -> Result<JobHeaders> {
+    pub fn of(
+        flags: &Layer,
+        general: &Layer,
+        names: &SecretNames,
+        environment: Environment<'_>,
+    ) -> Result<JobHeaders> {
         let mut all = JobHeaders::default();
         for (name, value) in &general.headers {
             let list = if flags.headers.contains_key(name) { &mut all.flags } else { &mut all.others };
-            list.push(Additions::header(name, value.as_deref(), environment)?);
+            list.push(Additions::header(name, value.as_deref(), names, environment)?);
         }
         Ok(all)
     }

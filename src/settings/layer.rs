@@ -18,7 +18,7 @@ use super::quota::Quota;
 use super::site::Site;
 use super::variables::has_reference;
 use crate::model::gateway::Via;
-use crate::model::redact::is_credential;
+use crate::model::redact::SecretNames;
 use crate::model::request::FetchMode;
 use crate::model::units::{RateSetting, Size, Span};
 
@@ -244,10 +244,10 @@ impl Layer {
     }
 
     /// The layer as a job may store it: references to variables stay, and written-out secrets go.
-    pub(super) fn without_secrets(mut self) -> Layer {
+    pub(super) fn without_secrets(mut self, names: &SecretNames) -> Layer {
         let values = self.sites.iter_mut().flat_map(|site| site.headers.iter_mut().chain(&mut site.query));
         for (name, value) in values.chain(&mut self.headers) {
-            value.take_if(|value| is_credential(name, value) && !has_reference(value));
+            value.take_if(|value| names.is_credential(name, value) && !has_reference(value));
         }
         let proxies = self.sites.iter_mut().map(|site| &mut site.proxy).chain([&mut self.proxy]);
         for proxy in proxies.flatten() {

@@ -62,7 +62,7 @@ pub use self::throttle::ThrottleRule;
 pub use self::variables::Environment;
 use crate::model::gateway::Gateway;
 use crate::model::hooks::Hooks;
-use crate::model::redact::add_secret_names;
+use crate::model::redact::SecretNames;
 use crate::model::units::Span;
 
 /// Bounds the sockets and the bodies that one process holds at a time.
@@ -76,6 +76,7 @@ pub struct Settings {
     general: Layer,
     /// Each site and what it adds to requests, the narrowest first.
     sites: Vec<(Site, Additions)>,
+    secret_names: SecretNames,
     router: Router,
     ledger: LedgerLocation,
     url_filter: UrlFilter,
@@ -106,7 +107,7 @@ impl Settings {
         environment: Environment<'_>,
     ) -> Result<Settings> {
         let GivenSettings { mut flags, mut file, fallback } = given;
-        add_secret_names(&file.as_ref().unwrap_or(&earlier.file).secrets);
+        let names = SecretNames::with(&file.as_ref().unwrap_or(&earlier.file).secrets);
         flags.merge_header_keys()?;
         if let Some(file) = &mut file {
             // The file is checked by itself first, because merging loses its line numbers.
@@ -120,7 +121,7 @@ impl Settings {
         // The order is reversed so that of two equally narrow sites, the later in the file wins.
         for mut site in std::mem::take(&mut general.sites).into_iter().rev() {
             site.pattern.expand(environment)?;
-            let additions = Additions::of(&site, environment)?;
+            let additions = Additions::of(&site, &names, environment)?;
             sites.push((site, additions));
         }
         sites.sort_by_key(|(site, _)| Reverse(site.pattern.narrowness()));
@@ -130,15 +131,16 @@ impl Settings {
             ledger: LedgerLocation::choose(&flags, &general, environment)?,
             url_filter: UrlFilter::of(&general)?,
             gateways: gateways::resolve(&flags, &general, &sites, environment)?,
-            headers: JobHeaders::of(&flags, &general, environment)?.with_saved_home(earlier.home),
+            headers: JobHeaders::of(&flags, &general, &names, environment)?.with_saved_home(earlier.home),
             reshapes_rows: general.request != last_run.request || general.data != last_run.data,
             saved: SavedSettings {
-                flags: flags.clone().over(earlier.flags).without_secrets(),
-                file: file.unwrap_or(earlier.file).without_secrets(),
+                flags: flags.clone().over(earlier.flags).without_secrets(&names),
+                file: file.unwrap_or(earlier.file).without_secrets(&names),
                 home: None,
             },
             hooks: Hooks::default(),
             public_only: false,
+            secret_names: names,
             connections,
             flags,
             general,
@@ -201,6 +203,10 @@ impl Settings {
 
     fn sites_for<'a>(&'a self, url: &'a Url) -> impl Iterator<Item = &'a (Site, Additions)> {
         self.sites.iter().filter(|(site, _)| site.pattern.matches(url))
+    }
+
+    pub fn secret_names(&self) -> &SecretNames {
+        &self.secret_names
     }
 
     /// Every value that must be masked in output.

@@ -59,7 +59,7 @@ fn covers_whole_hosts(site: &Site) -> bool {
 impl Settings {
     /// The credential that is sent to `url` in a chain of redirects that began with `spec`.
     pub fn credential(&self, spec: &RequestSpec, url: &Url) -> Option<Credential> {
-        let own = spec.credential().filter(|_| url.origin() == spec.url.origin());
+        let own = spec.credential(&self.secret_names).filter(|_| url.origin() == spec.url.origin());
         own.map(Credential::of)
             .or_else(|| self.additions(url, &spec.url).credential.as_deref().map(Credential::of))
     }

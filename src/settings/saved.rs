@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::layer::Layer;
-use crate::model::redact::add_secret_names;
+use crate::model::redact::SecretNames;
 use crate::model::units::Span;
 
 /// The settings that the user gave for this run.
@@ -27,9 +27,8 @@ pub struct SavedSettings {
 }
 
 impl SavedSettings {
-    /// Makes redaction use the job's `secrets`, for a command that only reads the job.
-    pub fn restore_secret_names(&self) {
-        add_secret_names(&self.file.secrets);
+    pub fn secret_names(&self) -> SecretNames {
+        SecretNames::with(&self.file.secrets)
     }
 
     /// The `max_stale` that applies when no flag gives one.

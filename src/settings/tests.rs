@@ -187,6 +187,10 @@ fn every_error_in_a_file_names_its_line_and_its_cause() {
         ("", "atempts = 2", "did you mean `attempts`?"),
         ("", "User-Agent = 'a'", "did you mean `user_agent`?"),
         ("", "[[sites]]", "did you mean `site`?"),
+        ("", "[site]", "[[site]], in double brackets"),
+        ("", "[quota]", "[[quota]], in double brackets"),
+        ("", "site = ['a.test']", "[[site]], in double brackets"),
+        (site, "[[site.headers]]", "[site.headers] with single brackets"),
         ("", "expect = “Price”", "curly quotes"),
         ("", "concurrency = '2'", "a whole number above 0"),
         ("", "timeout = '0s'", "zero"),
@@ -211,6 +215,41 @@ fn every_error_in_a_file_names_its_line_and_its_cause() {
         let place = format!("f.toml, line {}: ", file.lines().count());
         assert!(error.starts_with(&place) && error.contains(cause), "{line}: {error}");
     }
+}
+
+#[test]
+fn no_error_for_a_wrong_type_names_a_type_of_rust() {
+    let jargon =
+        regex::Regex::new(r"struct|enum|sequence|variant|\bmap\b|\b[uif](\d\d|size)\b|wanted").unwrap();
+    let top =
+        "expect min_chars follow paginate robots mode via browser headers rate concurrency timeout max_body";
+    let site = "headers query idempotent paginate throttle_status mode paginate.cursor paginate.items";
+    let mut faults = Vec::new();
+    for (table, keys) in [("", top), ("[[site]]\nmatch = 'a.test'", site), ("[[quota]]", "name match burst")]
+    {
+        for (key, value) in keys.split(' ').flat_map(|key| {
+            ["'x'", "-1", "1.5", "true", "[1]", "{ a = 1 }", "2026-01-01"].map(|value| (key, value))
+        }) {
+            let error = error_of(&format!("{table}\n{key} = {value}")).filter(|error| jargon.is_match(error));
+            faults.extend(error.map(|error| format!("{key} = {value}: {error}")));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn the_secrets_of_one_job_do_not_reach_another() {
+    let spec = crate::model::request::RequestSpec::get(url("https://example.com/?shop_pin=4711"));
+    let seen_by = |settings: &Settings| {
+        let names = settings.secret_names();
+        (names.url_without_secrets(&spec.url).contains("4711"), spec.identity_under(names))
+    };
+    let plain = seen_by(&of_file("").unwrap());
+
+    let secretive = of_file("secrets = 'Shop-Pin'").unwrap();
+
+    assert!(plain.0 && !seen_by(&secretive).0 && !seen_by(&resumed(&secretive).unwrap()).0);
+    assert_eq!(seen_by(&of_file("").unwrap()), plain);
 }
 
 #[test]

@@ -18,7 +18,7 @@ use regex::{Captures, Regex};
 use url::Url;
 use url::form_urlencoded::byte_serialize;
 
-pub use self::names::{add_secret_names, is_credential, is_secret_name};
+pub use self::names::SecretNames;
 
 const REDACTED: &str = "REDACTED";
 /// Shorter values are not masked by value, since they occur all over ordinary text.
@@ -36,66 +36,79 @@ fn query_pairs(url: &Url) -> impl Iterator<Item = &str> {
     url.query().into_iter().flat_map(|query| query.split('&'))
 }
 
-/// The name and raw value of a query pair, if it holds a secret.
-fn secret_pair(pair: &str) -> Option<(&str, &str)> {
-    pair.split_once('=').filter(|(name, value)| {
-        !value.is_empty() && is_secret_name(&percent_decode_str(name).decode_utf8_lossy())
-    })
-}
-
 /// Whether a value in the URL has been masked, so that it can no longer be fetched.
 pub fn is_masked(url: &Url) -> bool {
     url.query_pairs().any(|(_, value)| value == REDACTED)
 }
 
-/// A URL with no user info, and with its secret query values masked.
-pub fn url_without_secrets(url: &Url) -> Cow<'_, str> {
-    let has_user_info = !url.username().is_empty() || url.password().is_some();
-    if !has_user_info && !query_pairs(url).any(|pair| secret_pair(pair).is_some()) {
-        return Cow::Borrowed(url.as_str());
+impl SecretNames {
+    /// The name and raw value of a query pair, if it holds a secret.
+    fn secret_pair<'a>(&self, pair: &'a str) -> Option<(&'a str, &'a str)> {
+        pair.split_once('=').filter(|(name, value)| {
+            !value.is_empty() && self.contains(&percent_decode_str(name).decode_utf8_lossy())
+        })
     }
-    let mask =
-        |pair| secret_pair(pair).map_or(Cow::from(pair), |(name, _)| format!("{name}={REDACTED}").into());
-    let masked: Vec<_> = query_pairs(url).map(mask).collect();
-    let question = if url.query().is_some() { "?" } else { "" };
-    format!("{}{}{question}{}", url.origin().ascii_serialization(), url.path(), masked.join("&")).into()
-}
 
-/// Masks what looks like a credential in free text: user info, `Bearer …`, and `name=value` or
-/// `"name": "value"` with a secret's name.
-pub fn mask_by_name(text: &str) -> String {
-    static USER_INFO: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(://)[^/\s@]+@|((?i:bearer|basic) )[A-Za-z0-9._~+/=-]{12,}"));
-    static PAIR: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"([A-Za-z0-9_-]+)(?:=([^&\s"'<>;?]+)|"\s*:\s*"((?:[^"\\]|\\.)+))"#));
-
-    let text = USER_INFO.replace_all(text, |found: &Captures<'_>| match found.get(2) {
-        Some(scheme) => format!("{}{REDACTED}", scheme.as_str()),
-        None => "://".to_owned(),
-    });
-    let masked = PAIR.replace_all(&text, |found: &Captures<'_>| {
-        let (whole, [name, value]) = found.extract();
-        let prefix = whole.strip_suffix(value).unwrap_or_default();
-        // A value can be a URL with a query of its own.
-        let value = if is_secret_name(name) {
-            REDACTED.to_owned()
-        } else if prefix.ends_with('"') {
-            mask_by_name(value)
-        } else {
-            value.to_owned()
+    /// A URL with no user info, and with its secret query values masked.
+    pub fn url_without_secrets<'a>(&self, url: &'a Url) -> Cow<'a, str> {
+        let has_user_info = !url.username().is_empty() || url.password().is_some();
+        if !has_user_info && !query_pairs(url).any(|pair| self.secret_pair(pair).is_some()) {
+            return Cow::Borrowed(url.as_str());
+        }
+        let mask = |pair| {
+            self.secret_pair(pair).map_or(Cow::from(pair), |(name, _)| format!("{name}={REDACTED}").into())
         };
-        format!("{prefix}{value}")
-    });
-    masked.into_owned()
+        let masked: Vec<_> = query_pairs(url).map(mask).collect();
+        let question = if url.query().is_some() { "?" } else { "" };
+        format!("{}{}{question}{}", url.origin().ascii_serialization(), url.path(), masked.join("&")).into()
+    }
+
+    /// Masks what looks like a credential in free text: user info, `Bearer …`, and `name=value` or
+    /// `"name": "value"` with a secret's name.
+    pub fn mask_by_name(&self, text: &str) -> String {
+        static USER_INFO: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(://)[^/\s@]+@|((?i:bearer|basic) )[A-Za-z0-9._~+/=-]{12,}"));
+        static PAIR: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r#"([A-Za-z0-9_-]+)(?:=([^&\s"'<>;?]+)|"\s*:\s*"((?:[^"\\]|\\.)+))"#));
+
+        let text = USER_INFO.replace_all(text, |found: &Captures<'_>| match found.get(2) {
+            Some(scheme) => format!("{}{REDACTED}", scheme.as_str()),
+            None => "://".to_owned(),
+        });
+        let masked = PAIR.replace_all(&text, |found: &Captures<'_>| {
+            let (whole, [name, value]) = found.extract();
+            let prefix = whole.strip_suffix(value).unwrap_or_default();
+            // A value can be a URL with a query of its own.
+            let value = if self.contains(name) {
+                REDACTED.to_owned()
+            } else if prefix.ends_with('"') {
+                self.mask_by_name(value)
+            } else {
+                value.to_owned()
+            };
+            format!("{prefix}{value}")
+        });
+        masked.into_owned()
+    }
+
+    /// Masks text that failed to parse as a URL. Its password could end anywhere, so everything up to the
+    /// last `@` is masked.
+    pub fn mask_malformed(&self, text: &str) -> String {
+        let text = self.mask_by_name(text);
+        let Some((before, after)) = text.rsplit_once('@') else { return text };
+        let scheme = before.find("://").map(|end| &before[..end + "://".len()]);
+        format!("{}{REDACTED}@{after}", scheme.filter(|scheme| !scheme.contains('@')).unwrap_or_default())
+    }
 }
 
-/// Masks text that failed to parse as a URL. Its password could end anywhere, so everything up to the
-/// last `@` is masked.
+/// [`SecretNames::mask_by_name`], for text that belongs to no job.
+pub fn mask_by_name(text: &str) -> String {
+    SecretNames::default().mask_by_name(text)
+}
+
+/// [`SecretNames::mask_malformed`], for text that belongs to no job.
 pub fn mask_malformed(text: &str) -> String {
-    let text = mask_by_name(text);
-    let Some((before, after)) = text.rsplit_once('@') else { return text };
-    let scheme = before.find("://").map(|end| &before[..end + "://".len()]);
-    format!("{}{REDACTED}@{after}", scheme.filter(|scheme| !scheme.contains('@')).unwrap_or_default())
+    SecretNames::default().mask_malformed(text)
 }
 
 /// Whether a value is a short word or number.
@@ -109,9 +122,13 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the patterns are constants, and the tests compile each")
 }
 
-/// The secret values that a server could echo, longest first so that none is masked only in part.
+/// The secrets that a server could echo.
 #[derive(Clone, Debug, Default)]
-pub struct Secrets(Vec<Secret>);
+pub struct Secrets {
+    names: SecretNames,
+    /// The longest come first, so that none is masked only in part.
+    values: Vec<Secret>,
+}
 
 /// One spelling of a secret value: plain, percent-encoded or escaped for JSON.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -122,6 +139,12 @@ struct Secret {
 }
 
 impl Secrets {
+    pub fn new<'a>(names: &SecretNames, values: impl Iterator<Item = &'a str>) -> Secrets {
+        let mut secrets = Secrets { names: names.clone(), values: Vec::new() };
+        values.for_each(|value| secrets.add(value));
+        secrets
+    }
+
     pub fn add(&mut self, value: &str) {
         self.add_forms(value, true);
     }
@@ -137,24 +160,25 @@ impl Secrets {
                 [value.to_owned(), byte_serialize(value.as_bytes()).collect(), value.replace('/', "\\/")];
             for text in forms.into_iter().filter(|form| form.len() >= MIN_SECRET_BYTES) {
                 let secret = Secret { text, is_distinctive: is_surely_secret && !is_ordinary };
-                if !self.0.contains(&secret) {
-                    self.0.push(secret);
+                if !self.values.contains(&secret) {
+                    self.values.push(secret);
                 }
             }
         }
-        self.0.sort_by_key(|secret| Reverse(secret.text.len()));
+        self.values.sort_by_key(|secret| Reverse(secret.text.len()));
     }
 
     /// Adds the credentials that a request carries.
     pub fn add_sent(&mut self, url: &Url, headers: &HeaderMap) {
-        let query = query_pairs(url).filter_map(secret_pair);
+        let names = self.names.clone();
+        let query = query_pairs(url).filter_map(|pair| names.secret_pair(pair));
         for (name, raw) in query.chain([("", url.password().unwrap_or(url.username()))]) {
             let is_surely_secret =
                 !AMBIGUOUS_NAMES.iter().any(|ambiguous| ambiguous.eq_ignore_ascii_case(name));
             self.add_forms(raw, is_surely_secret);
             self.add_forms(&percent_decode_str(raw).decode_utf8_lossy(), is_surely_secret);
         }
-        for (name, value) in headers.iter().filter(|(name, _)| is_secret_name(name.as_str())) {
+        for (name, value) in headers.iter().filter(|(name, _)| names.contains(name.as_str())) {
             let value = String::from_utf8_lossy(value.as_bytes());
             if name == COOKIE {
                 let values = value.split(';').filter_map(|cookie| Some(cookie.split_once('=')?.1));
@@ -169,17 +193,17 @@ impl Secrets {
 
     /// Masks the known values.
     pub fn mask(&self, text: &str) -> String {
-        mask_each(self.0.iter(), text)
+        mask_each(self.values.iter(), text)
     }
 
     /// Masks only distinctive values, for text such as a path that a chance match would break.
     pub fn mask_sparingly(&self, text: &str) -> String {
-        mask_each(self.0.iter().filter(|secret| secret.is_distinctive), text)
+        mask_each(self.values.iter().filter(|secret| secret.is_distinctive), text)
     }
 
     /// The URL as it may be stored or shown.
     pub fn mask_url(&self, url: &Url) -> String {
-        self.mask_link(&url_without_secrets(url))
+        self.mask_link(&self.names.url_without_secrets(url))
     }
 
     fn mask_link(&self, link: &str) -> String {
@@ -191,7 +215,7 @@ impl Secrets {
     pub fn mask_message(&self, text: &str) -> String {
         static EMAIL: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"));
-        EMAIL.replace_all(&mask_by_name(&self.mask(text)), REDACTED).into_owned()
+        EMAIL.replace_all(&self.names.mask_by_name(&self.mask(text)), REDACTED).into_owned()
     }
 
     /// The headers that `keep` selects, masked, with the values of a repeated header joined.
@@ -206,11 +230,11 @@ impl Secrets {
 
     fn mask_header(&self, name: &str, value: &str) -> String {
         let value = match name {
-            _ if is_secret_name(name) => return REDACTED.to_owned(),
+            _ if self.names.contains(name) => return REDACTED.to_owned(),
             "location" | "content-location" | "link" => self.mask_link(value),
             _ => self.mask(value),
         };
-        if value.contains(['?', '@']) { mask_by_name(&value) } else { value }
+        if value.contains(['?', '@']) { self.names.mask_by_name(&value) } else { value }
     }
 }
 

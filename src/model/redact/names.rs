@@ -1,7 +1,7 @@
 //! Recognises the names of headers and query parameters that hold credentials.
 
 use std::collections::BTreeSet;
-use std::sync::{PoisonError, RwLock};
+use std::sync::Arc;
 
 /// These must match a whole name, since they are also the endings of harmless ones, such as `monkey`.
 const SECRET_NAMES: &[&str] = &["auth", "jwt", "key", "pass", "pwd", "session", "sid", "sig"];
@@ -28,27 +28,31 @@ const SECRET_ENDINGS: &[&str] = &[
 /// A `…token` with one of these words in its name is a cursor for pagination, and is not secret.
 const CURSOR_WORDS: &[&str] = &["continuation", "cursor", "next", "page", "pagination", "skip", "sync"];
 
-/// The names that the user added. They apply to the whole process, since any message may quote a URL.
-static ADDED: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
+/// The names that hold credentials in one job: the usual ones, and those in its `secrets`.
+#[derive(Clone, Debug, Default)]
+pub struct SecretNames(Arc<BTreeSet<String>>);
 
-pub fn add_secret_names(names: &[String]) {
-    let names = names.iter().map(|name| normalise(name)).filter(|name| !name.is_empty());
-    ADDED.write().unwrap_or_else(PoisonError::into_inner).extend(names);
-}
+impl SecretNames {
+    pub fn with(added: &[String]) -> SecretNames {
+        let names = added.iter().map(|name| normalise(name)).filter(|name| !name.is_empty());
+        SecretNames(Arc::new(names.collect()))
+    }
 
-/// Whether a header or a query parameter of this name holds a credential.
-pub fn is_secret_name(name: &str) -> bool {
-    let name = normalise(name);
-    let is_cursor = name.ends_with("token") && CURSOR_WORDS.iter().any(|word| name.contains(word));
-    let is_known =
-        SECRET_NAMES.contains(&&*name) || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending));
-    (is_known && !is_cursor) || ADDED.read().unwrap_or_else(PoisonError::into_inner).contains(&name)
-}
+    /// Whether a header or a query parameter of this name holds a credential.
+    pub fn contains(&self, name: &str) -> bool {
+        let name = normalise(name);
+        let is_cursor = name.ends_with("token") && CURSOR_WORDS.iter().any(|word| name.contains(word));
+        let is_known =
+            SECRET_NAMES.contains(&&*name) || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending));
+        (is_known && !is_cursor) || self.0.contains(&name)
+    }
 
-/// Whether a setting is a credential, by its name or by the scheme before its value.
-pub fn is_credential(name: &str, value: &str) -> bool {
-    let has_scheme = value.split_once(' ').is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    has_scheme || (is_secret_name(name) && !value.is_empty())
+    /// Whether a setting is a credential, by its name or by the scheme before its value.
+    pub fn is_credential(&self, name: &str, value: &str) -> bool {
+        let has_scheme =
+            value.split_once(' ').is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        has_scheme || (self.contains(name) && !value.is_empty())
+    }
 }
 
 /// Makes `X-Api-Key` and `x_api_key` the same name.

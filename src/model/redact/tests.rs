@@ -1,5 +1,13 @@
 use super::*;
 
+fn is_secret_name(name: &str) -> bool {
+    SecretNames::default().contains(name)
+}
+
+fn url_without_secrets(url: &Url) -> Cow<'_, str> {
+    SecretNames::default().url_without_secrets(url)
+}
+
 #[test]
 fn secret_names_are_told_from_cursors_and_other_names() {
     for name in

@@ -4,6 +4,7 @@ use forbear_common::digest;
 use forbear_common::error::Result;
 
 use super::db::{AsJson, Db, params};
+use crate::model::redact::SecretNames;
 use crate::model::request::RequestSpec;
 use crate::model::{ItemId, RequestId};
 
@@ -42,6 +43,7 @@ pub fn revise(
     own: RequestId,
     spec: &RequestSpec,
     is_certain: bool,
+    names: &SecretNames,
 ) -> Result<Revision> {
     let (old, sent): (RequestSpec, Option<RequestSpec>) =
         db.one("SELECT spec, sent_spec FROM requests WHERE id = ?", [own], |row| {
@@ -51,7 +53,7 @@ pub fn revise(
         return Ok(Revision { request: own, keeps_result: true });
     }
     let is_equivalent =
-        |other: &RequestSpec| other == spec || is_certain && other.differs_only_in_credentials(spec);
+        |other: &RequestSpec| other == spec || is_certain && other.differs_only_in_credentials(spec, names);
     let (key, text) = encode(spec);
     let keeps_result = if old.is_write() && spec.is_write() {
         let was_withheld = sent.is_some();

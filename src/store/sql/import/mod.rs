@@ -13,9 +13,10 @@ use forbear_common::error::{Result, bail};
 pub use self::edits::place_some;
 use self::existing::ExistingItem;
 use super::db::{AsJson, Db, params};
-use super::found;
 use super::items::derived_id;
 use super::queue::QueueWriter;
+use super::{found, runs};
+use crate::model::redact::SecretNames;
 use crate::model::{Input, InputId, InputRow, LaneName};
 use crate::store::RunInfo;
 
@@ -108,6 +109,7 @@ struct RowWriter<'a> {
     is_file: bool,
     absent_files: Vec<InputId>,
     has_found_items: bool,
+    secret_names: SecretNames,
     queue: QueueWriter,
     duplicates: i64,
 }
@@ -121,6 +123,7 @@ impl<'a> RowWriter<'a> {
             is_file,
             absent_files: db.absent_files(run)?,
             has_found_items: found::any(db)?,
+            secret_names: runs::saved_settings(db)?.secret_names(),
             queue: QueueWriter::default(),
             duplicates: 0,
         })

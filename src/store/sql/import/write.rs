@@ -82,7 +82,9 @@ impl RowWriter<'_> {
         let db = self.db;
         let revision = match (&row.request, item.request) {
             (Err(_), _) => None,
-            (Ok((spec, _)), Some(own)) => Some(requests::revise(db, item.seq, own, spec, is_certain)?),
+            (Ok((spec, _)), Some(own)) => {
+                Some(requests::revise(db, item.seq, own, spec, is_certain, &self.secret_names)?)
+            }
             (Ok((spec, _)), None) => {
                 Some(Revision { request: requests::find_or_add(db, spec)?, keeps_result: false })
             }
