@@ -1,6 +1,7 @@
 //! Finds the items that a response leads to: a sitemap's entries, a page's links, an API's next page.
 
 pub mod paginate;
+pub mod survey;
 
 use std::io;
 use std::sync::Arc;

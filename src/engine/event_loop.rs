@@ -22,6 +22,7 @@ use super::renderer::Renderer;
 use super::robots::RobotsCache;
 use super::sender::Sender;
 use super::services::Services;
+use super::survey;
 use super::validation::ValidationPool;
 use super::work::Work;
 use crate::input::{ImportEvent, ImportPlan, Importer};
@@ -78,9 +79,14 @@ pub async fn run(
     let (store, settings) = (services.store.clone(), services.settings.clone());
     let ids = store.open_inputs(plan.sources.iter().map(|source| source.input.clone()).collect()).await?;
     let (sender, events) = mpsc::unbounded_channel();
-    let task = Importer { store, settings, run, events: sender }
-        .import_all(ids.into_iter().zip(plan.sources).collect());
-    let import = PendingImport { task, events, has_edits: plan.edited };
+    // Like an edit, a survey may take items out of the job, which must then not be fetched.
+    let has_edits = plan.edited || !store.trace(0, 1).await?.is_empty();
+    let (importer, surveyed) = (Importer { store, settings, run, events: sender }, services.clone());
+    let task = async move {
+        survey::run(&surveyed).await?;
+        importer.import_all(ids.into_iter().zip(plan.sources).collect()).await
+    };
+    let import = PendingImport { task, events, has_edits };
 
     let mut engine = Engine::open(services, run, began, import, lease).await?;
     let ending = engine.run_to_end(cancelled).await;
@@ -170,10 +176,18 @@ impl Engine {
             }
         }
         let stop = self.halt.map(|halt| halt.outcome).or(self.limiter.scheduler.stopped());
+        let surveyed = match stop {
+            Some(_) => Ok(()),
+            None => tokio::select! {
+                surveyed = survey::run(&self.services) => surveyed,
+                () = cancelled => self.halt(clock.now(), Outcome::CANCELLED, Ending::Stopped),
+                () = clock.sleep_until(self.deadline.unwrap_or(Time::NEVER)) => Ok(()),
+            },
+        };
         let state = EngineState(&self.limiter.scheduler, &self.intake.prefetch);
         let reviewed = self.monitor.last_review(clock.now(), &state, stop).await;
         let ended = self.services.store.end_run(self.run, clock.now(), stop).await;
-        imported.and(ended).and(reviewed)?;
+        imported.and(surveyed).and(ended).and(reviewed)?;
         Ok(self.halt.map(|halt| halt.ending).or(stop.map(|_| Ending::Stopped)).unwrap_or(Ending::Finished))
     }
 

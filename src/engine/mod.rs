@@ -22,6 +22,7 @@ mod robots;
 mod sender;
 mod services;
 mod step;
+mod survey;
 mod tab;
 #[cfg(test)]
 mod tests;

@@ -92,6 +92,7 @@ impl JobReport {
         let all =
             ItemQuery::Page { after: Position::default(), states: Vec::new(), limit: MAX_SOURCES as u32 };
         let mut items = view.store.items(all).await?;
+        items.retain(|item| !item.is_unlisted());
         items.sort_by_key(|item| usable(item, view).is_some());
         let mut sources = Vec::new();
         for item in items.iter().skip(offset) {

@@ -1,14 +1,17 @@
 //! Items as they are read back from the store.
 
-use forbear_core::{Outcome, State};
+use forbear_core::{Outcome, Reason, State};
 use serde_json::value::RawValue;
 
-use super::{Findings, HistoryEntry, InputId, ItemId, RequestId, StoredDocument};
+use super::body::Chunks;
+use super::request::RequestSpec;
+use super::{Findings, HistoryEntry, InputId, ItemId, Provenance, RequestId, StoredDocument};
 
 /// Which items to read. They come in the order of their inputs, unless a variant says otherwise.
 #[derive(Clone, Debug)]
 pub enum ItemQuery {
-    /// The next `limit` items after a position that are in one of `states`. An empty list means any state.
+    /// The next `limit` items after a position that are in one of `states`. An empty list means any state,
+    /// and adds the unlisted items that have a document.
     Page { after: Position, states: Vec<State>, limit: u32 },
     /// The next `limit` items that share a request, in the order in which they joined the job.
     Sharing { request: RequestId, after: ItemId, limit: u32 },
@@ -48,4 +51,31 @@ pub struct StoredItem {
     pub document: Option<StoredDocument>,
     pub findings: Findings,
     pub history: Vec<HistoryEntry>,
+}
+
+impl StoredItem {
+    pub fn is_unlisted(&self) -> bool {
+        self.outcome.reason == Some(Reason::Unlisted)
+    }
+}
+
+/// What decides whether an item still belongs in the job.
+#[derive(Debug)]
+pub struct TracedItem {
+    pub seq: ItemId,
+    pub id: String,
+    pub identity: i64,
+    pub url: String,
+    pub parent: Option<String>,
+    pub provenance: Provenance,
+    /// Whether a sitemap or a link led to it. A row stays with its input, and a next page with its chain.
+    pub may_leave: bool,
+    /// Whether its server last answered 404 or 410.
+    pub is_gone: bool,
+}
+
+/// An item's request, with the item's document and any later response that its rules rejected.
+pub struct StoredBodies {
+    pub request: RequestSpec,
+    pub bodies: Vec<(StoredDocument, Chunks)>,
 }

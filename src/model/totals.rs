@@ -17,6 +17,7 @@ pub struct Totals {
     pub oldest_checked_at: Option<Time>,
     pub credits: Credits,
     pub duplicates: u64,
+    pub unlisted: u64,
     /// The names of the inputs that were not read to their end.
     pub unread_inputs: Vec<String>,
     pub holds: Vec<Hold>,

@@ -150,6 +150,9 @@ impl Advice {
             (_, GatewayUnsupported) => format!(
                 "change the row, or set via = \"direct\" in its [[site]] and give no --via flag. Then {retry}"
             ),
+            (_, Unlisted) => {
+                "nothing needs doing. It returns if a sitemap or a link leads to it again".into()
+            }
             (_, InternalError) => format!("report this as a bug in forbear, then {retry}"),
             _ => format!("read the server's response and change the request, or {retry}"),
         }
@@ -224,6 +227,7 @@ pub fn reason_meaning(reason: Reason) -> &'static str {
         Reason::CreditCap => "one more request could exceed --max-credits",
         Reason::TargetError => "the gateway reports that the target site failed",
         Reason::GatewayUnsupported => "the request cannot go through its gateway",
+        Reason::Unlisted => "the item has left the job, and does not count towards the verdict",
         Reason::ScopeBlocked => "the server has stopped serving this client",
         _ => "the server refused the request",
     }

@@ -61,7 +61,7 @@ impl JobView<'_> {
     }
 
     fn is_resolved(&self, item: &StoredItem) -> bool {
-        item.outcome.state == State::Success && !self.is_too_stale(item)
+        item.is_unlisted() || item.outcome.state == State::Success && !self.is_too_stale(item)
     }
 
     pub fn next_action(&self, item: &StoredItem) -> Option<String> {

@@ -54,6 +54,8 @@ pub struct JobStatus {
     pub throttled: u64,
     pub credits: Credits,
     pub duplicates: u64,
+    /// Discovered items that have left the job. No other count includes them.
+    pub unlisted: u64,
     /// Inputs that were not read to their end.
     pub unread_inputs: Vec<String>,
     pub claims: Vec<ClaimStatus>,
@@ -142,6 +144,7 @@ impl JobStatus {
             requests_in_last_run: totals.requests_in_last_run,
             throttled: totals.throttled,
             duplicates: totals.duplicates,
+            unlisted: totals.unlisted,
             unread_inputs: totals.unread_inputs,
             claims: claims(&groups, &missing),
             unresolved: causes(&groups, &view.advice),

@@ -80,6 +80,14 @@ impl<'a> Summary<'a> {
         if status.duplicates > 0 {
             writeln!(f, "The count of items leaves out {}.", Count(status.duplicates, "duplicate row"))?;
         }
+        if status.unlisted > 0 {
+            writeln!(
+                f,
+                "The verdict leaves out {} that the sitemaps and links no longer lead to. \
+                 Exports keep any documents, with the reason `unlisted`.",
+                Count(status.unlisted, "item")
+            )?;
+        }
         for input in &status.unread_inputs {
             write!(f, "{}", Caveat::unread(input, advice, !self.ends_a_run))?;
         }

@@ -27,8 +27,8 @@ pub use self::sql::Backend;
 pub use self::sqlite::{JobAccess, SqliteStore};
 use crate::model::body::Chunks;
 use crate::model::{
-    Change, ClaimedRequest, Input, InputId, InputRow, ItemCount, ItemQuery, LaneName, ResponseId, StoredItem,
-    Totals,
+    Change, ClaimedRequest, Input, InputId, InputRow, ItemCount, ItemId, ItemQuery, LaneName, ResponseId,
+    StoredBodies, StoredItem, Totals, TracedItem,
 };
 use crate::observe::{LaneCount, Observation, Observed, Point};
 use crate::settings::SavedSettings;
@@ -66,6 +66,14 @@ pub trait Store: Send + Sync {
 
     /// Ends a run. Items that it never started get the outcome `stop`, unless other workers go on.
     async fn end_run(&self, run: RunInfo, now: Time, stop: Option<Outcome>) -> Result<()>;
+
+    /// The next items, in the order in which they joined the job. There are none if no item may leave.
+    async fn trace(&self, after: ItemId, limit: u32) -> Result<Vec<TracedItem>>;
+
+    async fn bodies_of(&self, item: ItemId) -> Result<Option<StoredBodies>>;
+
+    /// Takes found items out of the job, each with the reason in words. They keep their documents.
+    async fn unlist(&self, items: Vec<(ItemId, &'static str)>) -> Result<()>;
 
     async fn totals(&self) -> Result<Totals>;
 

@@ -1,5 +1,8 @@
 //! Sitemaps and links.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
 use crate::support::*;
 
 fn links(paths: &[&str]) -> Reply {
@@ -113,4 +116,113 @@ fn a_rows_credential_follows_its_links_and_not_its_next_page_to_another_origin()
     job.forbear("run items.jsonl --follow 1 --paginate").exits(0);
     assert_eq!(server.requests()[1].header("x-api-key"), Some("hunter2hunter2"));
     assert_eq!(other.requests()[0].header("x-api-key"), None);
+}
+
+/// A site whose pages a test can change. A path that it was not given is a page without links.
+struct ChangingSite(Server, Arc<Mutex<HashMap<String, Reply>>>);
+
+impl ChangingSite {
+    fn start() -> ChangingSite {
+        let pages = Arc::new(Mutex::new(HashMap::<String, Reply>::new()));
+        let served = pages.clone();
+        let answer = move |request: &Request| served.lock().unwrap().get(&request.path).cloned();
+        ChangingSite(Server::start(move |request| answer(request).unwrap_or_else(|| links(&[]))), pages)
+    }
+
+    fn set(&self, path: &str, reply: Reply) -> &Self {
+        self.1.lock().unwrap().insert(path.to_owned(), reply);
+        self
+    }
+
+    /// Serves a sitemap, or an index if the paths are those of sitemaps.
+    fn list(&self, path: &str, paths: &[&str]) -> &Self {
+        let is_index = paths[0].ends_with(".xml");
+        let (outer, inner) = if is_index { ("sitemapindex", "sitemap") } else { ("urlset", "url") };
+        let entries = paths.iter().map(|path| format!("<{inner}><loc>{}</loc></{inner}>", self.0.url(path)));
+        let body = format!("<{outer}>{}</{outer}>", entries.collect::<String>());
+        self.set(path, Reply::status(200).body("text/xml", body))
+    }
+
+    /// The paths of the items that have left the job, and are exported with their documents.
+    fn unlisted(&self, job: &Sandbox) -> Vec<String> {
+        let mut records = job.records();
+        records.retain(|record| record["reason"] == "unlisted" && record["document"].is_object());
+        sorted(column(&records, "url").iter().map(|url| url.replace(self.0.origin(), "")).collect())
+    }
+}
+
+#[test]
+fn a_page_leaves_the_verdict_once_it_is_both_gone_and_in_no_sitemap() {
+    let (site, job) = (ChangingSite::start(), sandbox());
+    site.list("/index.xml", &["/a.xml", "/b.xml"]);
+    site.list("/a.xml", &["/kept", "/old", "/sold", "/twice"]).list("/b.xml", &["/twice", "/b"]);
+    job.forbear(format!("run --sitemap {}", site.0.url("/index.xml"))).exits(0);
+
+    // The second sitemap cannot be loaded, so it still counts as listing what it did.
+    site.list("/a.xml", &["/kept"]).set("/b.xml", Reply::status(404));
+    site.set("/sold", Reply::status(410)).set("/twice", Reply::status(404)).set("/b", Reply::status(404));
+    job.forbear("refresh").exits(1).says("leaves out 1 item ");
+    assert_eq!(site.unlisted(&job), ["/sold"]);
+    assert_eq!(job.export("--unresolved").len(), 3);
+
+    site.list("/index.xml", &["/a.xml"]);
+    job.forbear("refresh").exits(0).says("Complete: 4 of 4");
+    assert_eq!(site.unlisted(&job), ["/b", "/b.xml", "/sold", "/twice"]);
+    assert_eq!(site.0.visits("/sold"), 2);
+
+    site.list("/a.xml", &["/kept", "/sold", "/twice"]).set("/sold", links(&[]));
+    job.forbear("refresh").exits(1);
+    assert_eq!(site.unlisted(&job), ["/b", "/b.xml"]);
+    let unresolved = job.export("--unresolved");
+    assert_all_have(
+        &unresolved,
+        1,
+        json!({"url": site.0.url("/twice"), "reason": "not_found", "required": true}),
+    );
+    assert!(unresolved[0]["document"].is_object());
+}
+
+#[test]
+fn a_row_of_the_list_stays_required_when_it_leaves_the_sitemap() {
+    let site = ChangingSite::start();
+    let job = with_urls([site.0.url("/mine")]);
+    site.list("/map.xml", &["/mine", "/other"]);
+    job.forbear(format!("run urls.txt --sitemap {}", site.0.url("/map.xml"))).exits(0);
+    site.list("/map.xml", &["/other"]).set("/mine", Reply::status(404));
+    job.forbear("refresh").exits(1);
+    assert_eq!(job.status()["unlisted"], 0);
+}
+
+#[test]
+fn a_broken_link_leaves_the_verdict_when_no_page_has_it() {
+    let (site, job) = (ChangingSite::start(), sandbox());
+    site.set("/", links(&["/a", "/broken"]))
+        .set("/a", links(&["/broken"]))
+        .set("/broken", Reply::status(404));
+    job.forbear(format!("run {} --follow 2", site.0.url("/"))).exits(0).says("Partial");
+    site.set("/", links(&["/a"]));
+    job.forbear("refresh").exits(0).says("Partial");
+    site.set("/a", links(&[]));
+    job.forbear("refresh").exits(0).says("Complete");
+    let explained = job.forbear(format!("explain {}", site.0.url("/broken"))).exits(0);
+    assert!(explained.text().contains("permanent (unlisted)"));
+}
+
+#[test]
+fn pages_that_the_settings_rule_out_leave_unfetched_and_come_back() {
+    let (site, job) = (ChangingSite::start(), sandbox());
+    site.set("/", links(&["/blog", "/shop"]))
+        .set("/blog", links(&["/post", "/lamp"]))
+        .set("/shop", links(&["/lamp"]));
+    job.forbear(format!("run {} --follow 2 --concurrency 1", site.0.url("/"))).exits(0);
+
+    job.forbear("refresh --exclude /blog").exits(0).says("Complete: 3 of 3");
+    assert_eq!(site.unlisted(&job), ["/blog", "/post"]);
+    assert_eq!((site.0.visits("/blog"), site.0.visits("/post"), site.0.visits("/lamp")), (1, 1, 2));
+
+    let sent = site.0.count();
+    job.forbear("run --exclude /none --follow 1").exits(0);
+    assert_eq!(site.unlisted(&job), ["/lamp", "/post"]);
+    job.forbear("run --follow 2").exits(0).says("Complete: 5 of 5");
+    assert_eq!(site.0.count(), sent);
 }

@@ -112,6 +112,8 @@ named! {
         Dns = "dns",
         /// The request is not one that its gateway can be given.
         GatewayUnsupported = "gateway_unsupported",
+        /// The item was discovered, and has left the job because nothing leads to it any more.
+        Unlisted = "unlisted",
         /// A gateway did its work, and reports that the page's own server failed.
         TargetError = "target_error",
         /// A write was cut off, and may have happened.

@@ -33,7 +33,7 @@ pub async fn take(view: &JobView<'_>, causes: &[Cause]) -> Result<Vec<StoredItem
         let page = view.store.items(ItemQuery::Page { after, states: Vec::new(), limit: PAGE_ITEMS }).await?;
         let Some(last) = page.last() else { break };
         after = last.position;
-        items.extend(page.into_iter().filter(|item| !ids.contains(&item.id)));
+        items.extend(page.into_iter().filter(|item| !ids.contains(&item.id) && !item.is_unlisted()));
         items[example_count..].sort_by_key(rank);
         items.truncate(MAX_ITEMS);
     }

@@ -5,6 +5,7 @@ mod fleet;
 mod mirroring;
 mod observing;
 mod queue;
+mod unlisting;
 
 use forbear_common::digest;
 use forbear_content::Rules;
@@ -13,6 +14,7 @@ use forbear_core::{Outcome, Reason, State, Time};
 use self::mirroring::*;
 use self::observing::*;
 use self::queue::*;
+use self::unlisting::*;
 use super::*;
 use crate::model::body::Body;
 use crate::model::request::RequestSpec;
@@ -53,6 +55,7 @@ conformance! {
     a_rotated_credential_keeps_what_the_row_got,
     requests_that_failed_in_earlier_runs_go_last,
     a_document_outlives_the_request_that_its_item_has_left,
+    an_unlisted_item_keeps_its_document_and_is_fetched_when_it_is_found_again,
     thousands_of_edited_siblings_keep_their_items,
     an_edited_file_counts_as_edited_until_it_is_read_to_its_end,
 }

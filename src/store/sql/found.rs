@@ -8,7 +8,7 @@ use forbear_common::error::Result;
 use super::db::{AsJson, Db, params};
 use super::items::{PENDING, derived_id, rank_of};
 use super::queue::QueueWriter;
-use super::requests;
+use super::{requests, unlisted};
 use crate::model::{FoundItem, InputId, ItemId, Provenance, RequestId, Role};
 
 /// The `input` of found items, which sorts after every real one. Their `pass` is their root's `seq`.
@@ -44,8 +44,10 @@ pub fn add(db: &dyn Db, queue: &mut QueueWriter, parent: &Parent, found: &FoundI
         None => {
             let request = requests::find_or_add(db, spec)?;
             if !db.exists("SELECT 1 FROM items WHERE request = ? AND NOT removed LIMIT 1", [request])? {
-                forget(db, &id)?;
-                insert(db, queue, parent, found, &id, request, false)?;
+                unlisted::carry_over(db, &id, request, || {
+                    forget(db, &id)?;
+                    insert(db, queue, parent, found, &id, request, false)
+                })?;
             }
             Ok(())
         }
@@ -134,6 +136,7 @@ pub fn follow_roots(db: &dyn Db, queue: &mut QueueWriter) -> Result<()> {
     let changed: Vec<(bool, RequestId, String, i64)> = db.all(
         "UPDATE items SET removed = NOT removed
          WHERE input = ? AND removed <> (SELECT removed FROM items AS root WHERE root.seq = items.pass)
+           AND reason IS DISTINCT FROM 'unlisted'
          RETURNING NOT removed AND state = 'pending',
              request, (SELECT name FROM lanes WHERE id = lane), rank",
         [FOUND],

@@ -13,6 +13,7 @@ mod requests;
 mod responses;
 mod results;
 pub mod runs;
+mod unlisted;
 pub mod value;
 pub mod workers;
 
@@ -29,8 +30,8 @@ use self::db::Db;
 use super::{RunInfo, RunPlan, Store};
 use crate::model::body::Chunks;
 use crate::model::{
-    Change, ClaimedRequest, Input, InputId, InputRow, ItemCount, ItemQuery, LaneName, ResponseId, StoredItem,
-    Totals,
+    Change, ClaimedRequest, Input, InputId, InputRow, ItemCount, ItemId, ItemQuery, LaneName, ResponseId,
+    StoredBodies, StoredItem, Totals, TracedItem,
 };
 use crate::observe::{LaneCount, Observation, Observed, Point};
 use crate::settings::SavedSettings;
@@ -132,6 +133,22 @@ impl<B: Backend> Store for B {
 
     async fn end_run(&self, run: RunInfo, now: Time, stop: Option<Outcome>) -> Result<()> {
         self.transact(Intent::Write, move |db| runs::end(db, run, now, stop)).await
+    }
+
+    async fn trace(&self, after: ItemId, limit: u32) -> Result<Vec<TracedItem>> {
+        self.transact(Intent::Read, move |db| unlisted::trace(db, after, limit)).await
+    }
+
+    async fn bodies_of(&self, item: ItemId) -> Result<Option<StoredBodies>> {
+        let spill_dir = self.spill_dir();
+        self.transact(Intent::Read, move |db| {
+            unlisted::bodies_of(db, item, || Chunks::new(spill_dir.clone()))
+        })
+        .await
+    }
+
+    async fn unlist(&self, items: Vec<(ItemId, &'static str)>) -> Result<()> {
+        self.transact(Intent::Write, move |db| unlisted::unlist(db, &items)).await
     }
 
     async fn totals(&self) -> Result<Totals> {

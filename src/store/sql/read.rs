@@ -6,6 +6,7 @@ use forbear_core::Time;
 
 use super::db::{AsJson, Db, Params, SqlRow, outcome_columns, params};
 use super::responses;
+use super::unlisted::{self, IS_UNLISTED};
 use crate::model::{
     Credits, HistoryEntry, Hold, ItemCount, ItemQuery, Position, Refreshed, RequestId, StoredItem, Timestamp,
     Totals,
@@ -68,6 +69,7 @@ pub fn totals(db: &dyn Db) -> Result<Totals> {
             )?,
         },
         duplicates: number("SELECT sum(duplicates) FROM inputs")?,
+        unlisted: unlisted::count(db)?,
         unread_inputs: db.all_values(
             "SELECT coalesce(name, 'the command line') FROM inputs WHERE NOT complete ORDER BY id",
             (),
@@ -104,13 +106,17 @@ pub fn items(db: &dyn Db, query: &ItemQuery) -> Result<Vec<StoredItem>> {
     match query {
         ItemQuery::Page { after, states, limit } => select(
             db,
-            "(input, pass, line) > (?1, ?2, ?3) AND (?4 = '[]' OR state IN (SELECT value FROM json_each(?4)))
+            "(input, pass, line) > (?1, ?2, ?3)
+             AND (?4 = '[]' AND (NOT removed OR document NOTNULL)
+                  OR NOT removed AND state IN (SELECT value FROM json_each(?4)))
              ORDER BY input, pass, line LIMIT ?5",
             params![after.input, after.pass, after.line, AsJson(states), limit],
         ),
-        ItemQuery::Sharing { request, after, limit } => {
-            select(db, "request = ? AND seq > ? ORDER BY seq LIMIT ?", params![request, after, limit])
-        }
+        ItemQuery::Sharing { request, after, limit } => select(
+            db,
+            "request = ? AND seq > ? AND NOT removed ORDER BY seq LIMIT ?",
+            params![request, after, limit],
+        ),
         ItemQuery::Named { id, urls } => {
             let by_id = "seq IN (SELECT seq FROM keyed_items WHERE key = ? AND id = ?)";
             match select(db, by_id, params![digest::key([id]), id])? {
@@ -134,7 +140,21 @@ pub fn items(db: &dyn Db, query: &ItemQuery) -> Result<Vec<StoredItem>> {
 }
 
 fn select(db: &dyn Db, condition: &str, params: impl Params) -> Result<Vec<StoredItem>> {
-    db.all(&format!("SELECT * FROM records WHERE {condition}"), params, |row| {
+    // This is the view `records`, with the unlisted items added.
+    let sql = format!(
+        "SELECT * FROM (
+             SELECT seq, input, pass, line, items.id, url, inputs.name AS file, parent, required, claims, meta,
+                 detail, request, document, findings, removed,
+                 coalesce(lanes.state, items.state) AS state,
+                 coalesce(lanes.reason, items.reason) AS reason,
+                 coalesce(lanes.not_before, items.not_before) AS not_before
+             FROM items
+             LEFT JOIN inputs ON inputs.id = input
+             LEFT JOIN lanes ON lanes.id = lane AND items.state = 'pending'
+             WHERE NOT staged AND (NOT removed OR {IS_UNLISTED})) AS records
+         WHERE {condition}"
+    );
+    db.all(&sql, params, |row| {
         Ok(StoredItem {
             seq: row.get("seq")?,
             position: Position { input: row.get("input")?, pass: row.get("pass")?, line: row.get("line")? },

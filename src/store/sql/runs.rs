@@ -203,7 +203,8 @@ fn select_for_refresh(db: &dyn Db, turn: i64, checked_before: Time) -> Result<()
 
 /// Queues each stored response for validation under the current rules. A request that is due is sent after.
 fn revalidate_all(db: &dyn Db) -> Result<()> {
-    let answered = "awaited ISNULL AND request IN (SELECT id FROM requests WHERE response NOTNULL)";
+    let answered = "awaited ISNULL AND reason IS DISTINCT FROM 'unlisted'
+        AND request IN (SELECT id FROM requests WHERE response NOTNULL)";
     run_each(
         db,
         &format!(
