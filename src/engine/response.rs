@@ -15,6 +15,7 @@ use crate::fetch::gateway::{self, GatewayReply};
 use crate::fetch::http::{Exchange, HttpFailure, HttpResponse};
 use crate::model::body::Body;
 use crate::model::gateway::GatewayService;
+use crate::model::header;
 use crate::model::hooks::{self, Class};
 use crate::model::request::{FetchMode, RequestSpec, parse_url};
 use crate::model::{Failed, ResponseHead};
@@ -170,9 +171,8 @@ fn server_page(work: &Work, response: HttpResponse, body: Body, now: Time) -> Bo
         mode: FetchMode::Fetch,
         title: None,
         cached_at: None,
-        content_type: content_type
-            .map(|value| secrets.mask_sparingly(&String::from_utf8_lossy(value.as_bytes()))),
-        headers: secrets.mask_headers(&headers, |_| true),
+        content_type: content_type.map(|value| secrets.mask_sparingly(&header::text(value.as_bytes()))),
+        headers: secrets.stored_headers(&headers),
         fetched_at: now,
         is_public,
     };

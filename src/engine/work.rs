@@ -21,6 +21,7 @@ use crate::fetch::browser::{Resource, Subrequest};
 use crate::fetch::inherit;
 use crate::fetch::redirect::RedirectChain;
 use crate::model::gateway::{Gateway, GatewayService};
+use crate::model::header;
 use crate::model::redact::Secrets;
 use crate::model::request::{FetchMode, IDEMPOTENCY_KEY, RequestSpec, parse_url};
 use crate::model::{
@@ -296,7 +297,7 @@ impl Work {
             .into_iter()
             .filter(|(condition, _)| !self.chain.headers.contains_key(condition))
             .filter_map(|(condition, source)| {
-                Some((condition, head.headers.get(source.as_str())?.parse().ok()?))
+                Some((condition, header::unescape(head.headers.get(source.as_str())?).try_into().ok()?))
             })
             .collect();
         let is_same_resource =

@@ -173,7 +173,7 @@ fn read_request(fields: &mut Fields, names: &SecretNames) -> Result<RequestParts
     let key_header = key.map(|key| (IDEMPOTENCY_KEY.to_owned(), key.into()));
     for (name, value) in given?.into_iter().flatten().chain(key_header) {
         let value = value.as_str().map_or_else(|| value.to_string(), |value| value.trim().to_owned());
-        if HeaderName::try_from(&name).is_err() || HeaderValue::try_from(&value).is_err() {
+        if HeaderName::try_from(&name).is_err() || HeaderValue::from_bytes(value.as_bytes()).is_err() {
             return Err(format!("the header `{}` cannot be sent", shown(&name, names)));
         }
         headers.insert(name.to_ascii_lowercase(), value);

@@ -3,6 +3,22 @@
 use std::borrow::Cow;
 
 use encoding_rs::X_USER_DEFINED;
+use encoding_rs::mem::{decode_latin1, encode_latin1_lossy};
+
+/// A value for people to read.
+pub fn text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| decode_latin1(bytes), Cow::Borrowed)
+}
+
+/// Makes what [`text`] has read from `bytes`, masked or not, into text from which [`unescape`] gives bytes in the
+/// same encoding.
+pub fn stored(text: &str, bytes: &[u8]) -> String {
+    if str::from_utf8(bytes).is_ok() {
+        text.to_owned()
+    } else {
+        escape(&encode_latin1_lossy(text)).into_owned()
+    }
+}
 
 /// Any bytes as text, from which [`unescape`] gives them back. Each byte over 127 becomes a character for
 /// private use, which no parser trims or splits at.

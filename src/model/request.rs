@@ -66,8 +66,9 @@ impl RequestSpec {
     }
 
     pub fn header_map(&self) -> HeaderMap {
-        let parse =
-            |(name, value)| Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?));
+        let parse = |(name, value): (&String, &String)| {
+            Some((HeaderName::try_from(name).ok()?, HeaderValue::from_bytes(value.as_bytes()).ok()?))
+        };
         self.headers.iter().filter_map(parse).collect()
     }
 

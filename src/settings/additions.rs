@@ -55,8 +55,8 @@ impl Additions {
         let header =
             HeaderName::try_from(name).context(|| format!("`{name}` is not a valid name for a header"))?;
         let (mut additions, value) = Additions::expand(name, template, names, environment)?;
-        let value =
-            HeaderValue::try_from(value.trim()).context(|| format!("the header {name} cannot be sent"))?;
+        let value = HeaderValue::from_bytes(value.trim().as_bytes())
+            .context(|| format!("the header {name} cannot be sent"))?;
         // A User-Agent is never a secret, even if it comes from a variable.
         if header == USER_AGENT {
             additions = Additions::default();

@@ -225,3 +225,53 @@ fn badly_written_headers_are_put_up_with() {
 
     assert_has(&fetch(&Server::always(Reply::raw(reply)), ""), accepted("ok"));
 }
+
+#[test]
+fn a_header_beyond_ascii_is_sent_from_wherever_it_is_given() {
+    let server = Server::healthy();
+    let job = with_rows([json!({"url": server.url("/"), "headers": {"X-Row": "Köln"}})]).env("TOWN", "Köln");
+    job.write("forbear.toml", "headers = { X-File = 'Köln' }");
+
+    job.forbear("run items.jsonl -H 'X-Flag: Köln' -H 'X-Variable: ${TOWN}' -A Köln").exits(0);
+
+    for name in ["x-row", "x-file", "x-flag", "x-variable", "user-agent"] {
+        assert_eq!(server.requests()[0].headers[name].as_bytes(), "Köln".as_bytes(), "{name}");
+    }
+}
+
+#[test]
+fn a_header_cannot_hold_a_line_break_or_nul() {
+    let server = Server::healthy();
+    let rows =
+        ["a\rb", "a\nb: c", "a\0b"].map(|value| json!({"url": server.url("/"), "headers": {"X": value}}));
+    let job = with_rows(rows);
+
+    job.forbear("run items.jsonl").exits(1);
+    sandbox().forbear(format!("get {} -H 'X: ö\r\nY: z'", server.url("/"))).exits(2);
+
+    assert_all_have(&job.records(), 3, unresolved("permanent", "invalid_input"));
+    assert_eq!(server.count(), 0);
+}
+
+#[test]
+fn a_servers_bytes_go_back_to_it_as_they_came() {
+    let towns: [(&[u8], &str); 2] = [("Köln".as_bytes(), "/K%C3%B6ln"), (b"K\xf6ln", "/K%F6ln")];
+    in_parallel(towns, |(town, path)| {
+        let reply = |parts: &[&str]| {
+            let parts: Vec<_> = parts.iter().map(|part| part.as_bytes()).collect();
+            Reply::raw([&parts.join(town)[..], b"\r\nConnection: close\r\n\r\nok"].concat())
+        };
+        let moved = reply(&["HTTP/1.1 302 Found\r\nSet-Cookie: town=", "\r\nLocation: /", ""]);
+        let page = reply(&["HTTP/1.1 200 OK\r\nETag: \"", "\""]);
+        let server = Server::start(move |request| if request.path == "/1" { &moved } else { &page }.clone());
+        let job = with_urls(server.urls(1));
+
+        job.forbear("run urls.txt").exits(0);
+        job.forbear("refresh").exits(0);
+
+        let last = &server.requests()[3];
+        assert_eq!(last.path, path);
+        assert_eq!(last.headers["cookie"].as_bytes(), [b"town=", town].concat());
+        assert_eq!(last.headers["if-none-match"].as_bytes(), [b"\"", town, b"\""].concat());
+    });
+}

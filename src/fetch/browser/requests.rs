@@ -136,11 +136,13 @@ impl Interceptor<'_> {
         let url =
             Url::parse(text(&request["url"])).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
         let mut headers: HeaderMap = (request["headers"].as_object()?.iter())
-            .filter_map(|(name, value)| Some((name.parse().ok()?, text(value).parse::<HeaderValue>().ok()?)))
+            .filter_map(|(name, value)| {
+                Some((name.parse().ok()?, HeaderValue::from_bytes(text(value).as_bytes()).ok()?))
+            })
             .filter(|(name, _)| !WIRE_HEADERS.contains(name))
             .collect();
         // Workers and preflights can miss the override.
-        headers.insert(header::USER_AGENT, self.page.user_agent.parse().ok()?);
+        headers.insert(header::USER_AGENT, HeaderValue::from_bytes(self.page.user_agent.as_bytes()).ok()?);
         let body = if request["hasPostData"] == true { Some(request_body(request)?) } else { None };
         Some(Subrequest { method, url, headers, body, is_navigation, reply })
     }
@@ -169,7 +171,7 @@ impl PausedRequest {
         };
         let headers: Vec<Value> = (resource.headers.iter())
             .filter(|(name, _)| !WIRE_HEADERS.contains(name))
-            .map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())))
+            .map(|(name, value)| (name.as_str(), crate::model::header::text(value.as_bytes())))
             .map(|(name, value)| json!({ "name": name, "value": value }))
             .collect();
         let phrase = StatusCode::from_u16(resource.status).ok().and_then(|status| status.canonical_reason());

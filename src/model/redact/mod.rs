@@ -19,6 +19,7 @@ use url::Url;
 use url::form_urlencoded::byte_serialize;
 
 pub use self::names::SecretNames;
+use super::header;
 
 const REDACTED: &str = "REDACTED";
 /// Shorter values are not masked by value, since they occur all over ordinary text.
@@ -179,7 +180,7 @@ impl Secrets {
             self.add_forms(&percent_decode_str(raw).decode_utf8_lossy(), is_surely_secret);
         }
         for (name, value) in headers.iter().filter(|(name, _)| names.contains(name.as_str())) {
-            let value = String::from_utf8_lossy(value.as_bytes());
+            let value = header::text(value.as_bytes());
             if name == COOKIE {
                 let values = value.split(';').filter_map(|cookie| Some(cookie.split_once('=')?.1));
                 for value in values.filter(|value| value.len() >= MIN_SECRET_COOKIE_BYTES) {
@@ -220,15 +221,21 @@ impl Secrets {
 
     /// The headers that `keep` selects, masked, with the values of a repeated header joined.
     pub fn mask_headers(&self, headers: &HeaderMap, keep: impl Fn(&str) -> bool) -> BTreeMap<String, String> {
-        let masked = headers.keys().map(|name| name.as_str()).filter(|name| keep(name)).map(|name| {
-            let values: Vec<_> =
-                headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
-            (name.to_owned(), self.mask_header(name, &values.join(", ")))
-        });
-        masked.collect()
+        let names = headers.keys().map(|name| name.as_str()).filter(|name| keep(name));
+        names.map(|name| (name.to_owned(), self.mask_header(name, &joined(headers, name)))).collect()
     }
 
-    fn mask_header(&self, name: &str, value: &str) -> String {
+    /// All the headers, masked, as a document keeps them. [`header::unescape`] gives a value's bytes.
+    pub fn stored_headers(&self, headers: &HeaderMap) -> BTreeMap<String, String> {
+        let stored = headers.keys().map(|name| name.as_str()).map(|name| {
+            let bytes = joined(headers, name);
+            (name.to_owned(), header::stored(&self.mask_header(name, &bytes), &bytes))
+        });
+        stored.collect()
+    }
+
+    fn mask_header(&self, name: &str, value: &[u8]) -> String {
+        let value = &header::text(value);
         let value = match name {
             _ if self.names.contains(name) => return REDACTED.to_owned(),
             "location" | "content-location" | "link" => self.mask_link(value),
@@ -236,6 +243,10 @@ impl Secrets {
         };
         if value.contains(['?', '@']) { self.names.mask_by_name(&value) } else { value }
     }
+}
+
+fn joined(headers: &HeaderMap, name: &str) -> Vec<u8> {
+    headers.get_all(name).iter().map(|value| value.as_bytes()).collect::<Vec<_>>().join(&b", "[..])
 }
 
 fn mask_each<'a>(secrets: impl Iterator<Item = &'a Secret>, text: &str) -> String {
