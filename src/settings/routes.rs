@@ -39,8 +39,8 @@ fn site_limits(site: &Site, flags: &Layer) -> SiteLimits {
     let mut limits = SiteLimits {
         rates: (!site.rate.is_empty()).then(|| rates(&site.rate)),
         concurrency: site.concurrency,
-        patience: flags.patience.or(site.patience).map(|span| span.0),
-        longest_hold: flags.budget.or(site.budget).map(|span| span.0),
+        patience: site.patience.map(|own| flags.patience.unwrap_or(own).0),
+        longest_hold: site.budget.map(|own| flags.budget.unwrap_or(own).0),
     };
     // A site's ceilings replace the general ones for its hosts. A flag can lower them, but not raise them.
     if covers_whole_hosts(site) {

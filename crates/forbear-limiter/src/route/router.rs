@@ -58,7 +58,8 @@ impl Router {
 
     /// Sets limits for the matching URLs. Of two equally narrow sites, the one added first wins.
     ///
-    /// A pattern for whole hosts replaces the defaults of each. A pattern with a path adds a scope.
+    /// A pattern for whole hosts replaces the defaults of each. A pattern with a path and a ceiling adds
+    /// a scope.
     pub fn add_site(&mut self, pattern: UrlPattern, limits: SiteLimits) {
         let position = self.sites.partition_point(|(other, _)| other.narrowness() >= pattern.narrowness());
         self.sites.insert(position, (pattern, limits));
@@ -83,8 +84,18 @@ impl Router {
             scopes.push(Scope::without_ceilings(format!("{origin}#{id}"), ScopeKind::Client));
         }
         let limits = || sites.iter().map(|(_, limits)| limits).chain([&self.defaults]);
+        // A lane waits as long as its route says, so a path with waits of its own needs a lane of its own.
+        let waiting = sites.iter().filter(|(_, limits)| limits.patience.or(limits.longest_hold).is_some());
+        let paths: Vec<_> =
+            waiting.filter_map(|(pattern, _)| Some(format!("{origin}{}", pattern.endpoint()?))).collect();
+        let mut names: Vec<_> = scopes.iter().map(|scope| &*scope.name).collect();
+        for path in &paths {
+            if !names.contains(&&**path) {
+                names.push(path);
+            }
+        }
         Route {
-            name: scopes.iter().map(|scope| &*scope.name).collect::<Vec<_>>().join(" ").into(),
+            name: names.join(" ").into(),
             scopes,
             patience: limits().find_map(|limits| limits.patience).unwrap_or(DEFAULT_PATIENCE),
             longest_hold: limits().find_map(|limits| limits.longest_hold).unwrap_or(DEFAULT_LONGEST_HOLD),
