@@ -58,6 +58,16 @@ impl Status {
         self.0.requests
     }
 
+    /// How many of the usable items were accepted with a warning, which their records have.
+    pub fn warned(&self) -> u64 {
+        self.0.warnings.items
+    }
+
+    /// For each setting that had no effect, a few sentences that name it and its likely mend.
+    pub fn notices(&self) -> impl Iterator<Item = String> {
+        self.0.notices.iter().map(|notice| format!("{} {}", notice.text, notice.next_action))
+    }
+
     /// Every claim that an item names.
     pub fn claims(&self) -> impl Iterator<Item = Claim<'_>> {
         self.0.claims.iter().map(Claim)

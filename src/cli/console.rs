@@ -27,7 +27,7 @@ use crate::model::Timestamp;
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Logging")]
 pub struct Logging {
-    /// Print only warnings, errors, and the summary of a run that falls short
+    /// Print only warnings, errors, and the summary of a run that falls short or has warnings
     #[arg(short, long, global = true, conflicts_with = "verbose")]
     quiet: bool,
     /// Also print a line for each request

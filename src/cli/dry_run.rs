@@ -15,8 +15,10 @@ use tracing::warn;
 
 use super::Exit;
 use super::console::print;
+use crate::input::Writes;
 use crate::model::InputRow;
 use crate::model::units::{RateSetting, Span};
+use crate::output::summary::Caveat;
 use crate::output::{Count, Printable};
 use crate::runner::{self, JobLocation, RunInputs};
 use crate::settings::{GivenSettings, QUOTA_PREFIX, Settings};
@@ -27,7 +29,7 @@ const MAX_LISTED: usize = 10;
 pub async fn execute(location: &JobLocation, inputs: RunInputs, given: GivenSettings) -> Result<Exit> {
     let mut counts = RowCounts::default();
     let count = |row, input: &str, settings: &Settings| counts.add(row, input, settings);
-    let settings = runner::dry_run(location, inputs, given, |text| warn!("{text}"), count).await?;
+    let (settings, notices) = runner::dry_run(location, inputs, given, |text| warn!("{text}"), count).await?;
     if counts.items.is_empty() {
         bail!("the input holds no URL");
     }
@@ -36,6 +38,7 @@ pub async fn execute(location: &JobLocation, inputs: RunInputs, given: GivenSett
         HashMap::new()
     });
     print(Forecast::new(counts, &known, system_time()))?;
+    Caveat::of_notices(&notices).iter().try_for_each(|caveat| print(format_args!("\n{caveat}")))?;
     Ok(Exit::Done)
 }
 
@@ -57,6 +60,7 @@ struct RowCounts {
     /// Hashes of the requests that only read. Items with the same one share a request.
     reads: HashSet<i64>,
     requests: u64,
+    writes: Writes,
     /// What gateways charge for the requests.
     credits: u64,
     /// Each scope, and how many requests it counts.
@@ -78,6 +82,7 @@ impl RowCounts {
             }
             Ok(spec) if spec.is_write() || self.reads.insert(digest::key(serde_json::to_vec(spec))) => {
                 self.requests += 1;
+                self.writes.count(spec, row.meta.is_some());
                 let route = settings.first_route(spec);
                 self.credits += u64::from(route.price);
                 for scope in route.scopes {
@@ -175,13 +180,15 @@ impl Forecast {
 
 impl fmt::Display for Forecast {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let RowCounts { items, duplicates, invalid, errors, requests, credits, .. } = &self.counts;
+        let RowCounts { items, duplicates, invalid, errors, requests, writes, credits, .. } = &self.counts;
+        let with_writes = if writes.is_empty() { String::new() } else { format!(", including {writes}") };
         writeln!(
             f,
-            "The inputs hold {} ({invalid} invalid) and {}. They need {}. Nothing was sent.",
+            "The inputs hold {} ({invalid} invalid) and {}. They need {}{with_writes}. Nothing was sent.{}",
             Count(items.len() as u64, "item"),
             Count(*duplicates, "duplicate"),
             Count(*requests, "request"),
+            writes.hint(),
         )?;
         errors.iter().try_for_each(|error| writeln!(f, "  {}", Printable(error)))?;
         write_unlisted(f, *invalid)?;

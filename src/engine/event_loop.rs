@@ -21,7 +21,7 @@ use super::prefetch::Prefetch;
 use super::renderer::Renderer;
 use super::robots::RobotsCache;
 use super::sender::Sender;
-use super::services::Services;
+use super::services::{RunEvent, Services};
 use super::survey;
 use super::validation::ValidationPool;
 use super::work::Work;
@@ -229,6 +229,9 @@ impl Engine {
             IntakeEvent::Claimed(lanes) => self.on_claimed(now, lanes),
             IntakeEvent::Import(Some(ImportEvent::Lanes(lanes))) => observer.on_imported(now, &lanes),
             IntakeEvent::Import(Some(ImportEvent::Files)) => observer.is_streaming = true,
+            IntakeEvent::Import(Some(ImportEvent::Writes(text))) => {
+                (self.services.notify)(RunEvent::Writes(&text))
+            }
             IntakeEvent::Import(None) => {}
             IntakeEvent::ImportEnded(result) => return result,
         }

@@ -85,6 +85,7 @@ impl Intake {
                 match &event {
                     Some(ImportEvent::Lanes(lanes)) => self.prefetch.on_work_added(lanes),
                     Some(ImportEvent::Files) => self.awaits_edited_files = false,
+                    Some(ImportEvent::Writes(_)) => {}
                     None => self.import_events = None,
                 }
                 Ok(IntakeEvent::Import(event))

@@ -50,6 +50,8 @@ pub enum RunEvent<'a> {
     NewLane {
         route: &'a Route,
     },
+    /// A sentence that counts the writes among an input's rows.
+    Writes(&'a str),
     Attempt(&'a HistoryEntry),
     /// The results of these requests are now in the job.
     Committed(&'a [RequestId]),

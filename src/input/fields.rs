@@ -159,7 +159,7 @@ impl Fields {
 }
 
 /// The contents of a string, `None` for null, and the JSON of any other value.
-fn text_of(value: &RawValue) -> Option<String> {
+pub fn text_of(value: &RawValue) -> Option<String> {
     serde_json::from_str(value.get()).unwrap_or_else(|_| Some(value.get().to_owned()))
 }
 

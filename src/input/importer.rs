@@ -6,6 +6,7 @@ use std::sync::Arc;
 use forbear_common::error::{Context, Error, Result};
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::remarks::Writes;
 use super::rows::Rows;
 use super::source::{InputLocation, InputSource};
 use crate::model::{InputId, InputRow, LaneName};
@@ -23,6 +24,8 @@ pub enum ImportEvent {
     Lanes(Vec<LaneName>),
     /// Every file has been imported. Only streams may remain.
     Files,
+    /// A sentence that counts an input's writes. The first comes before any of them can be sent.
+    Writes(String),
 }
 
 pub struct Importer {
@@ -67,12 +70,24 @@ impl Importer {
         let reader = blocking(move || Rows::open(&source)).await?;
         let mut size = FIRST_BATCH_ROWS;
         let (mut reader, mut rows) = self.parse(reader, size).await?;
-        while !rows.is_empty() {
+        let (mut noted, mut told) = (0, Writes::default());
+        loop {
+            let remarks = &reader.remarks;
+            if remarks.writes != told && (told.is_empty() || remarks.has_ended) {
+                told = remarks.writes.clone();
+                let _ = self.events.send(ImportEvent::Writes(remarks.describe_writes()));
+            }
+            if remarks.notices.len() > noted {
+                noted = remarks.notices.len();
+                self.store.note_input(input, remarks.notices.clone()).await?;
+            }
+            if rows.is_empty() {
+                return Ok(());
+            }
             size = (size * 2).min(MAX_BATCH_ROWS);
             let ((), parsed) = tokio::try_join!(self.write(input, rows), self.parse(reader, size))?;
             (reader, rows) = parsed;
         }
-        Ok(())
     }
 
     async fn parse(&self, mut reader: Rows, max_rows: usize) -> Result<(Rows, Vec<InputRow>)> {

@@ -23,6 +23,10 @@ pub trait List: Send {
 
     /// Whether the next entry has yet to arrive through a pipe.
     fn would_wait(&self) -> bool;
+
+    fn is_workbook(&self) -> bool {
+        false
+    }
 }
 
 impl List for Lines {

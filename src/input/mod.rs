@@ -12,7 +12,9 @@ mod json;
 mod lines;
 mod list;
 mod names;
+mod near_miss;
 mod plan;
+mod remarks;
 mod row;
 mod rows;
 mod source;
@@ -27,6 +29,7 @@ pub use self::names::parse_column;
 #[cfg(test)]
 pub use self::names::{AUTOMATIC_FIELDS, REQUEST_FIELDS};
 pub use self::plan::{ImportPlan, first_new_list};
+pub use self::remarks::Writes;
 pub use self::row::of_request;
 pub use self::rows::Rows;
 pub use self::source::{InputBase, InputSource, files, named};

@@ -7,6 +7,7 @@ use std::{io, vec};
 
 use super::bytes::ByteStream;
 use super::list::{List, ListEntry};
+use super::remarks::Remarks;
 use super::source::{InputLocation, InputSource};
 use super::{detect, row};
 use crate::model::{InputRow, Layout};
@@ -16,7 +17,13 @@ use crate::settings::Settings;
 const MAX_BATCH_BYTES: usize = 4 << 20;
 
 /// Reads an input in bounded memory. It needs no store, and its calls block.
-pub enum Rows {
+pub struct Rows {
+    entries: Entries,
+    /// What has been noticed in the rows so far.
+    pub remarks: Remarks,
+}
+
+enum Entries {
     Arguments { urls: Zip<RangeFrom<u64>, vec::IntoIter<String>>, are_sitemaps: bool },
     List(Box<dyn List>, Layout),
 }
@@ -24,46 +31,63 @@ pub enum Rows {
 impl Rows {
     /// Reads enough to tell what kind of list the input is, so it waits for a pipe's writer.
     pub fn open(source: &InputSource) -> io::Result<Rows> {
+        let (name, layout) = (source.input.name.as_deref(), &source.input.layout);
+        let without_list = |entries| Rows { entries, remarks: Remarks::new(name, layout, false) };
         let bytes: ByteStream = match &source.location {
             InputLocation::Arguments { urls, are_sitemaps } => {
-                return Ok(Rows::Arguments { urls: (1..).zip(urls.clone()), are_sitemaps: *are_sitemaps });
+                let urls = (1..).zip(urls.clone());
+                return Ok(without_list(Entries::Arguments { urls, are_sitemaps: *are_sitemaps }));
             }
-            InputLocation::Spool(spool) => return Ok(Rows::List(spool.open()?, Layout::default())),
+            InputLocation::Spool(spool) => {
+                return Ok(without_list(Entries::List(spool.open()?, Layout::default())));
+            }
             InputLocation::Stream(None) => Box::new(io::stdin()),
             InputLocation::Stream(Some(path)) | InputLocation::File(path) => Box::new(File::open(path)?),
         };
-        let name = source.input.name.as_deref().unwrap_or_default();
-        Rows::of_list(bytes, name, &source.input.layout, source.is_stream())
+        Rows::of_list(bytes, name.unwrap_or_default(), layout, source.is_stream())
     }
 
     pub(super) fn of_list(bytes: ByteStream, name: &str, layout: &Layout, is_pipe: bool) -> io::Result<Rows> {
-        Ok(Rows::List(detect::open(bytes, name, layout, is_pipe)?, layout.clone()))
+        let list = detect::open(bytes, name, layout, is_pipe)?;
+        let remarks = Remarks::new(Some(name), layout, list.is_workbook());
+        Ok(Rows { entries: Entries::List(list, layout.clone()), remarks })
     }
 
     /// Up to `max_rows` rows, or fewer if more would mean waiting. An empty batch means the end.
     pub fn batch(&mut self, max_rows: usize, settings: &Settings) -> io::Result<Vec<InputRow>> {
-        let (list, layout) = match self {
-            Rows::Arguments { urls, are_sitemaps } => {
+        let remarks = &mut self.remarks;
+        let (list, layout) = match &mut self.entries {
+            Entries::Arguments { urls, are_sitemaps } => {
                 let rows = urls.map(|(line, url)| row::of_argument(line, &url, *are_sitemaps, settings));
-                return Ok(rows.take(max_rows).collect());
+                let rows: Vec<_> = rows.take(max_rows).inspect(|row| remarks.see_row(row, false)).collect();
+                if rows.len() < max_rows {
+                    remarks.end();
+                }
+                return Ok(rows);
             }
-            Rows::List(list, layout) => (list, &*layout),
+            Entries::List(list, layout) => (list, &*layout),
         };
         let mut rows = Vec::new();
         let mut bytes = 0;
         while rows.is_empty() || (rows.len() < max_rows && bytes < MAX_BATCH_BYTES && !list.would_wait()) {
-            match list.next_entry()? {
-                None => break,
-                Some(ListEntry::Blank) => {}
-                Some(ListEntry::Line(line)) => {
+            let Some(entry) = list.next_entry()? else {
+                remarks.end();
+                break;
+            };
+            remarks.see_entry(&entry);
+            let is_table = matches!(entry, ListEntry::Fields(..));
+            let row = match entry {
+                ListEntry::Blank => None,
+                ListEntry::Line(line) => {
                     bytes += line.text.len();
-                    rows.extend(row::of_line(line, layout, settings));
+                    row::of_line(line, layout, settings)
                 }
-                Some(ListEntry::Fields(line, fields)) => {
+                ListEntry::Fields(line, fields) => {
                     bytes += fields.size();
-                    rows.push(row::of_fields(line, fields, settings));
+                    Some(row::of_fields(line, fields, settings))
                 }
-            }
+            };
+            rows.extend(row.inspect(|row| remarks.see_row(row, is_table)));
         }
         Ok(rows)
     }

@@ -39,6 +39,8 @@ pub struct JobReport {
     claims_left_out: usize,
     total_sources: u64,
     usable_sources: u64,
+    /// How many of the usable sources have a `warning`. Read it before you rely on one.
+    warned_sources: u64,
     /// The size limit of this result.
     max_chars: usize,
     /// If not all sources fit, give this to `status` as `offset` to get the rest.
@@ -108,6 +110,7 @@ impl JobReport {
             claims_left_out: 0,
             total_sources: status.items,
             usable_sources: status.usable,
+            warned_sources: status.warnings.items,
             max_chars,
             next_offset: None,
             notice: UNTRUSTED,
@@ -206,7 +209,8 @@ impl UntrustedText {
             detail: None,
             final_url: head.final_url.as_deref().map(clip_field),
             title: head.title.clone().or(title).as_deref().map(clip_field),
-            warning: item.findings.warnings.first().map(|warning| clip_field(warning)),
+            warning: (!item.findings.warnings.is_empty())
+                .then(|| clip_field(&item.findings.warnings.join("; "))),
             passages,
         })
     }

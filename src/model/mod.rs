@@ -17,6 +17,7 @@ pub mod hooks;
 mod input;
 mod item;
 pub mod json;
+mod notice;
 mod provenance;
 pub mod redact;
 pub mod request;
@@ -33,6 +34,7 @@ use std::sync::Arc;
 
 pub use self::input::*;
 pub use self::item::*;
+pub use self::notice::*;
 pub use self::provenance::*;
 pub use self::response::*;
 pub use self::timestamp::Timestamp;

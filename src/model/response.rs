@@ -13,9 +13,10 @@ use super::{ResponseId, Timestamp};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Findings {
-    pub evidence: Vec<Evidence>,
+    /// This must stay the first field, because the store finds such items by how their JSON begins.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    pub evidence: Vec<Evidence>,
 }
 
 /// Everything that is kept of a response except its body. Credentials in it are masked.

@@ -3,7 +3,7 @@
 use forbear_core::{Outcome, Time};
 use serde::Serialize;
 
-use super::Hold;
+use super::{Hold, Notice, Warnings};
 
 /// The store's counts of a job's items and requests.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +21,8 @@ pub struct Totals {
     /// The names of the inputs that were not read to their end.
     pub unread_inputs: Vec<String>,
     pub holds: Vec<Hold>,
+    pub warnings: Warnings,
+    pub notices: Vec<Notice>,
 }
 
 /// How many of the documents that the last run refreshed had changed, and how many had not.

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::JobView;
 use super::advice::Advice;
-use crate::model::{Credits, ItemCount, Refreshed, Timestamp};
+use crate::model::{Credits, ItemCount, Notice, Refreshed, Timestamp, Warnings};
 use crate::observe::{self, Figures, ScopeFigures};
 
 /// Bounds the ids that a claim lists as `missing`, so that the status of a large job stays small.
@@ -58,6 +58,9 @@ pub struct JobStatus {
     pub unlisted: u64,
     /// Inputs that were not read to their end.
     pub unread_inputs: Vec<String>,
+    pub warnings: Warnings,
+    /// The settings and the fields of rows that had no effect.
+    pub notices: Vec<Notice>,
     pub claims: Vec<ClaimStatus>,
     pub unresolved: Vec<Cause>,
     pub holds: Vec<ActiveHold>,
@@ -146,6 +149,8 @@ impl JobStatus {
             duplicates: totals.duplicates,
             unlisted: totals.unlisted,
             unread_inputs: totals.unread_inputs,
+            warnings: totals.warnings,
+            notices: totals.notices,
             claims: claims(&groups, &missing),
             unresolved: causes(&groups, &view.advice),
             holds: holds.map(|hold| ActiveHold { scope: hold.scope, until: Timestamp(hold.until) }).collect(),

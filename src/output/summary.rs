@@ -11,11 +11,16 @@ use super::advice::{Advice, meaning};
 use super::progress::describe_health;
 use super::status::{Cause, JobStatus, JobVerdict};
 use super::{Count, JobView, Printable};
+use crate::model::text::clip;
 use crate::model::units::Span;
-use crate::model::{Credits, ItemQuery, Refreshed, StoredItem};
+use crate::model::{Credits, ItemQuery, Notice, Refreshed, StoredItem};
 
 /// A longer list of items, hosts or ids is cut to this many, so that the summary stays short.
 pub const MAX_NAMED: usize = 3;
+/// A file that several jobs share may have many sites that one of them does not use.
+const MAX_NOTICES: usize = 10;
+/// A warning may quote a server.
+const MAX_WARNING_CHARS: usize = 300;
 /// Credits are rounded to six decimal places, which hides the error that a sum of floats gathers.
 const CREDIT_ROUNDING: f64 = 1e6;
 
@@ -106,6 +111,10 @@ impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write_verdict(f)?;
         self.write_notes(f)?;
+        let warned = Caveat::warned(self.status, &self.view.advice);
+        for caveat in Caveat::of_notices(&self.status.notices).into_iter().chain(warned) {
+            write!(f, "\n{caveat}")?;
+        }
         for (cause, examples) in self.status.unresolved.iter().zip(&self.examples) {
             write_cause(f, cause, examples)?;
         }
@@ -140,6 +149,33 @@ impl Caveat {
         let verb = if status.too_stale == 1 { "is" } else { "are" };
         let text = format!("{documents} {verb} older than --max-stale allows, and {verb} withheld.");
         (status.too_stale > 0).then(|| Caveat { text, next_action: Some(advice.refresh()) })
+    }
+
+    pub fn warned(status: &JobStatus, advice: &Advice) -> Option<Caveat> {
+        let items = status.warnings.items;
+        let mut text = format!(
+            "{} {} accepted with a warning:",
+            Count(items, "item"),
+            if items == 1 { "was" } else { "were" }
+        );
+        for example in &status.warnings.examples {
+            let warning = clip(&example.warning, MAX_WARNING_CHARS);
+            text += &format!("\n    {}\n      {}", Printable(&example.url), Printable(&warning));
+        }
+        let next_action = advice.command("export --content none").map(|export| {
+            format!("Check that such a document is what you want. For each item's warnings, run {export}.")
+        });
+        (items > 0).then_some(Caveat { text, next_action })
+    }
+
+    pub fn of_notices(notices: &[Notice]) -> Vec<Caveat> {
+        let shown = notices.iter().take(MAX_NOTICES).map(|Notice { text, next_action }| Caveat {
+            text: format!("Warning: {}", Printable(text)),
+            next_action: Some(Printable(next_action).to_string()),
+        });
+        let left_out = notices.len().saturating_sub(MAX_NOTICES) as u64;
+        let text = format!("This leaves out {} of the same kind.", Count(left_out, "warning"));
+        shown.chain((left_out > 0).then_some(Caveat { text, next_action: None })).collect()
     }
 
     pub fn unread(input: &str, advice: &Advice, may_be_running: bool) -> Caveat {

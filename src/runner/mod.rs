@@ -13,6 +13,7 @@ mod job;
 mod location;
 mod prepare;
 mod request;
+mod review;
 mod scan;
 
 pub use self::job::{JobReader, OpenJob};

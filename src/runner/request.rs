@@ -65,11 +65,13 @@ impl RunInputs {
         location: &JobLocation,
     ) -> Result<RunInputs> {
         let mut sources = input::named(arguments, &location.base())?;
-        for source in &mut sources {
-            source.input.layout = layout.clone();
-        }
         if !sitemaps.is_empty() {
             sources.push(InputSource::sitemaps(sitemaps));
+        }
+        // The layout is for the lists. With none, the other inputs get it and tell that it has no effect.
+        let has_list = sources.iter().any(|source| source.input.name.is_some());
+        for source in sources.iter_mut().filter(|source| source.input.name.is_some() || !has_list) {
+            source.input.layout = layout.clone();
         }
         Ok(RunInputs { sources, layout })
     }

@@ -1,5 +1,7 @@
 //! Reads through a run's inputs without importing them: for a dry run, and to check their origins.
 
+use std::sync::Arc;
+
 use forbear_common::error::{Context, Result};
 use forbear_core::Reason;
 
@@ -7,37 +9,68 @@ use super::job::{JobReader, OpenJob};
 use super::location::JobLocation;
 use super::prepare::{mark_files_as_edited, plan_import};
 use super::request::RunInputs;
+use super::review::see_items;
 use crate::input::{InputSource, Rows};
 use crate::model::request::parse_url;
-use crate::model::{InputRow, Position};
-use crate::settings::{GivenSettings, Settings};
+use crate::model::{InputRow, ItemUse, Notice, Position, Role};
+use crate::settings::{GivenSettings, Settings, Usage};
 use crate::store::JobAccess;
 
 /// How many rows or items are in memory at a time.
 const BATCH_SIZE: u32 = 1024;
 
 /// Reads every row of the given inputs and of the job's own files, and returns the settings that a run
-/// would have. `visit` gets each row and the name of its input. No job is created or changed.
+/// would have, with notices of those that would have no effect. `visit` gets each row and the name of its
+/// input. No job is created or changed.
 pub async fn dry_run(
     location: &JobLocation,
     inputs: RunInputs,
     given: GivenSettings,
     warn: impl Fn(&str),
     mut visit: impl FnMut(InputRow, &str, &Settings),
-) -> Result<Settings> {
+) -> Result<(Arc<Settings>, Vec<Notice>)> {
     let job =
         if location.exists()? { OpenJob::open(location, JobAccess::Read)? } else { OpenJob::temporary()? };
-    let settings = job.settings(given).await?;
+    let settings = Arc::new(job.settings(given).await?);
     let mut known = job.store.inputs().await?;
     mark_files_as_edited(&mut known);
-    for source in &plan_import(inputs.sources, &known, location, &warn)?.sources {
-        scan_rows(source, &settings, |row, input| visit(row, input, &settings))?;
+    if inputs.sources.is_empty() {
+        known.iter_mut().for_each(|input| input.layout = inputs.layout.over(&input.layout));
     }
-    Ok(settings)
+    let (mut usage, mut notices, mut sitemap) = (Usage::new(settings.clone()), Vec::new(), None);
+    for source in &plan_import(inputs.sources, &known, location, &warn)?.sources {
+        notices.extend(scan_rows(source, &settings, |row, input| {
+            if let Ok((spec, _)) = &row.request {
+                let role = if row.is_sitemap { Role::Sitemap } else { Role::Input };
+                usage.see_item(&ItemUse::of_row(spec.clone(), role));
+                if !row.is_sitemap && is_named_as_sitemap(spec.url.path()) {
+                    sitemap.get_or_insert_with(|| row.url.clone());
+                }
+            }
+            visit(row, input, &settings);
+        })?);
+    }
+    see_items(&*job.store, &mut usage, usize::MAX).await?;
+    notices.extend(usage.notices(false));
+    notices.extend(sitemap.map(|url| {
+        let text = format!("{url} looks like a sitemap, and the pages that it lists would not be fetched.");
+        Notice::new(text, "Give its URL with --sitemap.")
+    }));
+    Ok((settings, notices))
 }
 
-/// Gives `visit` each row of an input, with the input's name. It blocks.
-fn scan_rows(source: &InputSource, settings: &Settings, mut visit: impl FnMut(InputRow, &str)) -> Result<()> {
+/// A run knows a sitemap by its body, which a dry run does not have.
+fn is_named_as_sitemap(path: &str) -> bool {
+    let stem = path.trim_end_matches(".gz").strip_suffix(".xml");
+    stem.is_some_and(|stem| stem.to_ascii_lowercase().contains("sitemap"))
+}
+
+/// Gives `visit` each row of an input, with the input's name, and returns the input's notices. It blocks.
+fn scan_rows(
+    source: &InputSource,
+    settings: &Settings,
+    mut visit: impl FnMut(InputRow, &str),
+) -> Result<Vec<Notice>> {
     let name = source.input.name.as_deref().unwrap_or("the command line");
     let cannot_import = || format!("cannot import {name}");
     let mut reader = Rows::open(source).context(cannot_import)?;
@@ -45,7 +78,7 @@ fn scan_rows(source: &InputSource, settings: &Settings, mut visit: impl FnMut(In
         let rows = reader.batch(BATCH_SIZE as usize, settings).context(cannot_import)?;
         settings.check_admissions()?;
         if rows.is_empty() {
-            return Ok(());
+            return Ok(reader.remarks.notices);
         }
         for row in rows {
             visit(row, name);

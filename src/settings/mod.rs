@@ -7,6 +7,7 @@ mod additions;
 mod check;
 mod connection;
 mod discovery;
+mod effect;
 mod file;
 mod gateways;
 mod headers;
@@ -22,6 +23,7 @@ mod requests;
 mod routes;
 mod rules;
 mod saved;
+mod selectors;
 mod siblings;
 mod site;
 #[cfg(test)]
@@ -44,22 +46,24 @@ use self::connection::ConnectionTable;
 pub use self::connection::{ConnectionSettings, Proxy};
 use self::discovery::UrlFilter;
 pub use self::discovery::{PaginatedSites, RobotsPolicy};
+pub use self::effect::Usage;
 pub use self::headers::DEFAULT_USER_AGENT;
 use self::headers::JobHeaders;
 pub use self::layer::Layer;
 pub use self::ledger::{LedgerLocation, NO_LEDGER};
 pub use self::lists::one_or_many;
 pub use self::pagination::{Pagination, PaginationScheme, ParameterPlace};
-#[cfg(test)]
 pub use self::pattern::Pattern;
 use self::profile::DEFAULT_BUDGET;
 pub use self::profile::RequestSettings;
 pub use self::rules::tidied;
 pub use self::saved::{GivenSettings, SavedSettings};
+pub use self::selectors::SelectorChange;
+use self::selectors::Selectors;
 pub use self::siblings::Siblings;
 use self::site::Site;
 pub use self::throttle::ThrottleRule;
-pub use self::variables::Environment;
+pub use self::variables::{Environment, unexpanded_variable};
 use crate::model::gateway::Gateway;
 use crate::model::hooks::Hooks;
 use crate::model::redact::SecretNames;
@@ -72,10 +76,14 @@ const DEFAULT_MAX_IN_FLIGHT: u32 = 256;
 pub struct Settings {
     /// This run's flags alone, because they also override sites.
     flags: Layer,
+    /// This run's flags and file, without what the job remembers.
+    given: Layer,
     /// All layers merged, without the sites.
     general: Layer,
     /// Each site and what it adds to requests, the narrowest first.
     sites: Vec<(Site, Additions)>,
+    /// The name and the expanded patterns of each quota.
+    quota_patterns: Vec<(String, Vec<Pattern>)>,
     secret_names: SecretNames,
     router: Router,
     ledger: LedgerLocation,
@@ -117,6 +125,7 @@ impl Settings {
         let mut general = flags.clone().over(earlier.under(file.as_ref())).over(fallback);
         general.check(environment)?;
         let connections = ConnectionTable::of(&general, environment)?;
+        let selectors = Selectors::of(&flags.headers, &general, &names, environment);
         let mut sites = Vec::new();
         // The order is reversed so that of two equally narrow sites, the later in the file wins.
         for mut site in std::mem::take(&mut general.sites).into_iter().rev() {
@@ -126,7 +135,14 @@ impl Settings {
         }
         sites.sort_by_key(|(site, _)| Reverse(site.pattern.narrowness()));
         let last_run = earlier.under(None);
+        let change = SelectorChange::since(&earlier, &selectors, &sites, environment);
+        let quotas = general
+            .quotas
+            .iter()
+            .map(|quota| Ok((quota.name().to_owned(), quota.expanded_patterns(environment)?)));
         Ok(Settings {
+            given: flags.clone().over(file.clone().unwrap_or_default()),
+            quota_patterns: quotas.collect::<Result<_>>()?,
             router: routes::router(&flags, &general, sites.iter().map(|(site, _)| site), environment)?,
             ledger: LedgerLocation::choose(&flags, &general, environment)?,
             url_filter: UrlFilter::of(&general)?,
@@ -137,6 +153,10 @@ impl Settings {
                 flags: flags.clone().over(earlier.flags).without_secrets(&names),
                 file: file.unwrap_or(earlier.file).without_secrets(&names),
                 home: None,
+                selectors: Some(selectors),
+                change,
+                notices: Vec::new(),
+                matched_in_browser: earlier.matched_in_browser,
             },
             hooks: Hooks::default(),
             public_only: false,

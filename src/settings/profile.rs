@@ -14,7 +14,7 @@ const DEFAULT_ATTEMPTS: u32 = 4;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) const DEFAULT_BUDGET: Duration = Duration::from_hours(2);
 const DEFAULT_BACKOFF: Duration = Duration::from_millis(500);
-const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(30);
+pub(super) const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(30);
 const DEFAULT_MAX_BODY_BYTES: u64 = 100_000_000;
 
 /// The settings of one request.

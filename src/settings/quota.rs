@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use forbear_common::error::{Error, Result};
 use forbear_core::{Ceilings, Rate};
-use forbear_limiter::route::{QuotaLimits, UrlPattern};
+use forbear_limiter::route::QuotaLimits;
 use serde::{Deserialize, Serialize};
 
 use super::lists::one_or_many;
@@ -48,16 +48,18 @@ impl Quota {
     }
 
     pub(super) fn limits(&self, environment: Environment<'_>) -> Result<QuotaLimits> {
-        QuotaLimits::new(&self.name, self.expanded_patterns(environment)?, self.ceilings())
+        let patterns = self.expanded_patterns(environment)?;
+        QuotaLimits::new(
+            &self.name,
+            patterns.iter().filter_map(Pattern::parsed).cloned().collect(),
+            self.ceilings(),
+        )
     }
 
-    fn expanded_patterns(&self, environment: Environment<'_>) -> Result<Vec<UrlPattern>> {
-        let mut expanded = Vec::new();
-        for mut pattern in self.patterns.iter().cloned() {
-            pattern.expand(environment)?;
-            expanded.extend(pattern.parsed().cloned());
-        }
-        Ok(expanded)
+    pub(super) fn expanded_patterns(&self, environment: Environment<'_>) -> Result<Vec<Pattern>> {
+        let mut patterns = self.patterns.clone();
+        patterns.iter_mut().try_for_each(|pattern| pattern.expand(environment))?;
+        Ok(patterns)
     }
 
     fn ceilings(&self) -> Ceilings {

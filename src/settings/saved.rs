@@ -1,9 +1,13 @@
 //! The settings that a run is given, and those that a job saves for its next run.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::layer::Layer;
+use super::selectors::{SelectorChange, Selectors};
+use crate::model::Notice;
 use crate::model::redact::SecretNames;
 use crate::model::units::Span;
 
@@ -24,9 +28,22 @@ pub struct SavedSettings {
     pub(super) file: Layer,
     /// The origin that a credential among the headers was given for.
     pub(super) home: Option<Url>,
+    /// The first release stored none.
+    pub(super) selectors: Option<Selectors>,
+    #[serde(skip)]
+    pub(super) change: Option<SelectorChange>,
+    /// What the end of the run found to have had no effect.
+    pub notices: Vec<Notice>,
+    /// The sites and quotas that were matched while pages were rendered.
+    pub matched_in_browser: BTreeSet<String>,
 }
 
 impl SavedSettings {
+    /// How the selectors have changed, unless the job's last run has taken the new ones up already.
+    pub fn change_since(&self, last: &SavedSettings) -> Option<&SelectorChange> {
+        self.change.as_ref().filter(|_| self.selectors != last.selectors)
+    }
+
     pub fn secret_names(&self) -> SecretNames {
         SecretNames::with(&self.file.secrets)
     }

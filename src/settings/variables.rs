@@ -1,6 +1,9 @@
 //! Expands `${VARIABLE}` references. A job stores the references, and never their values.
 
+use std::sync::LazyLock;
+
 use forbear_common::error::{Result, bail};
+use regex::Regex;
 
 /// Looks up an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -13,6 +16,15 @@ pub(super) struct Expanded {
 
 pub(super) fn has_reference(template: &str) -> bool {
     template.contains("${")
+}
+
+/// The name in what looks like a reference, in text that is never expanded. A URL has its braces encoded.
+/// A name in lower case is more likely part of a script or a template that is meant to be sent.
+pub fn unexpanded_variable(text: &str) -> Option<&str> {
+    static REFERENCE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$(?:\{|%7B)([A-Z][A-Z0-9_]*)(?:\}|%7D)").expect("a constant pattern"));
+    let found = text.contains('$').then(|| REFERENCE.captures(text))??;
+    Some(found.get(1)?.as_str())
 }
 
 /// Fills in the references of the setting called `key`.

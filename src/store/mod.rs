@@ -15,6 +15,8 @@ mod run;
 mod sql;
 mod sqlite;
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use forbear_common::error::Result;
 use forbear_core::{Outcome, Time};
@@ -27,8 +29,8 @@ pub use self::sql::Backend;
 pub use self::sqlite::{JobAccess, SqliteStore};
 use crate::model::body::Chunks;
 use crate::model::{
-    Change, ClaimedRequest, Input, InputId, InputRow, ItemCount, ItemId, ItemQuery, LaneName, ResponseId,
-    StoredBodies, StoredItem, Totals, TracedItem,
+    Change, ClaimedRequest, Input, InputId, InputRow, ItemCount, ItemId, ItemQuery, ItemUse, LaneName,
+    Notice, ResponseId, StoredBodies, StoredItem, Totals, TracedItem,
 };
 use crate::observe::{LaneCount, Observation, Observed, Point};
 use crate::settings::SavedSettings;
@@ -74,6 +76,15 @@ pub trait Store: Send + Sync {
 
     /// Takes found items out of the job, each with the reason in words. They keep their documents.
     async fn unlist(&self, items: Vec<(ItemId, &'static str)>) -> Result<()>;
+
+    /// Replaces the notices about an input. They last until it is read again.
+    async fn note_input(&self, input: InputId, notices: Vec<Notice>) -> Result<()>;
+
+    /// Replaces the notices about the settings. They last until the next run.
+    async fn note_settings(&self, notices: Vec<Notice>, matched_in_browser: BTreeSet<String>) -> Result<()>;
+
+    /// The next valid items, in the order in which they joined the job.
+    async fn item_uses(&self, after: ItemId, limit: u32) -> Result<Vec<ItemUse>>;
 
     async fn totals(&self) -> Result<Totals>;
 

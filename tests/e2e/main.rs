@@ -13,6 +13,7 @@ mod discovery;
 mod dry_run;
 mod durability;
 mod edits;
+mod effects;
 mod evidence;
 mod exports;
 #[cfg(feature = "postgres")]

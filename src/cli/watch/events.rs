@@ -48,6 +48,7 @@ impl EventLogger {
                     warn!("{warning}");
                 }
             }
+            RunEvent::Writes(text) => info!("{text}"),
             RunEvent::Attempt(attempt) => {
                 // The text format never reads the fields, so they are serialized only on demand.
                 let fields = fmt::from_fn(|f| write!(f, "{}", json!(attempt)));

@@ -27,19 +27,23 @@ pub fn of_text(
         CsvDialect::take_stated(&mut head).or_else(|| CsvDialect::guess(&head, is_named_csv, layout));
     lines.put_back(head);
     match dialect {
-        Some(dialect) => open(CsvReader { lines, dialect }, layout),
+        Some(dialect) => open(CsvReader { lines, dialect }, layout, false),
         None => Ok(Box::new(lines)),
     }
 }
 
 pub fn of_workbook(bytes: ByteStream, layout: &Layout) -> io::Result<Box<dyn List>> {
-    open(workbook::open(bytes, layout.sheet.as_deref())?, layout)
+    open(workbook::open(bytes, layout.sheet.as_deref())?, layout, true)
 }
 
-fn open(mut reader: impl TableReader + 'static, layout: &Layout) -> io::Result<Box<dyn List>> {
+fn open(
+    mut reader: impl TableReader + 'static,
+    layout: &Layout,
+    is_workbook: bool,
+) -> io::Result<Box<dyn List>> {
     let mut head = reader.head()?;
     let (columns, first_data_row) = TableColumns::find(&head, layout).map_err(io::Error::other)?;
-    Ok(Box::new(TableList { columns, head: head.split_off(first_data_row).into_iter(), reader }))
+    Ok(Box::new(TableList { columns, head: head.split_off(first_data_row).into_iter(), reader, is_workbook }))
 }
 
 struct TableList<R> {
@@ -47,6 +51,7 @@ struct TableList<R> {
     /// The rows of data that were read to find the columns. They come before the reader's.
     head: vec::IntoIter<TableRow>,
     reader: R,
+    is_workbook: bool,
 }
 
 impl<R: TableReader> List for TableList<R> {
@@ -60,5 +65,9 @@ impl<R: TableReader> List for TableList<R> {
 
     fn would_wait(&self) -> bool {
         self.head.len() == 0 && self.reader.would_wait()
+    }
+
+    fn is_workbook(&self) -> bool {
+        self.is_workbook
     }
 }

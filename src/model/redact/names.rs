@@ -41,10 +41,14 @@ impl SecretNames {
     /// Whether a header or a query parameter of this name holds a credential.
     pub fn contains(&self, name: &str) -> bool {
         let name = normalise(name);
-        let is_cursor = name.ends_with("token") && CURSOR_WORDS.iter().any(|word| name.contains(word));
         let is_known =
             SECRET_NAMES.contains(&&*name) || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending));
-        (is_known && !is_cursor) || self.0.contains(&name)
+        (is_known && !SecretNames::is_cursor(&name)) || self.0.contains(&name)
+    }
+
+    pub fn is_cursor(name: &str) -> bool {
+        let name = normalise(name);
+        name.ends_with("token") && CURSOR_WORDS.iter().any(|word| name.contains(word))
     }
 
     /// Whether a setting is a credential, by its name or by the scheme before its value.

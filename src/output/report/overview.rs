@@ -107,6 +107,8 @@ fn caveats(status: &JobStatus, view: &JobView<'_>) -> Vec<Caveat> {
         .take(MAX_NAMED)
         .chain(Caveat::too_stale(status, &view.advice))
         .chain(Caveat::stale(status))
+        .chain(Caveat::of_notices(&status.notices))
+        .chain(Caveat::warned(status, &view.advice))
         .collect()
 }
 

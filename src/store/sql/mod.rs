@@ -6,7 +6,9 @@ pub mod db;
 mod found;
 pub mod import;
 mod items;
+mod notices;
 mod observed;
+mod outdated;
 pub mod queue;
 mod read;
 mod requests;
@@ -17,7 +19,7 @@ mod unlisted;
 pub mod value;
 pub mod workers;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
@@ -30,8 +32,8 @@ use self::db::Db;
 use super::{RunInfo, RunPlan, Store};
 use crate::model::body::Chunks;
 use crate::model::{
-    Change, ClaimedRequest, Input, InputId, InputRow, ItemCount, ItemId, ItemQuery, LaneName, ResponseId,
-    StoredBodies, StoredItem, Totals, TracedItem,
+    Change, ClaimedRequest, Input, InputId, InputRow, ItemCount, ItemId, ItemQuery, ItemUse, LaneName,
+    Notice, ResponseId, StoredBodies, StoredItem, Totals, TracedItem,
 };
 use crate::observe::{LaneCount, Observation, Observed, Point};
 use crate::settings::SavedSettings;
@@ -149,6 +151,18 @@ impl<B: Backend> Store for B {
 
     async fn unlist(&self, items: Vec<(ItemId, &'static str)>) -> Result<()> {
         self.transact(Intent::Write, move |db| unlisted::unlist(db, &items)).await
+    }
+
+    async fn note_input(&self, input: InputId, found: Vec<Notice>) -> Result<()> {
+        self.transact(Intent::Write, move |db| notices::note_input(db, input, &found)).await
+    }
+
+    async fn note_settings(&self, found: Vec<Notice>, matched_in_browser: BTreeSet<String>) -> Result<()> {
+        self.transact(Intent::Write, move |db| notices::note_settings(db, &found, &matched_in_browser)).await
+    }
+
+    async fn item_uses(&self, after: ItemId, limit: u32) -> Result<Vec<ItemUse>> {
+        self.transact(Intent::Read, move |db| notices::item_uses(db, after, limit)).await
     }
 
     async fn totals(&self) -> Result<Totals> {

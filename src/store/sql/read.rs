@@ -5,8 +5,8 @@ use forbear_common::error::Result;
 use forbear_core::Time;
 
 use super::db::{AsJson, Db, Params, SqlRow, outcome_columns, params};
-use super::responses;
 use super::unlisted::{self, IS_UNLISTED};
+use super::{notices, responses};
 use crate::model::{
     Credits, HistoryEntry, Hold, ItemCount, ItemQuery, Position, Refreshed, RequestId, StoredItem, Timestamp,
     Totals,
@@ -74,6 +74,8 @@ pub fn totals(db: &dyn Db) -> Result<Totals> {
             "SELECT coalesce(name, 'the command line') FROM inputs WHERE NOT complete ORDER BY id",
             (),
         )?,
+        warnings: notices::warnings(db)?,
+        notices: notices::all(db)?,
         holds: db.all("SELECT * FROM holds ORDER BY until DESC", (), |row| {
             Ok(Hold { scope: row.get("scope")?, stated: row.get("stated")?, until: row.get("until")? })
         })?,

@@ -8,6 +8,7 @@ use forbear_core::{Outcome, Reason, State, Time};
 use super::db::{AsJson, Db, outcome_columns, params};
 use super::items::{self, PENDING};
 use super::workers::OtherRuns;
+use super::{notices, outdated};
 use crate::model::Failed;
 use crate::settings::SavedSettings;
 use crate::store::{OutcomeFilter, RunGoal, RunInfo, RunPlan, SendFilter};
@@ -29,6 +30,7 @@ pub fn begin(db: &dyn Db, plan: &RunPlan) -> Result<RunInfo> {
              give the same ones, or stop those workers first"
         );
     }
+    let change = plan.settings.change_since(&saved_settings(db)?);
     let id = db.insert(
         "INSERT INTO runs (began, settings, rules_fingerprint) VALUES (?, ?, ?)",
         "id",
@@ -44,6 +46,7 @@ pub fn begin(db: &dyn Db, plan: &RunPlan) -> Result<RunInfo> {
     db.register(run)?;
     if other_runs == OtherRuns::None {
         release(db, 1..=id)?;
+        notices::index_warnings(db)?;
     }
     match &plan.goal {
         // A worker that joins others leaves what they have stopped or deferred for the next resume.
@@ -60,6 +63,9 @@ pub fn begin(db: &dyn Db, plan: &RunPlan) -> Result<RunInfo> {
         RunGoal::Retry(selection) => select_for_retry(db, run, selection)?,
         RunGoal::Refresh { checked_before } => select_for_refresh(db, -run.id, *checked_before)?,
         RunGoal::Check => {}
+    }
+    if let Some(change) = change {
+        outdated::queue_again(db, change, if sends == SendFilter::Selected { -id } else { 0 }, other_runs)?;
     }
     if rules_changed || matches!(plan.goal, RunGoal::Check) {
         revalidate_all(db)?;
