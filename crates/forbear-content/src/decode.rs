@@ -82,6 +82,12 @@ impl<'a> DecodedText<'a> {
         Ok(())
     }
 
+    /// Reads on until the encoding is known.
+    pub(crate) fn into_encoding(mut self) -> io::Result<&'static Encoding> {
+        while self.decoder.is_none() && self.next_block()?.is_some() {}
+        Ok(self.decoder.map_or(UTF_8, |decoder| decoder.encoding()))
+    }
+
     pub(crate) fn into_string(mut self) -> io::Result<String> {
         let mut text = String::new();
         while let Some(block) = self.next_block()? {

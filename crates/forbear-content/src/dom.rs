@@ -17,6 +17,7 @@ use html5ever::tree_builder::{Tracer, TreeBuilder, TreeBuilderOpts};
 use html5ever::{Attribute, LocalName, QualName, ns};
 
 use crate::markup::{self, AfterTag, MarkupVisitor, State, Syntax, Tag};
+use crate::reading::{self, Reading};
 
 /// The most elements that may be open at once. Browsers stop nesting here too.
 const MAX_DEPTH: usize = 512;
@@ -73,11 +74,13 @@ pub(crate) struct ParsedPage {
     pub(crate) memory: MemoryBudget,
 }
 
-/// Parses as a browser that runs no scripts would. `len` is the length of the source.
+/// Parses as a browser that runs no scripts would. `len` is the length of the source. A `reading` adds its
+/// marks to the tree's text.
 pub(crate) fn parse(
     reader: impl Read,
     syntax: Syntax,
     len: u64,
+    reading: Option<Reading>,
 ) -> io::Result<Result<ParsedPage, TreeLimit>> {
     // One attribute can be as long as the source, and is held whole before it can be measured.
     if len > MAX_BYTES as u64 {
@@ -96,7 +99,10 @@ pub(crate) fn parse(
         root_tags: 0,
         exceeded: None,
     };
-    markup::scan(reader, syntax, &mut parser)?;
+    match reading {
+        Some(reading) => reading::scan(reader, syntax, reading, &mut parser).map(drop)?,
+        None => markup::scan(reader, syntax, &mut parser)?,
+    }
     if parser.exceeded.is_none() {
         let _ = parser.feed(Token::EOFToken, 1);
     }

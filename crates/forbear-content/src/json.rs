@@ -2,7 +2,7 @@
 //! numbers, key order and repeated keys stay as the server wrote them.
 
 use std::borrow::Cow;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 
 use memchr::memchr;
@@ -21,6 +21,46 @@ pub(crate) fn syntax_error(reader: impl Read) -> io::Result<Option<String>> {
         Err(error) if error.is_io() => Err(error.into()),
         Err(error) => Ok(Some(error.to_string())),
     }
+}
+
+/// Reads JSON Lines. Returns how many lines hold a value, and what is wrong with the first that does not.
+pub(crate) fn check_lines(reader: impl Read) -> io::Result<(usize, Option<String>)> {
+    let (mut reader, mut values, mut line) = (BufReader::new(reader), 0, 1_u64);
+    while let Some(&byte) = reader.fill_buf()?.first() {
+        if byte.is_ascii_whitespace() {
+            line += u64::from(byte == b'\n');
+            reader.consume(1);
+        } else if let Some(error) = syntax_error(RestOfLine(&mut reader))? {
+            return Ok((values, Some(error.replace("at line 1 ", &format!("at line {line} ")))));
+        } else {
+            values += 1;
+        }
+    }
+    Ok((values, None))
+}
+
+/// Ends before the next line break.
+struct RestOfLine<R>(R);
+
+impl<R: BufRead> Read for RestOfLine<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let available = self.0.fill_buf()?;
+        let len = (&available[..memchr(b'\n', available).unwrap_or(available.len())]).read(buffer)?;
+        self.0.consume(len);
+        Ok(len)
+    }
+}
+
+/// The array of the lines of `text`, if it is JSON Lines with more than one.
+pub(crate) fn lines_as_array(text: &str) -> Option<String> {
+    let lines = || text.lines().filter(|line| !line.trim_ascii().is_empty());
+    lines().nth(1)?;
+    let mut array = String::new();
+    for line in lines() {
+        serde_json::from_str::<IgnoredAny>(line).ok()?;
+        array.extend([if array.is_empty() { "[" } else { "," }, line]);
+    }
+    Some(array + "]")
 }
 
 /// `text` without the white space between its tokens, if it is JSON.

@@ -4,6 +4,7 @@
 //! numbers and drops repeated keys. So a search only finds where its matches are, and each match is then
 //! taken from the text that the server wrote.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::{fmt, io};
 
@@ -58,6 +59,10 @@ impl JsonDocument {
 
     /// What `path` matches, unless finding that could take too long.
     pub fn select(&self, path: &JsonPath) -> Result<Vec<JsonNode<'_>>, String> {
+        let path = match self.tree.aim(path.as_str()) {
+            Cow::Borrowed(_) => path,
+            Cow::Owned(text) => &text.parse::<JsonPath>()?,
+        };
         self.tree.size.check_cost(path.as_str(), &self.tree.root)?;
         // Each container is split once, however many matches lie in it.
         let mut children_of: HashMap<*const u8, HashMap<String, JsonNode<'_>>> = HashMap::new();
@@ -144,6 +149,8 @@ impl<'a> de::Visitor<'a> for MembersVisitor {
 pub(crate) struct JsonTree {
     pub(crate) root: Value,
     pub(crate) size: JsonSize,
+    /// Whether the root is an array that stands for the lines of JSON Lines.
+    is_lines: bool,
 }
 
 impl JsonTree {
@@ -156,7 +163,19 @@ impl JsonTree {
             return Ok(Err((ValidationFault::TooLarge, format!("the body is over {} MiB", MAX_BYTES >> 20))));
         }
         let text = text.into_string()?;
-        Ok(JsonTree::parse(&text).map(|tree| (text, tree)))
+        let (is_lines, text) = json::lines_as_array(&text).map_or((false, text), |array| (true, array));
+        Ok(JsonTree::parse(&text).map(|tree| (text, JsonTree { is_lines, ..tree })))
+    }
+
+    /// The path to query for `path`. In JSON Lines, one that begins with a name applies to each line.
+    pub(crate) fn aim<'a>(&self, path: &'a str) -> Cow<'a, str> {
+        match path.as_bytes() {
+            [b'$', b'.', b'.' | b'*', ..] => path.into(),
+            [b'$', b'.', ..] | [b'$', b'[', b'\'' | b'"', ..] if self.is_lines => {
+                format!("$[*]{}", &path[1..]).into()
+            }
+            _ => path.into(),
+        }
     }
 
     fn parse(text: &str) -> Result<JsonTree, RuleFailure> {
@@ -165,7 +184,7 @@ impl JsonTree {
             return Err((ValidationFault::TooLarge, format!("the body has more than {MAX_VALUES} values")));
         }
         match serde_json::from_str(&replace_lone_surrogates(text)).map_err(|error| error.to_string()) {
-            Ok(root) => Ok(JsonTree { root, size }),
+            Ok(root) => Ok(JsonTree { root, size, is_lines: false }),
             // serde_json tells this error from the others only in words.
             Err(why) if why.starts_with("recursion limit") => {
                 Err((ValidationFault::TooLarge, "the JSON is nested too deeply".to_owned()))

@@ -23,6 +23,7 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod address;
 mod article;
 mod charset;
 mod decode;
@@ -37,6 +38,8 @@ mod markup;
 mod media;
 mod normalize;
 mod pattern;
+mod reading;
+mod refresh;
 mod rules;
 mod search;
 mod sitemap;
@@ -46,15 +49,18 @@ mod title;
 mod validate;
 mod visible;
 
+pub use address::is_route;
 pub use article::article;
+pub use diagnosis::is_blank;
 pub use json::replace_lone_surrogates;
 pub use json_path::JsonPath;
 pub use json_tree::{JsonDocument, JsonNode, is_json};
-pub use links::{links, next_link};
+pub use links::{links, links_with_routes, next_link};
 pub use markdown::{Converted, markdown};
 pub use media::{MARKDOWN, media_type};
+pub use refresh::{Refresh, refresh};
 pub use rules::{Rules, ValidationFault};
-pub use sitemap::{Sitemap, sitemap};
+pub use sitemap::{Sitemap, sitemap, sitemap_with_routes};
 pub use source::{BodySource, is_pdf};
 pub use text::text;
 pub use title::title;

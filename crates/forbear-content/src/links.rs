@@ -4,11 +4,13 @@ use std::collections::HashSet;
 use std::io;
 use std::ops::ControlFlow;
 
+use encoding_rs::{Encoding, UTF_8};
 use url::Url;
 
 use crate::markup::{self, AfterTag, MarkupVisitor, Syntax, Tag};
 use crate::media::BodyKind;
 use crate::source::BodySource;
+use crate::{address, refresh};
 
 /// Bounds how many items one page can add to a job.
 const MAX_LINKS: usize = 100_000;
@@ -26,6 +28,11 @@ const NAVIGATION: &str = "alternate appendix author canonical chapter contents c
 /// The distinct http and https pages that an HTML body links to, in order and without fragments.
 /// The list ends after 100,000 links or 32 MiB. Any other kind of body has no links.
 pub fn links(source: &BodySource<'_>) -> io::Result<Vec<Url>> {
+    links_with_routes(source).map(without_routes)
+}
+
+/// The same as [`links`], but each [route](crate::is_route) of a page is a link of its own.
+pub fn links_with_routes(source: &BodySource<'_>) -> io::Result<Vec<Url>> {
     let (mut found, mut bytes) = (UrlSet::default(), 0);
     each_link(source, |_, url| {
         let len = url.as_str().len();
@@ -38,10 +45,10 @@ pub fn links(source: &BodySource<'_>) -> io::Result<Vec<Url>> {
 
 /// The first link of an HTML body that is marked `rel="next"`.
 pub fn next_link(source: &BodySource<'_>) -> io::Result<Option<Url>> {
-    let mut next = None;
+    let (mut next, page) = (None, source.url.split('#').next());
     each_link(source, |tag, url| {
         // A last page often keeps its button, pointing to `#`.
-        if !has_relation(tag, "next") || url.as_str() == source.url {
+        if !has_relation(tag, "next") || Some(url.as_str()) == page {
             return ControlFlow::Continue(());
         }
         next = Some(url);
@@ -65,24 +72,43 @@ impl UrlSet {
     }
 }
 
-/// Resolves a link and removes its fragment. Returns `None` if it is not an HTTP URL of a usable length.
+pub(crate) fn without_routes(urls: Vec<Url>) -> Vec<Url> {
+    if urls.iter().all(|url| url.fragment().is_none()) {
+        return urls;
+    }
+    let mut pages = UrlSet::default();
+    for mut url in urls {
+        url.set_fragment(None);
+        pages.insert(url);
+    }
+    pages.urls
+}
+
+/// Resolves an address outside HTML. Returns `None` if it is not an HTTP URL of a usable length.
 pub(crate) fn resolve(text: &str, base: Option<&Url>) -> Option<Url> {
-    let mut url = Url::options().base_url(base).parse(text).ok()?;
-    url.set_fragment(None);
+    resolve_in(UTF_8, text, base)
+}
+
+/// Removes a fragment unless it is a route.
+fn resolve_in(encoding: &'static Encoding, text: &str, base: Option<&Url>) -> Option<Url> {
+    let mut url = address::parse(text, base, encoding)?;
+    if !url.fragment().is_some_and(address::is_route) {
+        url.set_fragment(None);
+    }
     (matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_URL_BYTES).then_some(url)
 }
 
 fn each_link(source: &BodySource<'_>, mut take: impl FnMut(&Tag, Url) -> ControlFlow<()>) -> io::Result<()> {
-    let mut base = Url::parse(source.url).ok();
+    let (mut base, encoding) = (Url::parse(source.url).ok(), source.encoding()?);
     // The first `<base>` also applies to the links before it, so it is found in a pass of its own.
-    each_tag(source, |tag| match attribute(tag, "href").filter(|_| tag.name == b"base") {
+    each_tag(source, |tag| match tag.text("href").filter(|_| tag.name == b"base") {
         Some(href) => {
-            base = resolve(href, base.as_ref()).or(base.take());
+            base = resolve_in(encoding, href, base.as_ref()).or(base.take());
             ControlFlow::Break(())
         }
         None => ControlFlow::Continue(()),
     })?;
-    each_tag(source, |tag| match target(tag).and_then(|text| resolve(text, base.as_ref())) {
+    each_tag(source, |tag| match target(tag).and_then(|text| resolve_in(encoding, text, base.as_ref())) {
         Some(url) => take(tag, url),
         None => ControlFlow::Continue(()),
     })
@@ -117,12 +143,10 @@ impl<F: FnMut(&Tag) -> ControlFlow<()>> MarkupVisitor for StartTags<F> {
 
 fn target(tag: &Tag) -> Option<&str> {
     match &tag.name[..] {
-        b"a" | b"area" => attribute(tag, "href"),
-        b"frame" | b"iframe" => attribute(tag, "src"),
-        b"link" if is_navigation(tag) => attribute(tag, "href"),
-        b"meta" if attribute(tag, "http-equiv")?.trim().eq_ignore_ascii_case("refresh") => {
-            refresh_target(attribute(tag, "content")?)
-        }
+        b"a" | b"area" => tag.text("href"),
+        b"frame" | b"iframe" => tag.text("src"),
+        b"link" if is_navigation(tag) => tag.text("href"),
+        b"meta" => refresh::parse(refresh::content(tag)?)?.1,
         _ => None,
     }
 }
@@ -130,23 +154,10 @@ fn target(tag: &Tag) -> Option<&str> {
 fn is_navigation(link: &Tag) -> bool {
     NAVIGATION.split(' ').any(|relation| has_relation(link, relation))
         && !["stylesheet", "icon"].iter().any(|relation| has_relation(link, relation))
-        && attribute(link, "type").is_none_or(|label| label.to_ascii_lowercase().contains("html"))
+        && link.text("type").is_none_or(|label| label.to_ascii_lowercase().contains("html"))
 }
 
 fn has_relation(tag: &Tag, wanted: &str) -> bool {
-    let mut relations = attribute(tag, "rel").unwrap_or_default().split_ascii_whitespace();
+    let mut relations = tag.text("rel").unwrap_or_default().split_ascii_whitespace();
     relations.any(|relation| relation.eq_ignore_ascii_case(wanted))
-}
-
-/// The URL in `5; url='/next'`, where the name and the quotes are optional.
-fn refresh_target(content: &str) -> Option<&str> {
-    let rest = content.trim().split_once([';', ',', ' '])?.1.trim_start_matches([';', ',', ' ']);
-    let named = rest.split_once('=').filter(|(name, _)| name.trim().eq_ignore_ascii_case("url"));
-    let url = named.map_or(rest, |(_, url)| url.trim());
-    let quoted = ['"', '\''].into_iter().find_map(|quote| url.strip_prefix(quote)?.split(quote).next());
-    Some(quoted.unwrap_or(url)).filter(|url| !url.is_empty())
-}
-
-fn attribute<'a>(tag: &'a Tag, name: &str) -> Option<&'a str> {
-    str::from_utf8(tag.attribute(name)?).ok()
 }

@@ -1,5 +1,6 @@
 //! Normalises text, so that what reads the same compares the same. It applies Unicode's NFKC, turns each run
 //! of white space into one space, and removes invisible characters. Rules and bodies both pass through it.
+//! It keeps numbers apart that NFKC would join, so `10⁶` becomes `10^6`.
 
 use icu_normalizer::ComposingNormalizerBorrowed;
 
@@ -23,7 +24,9 @@ pub(crate) fn normalize(text: &str) -> String {
 /// Normalises a regex, so that it matches normalised text. A literal stays a literal: `（` becomes `\(`.
 pub(crate) fn normalize_regex(regex: &str) -> String {
     let mut normalized = String::new();
+    let mut last = NumberForm::None;
     for c in regex.chars() {
+        normalized.push_str(&regex::escape(last.advance(c)));
         if c.is_ascii() {
             normalized.push(c);
         } else {
@@ -37,6 +40,7 @@ pub(crate) fn normalize_regex(regex: &str) -> String {
 #[derive(Default)]
 pub(crate) struct Normalizer {
     pending: String,
+    last: NumberForm,
     started: bool,
     space_pending: bool,
 }
@@ -45,9 +49,16 @@ impl Normalizer {
     /// Appends to `out` as much as can no longer change.
     pub(crate) fn push(&mut self, text: &str, out: &mut String) {
         if text.is_ascii() {
+            // Only its ends can touch a number of another form.
+            let mut chars = text.chars();
+            self.pending.extend(chars.next().map(|first| self.last.advance(first)));
+            self.last = chars.next_back().map_or(self.last, NumberForm::of);
             self.pending.push_str(text);
         } else {
-            self.pending.extend(text.split(is_invisible));
+            for c in text.chars().filter(|&c| !is_invisible(c)) {
+                self.pending.push_str(self.last.advance(c));
+                self.pending.push(c);
+            }
         }
         if self.pending.len() >= BATCH_BYTES {
             self.flush(HELD_BACK_BYTES, out);
@@ -74,6 +85,41 @@ impl Normalizer {
         }
         // `clone_into` keeps the buffer's capacity for the next batch.
         rest.to_owned().as_str().clone_into(&mut self.pending);
+    }
+}
+
+/// How a character of a number is written. NFKC turns all of these into plain digits.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum NumberForm {
+    #[default]
+    None,
+    Plain,
+    Raised,
+    Lowered,
+    /// A fraction or a circled number, which is complete in itself.
+    Whole,
+}
+
+impl NumberForm {
+    fn of(c: char) -> NumberForm {
+        match c {
+            '0'..='9' | '０'..='９' => Self::Plain,
+            '²' | '³' | '¹' | '⁰' | '⁴'..='⁻' => Self::Raised,
+            '₀'..='₋' => Self::Lowered,
+            '¼'..='¾' | '⅐'..='⅞' | '①'..='⒛' => Self::Whole,
+            _ => Self::None,
+        }
+    }
+
+    /// Moves on to `next`, and returns what must come before it.
+    fn advance(&mut self, next: char) -> &'static str {
+        match (std::mem::replace(self, Self::of(next)), *self) {
+            (Self::None, _) | (_, Self::None) => "",
+            (last, next) if last == next && next != Self::Whole => "",
+            (_, Self::Raised) => "^",
+            (_, Self::Lowered) => "_",
+            _ => " ",
+        }
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+use encoding_rs::Encoding;
+
 use crate::charset;
 use crate::decode::{self, DecodedText};
 use crate::media::{self, BodyKind};
@@ -32,6 +34,10 @@ impl<'a> BodySource<'a> {
         let kind = BodyKind::sniff(self.content_type, &charset::preview(&head, stated), whole);
         let encoding = stated.or_else(|| charset::declared(&head, kind));
         Ok((kind, DecodedText::new(head, reader, encoding, self.url)))
+    }
+
+    pub(crate) fn encoding(&self) -> io::Result<&'static Encoding> {
+        self.decode()?.1.into_encoding()
     }
 }
 

@@ -4,14 +4,21 @@ use std::io::{self, Read};
 use std::ops::ControlFlow;
 
 use crate::markup::{self, AfterTag, MarkupVisitor, State, Syntax, Tag};
+use crate::reading::{self, Reading};
 
 /// Passes the visible text to `sink` in pieces, with a space at each block boundary, until `sink` breaks.
+/// Returns whether a fuller reading would differ.
 pub(crate) fn text(
     reader: impl Read,
     syntax: Syntax,
+    reading: Reading,
     sink: impl FnMut(&str) -> ControlFlow<()>,
-) -> io::Result<()> {
-    markup::scan(reader, syntax, &mut VisibleText { sink, syntax, elements: OpenElements::default() })
+) -> io::Result<bool> {
+    let mut visitor = VisibleText { sink, syntax, elements: OpenElements::default() };
+    match syntax {
+        Syntax::Xml => markup::scan(reader, syntax, &mut visitor).map(|()| false),
+        Syntax::Html | Syntax::Xhtml => reading::scan(reader, syntax, reading, &mut visitor),
+    }
 }
 
 /// Tracks, in constant space, the open elements that hide text or change how it is tokenized.

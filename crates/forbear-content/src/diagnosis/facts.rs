@@ -4,9 +4,10 @@ use std::io::{self, Read};
 use std::ops::ControlFlow;
 
 use super::{MAX_READ_BYTES, challenge};
-use crate::markup::{self, AfterTag, MarkupVisitor, Syntax, Tag};
+use crate::markup::{AfterTag, MarkupVisitor, Syntax, Tag};
 use crate::media::BodyKind;
 use crate::normalize::{Normalizer, normalize};
+use crate::reading::{self, Reading};
 use crate::source::BodySource;
 use crate::visible::{self, OpenElements};
 
@@ -40,11 +41,13 @@ impl PageFacts {
         let mut collector = FactCollector::default();
         match kind {
             BodyKind::Markup(Syntax::Xml) => {
-                visible::text(text.take(MAX_READ_BYTES), Syntax::Xml, |text| collector.add_text(text))?
+                visible::text(text.take(MAX_READ_BYTES), Syntax::Xml, Reading::Typed, |text| {
+                    collector.add_text(text)
+                })?;
             }
             BodyKind::Markup(syntax) => {
                 collector.page.is_html = true;
-                markup::scan(text.take(MAX_READ_BYTES), syntax, &mut collector)?;
+                reading::scan(text.take(MAX_READ_BYTES), syntax, Reading::Typed, &mut collector)?;
             }
             BodyKind::Json | BodyKind::Text => text.for_each_block(|block| collector.add_text(block))?,
             BodyKind::Binary => {}

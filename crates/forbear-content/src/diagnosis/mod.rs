@@ -62,6 +62,11 @@ pub(crate) fn inspect(source: &BodySource<'_>) -> io::Result<Diagnosis> {
     Ok(Substitute::of(&PageFacts::of(source)?, destination).map(Substitute::diagnosis).unwrap_or_default())
 }
 
+/// Whether the body is a page that shows no text. Its title and its `<noscript>` do not count.
+pub fn is_blank(source: &BodySource<'_>) -> io::Result<bool> {
+    Ok(PageFacts::of(source)?.chars == 0)
+}
+
 /// The likely causes of a failed rule. `missing` holds the texts and regexes that were not seen.
 pub(crate) fn explain(source: &BodySource<'_>, missing: &Rules) -> io::Result<Diagnosis> {
     let page = PageFacts::of(source)?;

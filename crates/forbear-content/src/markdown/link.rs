@@ -1,24 +1,32 @@
 //! Makes links and images absolute, because the Markdown is read away from its page.
 
 use dom_query::{Document, NodeRef};
+use encoding_rs::Encoding;
 use url::Url;
+
+use crate::address;
+
+/// The writer turns each `&` of an address into `&amp;`, which is wrong for whoever copies it. So this stands
+/// in for them until the end. Unicode keeps this noncharacter for such uses.
+pub(super) const PLAIN_AMPERSAND: &str = "\u{fdd0}";
 
 pub(super) struct LinkResolver {
     base: Option<Url>,
+    encoding: &'static Encoding,
 }
 
 impl LinkResolver {
-    pub(super) fn new(document: &Document, url: &str) -> Self {
+    pub(super) fn new(document: &Document, url: &str, encoding: &'static Encoding) -> Self {
         let mut page = Url::parse(url).ok();
         if let Some(page) = &mut page {
             // Every relative link would repeat the credentials. This fails only if a URL can have none.
             let _ = (page.set_username(""), page.set_password(None));
         }
-        let page = Self { base: page };
+        let page = Self { base: page, encoding };
         let href =
             document.root().descendants_it().filter(|n| n.has_name("base")).find_map(|n| n.attr("href"));
         let declared = href.and_then(|href| page.parse(&href)).filter(|base| !base.cannot_be_a_base());
-        Self { base: declared.or(page.base) }
+        Self { base: declared.or(page.base), encoding }
     }
 
     /// Makes a link absolute, or plain text if it leads nowhere. Returns the bytes that this cost.
@@ -61,19 +69,31 @@ impl LinkResolver {
     fn absolute(&self, address: &str) -> Option<String> {
         match self.parse(address) {
             Some(url) if matches!(url.scheme(), "javascript" | "vbscript" | "data") => None,
-            Some(url) => Some(url.into()),
-            None => Some(address.to_owned()),
+            Some(url) => Some(protect_ampersands(url.as_str())),
+            None => Some(protect_ampersands(address)),
         }
     }
 
-    fn parse(&self, address: &str) -> Option<Url> {
-        Url::options().base_url(self.base.as_ref()).parse(address).ok()
+    fn parse(&self, text: &str) -> Option<Url> {
+        address::parse(text, self.base.as_ref(), self.encoding)
     }
 
     /// The most that resolving adds to an address. The page chooses the base, so it can be long.
     fn cost(&self) -> usize {
         self.base.as_ref().map_or(0, |base| base.as_str().len())
     }
+}
+
+/// Leaves the escape to the writer only where a Markdown reader would decode what follows, as in `&copy;`.
+fn protect_ampersands(address: &str) -> String {
+    let mut pieces = address.split('&');
+    let mut protected = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let name = piece.split_once(';').map(|(name, _)| name.trim_start_matches('#'));
+        let is_reference = name.is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric()));
+        protected.extend([if is_reference { "&" } else { PLAIN_AMPERSAND }, piece]);
+    }
+    protected
 }
 
 /// Whether a link is only the sign that documentation sites show beside a heading under the pointer.

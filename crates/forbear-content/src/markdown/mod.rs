@@ -8,13 +8,16 @@ mod table;
 use std::io;
 
 use dom_query::Document;
+use encoding_rs::Encoding;
 use serde_json::value::RawValue;
 
+use self::link::LinkResolver;
 use crate::decode::DecodedText;
 use crate::dom::{self, ParsedPage, TreeLimit};
 use crate::json;
 use crate::markup::Syntax;
 use crate::media::BodyKind;
+use crate::reading::Reading;
 use crate::source::BodySource;
 
 /// A body after conversion.
@@ -40,9 +43,10 @@ pub fn markdown(source: &BodySource<'_>) -> io::Result<Converted> {
 pub(crate) fn of_part(source: &BodySource<'_>, trim: impl FnOnce(&Document)) -> io::Result<Converted> {
     match source.decode()? {
         (BodyKind::Markup(syntax @ (Syntax::Html | Syntax::Xhtml)), text) => {
-            let markdown = dom::parse(text, syntax, source.len)?.and_then(|page| {
+            let encoding = source.encoding()?;
+            let markdown = dom::parse(text, syntax, source.len, Some(Reading::Markdown))?.and_then(|page| {
                 trim(&page.document);
-                convert(page, source.url)
+                convert(page, source.url, encoding)
             });
             Ok(markdown.map_or_else(|exceeded| Converted::Refused(exceeded.to_string()), Converted::Text))
         }
@@ -62,9 +66,13 @@ pub(crate) fn unconverted(kind: BodyKind, text: DecodedText<'_>) -> io::Result<C
     })
 }
 
-fn convert(ParsedPage { document, memory }: ParsedPage, url: &str) -> Result<String, TreeLimit> {
-    prepare::prepare(&document, url, memory)?;
+fn convert(
+    ParsedPage { document, memory }: ParsedPage,
+    url: &str,
+    encoding: &'static Encoding,
+) -> Result<String, TreeLimit> {
+    prepare::prepare(&document, &LinkResolver::new(&document, url, encoding), memory)?;
     let markdown = document.md(None);
     drop(document);
-    Ok(markdown.trim_ascii_end().replace(prepare::PLAIN_UNDERSCORE, "_"))
+    Ok(markdown.trim_ascii_end().replace(prepare::PLAIN_UNDERSCORE, "_").replace(link::PLAIN_AMPERSAND, "&"))
 }

@@ -6,7 +6,7 @@ use dom_query::{Document, NodeData, NodeRef, TreeNode};
 use super::link::LinkResolver;
 use super::table;
 use crate::dom::{MemoryBudget, TreeLimit};
-use crate::visible;
+use crate::{markup, visible};
 
 /// The writer escapes every underscore, although one inside a word never marks emphasis. Those are replaced
 /// with NUL, which a parsed page cannot contain, and put back afterwards.
@@ -32,8 +32,11 @@ struct Inherited<'a> {
     link: Option<NodeRef<'a>>,
 }
 
-pub(super) fn prepare(document: &Document, url: &str, mut memory: MemoryBudget) -> Result<(), TreeLimit> {
-    let links = LinkResolver::new(document, url);
+pub(super) fn prepare(
+    document: &Document,
+    links: &LinkResolver,
+    mut memory: MemoryBudget,
+) -> Result<(), TreeLimit> {
     let mut stack = vec![(document.html_root(), Inherited::default())];
     while let Some((node, mut inherited)) = stack.pop() {
         stack.extend(node.next_sibling().map(|next| (next, inherited)));
@@ -69,6 +72,9 @@ pub(super) fn prepare(document: &Document, url: &str, mut memory: MemoryBudget) 
             }
             "b" | "em" | "i" | "strong" if inherited.in_term => node.rename("span"),
             "center" | "dialog" | "fieldset" | "form" | "search" => node.rename("div"),
+            // The writer sets an option apart from the words around it.
+            "button" | "select" | "text" | "textarea" => node.rename("option"),
+            "ol" if node.has_attr("reversed") => count_down(node),
             "dir" | "menu" => node.rename("ul"),
             "blockquote" | "li" => inherited.indent += MAX_INDENT,
             _ => {}
@@ -105,6 +111,18 @@ fn drop_long_languages(node: &mut TreeNode) {
         element.attrs.retain(|attr| {
             attr.value.len() <= MAX_LANGUAGE_BYTES || !attr.name.local.starts_with("data-lang")
         });
+    }
+}
+
+/// Gives each item of a reversed list its number, because the writer only counts up.
+fn count_down(list: NodeRef<'_>) {
+    let number = |node: NodeRef<'_>, name| markup::integer(node.attr(name)?.as_bytes());
+    let items: Vec<_> = list.children_it(false).filter(|child| child.has_name("li")).collect();
+    let mut next = number(list, "start").unwrap_or(items.len() as i64);
+    for item in items {
+        let own = number(item, "value").unwrap_or(next);
+        item.set_attr("value", &own.to_string());
+        next = own.saturating_sub(1);
     }
 }
 

@@ -4,6 +4,7 @@
 use dom_query::{NodeRef, TreeNode};
 
 use crate::dom::{MemoryBudget, TreeLimit};
+use crate::markup;
 
 /// HTML's own limit on `colspan`.
 const MAX_COLSPAN: usize = 1000;
@@ -94,7 +95,7 @@ fn is_header(row: NodeRef<'_>) -> bool {
 }
 
 fn span(cell: NodeRef<'_>, attribute: &str) -> usize {
-    cell.attr(attribute).and_then(|value| value.trim().parse().ok()).unwrap_or(1)
+    cell.attr(attribute).and_then(|value| markup::integer(value.as_bytes())?.try_into().ok()).unwrap_or(1)
 }
 
 fn empty_cell<'a>(row: NodeRef<'a>, memory: &mut MemoryBudget) -> Result<NodeRef<'a>, TreeLimit> {

@@ -25,7 +25,7 @@ pub(crate) enum Syntax {
     Xml,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Tag {
     /// In lower case.
     pub(crate) name: Vec<u8>,
@@ -39,6 +39,17 @@ impl Tag {
     pub(crate) fn attribute(&self, name: &str) -> Option<&[u8]> {
         self.attributes.iter().find(|(key, _)| key == name.as_bytes()).map(|(_, value)| &value[..])
     }
+
+    pub(crate) fn text(&self, attribute: &str) -> Option<&str> {
+        str::from_utf8(self.attribute(attribute)?).ok()
+    }
+}
+
+/// Reads a number in an attribute as browsers do, which ignore whatever follows its digits.
+pub(crate) fn integer(value: &[u8]) -> Option<i64> {
+    let value = value.trim_ascii_start();
+    let len = value.iter().skip(1).take_while(|byte| byte.is_ascii_digit()).count() + 1;
+    str::from_utf8(value.get(..len)?).ok()?.parse().ok()
 }
 
 /// What follows a tag: the scan stops, or it continues, in the given state if raw text comes next.

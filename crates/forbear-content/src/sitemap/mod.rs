@@ -16,7 +16,7 @@ const MAX_URLS: usize = 500_000;
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
-/// Distinct http and https URLs, in order and without fragments.
+/// Distinct http and https URLs, in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sitemap {
     pub pages: Vec<Url>,
@@ -27,6 +27,12 @@ pub struct Sitemap {
 /// Reads a sitemap in XML or text, an index, or an RSS or Atom feed, gzipped or not and whatever
 /// its label. The inner error says why the body is none of them, or not a whole one.
 pub fn sitemap(source: &BodySource<'_>) -> io::Result<Result<Sitemap, String>> {
+    let found = sitemap_with_routes(source)?;
+    Ok(found.map(|found| Sitemap { pages: links::without_routes(found.pages), ..found }))
+}
+
+/// The same as [`sitemap`], but a page keeps its fragment if that is a [route](crate::is_route).
+pub fn sitemap_with_routes(source: &BodySource<'_>) -> io::Result<Result<Sitemap, String>> {
     let mut bytes = Vec::new();
     (source.open)().take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     let bytes = match decompress(bytes) {

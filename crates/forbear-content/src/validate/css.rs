@@ -1,14 +1,17 @@
 //! Applies the `expect_css` rules.
 
 use std::io;
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use dom_query::NodeRef;
 
 use super::RuleResults;
 use crate::dom::{self, ParsedPage};
+use crate::markup::Syntax;
 use crate::media::BodyKind;
 use crate::normalize::Normalizer;
+use crate::reading::Reading;
 use crate::rules::{RuleFailure, ValidationFault};
 use crate::search::{MAX_SHOWN_BYTES, shorten};
 use crate::source::BodySource;
@@ -27,7 +30,7 @@ pub(super) fn apply(
         return Ok(());
     }
     let page = match source.decode()? {
-        (BodyKind::Markup(syntax), text) => dom::parse(text, syntax, source.len)?
+        (BodyKind::Markup(syntax), text) => dom::parse(text, syntax, source.len, None)?
             .map_err(|exceeded| (ValidationFault::TooLarge, exceeded.to_string())),
         _ => Err((ValidationFault::ExpectedContentMissing, "the body is not HTML or XML".to_owned())),
     };
@@ -57,17 +60,12 @@ fn first_match(page: &Result<ParsedPage, RuleFailure>, text: &str) -> Result<Str
 
 /// The start of an element's visible text, or its name if it has none.
 fn excerpt(element: NodeRef<'_>) -> String {
-    let is_unseen =
-        |parent: NodeRef<'_>| parent.node_name().is_some_and(|name| visible::is_unseen(name.as_bytes()));
-    let texts =
-        element.descendants_it().filter(|node| node.is_text() && !node.parent().is_some_and(is_unseen));
     let (mut normalizer, mut shown) = (Normalizer::default(), String::new());
-    for node in texts {
-        normalizer.push(&node.text(), &mut shown);
-        if shown.len() > MAX_SHOWN_BYTES {
-            break;
-        }
-    }
+    // A slice cannot fail to be read.
+    let _ = visible::text(str::as_bytes(&element.html()), Syntax::Html, Reading::Typed, |text| {
+        normalizer.push(text, &mut shown);
+        if shown.len() > MAX_SHOWN_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
     normalizer.finish(&mut shown);
     if shown.is_empty() { format!("<{}>", element.node_name().unwrap_or_default()) } else { shorten(&shown) }
 }

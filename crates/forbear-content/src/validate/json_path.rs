@@ -26,9 +26,10 @@ pub(super) fn apply(source: &BodySource<'_>, paths: &[String], results: &mut Rul
 fn first_match(tree: &Result<JsonTree, RuleFailure>, text: &str) -> Result<String, RuleFailure> {
     let unusable =
         |(fault, why): &RuleFailure| (*fault, format!("the JSONPath `{text}` cannot be applied: {why}"));
-    let path = pattern::json_path(text).map_err(|why| (ValidationFault::InvalidShape, why))?;
-    let JsonTree { root, size } = tree.as_ref().map_err(unusable)?;
-    size.check_cost(text, root).map_err(|why| (ValidationFault::TooLarge, why))?;
+    let aimed = tree.as_ref().map_or(text.into(), |tree| tree.aim(text));
+    let path = pattern::json_path(&aimed).map_err(|why| (ValidationFault::InvalidShape, why))?;
+    let JsonTree { root, size, .. } = tree.as_ref().map_err(unusable)?;
+    size.check_cost(&aimed, root).map_err(|why| (ValidationFault::TooLarge, why))?;
     let matches = path.query(root);
     matches.iter().copied().find(|value| !value.is_null()).map(excerpt).ok_or_else(|| {
         let matched = if matches.is_empty() { "nothing" } else { "only null" };

@@ -100,7 +100,12 @@ fn json_fault(source: &BodySource<'_>) -> io::Result<Option<String>> {
     if source.len == 0 {
         return Ok(Some("the body is labelled JSON but is empty".to_owned()));
     }
-    let error = json::syntax_error(source.decode()?.1)?;
+    let Some(error) = json::syntax_error(source.decode()?.1)? else { return Ok(None) };
+    // Many servers give JSON Lines this label.
+    let error = match json::check_lines(source.decode()?.1)? {
+        (0, _) => Some(error),
+        (_, error) => error,
+    };
     Ok(error.map(|error| format!("the body is labelled JSON but does not parse: {error}")))
 }
 

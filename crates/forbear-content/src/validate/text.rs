@@ -5,6 +5,7 @@ use std::io;
 use super::RuleResults;
 use crate::json::Unescaper;
 use crate::media::BodyKind;
+use crate::reading::Reading;
 use crate::rules::{Rules, ValidationFault};
 use crate::search::{MAX_HELD_BYTES, TextSearch};
 use crate::source::BodySource;
@@ -73,19 +74,28 @@ pub(super) fn apply(source: &BodySource<'_>, rules: &Rules, results: &mut RuleRe
     Ok(())
 }
 
-/// Searches the body's text, and returns its kind. JSON is searched as written, and then unescaped.
+/// Searches the body's text, and returns its kind. JSON is searched as written, and then unescaped. A page is
+/// searched as people type it, and then with the marks that exports have.
 fn read(search: &mut TextSearch, source: &BodySource<'_>) -> io::Result<BodyKind> {
     let (kind, text) = source.decode()?;
+    let mut reads_twice = kind == BodyKind::Json;
     match kind {
-        BodyKind::Markup(syntax) => visible::text(text, syntax, |text| search.push(text))?,
+        BodyKind::Markup(syntax) => {
+            reads_twice = visible::text(text, syntax, Reading::Typed, |text| search.push(text))?;
+        }
         BodyKind::Json | BodyKind::Text => text.for_each_block(|block| search.push(block))?,
         BodyKind::Binary => {}
     }
     search.end_text();
 
-    if kind == BodyKind::Json && !search.is_done() {
-        let mut escapes = Unescaper::default();
-        source.decode()?.1.for_each_block(|block| search.push(&escapes.unescape(block)))?;
+    if reads_twice && !search.is_done() {
+        let text = source.decode()?.1;
+        if let BodyKind::Markup(syntax) = kind {
+            visible::text(text, syntax, Reading::Text, |text| search.push(text))?;
+        } else {
+            let mut escapes = Unescaper::default();
+            text.for_each_block(|block| search.push(&escapes.unescape(block)))?;
+        }
         search.end_text();
     }
     Ok(kind)

@@ -120,3 +120,34 @@ fn a_path_that_could_take_too_long_is_refused_and_an_ordinary_one_is_not() {
         assert!(json.select(&path.parse().unwrap()).is_ok_and(|found| !found.is_empty()), "{path}");
     }
 }
+
+#[test]
+fn json_lines_may_be_labelled_json_unless_a_line_is_cut() {
+    for body in ["{}\n{}", "{\"a\":1}\r\n\r\n[2]\r\n", "1\n2\n"] {
+        assert_eq!(fault(JSON, body), None, "{body}");
+        assert_eq!(text(JSON, body), body);
+    }
+    assert!(
+        fault(JSON, "{}\n\n{}\n{\"a\":").unwrap().ends_with("EOF while parsing a value at line 4 column 5")
+    );
+    for body in ["{}{}", "{}\n<b>Warning</b>", "{}\n{} {}"] {
+        assert!(fault(JSON, body).is_some(), "{body}");
+    }
+}
+
+#[test]
+fn a_path_sees_json_lines_as_an_array_and_a_name_applies_to_each_line() {
+    let body = "{\"id\": 1.0}\n{\"id\": 2}\n";
+    let json = crate::with_body(JSON, body.as_bytes(), JsonDocument::read).unwrap();
+    assert_eq!(json.root().text(), r#"[{"id":1.0},{"id":2}]"#);
+    for (path, expected) in [("$.id", "1.0 2"), ("$['id']", "1.0 2"), ("$..id", "1.0 2"), ("$[1].id", "2")] {
+        let found: Vec<_> = json.select(&path.parse().unwrap()).unwrap().iter().map(|it| it.text()).collect();
+        assert_eq!(found.join(" "), expected);
+        assert!(matches!(
+            validate_by(JSON, body, json!({"expect_json": [path]})),
+            Validation::Accepted { .. }
+        ));
+    }
+    rejection(validate_by(JSON, body, json!({"expect_json": ["$.name"]})));
+    rejection(validate_by(JSON, r#"[{"id": 1}]"#, json!({"expect_json": ["$.id"]})));
+}

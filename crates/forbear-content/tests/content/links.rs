@@ -32,3 +32,36 @@ fn their_number_is_bounded() {
     let page: String = (0..100_010).map(|number| format!("<a href={number}>")).collect();
     assert_eq!(links(HTML, &page).len(), 100_000);
 }
+
+#[test]
+fn a_route_is_kept_and_an_anchor_is_not() {
+    let page = "<a href='/#/case/7'><a href='/#!inbox'><a href='/#top'><a href='/#!'><a href='/#/'>";
+    let found = with_body(HTML, page.as_bytes(), forbear_content::links_with_routes);
+    assert_eq!(
+        found.iter().map(|url| url.fragment()).collect::<Vec<_>>(),
+        [Some("/case/7"), Some("!inbox"), None]
+    );
+    assert_eq!(links(HTML, page), ["https://shop.example/"]);
+}
+
+#[test]
+fn a_query_is_sent_in_the_encoding_of_its_page() {
+    let utf16: Vec<u8> = "\u{feff}<a href='/é?q=é'>x</a>".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (label, page, expected) in [
+        ("text/html; charset=windows-1252", &b"<a href='/\xe9?q=\xe9'>x</a>"[..], "%C3%A9?q=%E9"),
+        (
+            "text/html",
+            b"<meta charset=latin1><a href='/?q=&eacute;&#x4fa1;&a'>x</a>",
+            "?q=%E9%26%2320385%3B&a",
+        ),
+        ("text/html", b"<p>Un caf\xe9 tr\xe8s serr\xe9 <a href='/?q=\xe9'>x</a>", "?q=%E9"),
+        ("text/html; charset=shift_jis", b"<a href='/?q=\x93\xfa'>x</a>", "?q=%93%FA"),
+        ("text/html", &utf16[..], "%C3%A9?q=%C3%A9"),
+        ("text/html", "<a href='/?q=é'>x</a>".as_bytes(), "?q=%C3%A9"),
+    ] {
+        let expected = format!("https://shop.example/{expected}");
+        assert_eq!(with_body(Some(label), page, forbear_content::links)[0].as_str(), expected);
+        let markdown = crate::text(Some(label), page);
+        assert!(markdown.ends_with(&format!("[x]({expected})")), "{markdown}");
+    }
+}

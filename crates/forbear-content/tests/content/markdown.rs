@@ -74,3 +74,11 @@ fn other_text_is_left_alone() {
     assert_eq!(text(Some("text/csv"), "\u{feff}a_b,*\r\n"), "a_b,*\r\n");
     assert_eq!(text(Some("text/xml"), "<a>b</a>"), "<a>b</a>");
 }
+
+#[test]
+fn an_address_keeps_its_ampersands() {
+    check("<a href='/?a=1&amp;b=2&c'>A</a>", "[A](https://shop.example/?a=1&b=2&c)");
+    check("<img src='/?a&amp;b'>", "![](https://shop.example/?a&b)");
+    // A Markdown reader would take this one for ©.
+    check("<a href='/?a&amp;copy;'>A</a>", "[A](https://shop.example/?a&amp;copy;)");
+}

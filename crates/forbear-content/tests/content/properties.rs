@@ -24,7 +24,7 @@ const LABELS: &[Option<&str>] = &[
 
 const TAGS: &str = "a b base blockquote body br caption code col dd desc dl dt em foreignObject form \
     frameset h1 head html img li math mi nobr noscript ol option p plaintext pre script select style svg \
-    table tbody td template textarea th thead title tr ul";
+    table tbody td template textarea th thead title tr ul del div mfrac msup q rp rt ruby sub sup";
 
 #[rustfmt::skip]
 const FRAGMENTS: &[&str] = &[
@@ -34,7 +34,7 @@ const FRAGMENTS: &[&str] = &[
 
 fn piece() -> impl Strategy<Value = Vec<u8>> {
     let name = select(TAGS.split(' ').collect::<Vec<_>>());
-    let rest = select(&["", "", "/", " href=a src=b", " colspan=3 rowspan=0"][..]);
+    let rest = select(&["", "", "/", " href=a src=b", " colspan=3 rowspan=0", " reversed"][..]);
     let tag = (select(&["", "", "/"][..]), name, rest);
     prop_oneof![
         20 => tag.prop_map(|(a, b, c)| format!("<{a}{b}{c}>").into_bytes()),
@@ -58,9 +58,10 @@ fn all_results(source: &BodySource<'_>) -> io::Result<String> {
     let others =
         [forbear_content::validate(source, &patterns)?, forbear_content::validate(source, &expect(&[]))?];
     Ok(format!(
-        "{validation:?} {others:?} {:?} {:?}",
+        "{validation:?} {others:?} {:?} {:?} {:?}",
         forbear_content::title(source)?,
-        forbear_content::markdown(source)?
+        forbear_content::markdown(source)?,
+        forbear_content::text(source)?
     ))
 }
 
