@@ -14,6 +14,7 @@ use http::StatusCode;
 
 use super::{CANNOT_WRITE, ExportCursor, OutputFile, extension};
 use crate::model::body::Chunks;
+use crate::model::request::FetchMode;
 use crate::model::{StoredDocument, Timestamp};
 use crate::output::content::{ContentForm, LoadedDocument};
 use crate::output::record::PendingRecord;
@@ -121,10 +122,18 @@ impl<W: Write> WarcWriter<W> {
 fn http_head(StoredDocument { head, bytes, .. }: &StoredDocument) -> String {
     let phrase = StatusCode::from_u16(head.status).ok().and_then(|status| status.canonical_reason());
     let mut text = format!("HTTP/1.1 {} {}\r\n", head.status, phrase.unwrap_or_default());
+    // A browser gives its page back in UTF-8, whatever the server sent.
+    let new_type = head.content_type.as_deref().filter(|_| head.mode != FetchMode::Fetch);
     for (name, value) in &head.headers {
-        let prefix = if WIRE_HEADERS.contains(&name.as_str()) { "x-archive-orig-" } else { "" };
-        text += &header_line(&format!("{prefix}{name}"), value);
+        let is_outdated = match name.as_str() {
+            "content-type" => new_type.is_some_and(|new_type| new_type != value),
+            "etag" => new_type.is_some(),
+            name => WIRE_HEADERS.contains(&name),
+        };
+        text += &header_line(&format!("{}{name}", if is_outdated { "x-archive-orig-" } else { "" }), value);
     }
+    let is_missing = |new_type: &&str| head.headers.get("content-type").is_none_or(|sent| sent != new_type);
+    text.extend(new_type.filter(is_missing).map(|new_type| header_line("content-type", new_type)));
     text + &format!("content-length: {bytes}\r\n\r\n")
 }
 
