@@ -174,7 +174,7 @@ impl RenderContext {
         let time_left = work.expires.since(began).max(MIN_BUDGET);
         let validator = work.validator(settings, page.url.clone(), None);
         RenderRequest {
-            url: without_user(page.url.clone()),
+            url: without_user(work.chain.url_with_fragment()),
             document: Resource { status: page.head.status, headers: page.headers.clone(), body: html },
             user_agent: settings.user_agent(&page.url).to_owned(),
             budget: settings.render_budget(&page.url).min(time_left),

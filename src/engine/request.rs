@@ -29,8 +29,10 @@ pub fn build(
         direct.timeout
     };
     let fresh = is_retry_run || work.claim.is_refresh;
+    let mut target = direct.url.clone();
+    target.set_fragment(work.chain.fragment.as_deref());
     let (url, mut headers, body) =
-        gateway::request(gateway, &GatewayRequest { target: &direct.url, service, fresh, timeout });
+        gateway::request(gateway, &GatewayRequest { target: &target, service, fresh, timeout });
     headers.extend(
         HeaderValue::from_bytes(settings.user_agent(&url).as_bytes()).ok().map(|agent| (USER_AGENT, agent)),
     );

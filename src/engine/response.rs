@@ -8,6 +8,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Method, StatusCode};
 
 use super::page::{Page, PageSource};
+use super::refresh;
 use super::step::Way;
 use super::work::{INTERNAL_ERROR, ScreenshotLink, Work};
 use crate::fetch::address::seems_public;
@@ -124,6 +125,9 @@ fn server_signal(work: &Work, response: &HttpResponse, now: Time) -> Signal {
     // The waits and limits in the headers still count when the body fails.
     if let (ResponseClass::Accept, Some(Err(failure))) = (signal.class, body) {
         signal.class = failure.class;
+    }
+    if signal.class == ResponseClass::Accept && refresh::redirect(work).is_some() {
+        signal.class = ResponseClass::Redirect;
     }
     signal
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forbear_content::Rules;
+use forbear_content::{Refresh, Rules};
 use forbear_core::retry::RetryPolicy;
 use forbear_core::{Outcome, Reason, Route, State, Time};
 use forbear_limiter::HasUrl;
@@ -90,6 +90,8 @@ pub struct Work {
     /// What last went wrong, in words.
     pub detail: Option<String>,
 
+    /// Where the last response sends its reader without an HTTP redirect.
+    pub refresh: Option<Refresh>,
     /// The latest page that a step has brought.
     pub page: Option<Box<Page>>,
     /// The items' results, once `page` has been validated.
@@ -134,6 +136,7 @@ impl Work {
             failed_attempts: 0,
             expires: Time::NEVER,
             detail: None,
+            refresh: None,
             page: None,
             results: None,
             screenshot: None,

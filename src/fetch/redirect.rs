@@ -8,7 +8,7 @@ use http::{Method, StatusCode};
 use url::Url;
 
 use super::inherit;
-use crate::model::request::{CROSS_ORIGIN_HEADERS, RequestSpec, parse_url};
+use crate::model::request::{CROSS_ORIGIN_HEADERS, RequestSpec, fragment_of, parse_url, without_fragment};
 
 /// A server may redirect back to the same URL while it prepares a response. This many visits count as a loop.
 const MAX_VISITS: usize = 5;
@@ -17,6 +17,8 @@ const MAX_VISITS: usize = 5;
 #[derive(Clone, Debug)]
 pub struct RedirectChain {
     pub url: Url,
+    /// The part after `#`, which is not sent but which a browser needs.
+    pub fragment: Option<String>,
     pub method: Method,
     pub headers: HeaderMap,
     pub body: Option<Bytes>,
@@ -29,7 +31,8 @@ pub struct RedirectChain {
 impl RedirectChain {
     pub fn begin(spec: &RequestSpec, public_only: bool) -> RedirectChain {
         RedirectChain {
-            url: spec.url.clone(),
+            url: without_fragment(&spec.url),
+            fragment: spec.url.fragment().map(str::to_owned),
             method: spec.method(),
             headers: spec.header_map(),
             body: spec.body.clone().map(Bytes::from),
@@ -42,7 +45,12 @@ impl RedirectChain {
     pub fn follow(&mut self, status: StatusCode, response: &HeaderMap) -> Result<(), (Reason, String)> {
         let location = response.get(header::LOCATION).map(|value| value.as_bytes()).unwrap_or_default();
         let location = percent_encoding::percent_encode(location, percent_encoding::CONTROLS).to_string();
-        let mut next = parse_url(&location, Some(&self.url)).map_err(|why| {
+        self.follow_to(status, &location)
+    }
+
+    /// Moves on to `location`, as after a redirect with this status.
+    pub fn follow_to(&mut self, status: StatusCode, location: &str) -> Result<(), (Reason, String)> {
+        let mut next = parse_url(location, Some(&self.url)).map_err(|why| {
             (Reason::NotRetryable, format!("the server redirects to a URL that cannot be fetched: {why}"))
         })?;
 
@@ -69,7 +77,22 @@ impl RedirectChain {
             self.headers.remove(header::CONTENT_TYPE);
         }
         self.url = next;
+        if location.contains('#') {
+            self.fragment = fragment_of(location).map(str::to_owned);
+        }
         Ok(())
+    }
+
+    /// The URL as a browser would show it.
+    pub fn url_with_fragment(&self) -> Url {
+        let mut url = self.url.clone();
+        url.set_fragment(self.fragment.as_deref());
+        url
+    }
+
+    /// Whether the fragment names a view that only the page's scripts can show.
+    pub fn has_route(&self) -> bool {
+        self.fragment.as_deref().is_some_and(forbear_content::is_route)
     }
 }
 
@@ -101,6 +124,17 @@ mod tests {
         follow(&mut chain, 307, "http://example.com/b").unwrap();
         assert_eq!(chain.url.as_str(), "http://example.com/b");
         assert_eq!(chain.headers.keys().collect::<Vec<_>>(), [header::ACCEPT]);
+    }
+
+    #[test]
+    fn a_fragment_is_carried_until_a_redirect_names_another() {
+        let spec = RequestSpec::get("https://example.com/a#/7".parse().unwrap());
+        let mut chain = RedirectChain::begin(&spec, false);
+        assert_eq!(chain.url.fragment(), None);
+        for (location, shown) in [("/b", "/b#/7"), ("/c#/8", "/c#/8"), ("/d#", "/d")] {
+            follow(&mut chain, 302, location).unwrap();
+            assert_eq!(chain.url_with_fragment().as_str(), format!("https://example.com{shown}"));
+        }
     }
 
     #[test]

@@ -14,7 +14,7 @@ use super::lines::Line;
 use super::list::is_blank_or_comment;
 use crate::model::json::canonical;
 use crate::model::redact::SecretNames;
-use crate::model::request::{IDEMPOTENCY_KEY, RequestSpec, parse_url};
+use crate::model::request::{FetchMode, IDEMPOTENCY_KEY, RequestSpec, fragment_of, parse_url};
 use crate::model::text::clip;
 use crate::model::{InputRow, Layout};
 use crate::settings::{self, Settings};
@@ -59,7 +59,10 @@ pub fn of_argument(line: u64, text: &str, is_sitemap: bool, settings: &Settings)
 /// The row of a request that forbear itself found.
 pub fn of_request(spec: RequestSpec, settings: &Settings) -> InputRow {
     let url = settings.secret_names().url_without_secrets(&spec.url).into_owned();
-    valid(InputRow { url, ..blank(0) }, spec, settings)
+    let fragment = spec.url.fragment().map(|fragment| digest::key([fragment]));
+    let row = valid(InputRow { url, ..blank(0) }, spec, settings);
+    // A job has one found item for each identity, and each route of a page needs its own.
+    InputRow { identity: row.identity ^ fragment.unwrap_or(0), ..row }
 }
 
 /// Applies the settings to a row's request. `text` is the entry as it was written.
@@ -91,14 +94,23 @@ fn blank(line: u64) -> InputRow {
     }
 }
 
-fn valid(row: InputRow, spec: RequestSpec, settings: &Settings) -> InputRow {
-    let InputRow { id, rules, required, priority, claims, meta, is_sitemap, .. } = &row;
-    let meta = meta.as_deref().map(canonical);
-    // Jobs store the hash of this tuple, so its members and their order cannot change.
-    let fields = serde_json::to_vec(&(&spec, id, rules, required, priority, claims, meta, is_sitemap));
+/// A fragment never enters the id of an input row, and tells rows apart only if they may be rendered.
+fn valid(row: InputRow, mut spec: RequestSpec, settings: &Settings) -> InputRow {
+    let fragment = spec.url.fragment().filter(|_| !spec.is_write() && !row.is_sitemap).map(str::to_owned);
+    spec.url.set_fragment(None);
     let lane = settings.first_route(&spec).name;
     let identity = spec.identity_under(settings.secret_names());
-    InputRow { identity, fingerprint: digest::key(fields), request: Ok((spec, lane)), ..row }
+    let mut fingerprint = row.fingerprint_with(&spec);
+    if let Some(fragment) = fragment {
+        if settings.mode(&spec) != FetchMode::Fetch {
+            spec.url.set_fragment(Some(&fragment));
+            fingerprint = row.fingerprint_with(&spec);
+        } else if forbear_content::is_route(&fragment) {
+            // The item is warned of it, and a later run may render it.
+            spec.url.set_fragment(Some(&fragment));
+        }
+    }
+    InputRow { identity, fingerprint, request: Ok((spec, lane)), ..row }
 }
 
 fn invalid(row: InputRow, text: &str, detail: String, names: &SecretNames) -> InputRow {
@@ -109,10 +121,11 @@ fn invalid(row: InputRow, text: &str, detail: String, names: &SecretNames) -> In
 
 /// Parses a URL, and notes in `row` how records show it.
 fn read_url(text: &str, row: &mut InputRow, names: &SecretNames) -> Result<RequestSpec, String> {
-    let url = address::check(text).and_then(|()| parse_url(text, None)).map_err(|why| {
+    let mut url = address::check(text).and_then(|()| parse_url(text, None)).map_err(|why| {
         row.url = shown(text, names);
         format!("this is not a URL: {why}")
     })?;
+    url.set_fragment(fragment_of(text));
     row.url = match names.url_without_secrets(&url) {
         Cow::Owned(masked) => masked,
         Cow::Borrowed(_) => text.to_owned(),

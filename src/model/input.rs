@@ -64,6 +64,15 @@ pub struct InputRow {
 }
 
 impl InputRow {
+    /// The fingerprint that this row has with the request `spec`.
+    pub fn fingerprint_with(&self, spec: &RequestSpec) -> i64 {
+        let InputRow { id, rules, required, priority, claims, meta, is_sitemap, .. } = self;
+        let meta = meta.as_deref().map(super::json::canonical);
+        // Jobs store the hash of this tuple, so its members and their order cannot change.
+        let fields = serde_json::to_vec(&(spec, id, rules, required, priority, claims, meta, is_sitemap));
+        forbear_common::digest::key(fields)
+    }
+
     /// A hash of `meta` that ignores the order of its keys.
     pub fn meta_key(&self) -> i64 {
         self.meta.as_deref().map_or(0, |meta| forbear_common::digest::key([super::json::canonical(meta)]))

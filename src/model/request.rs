@@ -19,7 +19,8 @@ pub const CROSS_ORIGIN_HEADERS: [HeaderName; 4] =
 /// What one row asks to have sent. The job stores it as JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RequestSpec {
-    /// The normalised URL. It has no fragment, and keeps any credentials that the row had in it.
+    /// The normalised URL. It keeps any credentials that the row had in it, and a fragment that a
+    /// browser may need.
     pub url: Url,
     /// `None` means GET.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -123,4 +124,15 @@ pub fn parse_url(text: &str, base: Option<&Url>) -> Result<Url, String> {
     // The HTTP library is stricter than browsers, especially about length.
     http::Uri::try_from(url.as_str()).map_err(|error| error.to_string())?;
     Ok(url)
+}
+
+/// The fragment of an address as a page's scripts see it, which is without a text to highlight.
+pub fn fragment_of(address: &str) -> Option<&str> {
+    address.split_once('#')?.1.split(":~:").next().filter(|fragment| !fragment.is_empty())
+}
+
+pub fn without_fragment(url: &Url) -> Url {
+    let mut url = url.clone();
+    url.set_fragment(None);
+    url
 }

@@ -117,3 +117,58 @@ fn credentials_follow_within_their_origin_and_never_out_of_it() {
         assert_eq!(elsewhere.requests()[0].header(name), None);
     }
 }
+
+fn stub(content: &str) -> Reply {
+    Reply::html(format!("<meta http-equiv=refresh content='{content}'>Redirecting"))
+}
+
+#[test]
+fn an_immediate_refresh_is_a_hop_that_repeats_no_write_and_takes_no_credential_away() {
+    let elsewhere = Server::healthy();
+    let away = elsewhere.url("/away");
+    let refresh = format!("0; url={away}");
+    let home = Server::start(move |request| match &*request.path {
+        "/" => stub("0; url=/near"),
+        _ => Reply::html("").header("refresh", &refresh),
+    });
+
+    let record = fetch_row(json!({"url": home.url("/"), "body": "a", "headers": {"X-Api-Key": "k3y"}}), "");
+
+    assert_has(&record, accepted("page /away"));
+    assert_has(&record, json!({"warnings": [], "document": {"final_url": away}}));
+    assert_has(
+        &record["history"],
+        json!([
+            {"kind": "fetch", "method": "POST", "http_status": 200},
+            {"kind": "redirect", "method": "GET"},
+            {"kind": "redirect", "attempt": 1},
+        ]),
+    );
+    assert_eq!(home.requests()[1].header("x-api-key"), Some("k3y"));
+    assert_eq!(elsewhere.requests()[0].header("x-api-key"), None);
+}
+
+#[test]
+fn a_refresh_is_bounded_as_a_redirect_is_and_one_that_is_not_followed_is_told() {
+    let server = Server::start(|request| match &*request.path {
+        "/ping" => stub("0;/pong"),
+        "/pong" => stub("0;/ping"),
+        "/slow" => stub("5;/new?token=s3cret"),
+        "/app" => stub("0;app://open"),
+        "/late" => {
+            Reply::html(format!("<!--{}--><meta http-equiv=refresh content=0;/self>", " ".repeat(20_000)))
+        }
+        _ => stub("0"),
+    });
+    let job = with_urls(["/ping", "/slow", "/app", "/self", "/late"].map(|path| server.url(path)));
+
+    job.forbear("run urls.txt").exits(1);
+
+    let records = job.records();
+    assert_has(&records[0], unresolved("permanent", "too_many_redirects"));
+    let warning = |at: usize| records[at]["warnings"][0].as_str().unwrap();
+    assert!(warning(1).contains("/new?token=") && !warning(1).contains("s3cret"), "{}", warning(1));
+    assert!(warning(2).contains("app://open"), "{}", warning(2));
+    let itself = json!({"state": "success", "warnings": [], "document": {"final_url": server.url("/self")}});
+    assert_all_have(&records[3..], 2, itself);
+}

@@ -6,15 +6,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use forbear_common::error::Result;
 use forbear_core::schedule::{Completion, Hop, Next};
 use forbear_core::{Outcome, Rate, Reason, State, Time};
+use http::StatusCode;
 
 use crate::engine::event_loop::Engine;
-use crate::engine::history;
 use crate::engine::renderer::answer_tab;
 use crate::engine::response::{Decoded, Received};
 use crate::engine::robots::{self, Unqueued};
 use crate::engine::sender::Returned;
 use crate::engine::services::RunEvent;
 use crate::engine::work::{INTERNAL_ERROR, Purpose, Started, Work, is_retry};
+use crate::engine::{history, refresh};
 use crate::model::{Change, Failed, HistoryEntry, ROBOTS_KIND, RequestId};
 
 impl Engine {
@@ -33,6 +34,7 @@ impl Engine {
 
     /// Works out how a request has ended, and keeps what its work will need of that.
     fn read(&mut self, now: Time, started: &mut Started, received: &Received) -> (Completion, HistoryEntry) {
+        started.work_mut().refresh = received.response().and_then(|it| refresh::find(started.work(), it));
         let completion = received.completion(started.work(), now);
         self.limiter.learn_endpoint(started, &completion);
         let (mut entry, detail) = history::completed(self.run, now, started, received, &completion);
@@ -114,7 +116,11 @@ impl Engine {
             return self.fail(now, hop.into_work(), INTERNAL_ERROR);
         };
         work.chain.public_only |= response.is_public;
-        match work.chain.follow(response.status, &response.headers) {
+        let followed = match refresh::redirect(work).cloned() {
+            Some(target) => work.chain.follow_to(StatusCode::SEE_OTHER, target.as_str()),
+            None => work.chain.follow(response.status, &response.headers),
+        };
+        match followed {
             Ok(()) => {
                 let route = work.route(&self.services.settings);
                 self.check_robots(now, Unqueued::Redirect(hop, route));

@@ -7,12 +7,12 @@ use forbear_core::{Outcome, Reason, State, Time};
 use http::StatusCode;
 
 use crate::engine::event_loop::Engine;
-use crate::engine::history;
 use crate::engine::renderer::{RenderAttempt, RenderError, RendererEvent};
 use crate::engine::response::Received;
 use crate::engine::step::{self, NextStep, StepResult, Way};
 use crate::engine::validation::Validated;
 use crate::engine::work::{INTERNAL_ERROR, Work};
+use crate::engine::{history, refresh};
 use crate::model::{Change, HistoryEntry, StoredResult};
 
 impl Engine {
@@ -131,7 +131,8 @@ impl Engine {
             }
             (Some(mut results), _, Some(page)) => match page.qualify(&mut results, || work.asks_evidence()) {
                 Ok(()) => {
-                    let needs_render = page.needs_render(&results);
+                    refresh::tell_unfollowed(&work, page, &mut results);
+                    let needs_render = page.needs_render(&results) || work.chain.has_route();
                     work.results = Some(results);
                     return self.advance(now, work, StepResult::Validated { needs_render });
                 }

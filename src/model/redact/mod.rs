@@ -50,10 +50,12 @@ impl SecretNames {
         })
     }
 
-    /// A URL with no user info, and with its secret query values masked.
+    /// A URL with no user info, and with the secret values in its query and its fragment masked.
     pub fn url_without_secrets<'a>(&self, url: &'a Url) -> Cow<'a, str> {
         let has_user_info = !url.username().is_empty() || url.password().is_some();
-        if !has_user_info && !query_pairs(url).any(|pair| self.secret_pair(pair).is_some()) {
+        let fragment = url.fragment().map(|fragment| self.mask_by_name(fragment));
+        let is_plain = !has_user_info && fragment.as_deref() == url.fragment();
+        if is_plain && !query_pairs(url).any(|pair| self.secret_pair(pair).is_some()) {
             return Cow::Borrowed(url.as_str());
         }
         let mask = |pair| {
@@ -61,7 +63,14 @@ impl SecretNames {
         };
         let masked: Vec<_> = query_pairs(url).map(mask).collect();
         let question = if url.query().is_some() { "?" } else { "" };
-        format!("{}{}{question}{}", url.origin().ascii_serialization(), url.path(), masked.join("&")).into()
+        let fragment = fragment.map(|fragment| format!("#{fragment}")).unwrap_or_default();
+        format!(
+            "{}{}{question}{}{fragment}",
+            url.origin().ascii_serialization(),
+            url.path(),
+            masked.join("&")
+        )
+        .into()
     }
 
     /// Masks what looks like a credential in free text: user info, `Bearer …`, and `name=value` or

@@ -70,6 +70,15 @@ pub fn revise(
     Ok(Revision { request: own, keeps_result })
 }
 
+/// Changes the request `own` to `spec` and keeps its result, if only `item` has it and no other is equal.
+pub fn replace_if_unshared(db: &dyn Db, item: ItemId, own: RequestId, spec: &RequestSpec) -> Result<bool> {
+    let (key, text) = encode(spec);
+    if is_shared(db, own, item)? || find(db, key, &text)?.is_some() {
+        return Ok(false);
+    }
+    db.run("UPDATE requests SET key = ?, spec = ? WHERE id = ?", params![key, text, own]).map(|_| true)
+}
+
 /// Withholds a new write for review if it may repeat `earlier`, and `earlier` may have been sent.
 pub fn withhold_if_sent(db: &dyn Db, request: RequestId, earlier: RequestId) -> Result<()> {
     if may_have_been_sent(db, earlier)? {

@@ -66,6 +66,22 @@ pub fn identical_sibling(db: &dyn Db, row: &InputRow) -> Result<Option<ExistingI
     find(db, select_where!("place > 0 AND items.fingerprint = ?"), [row.fingerprint])
 }
 
+/// The item with this id, or a sibling, that has this fingerprint and this URL.
+pub fn by_former_fingerprint(
+    db: &dyn Db,
+    id: &str,
+    fingerprint: i64,
+    url: &str,
+) -> Result<Option<ExistingItem>> {
+    let sql = select_where!(
+        "seq IN (
+             SELECT seq FROM keyed_items WHERE key = ?1
+             UNION ALL SELECT seq FROM items WHERE place > 0 AND fingerprint = ?2)
+         AND items.fingerprint = ?2 AND url = ?3"
+    );
+    find(db, sql, params![digest::key([id]), fingerprint, url])
+}
+
 /// A sibling with the row's `meta` that an earlier run read from a stream, and this run has not read.
 pub fn earlier_sibling(db: &dyn Db, row: &InputRow, run: i64) -> Result<Option<ExistingItem>> {
     let sql = select_where!(

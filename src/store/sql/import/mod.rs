@@ -5,6 +5,7 @@
 
 mod edits;
 mod existing;
+mod fragments;
 mod pairing;
 mod write;
 
@@ -92,6 +93,9 @@ pub fn rows(db: &dyn Db, run: RunInfo, input: InputId, rows: &[InputRow]) -> Res
     let is_file = db.one_value("SELECT fingerprint NOTNULL FROM inputs WHERE id = ?", [input])?;
     let mut import = RowWriter::new(db, run, input, is_file)?;
     for row in rows {
+        if import.add_fragment(row)? {
+            continue;
+        }
         match &row.id {
             Some(id) => import.import_with_id(row, id)?,
             None => import.import_without_id(row)?,
