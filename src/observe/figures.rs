@@ -111,12 +111,15 @@ impl ScopeFigures {
             let decay = |reading: &ScopeReading| HealthTracker::decay(now.since(reading.at));
             live.iter().map(|reading| reading.accepted_per_second * decay(reading)).sum()
         };
-        let gauge = &worst.gauge;
+        // Workers may have been told different waits, and the longest one counts.
+        let held = readings.iter().filter(|reading| reading.gauge.held_until(now).is_some());
+        let waiter = held.max_by_key(|reading| reading.gauge.held_until(now)).unwrap_or(worst);
+        let gauge = &waiter.gauge;
         let wait = gauge.wait.as_ref().filter(|_| !live.is_empty());
         let wait = wait.filter(|wait| wait.until > now || !wait.awaits.is_hold());
         // The recorded total lacks the part of the current wait that has passed since the reading.
         let waited_since =
-            wait.filter(|wait| wait.scope.is_none()).map(|wait| wait.until.min(now).since(worst.at));
+            wait.filter(|wait| wait.scope.is_none()).map(|wait| wait.until.min(now).since(waiter.at));
         let oldest = readings.iter().filter_map(|reading| reading.oldest_queued).min().filter(|_| queued > 0);
         // The ETA takes the rate without decay, because a hold says nothing of the speed after it.
         let completing = live.iter().map(|reading| reading.completed_per_second).sum();
@@ -145,5 +148,27 @@ impl ScopeFigures {
                 scope: wait.scope.clone(),
             }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use forbear_core::health::{CurrentWait, Gauge};
+
+    use super::*;
+
+    #[test]
+    fn a_scope_shows_the_longest_of_its_workers_holds() {
+        let at = |seconds: i64| Time::from_micros(seconds * 1_000_000);
+        let reading = |taken, until| {
+            let wait = CurrentWait { awaits: WaitReason::RetryAfter, until: at(until), scope: None };
+            let gauge = Gauge { wait: Some(wait), ..Gauge::default() };
+            ScopeReading { at: at(taken), next_at: Some(at(until)), gauge, ..ScopeReading::default() }
+        };
+        let observed = Observed { readings: vec![reading(1, 3601), reading(2, 7)], ..Observed::default() };
+
+        let scope = ScopeFigures::new(&observed, 1, at(3));
+
+        assert_eq!([scope.held_until, scope.waiting.unwrap().until], [Some(Timestamp(at(3601))); 2]);
     }
 }

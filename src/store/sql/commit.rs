@@ -36,7 +36,7 @@ pub fn apply(db: &dyn Db, run: RunInfo, changes: &[Change]) -> Result<Vec<LaneNa
         if let Change::Attempt(_, attempt) | Change::InternalAttempt(attempt) = change
             && attempt.kind != ROBOTS_KIND
         {
-            forget_released_hold(db, &held_scopes, attempt)?;
+            forget_released_hold(db, run, &held_scopes, attempt)?;
             counts.requests += i64::from(attempt.kind != "render");
             counts.throttled += i64::from(attempt.reason == Some(Reason::Throttled));
             if let Some(used) = attempt.credits_used {
@@ -94,13 +94,16 @@ pub fn apply(db: &dyn Db, run: RunInfo, changes: &[Change]) -> Result<Vec<LaneNa
                 let sql = "INSERT INTO lanes (name, stopped_in, state, reason, not_before)
                     VALUES (?1, ?2, ?3, ?4, ?5)
                     ON CONFLICT (name) DO UPDATE
-                    SET stopped_in = ?2, state = ?3, reason = ?4, not_before = ?5";
+                    SET stopped_in = ?2, state = ?3, reason = ?4, not_before = CASE
+                        WHEN lanes.stopped_in <> ?2 AND lanes.not_before > ?5 AND lanes.reason = ?4
+                        THEN lanes.not_before ELSE ?5 END";
                 db.run(sql, params![lane, run.id, state, reason, not_before])?;
             }
             Change::Held(ref hold) => {
+                db.note_own_hold(hold);
                 db.run(
                     "INSERT INTO holds VALUES (?1, ?2, ?3)
-                     ON CONFLICT (scope) DO UPDATE SET stated = ?2, until = ?3",
+                     ON CONFLICT (scope) DO UPDATE SET stated = ?2, until = ?3 WHERE holds.until < ?3",
                     params![hold.scope, hold.stated, hold.until],
                 )?;
             }
@@ -130,12 +133,15 @@ pub fn writes_only_own_rows(change: &Change) -> bool {
     }
 }
 
-/// A request that started during a hold shows that a person has released the hold.
-fn forget_released_hold(db: &dyn Db, holds: &[String], attempt: &HistoryEntry) -> Result<()> {
+/// A request that started during a hold shows that a person has released the hold, if its run knew of it.
+/// A worker that has its own ledger does not learn of the holds that others get while it runs.
+fn forget_released_hold(db: &dyn Db, run: RunInfo, holds: &[String], attempt: &HistoryEntry) -> Result<()> {
     if holds.contains(&attempt.scope) {
         let sent =
             attempt.observed_at.0 - Duration::from_millis(attempt.duration_ms.saturating_add(HOLD_MARGIN_MS));
-        db.run("DELETE FROM holds WHERE scope = ? AND stated < ?", params![attempt.scope, sent])?;
+        let sql = "DELETE FROM holds WHERE scope = ? AND stated < ?
+            AND (until <= ? OR stated <= (SELECT began FROM runs WHERE id = ?))";
+        db.run(sql, params![attempt.scope, sent, db.own_hold_end(&attempt.scope), run.id])?;
     }
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! Tracks which runs are working the job. The defaults suit a database that admits one process at a time.
 
 use forbear_common::error::Result;
+use forbear_core::Time;
 
-use crate::model::InputId;
+use crate::model::{Hold, InputId};
 use crate::store::RunInfo;
 
 /// The other runs that are under way.
@@ -49,6 +50,13 @@ pub trait WorkerRegistry {
     /// The input files that a run is not reading. They may be on other workers' machines.
     fn absent_files(&self, _: RunInfo) -> Result<Vec<InputId>> {
         Ok(Vec::new())
+    }
+
+    fn note_own_hold(&self, _: &Hold) {}
+
+    /// A hold on the scope that ends later than this was stated to another worker.
+    fn own_hold_end(&self, _scope: &str) -> Time {
+        Time::NEVER
     }
 
     /// Whether a run may claim requests now.
