@@ -1,5 +1,7 @@
 //! A throwaway PostgreSQL cluster.
 
+mod pooler;
+
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;

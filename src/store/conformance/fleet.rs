@@ -59,3 +59,48 @@ async fn a_silent_worker_loses_its_claims_and_its_late_results_are_ignored() {
     assert_eq!(items[0].outcome, Outcome::new(State::NeedsReview, Reason::UnknownOutcome));
     assert!(items[1..].iter().all(|item| item.document.as_ref().unwrap().bytes == 4));
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_hold_outlasts_another_workers_shorter_one_until_a_worker_that_knew_of_it_sends() {
+    let cluster = Postgres::start();
+    let url = cluster.database();
+    let (first, second) = (worker(&url), worker(&url));
+    let (patient, unaware) = (begin(&first).await, begin(&second).await);
+    let at = |seconds: i64| Time::from_micros(seconds * 1_000_000);
+    let held =
+        |stated, until| Change::Held(Hold { scope: LANE.into(), stated: at(stated), until: at(until) });
+    let sent = |seconds| {
+        Change::InternalAttempt(Box::new(HistoryEntry {
+            run: 0,
+            attempt: 1,
+            kind: "fetch".into(),
+            observed_at: Timestamp(at(seconds)),
+            duration_ms: 0,
+            method: "GET".into(),
+            url: LANE.into(),
+            scope: LANE.into(),
+            http_status: None,
+            target_status: None,
+            reason: None,
+            error_code: None,
+            retryable: Default::default(),
+            request_id: None,
+            credits_used: None,
+            retry_after_ms: None,
+            delay_ms: None,
+            headers: Default::default(),
+            excerpt: None,
+            is_billed: false,
+        }))
+    };
+    let ends = async || first.totals().await.unwrap().holds.iter().map(|hold| hold.until).collect::<Vec<_>>();
+
+    first.commit(patient, vec![held(1, 3601)]).await.unwrap();
+    second.commit(unaware, vec![held(2, 7)]).await.unwrap();
+    second.commit(unaware, vec![sent(8)]).await.unwrap();
+    assert_eq!(ends().await, [at(3601)]);
+
+    first.commit(patient, vec![sent(9)]).await.unwrap();
+    assert_eq!(ends().await, []);
+}

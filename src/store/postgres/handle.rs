@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use forbear_common::db::postgres::{NO_ANSWER, is_transient};
 use forbear_common::db::{DbActor, DbHandle};
-use forbear_common::error::{Error, Result, causes};
+use forbear_common::error::{Context, Error, Result, causes};
 use postgres::error::SqlState;
 
 use super::address::JobAddress;
@@ -30,6 +30,7 @@ pub struct JobHandle {
 
 struct JobActor {
     job: JobAddress,
+    identity: i64,
     session: i64,
     max_outage: OutageLimit,
     connection: Option<JobConnection>,
@@ -51,10 +52,11 @@ impl OutageLimit {
 
 impl JobHandle {
     /// Starts the thread. It connects at the first call.
-    pub fn start(job: JobAddress, session: i64) -> Result<JobHandle> {
+    pub fn start(job: JobAddress, identity: i64, session: i64) -> Result<JobHandle> {
         let max_outage = OutageLimit::default();
         let actor = JobActor {
             job: job.clone(),
+            identity,
             session,
             max_outage: max_outage.clone(),
             connection: None,
@@ -91,12 +93,12 @@ impl JobHandle {
         .await
     }
 
-    /// Runs `work`, which it must be safe to repeat, outside any transaction.
+    /// Runs `work`, which it must be safe to repeat, without the job's lock.
     pub async fn repeatable<T: Send + 'static>(
         &self,
         work: impl Fn(&JobConnection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.call(move |actor| actor.retry(work)).await
+        self.call(move |actor| actor.retry(|connection| connection.without_lock(&work))).await
     }
 
     async fn call<T: Send + 'static>(
@@ -147,7 +149,13 @@ impl JobActor {
     fn attempt<T>(&mut self, work: impl FnOnce(&JobConnection) -> Result<T>) -> Result<T> {
         let connection = match self.connection.take() {
             Some(connection) => connection,
-            None => JobConnection::open(&self.job, self.session, self.failing_since.map(|_| Instant::now()))?,
+            None => JobConnection::open(
+                &self.job,
+                self.identity,
+                self.session,
+                self.failing_since.map(|_| Instant::now()),
+            )
+            .context(|| format!("cannot connect to {}", self.job))?,
         };
         let value = work(&connection)?;
         self.connection = Some(connection);

@@ -16,19 +16,22 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use forbear_common::clock::Clock;
+use forbear_common::db::postgres::NO_ANSWER;
 use forbear_common::error::{Context, Error, Result, bail};
 
 pub use self::address::JobAddress;
 use self::handle::{JobHandle, MAX_OUTAGE};
 use super::sql::db::Db;
 use super::sql::{Backend, Intent};
-use super::{Fleet, FleetStatus, JobAccess, Joined, LEASE, RunInfo, RunPlan, WorkerActivity};
+use super::{Fleet, FleetStatus, JobAccess, Joined, RunInfo, RunPlan, WorkerActivity};
 use crate::model::Input;
 
 /// After a deadline or a signal, the process must end soon even if the database is unreachable.
 const MAX_OUTAGE_AT_SHUTDOWN: Duration = Duration::from_secs(3);
 /// A command that only reads gives up early, since a person is waiting.
 const MAX_OUTAGE_FOR_READERS: Duration = Duration::from_secs(10);
+/// A renewal that is refused fails first, so that its error can tell the cause.
+const RENEWAL_GRACE: Duration = Duration::from_secs(1);
 
 type WaitWarning = Box<dyn FnOnce(Error) + Send>;
 
@@ -46,16 +49,16 @@ impl PostgresStore {
         if access != JobAccess::CreateAndWork && !job.exists()? {
             bail!("cannot find {job}; start it with `forbear run INPUT`, or pick another with --name");
         }
-        let now = job.prepare()?;
+        let (identity, now) = job.prepare()?;
         let session = RandomState::new().hash_one(std::process::id()).cast_signed();
-        let handle = JobHandle::start(job.clone(), session)?;
+        let handle = JobHandle::start(job.clone(), identity, session)?;
         if access == JobAccess::Read {
             handle.set_max_outage(MAX_OUTAGE_FOR_READERS);
         }
         Ok(PostgresStore {
             job: job.clone(),
             handle,
-            heartbeat: JobHandle::start(job.clone(), session)?,
+            heartbeat: JobHandle::start(job.clone(), identity, session)?,
             clock: Clock::start_at(now),
             on_wait: Mutex::default(),
         })
@@ -105,7 +108,8 @@ impl Fleet for PostgresStore {
     async fn renew(&self, run: RunInfo) -> Result<bool> {
         // A server that is frozen keeps its connections open, and answers nothing.
         let renewal = self.heartbeat.repeatable(move |connection| connection.renew(run));
-        tokio::time::timeout(MAX_OUTAGE + LEASE, renewal).await.context(|| self.job.lost_message())?
+        let renewed = tokio::time::timeout(MAX_OUTAGE + RENEWAL_GRACE, renewal).await;
+        renewed.map_err(|_| NO_ANSWER).context(|| self.job.lost_message())?
     }
 
     async fn status(&self, run: RunInfo, activity: WorkerActivity) -> Result<FleetStatus> {

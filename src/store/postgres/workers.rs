@@ -1,9 +1,10 @@
 //! Tracks the workers of a job: how they join, keep their leases, and learn what the others are doing.
 
 use forbear_common::error::Result;
+use forbear_core::Time;
 
 use super::connection::JobConnection;
-use crate::model::{Input, InputId};
+use crate::model::{Hold, Input, InputId};
 use crate::store::sql::db::{Db, SqlParams, params};
 use crate::store::sql::workers::{OtherRuns, WorkerRegistry};
 use crate::store::sql::{import, queue, runs};
@@ -55,6 +56,14 @@ impl WorkerRegistry for JobConnection {
     fn absent_files(&self, run: RunInfo) -> Result<Vec<InputId>> {
         let sql = "SELECT id FROM inputs WHERE fingerprint NOTNULL AND opened_in <> ?";
         self.db().all_values(sql, [run.id])
+    }
+
+    fn note_own_hold(&self, hold: &Hold) {
+        self.own_holds.borrow_mut().insert(hold.scope.clone(), hold.until);
+    }
+
+    fn own_hold_end(&self, scope: &str) -> Time {
+        self.own_holds.borrow().get(scope).copied().unwrap_or(Time::EPOCH)
     }
 
     fn may_claim(&self, run: RunInfo) -> Result<bool> {

@@ -1,5 +1,6 @@
 //! Workers with their own homes work one job in PostgreSQL.
 
+mod connections;
 mod lists;
 mod outages;
 

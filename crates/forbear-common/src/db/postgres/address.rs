@@ -2,31 +2,27 @@
 
 use std::fmt;
 use std::path::Path;
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use url::{Host, Url};
 
+use super::parameters::Parameters;
 use crate::error::{Result, bail};
 
-const DEFAULT_PORT: u16 = 5432;
 const SYNTAX: &str = "a PostgreSQL address is postgres://[user[:password]@]host[:port]/database[?sslmode=…], \
                       with any @ / ? # or & in a name or password percent-encoded";
-const PARAMETERS: &str = "sslmode, sslrootcert, host, port (a number), user and password";
 
 /// Where a database is. Both `Display` and `Debug` give its URL without the password.
 #[derive(Clone, PartialEq, Eq)]
 #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
 pub struct PostgresAddress {
     shown: String,
-    /// A name, an IP address, or the folder of a Unix socket.
-    pub(super) host: String,
-    pub(super) port: u16,
-    pub(super) user: Option<String>,
     pub(super) password: Option<String>,
-    pub(super) database: Option<String>,
     pub(super) encryption: Encryption,
     /// A PEM file to trust in place of the system's certificates.
     pub(super) authorities: Option<String>,
+    /// The rest of the address, which the driver interprets.
+    pub(super) parameters: Parameters,
 }
 
 /// Whenever TLS is used, the certificate and its name are verified.
@@ -60,52 +56,101 @@ impl PostgresAddress {
     /// `PGPASSWORD` stands in for a missing password. No error quotes `text`, since any part of a
     /// malformed address may be a piece of the password.
     pub fn parse(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> Result<PostgresAddress> {
-        let Some(mut url) =
-            Url::parse(text).ok().filter(|url| PostgresAddress::has_scheme(text) && is_unambiguous(url))
-        else {
-            bail!("{SYNTAX}");
-        };
-        let mut host = match url.host() {
-            Some(Host::Ipv6(address)) => Some(address.to_string()),
-            _ => url.host_str().and_then(decoded),
-        };
-        let mut user = decoded(url.username());
-        let mut password = url.password().and_then(decoded);
-        let mut port = url.port().unwrap_or(DEFAULT_PORT);
+        let Some(parts) = UrlParts::of(text) else { bail!("{SYNTAX}") };
+        let mut parameters = Parameters::default();
+        for (key, value) in parts.as_parameters() {
+            parameters.set(key, decoded(&value))?;
+        }
+        let mut password = decoded(parts.password);
         let (mut mode, mut authorities) = (None, None);
-        let mut shown = Vec::new();
-        for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
-            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-            match key {
-                "password" => {
-                    password = decoded(value);
+        let (mut shown, mut follows_password) = (Vec::new(), false);
+        for pair in parts.query.split('&').filter(|pair| !pair.is_empty()) {
+            let Some((key, value)) = pair.split_once('=') else { bail!("{SYNTAX}") };
+            match (key, value) {
+                ("password", _) => {
+                    (password, follows_password) = (decoded(value), true);
                     continue;
                 }
-                "host" => host = decoded(value),
-                "port" if let Ok(number) = value.parse() => port = number,
-                "user" => user = decoded(value),
-                "sslmode" => mode = Some(Encryption::parse(value)?),
-                "sslrootcert" => authorities = decoded(value),
-                _ => bail!("a PostgreSQL address takes only {PARAMETERS}"),
+                ("sslmode", _) => mode = Some(Encryption::parse(value)?),
+                ("ssl", "true") => mode = Some(Encryption::Always),
+                ("sslrootcert", _) => authorities = decoded(value),
+                _ => match parameters.set(key, decoded(value)) {
+                    // The name in the error might be the part of the password that follows an `&`.
+                    Err(_) if follows_password => bail!(
+                        "forbear cannot use a parameter that follows `password` in a PostgreSQL address; \
+                         put `password` last to see which, and percent-encode any & in it"
+                    ),
+                    result => result?,
+                },
             }
             shown.push(pair);
         }
-        let Some(host) = host else { bail!("{SYNTAX}") };
-        let is_plain = is_local(&host) && authorities.is_none();
-        let query = shown.join("&");
-        url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
-        // This fails only for a URL that has no place for a password.
-        let _ = url.set_password(None);
+        let is_local = parameters.hosts()?.iter().all(|host| host.is_local());
+        let is_plain = is_local && authorities.is_none() && !parameters.needs_tls();
         Ok(PostgresAddress {
-            host,
-            port,
-            user,
+            shown: parts.without_password(&shown.join("&")),
             password: password.or_else(|| environment("PGPASSWORD")).filter(|password| !password.is_empty()),
-            database: decoded(url.path().trim_start_matches('/')),
             encryption: mode.unwrap_or(if is_plain { Encryption::Never } else { Encryption::Always }),
             authorities: authorities.filter(|path| path != "system"),
-            shown: url.into(),
+            parameters,
         })
+    }
+
+    /// How long a login may take, if every host uses up its `connect_timeout`.
+    pub fn max_login_time(&self) -> Duration {
+        self.parameters.max_login_time()
+    }
+}
+
+/// The parts of a URL, still percent-encoded. A general URL parser would refuse a list of hosts.
+struct UrlParts<'a> {
+    scheme: &'a str,
+    user: &'a str,
+    password: &'a str,
+    hosts: &'a str,
+    database: &'a str,
+    query: &'a str,
+}
+
+impl<'a> UrlParts<'a> {
+    fn of(text: &'a str) -> Option<UrlParts<'a>> {
+        let split = |text: &'a str, at: char| text.split_once(at).unwrap_or((text, ""));
+        let (scheme, rest) =
+            text.trim_end().split_once("://").filter(|_| PostgresAddress::has_scheme(text))?;
+        let (rest, query) = split(rest, '?');
+        let (authority, database) = split(rest, '/');
+        let (login, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let (user, password) = split(login, ':');
+        // An unencoded `/`, `?` or `#` in a password ends the host early. The rest of the password would then
+        // be in a part that is shown.
+        let is_ambiguous = text.contains('#') || database.contains('@') || query.contains('@');
+        let has_ports = hosts.split(',').all(|host| split_port(host).1.bytes().all(|c| c.is_ascii_digit()));
+        (has_ports && !is_ambiguous).then_some(UrlParts { scheme, user, password, hosts, database, query })
+    }
+
+    fn as_parameters(&self) -> [(&'static str, String); 4] {
+        let (hosts, ports): (Vec<_>, Vec<_>) = self.hosts.split(',').map(split_port).unzip();
+        [
+            ("user", self.user.to_owned()),
+            ("host", hosts.join(",")),
+            ("port", ports.join(",")),
+            ("dbname", self.database.to_owned()),
+        ]
+    }
+
+    fn without_password(&self, query: &str) -> String {
+        let UrlParts { scheme, user, hosts, database, .. } = self;
+        let mark = |mark, part: &str| if part.is_empty() { "" } else { mark };
+        let (at, slash, question) = (mark("@", user), mark("/", database), mark("?", query));
+        format!("{}://{user}{at}{hosts}{slash}{database}{question}{query}", scheme.to_ascii_lowercase())
+    }
+}
+
+/// Splits `name:5432` or `[::1]:5432`. The port is empty if there is none.
+fn split_port(host: &str) -> (&str, &str) {
+    match host.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        Some((address, port)) => (address, port.trim_start_matches(':')),
+        None => host.split_once(':').unwrap_or((host, "")),
     }
 }
 
@@ -118,18 +163,6 @@ impl Encryption {
             _ => bail!("sslmode is disable, allow, prefer, require, verify-ca or verify-full"),
         })
     }
-}
-
-/// An unencoded `/`, `?` or `#` in a password ends the host early. The rest of the password would then be
-/// in the path, query or fragment, which are shown.
-fn is_unambiguous(url: &Url) -> bool {
-    url.fragment().is_none() && !url.path().contains('@') && !url.query().unwrap_or_default().contains('@')
-}
-
-fn is_local(host: &str) -> bool {
-    host.starts_with('/')
-        || host == "localhost"
-        || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }
 
 fn decoded(part: &str) -> Option<String> {
@@ -175,6 +208,39 @@ mod tests {
         {
             let error = parse(&format!("postgres://{rest}")).unwrap_err();
             assert!(!format!("{error:?}").contains("hunter"), "{rest}");
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_honoured_is_refused_by_name_unless_that_may_be_part_of_the_password() {
+        for query in [
+            "sslcert=client.pem",
+            "gssencmode=require",
+            "client_encoding=LATIN1",
+            "connect_timeout=soon",
+            "channel_binding=perhaps",
+            "target_session_attrs=writer",
+            "port=1,2",
+        ] {
+            let (name, _) = query.split_once('=').unwrap();
+            let error = parse(&format!("postgres://h/d?{query}&password=a")).map(drop).unwrap_err();
+            assert!(error.to_string().contains(&format!("`{name}`")), "{query}: {error}");
+        }
+        assert!(!parse("postgres://h/d?password=a&hunter=2").unwrap_err().to_string().contains("hunter"));
+    }
+
+    #[test]
+    fn tls_is_the_default_if_any_host_is_remote_or_a_parameter_needs_it() {
+        for (rest, encryption) in [
+            ("localhost:1,[::1]:2/d", Encryption::Never),
+            ("localhost,db.test/d", Encryption::Always),
+            ("localhost/d?host=db.test", Encryption::Always),
+            ("localhost/d?hostaddr=192.0.2.1", Encryption::Always),
+            ("localhost/d?channel_binding=require", Encryption::Always),
+            ("localhost/d?ssl=true", Encryption::Always),
+        ] {
+            let address = parse(&format!("postgres://ada:hunter@{rest}")).unwrap();
+            assert_eq!((address.encryption, address.shown), (encryption, format!("postgres://ada@{rest}")));
         }
     }
 

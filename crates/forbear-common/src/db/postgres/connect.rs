@@ -1,7 +1,7 @@
-//! Opens a connection, with timeouts by which each side notices that the other has gone.
+//! Logs in to the first of an address's hosts that is available.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
+use std::{io, thread};
 
 use postgres::config::SslMode;
 use postgres::{Client, Config, NoTls};
@@ -11,61 +11,44 @@ use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::NO_ANSWER;
 use super::address::{Encryption, PostgresAddress};
-use super::schema::SCHEMA;
-use crate::error::{Context, Result, bail};
-
-/// Bounds the wait for a machine that neither accepts nor refuses the connection.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// With the next constant, this makes an idle connection notice within seconds that its server has gone.
-const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(2);
-const MAX_KEEPALIVE_TRIES: u32 = 3;
-/// How long the server's machine may leave a packet unacknowledged.
-const MAX_UNACKNOWLEDGED: Duration = Duration::from_secs(8);
-
-/// The time limits that the server applies to a session. Zero means no limit.
-#[derive(Clone, Copy, Debug)]
-pub struct Timeouts {
-    pub statement: Duration,
-    /// Ends the session of a frozen process, and so frees its locks.
-    pub idle_in_transaction: Duration,
-}
+use super::failure::is_transient;
+use super::session::{Session, Timeouts};
+use crate::error::{Context, Error, Result, bail};
 
 /// Connects, and makes unqualified names refer to forbear's schema.
-pub fn connect(address: &PostgresAddress, timeouts: Timeouts) -> Result<Client> {
-    let mut config = Config::new();
-    config
-        .host(&address.host)
-        .port(address.port)
-        .application_name("forbear")
-        .connect_timeout(CONNECT_TIMEOUT)
-        .keepalives_idle(KEEPALIVE_INTERVAL)
-        .keepalives_interval(KEEPALIVE_INTERVAL)
-        .keepalives_retries(MAX_KEEPALIVE_TRIES)
-        .tcp_user_timeout(MAX_UNACKNOWLEDGED);
-    if let Some(user) = &address.user {
-        config.user(user);
+pub fn connect(address: &PostgresAddress, timeouts: Timeouts) -> Result<Session> {
+    let mut result = Err(Error::new(NO_ANSWER));
+    for config in address.parameters.logins()? {
+        result = log_in_within_timeout(address, config);
+        // As in libpq, a host that refuses the login ends the search.
+        if !result.as_ref().is_err_and(is_transient) {
+            break;
+        }
     }
+    Ok(Session::new(result?, timeouts))
+}
+
+/// libpq's `connect_timeout` covers the whole login, while the driver's covers only the TCP handshake.
+fn log_in_within_timeout(address: &PostgresAddress, config: Config) -> Result<Client> {
+    let Some(limit) = address.parameters.login_timeout() else { return log_in(address, config) };
+    let (address, (sender, receiver)) = (address.clone(), mpsc::channel());
+    let login = move || drop(sender.send(log_in(&address, config)));
+    thread::Builder::new().spawn(login).context(|| "cannot start a thread")?;
+    let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, "its `connect_timeout` has passed");
+    receiver.recv_timeout(limit).map_err(timed_out).context(|| NO_ANSWER)?
+}
+
+fn log_in(address: &PostgresAddress, mut config: Config) -> Result<Client> {
     if let Some(password) = &address.password {
         config.password(password);
     }
-    if let Some(database) = &address.database {
-        config.dbname(database);
-    }
-    let mut client = match address.encryption {
+    Ok(match address.encryption {
         Encryption::Never => config.ssl_mode(SslMode::Disable).connect(NoTls),
         Encryption::IfOffered => config.ssl_mode(SslMode::Prefer).connect(tls(address)?),
         Encryption::Always => config.ssl_mode(SslMode::Require).connect(tls(address)?),
-    }?;
-    client.batch_execute(&format!(
-        "SET search_path = {SCHEMA};
-         SET default_transaction_isolation = 'read committed';
-         SET statement_timeout = {};
-         SET idle_in_transaction_session_timeout = {};",
-        timeouts.statement.as_millis(),
-        timeouts.idle_in_transaction.as_millis(),
-    ))?;
-    Ok(client)
+    }?)
 }
 
 fn tls(address: &PostgresAddress) -> Result<MakeRustlsConnect> {
@@ -77,7 +60,10 @@ fn tls(address: &PostgresAddress) -> Result<MakeRustlsConnect> {
         Some(path) => builder.with_root_certificates(authorities(path)?),
         None => builder.with_platform_verifier().context(|| "cannot load the system's certificates")?,
     };
-    Ok(MakeRustlsConnect::new(builder.with_no_client_auth()))
+    let mut config = builder.with_no_client_auth();
+    // A server takes a connection that starts with TLS only if the handshake names its protocol.
+    config.alpn_protocols.extend(address.parameters.starts_with_tls().then(|| b"postgresql".to_vec()));
+    Ok(MakeRustlsConnect::new(config))
 }
 
 fn authorities(path: &str) -> Result<RootCertStore> {

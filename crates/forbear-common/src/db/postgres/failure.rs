@@ -7,6 +7,22 @@ use postgres::error::SqlState;
 
 use crate::error::{Error, causes};
 
+/// PgBouncer gives all of its errors, and those that it passes on from a login, the code of a broken
+/// connection. These words mark the ones that a retry will not mend.
+const POOLER_REFUSALS: [&str; 11] = [
+    "authentication failed",
+    "does not exist",
+    "login rejected",
+    "no such database",
+    "no such user",
+    "not permitted to log in",
+    "permission denied",
+    "pg_hba.conf",
+    "SSL required",
+    "statement pooling",
+    "unsupported startup parameter",
+];
+
 /// A driver's error with its cause spelt out, since its own words may be just "db error".
 #[derive(Debug)]
 struct DriverError(postgres::Error);
@@ -44,13 +60,24 @@ impl From<postgres::Error> for Error {
 ///
 /// A commit that fails with a transient error may nevertheless have been applied.
 pub fn is_transient(error: &Error) -> bool {
-    causes(error).filter_map(|cause| cause.downcast_ref::<postgres::Error>()).any(|error| {
-        match error.code() {
-            Some(code) => is_transient_code(code),
-            None if causes(error).any(|cause| cause.is::<rustls::Error>()) => false,
-            None => error.is_closed() || causes(error).any(|cause| cause.is::<io::Error>()),
+    let Some(error) = causes(error).find_map(|cause| cause.downcast_ref::<postgres::Error>()) else {
+        return is_timeout(error);
+    };
+    match error.as_db_error() {
+        Some(error) if *error.code() == SqlState::PROTOCOL_VIOLATION => {
+            !POOLER_REFUSALS.iter().any(|words| error.message().contains(words))
         }
-    })
+        Some(error) => is_transient_code(error.code()),
+        None if causes(error).any(|cause| cause.is::<rustls::Error>()) => false,
+        None => error.is_closed() || causes(error).any(|cause| cause.is::<io::Error>()),
+    }
+}
+
+/// Whether the server neither accepted nor refused a connection in time.
+pub fn is_timeout(error: &Error) -> bool {
+    causes(error)
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|it| it.kind() == io::ErrorKind::TimedOut)
 }
 
 fn is_transient_code(code: &SqlState) -> bool {
@@ -60,6 +87,8 @@ fn is_transient_code(code: &SqlState) -> bool {
             SqlState::TOO_MANY_CONNECTIONS,
             SqlState::LOCK_NOT_AVAILABLE,
             SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT,
+            // Another client of a pooler has left a statement prepared. The pooler drops that connection.
+            SqlState::DUPLICATE_PSTATEMENT,
             // The old primary answers with this after a failover.
             SqlState::READ_ONLY_SQL_TRANSACTION,
         ]

@@ -7,15 +7,19 @@ mod address;
 mod connect;
 #[cfg(feature = "postgres")]
 mod failure;
+mod parameters;
 #[cfg(feature = "postgres")]
 mod schema;
+#[cfg(feature = "postgres")]
+mod session;
 
 pub use self::address::PostgresAddress;
 #[cfg(feature = "postgres")]
 pub use self::{
-    connect::{Timeouts, connect},
-    failure::is_transient,
+    connect::connect,
+    failure::{is_timeout, is_transient},
     schema::TableSet,
+    session::{Session, Timeouts},
 };
 
 /// The cause of the error for a server that keeps its connections open but sends nothing.

@@ -1,7 +1,8 @@
 //! Forbear's own schema, and the numbered migrations of the tables in it.
 
-use postgres::{Client, GenericClient};
+use postgres::Client;
 
+use super::session::Session;
 use crate::db::check_version;
 use crate::error::Result;
 
@@ -21,21 +22,20 @@ pub struct TableSet<'a> {
 impl TableSet<'_> {
     /// Creates the tables or brings them up to date, whole or not at all. If the tables are current, the
     /// role needs no privilege to create anything. If the schema exists, it needs none on the database.
-    pub fn migrate(&self, client: &mut Client) -> Result<()> {
-        self.migrate_in(SCHEMA, client)
+    pub fn migrate(&self, session: &mut Session) -> Result<()> {
+        session.transact(|transaction| self.migrate_in(SCHEMA, transaction))
     }
 
     /// Migrates the tables in `schema`, which must be first on the search path and contain no `"`.
-    pub fn migrate_in(&self, schema: &str, client: &mut Client) -> Result<()> {
-        if self.version_in(schema, client)? == self.migrations.len() {
+    pub fn migrate_in(&self, schema: &str, transaction: &mut Client) -> Result<()> {
+        if self.version_in(schema, transaction)? == self.migrations.len() {
             return Ok(());
         }
-        let mut transaction = client.transaction()?;
         transaction.batch_execute(&format!(
             "SET LOCAL statement_timeout = '10min'; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
         ))?;
         // The version is read again under the lock, since another process may have migrated meanwhile.
-        let version = self.version_in(schema, &mut transaction)?;
+        let version = self.version_in(schema, transaction)?;
         // `IF NOT EXISTS` would ask for the privilege even when there is nothing to do.
         if transaction.query_opt("SELECT FROM pg_namespace WHERE nspname = $1", &[&schema])?.is_none() {
             transaction.batch_execute(&format!("CREATE SCHEMA \"{schema}\""))?;
@@ -51,15 +51,15 @@ impl TableSet<'_> {
             "INSERT INTO formats VALUES ($1, $2) ON CONFLICT (noun) DO UPDATE SET version = excluded.version",
             &[&self.noun, &(self.migrations.len() as i64)],
         )?;
-        Ok(transaction.commit()?)
+        Ok(())
     }
 
     /// Returns zero if the tables do not exist, and an error if a newer forbear wrote them.
-    pub fn version(&self, client: &mut impl GenericClient) -> Result<usize> {
+    pub fn version(&self, client: &mut Client) -> Result<usize> {
         self.version_in(SCHEMA, client)
     }
 
-    pub fn version_in(&self, schema: &str, client: &mut impl GenericClient) -> Result<usize> {
+    pub fn version_in(&self, schema: &str, client: &mut Client) -> Result<usize> {
         let exists = "SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'formats'";
         if client.query_opt(exists, &[&schema])?.is_none() {
             return Ok(0);

@@ -4,11 +4,11 @@
 
 use std::time::{Duration, Instant};
 
-use forbear_common::db::postgres::{PostgresAddress, TableSet, Timeouts, connect};
+use forbear_common::db::postgres::{PostgresAddress, Session, TableSet, Timeouts, connect};
 use forbear_common::error::{Context, Result, bail};
 use forbear_core::Time;
 use forbear_core::scope::ScopeState;
-use postgres::{Client, SimpleQueryMessage};
+use postgres::SimpleQueryMessage;
 
 use crate::ledger::durability::long_holds;
 
@@ -25,7 +25,7 @@ const PRUNING_INTERVAL: Duration = Duration::from_secs(3600);
 const MAX_PRUNED_AT_ONCE: u32 = 10_000;
 
 pub struct LedgerConnection {
-    client: Client,
+    session: Session,
     next_pruning: Instant,
 }
 
@@ -42,28 +42,33 @@ pub struct Committed<T> {
 impl LedgerConnection {
     /// Connects, and creates the tables if need be.
     pub fn open(address: &PostgresAddress) -> Result<LedgerConnection> {
-        let mut client = connect(address, TIMEOUTS)?;
-        TABLES.migrate(&mut client)?;
+        let mut session = connect(address, TIMEOUTS)?;
+        TABLES.migrate(&mut session)?;
+        session.set("synchronous_commit", "off");
         // A process that freezes while it receives a long result does not count as idle in its
         // transaction. It does stop acknowledging packets, so the TCP timeout frees its locks.
-        client.batch_execute("SET synchronous_commit = off; SET tcp_user_timeout = '3s'")?;
-        Ok(LedgerConnection { client, next_pruning: Instant::now() })
+        session.set("tcp_user_timeout", "'3s'");
+        Ok(LedgerConnection { session, next_pruning: Instant::now() })
     }
 
     /// Every scope that has not expired, sorted by name, and the database's time. It creates nothing.
     pub fn read_scopes(address: &PostgresAddress) -> Result<(Vec<(String, ScopeState)>, Time)> {
-        let mut client = connect(address, TIMEOUTS)?;
-        let now: i64 =
-            client.query_one("SELECT (extract(epoch FROM now()) * 1000000)::bigint", &[])?.try_get(0)?;
-        let mut scopes = Vec::new();
-        if TABLES.version(&mut client)? > 0 {
-            for row in
-                client.query("SELECT name, state FROM scopes WHERE expires > $1 ORDER BY name", &[&now])?
-            {
-                scopes.push((row.try_get(0)?, ScopeState::from_json(row.try_get::<_, &str>(1)?.as_bytes())));
+        connect(address, TIMEOUTS)?.transact(|client| {
+            let now: i64 =
+                client.query_one("SELECT (extract(epoch FROM now()) * 1000000)::bigint", &[])?.try_get(0)?;
+            let mut scopes = Vec::new();
+            if TABLES.version(client)? > 0 {
+                for row in client
+                    .query("SELECT name, state FROM scopes WHERE expires > $1 ORDER BY name", &[&now])?
+                {
+                    scopes.push((
+                        row.try_get(0)?,
+                        ScopeState::from_json(row.try_get::<_, &str>(1)?.as_bytes()),
+                    ));
+                }
             }
-        }
-        Ok((scopes, Time::from_micros(now)))
+            Ok((scopes, Time::from_micros(now)))
+        })
     }
 
     /// Applies `work` to the states of the scopes, which it gets in the order of `names`.
@@ -93,12 +98,13 @@ impl LedgerConnection {
             _ => String::new(),
         };
         let sql = format!(
-            "BEGIN; {longer_timeouts} SELECT lock_scopes({});
+            "{} {longer_timeouts} SELECT lock_scopes({});
              SELECT ledger_micros(now()), ledger_micros(clock_timestamp())",
+            self.session.begin("READ COMMITTED"),
             array(order.iter().map(|&position| names[position])),
         );
         let sent = Instant::now();
-        let messages = self.client.simple_query(&sql)?;
+        let messages = self.session.client.simple_query(&sql)?;
         let mut rows = messages.iter().filter_map(|message| match message {
             SimpleQueryMessage::Row(row) => Some(row),
             _ => None,
@@ -118,7 +124,7 @@ impl LedgerConnection {
 
     fn commit(&mut self, names: &[&str], states: &[ScopeState], is_durable: bool) -> Result<()> {
         let json: Result<Vec<_>, _> = states.iter().map(serde_json::to_string).collect();
-        Ok(self.client.batch_execute(&format!(
+        Ok(self.session.client.batch_execute(&format!(
             "SELECT save_scopes({}, {}::bigint[], {}); {} COMMIT",
             array(names),
             array(states.iter().map(|state| state.expires().micros().to_string())),
@@ -133,10 +139,12 @@ impl LedgerConnection {
             return Ok(());
         }
         self.next_pruning = Instant::now() + PRUNING_INTERVAL;
-        Ok(self.client.batch_execute(&format!(
-            "DELETE FROM scopes WHERE digest IN (
+        Ok(self.session.client.batch_execute(&format!(
+            "{} DELETE FROM scopes WHERE digest IN (
                  SELECT digest FROM scopes WHERE expires <= (SELECT ledger_micros(now()))
-                 LIMIT {MAX_PRUNED_AT_ONCE} FOR UPDATE SKIP LOCKED)"
+                 LIMIT {MAX_PRUNED_AT_ONCE} FOR UPDATE SKIP LOCKED);
+             COMMIT",
+            self.session.begin("READ COMMITTED"),
         ))?)
     }
 }

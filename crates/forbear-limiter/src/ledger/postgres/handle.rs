@@ -10,10 +10,13 @@ use forbear_core::scope::ScopeState;
 
 use super::connection::LedgerConnection;
 
-/// Bounds how long a person waits for a server that accepts a connection and then says nothing.
-const ADMIN_TIMEOUT: Duration = Duration::from_secs(15);
+/// Bounds how long a person waits, beyond the login, for a server that says nothing.
+const ADMIN_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct PostgresLedgerHandle(DbHandle<LedgerActor>);
+pub struct PostgresLedgerHandle {
+    thread: DbHandle<LedgerActor>,
+    admin_timeout: Duration,
+}
 
 struct LedgerActor {
     address: PostgresAddress,
@@ -30,16 +33,18 @@ impl DbActor for LedgerActor {
 impl PostgresLedgerHandle {
     /// Starts the thread. It connects at the first call, and again after any call that fails.
     pub fn start(address: PostgresAddress) -> Result<PostgresLedgerHandle> {
-        DbHandle::spawn("ledger", LedgerActor { address, connection: None }).map(PostgresLedgerHandle)
+        let admin_timeout = address.max_login_time() + ADMIN_TIMEOUT;
+        let thread = DbHandle::spawn("ledger", LedgerActor { address, connection: None })?;
+        Ok(PostgresLedgerHandle { thread, admin_timeout })
     }
 
     /// Every scope that has not expired, sorted by name, and the database's time.
     pub async fn scopes(&self) -> Result<(Vec<(String, ScopeState)>, Time)> {
-        with_timeout(self.0.call(|actor| LedgerConnection::read_scopes(&actor.address))).await
+        self.with_timeout(self.thread.call(|actor| LedgerConnection::read_scopes(&actor.address))).await
     }
 
     pub async fn change(&self, name: String, change: fn(&mut ScopeState, Time)) -> Result<()> {
-        with_timeout(self.call(move |connection| {
+        self.with_timeout(self.call(move |connection| {
             connection.transact(&[&name], |states, now| change(&mut states[0], now)).map(drop)
         }))
         .await
@@ -49,7 +54,7 @@ impl PostgresLedgerHandle {
         &self,
         work: impl FnOnce(&mut LedgerConnection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let call = self.0.call(|LedgerActor { address, connection }| {
+        let call = self.thread.call(|LedgerActor { address, connection }| {
             let mut open = connection.take().map_or_else(|| LedgerConnection::open(address), Ok)?;
             let value = work(&mut open)?;
             *connection = Some(open);
@@ -57,8 +62,8 @@ impl PostgresLedgerHandle {
         });
         call.await
     }
-}
 
-async fn with_timeout<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(ADMIN_TIMEOUT, call).await.context(|| NO_ANSWER)?
+    async fn with_timeout<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::time::timeout(self.admin_timeout, call).await.context(|| NO_ANSWER)?
+    }
 }

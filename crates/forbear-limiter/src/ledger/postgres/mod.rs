@@ -22,15 +22,18 @@ use forbear_core::Time;
 use forbear_core::round::{self, Round, RoundReply};
 use forbear_core::scope::ScopeState;
 use tokio::sync::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use self::connection::Committed;
 pub use self::handle::PostgresLedgerHandle;
 use self::lateness::{ReplyAges, allowed_delay};
 use super::{Ledger, WarnOnce};
 
-/// Waits are counted in ticks, so that time which this process spends suspended does not count as an outage.
+/// How often a round that is waiting tries again, and checks whether to give up.
 const TICK: Duration = Duration::from_millis(250);
+/// A failed try and the pause after it take a tick each at most. Any more is time that this process spent
+/// suspended, which does not count as an outage.
+const MAX_COUNTED_STEP: Duration = TICK.saturating_mul(2);
 /// This is longer than a frozen process can keep a lock, so that waiting for one causes no warning.
 const WARN_AFTER: Duration = Duration::from_secs(2);
 /// A round outlasts a restart or a failover of up to this length. After that it fails.
@@ -53,9 +56,9 @@ struct RoundHistory {
 }
 
 /// One round's wait for the database.
-#[derive(Default)]
 struct Outage {
     length: Duration,
+    counted_at: Instant,
     cause: Option<Error>,
 }
 
@@ -84,7 +87,7 @@ impl PostgresLedger {
     /// Applying a round twice errs on the safe side. The starts of the first stay spent but unused, its
     /// slots are freed, and a stated wait counts from the second.
     async fn retry(&self, history: &mut RoundHistory, round: &Arc<Round>) -> Result<Option<RoundReply>> {
-        let mut outage = Outage::default();
+        let mut outage = Outage::new(Instant::now());
         loop {
             let mut attempt = pin!(self.apply_once(round.clone()));
             let result = loop {
@@ -123,12 +126,12 @@ impl PostgresLedger {
         call.await
     }
 
-    /// Counts one tick without a reply, and returns whether to wait for another.
+    /// Counts the time without a reply, and returns whether to wait for another tick.
     fn keeps_waiting(&self, history: &mut RoundHistory, outage: &mut Outage) -> Result<bool> {
         if self.is_shutting_down.load(Ordering::Relaxed) {
             return Ok(false);
         }
-        outage.length += TICK;
+        outage.count_until(Instant::now());
         let address = &self.address;
         if outage.length >= self.max_outage {
             let length = in_words(self.max_outage);
@@ -142,6 +145,14 @@ impl PostgresLedger {
 }
 
 impl Outage {
+    fn new(now: Instant) -> Outage {
+        Outage { length: Duration::ZERO, counted_at: now, cause: None }
+    }
+
+    fn count_until(&mut self, now: Instant) {
+        self.length += (now - std::mem::replace(&mut self.counted_at, now)).min(MAX_COUNTED_STEP);
+    }
+
     fn error(&mut self, message: String) -> Error {
         Error::caused(message, self.cause.take().unwrap_or_else(|| Error::new(NO_ANSWER)))
     }

@@ -159,3 +159,18 @@ async fn closing_after_a_failed_round_does_not_wait_again() {
 
     assert!(dispatcher.close().now_or_never().is_some());
 }
+
+#[test]
+fn an_outage_counts_the_time_of_slow_failures_but_not_of_a_suspension() {
+    let mut now = tokio::time::Instant::now();
+    let mut outage = Outage::new(now);
+    for _ in 0..300 {
+        now += millis(150) + TICK;
+        outage.count_until(now);
+    }
+    assert_eq!(outage.length, MAX_OUTAGE);
+
+    outage.count_until(now + HOUR);
+
+    assert!(outage.length < MAX_OUTAGE + secs(1));
+}

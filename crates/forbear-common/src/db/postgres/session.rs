@@ -1,0 +1,63 @@
+//! A connection that keeps no state on the server between transactions.
+//!
+//! A pooler in transaction mode gives each transaction any of its server connections, and then passes that
+//! on to another client. So every setting, lock and prepared statement must end with its transaction.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use postgres::Client;
+
+use super::schema::SCHEMA;
+use crate::error::{Error, Result};
+
+/// The time limits that the server applies to each transaction. Zero means no limit.
+#[derive(Clone, Copy, Debug)]
+pub struct Timeouts {
+    pub statement: Duration,
+    /// Ends the session of a frozen process, and so frees its locks.
+    pub idle_in_transaction: Duration,
+}
+
+/// After an error it may be inside a transaction, and must be dropped.
+pub struct Session {
+    /// Use it only inside a transaction that began with [`Session::begin`].
+    pub client: Client,
+    settings: Vec<(&'static str, String)>,
+}
+
+impl Session {
+    pub(super) fn new(client: Client, timeouts: Timeouts) -> Session {
+        let mut session = Session { client, settings: Vec::new() };
+        session.set("search_path", SCHEMA);
+        session.set("statement_timeout", timeouts.statement.as_millis());
+        session.set("idle_in_transaction_session_timeout", timeouts.idle_in_transaction.as_millis());
+        session
+    }
+
+    /// Gives every later transaction a setting. `value` is SQL.
+    pub fn set(&mut self, name: &'static str, value: impl Display) {
+        self.settings.retain(|(known, _)| *known != name);
+        self.settings.push((name, value.to_string()));
+    }
+
+    /// The statements that begin a transaction. The caller may add its own, to share their round trip.
+    pub fn begin(&self, isolation: &str) -> String {
+        let settings = self.settings.iter().map(|(name, value)| format!("SET LOCAL {name} = {value};"));
+        format!("BEGIN ISOLATION LEVEL {isolation};{}", settings.collect::<String>())
+    }
+
+    /// Runs `work` in a transaction. Its result must hold no row, since a row keeps its statement prepared.
+    pub fn transact<T>(&mut self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
+        // The driver may lose the words of an error that comes just before the connection closes.
+        self.client.batch_execute(&self.begin("READ COMMITTED")).map_err(|error| {
+            match error.is_closed() {
+                true => Error::caused("it refused a transaction, as a pooler in statement mode does", error),
+                false => error.into(),
+            }
+        })?;
+        let value = work(&mut self.client)?;
+        self.client.batch_execute("COMMIT")?;
+        Ok(value)
+    }
+}
