@@ -6,8 +6,8 @@ use forbear_common::error::Result;
 use forbear_content::JsonPath;
 use forbear_core::State;
 
-use super::Exit;
 use super::arguments::{JobArgs, ViewArgs, refuse_overwrite};
+use super::{Exit, signals};
 use crate::output::content::ContentForm;
 use crate::output::export::{Export, ExportFormat, ObjectExport};
 use crate::runner::JobAccess;
@@ -41,6 +41,7 @@ pub struct ExportArgs {
 }
 
 pub async fn execute(args: ExportArgs, job_args: &JobArgs) -> Result<Exit> {
+    signals::exit_on_signal()?;
     let job = job_args.open(JobAccess::Read)?;
     let output = &args.output;
     refuse_overwrite(output, &job.files().await?)?;
@@ -49,7 +50,11 @@ pub async fn execute(args: ExportArgs, job_args: &JobArgs) -> Result<Exit> {
     let reader = args.view.reader(&job).await?;
     let view = reader.view(job_args.advice());
     if let Some(path) = args.items {
-        let sites = job.store.saved_settings().await?.paginated_sites(args.view.config.read()?.as_ref());
+        let sites = job.store.saved_settings().await?.paginated_sites(
+            args.view.config.read()?.as_ref(),
+            &|name| std::env::var(name).ok(),
+            |why| tracing::warn!("the export ignores a site's `items` and `key`: its {why}"),
+        );
         let items = ObjectExport { path, key: args.key, sites };
         for warning in items.write(&export, &view, output).await? {
             tracing::warn!("{warning}");

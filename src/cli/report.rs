@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use forbear_common::error::Result;
 
-use super::Exit;
 use super::arguments::{JobArgs, ViewArgs, refuse_overwrite};
+use super::{Exit, signals};
 use crate::output::report;
 use crate::runner::JobAccess;
 
@@ -19,6 +19,7 @@ pub struct ReportArgs {
 }
 
 pub async fn execute(args: ReportArgs, job_args: &JobArgs) -> Result<Exit> {
+    signals::exit_on_signal()?;
     let job = job_args.open(JobAccess::Read)?;
     refuse_overwrite(&args.output, &job.files().await?)?;
     report::write(&args.view.reader(&job).await?.view(job_args.advice()), &args.output).await?;

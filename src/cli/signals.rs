@@ -8,6 +8,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
 use super::Exit;
+use crate::output::export::exit_without_drafts;
 
 /// The receiver gets the first signal's exit code. After it is dropped, any signal ends the process at once.
 pub fn listen() -> Result<oneshot::Receiver<Exit>> {
@@ -18,9 +19,14 @@ pub fn listen() -> Result<oneshot::Receiver<Exit>> {
             Ok(()) => signals.next().await,
             Err(exit) => exit,
         };
-        std::process::exit(exit as i32);
+        exit_without_drafts(exit as i32);
     });
     Ok(receiver)
+}
+
+/// Makes any signal end the process at once, and leave no draft of an output behind.
+pub fn exit_on_signal() -> Result<()> {
+    listen().map(drop)
 }
 
 #[cfg(unix)]

@@ -5,12 +5,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use forbear_common::error::{Context, Result};
+use forbear_core::Reason;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::page::Page;
 use super::work::Work;
-use crate::model::body::CHUNK_BYTES;
+use crate::model::body::{CHUNK_BYTES, NOT_INTACT};
 use crate::model::{ItemResult, StoredDocument};
 use crate::settings::Settings;
 use crate::store::Store;
@@ -77,9 +78,17 @@ impl ValidationPool {
             let chunks = store.body(document.id, u64::MAX).await?;
             let mut earlier = Vec::new();
             for document in validator.items.iter().filter_map(|item| item.earlier.as_ref()) {
-                earlier.push((document.id, store.body(document.id, u64::MAX).await?));
+                let chunks = store.body(document.id, u64::MAX).await?;
+                earlier.extend(chunks.is_intact(&document.sha256).then_some((document.id, chunks)));
             }
-            let validate = move || validator.validate(&document.head, document.bytes, &chunks, &earlier);
+            let validate = move || {
+                if !chunks.is_intact(&document.sha256) {
+                    let damaged =
+                        |item| ItemResult::new(item, Err((Reason::InvalidEncoding, NOT_INTACT.to_owned())));
+                    return Ok(validator.items.iter().map(damaged).collect());
+                }
+                validator.validate(&document.head, document.bytes, &chunks, &earlier)
+            };
             off_thread(|| Ok(Validated { work, results: guarded(validate)? })).await
         });
     }

@@ -16,6 +16,9 @@ const MAX_MEMORY_BYTES: u64 = 256 * 1024;
 /// Higher levels save a few percent and cost more than the rest of the pipeline.
 const ZSTD_LEVEL: i32 = 1;
 
+/// What is said of a stored body that is not [intact](Chunks::is_intact).
+pub const NOT_INTACT: &str = "the stored body is damaged, and must be fetched again";
+
 thread_local! {
     // Making a context costs about as much as compressing a small page.
     static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
@@ -68,15 +71,25 @@ impl Chunks {
     /// Reads the decompressed bytes.
     pub fn reader(&self) -> impl Read {
         let frames = self.plain.is_none().then(|| self.frames()).into_iter().flatten();
-        let chunks = frames
-            .map(|frame| DECOMPRESSOR.with_borrow_mut(|context| context.decompress(&frame?, CHUNK_BYTES)));
+        let chunks = frames.map(decompress);
         self.plain.as_deref().unwrap_or_default().chain(ChunkReader { chunks, current: Cursor::default() })
+    }
+
+    /// Whether the bytes can be read, and are those that had this hash when they arrived.
+    pub fn is_intact(&self, sha256: &[u8]) -> bool {
+        let mut hash = Context::new(&SHA256);
+        self.frames().all(|frame| decompress(frame).map(|chunk| hash.update(&chunk)).is_ok())
+            && hash.finish().as_ref() == sha256
     }
 
     /// Frees the uncompressed copy.
     pub fn drop_uncompressed(&mut self) {
         self.plain = None;
     }
+}
+
+fn decompress(frame: io::Result<Vec<u8>>) -> io::Result<Vec<u8>> {
+    DECOMPRESSOR.with_borrow_mut(|context| context.decompress(&frame?, CHUNK_BYTES))
 }
 
 fn read_range(file: &Mutex<File>, range: &Range<u64>) -> io::Result<Vec<u8>> {

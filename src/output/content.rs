@@ -64,6 +64,12 @@ impl LoadedDocument {
         Ok(LoadedDocument { chunks: store.body(document.id, max_bytes).await?, document, form })
     }
 
+    /// Whether the body was loaded whole, and is not the one that was stored.
+    pub fn is_damaged(&self) -> bool {
+        let is_whole = self.form != ContentForm::None || self.document.bytes <= MAX_TITLE_SEARCH_BYTES;
+        is_whole && !self.chunks.is_intact(&self.document.sha256)
+    }
+
     pub fn title(&self) -> Result<Option<String>> {
         Ok(self.parse(forbear_content::title)?.flatten())
     }

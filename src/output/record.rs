@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::JobView;
 use super::content::{ContentForm, ConvertedBody, DAMAGED, LoadedDocument};
-use crate::model::body::Chunks;
+use crate::model::body::{Chunks, NOT_INTACT};
 use crate::model::request::FetchMode;
 use crate::model::{Findings, HistoryEntry, StoredDocument, StoredItem, Timestamp};
 
@@ -20,7 +20,7 @@ use crate::model::{Findings, HistoryEntry, StoredDocument, StoredItem, Timestamp
 #[derive(Debug)]
 pub struct PendingRecord {
     pub record: ExportRecord,
-    /// `None` if the item has no document or the document is withheld. Formats read bodies only from here.
+    /// `None` if the item has no document or it is withheld or damaged. Formats read bodies only from here.
     pub body: Option<(LoadedDocument, ConvertedBody)>,
 }
 
@@ -77,11 +77,11 @@ pub struct RecordDocument {
 }
 
 impl RecordDocument {
-    fn of(loaded: &LoadedDocument, stale: bool, evidence: Vec<Evidence>) -> Result<RecordDocument> {
+    fn of(loaded: &LoadedDocument, stale: bool, evidence: Vec<Evidence>) -> RecordDocument {
         let StoredDocument { head, bytes, sha256, checked_at, .. } = &loaded.document;
-        Ok(RecordDocument {
+        RecordDocument {
             final_url: head.final_url.clone(),
-            title: head.title.clone().or(loaded.title()?),
+            title: head.title.clone().or_else(|| loaded.title().ok()?),
             content_type: forbear_content::media_type(head.content_type.as_deref()),
             bytes: *bytes,
             sha256: digest::hex(sha256),
@@ -94,7 +94,7 @@ impl RecordDocument {
             content: None,
             content_base64: None,
             json: None,
-        })
+        }
     }
 }
 
@@ -120,10 +120,13 @@ impl PendingRecord {
         };
         let stale = is_withheld || item.outcome.state != State::Success;
         let evidence = if is_withheld { Vec::new() } else { evidence };
-        let document =
-            loaded.as_ref().map(|loaded| RecordDocument::of(loaded, stale, evidence)).transpose()?;
+        let document = loaded.as_ref().map(|loaded| RecordDocument::of(loaded, stale, evidence));
+        let is_damaged = loaded.as_ref().is_some_and(LoadedDocument::is_damaged);
+        warnings.extend(is_damaged.then(|| NOT_INTACT.to_owned()));
         let body = match loaded {
-            Some(loaded) if !is_withheld => Some(loaded.convert().map(|converted| (loaded, converted))?),
+            Some(loaded) if !is_withheld && !is_damaged => {
+                Some(loaded.convert().map(|converted| (loaded, converted))?)
+            }
             _ => None,
         };
         let meta = item.meta.map_or_else(|| RawValue::from_string("{}".to_owned()), Ok);

@@ -1,13 +1,13 @@
 //! The settings for links, sitemaps, pagination and robots.txt.
 
-use forbear_common::error::{Context, Result};
+use forbear_common::error::{Context, Error, Result};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::pagination::Pagination;
 use super::pattern::Pattern;
-use super::{Layer, SavedSettings, Settings, pick};
+use super::{Environment, Layer, SavedSettings, Settings, pick};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
@@ -59,11 +59,18 @@ impl PaginatedSites {
 
 impl SavedSettings {
     /// The paginated sites of `file`, or without one, those that the job remembers.
-    pub fn paginated_sites(&self, file: Option<&Layer>) -> PaginatedSites {
-        let sites = file.unwrap_or(&self.file).sites.iter();
-        PaginatedSites(
-            sites.filter_map(|site| Some((site.pattern.clone(), site.paginate.clone()?))).collect(),
-        )
+    /// A site whose `match` cannot be expanded is left out, and `warn` gets the reason.
+    pub fn paginated_sites(
+        &self,
+        file: Option<&Layer>,
+        environment: Environment<'_>,
+        warn: impl Fn(Error),
+    ) -> PaginatedSites {
+        let sites = file.unwrap_or(&self.file).sites.iter().filter_map(|site| {
+            let (mut pattern, pagination) = (site.pattern.clone(), site.paginate.clone()?);
+            pattern.expand(environment).map_err(&warn).ok().map(|()| (pattern, pagination))
+        });
+        PaginatedSites(sites.collect())
     }
 }
 

@@ -66,3 +66,34 @@ fn an_unclear_or_absent_list_is_an_error_and_writes_nothing() {
     assert!(!job.files().iter().any(|name| name.starts_with("out")));
     assert_eq!(job.export("--items $.dogs"), [json!({"id": 2})]);
 }
+
+#[test]
+fn a_document_that_cannot_be_read_is_named_and_passed_over() {
+    let server = Server::start(|request| match request.path.as_str() {
+        "/huge" => Reply::json(format!(r#"["{}"]"#, "a".repeat(64 * MIB))),
+        "/two" => Reply::json(r#"{"cats": [1], "dogs": [2]}"#),
+        "/list" => Reply::json("[3]"),
+        _ => Reply::page(request),
+    });
+    let job = with_urls(["/page", "/huge", "/two", "/list"].map(|path| server.url(path)));
+    job.forbear("run urls.txt --max-body 100MB").exits(0);
+
+    let export = job.forbear("export --items").exits(0).says("/huge").says("/two");
+
+    assert_eq!(export.text(), "3\n");
+}
+
+#[test]
+fn a_variable_in_a_sites_match_is_expanded_or_else_warned_of() {
+    let server = api();
+    let job = with_urls(["/1", "/2"].map(|path| server.url(path))).env("API_BASE", server.origin());
+    job.write(
+        "forbear.toml",
+        "[[site]]\nmatch = '${API_BASE}/'\npaginate = { items = '$.data', key = '$.id' }",
+    );
+    job.forbear("run urls.txt").exits(0);
+
+    assert_eq!(job.forbear("export --items").exits(0).text(), DISTINCT);
+    let elsewhere = format!("export --items --job {}", job.path("forbear.db").display());
+    assert_eq!(sandbox().forbear(elsewhere).exits(0).says("API_BASE").json_lines().len(), 4);
+}

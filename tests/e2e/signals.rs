@@ -59,3 +59,32 @@ fn a_signal_stops_get() {
 
     assert_eq!(get.text(), "");
 }
+
+#[test]
+fn a_signal_leaves_no_draft_of_an_export_and_the_next_export_removes_what_a_kill_left() {
+    // The page is fetched once and converted for each row, so an export takes far longer than this test.
+    let server = Server::always(Reply::html("<p>Some <b>words</b></p>".repeat(2000)));
+    let job = with_rows((0..1000).map(|id| json!({"id": id.to_string(), "url": server.url("/page")})));
+    job.forbear("run items.jsonl").exits(0);
+    let drafts = || job.files().into_iter().filter(|name| name.starts_with('.')).collect::<Vec<_>>();
+    let start = |line: &str| {
+        let (before, running) = (drafts(), job.start(line));
+        let is_new = |name: &String| !before.contains(name) && job.path(name).join("output").exists();
+        wait_until("it began to write", || drafts().iter().any(is_new));
+        running
+    };
+
+    start("export -o out.jsonl").stop(Signal::INT).exits(130);
+    start("export -o out/").stop(Signal::TERM).exits(143);
+    assert_eq!(drafts(), [""; 0]);
+
+    let live = start("export -o out.csv");
+    let its_draft = drafts();
+    start("export -o out/").stop(Signal::KILL);
+    assert_eq!(drafts().len(), 2);
+    job.forbear("export --unresolved -o none.jsonl").exits(0);
+    assert_eq!(drafts(), its_draft);
+
+    live.stop(Signal::TERM).exits(143);
+    assert!(drafts().is_empty() && !job.files().iter().any(|name| name.starts_with("out")));
+}

@@ -7,11 +7,11 @@ use forbear_common::error::Result;
 use forbear_core::{State, Time};
 
 use super::Export;
-use crate::model::body::Chunks;
+use crate::model::body::{Chunks, NOT_INTACT};
 use crate::model::{ItemQuery, Position, ResponseId, StoredItem};
-use crate::output::JobView;
 use crate::output::content::ContentForm;
 use crate::output::record::PendingRecord;
+use crate::output::{JobView, Printable};
 
 /// A larger page takes more memory, and a smaller one more calls to the store.
 const PAGE_ITEMS: u32 = 256;
@@ -66,7 +66,7 @@ impl<'a> ExportCursor<'a> {
                     self.after = before;
                     self.page = vec::IntoIter::default();
                 }
-                record => return record.map(Some),
+                record => return record.inspect(warn_if_damaged).map(Some),
             }
         }
     }
@@ -92,5 +92,12 @@ impl<'a> ExportCursor<'a> {
         } else {
             self.export.states.clone()
         }
+    }
+}
+
+/// Not every format has a place for a record's warnings.
+fn warn_if_damaged(PendingRecord { record, .. }: &PendingRecord) {
+    if record.warnings.iter().any(|warning| warning == NOT_INTACT) {
+        tracing::warn!("{}: {NOT_INTACT}", Printable(&record.url));
     }
 }

@@ -11,6 +11,7 @@ use super::folder::{INDEX, OutputFolder};
 use super::{CANNOT_WRITE, ExportCursor, file_name, json};
 use crate::model::request::FetchMode;
 use crate::output::content::{ConvertedBody, LoadedDocument};
+use crate::output::file::draft::name_deletion;
 use crate::output::record::{ExportRecord, PendingRecord};
 
 /// A body's type is recognised from this much of its start.
@@ -26,25 +27,27 @@ struct IndexLine<'a> {
 
 pub async fn write(mut cursor: ExportCursor<'_>, path: &Path) -> Result<()> {
     let folder = OutputFolder::open(path)?;
-    let mut index = BufWriter::new(File::create_new(folder.draft().join(INDEX)).context(|| CANNOT_WRITE)?);
+    let draft = folder.draft();
+    let mut index = BufWriter::new(File::create_new(draft.join(INDEX)).context(|| CANNOT_WRITE)?);
+    let mut files = 1;
     while let Some(PendingRecord { mut record, body }) = cursor.next_record().await? {
         let (mut file, mut screenshot) = (None, None);
         if let Some((loaded, converted)) = &body {
-            file = write_document(&mut record, loaded, converted, folder.draft()).context(|| CANNOT_WRITE)?;
+            file = write_document(&mut record, loaded, converted, &draft).context(|| CANNOT_WRITE)?;
             if loaded.document.head.mode == FetchMode::Screenshot
                 && let Some(png) = cursor.view.store.screenshot(loaded.document.id).await?
             {
-                screenshot =
-                    Some(write_new(&record, "png", &png[..], folder.draft()).context(|| CANNOT_WRITE)?);
+                screenshot = Some(write_new(&record, "png", &png[..], &draft).context(|| CANNOT_WRITE)?);
             }
         }
+        files += file.iter().chain(&screenshot).count();
         json::write_line(&mut index, &IndexLine { file, screenshot, record: &record })
             .context(|| CANNOT_WRITE)?;
     }
     index.flush().and_then(|()| index.get_ref().sync_all()).context(|| CANNOT_WRITE)?;
     // Windows cannot rename a folder in which a file is open.
     drop(index);
-    folder.finish()
+    folder.finish(files)
 }
 
 /// Returns the name of the file, if there is content for one. A failed conversion adds a warning.
@@ -92,7 +95,7 @@ fn write_new(
                 copy += 1;
                 name = format!("{stem}-{copy}.{extension}");
             }
-            Err(error) => return Err(error),
+            Err(error) => return Err(name_deletion(error)),
         }
     }
 }

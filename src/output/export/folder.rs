@@ -9,14 +9,15 @@ use std::path::{Path, PathBuf};
 use forbear_common::error::{Context, Result, bail};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tempfile::TempDir;
+
+use crate::output::file::draft::Draft;
 
 pub const INDEX: &str = "index.jsonl";
 /// A file manager leaves these in a folder that it has shown. They are deleted with the export.
 const FILE_MANAGER_FILES: [&str; 2] = [".DS_Store", "Thumbs.db"];
 
 pub struct OutputFolder {
-    draft: TempDir,
+    draft: Draft,
     target: PathBuf,
 }
 
@@ -46,40 +47,52 @@ impl OutputFolder {
             bail!("an export cannot replace the working folder; name a new one, such as pages/");
         }
         check_replaceable(&target)?;
-        let beside = target.parent().unwrap_or(&target);
         #[cfg(unix)]
-        if is_mounted(&target, beside) {
+        if is_mounted(&target, target.parent().unwrap_or(&target)) {
             bail!(
                 "{} is a mounted volume, which cannot be replaced; name a folder inside it",
                 path.display()
             );
         }
-        let draft = tempfile::Builder::new().prefix(".forbear-").tempdir_in(beside).context(failed)?;
+        let draft = Draft::beside(&target).context(failed)?;
+        fs::create_dir(draft.path()).context(failed)?;
         Ok(OutputFolder { draft, target })
     }
 
     /// Where the files are written until [`OutputFolder::finish`].
-    pub fn draft(&self) -> &Path {
+    pub fn draft(&self) -> PathBuf {
         self.draft.path()
     }
 
-    pub fn finish(self) -> Result<()> {
-        let OutputFolder { mut draft, target } = self;
-        let failed = || format!("cannot write {}", target.display());
+    /// `files` is how many files were written to the draft.
+    pub fn finish(self, files: usize) -> Result<()> {
+        let OutputFolder { draft, target } = self;
         check_replaceable(&target)?;
-        let Ok(earlier) = fs::metadata(&target) else {
-            return fs::rename(draft.path(), &target).context(failed);
-        };
-        fs::set_permissions(draft.path(), earlier.permissions()).context(failed)?;
-        // After the exchange, the draft's path holds the earlier export. Only `remove_export` may delete that.
-        draft.disable_cleanup(true);
-        let exchanged = exchange(draft.path(), &target);
-        let removed = remove_export(draft.path());
-        exchanged.context(failed)?;
-        removed.context(|| {
-            format!("the export is written, but the earlier one is left in {}", draft.path().display())
-        })
+        let replaced = draft.install(|new| {
+            if fs::read_dir(new)?.count() < files {
+                return Err(io::ErrorKind::NotFound.into());
+            }
+            replace(new, &target)
+        });
+        match replaced.context(|| format!("cannot write {}", target.display()))? {
+            Some(left) => bail!("the export is written, but the earlier one is left in {}", left.display()),
+            None => Ok(()),
+        }
     }
+}
+
+/// Returns where the earlier export is left, if it cannot be deleted.
+fn replace(new: &Path, target: &Path) -> io::Result<Option<PathBuf>> {
+    let Ok(earlier) = fs::metadata(target) else { return fs::rename(new, target).map(|()| None) };
+    fs::set_permissions(new, earlier.permissions())?;
+    exchange(new, target)?;
+    // `new` now holds the earlier export. Any other file that has come into it must not go with the draft.
+    let mut left = None;
+    if remove_export(new).is_err() {
+        let aside = left.insert(new.parent().unwrap_or(new).with_added_extension("earlier"));
+        fs::rename(new, aside)?;
+    }
+    Ok(left)
 }
 
 #[cfg(unix)]
@@ -153,4 +166,20 @@ fn exchange(draft: &Path, target: &Path) -> io::Result<()> {
         return fs::rename(&aside, target).and(Err(error));
     }
     fs::rename(&aside, draft)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_draft_that_has_lost_a_file_is_not_put_in_place() {
+        let parent = tempfile::tempdir().unwrap();
+        let folder = OutputFolder::open(&parent.path().join("pages")).unwrap();
+        fs::write(folder.draft().join(INDEX), "").unwrap();
+
+        assert!(format!("{:#}", folder.finish(2).unwrap_err()).contains("deleted"));
+
+        assert_eq!(fs::read_dir(&parent).unwrap().count(), 0);
+    }
 }

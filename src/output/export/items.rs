@@ -19,6 +19,11 @@ use crate::output::{Count, JobView, Printable};
 use crate::settings::PaginatedSites;
 use crate::validate::with_source;
 
+const UNCLEAR_LIST: &str =
+    "it is not clear which list in the body holds the objects; name it, as in --items '$.results'";
+/// Bounds the warnings that each name a document whose objects are missing.
+const MAX_UNREADABLE_NAMED: usize = 10;
+
 /// The paths to the objects and to each one's key. A path that is not given comes from the `[[site]]`.
 #[derive(Debug)]
 pub struct ObjectExport {
@@ -37,6 +42,15 @@ struct ObjectLog {
     /// The documents that were not of the kind asked for.
     skipped: u64,
     first_skipped: Option<String>,
+    /// The JSON documents whose objects could not be taken out, and what is wrong with the first few.
+    unreadable: u64,
+    first_unreadable: Vec<String>,
+}
+
+/// Why a document gives no objects.
+enum Skip {
+    OtherKind(String),
+    Unreadable(String),
 }
 
 impl ObjectExport {
@@ -53,12 +67,22 @@ impl ObjectExport {
             let Some((loaded, _)) = body else { continue };
             let name = Printable(&record.url);
             let skip_reason = self.write_document(&record.url, &loaded, &mut log, out.writer());
-            if let Some(why) = skip_reason.context(|| name.to_string())? {
-                log.skipped += 1;
-                log.first_skipped.get_or_insert_with(|| format!("{name}: {why}"));
+            match skip_reason.context(|| name.to_string())? {
+                Some(Skip::OtherKind(why)) => {
+                    log.skipped += 1;
+                    log.first_skipped.get_or_insert_with(|| format!("{name}: {why}"));
+                }
+                Some(Skip::Unreadable(why)) => {
+                    log.unreadable += 1;
+                    log.first_unreadable.push(format!("{name}: {why}"));
+                    log.first_unreadable.truncate(MAX_UNREADABLE_NAMED);
+                }
+                None => {}
             }
         }
-        if let Some(why) = log.first_skipped.as_ref().filter(|_| !log.has_matched) {
+        if let Some(why) =
+            log.first_unreadable.first().or(log.first_skipped.as_ref()).filter(|_| !log.has_matched)
+        {
             bail!("no document has objects to export; {why}");
         }
         out.finish()?;
@@ -72,8 +96,11 @@ impl ObjectExport {
         loaded: &LoadedDocument,
         log: &mut ObjectLog,
         out: &mut impl Write,
-    ) -> Result<Option<String>> {
-        let Some(json) = read(loaded)? else { return Ok(Some("the body is not JSON".to_owned())) };
+    ) -> Result<Option<Skip>> {
+        let json = match read(loaded)? {
+            Ok(json) => json,
+            Err(skip) => return Ok(Some(skip)),
+        };
         let site = Url::parse(url).ok().and_then(|url| self.sites.find(&url));
         let path = self.path.as_ref().or(site.and_then(|(_, paginate)| paginate.items.as_ref()));
         // A site's key is compared only within that site, since two sites may both have an object 1.
@@ -82,10 +109,8 @@ impl ObjectExport {
 
         let found = match objects(&json, path) {
             Ok(found) => found,
-            Err(why) if path.is_some() => return Ok(Some(why)),
-            Err(_) => bail!(
-                "it is not clear which list in the body holds the objects; name it, as in --items '$.results'"
-            ),
+            Err(why) if path.is_some() => return Ok(Some(Skip::OtherKind(why))),
+            Err(_) => return Ok(Some(Skip::Unreadable(UNCLEAR_LIST.to_owned()))),
         };
         log.has_matched = true;
         for object in found {
@@ -112,7 +137,10 @@ impl ObjectLog {
 
     fn warnings(self, is_complete: bool) -> Vec<String> {
         let (skipped, keyless) = (Count(self.skipped, "document"), Count(self.keyless, "object"));
+        let unnamed = Count(self.unreadable - self.first_unreadable.len() as u64, "more document");
+        let named = self.first_unreadable.iter().map(|why| format!("the export lacks any objects of {why}"));
         let warnings = [
+            (unnamed.0 > 0).then(|| format!("the export lacks any objects of {unnamed}")),
             self.first_skipped.map(|why| format!("the export skipped {skipped}; the first is {why}")),
             (self.keyless > 0).then(|| format!("{keyless} had no key, so there may be duplicates")),
             (!is_complete).then(|| {
@@ -120,7 +148,7 @@ impl ObjectLog {
                     .to_owned()
             }),
         ];
-        warnings.into_iter().flatten().collect()
+        named.chain(warnings.into_iter().flatten()).collect()
     }
 }
 
@@ -130,12 +158,11 @@ fn values(object: &JsonDocument, key: &JsonPath) -> Vec<String> {
     present.map(|value| value.scalar().unwrap_or_else(|| value.text().to_owned())).collect()
 }
 
-/// Gives `None` for a body that is not JSON. Broken JSON is an error, since its objects would be lost.
-fn read(LoadedDocument { document, chunks, .. }: &LoadedDocument) -> Result<Option<JsonDocument>> {
+fn read(LoadedDocument { document, chunks, .. }: &LoadedDocument) -> Result<Result<JsonDocument, Skip>> {
     let parse =
         |body: &BodySource<'_>| forbear_content::is_json(body)?.then(|| JsonDocument::read(body)).transpose();
-    match with_source(&document.head, document.bytes, chunks, parse).context(|| DAMAGED)? {
-        Some(Err(why)) if document.bytes > 0 => bail!("{why}"),
-        json => Ok(json.and_then(|json| json.ok())),
-    }
+    Ok(match with_source(&document.head, document.bytes, chunks, parse).context(|| DAMAGED)? {
+        Some(json) if document.bytes > 0 => json.map_err(Skip::Unreadable),
+        _ => Err(Skip::OtherKind("the body is not JSON".to_owned())),
+    })
 }

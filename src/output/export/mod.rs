@@ -28,6 +28,7 @@ use self::folder::OutputFolder;
 pub use self::items::ObjectExport;
 use super::JobView;
 use super::content::ContentForm;
+pub use super::file::draft::exit_without_drafts;
 use super::file::{CANNOT_WRITE, OutputFile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -102,7 +102,7 @@ impl ReportDocument {
         let (size, checked_at) = (Size(document.bytes).to_string(), Timestamp(document.checked_at));
         let title = match &document.head.title {
             Some(title) => Some(title.clone()),
-            None => LoadedDocument::of(document, ContentForm::None, view.store).await?.title()?,
+            None => LoadedDocument::of(document, ContentForm::None, view.store).await?.title().ok().flatten(),
         };
         Ok(ReportDocument { title: title.as_deref().map(brief), size, checked_at })
     }

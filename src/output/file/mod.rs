@@ -1,11 +1,14 @@
 //! The file that an export or a report is written to. It is replaced whole, or not at all.
 
+pub mod draft;
+
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use forbear_common::error::{Context, Result};
-use tempfile::NamedTempFile;
+
+use self::draft::Draft;
 
 pub const CANNOT_WRITE: &str = "cannot write the export";
 /// Gathers many small records into each system call.
@@ -17,9 +20,10 @@ pub struct OutputFile {
     draft: Option<DraftFile>,
 }
 
-/// A temporary file beside the target, which takes the target's name when it is complete.
+/// A temporary file that takes the target's name when it is complete.
 struct DraftFile {
-    file: NamedTempFile,
+    file: File,
+    draft: Draft,
     target: PathBuf,
 }
 
@@ -42,13 +46,12 @@ impl OutputFile {
             return Ok(new(Box::new(File::create(path)?), None));
         }
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let folder = target.parent().unwrap_or(&target);
-        let file =
-            tempfile::Builder::new().prefix(".forbear-").make_in(folder, |name| File::create_new(name))?;
+        let draft = Draft::beside(&target)?;
+        let file = File::create_new(draft.path())?;
         if let Some(existing) = existing {
-            file.as_file().set_permissions(existing.permissions())?;
+            file.set_permissions(existing.permissions())?;
         }
-        Ok(new(Box::new(file.as_file().try_clone()?), Some(DraftFile { file, target })))
+        Ok(new(Box::new(file.try_clone()?), Some(DraftFile { file, draft, target })))
     }
 
     pub fn writer(&mut self) -> &mut impl Write {
@@ -58,8 +61,8 @@ impl OutputFile {
     /// Puts the new file in place. Without this call, the target stays as it was.
     pub fn finish(mut self) -> Result<()> {
         self.writer.flush().context(|| CANNOT_WRITE)?;
-        let Some(DraftFile { file, target }) = self.draft else { return Ok(()) };
-        let replaced = file.as_file().sync_all().and_then(|()| Ok(file.persist(&target).map(drop)?));
+        let Some(DraftFile { file, draft, target }) = self.draft else { return Ok(()) };
+        let replaced = file.sync_all().and_then(|()| draft.install(|path| fs::rename(path, &target)));
         replaced.context(|| format!("cannot write {}", target.display()))
     }
 }
@@ -68,4 +71,19 @@ fn is_database(path: &Path) -> bool {
     let mut start = [0; 16];
     File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
         && start == *b"SQLite format 3\0"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_whose_folder_is_deleted_meanwhile_is_an_error_that_says_so() {
+        let folder = tempfile::tempdir().unwrap();
+        let out = OutputFile::open(&folder.path().join("pages.jsonl")).unwrap();
+
+        fs::remove_dir_all(&folder).unwrap();
+
+        assert!(format!("{:#}", out.finish().unwrap_err()).contains("deleted"));
+    }
 }
