@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use forbear_common::error::{Context, Result};
+use forbear_common::error::{Context, Result, bail};
 use tokio::runtime::{self, Handle};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -19,6 +19,7 @@ use super::record::Record;
 use super::run::Run;
 use super::status::Status;
 use super::stream::RecordStream;
+use crate::output::status::JobResult;
 use crate::runner::{JobAccess, JobLocation, OpenJob, RunEvent, RunKind, RunRequest};
 
 /// How many commits the caller may fall behind. The records of any further ones come when the run ends.
@@ -62,6 +63,11 @@ impl BackgroundRun {
         let runtime = runtime::Builder::new_multi_thread().enable_all().thread_name("forbear").build();
         let runtime = runtime.context(|| "cannot start a runtime")?;
         let status = runtime.block_on(async {
+            if matches!(&request.kind, RunKind::Fetch(inputs) if inputs.is_empty())
+                && self.location.is_read_only()
+            {
+                return self.read(request, records).await;
+            }
             let job = kept_job
                 .take()
                 .map_or_else(|| OpenJob::open(&self.location, JobAccess::CreateAndWork), Ok)?;
@@ -71,6 +77,21 @@ impl BackgroundRun {
         });
         runtime.shutdown_timeout(MAX_SHUTDOWN_WAIT);
         status
+    }
+
+    /// Resumes a read-only job, which is possible only if there is nothing left to fetch.
+    async fn read(&self, request: RunRequest, records: mpsc::Sender<Record>) -> Result<Status> {
+        let job = OpenJob::open(&self.location, JobAccess::Read)?;
+        let reader = job.reader(job.store.saved_settings().await?.max_stale(request.settings.file.as_ref()));
+        let status = reader.status().await?;
+        if status.result == JobResult::Unfinished {
+            bail!("the job is unfinished and read-only; to work on it, copy it to another folder");
+        }
+        let text =
+            "the job is read-only, so its records are those of its last run, whatever has changed since";
+        self.options.events.emit(Event::Warning { text });
+        RecordStream::new(reader, self.options.form(), records).send_remaining().await?;
+        Ok(Status(status))
     }
 
     async fn run(&self, job: &OpenJob, request: RunRequest, records: mpsc::Sender<Record>) -> Result<Status> {

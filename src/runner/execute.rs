@@ -56,6 +56,12 @@ impl PreparedRun<'_> {
             notify: Arc::new(on_event),
         };
 
+        let cancelled = async {
+            tokio::select! {
+                () = cancelled => {}
+                () = job.until_files_are_gone() => {}
+            }
+        };
         // The engine waits for its last calls to the ledger and the store. Once the run is cancelled or its
         // deadline has passed, those must give up soon, even if a database is locked or unreachable.
         let cancelled = cancelled.shared();
@@ -75,7 +81,8 @@ impl PreparedRun<'_> {
             never = shut_down_when_due => never,
         };
         browser.close().await;
-        result?;
+        // If the job is gone, that is the cause of any other error.
+        job.check_files().and(result)?;
         settings.check_admissions()
     }
 }

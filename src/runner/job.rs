@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use forbear_common::clock::Clock;
 use forbear_common::error::Result;
@@ -17,10 +18,15 @@ use crate::settings::{GivenSettings, Settings};
 use crate::store::PostgresStore;
 use crate::store::{Backend, Fleet, JobAccess, SqliteStore, Store};
 
+/// How soon a run that has nothing to store notices that its job has been deleted.
+const FILE_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+
 pub struct OpenJob {
     pub store: Arc<dyn Store>,
     /// If several workers can share the job: the same store, and the clock that they all go by.
     pub(super) fleet: Option<(Arc<dyn Fleet>, Clock)>,
+    /// The same store, if it is SQLite.
+    file: Option<Arc<SqliteStore>>,
     pub(super) location: JobLocation,
     pub(super) spill_dir: Arc<Path>,
 }
@@ -35,10 +41,22 @@ impl OpenJob {
             JobLocation::Postgres(job) => {
                 let store = Arc::new(PostgresStore::open(job, access)?);
                 let fleet = Some((store.clone() as Arc<dyn Fleet>, store.clock()));
-                return Ok(OpenJob { spill_dir: store.spill_dir(), store, fleet, location });
+                return Ok(OpenJob { spill_dir: store.spill_dir(), store, fleet, file: None, location });
             }
         };
-        Ok(OpenJob { spill_dir: store.spill_dir(), store: Arc::new(store), fleet: None, location })
+        let store = Arc::new(store);
+        Ok(OpenJob { spill_dir: store.spill_dir(), file: Some(store.clone()), store, fleet: None, location })
+    }
+
+    /// Fails if the job's files have been deleted, moved or replaced.
+    pub(super) fn check_files(&self) -> Result<()> {
+        self.file.as_ref().map_or(Ok(()), |file| file.check_files())
+    }
+
+    pub(super) async fn until_files_are_gone(&self) {
+        while self.check_files().is_ok() {
+            tokio::time::sleep(FILE_CHECK_INTERVAL).await;
+        }
     }
 
     pub fn temporary() -> Result<OpenJob> {

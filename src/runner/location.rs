@@ -11,6 +11,7 @@ use crate::input::{self, InputBase};
 use crate::model::Input;
 #[cfg(feature = "postgres")]
 use crate::store::JobAddress;
+use crate::store::SqliteStore;
 
 /// How long a worker that has no inputs waits for another, started at the same time, to create the job.
 const MAX_CREATION_WAIT_SECS: u32 = 5;
@@ -44,6 +45,11 @@ impl JobLocation {
             JobLocation::Postgres(job) => job.exists(),
             JobLocation::Temporary => Ok(false),
         }
+    }
+
+    /// Whether there is a job in a file here that this user can only read.
+    pub fn is_read_only(&self) -> bool {
+        matches!(self, JobLocation::File(path) if SqliteStore::is_read_only(path))
     }
 
     /// Whether there is a job to resume. In a database, another worker gets a moment to create it.

@@ -1,8 +1,8 @@
 //! What was fetched is kept through a crash or a full disk, and the same command carries on.
 
 use std::collections::HashMap;
-use std::thread;
 use std::time::Instant;
+use std::{fs, thread};
 
 use crate::support::*;
 
@@ -72,4 +72,61 @@ fn a_full_disk_stops_the_run_with_its_cause_and_the_job_resumes() {
     let expected: Value = (1..=40).map(|n| accepted(body(n))).collect();
     assert_has(&json!(job.export("--content none")), expected);
     assert!(kept.iter().all(|path| server.visits(path) == 1), "one of {kept:?} was fetched again");
+}
+
+#[test]
+fn a_run_whose_job_is_deleted_moved_or_replaced_exits_2_even_while_it_only_waits() {
+    type Mishap = fn(&Sandbox) -> std::io::Result<()>;
+    let mishaps: [(Mishap, &str, Option<&str>); 5] = [
+        (|job| fs::remove_file(job.path("in/job.db")), "deleted", None),
+        (|job| fs::rename(job.path("in"), job.path("out")), "moved", Some("out/job.db")),
+        (|job| fs::remove_file(job.path("in/job.db-wal")), "deleted", Some("in/job.db")),
+        (|job| fs::rename(job.path("in/job.db"), job.path("moved.db")), "moved", Some("moved.db")),
+        (|job| fs::rename(job.path("other.db"), job.path("in/job.db")), "replaced", Some("in/job.db")),
+    ];
+    in_parallel(mishaps, |(mishap, word, survivor)| {
+        let server =
+            Server::start(|request| if request.path == "/2" { Reply::hang() } else { Reply::page(request) });
+        let job = with_urls(server.urls(2));
+        fs::create_dir(job.path("in")).unwrap();
+        job.forbear(format!("run {} --job other.db", server.url("/1"))).exits(0);
+        let running = job.start("run urls.txt --job in/job.db --timeout 10m");
+        server.wait_for(3);
+        wait_until("a page was stored", || job.export("--job in/job.db --state success").len() == 1);
+
+        mishap(&job).unwrap();
+
+        assert!(!running.wait().exits(2).says(word).stderr.contains("Complete"));
+        if let Some(path) = survivor {
+            let records = job.export(&format!("--job {path}"));
+            assert_eq!(
+                (&records[0]["state"], records.len()),
+                (&json!("success"), if word == "replaced" { 1 } else { 2 })
+            );
+        }
+    });
+}
+
+#[test]
+fn a_damaged_body_costs_only_its_own_item_and_can_be_fetched_again() {
+    let server = Server::start(|request| match request.header("if-none-match") {
+        Some(_) => Reply::status(304),
+        None => Reply::json(format!(r#"[{{"page":"{}"}}]"#, request.path)).header("etag", "\"1\""),
+    });
+    let job = with_urls(server.urls(3));
+    job.forbear("run urls.txt --concurrency 1").exits(0);
+    job.sql(
+        "forbear.db",
+        "UPDATE chunks SET data = x'0102' WHERE id = 1 << 24; DELETE FROM chunks WHERE id = 2 << 24",
+    );
+
+    for flags in ["-o out.json", "-o out.csv", "-o out.warc", "-o out/", "--content raw", "--items"] {
+        let export = job.forbear(format!("export {flags}")).exits(0);
+        assert_eq!(export.stderr.matches("damaged").count(), 2, "{flags}: {}", export.stderr);
+    }
+    assert_eq!(job.export("--items"), [json!({"page": "/3"})]);
+    job.forbear("report -o report.html").exits(0);
+
+    job.forbear("check --expect page").exits(1).says("damaged");
+    assert_has(&job.status(), json!({"complete": false, "usable": 1}));
 }

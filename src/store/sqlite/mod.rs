@@ -1,8 +1,10 @@
 //! A job in one SQLite file, worked by one process and read by any number.
 
 mod db;
+mod files;
 mod keys;
 mod open;
+mod read_only;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,8 +14,10 @@ use forbear_common::error::{Context, Result};
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::Mutex;
 
+use self::files::WatchedFiles;
 use self::keys::KeyMerger;
 pub use self::open::JobAccess;
+use self::open::OpenedFile;
 use super::sql::db::Db;
 use super::sql::{Backend, Intent};
 
@@ -21,6 +25,7 @@ use super::sql::{Backend, Intent};
 pub struct SqliteStore {
     /// This lock is fair, so that a long import cannot keep results from being committed.
     database: Arc<Mutex<JobFile>>,
+    watched: Arc<WatchedFiles>,
     spill_dir: Arc<Path>,
 }
 
@@ -34,19 +39,53 @@ struct JobFile {
 
 impl SqliteStore {
     pub fn open(path: &Path, access: JobAccess) -> Result<SqliteStore> {
-        let (connection, lock) = open::file(path, access)?;
-        // Large bodies spill into the job's folder, because the temporary folder may be in memory.
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        Ok(SqliteStore::new(connection, lock, folder))
+        open::file(path, access).map(SqliteStore::new)
     }
 
     pub fn temporary() -> Result<SqliteStore> {
-        Ok(SqliteStore::new(open::temporary()?, None, &std::env::temp_dir()))
+        let (connection, spill_dir) = (open::temporary()?, std::env::temp_dir());
+        Ok(SqliteStore::new(OpenedFile {
+            connection,
+            lock: None,
+            watched: WatchedFiles::default(),
+            spill_dir,
+        }))
     }
 
-    fn new(connection: Connection, lock: Option<open::JobLock>, spill_dir: &Path) -> SqliteStore {
+    fn new(OpenedFile { connection, lock, watched, spill_dir }: OpenedFile) -> SqliteStore {
         let database = JobFile { connection, key_merger: KeyMerger::new(), _lock: lock };
-        SqliteStore { database: Arc::new(Mutex::new(database)), spill_dir: spill_dir.into() }
+        SqliteStore {
+            database: Arc::new(Mutex::new(database)),
+            watched: watched.into(),
+            spill_dir: spill_dir.into(),
+        }
+    }
+
+    /// Whether there is a job at `path` that this user can only read.
+    pub fn is_read_only(path: &Path) -> bool {
+        read_only::is_read_only(path)
+    }
+
+    /// Fails if the job's files have been deleted, moved or replaced. So does every transaction.
+    pub fn check_files(&self) -> Result<()> {
+        self.watched.check()
+    }
+}
+
+impl JobFile {
+    fn transact<T>(&mut self, intent: Intent, work: impl Fn(&dyn Db) -> Result<T>) -> Result<T> {
+        let behavior = if intent == Intent::Read {
+            TransactionBehavior::Deferred
+        } else {
+            TransactionBehavior::Immediate
+        };
+        let transaction = self.connection.transaction_with_behavior(behavior)?;
+        let value = work(&*transaction)?;
+        if intent == Intent::Write {
+            self.key_merger.merge_excess(&*transaction)?;
+        }
+        transaction.commit()?;
+        Ok(value)
     }
 }
 
@@ -60,21 +99,14 @@ impl Backend for SqliteStore {
         intent: Intent,
         work: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let behavior = if intent == Intent::Read {
-            TransactionBehavior::Deferred
-        } else {
-            TransactionBehavior::Immediate
-        };
-        let mut database = self.database.clone().lock_owned().await;
+        let (mut database, watched) = (self.database.clone().lock_owned().await, self.watched.clone());
         let task = tokio::task::spawn_blocking(move || {
-            let JobFile { connection, key_merger, .. } = &mut *database;
-            let transaction = connection.transaction_with_behavior(behavior)?;
-            let value = work(&*transaction)?;
-            if intent == Intent::Write {
-                key_merger.merge_excess(&*transaction)?;
-            }
-            transaction.commit()?;
-            Ok(value)
+            let result = database.transact(intent, work);
+            // SQLite leaves the log of a file that has moved. The moved job would then lack the results in
+            // it, and the log would corrupt a file that takes the job's name.
+            let empty_log =
+                |_: &_| drop(database.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"));
+            watched.check().inspect_err(empty_log).and(result)
         });
         task.await.context(|| THREAD_STOPPED)?
     }

@@ -9,6 +9,9 @@ use forbear_common::db::sqlite::{FileFormat, beside, connect, private_file};
 use forbear_common::error::{Context, Result, bail};
 use rusqlite::Connection;
 
+use super::files::{WatchedFiles, file_id};
+use super::read_only;
+
 const FORMAT: FileFormat<'_> = FileFormat {
     noun: "job",
     // "frbr"
@@ -36,7 +39,15 @@ pub enum JobAccess {
     CreateAndWork,
 }
 
-pub fn file(path: &Path, access: JobAccess) -> Result<(Connection, Option<JobLock>)> {
+pub struct OpenedFile {
+    pub connection: Connection,
+    pub lock: Option<JobLock>,
+    pub watched: WatchedFiles,
+    /// The folder for large bodies. The job's own is best, because the temporary one may be in memory.
+    pub spill_dir: PathBuf,
+}
+
+pub fn file(path: &Path, access: JobAccess) -> Result<OpenedFile> {
     let name = path.display();
     if !path.exists() {
         if access != JobAccess::CreateAndWork {
@@ -48,7 +59,16 @@ pub fn file(path: &Path, access: JobAccess) -> Result<(Connection, Option<JobLoc
         private_file(path).context(|| format!("cannot create the job {name}"))?;
     }
     let real = fs::canonicalize(path).context(|| format!("cannot open the job {name}"))?;
-    FORMAT.inspect(&real).context(|| format!("cannot use {name}"))?;
+    let cannot_use = || format!("cannot use {name}");
+    FORMAT.inspect(&real).context(cannot_use)?;
+    if read_only::is_read_only(&real) {
+        if access != JobAccess::Read {
+            bail!("the job {name} or its folder is read-only; to work on the job, copy it to another folder");
+        }
+        let (mut connection, watched) = read_only::open(&real).context(cannot_use)?;
+        prepare_reading(&mut connection).context(cannot_use)?;
+        return Ok(OpenedFile { connection, lock: None, watched, spill_dir: std::env::temp_dir() });
+    }
     let lock = match access {
         JobAccess::Read => None,
         _ => match JobLock::take(beside(&real, "-lock")).context(|| format!("cannot lock the job {name}"))? {
@@ -58,8 +78,10 @@ pub fn file(path: &Path, access: JobAccess) -> Result<(Connection, Option<JobLoc
             lock => lock,
         },
     };
-    let connection = connect(&real).and_then(|connection| prepare(connection, PAGE_SIZE));
-    Ok((connection.context(|| format!("cannot use {name}"))?, lock))
+    let connection =
+        connect(&real).and_then(|connection| prepare(connection, PAGE_SIZE)).context(cannot_use)?;
+    let watched = if lock.is_some() { WatchedFiles::of_run(&real) } else { WatchedFiles::default() };
+    Ok(OpenedFile { connection, lock, watched, spill_dir: real.parent().unwrap_or(&real).to_owned() })
 }
 
 /// A job that is gone once it is closed. SQLite moves it to disk if it outgrows the cache.
@@ -68,24 +90,30 @@ pub fn temporary() -> Result<Connection> {
 }
 
 fn prepare(mut connection: Connection, page_size: u32) -> Result<Connection> {
-    connection.busy_timeout(BUSY_TIMEOUT)?;
-    connection.set_prepared_statement_cache_capacity(MAX_PREPARED_STATEMENTS);
     connection.pragma_update(None, "page_size", page_size)?;
-    FORMAT.migrate(&mut connection)?;
+    prepare_reading(&mut connection)?;
+    // The last statement reads, which makes SQLite create a new job's log.
     connection.execute_batch(&format!(
         "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
-         PRAGMA cache_size = -{CACHE_KIB};
-         PRAGMA journal_size_limit = {MAX_IDLE_LOG_BYTES};"
+         PRAGMA journal_size_limit = {MAX_IDLE_LOG_BYTES};
+         PRAGMA schema_version;"
     ))?;
     Ok(connection)
+}
+
+fn prepare_reading(connection: &mut Connection) -> Result<()> {
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(MAX_PREPARED_STATEMENTS);
+    FORMAT.migrate(connection)?;
+    Ok(connection.pragma_update(None, "cache_size", -i64::from(CACHE_KIB))?)
 }
 
 /// The right to work a job. The system takes it back when the process ends, however it ends.
 #[derive(Debug)]
 pub struct JobLock {
     path: PathBuf,
-    _file: File,
+    file: File,
 }
 
 impl JobLock {
@@ -95,27 +123,23 @@ impl JobLock {
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => return Ok(None),
                 Err(TryLockError::Error(error)) => return Err(error),
-                Ok(()) if is_unlinked(&file)? => {}
-                Ok(()) => return Ok(Some(JobLock { path, _file: file })),
+                // The last holder removed the file between our opening and locking it.
+                Ok(()) if !is_at(&file, &path)? => {}
+                Ok(()) => return Ok(Some(JobLock { path, file })),
             }
         }
     }
 }
 
-/// Whether the last holder removed the file between our opening and locking it.
-#[cfg(unix)]
-fn is_unlinked(file: &File) -> io::Result<bool> {
-    Ok(std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) == 0)
-}
-
-#[cfg(not(unix))]
-fn is_unlinked(_: &File) -> io::Result<bool> {
-    Ok(false)
+fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+    let id = file_id(&file.metadata()?);
+    Ok(fs::metadata(path).is_ok_and(|named| file_id(&named) == id))
 }
 
 impl Drop for JobLock {
     fn drop(&mut self) {
-        if cfg!(unix) {
+        // If the job was deleted, the name may belong to the lock of a new one.
+        if cfg!(unix) && is_at(&self.file, &self.path).unwrap_or(false) {
             let _ = fs::remove_file(&self.path);
         }
     }

@@ -4,6 +4,7 @@
 //! Never edit one. A new format gets another beside it.
 
 mod ledgers;
+mod read_only;
 
 use crate::support::*;
 
