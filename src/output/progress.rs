@@ -8,7 +8,7 @@ use forbear_core::{State, Time};
 use super::status::JobStatus;
 use super::{Count, Printable};
 use crate::model::text::clip;
-use crate::observe::{Breaker, ScopeFigures};
+use crate::observe::{Breaker, Counts, ScopeFigures};
 
 /// Rows of the table of scopes, few enough that a frame fits a small terminal.
 const MAX_SCOPES: usize = 5;
@@ -23,6 +23,8 @@ const MIN_WHY_WIDTH: usize = 24;
 const MIN_NAME_WIDTH: usize = 12;
 /// A shorter wait for the pace gets no countdown, since it is over before it can be read.
 const MIN_COUNTDOWN: Duration = Duration::from_secs(2);
+/// A rate or a share of fewer events than this would mislead, so counts are shown in its place.
+const MIN_FOR_RATE: u64 = 5;
 
 // ANSI styles.
 const BOLD: &str = "1";
@@ -142,11 +144,19 @@ impl ProgressView<'_> {
 
     fn traffic(&self) -> String {
         let figures = &self.status.figures;
+        let Counts { attempts, throttled, retries, completed, accepted, .. } = figures.counts;
+        let some = |count: u64, what: &str| (count > 0).then(|| format!("{count} {what}"));
         let parts = [
-            Some(format!("{} accepted", rate(figures.accepted_per_second))),
-            Some(Count(figures.counts.attempts, "request").to_string()),
-            figures.throttled_share.map(|share| format!("{:.1}% throttled", share * 100.0)),
-            figures.retries_per_item.map(|retries| format!("{retries:.2} retries per item")),
+            (accepted >= MIN_FOR_RATE).then(|| format!("{} accepted", rate(figures.accepted_per_second))),
+            Some(Count(attempts, "request").to_string()),
+            match figures.throttled_share.filter(|_| attempts >= MIN_FOR_RATE) {
+                Some(share) => Some(format!("{:.1}% throttled", share * 100.0)),
+                None => some(throttled, "throttled"),
+            },
+            match figures.retries_per_item.filter(|_| completed >= MIN_FOR_RATE) {
+                Some(retries) => Some(format!("{retries:.2} retries per item")),
+                None => some(retries, "retried"),
+            },
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }

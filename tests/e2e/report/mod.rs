@@ -139,3 +139,17 @@ fn a_scope_is_charted_with_its_throttles_and_holds() {
     assert_eq!(tab.texts(".chart rect.throttled").len(), 1);
     assert!(!tab.texts(".chart rect.held").is_empty());
 }
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_scope_with_too_little_traffic_for_a_rate_shows_counts() {
+    let (quiet, held) = (Server::healthy(), Server::always(Reply::throttle("3600")));
+    let job = with_urls(quiet.urls(2).into_iter().chain(held.urls(1)));
+    job.forbear("run urls.txt --robots off --budget 1m").exits(75);
+    report(&job, "");
+
+    let mut tab = Tab::open(&job, "report.html");
+
+    assert_eq!(tab.texts(".tally li"), ["0 accepted", "1 throttled", "2 accepted"]);
+    assert!(tab.texts(".chart").is_empty());
+}

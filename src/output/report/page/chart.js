@@ -3,6 +3,11 @@
 const SERIES = ["accepted", "throttled", "failed"];
 /** A break is drawn this wide, as a share of the time in which there was traffic. */
 const BREAK_SHARE = 1 / 25;
+/** A rate of fewer events than this, or over less time, would mislead. Counts are shown in its place. */
+const MIN_CHARTED_EVENTS = 5;
+const MIN_CHARTED_MILLIS = 1e3;
+
+const total = (points, name) => points.reduce((sum, point) => sum + point[name], 0);
 
 function shape(tag, attributes) {
   return set(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes);
@@ -10,7 +15,7 @@ function shape(tag, attributes) {
 
 /** Gives each point its `x` and `width`. A long pause, as between two runs, shrinks to a break. */
 function layOut(points) {
-  const busy = points.reduce((sum, point) => sum + point.span_ms, 0);
+  const busy = total(points, "span_ms");
   let length = 0;
   let end = points[0].at_ms;
   const placed = points.map((point) => {
@@ -103,8 +108,17 @@ function readout(plot, points) {
   return line;
 }
 
+function hasEnoughForRate(points) {
+  const events = SERIES.reduce((sum, name) => sum + total(points, name), 0);
+  return points.length > 1 && events >= MIN_CHARTED_EVENTS && total(points, "span_ms") >= MIN_CHARTED_MILLIS;
+}
+
+function tally(scope) {
+  const counts = SERIES.filter((name) => scope[name] || name === "accepted");
+  return el("ul.legend.tally", counts.map((name) => el(`li.${name}`, `${number(scope[name])} ${name}`)));
+}
+
 function chart(scope) {
-  if (!scope.points.length) return el("p.quiet", "No requests were recorded.");
   const points = layOut(scope.points);
   const axis = axisFor(points);
   const plot = shape("svg", {

@@ -71,17 +71,18 @@ function causeEntry(cause) {
 }
 
 function scopeEntry(scope) {
+  const isCharted = hasEnoughForRate(scope.points);
   const figures = dotted(
     count(scope.attempts, "request"),
-    `${share(scope.throttled, scope.attempts)} throttled`,
-    scope.failed && `${number(scope.failed)} failed`,
+    isCharted && `${share(scope.throttled, scope.attempts)} throttled`,
+    isCharted && scope.failed && `${number(scope.failed)} failed`,
     scope.pace && `pace ${rate(scope.pace.per_second)}, ${scope.pace.source}`,
     scope.queued && `${number(scope.queued)} queued`,
     scope.held_until && `held until ${date(scope.held_until)}`,
     scope.breaker === "open" && "only probes are sent",
     STALLS[scope.stall],
   );
-  return el("li", el("div.spread", el("h3", scope.scope), badge(scope.health)), el("p.quiet", figures), chart(scope));
+  return el("li", el("div.spread", el("h3", scope.scope), badge(scope.health)), el("p.quiet", figures), isCharted ? chart(scope) : tally(scope));
 }
 
 function fill(id, children) {
