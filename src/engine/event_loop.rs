@@ -90,6 +90,11 @@ pub async fn run(
 
     let mut engine = Engine::open(services, run, began, import, lease).await?;
     let ending = engine.run_to_end(cancelled).await;
+    if ending.is_err() {
+        // The job and the ledger may share a database, whose outage must be waited for only once.
+        engine.services.ledger.begin_shutdown();
+        engine.services.fleet.iter().for_each(|fleet| fleet.begin_shutdown());
+    }
     let closed = engine.limiter.close().await;
     ending.and_then(|ending| closed.map(|()| ending))
 }

@@ -116,3 +116,25 @@ fn a_frozen_database_holds_up_neither_a_signal_nor_status() {
     worker.stop(Signal::TERM).exits(2).says("does not answer");
     status.wait().exits(2).says("does not answer");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_worker_whose_job_is_gone_exits_2_without_waiting_for_a_silent_ledger() {
+    let cluster = Postgres::start();
+    // Dropping the schema might deadlock with the worker, which renaming it cannot.
+    in_parallel([("schema", "deleted"), ("database", "does not exist")], |(gone, cause)| {
+        let (url, silent) = (cluster.database(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let (server, ledger) = (Server::healthy(), silent.local_addr().unwrap());
+        let job = with_urls(server.urls(1));
+        let worker = job.start(format!("run urls.txt --job {url} --ledger postgres://a@{ledger}/d"));
+        let _connection = silent.accept().unwrap();
+
+        let (host, name) = url.rsplit_once('/').unwrap();
+        match gone {
+            "schema" => cluster.query(&url, "ALTER SCHEMA forbear_job_default RENAME TO old"),
+            _ => cluster.query(&format!("{host}/postgres"), &format!("DROP DATABASE {name} (FORCE)")),
+        };
+
+        assert!(worker.wait().exits(2).says(cause).stderr.contains("`default`"));
+    });
+}
