@@ -172,3 +172,15 @@ fn limits_shows_and_releases_another_machines_hold() {
     operator.forbear(format!("limits --release {}", server.origin())).exits(0);
     get().exits(0);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_databases_own_certificate_can_be_named() {
+    let (cluster, server) = (Postgres::start_self_signed(), Server::healthy());
+    let get = |query: &str| {
+        sandbox().forbear(format!("get {} --ledger '{}?{query}'", server.url("/page"), cluster.database()))
+    };
+
+    get("sslmode=require").exits(2).says("self-signed").says("sslrootcert");
+    get(&format!("sslrootcert={}", cluster.authority().display())).exits(0);
+}

@@ -20,4 +20,13 @@ impl TestCertificate {
         let subject = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
         Self { certificate: subject.signed_by(&key, &authority).unwrap(), key, authority: authority.pem() }
     }
+
+    /// One that is its own authority, and is marked as one, as `openssl req -x509` does.
+    pub fn self_signed() -> Self {
+        let key = KeyPair::generate().unwrap();
+        let mut subject = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+        subject.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let certificate = subject.self_signed(&key).unwrap();
+        Self { authority: certificate.pem(), certificate, key }
+    }
 }

@@ -59,7 +59,15 @@ impl Postgres {
 
     /// Offers TLS too, with a certificate for 127.0.0.1 from [`Self::authority`].
     pub fn start_with_tls() -> Self {
-        let TestCertificate { certificate, key, authority } = TestCertificate::generate();
+        Self::start_with(TestCertificate::generate())
+    }
+
+    /// The same, with a certificate that is its own authority.
+    pub fn start_self_signed() -> Self {
+        Self::start_with(TestCertificate::self_signed())
+    }
+
+    fn start_with(TestCertificate { certificate, key, authority }: TestCertificate) -> Self {
         let cluster = Self::create();
         cluster.write("authority.pem", authority);
         cluster.write("data/server.crt", certificate.pem());

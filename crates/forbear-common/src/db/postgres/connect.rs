@@ -1,21 +1,18 @@
 //! Logs in to the first of an address's hosts that is available.
 
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::{io, thread};
 
 use postgres::config::SslMode;
 use postgres::{Client, Config, NoTls};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::NO_ANSWER;
 use super::address::{Encryption, PostgresAddress};
 use super::failure::is_transient;
 use super::session::{Session, Timeouts};
-use crate::error::{Context, Error, Result, bail};
+use crate::error::{Context, Error, Result};
+use crate::tls::{trusting_file, trusting_system};
 
 /// Connects, and makes unqualified names refer to forbear's schema.
 pub fn connect(address: &PostgresAddress, timeouts: Timeouts) -> Result<Session> {
@@ -52,26 +49,8 @@ fn log_in(address: &PostgresAddress, mut config: Config) -> Result<Client> {
 }
 
 fn tls(address: &PostgresAddress) -> Result<MakeRustlsConnect> {
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .context(|| "cannot set up TLS")?;
-    let builder = match &address.authorities {
-        Some(path) => builder.with_root_certificates(authorities(path)?),
-        None => builder.with_platform_verifier().context(|| "cannot load the system's certificates")?,
-    };
-    let mut config = builder.with_no_client_auth();
+    let mut config = address.authorities.as_deref().map_or_else(trusting_system, trusting_file)?;
     // A server takes a connection that starts with TLS only if the handshake names its protocol.
     config.alpn_protocols.extend(address.parameters.starts_with_tls().then(|| b"postgresql".to_vec()));
     Ok(MakeRustlsConnect::new(config))
-}
-
-fn authorities(path: &str) -> Result<RootCertStore> {
-    let certificates = CertificateDer::pem_file_iter(path).context(|| format!("cannot read {path}"))?;
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates.map_while(Result::ok));
-    if roots.is_empty() {
-        bail!("{path} holds no certificate in PEM form");
-    }
-    Ok(roots)
 }

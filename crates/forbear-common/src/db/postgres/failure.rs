@@ -6,6 +6,7 @@ use std::{fmt, io};
 use postgres::error::SqlState;
 
 use crate::error::{Error, causes};
+use crate::tls;
 
 /// PgBouncer gives all of its errors, and those that it passes on from a login, the code of a broken
 /// connection. These words mark the ones that a retry will not mend.
@@ -30,6 +31,9 @@ struct DriverError(postgres::Error);
 impl fmt::Display for DriverError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let DriverError(error) = self;
+        if let Some(fault) = causes(error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
+            return write!(f, "TLS failed: {}", tls::explain(fault, "sslrootcert", "sslmode=disable"));
+        }
         match (error.as_db_error(), error.source().map(ToString::to_string)) {
             (Some(db_error), _) => f.write_str(db_error.message()),
             (_, Some(cause)) if cause == "password missing" => {
