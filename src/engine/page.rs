@@ -3,15 +3,13 @@
 use forbear_core::Reason;
 use http::HeaderMap;
 use http::header::LINK;
-use percent_encoding::{AsciiSet, percent_encode};
 use url::Url;
 
 use crate::model::body::Body;
-use crate::model::{Failed, ItemResult, ResponseHead};
+use crate::model::{Failed, ItemResult, ResponseHead, header};
 
 const SHELL_WARNING: &str =
     "the gateway's page has next to no text, so it may be a JavaScript shell or a challenge";
-const BEYOND_ASCII: &AsciiSet = &AsciiSet::EMPTY;
 const CUT_WARNING: &str =
     "the server stated no length and did not close TLS properly, so nothing shows that the body is whole";
 const UNSETTLED_WARNING: &str = "the page was still changing when --render-budget ran out";
@@ -35,14 +33,9 @@ pub enum PageSource {
 }
 
 impl Page {
-    /// Bytes beyond ASCII are percent-encoded, so that a link goes back to the server as it came.
     pub fn link_header(&self) -> Option<String> {
-        let values: Vec<_> = self
-            .headers
-            .get_all(LINK)
-            .iter()
-            .map(|value| percent_encode(value.as_bytes(), BEYOND_ASCII).to_string())
-            .collect();
+        let values: Vec<_> =
+            self.headers.get_all(LINK).iter().map(|value| header::links(value.as_bytes())).collect();
         (!values.is_empty()).then(|| values.join(", "))
     }
 

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use super::page::Page;
 use super::work::Work;
 use crate::model::body::{CHUNK_BYTES, NOT_INTACT};
-use crate::model::{ItemResult, StoredDocument};
+use crate::model::{ItemResult, StoredDocument, header};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::validate::Validator;
@@ -68,7 +68,8 @@ impl ValidationPool {
         let (own_url, stored_url) = (&work.chain.url, document.head.base());
         let redirected = stored_url.parse().ok().filter(|_| work.secrets.mask_url(own_url) != stored_url);
         let final_url = redirected.unwrap_or_else(|| own_url.clone());
-        let validator = work.validator(&self.settings, final_url, document.head.headers.get("link").cloned());
+        let links = document.head.headers.get("link").map(|links| header::links(&header::unescape(links)));
+        let validator = work.validator(&self.settings, final_url, links);
         let cores = self.cores.clone();
         self.tasks.spawn(async move {
             let _core = cores.acquire().await;

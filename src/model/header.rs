@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use encoding_rs::X_USER_DEFINED;
 use encoding_rs::mem::{decode_latin1, encode_latin1_lossy};
+use percent_encoding::{AsciiSet, percent_encode};
 
 /// A value for people to read.
 pub fn text(bytes: &[u8]) -> Cow<'_, str> {
@@ -18,6 +19,11 @@ pub fn stored(text: &str, bytes: &[u8]) -> String {
     } else {
         escape(&encode_latin1_lossy(text)).into_owned()
     }
+}
+
+/// A value that holds URLs. Bytes beyond ASCII are percent-encoded, so that they go back as they came.
+pub fn links(bytes: &[u8]) -> String {
+    percent_encode(bytes, &AsciiSet::EMPTY).to_string()
 }
 
 /// Any bytes as text, from which [`unescape`] gives them back. Each byte over 127 becomes a character for

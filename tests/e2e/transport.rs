@@ -273,5 +273,21 @@ fn a_servers_bytes_go_back_to_it_as_they_came() {
         assert_eq!(last.path, path);
         assert_eq!(last.headers["cookie"].as_bytes(), [b"town=", town].concat());
         assert_eq!(last.headers["if-none-match"].as_bytes(), [b"\"", town, b"\""].concat());
+
+        job.forbear("export -o pages.warc").exits(0);
+        let line = [b"etag: \"", town].concat();
+        assert!(job.read("pages.warc").windows(line.len()).any(|bytes| bytes == line));
     });
+}
+
+#[test]
+fn a_link_header_in_latin_1_is_followed_byte_for_byte() {
+    let first = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nLink: </K\xf6ln>; rel=next\r\n\r\n[1]";
+    let server = Server::start(
+        |request| if request.number == 1 { Reply::raw(&first[..]) } else { Reply::json("[2]") },
+    );
+
+    with_urls(server.urls(1)).forbear("run urls.txt --paginate").exits(0);
+
+    assert_eq!(server.paths(), ["/1", "/K%F6ln"]);
 }

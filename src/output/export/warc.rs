@@ -15,7 +15,7 @@ use http::StatusCode;
 use super::{CANNOT_WRITE, ExportCursor, OutputFile, extension};
 use crate::model::body::Chunks;
 use crate::model::request::FetchMode;
-use crate::model::{StoredDocument, Timestamp};
+use crate::model::{StoredDocument, Timestamp, header};
 use crate::output::content::{ContentForm, LoadedDocument};
 use crate::output::record::PendingRecord;
 
@@ -76,7 +76,7 @@ impl<W: Write> WarcWriter<W> {
             "response",
             document.head.fetched_at,
             &fields,
-            http_head(document).as_bytes(),
+            &header::unescape(&http_head(document)),
             Some(chunks),
         )
     }
