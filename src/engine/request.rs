@@ -31,8 +31,9 @@ pub fn build(
     let fresh = is_retry_run || work.claim.is_refresh;
     let mut target = direct.url.clone();
     target.set_fragment(work.chain.fragment.as_deref());
-    let (url, mut headers, body) =
-        gateway::request(gateway, &GatewayRequest { target: &target, service, fresh, timeout });
+    let max_pdf_pages = settings.max_pdf_pages(gateway, service);
+    let order = GatewayRequest { target: &target, service, fresh, timeout, max_pdf_pages };
+    let (url, mut headers, body) = gateway::request(gateway, &order);
     headers.extend(
         HeaderValue::from_bytes(settings.user_agent(&url).as_bytes()).ok().map(|agent| (USER_AGENT, agent)),
     );

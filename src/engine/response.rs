@@ -2,7 +2,7 @@
 
 use forbear_core::robots::Robots;
 use forbear_core::schedule::Completion;
-use forbear_core::signal::{self, CountedBy, ResponseClass, ResponseInfo, Signal};
+use forbear_core::signal::{self, Allowance, CountedBy, ResponseClass, ResponseInfo, Signal};
 use forbear_core::{Reason, Time};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Method, StatusCode};
@@ -12,7 +12,7 @@ use super::refresh;
 use super::step::Way;
 use super::work::{INTERNAL_ERROR, ScreenshotLink, Work};
 use crate::fetch::address::seems_public;
-use crate::fetch::gateway::{self, GatewayReply};
+use crate::fetch::gateway::{self, CutPdf, GatewayReply, Subject};
 use crate::fetch::http::{Exchange, HttpFailure, HttpResponse};
 use crate::model::body::Body;
 use crate::model::gateway::GatewayService;
@@ -148,7 +148,9 @@ fn classify(work: &Work, response: &HttpResponse) -> Option<Class> {
 
 fn gateway_signal(response: &HttpResponse, reply: &GatewayReply, now: Time) -> Signal {
     // Waits and limits are read as from any server, but never from the page that the reply holds.
+    let is_about_page = matches!(reply.subject, Subject::Document | Subject::Target);
     let (read_as, body_start) = match reply.class {
+        ResponseClass::Throttled if is_about_page => (StatusCode::TOO_MANY_REQUESTS, &[][..]),
         ResponseClass::Throttled | ResponseClass::TooConcurrent => {
             (StatusCode::TOO_MANY_REQUESTS, &response.sample.start[..])
         }
@@ -157,9 +159,12 @@ fn gateway_signal(response: &HttpResponse, reply: &GatewayReply, now: Time) -> S
     };
     let (status, headers) = (read_as.as_u16(), &response.headers);
     let signal = signal::read(&ResponseInfo { status, headers, body_start, body_end: &[], now });
-    let is_about_target = reply.fields.blames_target && signal.wait.is_none() && signal.allowances.is_empty();
-    let counted = Some(if is_about_target { CountedBy::Host } else { CountedBy::Credential });
-    Signal { class: reply.class, retryable: reply.fields.retryable, counted, ..signal }
+    let signal = Signal { class: reply.class, retryable: reply.fields.retryable, ..signal };
+    // The budgets in the headers are always the account's, and a spent one must hold it.
+    if !is_about_page || signal.allowances.iter().any(Allowance::is_spent) {
+        return Signal { counted: Some(CountedBy::Credential), ..signal };
+    }
+    Signal { counted: Some(CountedBy::Host), allowances: Vec::new(), max_in_flight: None, ..signal }
 }
 
 fn server_page(work: &Work, response: HttpResponse, body: Body, now: Time) -> Box<Page> {
@@ -209,7 +214,10 @@ fn gateway_page(
         title: fields.title.as_ref().map(|title| GatewayReply::clip(&secrets.mask(title))),
         cached_at: fields.cached_at,
         content_type: Some(gateway::MARKDOWN.to_owned()),
-        headers: [(CONTENT_TYPE.to_string(), gateway::MARKDOWN.to_owned())].into(),
+        headers: [(CONTENT_TYPE.to_string(), gateway::MARKDOWN.to_owned())]
+            .into_iter()
+            .chain(reply.cut.map(CutPdf::to_header))
+            .collect(),
         fetched_at: now,
         is_public: response.is_public || seems_public(target) || final_url.as_ref().is_some_and(seems_public),
     };

@@ -101,7 +101,7 @@ impl Sender {
 enum Decoder {
     Bytes,
     Robots { user_agent: String },
-    Gateway { provider: Provider, service: GatewayService, spill_dir: Arc<Path> },
+    Gateway { provider: Provider, service: GatewayService, max_pdf_pages: Option<u32>, spill_dir: Arc<Path> },
 }
 
 impl Decoder {
@@ -111,6 +111,7 @@ impl Decoder {
             return Some(Decoder::Gateway {
                 provider: gateway.provider,
                 service,
+                max_pdf_pages: services.settings.max_pdf_pages(gateway, service),
                 spill_dir: services.spill_dir.clone(),
             });
         }
@@ -130,12 +131,14 @@ impl Decoder {
             Decoder::Robots { user_agent } => {
                 Decoded::Robots(Robots::parse(&bytes(response, robots::MAX_BYTES as u64)?, &user_agent))
             }
-            Decoder::Gateway { provider, service, spill_dir } => {
+            Decoder::Gateway { provider, service, max_pdf_pages, spill_dir } => {
                 let json = bytes(response, u64::MAX)?;
                 let mut reply =
                     gateway::read(provider, service, response.status.as_u16(), &response.headers, &json);
+                reply.cut = reply.fields.cut_pdf(max_pdf_pages);
                 if let Some(Err(failure)) = &response.body {
                     reply.class = failure.class;
+                    reply.subject = gateway::Subject::Gateway;
                     reply.fields.message = Some(failure.detail.clone());
                 }
                 let mut markdown = BodyWriter::new(spill_dir);

@@ -6,6 +6,8 @@
 //! | `render` | direct, browser | render |
 //! | `auto` | direct, then browser if the page needs it | fetch, then render if the page needs it |
 //! | `screenshot` | direct, browser | render, screenshot, download |
+//!
+//! A PDF that a gateway has cut to the pages that were reserved takes one more step, for the rest.
 
 use forbear_core::{Outcome, Reason, State};
 
@@ -28,8 +30,18 @@ pub enum Way {
 #[derive(Clone, Copy, Debug)]
 pub enum StepResult {
     Fetched,
-    Validated { needs_render: bool },
-    RenderFailed { reason: Reason, has_attempts: bool, has_time: bool },
+    Validated {
+        needs_render: bool,
+    },
+    /// The page is validated, but it is the start of a PDF, and the run can pay for this many pages.
+    Cut {
+        pages: u32,
+    },
+    RenderFailed {
+        reason: Reason,
+        has_attempts: bool,
+        has_time: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +55,7 @@ pub enum NextStep {
 
 /// `can_render` says whether rendering could add anything to the page that `way` has brought.
 pub fn next(mode: FetchMode, way: Way, can_render: bool, result: StepResult) -> NextStep {
-    use GatewayService::{Fetch, Render, Screenshot};
+    use GatewayService::{Fetch, Pdf, Render, Screenshot};
     match result {
         StepResult::Fetched => match (way, mode) {
             (Way::Direct, FetchMode::Render | FetchMode::Screenshot) if can_render => {
@@ -57,6 +69,10 @@ pub fn next(mode: FetchMode, way: Way, can_render: bool, result: StepResult) -> 
             _ if !(mode == FetchMode::Auto && needs_render && can_render) => NextStep::Finish,
             Way::Direct => NextStep::Fetch(Way::Browser),
             Way::Gateway(Fetch) => NextStep::Fetch(Way::Gateway(Render)),
+            _ => NextStep::Finish,
+        },
+        StepResult::Cut { pages } => match way {
+            Way::Gateway(Fetch | Render) => NextStep::Fetch(Way::Gateway(Pdf(pages))),
             _ => NextStep::Finish,
         },
         StepResult::RenderFailed { reason, has_attempts, has_time } => match reason {

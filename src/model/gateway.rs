@@ -8,6 +8,15 @@ use url::Url;
 
 use super::request::FetchMode;
 
+/// Begins the word in a lane's name that gives the price of its requests. It is not the name of a scope.
+pub const PRICE_PREFIX: &str = "credits:";
+/// What a request to Firecrawl reserves. A page costs one credit, and a site that Firecrawl has unblocked for
+/// the account costs four more.
+const FIRECRAWL_PRICE: u32 = 5;
+/// Firecrawl reads these sites through their API, at a price of its own.
+const FIRECRAWL_X_DOMAINS: [&str; 2] = ["x.com", "twitter.com"];
+const FIRECRAWL_X_PRICE: u32 = 30;
+
 /// Who fetches a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
@@ -38,6 +47,8 @@ pub enum GatewayService {
     Fetch,
     Render,
     Screenshot,
+    /// Up to this many pages of a PDF that an earlier request has brought only the start of.
+    Pdf(u32),
 }
 
 /// A provider at an address, with the user's API key.
@@ -86,17 +97,28 @@ impl Provider {
     }
 
     /// The most credits that one request is assumed to cost.
-    pub fn price(self, service: GatewayService) -> u32 {
+    pub fn price(self, service: GatewayService, target: &Url) -> u32 {
+        let is_x = |host: &str| {
+            FIRECRAWL_X_DOMAINS.contains(&host.trim_start_matches("www.").trim_start_matches("mobile."))
+        };
         match (self, service) {
+            (_, GatewayService::Pdf(pages)) => pages,
             (Provider::AnycrawlerFree, _) => 0,
             (Provider::Anycrawler, GatewayService::Fetch) => 2,
             // AnyCrawler publishes no price for a render. Its smaller screenshot includes one, and reserves
             // 20.
             (Provider::Anycrawler, GatewayService::Render) => 20,
             (Provider::Anycrawler, GatewayService::Screenshot) => 50,
-            // A page costs one credit, but a response need not report surcharges, so this leaves room for
-            // them.
-            (Provider::Firecrawl, _) => 5,
+            (Provider::Firecrawl, _) if target.domain().is_some_and(is_x) => FIRECRAWL_X_PRICE,
+            (Provider::Firecrawl, _) => FIRECRAWL_PRICE,
+        }
+    }
+
+    /// How many pages of a PDF the price covers, if the provider bills by the page.
+    pub fn pdf_pages(self, service: GatewayService) -> Option<u32> {
+        match service {
+            GatewayService::Pdf(pages) => Some(pages),
+            _ => (self == Provider::Firecrawl).then_some(FIRECRAWL_PRICE),
         }
     }
 
@@ -154,6 +176,16 @@ impl fmt::Debug for Gateway {
 mod tests {
     use super::GatewayService::*;
     use super::*;
+
+    #[test]
+    fn firecrawl_reserves_more_for_x_and_for_no_site_like_it() {
+        for (host, price) in
+            [("x.com", 30), ("mobile.twitter.com", 30), ("netflix.com", 5), ("x.com.test", 5)]
+        {
+            let target = format!("https://{host}/a").parse().unwrap();
+            assert_eq!(Provider::Firecrawl.price(Fetch, &target), price, "{host}");
+        }
+    }
 
     #[test]
     fn the_endpoints_are_the_published_ones() {

@@ -10,6 +10,7 @@ use forbear_core::{Outcome, Reason, State, Time};
 use super::records::{Observed, WHOLE_JOB};
 use super::scope::{Activity, ScopeObserver};
 use super::timeline::{TICK, floor_to_tick};
+use crate::model::gateway::PRICE_PREFIX;
 use crate::model::{Change, HistoryEntry, LaneName, RequestId};
 
 /// A lane's items, as the job counts them.
@@ -162,7 +163,7 @@ impl Observer {
 
     fn add_lane(&mut self, now: Time, name: &LaneName) -> usize {
         let (id, mut scopes) = (self.lanes.len(), Vec::new());
-        for scope in name.split_whitespace() {
+        for scope in name.split_whitespace().filter(|word| !word.starts_with(PRICE_PREFIX)) {
             let scope = *self.scope_ids.entry(scope.into()).or_insert_with_key(|name| {
                 let queued_since = self.queued_since.remove(scope).unwrap_or(now);
                 self.scopes.push(ScopeObserver::new(name.clone(), now, queued_since));

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::site::Site;
 use super::{Additions, Environment, Layer, Settings, pick};
-use crate::model::gateway::{Gateway, GatewayService, Provider, Via};
+use crate::model::gateway::{Gateway, GatewayService, PRICE_PREFIX, Provider, Via};
 use crate::model::request::{CROSS_ORIGIN_HEADERS, FetchMode, RequestSpec, parse_url};
 
 /// The gateways that the settings name, each with its key.
@@ -75,6 +75,11 @@ impl Settings {
         self.general.max_credits
     }
 
+    /// The most pages of a PDF that a request may ask for. Only a cap on credits sets a limit.
+    pub fn max_pdf_pages(&self, gateway: &Gateway, service: GatewayService) -> Option<u32> {
+        self.max_credits().and(gateway.provider.pdf_pages(service))
+    }
+
     /// Why a request cannot go through its gateway, if there is a reason.
     pub fn gateway_refusal(&self, spec: &RequestSpec) -> Option<String> {
         let (url, provider) = (&spec.url, self.gateway(&spec.url)?.provider);
@@ -120,10 +125,10 @@ impl Settings {
                 scopes.push(Scope { kind: ScopeKind::Target, ..scope });
             }
         }
-        let price = gateway.provider.price(service);
+        let price = gateway.provider.price(service, target);
         let names: Vec<_> = scopes.iter().map(|scope| &*scope.name).collect();
         // The price is part of the name, so that a cheap request never queues behind one that the run cannot
         // afford.
-        Route { name: format!("{} credits:{price}", names.join(" ")).into(), scopes, price, ..direct }
+        Route { name: format!("{} {PRICE_PREFIX}{price}", names.join(" ")).into(), scopes, price, ..direct }
     }
 }

@@ -357,3 +357,79 @@ fn a_kill_leaves_an_attempt_of_unknown_cost() {
 
     assert_has(&scene.job.status()["credits"], json!({"known": 2.0, "unknown_attempts": 1}));
 }
+
+#[test]
+fn firecrawl_is_told_to_respect_refusals_and_certificates_and_its_price_is_no_scope() {
+    let scene = Scene::new(Server::always(scraped(200))).pages(9);
+    let run = scene.run("--via firecrawl --max-credits 10 --metrics-file m.prom").exits(75);
+    assert_has(&scene.orders()[0], json!({"proxy": "basic", "skipTlsVerification": false}));
+
+    // The first release stored the price among the scopes.
+    scene.job.sql(
+        "forbear.db",
+        "INSERT INTO scopes SELECT 'credits:5', 1, 0, 0, 0, 0, 0, 0, 0, NULL, 0;
+         INSERT INTO readings SELECT 'credits:5', run, taken, reading FROM readings LIMIT 1",
+    );
+    scene.job.forbear("report -o r.html").exits(0);
+    let files = ["m.prom", "r.html"].map(|name| String::from_utf8(scene.job.read(name)).unwrap());
+    let limits = scene.job.forbear("limits").text().to_owned();
+    for text in files.into_iter().chain([run.stderr, scene.job.status().to_string(), limits]) {
+        assert!(text.contains(scene.gateway.origin()) && !text.contains("credits:5"), "{text}");
+    }
+}
+
+#[test]
+fn firecrawls_failures_at_a_target_cost_nothing_and_stop_no_other_work() {
+    let failures = [
+        (403, "UNSUPPORTED_SITE", "gateway_unsupported"),
+        (500, "SCRAPE_SSL_ERROR", "tls"),
+        (200, "SCRAPE_DNS_RESOLUTION_ERROR", "dns"),
+    ];
+    in_parallel(failures, |(status, code, reason)| {
+        let scene = Scene::new(Server::start(move |request| match order(request)["url"].as_str().unwrap() {
+            url if url.ends_with("/15") => scraped(200),
+            _ => reply(status, json!({"success": false, "code": code, "error": "No"})),
+        }))
+        .pages(15);
+        scene.run("--via firecrawl --max-credits 5").exits(1);
+        let records = scene.job.records();
+        assert_all_have(&records[..14], 14, unresolved("permanent", reason));
+        assert_eq!(records[14]["state"], "success");
+    });
+}
+
+#[test]
+fn a_pdf_is_whole_if_the_cap_covers_it_and_is_said_to_be_cut_if_not() {
+    let cases = [
+        ("", 300, true, vec![300], None),
+        ("--max-credits 50", 5, true, vec![5], None),
+        ("--max-credits 50", 40, true, vec![5, 40], None),
+        ("--max-credits 50", 300, true, vec![5], Some("5 of its 300 pages")),
+        ("--max-credits 50", 40, false, vec![5, 40], None),
+        ("--max-credits 50", 300, false, vec![5, 45], Some("after 45 pages")),
+    ];
+    in_parallel(
+        cases,
+        |(flags, total, states_total, costs, warning): (_, u64, bool, Vec<u32>, Option<&str>)| {
+            let scene = Scene::new(Server::start(move |request| {
+            let pages = order(request)["parsers"][0]["maxPages"].as_u64().unwrap_or(total).min(total);
+            let stated = states_total.then_some(total);
+            let metadata = json!({"numPages": pages, "totalPages": stated, "creditsUsed": pages});
+            reply(200, json!({"success": true, "data": {"markdown": format!("To {pages}"), "metadata": metadata}}))
+        }))
+        .pages(1);
+            scene.run(&format!("--via firecrawl {flags}")).exits(0);
+
+            let record = scene.job.record();
+            let history: Vec<_> =
+                costs.iter().map(|cost| json!({"credits_used": f64::from(*cost)})).collect();
+            let document = json!({"content": format!("To {}", costs.last().unwrap())});
+            assert_has(&record, json!({"history": history, "document": document}));
+            // Validating the stored page again must not lose the warning.
+            scene.job.forbear("check").exits(0);
+            assert_eq!(scene.job.record()["warnings"], record["warnings"]);
+            let warnings = record["warnings"].to_string();
+            assert!(warning.map_or(warnings == "[]", |words| warnings.contains(words)), "{warnings}");
+        },
+    );
+}

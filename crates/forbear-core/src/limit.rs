@@ -58,7 +58,7 @@ pub enum ScopeKind {
     Credential,
     /// The requests to one host with one credential.
     Client,
-    /// A scope of the page that a gateway fetches. Its ceilings apply, but not the gateway's waits.
+    /// A scope of the page that a gateway fetches. Its ceilings and its own waits apply, but not the gateway's.
     Target,
 }
 
@@ -84,7 +84,7 @@ impl Route {
         self.first_of(match counted {
             Some(CountedBy::Credential) => &[ScopeKind::Credential, ScopeKind::Account, ScopeKind::Endpoint],
             Some(CountedBy::Endpoint) => &[ScopeKind::Endpoint],
-            Some(CountedBy::Host) => &[],
+            Some(CountedBy::Host) => &[ScopeKind::Target],
             None => &[ScopeKind::Endpoint, ScopeKind::Account],
         })
     }

@@ -1,6 +1,6 @@
 //! Ends a request that has failed or been cancelled, at any point of its path.
 
-use forbear_core::{Outcome, Time};
+use forbear_core::{Outcome, Reason, Time};
 
 use crate::engine::event_loop::Engine;
 use crate::engine::history;
@@ -20,6 +20,7 @@ impl Engine {
         let request = work.claim.request;
         let was_accepted =
             work.results.as_ref().is_some_and(|results| results.iter().all(|item| item.result.is_ok()));
+        let is_pdf = matches!(work.way, Way::Gateway(GatewayService::Pdf(_)));
         match work.purpose {
             Purpose::Subrequest { .. } => answer_tab(*work, None, Some(outcome)),
             Purpose::Robots(_) => {
@@ -28,6 +29,10 @@ impl Engine {
             }
             // A page that was accepted as it was fetched stands if its render fails for good.
             Purpose::Item if was_accepted && !outcome.state.resumes() => self.finish_with_page(now, work),
+            // So does the start of a PDF, if other items have since spent the credits for the rest.
+            Purpose::Item if was_accepted && is_pdf && outcome.reason == Some(Reason::CreditCap) => {
+                self.finish_with_page(now, work)
+            }
             // What stops one worker is not the item's outcome, since other workers may go on.
             Purpose::Item if self.lease.is_some() && self.limiter.scheduler.stopped() == Some(outcome) => {
                 self.finish(now, &work, Change::Abandoned(request));

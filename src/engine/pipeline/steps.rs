@@ -13,6 +13,7 @@ use crate::engine::step::{self, NextStep, StepResult, Way};
 use crate::engine::validation::Validated;
 use crate::engine::work::{INTERNAL_ERROR, Work};
 use crate::engine::{history, refresh};
+use crate::fetch::gateway::CutPdf;
 use crate::model::{Change, HistoryEntry, StoredResult};
 
 impl Engine {
@@ -126,15 +127,25 @@ impl Engine {
 
     pub fn on_validated(&mut self, now: Time, Validated { mut work, results }: Validated) -> Result<()> {
         match (results, &work.claim.stored, &work.page) {
-            (Some(results), Some(StoredResult::Response(document)), _) => {
+            (Some(mut results), Some(StoredResult::Response(document)), _) => {
+                if let Some(cut) = CutPdf::of(&document.head) {
+                    cut.tell(&mut results);
+                }
                 self.finish(now, &work, Change::Validated(work.claim.request, document.id, results));
             }
             (Some(mut results), _, Some(page)) => match page.qualify(&mut results, || work.asks_evidence()) {
                 Ok(()) => {
                     refresh::tell_unfollowed(&work, page, &mut results);
                     let needs_render = page.needs_render(&results) || work.chain.has_route();
+                    let mut step = StepResult::Validated { needs_render };
+                    if let Some(cut) = CutPdf::of(&page.head) {
+                        cut.tell(&mut results);
+                        let pages =
+                            self.limiter.scheduler.credits_left().and_then(|left| cut.pages_within(left));
+                        step = pages.map_or(step, |pages| StepResult::Cut { pages });
+                    }
                     work.results = Some(results);
-                    return self.advance(now, work, StepResult::Validated { needs_render });
+                    return self.advance(now, work, step);
                 }
                 Err(failed) => self.fail_with(now, work, failed),
             },

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::reply::{Lenient, ReplyFields};
+use super::reply::{Lenient, ReplyFields, Subject};
 use super::{GatewayRequest, GatewayService};
 
 /// A timestamp below this is in seconds (up to the year 5138), and any other in milliseconds (from 1973).
@@ -16,7 +16,7 @@ const MAX_TIMESTAMP_MICROS: i64 = 7_258_118_400_000_000;
 
 pub fn body(&GatewayRequest { target, service, fresh, .. }: &GatewayRequest<'_>) -> Value {
     let method = match service {
-        GatewayService::Fetch => "fetch",
+        GatewayService::Fetch | GatewayService::Pdf(_) => "fetch",
         GatewayService::Render => "render",
         GatewayService::Screenshot => return json!({"url": target, "full_page": true}),
     };
@@ -61,7 +61,7 @@ pub fn read(json: &str) -> Option<ReplyFields> {
     Some(ReplyFields {
         has_failed: reply.ok.0 == Some(false),
         class: code.as_deref().and_then(classify),
-        blames_target: code.as_ref().is_some_and(|code| code.starts_with("UPSTREAM_")),
+        subject: code.as_deref().and_then(subject),
         code,
         message: reply.error_message.0.or(error.message.0),
         retryable: reply.retryable.0,
@@ -72,7 +72,7 @@ pub fn read(json: &str) -> Option<ReplyFields> {
         title: results.title.0,
         markdown: results.markdown.0,
         snapshot_url: results.snapshot_url.0,
-        warning: None,
+        ..ReplyFields::default()
     })
 }
 
@@ -92,6 +92,15 @@ fn classify(code: &str) -> Option<ResponseClass> {
         "UPSTREAM_TIMEOUT" => Transient(Reason::Timeout),
         _ => return None,
     })
+}
+
+/// The codes that say more of their subject than their class does.
+fn subject(code: &str) -> Option<Subject> {
+    match code {
+        _ if code.starts_with("UPSTREAM_") => Some(Subject::Target),
+        _ if code.ends_with("_NOT_CONFIGURED") => Some(Subject::Gateway),
+        _ => None,
+    }
 }
 
 /// The format is not published, so this takes RFC 3339, and seconds or milliseconds since 1970.

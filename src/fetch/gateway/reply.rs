@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::GatewayService;
+use super::{CutPdf, GatewayService};
 
 /// Bounds what is stored of a code, a title or a message.
 const MAX_TEXT_CHARS: usize = 400;
@@ -16,14 +16,27 @@ const MAX_CREDITS: f64 = 1e12;
 /// A longer page has content of its own, and is not just a notice that asks for JavaScript.
 const MAX_SHELL_BYTES: usize = 500;
 
+/// What a reply is about, and so what its failure counts against and its wait holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// The one URL that was asked for.
+    Document,
+    /// The site that the URL is on.
+    Target,
+    Gateway,
+    Account,
+}
+
 /// What a reply's body says, under names that are the same for all providers.
 #[derive(Debug, Default)]
 pub struct ReplyFields {
     pub has_failed: bool,
     /// Set if the provider's code or message says more than its HTTP status.
     pub class: Option<ResponseClass>,
-    /// Whether the failure is the target's, and says nothing of the gateway.
-    pub blames_target: bool,
+    /// Set if the provider's code or message says what the failure is about.
+    pub subject: Option<Subject>,
+    /// Whether the provider is known to bill nothing for this failure.
+    pub is_free: bool,
     pub code: Option<String>,
     pub message: Option<String>,
     pub retryable: Option<bool>,
@@ -35,13 +48,27 @@ pub struct ReplyFields {
     pub markdown: Option<String>,
     pub snapshot_url: Option<String>,
     pub warning: Option<String>,
+    /// How many pages of a PDF the reply holds, and how many the PDF has.
+    pub pages: Option<u32>,
+    pub total_pages: Option<u32>,
+}
+
+impl ReplyFields {
+    /// `max_pages` is the limit that the request gave.
+    pub fn cut_pdf(&self, max_pages: Option<u32>) -> Option<CutPdf> {
+        let (pages, total) = (self.pages?, self.total_pages);
+        total.map_or(max_pages == Some(pages), |total| pages < total).then_some(CutPdf { pages, total })
+    }
 }
 
 #[derive(Debug)]
 pub struct GatewayReply {
     pub class: ResponseClass,
-    /// Whether the gateway turned the request down before doing any work on it.
+    pub subject: Subject,
+    /// Whether the gateway gave the request up without billing it.
     pub is_refused: bool,
+    /// Only the caller knows the request's limit, so it sets this.
+    pub cut: Option<CutPdf>,
     /// Whether the page is empty, or holds little more than a notice that it needs JavaScript.
     pub looks_like_shell: bool,
     pub fields: ReplyFields,
@@ -76,7 +103,9 @@ impl GatewayReply {
             (200..300, _) => Accept,
             (_, class) => class.unwrap_or_else(|| by_status(status)),
         };
-        fields.blames_target |= class == Permanent(Reason::TargetError);
+        let subject = fields.subject.unwrap_or_else(|| subject_of(class, status));
+        let is_target_throttling = subject == Subject::Target && fields.target_status == Some(429);
+        let class = if is_target_throttling { Throttled } else { class };
         // The provider's own `retryable` flag overrides the class.
         let class = match (class, fields.retryable) {
             (Throttled | TooConcurrent | Transient(_), Some(false)) => {
@@ -92,10 +121,13 @@ impl GatewayReply {
             page.len() < MAX_SHELL_BYTES
                 && (page.trim().is_empty() || page.to_lowercase().contains("javascript"))
         };
+        let is_refused = matches!(status, 400..=404 | 413 | 429)
+            && credits("x-credits-reserved").is_none_or(|reserved| reserved == 0.0);
         GatewayReply {
             class,
-            is_refused: matches!(status, 400..=404 | 413 | 429)
-                && credits("x-credits-reserved").is_none_or(|reserved| reserved == 0.0),
+            subject,
+            is_refused: is_refused || fields.is_free && class != Accept,
+            cut: None,
             looks_like_shell: fields.markdown.as_ref().is_some_and(is_shell),
             fields,
         }
@@ -104,6 +136,20 @@ impl GatewayReply {
     /// Shortens a provider's text for storage. Mask secrets first, or half of one could survive the cut.
     pub fn clip(text: &str) -> String {
         crate::model::text::clip(text.trim(), MAX_TEXT_CHARS)
+    }
+}
+
+/// What a reply is about, where the provider's code does not say.
+fn subject_of(class: ResponseClass, status: u16) -> Subject {
+    match class {
+        Permanent(Reason::TargetError | Reason::RobotsDisallowed) => Subject::Target,
+        Permanent(Reason::Unauthorized | Reason::CreditExhausted | Reason::Forbidden) => Subject::Account,
+        Permanent(_) if status == 404 => Subject::Gateway,
+        Permanent(_) => Subject::Document,
+        Transient(_) if status == 408 => Subject::Document,
+        Transient(_) => Subject::Gateway,
+        // Any wait that comes with a page is about the account's limits, as a throttle is.
+        _ => Subject::Account,
     }
 }
 

@@ -7,6 +7,7 @@ use forbear_core::health::QueueSize;
 use forbear_core::{State, Time};
 
 use super::db::{AsJson, Db, params};
+use crate::model::gateway::PRICE_PREFIX;
 use crate::observe::{Counts, LaneCount, Observation, Observed, Point, merge_down};
 use crate::store::RunInfo;
 
@@ -118,5 +119,6 @@ pub fn all(db: &dyn Db) -> Result<Vec<Observed>> {
         scopes.entry(row.get("name")?).or_insert_with_key(new).readings.push(row.json("reading")?);
         Ok(())
     })?;
-    Ok(scopes.into_values().collect())
+    // The first release recorded a lane's price as if it were a scope.
+    Ok(scopes.into_values().filter(|observed| !observed.scope.starts_with(PRICE_PREFIX)).collect())
 }

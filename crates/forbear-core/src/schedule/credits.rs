@@ -13,6 +13,11 @@ pub(super) struct CreditBudget {
 }
 
 impl<T> Scheduler<T> {
+    /// The credits that are neither spent nor reserved, if the run has a cap.
+    pub fn credits_left(&self) -> Option<u32> {
+        self.limits.max_credits.map(|max| (max as f64 - self.credits.spent - self.credits.reserved) as u32)
+    }
+
     /// Reserves credits for up to `wanted` starts, and returns for how many. At zero, the lane
     /// waits or stops.
     pub(super) fn reserve_credits(&mut self, id: LaneId, wanted: u32) -> u32 {
