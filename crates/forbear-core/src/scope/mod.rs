@@ -8,6 +8,7 @@ mod concurrency;
 mod declared;
 mod estimate;
 mod falling_limit;
+mod foreign;
 mod learned;
 mod log;
 mod members;
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use self::breaker::{RejectionStreak, Trigger};
 use self::concurrency::ConcurrencyLimit;
 use self::declared::Declared;
+use self::foreign::Foreign;
 use self::learned::Learned;
 pub(crate) use self::members::HEARTBEAT;
 use self::members::Members;
@@ -71,6 +73,8 @@ pub struct ScopeState {
     declared: Declared,
     /// The endpoints of this host that, according to its server, have limits of their own.
     endpoints: Vec<Arc<str>>,
+    #[serde(skip)]
+    foreign: Foreign,
 }
 
 impl ScopeState {

@@ -1,11 +1,12 @@
 //! A scope's state as a ledger keeps it: the JSON that its types derive.
 //!
 //! Releases share a ledger, so a released field keeps its name, type and unit, and a new one needs a
-//! default. A release passes over fields that it does not know, and drops them when it writes.
+//! default. A release passes over fields that it does not know, and keeps them when it writes.
 
 use serde_json::{Map, Value, json};
 
 use super::ScopeState;
+use super::foreign::Foreign;
 
 impl ScopeState {
     /// A field that cannot be read gets its default. The other fields, and above all the hold, are kept.
@@ -14,7 +15,13 @@ impl ScopeState {
         if !state.learned.is_sound() {
             state.learned = Default::default();
         }
+        state.foreign = Foreign::find(json, &state);
         state
+    }
+
+    /// What a ledger stores: the state, and whatever else was in the JSON that it was read from.
+    pub fn to_json(&self) -> serde_json::Result<String> {
+        self.foreign.write(self)
     }
 }
 
@@ -26,6 +33,7 @@ fn readable_parts(json: &[u8]) -> ScopeState {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
     use std::time::Duration;
 
     use super::*;
@@ -106,6 +114,63 @@ mod tests {
         }
 
         assert_eq!(read(&stored), read(&example()));
+    }
+
+    /// The JSON pointer to each object, apart from the durations, whose form is not ours to extend.
+    fn objects(value: &Value) -> BTreeSet<String> {
+        let parents = |leaf: String| -> Vec<String> {
+            leaf.match_indices('/').map(|(at, _)| leaf[..at].to_owned()).collect()
+        };
+        let is_ours = |found: &Value| found.is_object() && found.get("nanos").is_none();
+        let places = leaves(value).into_iter().flat_map(parents);
+        places.filter(|place| value.pointer(place).is_some_and(is_ours)).collect()
+    }
+
+    fn rewritten(state: &ScopeState) -> Value {
+        serde_json::from_str(&state.to_json().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn fields_of_a_later_release_are_kept_at_every_depth() {
+        for place in objects(&example()) {
+            let mut stored = example();
+            stored.pointer_mut(&place).unwrap()["novelty"] = json!({"of": ["any shape"]});
+            let mut state = read(&stored);
+
+            state.hold(Time::NEVER);
+            state.start(THEN, ProcessId(7));
+
+            let mut expected = json!(state);
+            expected.pointer_mut(&place).unwrap()["novelty"] = json!({"of": ["any shape"]});
+            assert_eq!(rewritten(&state), expected, "{place}");
+        }
+    }
+
+    #[test]
+    fn a_later_releases_field_stays_with_its_own_entry_of_a_list() {
+        let mut stored = example();
+        for budget in stored["declared"]["budgets"].as_array_mut().unwrap() {
+            budget["novelty"] = budget["name"].clone();
+        }
+        stored["declared"]["budgets"].as_array_mut().unwrap().reverse();
+        let mut state = read(&stored);
+
+        work(&mut state);
+
+        let budgets = rewritten(&state)["declared"]["budgets"].take();
+        assert_eq!([&budgets[0]["novelty"], &budgets[1]["novelty"]], ["search", "core"]);
+        assert_eq!(budgets.as_array().unwrap().len(), 2);
+    }
+
+    #[test]
+    fn a_part_that_cannot_be_read_is_written_back_as_it_was() {
+        let mut stored = example();
+        stored["episode"]["trigger"] = json!("Novelty");
+        let mut state = read(&stored);
+
+        state.hold(Time::NEVER);
+
+        assert_eq!(rewritten(&state)["episode"], stored["episode"]);
     }
 
     #[test]

@@ -123,7 +123,7 @@ impl LedgerConnection {
     }
 
     fn commit(&mut self, names: &[&str], states: &[ScopeState], is_durable: bool) -> Result<()> {
-        let json: Result<Vec<_>, _> = states.iter().map(serde_json::to_string).collect();
+        let json: Result<Vec<_>, _> = states.iter().map(ScopeState::to_json).collect();
         Ok(self.session.client.batch_execute(&format!(
             "SELECT save_scopes({}, {}::bigint[], {}); {} COMMIT",
             array(names),

@@ -180,7 +180,7 @@ fn load(db: &Connection, name: &str) -> Result<ScopeState> {
 }
 
 fn save(db: &Connection, name: &str, state: &ScopeState) -> Result<()> {
-    let json = serde_json::to_string(state).context(|| format!("the state of {name} cannot be written"))?;
+    let json = state.to_json().context(|| format!("the state of {name} cannot be written"))?;
     db.prepare_cached(
         "INSERT INTO scopes (name, expires, state) VALUES (?1, ?2, ?3)
          ON CONFLICT (name) DO UPDATE SET expires = excluded.expires, state = excluded.state",
