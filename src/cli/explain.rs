@@ -7,6 +7,7 @@ use super::arguments::JobArgs;
 use super::console::print;
 use crate::model::ItemQuery;
 use crate::model::request::parse_url;
+use crate::observe;
 use crate::output::explain::Explanation;
 use crate::runner::JobAccess;
 
@@ -28,7 +29,9 @@ pub async fn execute(ExplainArgs { item }: ExplainArgs, job_args: &JobArgs) -> R
         bail!("the job has no item with the id or URL {}", names.mask_malformed(&item));
     }
     let advice = job_args.advice();
-    let texts: Vec<_> = found.iter().map(|item| Explanation { item, advice: &advice }.to_string()).collect();
+    let bounds = observe::bounds(&job.store.observed().await?);
+    let texts: Vec<_> =
+        found.iter().map(|item| Explanation { item, advice: &advice, bounds: &bounds }.to_string()).collect();
     print(texts.join("\n"))?;
     Ok(Exit::Done)
 }

@@ -48,7 +48,7 @@ pub async fn execute(args: ExportArgs, job_args: &JobArgs) -> Result<Exit> {
     let format = args.format.map_or_else(|| ExportFormat::of(output), Ok)?;
     let export = Export { format, form: args.content, states: args.states, is_unresolved: args.unresolved };
     let reader = args.view.reader(&job).await?;
-    let view = reader.view(job_args.advice());
+    let view = reader.view(job_args.advice()).with_bounds().await?;
     if let Some(path) = args.items {
         let sites = job.store.saved_settings().await?.paginated_sites(
             args.view.config.read()?.as_ref(),

@@ -14,6 +14,7 @@ use crate::model::Position;
 use crate::model::redact::mask_malformed;
 use crate::model::request::parse_url;
 use crate::model::units::Span;
+use crate::observe;
 use crate::output::advice::Advice;
 use crate::output::content::{ContentForm, ConvertedBody, LoadedDocument};
 use crate::output::explain::Explanation;
@@ -53,7 +54,11 @@ pub async fn execute(GetArgs { url, content, settings }: GetArgs) -> Result<Exit
     match item.document {
         Some(document) => print_body(&LoadedDocument::of(document, content, &*job.store).await?),
         None => {
-            info!("{}", Explanation { item: &item, advice: &Advice::NoJob }.to_string().trim_end());
+            let bounds = observe::bounds(&job.store.observed().await?);
+            info!(
+                "{}",
+                Explanation { item: &item, advice: &Advice::NoJob, bounds: &bounds }.to_string().trim_end()
+            );
             Ok(if item.outcome.state == State::Deferred { Exit::Unfinished } else { Exit::Failed })
         }
     }

@@ -43,7 +43,7 @@ pub async fn run_and_report(
     watchers.finish(matches!(signal, Ok(Some(_))) || deadline.is_some_and(|at| Instant::now() >= at)).await;
     let signal = signal?;
 
-    let view = reader.view(advice);
+    let view = reader.view(advice).with_bounds().await?;
     let status = JobStatus::of(&view).await?;
     if status.items == 0 && status.unread_inputs.is_empty() {
         bail!("the input holds no URL");

@@ -6,6 +6,8 @@ use std::time::Duration;
 use forbear_core::schedule::Completion;
 use forbear_core::signal::{self, Signal};
 use forbear_core::{Reason, Time};
+use http::StatusCode;
+use http::header::LOCATION;
 
 use super::response::Received;
 use super::work::Started;
@@ -62,12 +64,13 @@ pub fn completed(
     let (work, signal) = (started.work(), &completion.signal);
     let (secrets, reply) = (&work.secrets, received.gateway_reply());
     let mut entry = unanswered(run, now, started, completion.reason());
-    entry.scope = started.scope(completion).to_string();
+    let holds_item_alone = signal.item_wait > signal.wait;
+    entry.scope = if holds_item_alone { entry.url.clone() } else { started.scope(completion).to_string() };
     entry.http_status = completion.status;
     entry.error_code = signal.error_code.as_deref().map(|code| secrets.mask(code));
     entry.retryable = signal.retryable;
     entry.request_id = signal.request_id.as_deref().map(|id| secrets.mask(id));
-    entry.retry_after_ms = signal.wait.map(millis);
+    entry.retry_after_ms = signal.wait.max(signal.item_wait).map(millis);
     entry.is_billed &= completion.reached;
     if let Some(response) = received.response() {
         entry.headers = secrets.mask_headers(&response.headers, signal::is_diagnostic_header);
@@ -120,7 +123,19 @@ fn server_detail(response: &HttpResponse, signal: &Signal, secrets: &Secrets) ->
     let words =
         signal.message.as_ref().or(signal.error_code.as_ref()).filter(|words| !status.contains(*words));
     let words = words.map(|words| format!(": {}", secrets.mask_message(words)));
-    format!("HTTP {}{}", status.trim_end(), words.unwrap_or_default())
+    let words = words.as_deref().unwrap_or_else(|| what_is_missing(response));
+    format!("HTTP {}{words}", status.trim_end())
+}
+
+/// Why a 3xx response leads nowhere.
+fn what_is_missing(response: &HttpResponse) -> &'static str {
+    match response.headers.get(LOCATION) {
+        _ if !response.status.is_redirection() => "",
+        _ if response.status == StatusCode::NOT_MODIFIED => ", but forbear has no copy of the page to keep",
+        None => ", but with no Location header to say where the page is",
+        Some(location) if location.is_empty() => ", but its Location header is empty",
+        Some(_) => "",
+    }
 }
 
 fn gateway_detail(

@@ -11,7 +11,7 @@ use super::prefetch::Prefetch;
 use super::services::{RunEvent, Services};
 use super::work::Work;
 use crate::model::{ItemCount, LaneName};
-use crate::observe::{LaneCount, LiveState, Observer, Review, RunEnd};
+use crate::observe::{LaneCount, LiveState, Observer, Review, RunEnd, WHOLE_JOB};
 use crate::store::RunInfo;
 
 /// What a review reads of the running engine.
@@ -59,7 +59,10 @@ impl Monitor {
         let ReviewStage::Counted(counts) = stage else {
             return (self.services.notify)(RunEvent::FiguresUpdated);
         };
-        let Review { observations, alerts } = self.observer.review(now, counts, state, end);
+        let Review { mut observations, alerts } = self.observer.review(now, counts, state, end);
+        if let Some(whole) = observations.iter_mut().find(|observation| *observation.scope == *WHOLE_JOB) {
+            whole.reading.bounds = state.0.bounds();
+        }
         for alert in &alerts {
             (self.services.notify)(RunEvent::Alert(alert));
         }

@@ -19,6 +19,8 @@ pub struct ClaimedRequest {
     pub items: Vec<WaitingItem>,
     /// The attempts that have failed in earlier runs, since the last success.
     pub failures: u32,
+    /// The end of a wait that a server gave this request alone, in an earlier run.
+    pub held_until: Option<Time>,
     /// Whether it is queued only to see if its document has changed.
     pub is_refresh: bool,
     /// The request's last response, if it is an item's document.
@@ -35,6 +37,7 @@ impl ClaimedRequest {
             spec,
             items: Vec::new(),
             failures: 0,
+            held_until: None,
             is_refresh: false,
             previous: None,
             stored: None,

@@ -4,8 +4,9 @@ use std::ops::AddAssign;
 use std::sync::Arc;
 use std::time::Duration;
 
-use forbear_core::Time;
 use forbear_core::health::{AlertKind, Gauge, Health, Stall};
+use forbear_core::schedule::Bound;
+use forbear_core::{Reason, Time};
 use serde::{Deserialize, Serialize};
 
 use super::timeline::Point;
@@ -44,6 +45,9 @@ impl AddAssign for Counts {
     }
 }
 
+/// Each reason for which work was deferred, with each limit that kept it from waiting.
+pub type Bounds = Vec<(Reason, Bound)>;
+
 /// How one run last saw a scope.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -60,6 +64,8 @@ pub struct ScopeReading {
     pub oldest_queued: Option<Time>,
     /// The open alerts. Only the reading of the whole job has any.
     pub troubles: Vec<AlertKind>,
+    /// The limits that made the run defer work. Only the reading of the whole job has any.
+    pub bounds: Bounds,
 }
 
 /// What one review writes to the job for a scope.
@@ -81,6 +87,11 @@ pub struct Observed {
     pub accepted_at: Option<Time>,
     /// One from the last run that worked on the scope, and one from each worker that ran at the same time.
     pub readings: Vec<ScopeReading>,
+}
+
+/// The limits that made the last run, or any of the last workers, defer work.
+pub fn bounds(observed: &[Observed]) -> Bounds {
+    observed.iter().flat_map(|scope| &scope.readings).flat_map(|reading| reading.bounds.clone()).collect()
 }
 
 pub(super) fn millis(span: Duration) -> u64 {

@@ -134,6 +134,7 @@ impl ScopeObserver {
             completed_per_second,
             oldest_queued: self.tracker.oldest_queued(),
             troubles: Vec::new(),
+            bounds: Vec::new(),
         };
         Observation { scope: self.name.clone(), counts, accepted_at: activity.accepted_at, reading, points }
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use forbear_common::clock::system_time;
+use forbear_core::schedule::Bound;
 use forbear_core::{Outcome, Reason, State, Time};
 
 use crate::model::Timestamp;
@@ -61,19 +62,24 @@ impl Advice {
         }
     }
 
-    /// What to do about an outcome. A success needs nothing.
+    #[cfg(test)]
     pub fn next_action(&self, outcome: Outcome) -> Option<String> {
+        self.next_action_under(outcome, &[])
+    }
+
+    /// What to do about an outcome. A success needs nothing. `bounds` are the limits that bound the last run.
+    pub fn next_action_under(&self, outcome: Outcome, bounds: &[(Reason, Bound)]) -> Option<String> {
         let run = self.run("run", "");
         Some(sentence(match (outcome.state, outcome.reason) {
             (State::Success, None) => return None,
             (State::Pending, None) => format!("if a run is under way, wait for it. Otherwise {run}"),
             (_, None) => format!("{run} to continue"),
-            (_, Some(reason)) => self.action_for(reason, outcome),
+            (_, Some(reason)) => self.action_for(reason, outcome, bounds),
         }))
     }
 
     /// The first arm that matches wins, so an arm for a state covers all the reasons below it.
-    fn action_for(&self, reason: Reason, outcome: Outcome) -> String {
+    fn action_for(&self, reason: Reason, outcome: Outcome, bounds: &[(Reason, Bound)]) -> String {
         use Reason::*;
 
         let run = self.run("run", "");
@@ -90,11 +96,13 @@ impl Advice {
                  lift it with `forbear limits --release SCOPE`"
             ),
             (_, ServerWait) => {
-                format!("{run} {when}. With a longer --budget, a run waits by itself")
+                let limits = raised_limits(reason, bounds, &[Bound::Deadline, Bound::Budget]);
+                format!("{run} {when}. With {limits}, a run waits by itself")
             }
             (_, CircuitOpen) => format!(
                 "check that the host is up and accepts your requests, then {run}. \
-                 With a longer --patience, a run keeps trying for longer"
+                 With {}, a run keeps trying for longer",
+                raised_limits(reason, bounds, &[Bound::Patience, Bound::Attempts])
             ),
             (_, ScopeBlocked) => format!("add credit, fix the credential or get access, then {run}"),
             (_, RobotsUnavailable) => format!("check that the host is up and serves /robots.txt, then {run}"),
@@ -105,11 +113,15 @@ impl Advice {
             (_, Throttled) => format!("{retry_exhausted} later, with a lower --rate or more --attempts"),
             (_, Timeout) => format!("{retry_exhausted}. If the page is slow, add a longer --timeout"),
             (_, Connection) => format!("check the host and the port, then {retry_exhausted}"),
+            (_, NotReady) => format!("{retry_exhausted} later, or with more --attempts"),
             (State::RetryExhausted, _) => format!("{retry_exhausted} when the server has recovered"),
 
             (_, ExpectedContentMissing | RejectedContent | InvalidShape) => {
                 self.after_failed_rule(reason, &retry)
             }
+            (_, ApiError) => format!(
+                "change the request as the error says, or {retry}. To keep such a body, add --expect error"
+            ),
             (_, InvalidJson | InvalidEncoding) => format!("{retry} once the server is fixed"),
             (_, TooLarge) => format!(
                 "if the body is over --max-body, {}. Otherwise use a text rule",
@@ -172,6 +184,21 @@ impl Advice {
     }
 }
 
+/// Names the limits that made a run defer work for `reason`, or the `likely` ones if those are not known.
+fn raised_limits(reason: Reason, bounds: &[(Reason, Bound)], likely: &[Bound]) -> String {
+    const RAISED: [(Bound, &str); 4] = [
+        (Bound::Deadline, "a longer --deadline"),
+        (Bound::Budget, "a longer --budget"),
+        (Bound::Patience, "a longer --patience"),
+        (Bound::Attempts, "more --attempts"),
+    ];
+    let is_known = bounds.iter().any(|(cause, _)| *cause == reason);
+    let applies =
+        |bound: &Bound| if is_known { bounds.contains(&(reason, *bound)) } else { likely.contains(bound) };
+    let names: Vec<_> = RAISED.iter().filter(|(bound, _)| applies(bound)).map(|(_, words)| *words).collect();
+    names.join(if is_known { " and " } else { " or " })
+}
+
 /// Gives a text its capital letter and its full stop.
 fn sentence(mut text: String) -> String {
     if let Some(first) = text.get_mut(..1) {
@@ -196,6 +223,8 @@ pub fn reason_meaning(reason: Reason) -> &'static str {
         Reason::RejectedContent => "the page holds text that a rule rejects",
         Reason::InvalidShape => "the body is not the JSON, sitemap or page of results that was asked for",
         Reason::InvalidJson => "the body is labelled as JSON but is not valid JSON",
+        Reason::ApiError => "the status is a success, but the body says that the request failed",
+        Reason::NotReady => "the server is still preparing the response",
         Reason::TooLarge => "the body is over --max-body, or too large for a rule",
         Reason::InvalidEncoding => "the body cannot be decompressed",
         Reason::InvalidInput => "the input line cannot be used",
@@ -203,7 +232,7 @@ pub fn reason_meaning(reason: Reason) -> &'static str {
         Reason::Unauthorized => "the server wants a valid credential",
         Reason::Forbidden => "the server denies access",
         Reason::AccessPolicy => "the server refuses automated access",
-        Reason::CreditExhausted => "the account's credit is spent",
+        Reason::CreditExhausted => "a quota or the credit is spent, or a payment is needed",
         Reason::RobotsDisallowed => "robots.txt forbids the URL",
         Reason::RobotsUnavailable => "robots.txt cannot be read, so no URL is known to be allowed",
         Reason::PrivateAddress => "a public page led to a private address",

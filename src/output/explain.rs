@@ -9,10 +9,12 @@ use super::Printable;
 use super::advice::{Advice, meaning, reason_meaning};
 use crate::model::units::{Size, Span};
 use crate::model::{HistoryEntry, StoredItem, Timestamp};
+use crate::observe::Bounds;
 
 pub struct Explanation<'a> {
     pub item: &'a StoredItem,
     pub advice: &'a Advice,
+    pub bounds: &'a Bounds,
 }
 
 impl fmt::Display for Explanation<'_> {
@@ -49,7 +51,9 @@ impl fmt::Display for Explanation<'_> {
         for attempt in &item.history {
             write_attempt(f, attempt)?;
         }
-        self.advice.next_action(item.outcome).map_or(Ok(()), |action| writeln!(f, "\nNext: {action}"))
+        self.advice
+            .next_action_under(item.outcome, self.bounds)
+            .map_or(Ok(()), |action| writeln!(f, "\nNext: {action}"))
     }
 }
 

@@ -35,6 +35,7 @@ use self::advice::Advice;
 use crate::model::redact::Secrets;
 use crate::model::units::Span;
 use crate::model::{HistoryEntry, StoredItem};
+use crate::observe::Bounds;
 use crate::store::Store;
 
 /// A job, with the time and the settings under which it is read.
@@ -46,6 +47,8 @@ pub struct JobView<'a> {
     pub fresh_from: Time,
     /// Values to mask before content goes to anyone but the user, since a page may echo them.
     pub secrets: Secrets,
+    /// The limits that made the last run defer work, once [`JobView::with_bounds`] has read them.
+    bounds: Bounds,
 }
 
 impl JobView<'_> {
@@ -53,7 +56,13 @@ impl JobView<'_> {
         let now = system_time();
         // `--max-stale 0` lifts the limit.
         let fresh_from = max_stale.filter(|age| !age.0.is_zero()).map_or(Time::EPOCH, |age| now - age.0);
-        JobView { store, advice, now, fresh_from, secrets: Secrets::default() }
+        JobView { store, advice, now, fresh_from, secrets: Secrets::default(), bounds: Bounds::new() }
+    }
+
+    /// Lets the advice for each deferred item name the limit that bound.
+    #[cfg(feature = "cli")]
+    pub async fn with_bounds(self) -> forbear_common::error::Result<Self> {
+        Ok(JobView { bounds: crate::observe::bounds(&self.store.observed().await?), ..self })
     }
 
     pub fn is_too_stale(&self, item: &StoredItem) -> bool {
@@ -69,7 +78,7 @@ impl JobView<'_> {
         let is_write = |sent: &HistoryEntry| {
             sent.kind == "fetch" && sent.method.parse::<Method>().is_ok_and(|method| !method.is_safe())
         };
-        match self.advice.next_action(item.outcome) {
+        match self.advice.next_action_under(item.outcome, &self.bounds) {
             None if !self.is_too_stale(item) => None,
             None if item.history.iter().any(is_write) => Some(self.advice.refresh_write()),
             None => Some(self.advice.refresh()),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::JobView;
 use super::advice::Advice;
 use crate::model::{Credits, ItemCount, Notice, Refreshed, Timestamp, Warnings};
-use crate::observe::{self, Figures, ScopeFigures};
+use crate::observe::{self, Bounds, Figures, ScopeFigures};
 
 /// Bounds the ids that a claim lists as `missing`, so that the status of a large job stays small.
 const MAX_MISSING_NAMED: u32 = 1000;
@@ -152,7 +152,7 @@ impl JobStatus {
             warnings: totals.warnings,
             notices: totals.notices,
             claims: claims(&groups, &missing),
-            unresolved: causes(&groups, &view.advice),
+            unresolved: causes(&groups, &view.advice, &observe::bounds(&observed)),
             holds: holds.map(|hold| ActiveHold { scope: hold.scope, until: Timestamp(hold.until) }).collect(),
             figures,
             scopes,
@@ -210,7 +210,7 @@ fn claims(groups: &[ItemCount], missing: &[(String, String)]) -> Vec<ClaimStatus
 }
 
 /// The causes with the most required items come first.
-fn causes(groups: &[ItemCount], advice: &Advice) -> Vec<Cause> {
+fn causes(groups: &[ItemCount], advice: &Advice, bounds: &Bounds) -> Vec<Cause> {
     let mut causes = BTreeMap::new();
     for group in groups.iter().filter(|group| group.outcome.state != State::Success) {
         let Outcome { state, reason, not_before } = group.outcome;
@@ -233,7 +233,7 @@ fn causes(groups: &[ItemCount], advice: &Advice) -> Vec<Cause> {
     }
     let mut causes: Vec<_> = causes.into_values().collect();
     for cause in &mut causes {
-        cause.next_action = advice.next_action(cause.outcome());
+        cause.next_action = advice.next_action_under(cause.outcome(), bounds);
     }
     causes.sort_by_key(|cause| Reverse((cause.required, cause.items)));
     causes

@@ -1,5 +1,6 @@
 //! Applies each item's rules to a whole body, and finds the items that the body leads to.
 
+mod api_error;
 mod body;
 
 use std::io::{self, Read};
@@ -7,11 +8,13 @@ use std::io::{self, Read};
 use forbear_content::{BodySource, Evidence, Rules, Validation, ValidationFault};
 use forbear_core::Reason;
 
+use self::api_error::ApiError;
 use self::body::BodyUnderTest;
 pub use self::body::with_source;
 use crate::discover::Discoverer;
 use crate::model::body::Chunks;
 use crate::model::redact::Secrets;
+use crate::model::text::clip;
 use crate::model::{Findings, ItemResult, ResponseHead, ResponseId, Role, WaitingItem};
 
 /// The type of a page as a browser gives it back, whatever its `<meta>` still says.
@@ -19,6 +22,9 @@ pub const RENDERED: &str = "text/html; charset=utf-8";
 
 /// With no rules, a body this small is validated in less time than it takes to hand it to another thread.
 const MAX_QUICK_BYTES: u64 = 32 * 1024;
+
+/// Enough of a server's error to act on.
+const MAX_ERROR_CHARS: usize = 400;
 
 /// What an accepted body holds, or why it was rejected.
 type Acceptance = Result<Findings, (Reason, String)>;
@@ -40,6 +46,7 @@ impl Validator {
     pub fn without_reading(&self, head: &ResponseHead, len: u64) -> Option<Vec<ItemResult>> {
         let mut rules = self.items.iter().map(|item| &item.rules).chain([&self.shared]);
         let must_read = self.has_custom_validators()
+            || self.is_api_reply(head)
             || self.items.iter().any(|item| self.discoverer.must_read(item.provenance))
             || rules.any(|rules| forbear_content::needs_validation(head.content_type.as_deref(), len, rules));
         (!must_read)
@@ -79,8 +86,8 @@ impl Validator {
         earlier: &[(ResponseId, Chunks)],
     ) -> io::Result<ItemResult> {
         let mut result = self.apply_rules(item, body)?;
-        let is_challenge = matches!(result.result, Err((Reason::AccessPolicy, _)));
-        if !is_challenge && self.discoverer.must_read(item.provenance) {
+        let is_refusal = matches!(result.result, Err((Reason::AccessPolicy | Reason::ApiError, _)));
+        if !is_refusal && self.discoverer.must_read(item.provenance) {
             let (is_public, is_accepted) = (body.head.is_public, result.result.is_ok());
             match body.with_source(|source| {
                 self.discoverer.discover(source, item.provenance, is_public, is_accepted)
@@ -108,6 +115,9 @@ impl Validator {
         let (Validation::Accepted { needs_javascript, .. } | Validation::Rejected { needs_javascript, .. }) =
             validation;
         let mut acceptance = self.masked(validation);
+        if let Some(error) = self.api_error(body)? {
+            acceptance = self.with_api_error(acceptance, error);
+        }
         if acceptance.is_ok()
             && !is_sitemap
             && let Err((reason, detail)) = body.run_hooks(self.discoverer.settings.hooks())?
@@ -115,6 +125,47 @@ impl Validator {
             acceptance = Err((reason, self.secrets.mask(&detail)));
         }
         Ok(ItemResult { needs_javascript, ..ItemResult::new(item, acceptance) })
+    }
+
+    fn is_api_reply(&self, head: &ResponseHead) -> bool {
+        let label = forbear_content::media_type(head.content_type.as_deref());
+        label.is_some_and(|label| label.ends_with("json")) || self.is_graphql()
+    }
+
+    fn is_graphql(&self) -> bool {
+        api_error::is_graphql_request(&self.discoverer.request)
+    }
+
+    fn api_error(&self, body: &BodyUnderTest<'_>) -> io::Result<Option<ApiError>> {
+        body.with_source(|source| {
+            let mut bytes = Vec::new();
+            if source.len > api_error::MAX_BYTES || !self.is_api_reply(body.head) {
+                return Ok(None);
+            }
+            (source.open)().read_to_end(&mut bytes)?;
+            Ok(api_error::find(&bytes, self.is_graphql()))
+        })
+    }
+
+    fn with_api_error(&self, acceptance: Acceptance, error: ApiError) -> Acceptance {
+        let quote = |words: &str| clip(&self.secrets.mask_message(words), MAX_ERROR_CHARS);
+        let (said, has_failed) = match &error {
+            ApiError::Failed(words) => (format!("the body reports an error: {}", quote(words)), true),
+            ApiError::Partial(words) => {
+                (format!("the body reports that it may be incomplete: {}", quote(words)), false)
+            }
+        };
+        // A rule that asks for the error is how a user says that such a body is wanted.
+        let is_wanted =
+            |findings: &Findings| findings.evidence.iter().any(|found| found.rule.contains("error"));
+        match acceptance {
+            Ok(findings) if has_failed && !is_wanted(&findings) => Err((Reason::ApiError, said)),
+            Ok(mut findings) => {
+                findings.warnings.push(said);
+                Ok(findings)
+            }
+            Err((reason, detail)) => Err((reason, format!("{detail}; {said}"))),
+        }
     }
 
     fn masked(&self, validation: Validation) -> Acceptance {

@@ -82,6 +82,8 @@ named! {
         InvalidShape = "invalid_shape",
         /// The body is labelled JSON and does not parse.
         InvalidJson = "invalid_json",
+        /// The status is a success, but the body says that the request has failed.
+        ApiError = "api_error",
         /// The body is over the size limit.
         TooLarge = "too_large",
         /// The body cannot be decompressed as its Content-Encoding says.
@@ -134,6 +136,8 @@ named! {
         Connection = "connection",
         /// The body stopped before its end.
         Truncated = "truncated",
+        /// The server is still preparing the response.
+        NotReady = "not_ready",
         /// The server stated a wait longer than the item or the run has.
         ServerWait = "server_wait",
         /// The whole scope was failing.
@@ -190,6 +194,7 @@ impl Reason {
             | RejectedContent
             | InvalidShape
             | InvalidJson
+            | ApiError
             | TooLarge
             | InvalidEncoding => State::ContentInvalid,
             TargetError | PaginationStalled | InternalError => State::NeedsReview,

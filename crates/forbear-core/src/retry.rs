@@ -6,6 +6,10 @@ use fastrand::Rng;
 
 use crate::{Outcome, Reason, State, Time};
 
+/// A job that the server has not finished is no failure, so an item asks this often for each of its attempts.
+/// If the server says when to ask again, only the budget limits how often.
+const POLLS_PER_ATTEMPT: u32 = 5;
+
 /// The limits on one item's retries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RetryPolicy {
@@ -27,6 +31,8 @@ pub struct RetryPolicy {
 pub(crate) struct RetryProgress {
     policy: RetryPolicy,
     pub attempts: u32,
+    /// How often the server has said that the response is not ready, without saying when it will be.
+    polls: u32,
     /// When the budget ends, once it has begun.
     pub expires: Option<Time>,
     pub last_failure: Option<Reason>,
@@ -53,7 +59,7 @@ pub(crate) enum RetryDecision {
 
 impl RetryProgress {
     pub fn new(policy: RetryPolicy) -> RetryProgress {
-        RetryProgress { policy, attempts: 0, expires: None, last_failure: None, reached: false }
+        RetryProgress { policy, attempts: 0, polls: 0, expires: None, last_failure: None, reached: false }
     }
 
     pub fn begin_attempt(&mut self, now: Time) {
@@ -116,6 +122,12 @@ impl RetryProgress {
             let reason = if failure.answered { Reason::WriteNotRepeated } else { Reason::UnknownOutcome };
             return RetryDecision::End(Outcome::new(State::NeedsReview, reason));
         }
+        let is_poll = failure.reason == Reason::NotReady;
+        let is_timed_poll = is_poll && failure.wait.is_some();
+        self.polls += u32::from(is_poll && !is_timed_poll);
+        if is_timed_poll || is_poll && !self.polls.is_multiple_of(POLLS_PER_ATTEMPT) {
+            self.policy.attempts = self.policy.attempts.saturating_add(1);
+        }
         let earliest = now + failure.wait.unwrap_or_default();
         let latest = self.expires.unwrap_or(Time::NEVER).min(deadline);
         if failure.wait.is_some() && earliest >= latest {
@@ -134,7 +146,8 @@ impl RetryProgress {
             return give_up(self.out_of_budget());
         }
         // Near the end the window narrows, so that jitter alone does not cost the attempt.
-        let window = self.jitter_window().min(latest.since(earliest));
+        let window = if is_timed_poll { self.policy.backoff } else { self.jitter_window() };
+        let window = window.min(latest.since(earliest));
         RetryDecision::RetryAt(earliest + window.mul_f64(rng.f64()))
     }
 

@@ -43,7 +43,7 @@ pub async fn execute() -> Result<Exit> {
     info!("\nEach item has a history, which `forbear explain` shows:\n");
     let cut_short = ItemQuery::Named { id: format!("p{}", site::CUT_SHORT), urls: Vec::new() };
     for item in job.store.items(cut_short).await? {
-        info!("{}", Explanation { item: &item, advice: &Advice::NoJob });
+        info!("{}", Explanation { item: &item, advice: &Advice::NoJob, bounds: &Vec::new() });
     }
     info!("The demo kept nothing. For a list of your own: forbear run urls.txt -o pages.jsonl");
     Ok(exit)

@@ -82,9 +82,14 @@ impl Engine {
     }
 
     /// Hands work to the limiter, which starts it when its scopes have room, and retries it.
-    pub(super) fn queue(&mut self, now: Time, route: Arc<Route>, work: Box<Work>) {
+    pub(super) fn queue(&mut self, now: Time, route: Arc<Route>, mut work: Box<Work>) {
         if self.renderer.is_full() && work.may_need_browser() {
             self.renderer.pause([(route, work)]);
+        } else if let Some(until) = work.claim.held_until.take().filter(|until| *until > now) {
+            // It counts as begun, so that it gets an outcome of its own and leaves room for other work.
+            work.has_begun = true;
+            self.intake.prefetch.on_begun(&work.lane);
+            self.limiter.scheduler.push_held(now, &route, work.retry_policy(now), work, until);
         } else {
             self.limiter.scheduler.push(now, &route, work.retry_policy(now), work);
         }

@@ -1,5 +1,6 @@
 //! The real engine, scheduler and store, with a scripted network and a virtual clock.
 
+mod blame;
 mod connections;
 mod promises;
 mod retries;

@@ -30,6 +30,8 @@ pub(super) async fn send(request: RequestBuilder) -> (reqwest::Result<Response>,
         let result = request.send().await;
         let is_reused = !HAS_OPENED_CONNECTION.with(Cell::get);
         let is_stale = match &result {
+            // Another connection may lead to a server that does answer for this host (RFC 9110, 15.5.20).
+            Ok(response) if response.status() == StatusCode::MISDIRECTED_REQUEST => true,
             Ok(response) => is_reused && is_idle_timeout(response),
             Err(error) => failure::is_unprocessed(error) || (is_reused && failure::is_connection_lost(error)),
         };

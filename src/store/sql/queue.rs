@@ -23,6 +23,10 @@ const FAILURES: &str = "SELECT count(reason) FROM history
         SELECT coalesce(max(position), 0) FROM history AS good
         WHERE good.request = queue.request AND reason ISNULL AND http_status IN (200, 304))";
 
+/// The end of the waits that held a request alone. The history gives the URL as the scope of such a wait.
+const HELD_UNTIL: &str = "SELECT max(observed_at + retry_after_ms * 1000) FROM history
+    WHERE history.request = queue.request AND scope = url";
+
 /// Queues requests within one transaction, and remembers which lanes have gained work.
 #[derive(Default)]
 pub struct QueueWriter {
@@ -93,7 +97,8 @@ pub fn claim(db: &dyn Db, run: RunInfo, lane: &str, count: u32) -> Result<Vec<Cl
     let last_turn = if lane == STORED_LANE { 0 } else { last_turn(run) };
     let sql = format!(
         "SELECT request, spec, response, failure, sent_spec NOTNULL AS is_withheld,
-             due IS NOT DISTINCT FROM 'refresh' AS is_refresh, iif(tried = 0, 0, ({FAILURES})) AS failures
+             due IS NOT DISTINCT FROM 'refresh' AS is_refresh, iif(tried = 0, 0, ({FAILURES})) AS failures,
+             CASE WHEN tried <> 0 THEN ({HELD_UNTIL}) END AS held_until
          FROM queue CROSS JOIN requests ON requests.id = request
          WHERE lane = (SELECT id FROM lanes WHERE name = ?) AND turn <= ? AND lease = 0
          ORDER BY turn, rank, tried, request LIMIT ? {}",
@@ -126,6 +131,7 @@ fn read_claim(db: &dyn Db, row: &dyn SqlRow, is_stored: bool) -> Result<ClaimedR
         spec: row.json("spec")?,
         items,
         failures: row.get("failures")?,
+        held_until: row.get("held_until")?,
         is_refresh: row.get("is_refresh")?,
         previous,
         stored,

@@ -5,19 +5,21 @@ use std::time::Duration;
 use crate::signal::{Allowance, CountedBy, ResponseClass, Signal};
 use crate::{Reason, Route, ScopeKind};
 
-/// Refusals in a row block a scope when their weights reach this.
-pub(super) const BLOCKING_WEIGHT: u32 = 10;
-/// A 402 without a credential may be one page's paywall, so it takes three to block the scope.
-const PAYWALL_WEIGHT: u32 = 4;
-/// A rejected credential or a refusal of automated access usually applies to every URL. Five block.
-const DENIAL_WEIGHT: u32 = 2;
-/// A 403 is often about one page only, so it takes ten to block the scope.
-const FORBIDDEN_WEIGHT: u32 = 1;
+/// How many items must be refused in a row to block a scope that has accepted a request in this run. A 403 is
+/// so often about one page that it always takes this many.
+const REFUSALS_TO_BLOCK: u32 = 10;
+/// Until a scope has accepted a request, a rejected credential or a refusal of automated access is likelier
+/// to apply to every URL.
+const DENIALS_TO_BLOCK_UNPROVEN: u32 = 5;
+/// A lack of credit is likelier still.
+const UNPAID_TO_BLOCK_UNPROVEN: u32 = 3;
+/// A gateway reports a page's refusal in its reply, so its own status is about the account.
+const GATEWAY_REFUSALS_TO_BLOCK_UNPROVEN: u32 = 1;
 
 /// A route's first scope is its host. `Route::first_of` returns this if it finds none of the kinds.
 const HOST_POSITION: usize = 0;
 
-const PAYMENT_REQUIRED: u16 = 402;
+const FIRST_SERVER_ERROR: u16 = 500;
 /// The status with which nginx enforces a limit by default.
 const UNAVAILABLE: u16 = 503;
 
@@ -55,6 +57,28 @@ impl Completion {
         }
     }
 
+    /// Whether the request may have taken effect.
+    pub(super) fn may_have_acted(&self) -> bool {
+        self.reached && !self.signal.is_unprocessed
+    }
+
+    /// Whether the server has failed or throttled. An unfinished job is retried, but is no failure.
+    pub(super) fn has_failed(&self) -> bool {
+        self.retry_reason().is_some_and(|reason| reason != Reason::NotReady)
+    }
+
+    /// Whether the response shows that the server lets this client in.
+    pub(super) fn grants_access(&self) -> bool {
+        self.signal.class == ResponseClass::Accept
+            || matches!(self.reason(), Some(Reason::NotFound | Reason::NotReady))
+    }
+
+    /// If a gateway has failed and blames its target, the position of the scope that may be at fault instead.
+    pub(super) fn wider_position(&self, route: &Route) -> Option<usize> {
+        let blames_target = route.scopes[self.scope_position(route)].kind == ScopeKind::Target;
+        (blames_target && self.status >= Some(FIRST_SERVER_ERROR)).then_some(HOST_POSITION)
+    }
+
     pub(super) fn may_be_limit(&self) -> bool {
         self.signal.class == ResponseClass::Throttled || self.status == Some(UNAVAILABLE)
     }
@@ -83,25 +107,27 @@ impl Completion {
         }
     }
 
-    /// If the response refuses more than its own URL, returns that scope's position and the weight.
-    pub(super) fn refusal(&self, route: &Route) -> Option<(usize, u32)> {
+    /// If the response may refuse more than its own URL, returns the position of that scope.
+    pub(super) fn refusal(&self, route: &Route) -> Option<(usize, RefusalsToBlock)> {
         let client = Some(route.first_of(&[ScopeKind::Client])).filter(|position| *position != HOST_POSITION);
         let account = route.counted_in(Some(CountedBy::Credential));
         let is_relayed = route.first_of(&[ScopeKind::Target]) != HOST_POSITION;
-        match (self.reason()?, client) {
-            // From a gateway, these are about the account and not the page.
-            (Reason::Unauthorized | Reason::CreditExhausted, _) if is_relayed => {
-                Some((account, BLOCKING_WEIGHT))
+        let (position, unproven) = match self.reason()? {
+            Reason::Unauthorized | Reason::CreditExhausted if is_relayed => {
+                (account, GATEWAY_REFUSALS_TO_BLOCK_UNPROVEN)
             }
-
-            (Reason::CreditExhausted, None) if self.status == Some(PAYMENT_REQUIRED) => {
-                Some((account, PAYWALL_WEIGHT))
-            }
-            (Reason::CreditExhausted, _) => Some((account, BLOCKING_WEIGHT)),
-            (Reason::AccessPolicy, _) => Some((HOST_POSITION, DENIAL_WEIGHT)),
-            (Reason::Unauthorized, Some(client)) => Some((client, DENIAL_WEIGHT)),
-            (Reason::Forbidden, Some(client)) => Some((client, FORBIDDEN_WEIGHT)),
-            _ => None,
-        }
+            Reason::CreditExhausted => (account, UNPAID_TO_BLOCK_UNPROVEN),
+            Reason::AccessPolicy => (route.first_of(&[ScopeKind::Target]), DENIALS_TO_BLOCK_UNPROVEN),
+            Reason::Unauthorized => (client?, DENIALS_TO_BLOCK_UNPROVEN),
+            Reason::Forbidden => (client?, REFUSALS_TO_BLOCK),
+            _ => return None,
+        };
+        Some((position, RefusalsToBlock { proven: REFUSALS_TO_BLOCK, unproven }))
     }
+}
+
+/// How many refused items block a scope, by whether it has accepted a request in this run.
+pub(super) struct RefusalsToBlock {
+    pub proven: u32,
+    pub unproven: u32,
 }

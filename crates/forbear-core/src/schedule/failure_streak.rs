@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::suspicion::{Evidence, Suspicion};
 use crate::Time;
 use crate::round::RequestReport;
 
@@ -20,8 +21,9 @@ pub(super) struct FailureStreak {
     /// When the failures began, moved later by the length of each free wait.
     since: Time,
     failures: u32,
-    /// How many of the failures were the first for their URL.
-    urls: u32,
+    pub suspicion: Suspicion,
+    /// Whether a failure was about the whole scope by its nature, so that no other item need confirm it.
+    pub is_about_scope: bool,
     /// How many separate waits the server has stated.
     waits: u32,
     held_until: Time,
@@ -30,13 +32,21 @@ pub(super) struct FailureStreak {
 
 impl FailureStreak {
     pub fn new(now: Time) -> FailureStreak {
-        FailureStreak { since: now, failures: 0, urls: 0, waits: 0, held_until: now, probed: false }
+        FailureStreak {
+            since: now,
+            failures: 0,
+            suspicion: Suspicion::default(),
+            is_about_scope: false,
+            waits: 0,
+            held_until: now,
+            probed: false,
+        }
     }
 
     /// Counts the failure that `report` describes.
-    pub fn count(&mut self, now: Time, report: &RequestReport) {
+    pub fn count(&mut self, now: Time, report: &RequestReport, evidence: Evidence) {
         self.failures += 1;
-        self.urls += u32::from(!report.is_retry);
+        self.suspicion.add(evidence);
         self.probed |= report.grant.probe;
         let Some(until) = report.wait.map(|wait| now + wait) else { return };
         // Requests that were in flight together bring back the same wait, not one each.
@@ -47,8 +57,9 @@ impl FailureStreak {
         self.held_until = self.held_until.max(until);
     }
 
-    pub fn is_scope_down(&self, proven: bool) -> bool {
-        self.urls >= if proven { FAILED_URLS_FOR_OUTAGE } else { FAILED_URLS_FOR_OUTAGE_UNPROVEN }
+    /// How many items must fail to show an outage.
+    pub fn items_for_outage(proven: bool) -> u32 {
+        if proven { FAILED_URLS_FOR_OUTAGE } else { FAILED_URLS_FOR_OUTAGE_UNPROVEN }
     }
 
     /// The soonest that the scope could be tried again.
@@ -60,6 +71,7 @@ impl FailureStreak {
     pub fn patience_left(&self, now: Time, patience: Duration) -> Option<Duration> {
         let left = (self.since + patience).since(self.next_try(now));
         let has_tried_enough = self.probed || self.failures >= MIN_FAILURES_TO_GIVE_UP;
-        if left.is_zero() && has_tried_enough { None } else { Some(left) }
+        let is_scopes_fault = self.is_about_scope || self.suspicion.is_confirmed();
+        if left.is_zero() && has_tried_enough && is_scopes_fault { None } else { Some(left) }
     }
 }

@@ -53,7 +53,7 @@ impl<T> InFlight<T> {
 
     /// Whether [`Scheduler::resend`] may take it. `is_read` is about this request, which may follow a write.
     pub fn may_resend(&self, completion: &Completion, is_read: bool) -> bool {
-        let is_safe = is_read || self.is_repeatable() || !completion.reached;
+        let is_safe = is_read || self.is_repeatable() || !completion.may_have_acted();
         is_safe && !self.is_resend() && completion.signal.wait.is_none()
     }
 
@@ -97,9 +97,9 @@ pub enum Next<T> {
     Ended(T, Outcome),
 }
 
-/// An item between two requests of one attempt.
+/// An item between two requests of one attempt, and the earliest time for the second.
 #[derive(Debug)]
-pub struct Hop<T>(LaneTask<T>);
+pub struct Hop<T>(LaneTask<T>, Time);
 
 impl<T> Hop<T> {
     pub fn work_mut(&mut self) -> &mut T {
@@ -122,20 +122,26 @@ impl<T> Scheduler<T> {
         let scope_down_until = self.report_to_scopes(now, &request, completion);
         let window = request.grants[completion.scope_position(&request.route)].window.min(MAX_DRAIN_WAIT);
         let mut task = request.task;
-        task.progress.reached |= completion.reached;
+        task.progress.reached |= completion.may_have_acted();
         task.is_resend = false;
         let Some(reason) = completion.retry_reason() else {
             return match completion.signal.class {
                 ResponseClass::Permanent(reason) => Next::Ended(task.work, reason.final_outcome()),
-                ResponseClass::Redirect if task.hops < MAX_HOPS => Next::Redirected(Hop(task)),
+                ResponseClass::Redirect if task.hops < MAX_HOPS => {
+                    self.redirect(now, task, completion.signal.item_wait)
+                }
                 ResponseClass::Redirect => Next::Ended(task.work, Reason::TooManyRedirects.final_outcome()),
                 _ => Next::Accepted(task.work),
             };
         };
         let answered = task.hops > 0 || matches!(reason, Reason::Throttled | Reason::ServerError);
-        let failure = RetryableFailure { reason, answered, wait: completion.signal.wait, scope_down_until };
+        let wait = completion.signal.wait.max(completion.signal.item_wait);
+        let failure = RetryableFailure { reason, answered, wait, scope_down_until };
         match task.progress.after_failure(now, &failure, self.deadline(), &mut self.rng) {
-            RetryDecision::End(outcome) => Next::Ended(task.work, outcome),
+            RetryDecision::End(outcome) => {
+                self.note_item_bound(outcome, &task.progress);
+                Next::Ended(task.work, outcome)
+            }
             RetryDecision::RetryAt(at) => {
                 task.hops = 0;
                 let lane = task.first_lane;
@@ -156,18 +162,29 @@ impl<T> Scheduler<T> {
     pub fn resend(&mut self, now: Time, request: InFlight<T>, completion: &Completion) -> Next<T> {
         self.release(now, &request, Vec::new());
         let InFlight { mut task, lane, .. } = request;
-        task.progress.reached |= completion.reached;
+        task.progress.reached |= completion.may_have_acted();
         task.is_resend = true;
         self.enqueue(now, lane, task, now);
         Next::Retrying(Duration::ZERO)
     }
 
+    /// Lets an item follow a redirect after the wait that came with it, or defers it if it cannot wait.
+    fn redirect(&mut self, now: Time, task: LaneTask<T>, wait: Option<Duration>) -> Next<T> {
+        let at = now + wait.unwrap_or_default();
+        if wait.is_none() || !task.progress.outlasts_budget(at) && at < self.deadline() {
+            return Next::Redirected(Hop(task, at));
+        }
+        let outcome = task.progress.ending(Outcome::deferred_until(Reason::ServerWait, at));
+        self.note_item_bound(outcome, &task.progress);
+        Next::Ended(task.work, outcome)
+    }
+
     /// Queues the next request of a redirect chain in its own scopes.
     pub fn follow(&mut self, now: Time, hop: Hop<T>, route: &Arc<Route>) {
-        let Hop(mut task) = hop;
+        let Hop(mut task, not_before) = hop;
         task.hops += 1;
         let lane = self.lane_for(route);
-        self.enqueue(now, lane, task, now);
+        self.enqueue(now, lane, task, not_before.max(now));
     }
 
     /// Whether a server has stated a wait since the request was granted.

@@ -30,6 +30,8 @@ pub(super) struct LaneTask<T> {
     pub hops: u32,
     /// Whether its next request repeats one that met a stale connection.
     pub is_resend: bool,
+    /// Whether this attempt tests a scope that is under suspicion. See `suspicion.rs`.
+    pub is_check: bool,
     /// The latest time at which a waiter wants to start. An item has none.
     pub deadline: Time,
 }
@@ -42,6 +44,7 @@ impl<T> LaneTask<T> {
             first_lane: lane,
             hops: 0,
             is_resend: false,
+            is_check: false,
             deadline: Time::NEVER,
         }
     }
@@ -68,6 +71,8 @@ pub(super) enum StartRisk {
     High,
     /// The last request failed. Another URL shows soonest whether that was the URL's fault.
     Probe,
+    /// Several items have failed. One from the far end of the queue is the least likely to share their cause.
+    Check,
 }
 
 #[derive(Debug)]
@@ -87,7 +92,7 @@ pub(super) struct Lane<T> {
     pub blocked_until: Time,
     /// Tasks that have made no attempt yet, by arrival.
     fresh: VecDeque<LaneTask<T>>,
-    /// Tasks that have begun, by when they may go on and then by arrival.
+    /// Tasks that have begun or have a wait of their own, by when they may go on and then by arrival.
     begun: BTreeMap<(Time, u64), LaneTask<T>>,
     arrivals: u64,
 }
@@ -110,12 +115,16 @@ impl<T> Lane<T> {
     }
 
     pub fn push(&mut self, task: LaneTask<T>, not_before: Time) {
-        if task.progress.attempts == 0 {
+        if task.progress.attempts == 0 && not_before <= self.used {
             self.fresh.push_back(task);
         } else {
             self.arrivals += 1;
             self.begun.insert((not_before, self.arrivals), task);
         }
+    }
+
+    pub fn has_fresh(&self) -> bool {
+        !self.fresh.is_empty()
     }
 
     pub fn ready_at(&self) -> Option<Time> {
@@ -138,7 +147,10 @@ impl<T> Lane<T> {
         let has_fresh = !self.fresh.is_empty();
         let begun = match risk {
             StartRisk::Probe if has_fresh => None,
-            StartRisk::Probe => self.due(now).min_by_key(|(_, task)| task.progress.attempts),
+            StartRisk::Check if has_fresh => self.due(now).find(|(_, task)| task.hops > 0),
+            StartRisk::Probe | StartRisk::Check => {
+                self.due(now).min_by_key(|(_, task)| task.progress.attempts)
+            }
             StartRisk::High if has_fresh => self.due(now).next().filter(|(_, task)| task.hops > 0),
 
             StartRisk::Low if has_fresh => self.due(now).next().filter(|(_, task)| {
@@ -148,6 +160,7 @@ impl<T> Lane<T> {
         };
         match begun.map(|(key, _)| *key) {
             Some(key) => self.begun.remove(&key),
+            None if matches!(risk, StartRisk::Check) => self.fresh.pop_back(),
             None => self.fresh.pop_front(),
         }
     }

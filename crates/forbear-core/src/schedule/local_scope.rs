@@ -1,11 +1,13 @@
 //! What one process keeps about a scope between rounds.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::failure_streak::FailureStreak;
 use super::lane::{LaneId, ScopeId};
+use super::suspicion::Suspicion;
 use crate::health::Pace;
 use crate::round::{RequestReport, RestoredHold, ScopeResult, ScopeSnapshot, ScopeUpdate, WaitCause};
 use crate::{Ceilings, Outcome, Route, Scope, Time};
@@ -41,8 +43,11 @@ pub(super) struct LocalScope {
     endpoints_shared: usize,
     /// Whether the scope has ever served a request.
     pub proven: bool,
-    /// The total weight of the refusals since the last success.
-    pub refusals: u32,
+    /// When the latest of the requests that it has served in this run was sent.
+    pub served_sent: Time,
+    /// Whether it has let this client in during this run, and the refusals since it last did.
+    pub has_granted_access: bool,
+    pub refusals: Suspicion,
     pub failure_streak: Option<FailureStreak>,
     /// Set once the scope's work is given up for this run.
     pub stopped: Option<Outcome>,
@@ -68,9 +73,13 @@ impl LocalScope {
         let endpoints = self.endpoints[self.endpoints_shared..].to_vec();
         self.endpoints_shared = self.endpoints.len();
         let restored = self.restored_hold.take();
+        let to_settle = self.refusals.max_in_flight(self.in_flight).and_then(NonZeroU32::new);
+        // The ceiling binds other processes too, so it ends when this one gives the scope up.
+        let to_settle = to_settle.filter(|_| self.stopped.is_none());
+        let concurrency = self.ceilings.concurrency.into_iter().chain(to_settle).min();
         ScopeUpdate {
             scope: self.name.clone(),
-            ceilings: self.ceilings.clone(),
+            ceilings: Ceilings { concurrency, ..self.ceilings.clone() },
             in_flight: self.in_flight,
             reports: std::mem::take(&mut self.reports),
             restored_hold: restored
@@ -109,6 +118,12 @@ impl LocalScope {
                     ScopeResult::Served | ScopeResult::Unrelated | ScopeResult::Failed { scope_down: false }
                 )
         })
+    }
+
+    /// Whether its next request should show if the latest failures are the scope's fault.
+    pub fn wants_check(&self) -> bool {
+        self.refusals.wants_checks()
+            || self.failure_streak.as_ref().is_some_and(|streak| streak.suspicion.wants_checks())
     }
 
     /// What is left of a hold that this process saw stated.

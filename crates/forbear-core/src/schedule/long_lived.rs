@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::Scheduler;
 use super::lane::{LaneId, LaneStatus, LaneTask, ScopeId};
 use super::rounds::LONG_WAIT;
+use super::suspicion::Suspicion;
 use crate::retry::RetryPolicy;
 use crate::{Outcome, Reason, Route, Time};
 
@@ -102,7 +103,7 @@ impl<T> Scheduler<T> {
             if scope.stopped.is_some() && now >= scope.resumes_at {
                 scope.stopped = None;
                 scope.failure_streak = None;
-                scope.refusals = 0;
+                scope.refusals = Suspicion::default();
             }
         }
         lane.stopped = lane.scopes.iter().find_map(|&scope| self.scopes[scope].stopped);

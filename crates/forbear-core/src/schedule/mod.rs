@@ -8,6 +8,7 @@
 //! to the ledger, sends the requests that [`Scheduler::on_reply`] returns, and hands each back through
 //! [`Scheduler::on_completion`].
 
+mod bounds;
 mod completion;
 mod credits;
 mod failure_streak;
@@ -19,12 +20,14 @@ mod long_lived;
 mod reporting;
 mod rounds;
 mod slab;
+mod suspicion;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use fastrand::Rng;
 
+pub use self::bounds::Bound;
 pub use self::completion::Completion;
 use self::credits::CreditBudget;
 pub use self::in_flight::{Hop, InFlight, Next};
@@ -84,6 +87,7 @@ pub struct Scheduler<T> {
     sent: u64,
     credits: CreditBudget,
     stopped: Option<Outcome>,
+    bounds: BTreeSet<(Reason, Bound)>,
     events: VecDeque<SchedulerEvent<T>>,
     /// Set by the first waiter. See `long_lived.rs`.
     is_long_lived: bool,
@@ -110,6 +114,7 @@ impl<T> Scheduler<T> {
             sent: 0,
             credits: CreditBudget::default(),
             stopped: None,
+            bounds: BTreeSet::new(),
             events: VecDeque::new(),
             is_long_lived: false,
         }
@@ -132,6 +137,19 @@ impl<T> Scheduler<T> {
     pub fn push(&mut self, now: Time, route: &Arc<Route>, policy: RetryPolicy, work: T) {
         let lane = self.lane_for(route);
         self.enqueue(now, lane, LaneTask::new(work, policy, lane), now);
+    }
+
+    /// Queues work that a server told an earlier run to hold back until then, or defers it if it cannot wait.
+    pub fn push_held(&mut self, now: Time, route: &Arc<Route>, policy: RetryPolicy, work: T, until: Time) {
+        let lane = self.lane_for(route);
+        let (task, is_over_budget) = (LaneTask::new(work, policy, lane), until.since(now) > policy.budget);
+        if is_over_budget || until >= self.deadline() {
+            let outcome = Outcome::deferred_until(Reason::ServerWait, until);
+            self.note_bound(outcome, is_over_budget.then_some(Bound::Budget));
+            self.end(task, outcome);
+        } else {
+            self.enqueue(now, lane, task, until);
+        }
     }
 
     /// Takes back the selected work that has made no attempt yet, each with the route to queue it on again.

@@ -1,10 +1,9 @@
 //! Applies a request's completion to its scopes. This is where a stated wait becomes a hold.
 
-use super::completion::BLOCKING_WEIGHT;
 use super::failure_streak::FailureStreak;
-use super::lane::ScopeId;
 use super::local_scope::StatedHold;
-use super::{Completion, InFlight, Scheduler, SchedulerEvent};
+use super::suspicion::{Evidence, Suspicion};
+use super::{Bound, Completion, InFlight, Scheduler, SchedulerEvent};
 use crate::round::{RequestReport, ScopeResult};
 use crate::signal::ResponseClass;
 use crate::{Outcome, Reason, State, Time};
@@ -27,10 +26,15 @@ impl<T> Scheduler<T> {
             let scope = &mut self.scopes[id];
             if report.result == ScopeResult::Served {
                 scope.proven = true;
+                scope.served_sent = scope.served_sent.max(request.sent);
                 scope.failure_streak = None;
             }
             scope.in_flight -= 1;
             scope.reports.push(report);
+            // Refusals often come sooner than successes, so every answer is waited for.
+            if scope.in_flight == 0 && scope.refusals.is_confirmed() {
+                self.stop_scope(now, id, Outcome::new(State::Deferred, Reason::ScopeBlocked));
+            }
             self.set_timer(id, Some(now));
         }
     }
@@ -43,7 +47,7 @@ impl<T> Scheduler<T> {
         completion: &Completion,
     ) -> Option<Time> {
         let signal = &completion.signal;
-        let has_failed = completion.retry_reason().is_some();
+        let has_failed = completion.has_failed();
         let is_served = completion.status.is_some() && !has_failed;
         let result = if is_served && !request.task.progress.is_internal() {
             ScopeResult::Served
@@ -65,56 +69,81 @@ impl<T> Scheduler<T> {
             scope.hold = StatedHold { stated: now, until };
             self.events.push_back(SchedulerEvent::Held { scope: scope.name.clone(), until });
         }
-        let down_until =
-            has_failed.then(|| self.count_failure(now, id, request, completion, report)).flatten();
-        self.count_refusal(now, request, completion);
+        let mut down_until = None;
+        if has_failed {
+            let is_first_in_scope = scope.failure_streak.is_none();
+            let is_new_item = !request.task.progress.has_failed_before();
+            down_until = self.count_failure(now, request, completion, position, is_new_item, report);
+            // To a gateway, all the items of one target are as one.
+            if let Some(wider) = completion.wider_position(&request.route) {
+                let (is_new_item, report) = (is_new_item && is_first_in_scope, &mut reports[wider]);
+                down_until =
+                    down_until.max(self.count_failure(now, request, completion, wider, is_new_item, report));
+            }
+        }
+        self.count_refusal(request, completion);
         self.release(now, request, reports);
         down_until
     }
 
-    /// Stops a scope that keeps refusing access, since more requests would be refused too.
-    fn count_refusal(&mut self, now: Time, request: &InFlight<T>, completion: &Completion) {
+    /// Counts a refusal of access against the scope that it may apply to, or clears the scopes of suspicion.
+    fn count_refusal(&mut self, request: &InFlight<T>, completion: &Completion) {
         let scopes = &self.lanes[request.lane].scopes;
-        if completion.signal.class == ResponseClass::Accept {
+        if completion.grants_access() && !request.task.progress.is_internal() {
             for &id in scopes {
-                self.scopes[id].refusals = 0;
+                self.scopes[id].has_granted_access = true;
+                self.scopes[id].refusals = Suspicion::default();
             }
-        } else if let Some((position, weight)) = completion.refusal(&request.route) {
-            let id = scopes[position];
-            self.scopes[id].refusals += weight;
-            if self.scopes[id].refusals >= BLOCKING_WEIGHT {
-                self.stop_scope(now, id, Outcome::new(State::Deferred, Reason::ScopeBlocked));
-            }
+        } else if let Some((position, to_block)) = completion.refusal(&request.route) {
+            let scope = &mut self.scopes[scopes[position]];
+            let needed = if scope.has_granted_access { to_block.proven } else { to_block.unproven };
+            scope.refusals.add(Evidence { is_new_item: true, is_check: request.task.is_check, needed });
         }
     }
 
-    /// Adds a failure to the scope's streak, completes `report`, and stops the scope if its patience is over.
+    /// Adds a failure to the streak of the scope at `position`, completes its `report`, and stops the scope if
+    /// its patience is over.
     fn count_failure(
         &mut self,
         now: Time,
-        id: ScopeId,
         request: &InFlight<T>,
         completion: &Completion,
+        position: usize,
+        is_new_item: bool,
         report: &mut RequestReport,
     ) -> Option<Time> {
-        let scope = &mut self.scopes[id];
+        let id = self.lanes[request.lane].scopes[position];
+        let (scope, task) = (&mut self.scopes[id], &request.task);
         let patience = scope.patience(&request.route);
-        report.is_retry = request.task.progress.has_failed_before();
+        report.is_retry = task.progress.has_failed_before();
+        let evidence = Evidence {
+            // If a request that was sent later has been served, the scope was up when this one failed.
+            is_new_item: is_new_item && request.sent >= scope.served_sent,
+            is_check: task.is_check,
+            needed: FailureStreak::items_for_outage(scope.proven),
+        };
         let streak = scope.failure_streak.get_or_insert_with(|| FailureStreak::new(now));
-        streak.count(now, report);
-        let scope_down = streak.is_scope_down(scope.proven);
-        let next_try = streak.next_try(now);
-        let patience_left = streak.patience_left(now, patience);
-        report.longest_pause = patience_left.unwrap_or(patience);
+        streak.count(now, report, evidence);
+        let scope_down = streak.suspicion.is_confirmed();
         report.result = match completion.signal.class {
+            _ if position != completion.scope_position(&request.route) => ScopeResult::Failed { scope_down },
             ResponseClass::Throttled => ScopeResult::Throttled,
             ResponseClass::TooConcurrent => ScopeResult::TooConcurrent,
             _ if completion.may_be_limit() => ScopeResult::Unavailable { scope_down },
             _ => ScopeResult::Failed { scope_down },
         };
+        // No item can be sent before its host's robots.txt has come.
+        streak.is_about_scope |= matches!(report.result, ScopeResult::Throttled | ScopeResult::TooConcurrent)
+            || report.wait.is_some()
+            || task.progress.is_internal();
+        let next_try = streak.next_try(now);
+        let patience_left = streak.patience_left(now, patience);
+        report.longest_pause = patience_left.unwrap_or(patience);
         if patience_left.is_none() {
             let reason = if next_try > now { Reason::ServerWait } else { Reason::CircuitOpen };
-            self.stop_scope(now, id, Outcome::deferred_until(reason, next_try));
+            let outcome = Outcome::deferred_until(reason, next_try);
+            self.note_bound(outcome, Some(Bound::Patience));
+            self.stop_scope(now, id, outcome);
         }
         scope_down.then_some(next_try)
     }

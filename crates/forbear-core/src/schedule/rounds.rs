@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::lane::{LaneId, ScopeId, StartRisk};
-use super::{InFlight, Scheduler, SchedulerEvent};
+use super::{Bound, InFlight, Scheduler, SchedulerEvent};
 use crate::round::{Grant, PermitReply, PermitRequest, Round, RoundReply, ScopeUpdate, Wait, WaitCause};
 use crate::scope::HEARTBEAT;
 use crate::{Outcome, Reason, Time};
@@ -194,7 +194,11 @@ impl<T> Scheduler<T> {
     ) -> Option<InFlight<T>> {
         let is_failing =
             self.lanes[lane].scopes.iter().any(|&scope| self.scopes[scope].failure_streak.is_some());
-        let risk = if is_failing || grants.iter().any(|grant| grant.probe) {
+        let wants_check = self.lanes[lane].scopes.iter().any(|&scope| self.scopes[scope].wants_check());
+        // Waiters are served in the order of their arrival.
+        let risk = if wants_check && !self.is_long_lived {
+            StartRisk::Check
+        } else if is_failing || grants.iter().any(|grant| grant.probe) {
             StartRisk::Probe
         } else if grants.iter().any(|grant| grant.risky) {
             StartRisk::High
@@ -212,9 +216,16 @@ impl<T> Scheduler<T> {
         };
         if task.begins_attempt() {
             task.progress.begin_attempt(now);
+            task.is_check = false;
         }
+        // A redirect's hop was not chosen for its place in the queue, so it serves only if nothing else can.
+        let becomes_check = wants_check && (task.hops == 0 || !self.lanes[lane].has_fresh());
+        task.is_check |= becomes_check;
         for &scope in &self.lanes[lane].scopes {
             self.scopes[scope].in_flight += 1;
+            if becomes_check {
+                self.scopes[scope].refusals.on_check_sent();
+            }
         }
         self.lanes[lane].in_flight += 1;
         self.in_flight += 1;
@@ -246,12 +257,15 @@ impl<T> Scheduler<T> {
         if let Some(outcome) = deferred
             && (wait.lasts > longest || until >= self.deadline())
         {
+            let bound = if wait.cause == WaitCause::Hold { Bound::Budget } else { Bound::Patience };
+            self.note_bound(outcome, (wait.lasts > longest).then_some(bound));
             return self.stop_lane(lane, outcome);
         }
         if wait.lasts >= LONG_WAIT {
             for task in self.lanes[lane].take_expiring(until) {
                 self.waiting -= 1;
                 let outcome = deferred.unwrap_or_else(|| task.progress.out_of_budget());
+                self.note_item_bound(outcome, &task.progress);
                 self.end(task, outcome);
             }
             if self.is_long_lived {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::DeclaredView;
 use super::log::StartLog;
 use super::meter::MIN_PADDING;
-use crate::round::{RequestReport, WaitCause};
+use crate::round::{RequestReport, ScopeResult, WaitCause};
 use crate::signal::Allowance;
 use crate::{Ceilings, Rate, Time};
 
@@ -74,18 +74,17 @@ enum Refill {
 
 impl Declared {
     pub fn read(&mut self, now: Time, report: &RequestReport) {
+        let binding: Vec<_> =
+            report.allowances.iter().filter(|allowance| !self.is_disproved(allowance, report)).collect();
         for budget in &mut self.budgets {
-            if report
-                .allowances
-                .iter()
-                .all(|allowance| allowance.name != budget.name || allowance.remaining.is_none())
+            if binding.iter().all(|allowance| allowance.name != budget.name || allowance.remaining.is_none())
             {
                 budget.missed = budget.missed.saturating_add(1);
                 budget.remaining = budget.remaining.saturating_sub(budget.cost);
             }
         }
         self.budgets.retain(|budget| budget.missed < MAX_MISSED);
-        for allowance in &report.allowances {
+        for allowance in binding {
             let Some(remaining) = allowance.remaining else { continue };
             if self.budgets.len() < MAX_BUDGETS
                 && self.budgets.iter().all(|budget| budget.name != allowance.name)
@@ -105,6 +104,14 @@ impl Declared {
                 .chain(self.budgets.iter().filter_map(DeclaredBudget::even_pace))
                 .collect();
         }
+    }
+
+    /// Whether a request got through although this budget had nothing left for it, and no refill was due.
+    fn is_disproved(&self, allowance: &Allowance, report: &RequestReport) -> bool {
+        let known = self.budgets.iter().find(|budget| budget.name == allowance.name);
+        allowance.is_empty_for_good()
+            && matches!(report.result, ScopeResult::Served | ScopeResult::Unrelated)
+            && known.is_none_or(|budget| budget.remaining == 0 && report.grant.at >= budget.read)
     }
 
     pub fn start(&mut self, now: Time) {

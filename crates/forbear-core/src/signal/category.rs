@@ -3,7 +3,10 @@
 //! A sentence must both name a limit and say that it was exceeded. "See our rate limits" and "upgrade for
 //! more credits" therefore have no category.
 
+use std::time::Duration;
+
 use super::CountedBy;
+use super::duration::MINUTE;
 use super::text::NormalizedWords;
 
 /// What a failure reports. The variants run from vague to specific, and of several the most specific counts.
@@ -66,7 +69,7 @@ const CONCLUSIVE: &[(ErrorCategory, Phrases)] = &[
     (ErrorCategory::Concurrency, &["too many connections"]),
     (ErrorCategory::Rate, &[
         "too many requests", "too many calls", "rate limited", "ratelimited", "rate exceeded", "throttled",
-        "slow down", "enhance your calm", "maxlag",
+        "slow down", "enhance your calm", "maxlag", "secondary rate limit", "abuse detection mechanism",
     ]),
 ];
 
@@ -107,6 +110,13 @@ impl ErrorCategory {
         let conclusive = CONCLUSIVE.iter().map(|&(category, phrases)| (category, has(phrases)));
         conclusive.chain(combined).filter_map(|(category, found)| found.then_some(category)).max()
     }
+}
+
+/// The wait that a provider's documentation demands after this message, if the response states none.
+pub(super) fn customary_wait(message: &str) -> Option<Duration> {
+    // The two names that GitHub has had for the limits beside its hourly one.
+    const SECONDARY_LIMIT: Phrases = &["secondary rate limit", "abuse detection mechanism"];
+    NormalizedWords::new(message).contains_any(SECONDARY_LIMIT).then_some(MINUTE)
 }
 
 /// What a limit applies to, by the server's name for its scope.

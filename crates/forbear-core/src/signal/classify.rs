@@ -4,13 +4,16 @@
 
 use std::time::Duration;
 
-use http::header::{CONTENT_RANGE, LOCATION};
+use http::header::{CONTENT_RANGE, LOCATION, RETRY_AFTER};
 
 use super::body::ErrorDetails;
 use super::budget::DeclaredBudgets;
 use super::category::ErrorCategory;
-use super::{ResponseClass, ResponseInfo, headers};
+use super::{ResponseClass, ResponseInfo, headers, text};
 use crate::Reason;
+
+/// The codes with which a storage service says that the request's body did not arrive in time.
+const UPLOAD_TIMEOUTS: [&str; 2] = ["requesttimeout", "requesttimeoutexception"];
 
 /// Everything that the classifiers look at.
 pub(super) struct Classifier<'a> {
@@ -33,6 +36,7 @@ impl Classifier<'_> {
             Self::retry_forbidden,
             Self::named_limit,
             Self::implied_limit,
+            Self::unprocessed,
             Self::retry_requested,
         ];
         chain.iter().find_map(|classifier| classifier(self)).unwrap_or_else(|| self.by_status())
@@ -112,6 +116,23 @@ impl Classifier<'_> {
             _ => false,
         };
         limited.then(|| self.rejection())
+    }
+
+    /// The server has turned the request away without acting on it, for a cause that may pass.
+    pub(super) fn unprocessed(&self) -> Option<ResponseClass> {
+        let is_upload_timeout = |code: &str| {
+            // AWS may put a namespace before the code.
+            code.rsplit('#').next().is_some_and(|code| UPLOAD_TIMEOUTS.contains(&&*text::normalize_key(code)))
+        };
+        let reason = match self.response.status {
+            400 if self.details.code.text().is_some_and(is_upload_timeout) => Reason::Timeout,
+            413 if self.stated_wait.is_some() || self.response.headers.contains_key(RETRY_AFTER) => {
+                Reason::ServerError
+            }
+            421 => Reason::Connection,
+            _ => return None,
+        };
+        Some(ResponseClass::Transient(reason))
     }
 
     /// The server says to retry.

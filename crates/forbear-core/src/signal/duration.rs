@@ -136,6 +136,11 @@ impl Decimal {
         (self.billionths / Decimal::ONE).try_into().unwrap_or(u64::MAX)
     }
 
+    /// The number of whole millionths.
+    pub(super) fn millionths(self) -> u64 {
+        (self.billionths / (Decimal::ONE / 1_000_000)).try_into().unwrap_or(u64::MAX)
+    }
+
     /// This number of `unit`s, rounded up.
     pub(super) fn times(self, unit: Duration) -> StatedDuration {
         let scale = |billionths: u128| {

@@ -22,6 +22,8 @@ const WAITS: &[(&str, Duration)] = &[
     ("retry-after-seconds", SECOND),
     ("retry-in", SECOND),
 ];
+/// These mark a header as describing a limit that the server does not enforce yet.
+const ADVISORY: &[&str] = &["beta-", "preview-", "shadow-", "dry-run", "dryrun", "report-only"];
 const SHOULD_RETRY: &[&str] = &["should-retry", "retryable"];
 const REASONS: &[&str] = &["limit-reason", "limited-reason"];
 const ERROR_CODES: &[&str] = &["error-code", "errorcode", "error-type", "errortype"];
@@ -56,11 +58,27 @@ fn wait_unit(name: &str) -> Option<Duration> {
     WAITS.iter().find_map(|&(ending, unit)| name.ends_with(ending).then_some(unit))
 }
 
+pub(super) fn is_advisory(name: &str) -> bool {
+    ADVISORY.iter().any(|word| name.contains(word))
+}
+
 /// The longest wait that `Retry-After` or any of its variants states.
 pub(super) fn retry_after(headers: &HeaderMap, clock: ServerClock<'_>) -> Option<Duration> {
+    longest_wait(headers, clock, false)
+}
+
+/// The wait of a limit that is said not to be enforced. Only a rejection shows that it is.
+pub(super) fn advisory_wait(headers: &HeaderMap, clock: ServerClock<'_>) -> Option<Duration> {
+    longest_wait(headers, clock, true)
+}
+
+fn longest_wait(headers: &HeaderMap, clock: ServerClock<'_>, advisory: bool) -> Option<Duration> {
     headers
         .iter()
-        .filter_map(|(name, value)| Some((wait_unit(name.as_str())?, value.to_str().ok()?)))
+        .filter_map(|(name, value)| {
+            let unit = wait_unit(name.as_str()).filter(|_| is_advisory(name.as_str()) == advisory)?;
+            Some((unit, value.to_str().ok()?))
+        })
         .flat_map(|(unit, list)| text::members(list).filter_map(move |member| clock.until(member, unit)))
         .map(|stated| stated.length)
         .filter(|wait| !wait.is_zero())

@@ -31,6 +31,9 @@ use crate::{Reason, Time};
 /// How many bytes of a body's start [`read`] needs. An API's error fits in them.
 pub const BODY_START_BYTES: usize = 16 * 1024;
 
+/// The status of a job that the server has begun and not finished.
+const ACCEPTED: u16 = 202;
+
 /// The parts of a response from which a [`Signal`] is read.
 #[derive(Clone, Copy, Debug)]
 pub struct ResponseInfo<'a> {
@@ -94,6 +97,11 @@ impl Allowance {
     pub fn is_spent(&self) -> bool {
         self.remaining == Some(0) && self.reset.is_some()
     }
+
+    /// Whether nothing is left, and nothing says that more will come.
+    pub(crate) fn is_empty_for_good(&self) -> bool {
+        self.remaining == Some(0) && self.reset.is_none() && self.window.is_none()
+    }
 }
 
 /// Everything that was read from one response.
@@ -102,6 +110,10 @@ pub struct Signal {
     pub class: ResponseClass,
     /// The least time to wait before the scope's next request. An accepted response can set it too.
     pub wait: Option<Duration>,
+    /// The least time to wait before this item's next request. It holds no other item.
+    pub item_wait: Option<Duration>,
+    /// Whether the response shows that the request had no effect, so that even a write may be sent again.
+    pub is_unprocessed: bool,
     pub allowances: Vec<Allowance>,
     pub counted: Option<CountedBy>,
     /// The most requests at once that the server says it takes.
@@ -120,6 +132,8 @@ impl Signal {
         Signal {
             class,
             wait: None,
+            item_wait: None,
+            is_unprocessed: false,
             allowances: Vec::new(),
             counted: None,
             max_in_flight: None,
@@ -138,12 +152,26 @@ pub fn read(response: &ResponseInfo<'_>) -> Signal {
     let details = ErrorDetails::read(response, clock);
     let stated_wait = headers::retry_after(response.headers, clock).max(details.wait);
     let retryable = headers::should_retry(response.headers).or(details.retryable);
-    let class = Classifier { response, budgets: &budgets, details: &details, stated_wait, retryable }.class();
+    let classifier = Classifier { response, budgets: &budgets, details: &details, stated_wait, retryable };
+    let class = classifier.class();
+    let is_unprocessed = classifier.unprocessed() == Some(class);
 
-    // The wait on a permanent failure is about that URL alone, so it does not hold the scope.
-    // A spent budget holds it whatever the class.
-    let is_permanent = matches!(class, ResponseClass::Permanent(_));
-    let wait = stated_wait.filter(|_| !is_permanent).max(budgets.wait());
+    let (wait, item_wait) = match class {
+        // The wait on a permanent failure is about that URL alone, which is not asked for again.
+        ResponseClass::Permanent(_) => (None, None),
+        ResponseClass::Accept if response.status == ACCEPTED => (None, stated_wait),
+        // Beside an allowance that is left, `Retry-After` only says when the window resets.
+        ResponseClass::Accept if budgets.has_allowance() => (details.wait, None),
+        ResponseClass::Accept | ResponseClass::Transient(_) => (stated_wait, None),
+        // The next hop may be in another scope, and must wait all the same.
+        ResponseClass::Redirect => (stated_wait, stated_wait),
+        ResponseClass::Throttled | ResponseClass::TooConcurrent => {
+            let implied = || headers::advisory_wait(response.headers, clock).max(details.customary_wait);
+            (stated_wait.or(budgets.wait()).or_else(implied), None)
+        }
+    };
+    // A spent budget holds the scope whatever the class.
+    let wait = wait.max(budgets.wait());
 
     // A body's `scope` and `limit` describe a rate limit only in a rejection. In other failures they are
     // about permissions and page sizes.
@@ -160,6 +188,8 @@ pub fn read(response: &ResponseInfo<'_>) -> Signal {
     Signal {
         class,
         wait: wait.filter(|wait| !wait.is_zero()),
+        item_wait,
+        is_unprocessed,
         allowances,
         counted: counted.or_else(|| headers::counted(response.headers)).or(details.global_scope),
         max_in_flight: max_in_flight.and_then(|count| count.try_into().ok()),

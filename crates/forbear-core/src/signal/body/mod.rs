@@ -7,7 +7,7 @@ mod success;
 
 use std::time::Duration;
 
-use super::category::ErrorCategory;
+use super::category::{self, ErrorCategory};
 use super::clock::ServerClock;
 use super::text::{self, MAX_MESSAGE_CHARS, MAX_NAME_CHARS};
 use super::{Allowance, CountedBy, ResponseInfo, headers};
@@ -29,6 +29,8 @@ pub(super) struct ErrorDetails {
     /// Whether the status was 2xx although the body is clearly an error.
     pub(super) is_error_despite_2xx: bool,
     pub(super) wait: Option<Duration>,
+    /// The wait to keep after a rejection with these words that states none.
+    pub(super) customary_wait: Option<Duration>,
     pub(super) retryable: Option<bool>,
     /// What the limit applies to, from a `scope` field.
     pub(super) scope: Option<CountedBy>,
@@ -82,6 +84,7 @@ impl ErrorDetails {
     fn add_message(&mut self, rank: Rank, message: &str) {
         self.message_category = self.message_category.max(ErrorCategory::of_message(message));
         self.add_wait(sentence::wait(message));
+        self.customary_wait = self.customary_wait.max(category::customary_wait(message));
         self.message.offer(rank, message, MAX_MESSAGE_CHARS);
     }
 
@@ -105,6 +108,10 @@ impl RankedText {
         {
             self.0 = Some((rank, text));
         }
+    }
+
+    pub(super) fn text(&self) -> Option<&str> {
+        self.0.as_ref().map(|(_, text)| text.as_str())
     }
 
     pub(super) fn into_text(self) -> Option<String> {

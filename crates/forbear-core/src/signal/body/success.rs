@@ -27,7 +27,7 @@ const METADATA_FIELDS: &[&str] = &[
 
 pub(super) fn read(response: &ResponseInfo<'_>, clock: ServerClock<'_>) -> ErrorDetails {
     let body = trim_start(response.body_start);
-    if !body.starts_with(b"{") {
+    if !matches!(body.first(), Some(b'{' | b'[')) {
         return ErrorDetails::default();
     }
     rejection(body, clock).unwrap_or_else(|| {
@@ -46,8 +46,19 @@ fn rejection(body: &[u8], clock: ServerClock<'_>) -> Option<ErrorDetails> {
         return None;
     }
     let document: Value = serde_json::from_str(source).ok()?;
+    match &document {
+        // Any other list holds records, which may well be records of errors.
+        Value::Array(batch) => batch
+            .iter()
+            .filter(|reply| reply.get("jsonrpc").is_some() || reply.as_object().is_some_and(is_graphql))
+            .find_map(|reply| rejection_in(reply, clock)),
+        _ => rejection_in(&document, clock),
+    }
+}
+
+fn rejection_in(document: &Value, clock: ServerClock<'_>) -> Option<ErrorDetails> {
     let fields = document.as_object().filter(|fields| reports_failure(fields))?;
-    let mut details = json::read(&document, clock);
+    let mut details = json::read(document, clock);
     details.is_error_despite_2xx = if has_no_data(fields) {
         details.use_message_category();
         details.category.is_some() || details.retryable == Some(true)
@@ -79,7 +90,7 @@ fn has_no_data(fields: &Map<String, Value>) -> bool {
 
 fn is_graphql(fields: &Map<String, Value>) -> bool {
     fields.iter().all(|(key, value)| match key.as_str() {
-        "data" | "extensions" => value.is_object(),
+        "data" | "extensions" => value.is_object() || value.is_null(),
         "errors" => value.get(0).is_some_and(|error| error.get("message").is_some()),
         _ => false,
     })

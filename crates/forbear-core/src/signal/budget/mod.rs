@@ -16,7 +16,7 @@ pub(super) use self::header_name::is_declaration;
 use self::header_value::BudgetParser;
 use self::partial::BudgetUnit;
 use super::clock::ServerClock;
-use super::{Allowance, ResponseInfo, text};
+use super::{Allowance, ResponseInfo, headers, text};
 
 /// Bounds the state that a scope keeps for budgets. Those with the least left are kept.
 const MAX_ALLOWANCES: usize = 8;
@@ -38,7 +38,9 @@ impl DeclaredBudgets {
         }
         let mut parser = BudgetParser::new(clock);
         for header in response.headers.keys() {
-            if let Some(name) = LimitHeaderName::parse(header.as_str()) {
+            if let Some(name) = LimitHeaderName::parse(header.as_str())
+                && !headers::is_advisory(header.as_str())
+            {
                 let lines = response.headers.get_all(header).iter().filter_map(|line| line.to_str().ok());
                 parser.add_header(&name, lines.flat_map(text::members));
             }
@@ -60,7 +62,17 @@ impl DeclaredBudgets {
     }
 
     pub(super) fn any_spent(&self) -> bool {
-        self.allowances.iter().any(|allowance| allowance.remaining == Some(0))
+        let has_some_left = self.allowances.iter().any(|allowance| allowance.remaining > Some(0));
+        self.allowances.iter().any(|allowance| {
+            // A lone zero beside a budget that is in use is a balance that the account never had.
+            let is_unused = has_some_left && allowance.limit.is_none() && allowance.is_empty_for_good();
+            allowance.remaining == Some(0) && !is_unused
+        })
+    }
+
+    /// Whether the response says that something is left, and of every budget that is in use.
+    pub(super) fn has_allowance(&self) -> bool {
+        !self.any_spent() && self.allowances.iter().any(|allowance| allowance.remaining > Some(0))
     }
 
     /// How long until every spent budget has grown again, as far as the server says.

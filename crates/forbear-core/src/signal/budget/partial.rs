@@ -28,6 +28,8 @@ pub(super) enum BudgetUnit {
     Requests,
     /// Tokens, points or bytes.
     Cost,
+    /// Millionths of a currency's unit, since a request costs far less than a whole one.
+    Money,
     InFlight,
 }
 
@@ -35,9 +37,12 @@ impl BudgetUnit {
     pub(super) fn named(name: &str) -> BudgetUnit {
         const COSTS: &[&str] =
             &["tokens", "point", "byte", "cost", "weight", "complexity", "credit", "char", "units"];
+        const CURRENCIES: &[&str] = &["usd ", "eur ", "gbp ", "dollar", "euro ", "euros "];
         let words = NormalizedWords::new(name);
         if words.contains_any(&["concurren", "flight", "inflight"]) {
             BudgetUnit::InFlight
+        } else if words.contains_any(CURRENCIES) {
+            BudgetUnit::Money
         } else if words.contains_any(COSTS) {
             BudgetUnit::Cost
         } else {
@@ -105,7 +110,11 @@ impl PartialBudget {
     fn set_count(&mut self, field: BudgetField, value: &str) {
         let value = value.trim();
         self.negative |= value.strip_prefix('-').and_then(Decimal::parse).is_some();
-        let count = Decimal::parse(value).map(Decimal::floor);
+        let count = Decimal::parse(value).map(if self.unit == BudgetUnit::Money {
+            Decimal::millionths
+        } else {
+            Decimal::floor
+        });
         match field {
             BudgetField::Remaining => self.remaining = least(self.remaining, count),
             BudgetField::Used => self.used = self.used.max(count),
@@ -181,7 +190,8 @@ impl PartialBudget {
             BudgetKey::Window(window) => window_name(*window),
             BudgetKey::Label(label) => label.clone(),
         };
-        let parts = [resource.unwrap_or(""), &self.family, &key];
+        let scale = if self.unit == BudgetUnit::Money { "millionths" } else { "" };
+        let parts = [resource.unwrap_or(""), &self.family, &key, scale];
         text::clip(&parts.join(" "), MAX_NAME_CHARS).unwrap_or_default()
     }
 }
