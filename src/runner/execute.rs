@@ -1,7 +1,7 @@
 //! Connects the engine to the network, the ledger, the browser and the clock, and runs it.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use forbear_common::clock::Clock;
 use forbear_common::error::{Error, Result};
@@ -9,10 +9,12 @@ use forbear_core::Time;
 use futures_util::FutureExt;
 
 use super::prepare::PreparedRun;
+use super::review::review;
 use super::scan::require_one_origin;
 use crate::engine::{self, RunEvent, RunTask, Services};
 use crate::fetch::browser::LazyBrowser;
 use crate::fetch::http::{DescriptorBudget, HttpTransport};
+use crate::settings::Usage;
 
 impl PreparedRun<'_> {
     /// Runs until nothing more can be done, or until `cancelled` completes. `on_event` must not block.
@@ -41,6 +43,15 @@ impl PreparedRun<'_> {
         let descriptors = DescriptorBudget::reserve(settings.max_in_flight());
         let ledger = settings.ledger().open(clock, warn)?;
         let deadline = settings.deadline().map_or(Time::NEVER, |deadline| clock.now() + deadline);
+        // The job keeps no record of the requests that a page makes in the browser, so they are noted here.
+        let usage = Arc::new(Mutex::new(Usage::new(settings.clone())));
+        let watched = usage.clone();
+        let on_event = move |event: RunEvent<'_>| {
+            if let RunEvent::Attempt(attempt) = event {
+                watched.lock().unwrap_or_else(PoisonError::into_inner).see_request(&attempt.url);
+            }
+            on_event(event);
+        };
         let services = Services {
             store: job.store.clone(),
             fleet: fleet.clone(),
@@ -83,6 +94,8 @@ impl PreparedRun<'_> {
         browser.close().await;
         // If the job is gone, that is the cause of any other error.
         job.check_files().and(result)?;
+        let usage = usage.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        review(&*job.store, &settings, usage).await?;
         settings.check_admissions()
     }
 }
