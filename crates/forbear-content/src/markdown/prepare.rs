@@ -62,6 +62,7 @@ pub(super) fn prepare(
                 node.rename("pre");
                 label_language(node);
             }
+            "code" if is_block_of_lines(node) => node.rename("pre"),
             "kbd" | "samp" | "tt" => node.rename("code"),
             "dt" if !inherited.in_term => {
                 wrap_children(node, "strong");
@@ -112,6 +113,12 @@ fn drop_long_languages(node: &mut TreeNode) {
             attr.value.len() <= MAX_LANGUAGE_BYTES || !attr.name.local.starts_with("data-lang")
         });
     }
+}
+
+/// Whether a `<code>` stands in for a `<pre>`, with a `<div>` for each line.
+fn is_block_of_lines(code: NodeRef<'_>) -> bool {
+    !code.parent().is_some_and(|parent| parent.has_name("pre"))
+        && code.children_it(false).filter(|child| child.has_name("div")).nth(1).is_some()
 }
 
 /// Gives each item of a reversed list its number, because the writer only counts up.

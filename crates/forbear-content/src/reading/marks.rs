@@ -106,14 +106,6 @@ impl Marks {
 
     /// The marks of a MathML element, which is the child of `parent` at `position`.
     pub(super) fn in_math(name: &[u8], parent: &[u8], position: usize) -> Marks {
-        let operators: &[&str] = match parent {
-            b"msup" | b"mover" => &["", "^"],
-            b"msub" | b"munder" => &["", "_"],
-            b"msubsup" | b"munderover" => &["", "_", "^"],
-            b"mfrac" => &["", "/"],
-            b"mroot" => &["", "^(1/"],
-            _ => &[],
-        };
         let (open, close) = match name {
             b"mfenced" => ("(", ")"),
             b"mroot" => ("", ")"),
@@ -122,7 +114,7 @@ impl Marks {
             b"mtr" => ("[", "]"),
             _ => ("", ""),
         };
-        let operator = operators.get(position).copied();
+        let operator = operators(parent).get(position).copied();
         let is_group = operator.is_some() && !matches!(name, b"mi" | b"mn" | b"mo" | b"mtext");
         let (left, right) = if is_group { ("(", ")") } else { ("", "") };
         Marks {
@@ -140,6 +132,18 @@ impl Marks {
             .into_iter()
             .find(|sign| self.open.starts_with(sign))
             .map_or(Seam::None, Seam::Operator)
+    }
+}
+
+/// What comes before each child of a MathML element that arranges them by position.
+pub(super) fn operators(element: &[u8]) -> &'static [&'static str] {
+    match element {
+        b"msup" | b"mover" => &["", "^"],
+        b"msub" | b"munder" => &["", "_"],
+        b"msubsup" | b"munderover" => &["", "_", "^"],
+        b"mfrac" => &["", "/"],
+        b"mroot" => &["", "^(1/"],
+        _ => &[],
     }
 }
 

@@ -179,7 +179,9 @@ impl<'a, V: MarkupVisitor> Marker<'a, V> {
         if self.in_raw_text {
             return self.visitor.text(text);
         }
-        if text.is_empty() || self.open.iter().any(|element| element.marks.hides) {
+        // Text between the parts of a power or a fraction is only the source's indentation.
+        let is_indent = self.open.last().is_some_and(|parent| !marks::operators(&parent.name).is_empty());
+        if is_indent && text.trim_ascii().is_empty() || self.open.iter().any(|element| element.marks.hides) {
             return ControlFlow::Continue(());
         }
         if self.reading == Reading::Typed || !self.open.iter().any(|element| element.marks.spans_blocks) {

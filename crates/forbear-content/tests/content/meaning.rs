@@ -48,7 +48,7 @@ fn raised_and_lowered_text_stays_apart_where_it_matters() {
 fn formulas_quotations_and_corrections_keep_their_marks() {
     check(&[
         (
-            "<math><semantics><msup><mn>10</mn><mn>6</mn></msup><annotation>10^6</annotation></semantics></math>",
+            "<math><semantics><msup> <mn>10</mn> <mn>6</mn> </msup><annotation>10^6</annotation></semantics></math>",
             "10^6",
             "=",
         ),
@@ -100,6 +100,7 @@ fn the_lines_of_code_are_neither_joined_nor_doubled() {
     ] {
         check(&[(&format!("<pre>{lines}</pre>"), "a\n  b\n\nc", "```\na\n  b\n\nc\n```")]);
     }
+    check(&[("<code><div>a</div><div>b</div></code>", "a\nb", "```\na\nb\n```")]);
 }
 
 #[test]
