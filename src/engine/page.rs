@@ -12,6 +12,8 @@ const SHELL_WARNING: &str =
     "the gateway's page has next to no text, so it may be a JavaScript shell or a challenge";
 const CUT_WARNING: &str =
     "the server stated no length and did not close TLS properly, so nothing shows that the body is whole";
+const BLANK_WARNING: &str = "the rendered page has no text; name its text with --expect, which makes the \
+    browser wait for it, or see what it shows with --mode screenshot";
 const UNSETTLED_WARNING: &str = "the page was still changing when --render-budget ran out";
 
 #[derive(Debug)]
@@ -29,7 +31,7 @@ pub struct Page {
 pub enum PageSource {
     Server { may_be_cut: bool },
     Gateway { warning: Option<String>, looks_like_shell: bool },
-    Browser { is_settled: bool, cut_short: Option<Failed> },
+    Browser { is_settled: bool, is_blank: bool, cut_short: Option<Failed> },
 }
 
 impl Page {
@@ -81,9 +83,14 @@ impl Page {
             }
             PageSource::Browser { .. } if is_accepted && asks_evidence() => {}
             PageSource::Browser { cut_short: Some(failed), .. } => return Err(failed.clone()),
-            PageSource::Browser { is_settled, cut_short: None } => {
-                for findings in accepted.filter(|_| !is_settled) {
-                    findings.warnings.push(UNSETTLED_WARNING.to_owned());
+            PageSource::Browser { is_settled, is_blank, cut_short: None } => {
+                for findings in accepted {
+                    if *is_blank {
+                        // The diagnosis takes it for a page that has not been in a browser.
+                        findings.warnings.retain(|warning| !warning.contains("JavaScript shell"));
+                        findings.warnings.push(BLANK_WARNING.to_owned());
+                    }
+                    findings.warnings.extend((!is_settled).then(|| UNSETTLED_WARNING.to_owned()));
                 }
             }
         }

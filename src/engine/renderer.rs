@@ -25,7 +25,7 @@ use crate::fetch::browser::{MAX_TABS, RenderFailure, RenderRequest, Rendered, Re
 use crate::model::body::{Body, BodyWriter};
 use crate::model::request::FetchMode;
 use crate::model::{Failed, ResponseHead};
-use crate::validate::RENDERED;
+use crate::validate::{RENDERED, with_source};
 
 /// With this many pages here, no more are fetched for the browser. It leaves a page ready for each tab that
 /// closes. Pages that were already in flight wait compressed.
@@ -201,16 +201,19 @@ impl RenderContext {
     ) -> Result<Box<Page>> {
         let Rendered { html, final_url, screenshot, is_settled } = rendered;
         let mut writer = BodyWriter::new(self.services.spill_dir.clone());
-        let written =
-            spawn_blocking(move || writer.write(html.as_bytes()).and_then(|()| writer.finish())).await;
-        let body = written.context(|| "rendering stopped")?.context(|| "cannot write a body to disk")?;
         let head = ResponseHead {
             final_url: Some(work.secrets.mask_url(&final_url)),
             content_type: Some(RENDERED.to_owned()),
             mode: if work.mode == FetchMode::Screenshot { FetchMode::Screenshot } else { FetchMode::Render },
             ..fetched.head
         };
-        let source = PageSource::Browser { is_settled, cut_short };
+        let written = spawn_blocking(move || {
+            let body = writer.write(html.as_bytes()).and_then(|()| writer.finish())?;
+            with_source(&head, body.len, &body.chunks, forbear_content::is_blank).map(|it| (head, body, it))
+        });
+        let (head, body, is_blank) =
+            written.await.context(|| "rendering stopped")?.context(|| "cannot write a body to disk")?;
+        let source = PageSource::Browser { is_settled, is_blank, cut_short };
         Ok(Box::new(Page {
             head,
             body: Body { screenshot, ..body },

@@ -6,6 +6,7 @@ use forbear_common::error::Result;
 
 use super::source::{InputBase, InputSource, path_of};
 use crate::model::{Input, Layout};
+use crate::settings::Settings;
 
 #[derive(Debug, Default)]
 pub struct ImportPlan {
@@ -17,7 +18,12 @@ pub struct ImportPlan {
 
 impl ImportPlan {
     /// `given` are the inputs of this run, and `known` are those that the job already has.
-    pub fn new(given: Vec<InputSource>, known: &[Input], base: &InputBase) -> Result<ImportPlan> {
+    pub fn new(
+        given: Vec<InputSource>,
+        known: &[Input],
+        base: &InputBase,
+        settings: &Settings,
+    ) -> Result<ImportPlan> {
         let mut plan = ImportPlan::default();
         for input in known.iter().filter(|input| !is_among(input, &given)) {
             plan.add_known_file(input, base)?;
@@ -36,6 +42,8 @@ impl ImportPlan {
             if input.layout != Layout::default() {
                 fingerprint.push_str(&serde_json::to_string(&input.layout).unwrap_or_default());
             }
+            // So does a mode that renders, under which rows that differ in their fragments are different.
+            fingerprint.push_str(&" rendered".repeat(settings.rendering_modes()));
             plan.edited |= last.is_some_and(|last| last.fingerprint != input.fingerprint);
             are_all_imported &= last.is_some_and(|last| last.complete);
         }

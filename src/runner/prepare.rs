@@ -44,7 +44,7 @@ impl OpenJob {
                     input.layout = layout.over(&input.layout);
                 }
             }
-            plan_import(sources, &known, &self.location, &*warn)
+            plan_import(sources, &known, &self.location, &settings, &*warn)
         };
         let task = match kind {
             RunKind::Fetch(inputs) => RunTask::Run(plan(inputs).await?),
@@ -101,9 +101,10 @@ pub(super) fn plan_import(
     given: Vec<InputSource>,
     known: &[Input],
     location: &JobLocation,
+    settings: &Settings,
     warn: &dyn Fn(&str),
 ) -> Result<ImportPlan> {
-    let plan = ImportPlan::new(given, known, &location.base())?;
+    let plan = ImportPlan::new(given, known, &location.base(), settings)?;
     for warning in &plan.warnings {
         warn(warning);
     }

@@ -38,7 +38,7 @@ pub async fn dry_run(
         known.iter_mut().for_each(|input| input.layout = inputs.layout.over(&input.layout));
     }
     let (mut usage, mut notices, mut sitemap) = (Usage::new(settings.clone()), Vec::new(), None);
-    for source in &plan_import(inputs.sources, &known, location, &warn)?.sources {
+    for source in &plan_import(inputs.sources, &known, location, &settings, &warn)?.sources {
         notices.extend(scan_rows(source, &settings, |row, input| {
             if let Ok((spec, _)) = &row.request {
                 let role = if row.is_sitemap { Role::Sitemap } else { Role::Input };

@@ -26,6 +26,12 @@ impl Settings {
         self.general.browser.as_deref()
     }
 
+    /// How many of the sites and the general settings have a mode that may render.
+    pub fn rendering_modes(&self) -> usize {
+        let modes = vias_and_modes(&self.flags, &self.general, &self.sites).filter_map(|(_, mode)| mode);
+        modes.filter(|mode| *mode != FetchMode::Fetch).count()
+    }
+
     /// Whether the settings ask for a browser. A row may, even if they do not.
     pub fn needs_browser(&self) -> bool {
         vias_and_modes(&self.flags, &self.general, &self.sites).any(|(via, mode)| {
