@@ -129,4 +129,6 @@ fn a_damaged_body_costs_only_its_own_item_and_can_be_fetched_again() {
 
     job.forbear("check --expect page").exits(1).says("damaged");
     assert_has(&job.status(), json!({"complete": false, "usable": 1}));
+    job.forbear("retry --reason invalid_encoding").exits(0);
+    assert_eq!(job.export("--items").len(), 3);
 }

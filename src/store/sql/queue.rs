@@ -146,7 +146,8 @@ fn withheld_write() -> Failed {
     }
 }
 
-/// The items that wait for a request, and whether its last response is the document of any.
+/// The items that wait for a request, and whether its last response is the usable document of any.
+/// Only then may the request be conditional, since a stored body that is not usable may be damaged.
 fn waiting_items(
     db: &dyn Db,
     request: RequestId,
@@ -156,13 +157,13 @@ fn waiting_items(
     let mut is_document = false;
     // An item may keep a document from an earlier request, such as one with an old credential. The
     // subqueries leave such a document out.
-    let sql = "SELECT seq, fingerprint, rules, lead,
+    let sql = "SELECT seq, fingerprint, rules, lead, usable,
             (SELECT id FROM responses WHERE id = document AND responses.request = items.request) AS document,
             (SELECT id FROM responses WHERE id = spare AND responses.request = items.request) AS spare
         FROM items WHERE request = ? AND state = 'pending' AND NOT removed AND awaited ISNULL";
     let items = db.all(sql, [request], |row| {
         let document: Option<ResponseId> = row.get("document")?;
-        is_document |= document == response;
+        is_document |= document == response && row.get::<bool>("usable")?;
         let earlier = if document == response { row.get("spare")? } else { document }.filter(|_| is_stored);
         Ok(WaitingItem {
             item: row.get("seq")?,
