@@ -29,6 +29,9 @@ impl Draft {
     /// Also deletes the abandoned drafts beside `target`.
     pub fn beside(target: &Path) -> io::Result<Draft> {
         let parent = target.parent().unwrap_or(target);
+        if !parent.try_exists()? {
+            return Err(io::Error::other("its folder does not exist"));
+        }
         remove_abandoned(parent);
         let mut live = live();
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?;

@@ -155,7 +155,7 @@ impl JobActor {
                 self.session,
                 self.failing_since.map(|_| Instant::now()),
             )
-            .context(|| format!("cannot connect to {}", self.job))?,
+            .context(|| "cannot connect to the job's database")?,
         };
         let value = work(&connection)?;
         self.connection = Some(connection);

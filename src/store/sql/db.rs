@@ -15,7 +15,7 @@ use super::workers::WorkerRegistry;
 
 pub type SqlParams<'a> = &'a [&'a dyn ToValue];
 
-/// An open transaction. A statement is prepared once for each connection.
+/// An open transaction. A statement that it repeats is prepared only once.
 pub trait Db: WorkerRegistry {
     /// Returns the number of rows changed.
     fn execute(&self, sql: &str, values: SqlParams<'_>) -> Result<u64>;

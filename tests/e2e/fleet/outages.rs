@@ -135,6 +135,6 @@ fn a_worker_whose_job_is_gone_exits_2_without_waiting_for_a_silent_ledger() {
             _ => cluster.query(&format!("{host}/postgres"), &format!("DROP DATABASE {name} (FORCE)")),
         };
 
-        assert!(worker.wait().exits(2).says(cause).stderr.contains("`default`"));
+        worker.wait().exits(2).says(cause);
     });
 }

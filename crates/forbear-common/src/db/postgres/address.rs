@@ -71,6 +71,8 @@ impl PostgresAddress {
                     (password, follows_password) = (decoded(value), true);
                     continue;
                 }
+                // An empty parameter passes every check, and this one may be the end of the password.
+                (_, "") if follows_password => bail!("{SYNTAX}"),
                 ("sslmode", _) => mode = Some(Encryption::parse(value)?),
                 ("ssl", "true") => mode = Some(Encryption::Always),
                 ("sslrootcert", _) => authorities = decoded(value),
@@ -226,7 +228,14 @@ mod tests {
             let error = parse(&format!("postgres://h/d?{query}&password=a")).map(drop).unwrap_err();
             assert!(error.to_string().contains(&format!("`{name}`")), "{query}: {error}");
         }
-        assert!(!parse("postgres://h/d?password=a&hunter=2").unwrap_err().to_string().contains("hunter"));
+        for end in ["hunter=2", "hunter="] {
+            assert!(
+                !parse(&format!("postgres://h/d?password=a&{end}"))
+                    .unwrap_err()
+                    .to_string()
+                    .contains("hunter")
+            );
+        }
     }
 
     #[test]
