@@ -10,16 +10,19 @@ use forbear_content::{BodySource, Sitemap};
 use forbear_core::Reason;
 use url::Url;
 
-use self::paginate::{ApiPage, NextRequest};
+use self::paginate::{ApiPage, Sequel};
 use crate::fetch::inherit;
 use crate::input;
 use crate::model::redact::is_masked;
 use crate::model::request::{RequestSpec, parse_url};
-use crate::model::{Discoveries, FoundItem, NextPage, PageShape, Provenance, Role};
+use crate::model::{Discoveries, Failed, FoundItem, NextPage, Provenance, ResponseHead, Role};
 use crate::settings::{Pagination, Settings};
 
 /// The protocol allows one index over the sitemaps, but real sites nest a few. This ends an endless nesting.
 const MAX_SITEMAP_DEPTH: u32 = 5;
+
+const UNFOLLOWED_WARNING: &str =
+    "the response says that more pages follow; `forbear run --paginate` fetches them";
 
 /// What was found in a body, or the reason and detail with which the body's item fails.
 type Discovered<T> = Result<T, (Reason, String)>;
@@ -59,7 +62,7 @@ impl Discoverer {
         }
     }
 
-    /// The items that a body leads to. `is_public` says whether it came from a public address.
+    /// The items that a body leads to.
     ///
     /// Links count even if the page was not accepted, since a page that lacks the evidence may be an
     /// index of pages that have it.
@@ -67,10 +70,10 @@ impl Discoverer {
         &self,
         source: &BodySource<'_>,
         provenance: Provenance,
-        is_public: bool,
+        head: &ResponseHead,
         is_accepted: bool,
     ) -> io::Result<Discovered<Discoveries>> {
-        let child = |role, depth| Provenance { role, depth, public_only: is_public, before: None };
+        let child = |role, depth| Provenance { role, depth, public_only: head.is_public, before: None };
         let mut found = Discoveries::default();
         if provenance.role == Role::Sitemap {
             let Sitemap { pages, sitemaps } = match forbear_content::sitemap(source)? {
@@ -96,19 +99,28 @@ impl Discoverer {
             found.items.extend(wanted.filter_map(|url| self.item_at(url, link)));
         }
         if is_accepted && let Some(pagination) = self.pagination(provenance) {
-            let page = ApiPage {
-                request: &self.request,
-                final_url: &self.final_url,
-                link_header: self.link_header.as_deref(),
-                source,
-            };
-            let (next, shape) = page.next(&pagination)?;
-            found.next_page = match self.check_chain(next, shape, provenance.before) {
-                Err(failure) => return Ok(Err(failure)),
-                Ok(None) => NextPage::End,
-                Ok(Some(next)) => {
-                    let page = child(Role::Page, provenance.depth.saturating_add(1));
-                    let item = self.item(next, Provenance { before: Some(shape), ..page });
+            let (sequel, shape) =
+                match self.with_page(head, provenance, |page| page.next(source, &pagination))? {
+                    Ok(turn) => turn,
+                    Err(rejection) => return Ok(Err(rejection)),
+                };
+            let page =
+                Provenance { before: Some(shape), ..child(Role::Page, provenance.depth.saturating_add(1)) };
+            found.next_page = match sequel {
+                Sequel::End { warning } => {
+                    found.warning = warning;
+                    NextPage::End
+                }
+                Sequel::Missing { reason, why, request } => {
+                    NextPage::Missing(Box::new(self.item(request, page)), Failed::at_once(reason, why))
+                }
+                Sequel::Next(next) if is_masked(&next.url) && !is_masked(&self.request.url) => {
+                    let why =
+                        "the link to the next page was stored masked, so this page must be fetched again";
+                    return Ok(invalid_shape(why));
+                }
+                Sequel::Next(next) => {
+                    let item = self.item(next, page);
                     // The next page may be among the links as well.
                     found.items.retain(|link| link.row.identity != item.row.identity);
                     NextPage::Next(Box::new(item))
@@ -118,27 +130,33 @@ impl Discoverer {
         Ok(Ok(found))
     }
 
-    /// Compares a page with the one before it, so that a broken chain neither looks complete nor runs for
-    /// ever.
-    fn check_chain(
+    /// A warning for an input that is not paginated, although its response says that more pages follow.
+    pub fn unfollowed(
         &self,
-        next: NextRequest,
-        shape: PageShape,
-        before: Option<PageShape>,
-    ) -> Discovered<Option<RequestSpec>> {
-        match next.or_else(invalid_shape)? {
-            None if before.is_some_and(|before| shape.is_unrelated_to(before)) => invalid_shape(
-                "the page is nothing like the one before it, so it is no sign that the chain has ended",
-            ),
-            Some(_) if before.is_some_and(|before| shape.repeats(before)) => Err((
-                Reason::PaginationStalled,
-                "the page has the same objects as the one before it".to_owned(),
-            )),
-            Some(next) if is_masked(&next.url) && !is_masked(&self.request.url) => invalid_shape(
-                "the link to the next page was stored masked, so this page must be fetched again",
-            ),
-            next => Ok(next),
-        }
+        source: &BodySource<'_>,
+        head: &ResponseHead,
+        provenance: Provenance,
+    ) -> io::Result<Option<String>> {
+        let is_alone = provenance.role == Role::Input && self.pagination(provenance).is_none();
+        let says_more = is_alone && self.with_page(head, provenance, |page| page.says_more(source))?;
+        Ok(says_more.then(|| UNFOLLOWED_WARNING.to_owned()))
+    }
+
+    fn with_page<T>(
+        &self,
+        head: &ResponseHead,
+        provenance: Provenance,
+        read: impl FnOnce(&ApiPage<'_>) -> T,
+    ) -> T {
+        read(&ApiPage {
+            request: &self.request,
+            final_url: &self.final_url,
+            headers: &head.headers,
+            link_header: self.link_header.as_deref(),
+            pages_before: provenance.depth,
+            before: provenance.before,
+            inherit: &|next| inherit::credentials(next, &self.request, &self.settings),
+        })
     }
 
     /// A GET of `url`, with the mode of the request that led to it, and its headers if that was a read.

@@ -46,7 +46,7 @@ fn discover(
         let discoverer =
             Discoverer { settings: settings.clone(), request: request.clone(), final_url, link_header: None };
         let discovered = with_source(&document.head, document.bytes, &chunks, |source| {
-            discoverer.discover(source, provenance, document.head.is_public, false)
+            discoverer.discover(source, provenance, &document.head, false)
         })?;
         found.extend(discovered.into_iter().flat_map(|discoveries| discoveries.items));
     }

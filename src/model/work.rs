@@ -142,6 +142,8 @@ impl ItemResult {
 pub struct Discoveries {
     pub items: Vec<FoundItem>,
     pub next_page: NextPage,
+    /// Why a chain that ends here may not be whole.
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -156,6 +158,8 @@ pub enum NextPage {
     NotPaginated,
     End,
     Next(Box<FoundItem>),
+    /// More exists, and the chain cannot fetch it. The item stands for the rest, and has this failure.
+    Missing(Box<FoundItem>, Failed),
 }
 
 /// A wait that a server stated.

@@ -146,6 +146,11 @@ impl Advice {
             (_, PaginationStalled) => {
                 format!("check the site's `paginate` against the last page, then {}", self.run("refresh", ""))
             }
+            (_, PaginationIncomplete) => {
+                format!(
+                    "put the `paginate` line in a [[site]] of forbear.toml that matches the URL, then {run}"
+                )
+            }
             (_, CreditExhausted) => format!("add credit or wait for it to renew, then {retry}"),
             (_, TooManyRedirects) => {
                 format!("see in a browser where the URL leads. Once it is fixed, {retry}")
@@ -237,6 +242,7 @@ pub fn reason_meaning(reason: Reason) -> &'static str {
         Reason::RobotsUnavailable => "robots.txt cannot be read, so no URL is known to be allowed",
         Reason::PrivateAddress => "a public page led to a private address",
         Reason::PaginationStalled => "the pages have begun to repeat, so later pages may be missing",
+        Reason::PaginationIncomplete => "the API has more objects than were fetched",
         Reason::PageCap => "the run reached --max-pages",
         Reason::TooManyRedirects => "the redirects do not end",
         Reason::Tls => "no trusted TLS connection could be made",

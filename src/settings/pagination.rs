@@ -6,6 +6,7 @@ use forbear_content::JsonPath;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 
 /// How a site's pages follow one another. By default, each page names the next.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +34,10 @@ pub struct Pagination {
     /// The JSONPath of the value that identifies an object, with the object as `$`.
     #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub key: Option<JsonPath>,
+    /// Whether to disregard the number of objects or pages that the API states.
+    // It is left out when false, because jobs store a hash of these keys.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignore_total: bool,
 }
 
 /// Where a request carries its cursor, page number or offset.
@@ -67,6 +72,21 @@ impl Pagination {
     pub fn needs_json(&self) -> bool {
         !matches!(self.scheme(), PaginationScheme::Automatic)
             || [&self.items, &self.has_more, &self.until].iter().any(|path| path.is_some())
+    }
+
+    /// The line of `forbear.toml` that has these keys, changed by `new`. A new way to page replaces the old one.
+    pub fn line(&self, new: Vec<(&str, Value)>) -> String {
+        const WAY: [&str; 7] = ["next", "cursor", "param", "page", "offset", "start", "in"];
+        let has_way = new.is_empty() || new.iter().any(|(key, _)| WAY.contains(key));
+        let old = serde_json::json!(self);
+        let old = old.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value));
+        let kept = old.filter(|(key, value)| !(value.is_null() || has_way && WAY.contains(key)));
+        let all = new.iter().map(|(key, value)| (*key, value)).chain(kept);
+        // JSON's strings and numbers are TOML's too.
+        format!(
+            "paginate = {{ {} }}",
+            all.map(|(key, value)| format!("{key} = {value}")).collect::<Vec<_>>().join(", ")
+        )
     }
 
     /// Refuses keys that make no sense together.

@@ -15,7 +15,7 @@ use crate::discover::Discoverer;
 use crate::model::body::Chunks;
 use crate::model::redact::Secrets;
 use crate::model::text::clip;
-use crate::model::{Findings, ItemResult, ResponseHead, ResponseId, Role, WaitingItem};
+use crate::model::{Failed, Findings, ItemResult, NextPage, ResponseHead, ResponseId, Role, WaitingItem};
 
 /// The type of a page as a browser gives it back, whatever its `<meta>` still says.
 pub const RENDERED: &str = "text/html; charset=utf-8";
@@ -88,13 +88,23 @@ impl Validator {
         let mut result = self.apply_rules(item, body)?;
         let is_refusal = matches!(result.result, Err((Reason::AccessPolicy | Reason::ApiError, _)));
         if !is_refusal && self.discoverer.must_read(item.provenance) {
-            let (is_public, is_accepted) = (body.head.is_public, result.result.is_ok());
+            let is_accepted = result.result.is_ok();
             match body.with_source(|source| {
-                self.discoverer.discover(source, item.provenance, is_public, is_accepted)
+                self.discoverer.discover(source, item.provenance, body.head, is_accepted)
             })? {
                 Ok(discoveries) => result.discoveries = discoveries,
                 Err((reason, why)) => result.result = Err((reason, self.secrets.mask(&why))),
             }
+        }
+        if let NextPage::Missing(_, Failed { detail: Some(why), .. }) = &mut result.discoveries.next_page {
+            *why = self.secrets.mask(why);
+        }
+        if let Ok(findings) = &mut result.result {
+            let unfollowed =
+                body.with_source(|source| self.discoverer.unfollowed(source, body.head, item.provenance))?;
+            findings
+                .warnings
+                .extend(result.discoveries.warning.take().or(unfollowed).map(|why| self.secrets.mask(&why)));
         }
         // An item keeps its earlier document if the rules reject the new body and still accept that one.
         if result.result.is_err()

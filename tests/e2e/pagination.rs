@@ -1,5 +1,7 @@
 //! Chains of pages: resumed, cut short, stalled and refreshed.
 
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -176,4 +178,145 @@ fn a_page_does_not_take_the_id_of_an_input() {
 
     let ids: Vec<_> = job.records().iter().map(|record| record["id"].clone()).collect();
     assert_eq!(ids, ["all~2", "all", "all~2~", "all~3"]);
+}
+
+/// The line of configuration that ends the detail of a job's last record.
+fn advised_line(job: &Sandbox) -> String {
+    let records = job.records();
+    let detail = records.last().unwrap()["detail"].as_str().unwrap();
+    detail[detail.find("paginate = ").unwrap()..].to_owned()
+}
+
+fn configure(job: &Sandbox, origin: &str, line: &str) {
+    job.write("forbear.toml", format!("[[site]]\nmatch = '{origin}'\n{line}"));
+}
+
+#[test]
+fn the_line_that_an_incomplete_chain_gives_lets_the_same_job_go_on() {
+    let server = Server::start(|request| page(cursor(request), 3, 1));
+    let job = with_rows([json!({"url": server.url("/items"), "customer_id": 7})]);
+
+    let run = job.forbear("run items.jsonl --paginate").exits(1);
+    let line = advised_line(&job);
+    run.says(&line);
+    assert_has(&job.records()[1], unresolved("needs_review", "pagination_incomplete"));
+    assert_eq!(objects(&job, "id"), [0, 1, 2]);
+    job.forbear("run").exits(1);
+
+    configure(&job, server.origin(), &line);
+    job.forbear("run").exits(0);
+    assert_eq!(server.paths(), ["/items", "/items?cursor=1", "/items?cursor=2"]);
+    let customers: Vec<_> =
+        job.records().iter().map(|record| record["meta"]["customer_id"].clone()).collect();
+    assert_eq!(customers, [7, 7, 7]);
+}
+
+#[test]
+fn a_guess_that_the_server_ignores_stalls_until_it_is_corrected() {
+    let server = Server::start(|request| {
+        let number = if request.path.ends_with("p=2") { 2 } else { 1 };
+        Reply::json(json!({"page": number, "total_pages": 2, "items": [{"id": number}]}).to_string())
+    });
+    let job = sandbox();
+    job.forbear(format!("run {} --paginate", server.url("/items"))).exits(1);
+    assert_has(&job.records()[1], unresolved("needs_review", "pagination_stalled"));
+
+    configure(&job, server.origin(), &advised_line(&job).replace(r#""page""#, r#""p""#));
+    job.forbear("run").exits(0);
+    assert_eq!(objects(&job, "id"), [1, 2]);
+}
+
+#[test]
+fn a_scroll_goes_on_past_a_page_without_its_list_until_its_objects_end() {
+    let server = Server::start(|request| {
+        let body = match request.number {
+            2 => json!({"next_cursor": "same"}),
+            number @ (1 | 3..=5) => {
+                json!({"items": [{"id": number}], "next_cursor": if number == 1 { "a" } else { "same" }})
+            }
+            _ => json!({"items": [], "next_cursor": "same"}),
+        };
+        Reply::json(body.to_string())
+    });
+    let job = job_for(&server);
+    job.forbear("run items.jsonl").exits(0);
+    assert_eq!(objects(&job, "id"), [1, 3, 4, 5]);
+    assert_eq!(job.forbear("export --items").exits(0).stderr, "");
+}
+
+#[test]
+fn a_total_that_is_not_reached_is_told_until_it_is_ignored() {
+    let server = Server::always(Reply::json(r#"{"count": 50, "next": null, "results": [{"id": 1}]}"#));
+    let job = sandbox();
+    job.forbear(format!("run {} --paginate", server.url("/items"))).exits(1).says("1 of the 50");
+
+    configure(&job, server.origin(), &advised_line(&job));
+    job.forbear("run").exits(0);
+    assert_eq!((job.records().len(), server.count()), (1, 1));
+}
+
+#[test]
+fn a_first_page_that_is_not_paginated_has_a_warning() {
+    let record = fetch(&Server::always(page(0, 2, 1)), "");
+    assert!(record["warnings"].to_string().contains("--paginate"), "{record}");
+    assert_eq!(fetch(&Server::always(page(0, 1, 1)), "")["warnings"], json!([]));
+}
+
+/// Django REST framework and Graphene, each with 95 objects. It ends when its standard input closes.
+struct Frameworks {
+    process: Child,
+    origin: String,
+}
+
+impl Frameworks {
+    fn start() -> Frameworks {
+        let mut process = Command::new(PYTHON)
+            .args(["-c", include_str!("pagination.py")])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("scripts/test installs the frameworks");
+        let origin = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Frameworks { process, origin }
+    }
+}
+
+impl Drop for Frameworks {
+    fn drop(&mut self) {
+        // Waiting closes its standard input.
+        let _ = self.process.wait();
+    }
+}
+
+#[test]
+#[ignore = "needs the Python packages djangorestframework and graphene"]
+fn real_frameworks_give_every_object() {
+    let frameworks = Frameworks::start();
+    let url = |path| format!("{}{path}", frameworks.origin);
+    let graphql = |head: &str, arguments: &str| {
+        let fields =
+            "edges { node { number } } pageInfo { hasNextPage hasPreviousPage startCursor endCursor }";
+        let body = json!({"query": format!("query {head} {{ things({arguments}) {{ {fields} }} }}")});
+        let headers = json!({"content-type": "application/json"});
+        json!({"url": url("/graphql"), "method": "POST", "headers": headers, "body": body.to_string()})
+    };
+    let cases = [
+        (json!({"url": url("/numbers")}), "true", 95),
+        (json!({"url": url("/numbers")}), "{ page = 'page' }", 95),
+        (json!({"url": url("/offsets")}), "true", 95),
+        (json!({"url": url("/offsets")}), "{ offset = 'offset' }", 95),
+        (json!({"url": url("/cursors")}), "true", 95),
+        (graphql("($from: String)", "first: 20, after: $from"), "true", 95),
+        (graphql("($to: String)", "last: 20, before: $to"), "true", 95),
+        (graphql("", "first: 20"), "true", 20),
+    ];
+    in_parallel(cases, |(row, paginate, count)| {
+        let job = with_rows([row.clone()]);
+        configure(&job, &frameworks.origin, &format!("paginate = {paginate}"));
+        job.forbear("run items.jsonl").exits(i32::from(count < 95));
+        let mut numbers: Vec<_> =
+            job.export("--items $..number").iter().map(|number| number.as_u64().unwrap()).collect();
+        numbers.sort_unstable();
+        assert_eq!(numbers, (1..=count).collect::<Vec<_>>(), "{row} with {paginate}");
+    });
 }

@@ -124,6 +124,8 @@ named! {
         WriteNotRepeated = "write_not_repeated",
         /// An API's pages have begun to repeat.
         PaginationStalled = "pagination_stalled",
+        /// An API has more objects than its pages could be followed to.
+        PaginationIncomplete = "pagination_incomplete",
         /// A fault in forbear itself, or a panic in a caller's validator or classifier.
         InternalError = "internal_error",
         /// The server asked for fewer requests.
@@ -197,7 +199,7 @@ impl Reason {
             | ApiError
             | TooLarge
             | InvalidEncoding => State::ContentInvalid,
-            TargetError | PaginationStalled | InternalError => State::NeedsReview,
+            TargetError | PaginationStalled | PaginationIncomplete | InternalError => State::NeedsReview,
             _ => State::Permanent,
         };
         Outcome::new(state, self)

@@ -1,7 +1,7 @@
 //! Reads the `Link` header of RFC 8288.
 
-/// The target of the first link whose relations include `next`.
-pub fn next(mut header: &str) -> Option<&str> {
+/// The target of the first link whose relations include `wanted`.
+pub fn find<'h>(mut header: &'h str, wanted: &str) -> Option<&'h str> {
     loop {
         let (target, rest) = header.split_once('<')?.1.split_once('>')?;
         let parameters = split_outside_quotes(rest, ',').next()?;
@@ -9,7 +9,7 @@ pub fn next(mut header: &str) -> Option<&str> {
             .filter_map(|parameter| parameter.split_once('='))
             .find(|(name, _)| name.trim().eq_ignore_ascii_case("rel"))
             .map_or("", |(_, value)| value.trim().trim_matches(['"', '\'']));
-        if relations.split_whitespace().any(|relation| relation.eq_ignore_ascii_case("next")) {
+        if relations.split_whitespace().any(|relation| relation.eq_ignore_ascii_case(wanted)) {
             return Some(target.trim()).filter(|target| !target.is_empty());
         }
         header = &rest[parameters.len()..];

@@ -19,6 +19,8 @@ enum Carrier<'a> {
     Form,
     /// The body, and the names that lead to the parameter in it.
     Json(JsonDocument, Vec<&'a str>),
+    /// The same for the `variables` in the URL of a GraphQL request.
+    UrlVariables(JsonDocument, Vec<&'a str>),
 }
 
 impl<'a> PageParameter<'a> {
@@ -26,7 +28,14 @@ impl<'a> PageParameter<'a> {
     /// if there is one, and else into the query.
     pub fn of(request: &'a RequestSpec, name: &'a str, place: Option<ParameterPlace>) -> PageParameter<'a> {
         let body = request.body.as_deref().unwrap_or_default();
-        let is_in_query = value_in(request.url.query().unwrap_or_default(), name).is_some();
+        let in_url = |name| value_in(request.url.query().unwrap_or_default(), name);
+        let is_in_query = in_url(name).is_some();
+        if !is_in_query
+            && in_url("query").is_some_and(|query| query.contains('{') && query.contains(&format!("${name}")))
+            && let Ok(variables) = JsonDocument::parse(in_url("variables").as_deref().unwrap_or("{}"))
+        {
+            return PageParameter { request, name, carrier: Carrier::UrlVariables(variables, vec![name]) };
+        }
         let carrier = match JsonDocument::parse(body) {
             _ if place.map_or(is_in_query, |place| place == ParameterPlace::Query) => Carrier::Query,
             Ok(json) => {
@@ -46,7 +55,7 @@ impl<'a> PageParameter<'a> {
         let (current, is_string) = match &self.carrier {
             Carrier::Query => (value_in(self.request.url.query().unwrap_or_default(), self.name), false),
             Carrier::Form => (value_in(self.request.body.as_deref().unwrap_or_default(), self.name), false),
-            Carrier::Json(json, names) => {
+            Carrier::Json(json, names) | Carrier::UrlVariables(json, names) => {
                 let current = names.iter().try_fold(json.root(), |object, name| object.get(name));
                 (
                     current.and_then(JsonNode::scalar),
@@ -82,9 +91,24 @@ impl<'a> PageParameter<'a> {
                 let missing = || format!("the request's body has no object to carry `{}`", self.name);
                 request.body = Some(body.ok_or_else(missing)?);
             }
+            Carrier::UrlVariables(json, names) => {
+                let variables = with_member(Some(json.root()), names, value.text());
+                let variables = variables.ok_or("the request's `variables` is no object")?;
+                let query = with_value(self.request.url.query().unwrap_or_default(), "variables", &variables);
+                request.url.set_query(Some(&query));
+            }
         }
         Ok(request)
     }
+}
+
+/// The request without those parameters of its query that `is_dropped` selects.
+pub fn without(request: &RequestSpec, is_dropped: impl Fn(&str) -> bool) -> RequestSpec {
+    let pairs = request.url.query().unwrap_or_default().split('&');
+    let kept: Vec<_> = pairs.filter(|pair| !is_dropped(pair.split('=').next().unwrap_or_default())).collect();
+    let mut request = request.clone();
+    request.url.set_query(Some(&kept.join("&")));
+    request
 }
 
 /// The value of `name` in a query or a form.

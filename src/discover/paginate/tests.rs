@@ -13,11 +13,11 @@ struct PaginateKey {
     paginate: Pagination,
 }
 
-fn pagination(table: &str) -> Result<Pagination, toml::de::Error> {
+pub fn pagination(table: &str) -> Result<Pagination, toml::de::Error> {
     toml::from_str(&format!("\npaginate = {table}")).map(|site: PaginateKey| site.paginate)
 }
 
-fn get(query: &str) -> RequestSpec {
+pub fn get(query: &str) -> RequestSpec {
     RequestSpec::get(format!("https://api.example/v1/list{query}").parse().expect("a URL"))
 }
 
@@ -25,22 +25,77 @@ fn post(body: &str) -> RequestSpec {
     RequestSpec { method: Some("POST".into()), body: Some(body.into()), ..get("") }
 }
 
+/// A request, its response and its place in a chain.
+pub struct Exchange {
+    pub request: RequestSpec,
+    pub headers: BTreeMap<String, String>,
+    pub body: Vec<u8>,
+    pages_before: u32,
+    before: Option<PageShape>,
+}
+
+impl Exchange {
+    pub fn of(request: RequestSpec, body: impl AsRef<[u8]>) -> Exchange {
+        Exchange {
+            request,
+            headers: BTreeMap::new(),
+            body: body.as_ref().into(),
+            pages_before: 0,
+            before: None,
+        }
+    }
+
+    pub fn then(&self, next: &RequestSpec, shape: PageShape) -> Exchange {
+        Exchange {
+            pages_before: self.pages_before + 1,
+            before: Some(shape),
+            ..Exchange::of(next.clone(), "")
+        }
+    }
+
+    pub fn turn(&self, paging: &Pagination) -> Result<(Sequel, PageShape), Rejection> {
+        self.read(|page, source| page.next(source, paging))
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&ApiPage<'_>, &BodySource<'_>) -> io::Result<T>) -> T {
+        let Exchange { request, headers, body, pages_before, before } = self;
+        let (url, header) = (request.url.as_str(), |name: &str| headers.get(name).map(String::as_str));
+        let source = BodySource {
+            content_type: header("content-type"),
+            url,
+            requested_url: url,
+            len: body.len() as u64,
+            open: &|| Box::new(&body[..]),
+        };
+        let page = ApiPage {
+            request,
+            final_url: &request.url,
+            headers,
+            link_header: header("link"),
+            pages_before: *pages_before,
+            before: *before,
+            inherit: &|_| {},
+        };
+        read(&page, &source).expect("a slice cannot fail")
+    }
+}
+
+/// The next request, `None` at the end of the chain, or why the chain is incomplete.
+type NextRequest = Result<Option<RequestSpec>, String>;
+
 fn next_request(
     table: &str,
     request: &RequestSpec,
     link_header: Option<&str>,
     body: impl AsRef<[u8]>,
 ) -> NextRequest {
-    let (body, url) = (body.as_ref(), request.url.as_str());
-    let source = BodySource {
-        content_type: None,
-        url,
-        requested_url: url,
-        len: body.len() as u64,
-        open: &|| Box::new(body),
-    };
-    let page = ApiPage { request, final_url: &request.url, link_header, source: &source };
-    page.next(&pagination(table).expect("valid keys")).expect("a slice cannot fail").0
+    let mut page = Exchange::of(request.clone(), body);
+    page.headers.extend(link_header.map(|header| ("link".into(), header.into())));
+    match page.turn(&pagination(table).expect("valid keys")) {
+        Ok((Sequel::Next(next), _)) => Ok(Some(next)),
+        Ok((Sequel::End { .. }, _)) => Ok(None),
+        Ok((Sequel::Missing { why, .. }, _)) | Err((_, why)) => Err(why),
+    }
 }
 
 fn after(table: &str, body: &str) -> NextRequest {
@@ -52,7 +107,7 @@ fn the_link_header_comes_first() {
     let header = r#"</a,b>; title="x, <y>; rel=next"; rel=prev, <?p=2>; REL="last next""#;
     assert_eq!(next_request("true", &get(""), Some(header), r#"{"next":"/other"}"#), Ok(Some(get("?p=2"))));
     assert_eq!(next_request("true", &get(""), Some(header), "a,b\n1,2"), Ok(Some(get("?p=2"))));
-    assert_eq!(next_request("true", &get(""), Some(header), "[]"), Ok(None));
+    assert_eq!(next_request("true", &get(""), Some(header), "[]"), Ok(Some(get("?p=2"))));
 }
 
 #[test]
@@ -134,7 +189,6 @@ fn a_chain_ends() {
         (CURSOR, r#"{"items":[1],"next":null}"#),
         (CURSOR, r#"{"items":[1],"next":""}"#),
         (CURSOR, r#"{"items":[1],"errors":[]}"#),
-        (CURSOR, r#"{"items":[],"next":"x"}"#),
         (
             graphql,
             r#"{"data":{"b":{"hasMore":true},"a":{"pageInfo":{"endCursor":"x","hasNextPage":false}}}}"#,
@@ -184,7 +238,24 @@ fn bad_keys_are_refused_at_their_line_and_good_ones_are_remembered() {
 }
 
 fn json() -> impl Strategy<Value = String> {
-    let names = &["next", "items", "links", "has_more", "meta", "c", "query", "variables", "é"][..];
+    let names = &[
+        "next",
+        "items",
+        "links",
+        "has_more",
+        "meta",
+        "c",
+        "query",
+        "variables",
+        "é",
+        "total",
+        "page",
+        "pages",
+        "offset",
+        "continue",
+        "next_cursor",
+        "id",
+    ][..];
     let leaves = &["null", "true", "-1", "18446744073709551615", "1e999", r#""/é""#, r#""\ud800""#][..];
     select(leaves).prop_map(String::from).prop_recursive(4, 24, 4, move |value| {
         let member = (select(names), value.clone()).prop_map(|(name, value)| format!("\"{name}\":{value}"));

@@ -5,10 +5,11 @@
 
 use forbear_common::digest;
 use forbear_common::error::Result;
-use forbear_core::{Outcome, Reason, State};
+use forbear_core::{Outcome, Reason};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-use super::db::{AsJson, Db, outcome_columns, params};
+use super::db::{AsJson, Db, Params, outcome_columns, params};
 use super::found::{self, FOUND, Parent};
 use super::queue::QueueWriter;
 use super::{items, requests, responses};
@@ -28,6 +29,12 @@ pub fn has_pages(db: &dyn Db, root: ItemId) -> Result<bool> {
     db.exists(&format!("SELECT 1 FROM {PAGES} LIMIT 1"), params![root, false])
 }
 
+/// The `meta` of a page, which is that of its chain's row. Other found items have none.
+pub fn meta(db: &dyn Db, item: ItemId) -> Result<Option<Box<RawValue>>> {
+    let sql = "SELECT meta FROM items WHERE seq = (SELECT pass FROM items WHERE seq = ? AND page NOTNULL)";
+    Ok(db.first(sql, [item], |row| row.optional_json("meta"))?.flatten())
+}
+
 /// Begins a staged chain beside the one that `root` has.
 pub fn begin_staged(db: &dyn Db, root: ItemId, response: ResponseId, findings: Findings) -> Result<()> {
     discard(db, root, true)?;
@@ -38,16 +45,21 @@ pub fn begin_staged(db: &dyn Db, root: ItemId, response: ResponseId, findings: F
     Ok(())
 }
 
-/// Adds the page after `parent`, unless it has one already.
+/// Adds the page after `parent`, unless it has one already. With `missing`, the page is not requested, and
+/// stands for all that the chain could not fetch.
 pub fn extend(
     db: &dyn Db,
     queue: &mut QueueWriter,
     parent: &Parent,
     next: &FoundItem,
+    missing: Option<&Failed>,
     is_staged: bool,
 ) -> Result<()> {
     let Ok((spec, _)) = &next.row.request else { return Ok(()) };
     let (root, number) = (parent.root, next.provenance.depth);
+    // New settings may lead to another page than before. That replaces one that has no document.
+    let outdated = "page = ?3 AND document ISNULL AND (?4 OR fingerprint <> ?5)";
+    delete(db, outdated, params![root, is_staged, number, missing.is_some(), next.row.fingerprint])?;
     if db.exists(&format!("SELECT 1 FROM {PAGES} AND page = ?3"), params![root, is_staged, number])? {
         return Ok(());
     }
@@ -59,23 +71,37 @@ pub fn extend(
     )?;
     let sql = "SELECT 1 FROM items INDEXED BY pages_by_request
         WHERE pass = ? AND staged = ? AND page NOTNULL AND fingerprint = ?";
-    let is_repeat = is_first_page || db.exists(sql, params![root, is_staged, next.row.fingerprint])?;
+    let is_scroll = next.provenance.before.is_some_and(|page| page.is_scroll);
+    let is_repeat =
+        !is_scroll && (is_first_page || db.exists(sql, params![root, is_staged, next.row.fingerprint])?);
     let is_stuck = parent.seq != root && repeats_previous_page(db, parent)?;
 
     // The request has no key, so no other item can share it and each chain fetches its own pages.
     let request = db.insert("INSERT INTO requests (key, spec) VALUES (0, ?)", "id", params![text])?;
     found::insert(db, queue, parent, next, &page_id(db, &root_id, number)?, request, is_staged)?;
-    if is_repeat || is_stuck {
-        let detail = if is_repeat {
-            "the page before points to one that the chain has had already"
-        } else {
-            "the last two pages were the same, so the server does not seem to move on"
-        };
-        let outcome = Outcome::new(State::NeedsReview, Reason::PaginationStalled);
-        db.run("DELETE FROM queue WHERE request = ?", [request])?;
-        items::fail(db, request, &Failed { outcome, detail: Some(detail.to_owned()) })?;
-    }
-    Ok(())
+    let stalled = |detail| Some(Failed::at_once(Reason::PaginationStalled, detail));
+    let failed = match missing {
+        Some(failed) => {
+            // It then differs from the page that new settings may lead to, even if the request is the same.
+            db.run("UPDATE items SET fingerprint = ~fingerprint WHERE request = ?", [request])?;
+            Some(failed.clone())
+        }
+        None if is_repeat => stalled("the page before points to one that the chain has had already"),
+        None if is_stuck => {
+            stalled("the last two pages were the same, so the server does not seem to move on")
+        }
+        None => None,
+    };
+    let Some(failed) = failed else { return Ok(()) };
+    db.run("DELETE FROM queue WHERE request = ?", [request])?;
+    items::fail(db, request, &failed)
+}
+
+/// Ends a chain at a stored page that is now known to be its last, unless the page after it has a document.
+pub fn end_at(db: &dyn Db, item: ItemId) -> Result<()> {
+    let Parent { root, is_staged, .. } = Parent::of(db, item)?;
+    let next = "document ISNULL AND page = (SELECT coalesce(page, 0) + 1 FROM items WHERE seq = ?3)";
+    delete(db, next, params![root, is_staged, item])
 }
 
 /// The id of a page. It gets extra tildes if an input row already has the usual id.
@@ -181,12 +207,18 @@ fn replace(db: &dyn Db, root: ItemId, awaited: &StagedFirstPage, refreshed: &mut
     old.map_or(Ok(()), |(document, _)| responses::drop_if_unused(db, document))
 }
 
-/// Deletes a root's staged or unstaged pages, with their responses and history.
+/// Deletes all of a root's staged or unstaged pages.
 fn discard(db: &dyn Db, root: ItemId, is_staged: bool) -> Result<()> {
-    let sql = format!("DELETE FROM items WHERE seq IN (SELECT seq FROM {PAGES}) RETURNING request, document");
-    for (request, document) in
-        db.all(&sql, params![root, is_staged], |row| row.pair::<RequestId, Option<_>>())?
-    {
+    delete(db, "TRUE", params![root, is_staged])
+}
+
+/// Deletes the [`PAGES`] that meet a condition, with their responses and history.
+fn delete(db: &dyn Db, condition: &str, params: impl Params) -> Result<()> {
+    let sql = format!("SELECT seq, request, document FROM {PAGES} AND {condition}");
+    let pages: Vec<(ItemId, RequestId, Option<ResponseId>)> =
+        db.all(&sql, params, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+    for (item, request, document) in pages {
+        db.run("DELETE FROM items WHERE seq = ?", [item])?;
         let last = db.first_value("SELECT response FROM requests WHERE id = ?", [request])?.flatten();
         for response in [document, last].into_iter().flatten() {
             responses::delete(db, response)?;

@@ -5,8 +5,9 @@ use forbear_common::error::Result;
 use forbear_core::Time;
 
 use super::db::{AsJson, Db, Params, SqlRow, outcome_columns, params};
+use super::found::FOUND;
 use super::unlisted::{self, IS_UNLISTED};
-use super::{notices, responses};
+use super::{chains, notices, responses};
 use crate::model::{
     Credits, HistoryEntry, Hold, ItemCount, ItemQuery, Position, Refreshed, RequestId, StoredItem, Timestamp,
     Totals,
@@ -166,7 +167,10 @@ fn select(db: &dyn Db, condition: &str, params: impl Params) -> Result<Vec<Store
             parent: row.get("parent")?,
             required: row.get("required")?,
             claims: row.json("claims")?,
-            meta: row.optional_json("meta")?,
+            meta: match row.get("input")? {
+                FOUND => chains::meta(db, row.get("seq")?)?,
+                _ => row.optional_json("meta")?,
+            },
             outcome: row.outcome()?,
             detail: row.get("detail")?,
             document: row.get::<Option<_>>("document")?.map_or(Ok(None), |id| responses::document(db, id))?,

@@ -68,13 +68,18 @@ fn add_discoveries(
     item_result: &ItemResult,
     is_staged: bool,
 ) -> Result<()> {
-    let Discoveries { items, next_page } = &item_result.discoveries;
-    if items.is_empty() && !matches!(next_page, NextPage::Next(_)) {
+    let Discoveries { items, next_page, .. } = &item_result.discoveries;
+    let next = match next_page {
+        NextPage::Next(next) => Some((next, None)),
+        NextPage::Missing(next, failed) => Some((next, Some(failed))),
+        NextPage::NotPaginated | NextPage::End => None,
+    };
+    if items.is_empty() && next.is_none() {
         return Ok(());
     }
     let parent = Parent::of(db, item_result.item)?;
-    if let NextPage::Next(next) = next_page {
-        chains::extend(db, queue, &parent, next, is_staged || parent.is_staged)?;
+    if let Some((next, missing)) = next {
+        chains::extend(db, queue, &parent, next, missing, is_staged || parent.is_staged)?;
     }
     items.iter().try_for_each(|item| found::add(db, queue, &parent, item))
 }
@@ -104,6 +109,9 @@ pub fn store_revalidated(
             continue;
         }
         add_discoveries(db, queue, item_result, false)?;
+        if matches!(item_result.discoveries.next_page, NextPage::End) {
+            chains::end_at(db, item_result.item)?;
+        }
         if let Some(Failed { outcome, detail }) =
             kept_outcome.as_ref().filter(|_| is_due || item_result.result.is_ok())
         {
