@@ -126,7 +126,9 @@ impl Settings {
             }
         }
         let price = gateway.provider.price(service, target);
-        let names: Vec<_> = scopes.iter().map(|scope| &*scope.name).collect();
+        let mut names: Vec<_> = scopes.iter().map(|scope| &*scope.name).collect();
+        // A path that has waits of its own is in the name of a route, without being one of its scopes.
+        names.extend(direct.name.split(' ').filter(|name| scopes.iter().all(|scope| &*scope.name != *name)));
         // The price is part of the name, so that a cheap request never queues behind one that the run cannot
         // afford.
         Route { name: format!("{} {PRICE_PREFIX}{price}", names.join(" ")).into(), scopes, price, ..direct }

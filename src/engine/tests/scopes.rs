@@ -23,6 +23,52 @@ fn count(labels: &[String], label: &str) -> usize {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_budget_of_a_path_governs_only_that_path_in_any_order_of_rows() {
+    for mut rows in
+        [["https://a.test/hasty/1", "https://a.test/2"], ["https://a.test/2", "https://a.test/hasty/1"]]
+            .map(Vec::from)
+    {
+        // The first request meets the wait, so that both of the others find it in place.
+        rows.insert(0, "https://a.test/hasty/0");
+        let world = World::replying([Reply::throttle(60), Reply::page("ok")]);
+        let settings = "concurrency = 1\n[[site]]\nmatch = 'a.test/hasty/'\nbudget = '10s'";
+
+        let items = world.run(&rows, settings).await;
+
+        for item in items {
+            let expected = if item.url.contains("hasty") { "deferred/server_wait" } else { "success" };
+            assert_eq!(label(item.outcome), expected, "{} among {rows:?}", item.url);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_patience_of_a_path_governs_only_that_path_in_any_order_of_rows() {
+    for (of_host, of_path, is_reversed) in
+        [("10m", "5s", false), ("10m", "5s", true), ("5s", "10m", false), ("5s", "10m", true)]
+    {
+        let recovers = tokio::time::Instant::now() + secs(40);
+        let world = World::new(move |_| {
+            if tokio::time::Instant::now() < recovers { Reply::status(503) } else { Reply::page("ok") }
+        });
+        let mut rows = [urls("https://a.test/path", 10), urls("https://a.test", 10)];
+        rows.rotate_left(is_reversed.into());
+        let settings = format!(
+            "attempts = 50\n[[site]]\nmatch = 'a.test'\npatience = '{of_host}'\n\
+             [[site]]\nmatch = 'a.test/path/'\npatience = '{of_path}'"
+        );
+
+        let items = world.run(&rows.concat(), &settings).await;
+
+        for item in items {
+            let patience = if item.url.contains("path") { of_path } else { of_host };
+            let expected = if patience == "5s" { "deferred/circuit_open" } else { "success" };
+            assert_eq!(label(item.outcome), expected, "{} with {settings}", item.url);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_credential_that_is_spent_or_refused_is_blocked_for_the_run_and_no_other_is() {
     let spent = json_reply(429, json!({"error": {"code": "insufficient_quota"}}));
     for (refusal, reason) in [(spent, "credit_exhausted"), (Reply::status(401), "unauthorized")] {

@@ -51,6 +51,8 @@ pub(super) struct LocalScope {
     pub failure_streak: Option<FailureStreak>,
     /// Set once the scope's work is given up for this run.
     pub stopped: Option<Outcome>,
+    /// The patience that had run out, if that is why it was stopped.
+    pub spent_patience: Option<Duration>,
     /// When a long-lived scheduler may resume the scope after it was stopped.
     pub resumes_at: Time,
     pub pace: Option<Pace>,
@@ -124,6 +126,13 @@ impl LocalScope {
     pub fn wants_check(&self) -> bool {
         self.refusals.wants_checks()
             || self.failure_streak.as_ref().is_some_and(|streak| streak.suspicion.wants_checks())
+    }
+
+    /// Takes the scope up again for a new lane that has more patience than those which gave it up.
+    pub fn reopen_for(&mut self, route: &Route) {
+        if self.spent_patience.is_some_and(|spent| self.patience(route) > spent) {
+            (self.stopped, self.spent_patience) = (None, None);
+        }
     }
 
     /// What is left of a hold that this process saw stated.

@@ -227,6 +227,7 @@ impl<T> Scheduler<T> {
             return id;
         }
         let scopes: Vec<_> = route.scopes.iter().map(|scope| self.scope_for(scope)).collect();
+        scopes.iter().for_each(|&scope| self.scopes[scope].reopen_for(route));
         let stopped = scopes.iter().find_map(|&scope| self.scopes[scope].stopped);
         let id = self.lanes.insert(Lane::new(route.clone(), scopes));
         for &scope in &self.lanes[id].scopes {

@@ -1,6 +1,9 @@
 //! Applies a request's completion to its scopes. This is where a stated wait becomes a hold.
 
+use std::time::Duration;
+
 use super::failure_streak::FailureStreak;
+use super::lane::{LaneId, ScopeId};
 use super::local_scope::StatedHold;
 use super::suspicion::{Evidence, Suspicion};
 use super::{Bound, Completion, InFlight, Scheduler, SchedulerEvent};
@@ -101,6 +104,19 @@ impl<T> Scheduler<T> {
         }
     }
 
+    /// Stops the scope's lanes that have no more than this patience. A path's own patience binds no other lane.
+    fn give_up(&mut self, now: Time, id: ScopeId, patience: Duration, outcome: Outcome) {
+        let scope = &self.scopes[id];
+        let is_over = |lane: &LaneId| scope.patience(&self.lanes[*lane].route) <= patience;
+        let over: Vec<_> = scope.lanes.iter().copied().filter(is_over).collect();
+        if over.len() < scope.lanes.len() && !self.is_long_lived {
+            over.into_iter().for_each(|lane| self.stop_lane(lane, outcome));
+        } else if scope.stopped.is_none() {
+            self.scopes[id].spent_patience = (!self.is_long_lived).then_some(patience);
+            self.stop_scope(now, id, outcome);
+        }
+    }
+
     /// Adds a failure to the streak of the scope at `position`, completes its `report`, and stops the scope if
     /// its patience is over.
     fn count_failure(
@@ -143,7 +159,7 @@ impl<T> Scheduler<T> {
             let reason = if next_try > now { Reason::ServerWait } else { Reason::CircuitOpen };
             let outcome = Outcome::deferred_until(reason, next_try);
             self.note_bound(outcome, Some(Bound::Patience));
-            self.stop_scope(now, id, outcome);
+            self.give_up(now, id, patience, outcome);
         }
         scope_down.then_some(next_try)
     }
