@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use forbear_common::error::{Context, Result, bail};
 use forbear_core::State;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::arguments::SettingsArgs;
 use super::console::print;
 use super::{Exit, session};
-use crate::model::Position;
 use crate::model::redact::mask_malformed;
 use crate::model::request::parse_url;
 use crate::model::units::Span;
+use crate::model::{Position, SITEMAP_WARNING};
 use crate::observe;
 use crate::output::advice::Advice;
 use crate::output::content::{ContentForm, ConvertedBody, LoadedDocument};
@@ -51,6 +51,10 @@ pub async fn execute(GetArgs { url, content, settings }: GetArgs) -> Result<Exit
     let Some(item) = reader.items_after(Position::default(), 1).await?.pop() else {
         bail!("the deadline passed before the request could start");
     };
+    // Someone who asks for one body wants the sitemap itself.
+    for warning in item.findings.warnings.iter().filter(|warning| *warning != SITEMAP_WARNING) {
+        warn!("{warning}");
+    }
     match item.document {
         Some(document) => print_body(&LoadedDocument::of(document, content, &*job.store).await?),
         None => {

@@ -54,7 +54,7 @@ pub async fn run_and_report(
         None => Ok(()),
     };
     let summary = Summary::of(&status, &view).await?.ending_a_run().to_string();
-    if status.result == JobResult::Done {
+    if status.result == JobResult::Done && status.warnings.items == 0 && status.notices.is_empty() {
         info!(event = "summary", fields = %json!(status), "{}", summary.trim_end());
     } else {
         warn!(event = "summary", fields = %json!(status), "{}", summary.trim_end());

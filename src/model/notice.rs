@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::request::{FetchMode, RequestSpec};
 use super::{ItemId, Role};
 
+pub const SITEMAP_WARNING: &str =
+    "the body is a sitemap, and the pages that it lists were not fetched; give its URL with --sitemap";
+
 /// A setting or a field of a row that did not do what the user is likely to expect of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notice {

@@ -79,11 +79,6 @@ impl RequestSpec {
         digest::key([self.method().as_str(), &url, body])
     }
 
-    #[cfg(test)]
-    pub fn identity(&self) -> i64 {
-        self.identity_under(&SecretNames::default())
-    }
-
     /// The credential that identifies the sender to the server, if the row has one.
     pub fn credential(&self, names: &SecretNames) -> Option<&str> {
         let header = self.headers.iter().find_map(|(name, value)| names.contains(name).then_some(&**value));

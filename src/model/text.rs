@@ -21,8 +21,10 @@ pub fn without_type_names(message: &str, table: &str) -> String {
         "f64" => "a number, without quotes",
         "a boolean" => "true or false, without quotes",
         "a sequence" => "a list in square brackets",
-        "a borrowed string" | "path string" | "string or map" | "variant identifier" => "a string",
-        name if name.starts_with("enum ") => "a string",
+        "a string" | "a borrowed string" | "path string" | "string or map" | "variant identifier" => {
+            "a string, in quotes"
+        }
+        name if name.starts_with("enum ") => "a string, in quotes",
         name if name == "a map" || name.starts_with("struct ") => table,
         other => other,
     };

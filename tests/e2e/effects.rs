@@ -2,8 +2,79 @@
 
 use crate::support::*;
 
+fn notices(job: &Sandbox) -> String {
+    job.status()["notices"].to_string()
+}
+
 fn site(server: &Server, path: &str, keys: &str) -> String {
     format!("[[site]]\nmatch = '{}'\n{keys}\n", server.url(path))
+}
+
+#[test]
+fn warnings_are_counted_and_shown_even_when_quiet_and_leave_with_their_rows() {
+    let server = Server::start(|request| match &*request.path {
+        "/good" => Reply::page(request),
+        _ => Reply::html(""),
+    });
+    let job = with_urls(["/good", "/empty1", "/empty2"].map(|path| server.url(path)));
+
+    let run = job.forbear("run urls.txt --quiet").exits(0);
+
+    for summary in [&*run.stderr, job.forbear("status").text()] {
+        for part in ["2 items were accepted with a warning", "the page is empty", "/empty"] {
+            assert!(summary.contains(part), "no {part} in {summary}");
+        }
+    }
+    assert_eq!(job.status()["warnings"]["examples"].as_array().unwrap().len(), 1);
+    job.write_lines("urls.txt", [server.url("/good")]);
+    assert_eq!(job.forbear("run --quiet").exits(0).stderr, "");
+}
+
+#[test]
+fn a_dry_run_a_run_and_its_resumption_name_the_same_unused_settings() {
+    let server = Server::healthy();
+    let job = with_rows([json!({"url": server.url("/a?day=${DAY}"), "expects": "x", "title": "y"})]);
+    job.write("forbear.toml", site(&server, "/api/", "attempts = 2"));
+    let flags = "--include a --sheet S --column id=sku";
+
+    let dry = job.forbear(format!("run items.jsonl {flags} --dry-run")).exits(0);
+    let first = job.forbear(format!("run items.jsonl {flags} --quiet")).exits(0);
+    let later = ["run", "retry"].map(|command| job.forbear(command).exits(0));
+
+    for text in [dry.text(), &first.stderr, &later[0].stderr, &later[1].stderr] {
+        for part in ["`expects`", "${DAY}", "[[site]]", "--include", "--sheet", "--column id=sku"] {
+            assert!(text.contains(part), "no {part} in {text}");
+        }
+        assert_eq!(text.matches("Warning:").count(), 6, "{text}");
+    }
+    job.write_lines("items.jsonl", [json!({"url": server.url("/api/a"), "sku": "1"})]);
+    job.forbear("run --include= --sheet=").exits(0);
+    assert_eq!(notices(&job), "[]");
+}
+
+#[test]
+fn a_site_that_a_redirect_or_a_link_reaches_raises_no_alarm_in_any_run() {
+    let server = Server::start(|request| match &*request.path {
+        "/old" => Reply::redirect("/new/"),
+        _ => Reply::html("<p>See <a href='/docs/1'>the docs</a></p>"),
+    });
+    let job = with_urls([server.url("/old")]);
+    job.write("forbear.toml", ["/new/", "/docs/"].map(|path| site(&server, path, "attempts = 2")).concat());
+
+    for command in ["run urls.txt --follow 1 --include docs", "run", "retry", "check"] {
+        job.forbear(command).exits(0);
+        assert_eq!(notices(&job), "[]", "{command}");
+    }
+}
+
+#[test]
+fn a_failing_rule_is_called_remembered_once_it_is_no_longer_given() {
+    let server = Server::healthy();
+    let job = with_urls(server.urls(1));
+
+    assert!(!job.forbear("run urls.txt --expect Price").exits(1).stderr.contains("remembered"));
+    job.forbear("run urls.txt").exits(1).says("remembered").says("--expect ''");
+    job.forbear("run urls.txt --expect=").exits(0);
 }
 
 #[test]
@@ -61,4 +132,18 @@ fn a_changed_query_is_fetched_again(job_flag: &str) {
 #[test]
 fn a_changed_query_is_fetched_again_and_a_rotated_key_is_not() {
     a_changed_query_is_fetched_again("");
+}
+
+#[cfg(feature = "postgres")]
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_postgres_job_fetches_a_changed_query_again_and_keeps_warnings_and_notices() {
+    let (cluster, server) = (Postgres::start(), Server::always(Reply::html("")));
+    let flag = format!("--job {}", cluster.database());
+    a_changed_query_is_fetched_again(&flag);
+    let job = with_rows([json!({"url": server.url("/"), "expects": "x"})]);
+
+    let run = job.forbear(format!("run items.jsonl --include a {flag} --name other")).exits(0);
+
+    run.says("1 item was accepted with a warning").says("`expects`").says("--include");
 }

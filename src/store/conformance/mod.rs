@@ -65,7 +65,7 @@ fn row(line: u64, path: &str, expect: &[&str]) -> InputRow {
     InputRow {
         line,
         id: None,
-        identity: spec.identity(),
+        identity: spec.identity_under(&Default::default()),
         fingerprint: digest::key([path].iter().chain(expect)),
         url: spec.url.to_string(),
         request: Ok((spec, LANE.into())),
