@@ -75,11 +75,11 @@ pub fn completed(
     if let Some(response) = received.response() {
         entry.headers = secrets.mask_headers(&response.headers, signal::is_diagnostic_header);
     }
-    if let Some(GatewayReply { fields, is_refused, .. }) = reply {
+    if let Some(GatewayReply { fields, is_free, .. }) = reply {
         entry.target_status = fields.target_status;
         entry.error_code = fields.code.as_ref().map(|code| GatewayReply::clip(&secrets.mask(code)));
         entry.credits_used = fields.credits;
-        entry.is_billed &= !is_refused;
+        entry.is_billed &= !is_free;
     }
 
     // A gateway's reply already tells of a body that has failed.

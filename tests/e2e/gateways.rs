@@ -384,6 +384,7 @@ fn firecrawls_failures_at_a_target_cost_nothing_and_stop_no_other_work() {
         (403, "UNSUPPORTED_SITE", "gateway_unsupported"),
         (500, "SCRAPE_SSL_ERROR", "tls"),
         (200, "SCRAPE_DNS_RESOLUTION_ERROR", "dns"),
+        (403, "SCRAPE_MEDIA_ACCESS_DENIED", "forbidden"),
     ];
     in_parallel(failures, |(status, code, reason)| {
         let scene = Scene::new(Server::start(move |request| match order(request)["url"].as_str().unwrap() {

@@ -103,7 +103,7 @@ mod tests {
             (402, code("insufficient_credits"), Permanent(CreditExhausted), Account, true),
         ] {
             let reply = reply(Provider::Firecrawl, status, &body);
-            assert_eq!((reply.class, reply.subject, reply.is_refused), (class, subject, is_free), "{body}");
+            assert_eq!((reply.class, reply.subject, reply.is_free), (class, subject, is_free), "{body}");
         }
     }
 

@@ -65,8 +65,8 @@ impl ReplyFields {
 pub struct GatewayReply {
     pub class: ResponseClass,
     pub subject: Subject,
-    /// Whether the gateway gave the request up without billing it.
-    pub is_refused: bool,
+    /// Whether the request cost nothing, although the reply may not say so.
+    pub is_free: bool,
     /// Only the caller knows the request's limit, so it sets this.
     pub cut: Option<CutPdf>,
     /// Whether the page is empty, or holds little more than a notice that it needs JavaScript.
@@ -126,7 +126,7 @@ impl GatewayReply {
         GatewayReply {
             class,
             subject,
-            is_refused: is_refused || fields.is_free && class != Accept,
+            is_free: is_refused || fields.is_free && class != Accept,
             cut: None,
             looks_like_shell: fields.markdown.as_ref().is_some_and(is_shell),
             fields,

@@ -19,7 +19,6 @@ const GATEWAY_REFUSALS_TO_BLOCK_UNPROVEN: u32 = 1;
 /// A route's first scope is its host. `Route::first_of` returns this if it finds none of the kinds.
 const HOST_POSITION: usize = 0;
 
-const FIRST_SERVER_ERROR: u16 = 500;
 /// The status with which nginx enforces a limit by default.
 const UNAVAILABLE: u16 = 503;
 
@@ -62,9 +61,11 @@ impl Completion {
         self.reached && !self.signal.is_unprocessed
     }
 
-    /// Whether the server has failed or throttled. An unfinished job is retried, but is no failure.
+    /// Whether the server has failed or throttled. An unfinished job is retried, but is no failure, and
+    /// neither is anything else that only its own item must wait for.
     pub(super) fn has_failed(&self) -> bool {
         self.retry_reason().is_some_and(|reason| reason != Reason::NotReady)
+            && self.signal.item_wait.is_none()
     }
 
     /// Whether the response shows that the server lets this client in.
@@ -76,7 +77,7 @@ impl Completion {
     /// If a gateway has failed and blames its target, the position of the scope that may be at fault instead.
     pub(super) fn wider_position(&self, route: &Route) -> Option<usize> {
         let blames_target = route.scopes[self.scope_position(route)].kind == ScopeKind::Target;
-        (blames_target && self.status >= Some(FIRST_SERVER_ERROR)).then_some(HOST_POSITION)
+        (blames_target && matches!(self.signal.class, ResponseClass::Transient(_))).then_some(HOST_POSITION)
     }
 
     pub(super) fn may_be_limit(&self) -> bool {
@@ -112,7 +113,10 @@ impl Completion {
         let client = Some(route.first_of(&[ScopeKind::Client])).filter(|position| *position != HOST_POSITION);
         let account = route.counted_in(Some(CountedBy::Credential));
         let is_relayed = route.first_of(&[ScopeKind::Target]) != HOST_POSITION;
+        let is_about_target = is_relayed && self.signal.counted == Some(CountedBy::Host);
         let (position, unproven) = match self.reason()? {
+            Reason::Forbidden | Reason::NotRetryable if is_about_target => return None,
+            Reason::NotRetryable if is_relayed => (HOST_POSITION, DENIALS_TO_BLOCK_UNPROVEN),
             Reason::Unauthorized | Reason::CreditExhausted if is_relayed => {
                 (account, GATEWAY_REFUSALS_TO_BLOCK_UNPROVEN)
             }
