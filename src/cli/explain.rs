@@ -6,7 +6,7 @@ use super::Exit;
 use super::arguments::JobArgs;
 use super::console::print;
 use crate::model::ItemQuery;
-use crate::model::request::parse_url;
+use crate::model::request::{fragment_of, parse_url};
 use crate::observe;
 use crate::output::explain::Explanation;
 use crate::runner::JobAccess;
@@ -22,7 +22,10 @@ pub async fn execute(ExplainArgs { item }: ExplainArgs, job_args: &JobArgs) -> R
     let job = job_args.open(JobAccess::Read)?;
     let names = job.store.saved_settings().await?.secret_names();
     // The job may know the URL in its normal form, or as it was typed if it is invalid.
-    let normal = parse_url(&item, None).map(|url| names.url_without_secrets(&url).into_owned());
+    let normal = parse_url(&item, None).map(|mut url| {
+        url.set_fragment(fragment_of(&item).filter(|fragment| forbear_content::is_route(fragment)));
+        names.url_without_secrets(&url).into_owned()
+    });
     let urls = normal.into_iter().chain([item.clone()]).collect();
     let found = job.store.items(ItemQuery::Named { id: item.clone(), urls }).await?;
     if found.is_empty() {

@@ -14,7 +14,7 @@ use self::paginate::{ApiPage, Sequel};
 use crate::fetch::inherit;
 use crate::input;
 use crate::model::redact::is_masked;
-use crate::model::request::{RequestSpec, parse_url};
+use crate::model::request::{FetchMode, RequestSpec, parse_url};
 use crate::model::{Discoveries, Failed, FoundItem, NextPage, Provenance, ResponseHead, Role};
 use crate::settings::{Pagination, Settings};
 
@@ -43,6 +43,11 @@ impl Discoverer {
         provenance.role == Role::Sitemap
             || self.follows_links(provenance)
             || self.pagination(provenance).is_some()
+    }
+
+    /// Whether a page that is found may be rendered, so that its routes are different pages.
+    fn may_render(&self) -> bool {
+        self.request.mode.map_or(self.settings.rendering_modes() > 0, |mode| mode != FetchMode::Fetch)
     }
 
     fn follows_links(&self, provenance: Provenance) -> bool {
@@ -76,7 +81,12 @@ impl Discoverer {
         let child = |role, depth| Provenance { role, depth, public_only: head.is_public, before: None };
         let mut found = Discoveries::default();
         if provenance.role == Role::Sitemap {
-            let Sitemap { pages, sitemaps } = match forbear_content::sitemap(source)? {
+            let read = if self.may_render() {
+                forbear_content::sitemap_with_routes
+            } else {
+                forbear_content::sitemap
+            };
+            let Sitemap { pages, sitemaps } = match read(source)? {
                 Ok(sitemap) => sitemap,
                 Err(why) => return Ok(invalid_shape(why)),
             };
@@ -92,7 +102,9 @@ impl Discoverer {
             return Ok(Ok(found));
         }
         if self.follows_links(provenance) {
-            let links = forbear_content::links(source)?;
+            let read =
+                if self.may_render() { forbear_content::links_with_routes } else { forbear_content::links };
+            let links = read(source)?;
             let origin = self.final_url.origin();
             let wanted = links.iter().filter(|url| url.origin() == origin && self.settings.wants(url));
             let link = child(Role::Link, provenance.link_depth() + 1);
@@ -163,6 +175,9 @@ impl Discoverer {
     fn item_at(&self, url: &Url, provenance: Provenance) -> Option<FoundItem> {
         let mut request = RequestSpec::get(parse_url(url.as_str(), None).ok()?);
         request.mode = self.request.mode;
+        if self.settings.mode(&request) != FetchMode::Fetch {
+            request.url.set_fragment(url.fragment());
+        }
         if !self.request.is_write() {
             request.headers = self.request.headers.clone();
         }

@@ -97,3 +97,14 @@ fn a_variable_in_a_sites_match_is_expanded_or_else_warned_of() {
     let elsewhere = format!("export --items --job {}", job.path("forbear.db").display());
     assert_eq!(sandbox().forbear(elsewhere).exits(0).says("API_BASE").json_lines().len(), 4);
 }
+
+#[test]
+fn json_lines_that_are_labelled_json_are_accepted_and_each_line_is_an_object() {
+    let lines = "{\"id\":1,\"tags\":[{}]}\n{\"id\":2,\"tags\":[]}\n";
+    let server = Server::always(Reply::json(lines));
+    let job = with_urls([server.url("/events")]);
+
+    job.forbear("run urls.txt --expect-json '$.id'").exits(0);
+
+    assert_eq!(job.forbear("export --items").exits(0).text(), lines);
+}
