@@ -114,12 +114,17 @@ fn server_signal(work: &Work, response: &HttpResponse, now: Time) -> Signal {
     if let Some(Class::Throttle(wait)) = custom {
         signal.wait = signal.wait.max(wait.filter(|wait| !wait.is_zero()));
     }
+    // To a write, 202 is the whole answer. A page in the browser asks again by itself.
+    let is_unfinished = *status == StatusCode::ACCEPTED && !work.claim.spec.is_write() && !work.is_internal();
     signal.class = match custom {
         _ if *status == StatusCode::NOT_MODIFIED && work.revalidation().is_some() => ResponseClass::Accept,
         Some(Class::Accept) => ResponseClass::Accept,
         Some(Class::Throttle(_)) => ResponseClass::Throttled,
         Some(Class::Transient) => ResponseClass::Transient(Reason::ServerError),
         Some(Class::Permanent) => ResponseClass::Permanent(Reason::NotRetryable),
+        None if signal.class == ResponseClass::Accept && is_unfinished => {
+            ResponseClass::Transient(Reason::NotReady)
+        }
         None => signal.class,
     };
     // The waits and limits in the headers still count when the body fails.

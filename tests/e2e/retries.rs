@@ -73,6 +73,17 @@ fn a_request_that_got_no_answer_is_retried_with_its_status_unknown() {
 }
 
 #[test]
+fn a_misdirected_request_is_sent_again_on_a_new_connection() {
+    let server =
+        Server::start(|request| if request.connection == 1 { Reply::status(421) } else { Reply::text("ok") });
+
+    let record = fetch_row(json!({"url": server.url("/"), "method": "POST", "body": "data"}), "--robots off");
+
+    assert_has(&record, accepted("ok"));
+    assert_eq!((server.count(), server.connections()), (2, 2));
+}
+
+#[test]
 fn a_refused_connection_is_retried() {
     let port = ClosedPort::reserve();
 

@@ -49,6 +49,21 @@ fn a_wait_longer_than_the_run_can_sit_through_defers_at_once() {
 }
 
 #[test]
+fn the_advice_names_the_limit_that_a_wait_outlasts() {
+    in_parallel([("--budget", "--deadline"), ("--deadline", "--budget")], |(limit, other)| {
+        let server = Server::always(Reply::throttle("60"));
+        let job = with_urls(server.urls(2));
+
+        let run = job.forbear(format!("run urls.txt --concurrency 1 {limit} 30s")).exits(75);
+
+        let (status, record) = (job.status(), job.records().remove(1));
+        for advice in [run.stderr, status["unresolved"].to_string(), record["next_action"].to_string()] {
+            assert!(advice.contains(limit) && !advice.contains(other), "{advice}");
+        }
+    });
+}
+
+#[test]
 fn a_restart_does_not_shorten_a_wait() {
     let server = Server::script([Reply::throttle("3"), Reply::text("ok")]);
     let job = with_urls(server.urls(1));

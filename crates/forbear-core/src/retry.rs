@@ -117,6 +117,13 @@ impl RetryProgress {
         deadline: Time,
         rng: &mut Rng,
     ) -> RetryDecision {
+        // A poll that the end of the budget cuts short does not show that the server is slow.
+        if self.last_failure == Some(Reason::NotReady)
+            && failure.reason == Reason::Timeout
+            && self.outlasts_budget(now)
+        {
+            return RetryDecision::End(self.out_of_budget());
+        }
         self.last_failure = Some(failure.reason);
         if self.is_unrepeatable_write() {
             let reason = if failure.answered { Reason::WriteNotRepeated } else { Reason::UnknownOutcome };

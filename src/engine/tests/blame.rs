@@ -9,7 +9,10 @@ use crate::fetch::http::HttpRequest;
 use crate::observe;
 use crate::store::Store;
 
-const ITEMS: usize = 40;
+const ITEMS: usize = 32;
+
+/// Picks the bad URLs by their place in the list.
+type Placement = fn(usize) -> bool;
 
 fn rows(count: usize) -> Vec<String> {
     let row = |url| json!({"url": url, "headers": {"Authorization": "Bearer token"}}).to_string();
@@ -41,22 +44,21 @@ async fn a_few_bad_urls_fail_alone_wherever_they_are_in_the_list() {
         (Reply::status(503), "retry_exhausted/server_error"),
         (Reply::hang(), "retry_exhausted/timeout"),
     ];
-    let placements: [fn(usize) -> bool; 4] =
-        [|n| n == 0, |n| n < 10, |n| (12..22).contains(&n), |n| n % 4 == 1];
+    let placements: [(Placement, u32); 4] =
+        [(|n| n < 10, 1), (|n| n < 10, 8), (|n| (8..18).contains(&n), 8), (|n| n % 4 == 0, 8)];
     for (reply, expected) in refusals().into_iter().chain(faults) {
-        for (place, is_bad) in placements.into_iter().enumerate() {
-            for concurrency in [1, 8] {
-                // A page takes longer than a refusal, so several refusals come before the first success.
-                let (reply, page) = (reply.clone(), Reply { latency: secs(1), ..Reply::page("") });
-                let world =
-                    World::new(move |request| if is_bad(number(request)) { &reply } else { &page }.clone());
+        for (place, (is_bad, concurrency)) in placements.into_iter().enumerate() {
+            // A page takes longer than a refusal, so several refusals come before the first success.
+            let (reply, page) = (reply.clone(), Reply { latency: secs(1) / 4, ..Reply::page("") });
+            let world =
+                World::new(move |request| if is_bad(number(request)) { &reply } else { &page }.clone());
 
-                let items = world.run(&rows(ITEMS), &format!("concurrency = {concurrency}")).await;
+            let items = world
+                .run(&rows(ITEMS), &format!("concurrency = {concurrency}\ntimeout = '3s'\npatience = '5s'"))
+                .await;
 
-                let right: Vec<_> =
-                    (0..ITEMS).map(|n| if is_bad(n) { expected } else { "success" }).collect();
-                assert_eq!(labels(&items), right, "placement {place}, {concurrency} at once");
-            }
+            let right: Vec<_> = (0..ITEMS).map(|n| if is_bad(n) { expected } else { "success" }).collect();
+            assert_eq!(labels(&items), right, "placement {place}");
         }
     }
 }

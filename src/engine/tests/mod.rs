@@ -5,5 +5,6 @@ mod connections;
 mod promises;
 mod retries;
 mod scopes;
+mod unfinished;
 mod watching;
 mod world;
