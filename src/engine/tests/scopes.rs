@@ -1,6 +1,7 @@
 //! Which work a rejection or a refusal holds up, and which it leaves alone.
 
 use serde_json::json;
+use url::Url;
 
 use super::world::*;
 use crate::fetch::http::HttpRequest;
@@ -159,4 +160,90 @@ async fn dead_urls_that_look_like_an_outage_are_not_deferred_for_ever() {
         last = labels(&world.run(&list, "").await);
     }
     assert_eq!(last[20..], ["retry_exhausted/server_error"; 6]);
+}
+
+const VIA: &str = "via = 'anycrawler-free'\nvia_url = 'https://gateway.test'";
+
+fn target(request: &Url) -> String {
+    request.query_pairs().next().unwrap().1.into_owned()
+}
+
+/// The gateway's 200 for a target that has answered with `status`.
+fn relayed(status: u16) -> Reply {
+    json_reply(200, json!({"ok": true, "status_code": status, "results": {"markdown": "Lamp"}}))
+}
+
+fn upstream_failure(status: u16) -> Reply {
+    json_reply(status, json!({"ok": false, "error_code": "UPSTREAM_CONNECTION_FAILED"}))
+}
+
+fn hosts(count: usize) -> Vec<String> {
+    (0..count).map(|number| format!("https://host-{number}.test/")).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_target_that_throttles_is_slowed_down_alone_and_its_items_are_retried() {
+    let began = tokio::time::Instant::now();
+    let world = World::new(move |request| {
+        let is_throttled = target(&request.url).contains("busy") && began.elapsed() < secs(10);
+        // The account's own allowance must not make the target's failure the account's.
+        relayed(if is_throttled { 429 } else { 200 }).header("x-ratelimit-remaining", 5000)
+    });
+    let start = world.clock.now();
+
+    let items =
+        world.run(&[urls("https://busy.test", 40), urls("https://calm.test", 40)].concat(), VIA).await;
+
+    assert_eq!(labels(&items), ["success"; 80]);
+    let seen = world.seen();
+    assert!(seen.len() <= 80 + 16, "{} requests", seen.len());
+    let mut calm = seen.iter().filter(|seen| target(&seen.url).contains("calm"));
+    assert!(calm.all(|seen| seen.sent < start + secs(2)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_for_one_document_holds_that_item_alone_also_in_the_next_run() {
+    let world = World::new(|request| match target(&request.url) {
+        url if url.ends_with(".pdf") => Reply::status(408).header("retry-after", 600),
+        _ => relayed(200),
+    });
+    let documents = urls("https://shop.test", 12).into_iter().map(|url| url + ".pdf");
+    let lines: Vec<_> = documents.chain(urls("https://shop.test", 20)).collect();
+    for _ in 0..2 {
+        let labels = labels(&world.run(&lines, &format!("{VIA}\nbudget = '5m'")).await);
+        assert_eq!(labels[..12], ["deferred/server_wait"; 12]);
+        assert_eq!(labels[12..], ["success"; 20]);
+        assert_eq!(world.seen().len(), 32);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_gateway_that_fails_for_every_target_has_its_circuit_opened() {
+    for failure in [upstream_failure(502), upstream_failure(200), Reply::status(502), Reply::status(408)] {
+        let world = World::replying([failure.clone()]);
+        let labels = labels(&world.run(&hosts(30), VIA).await);
+        assert_eq!(labels, ["deferred/circuit_open"; 30], "{failure:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn targets_that_are_down_do_not_stop_the_gateways_other_work() {
+    let world = World::new(|request| match target(&request.url) {
+        url if url.contains("down") => upstream_failure(502),
+        _ => relayed(200),
+    });
+    let labels = labels(&world.run(&[urls("https://down.test", 30), hosts(30)].concat(), VIA).await);
+    assert_eq!(labels[30..], ["success"; 30]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_gateway_that_is_not_set_up_is_left_alone_and_bad_requests_block_nothing() {
+    for (status, code, is_blocked) in [(503, "WORKER_NOT_CONFIGURED", true), (400, "INVALID_REQUEST", false)]
+    {
+        let world = World::replying([json_reply(status, json!({"ok": false, "error_code": code}))]);
+        let labels = labels(&world.run(&hosts(60), VIA).await);
+        let blocked = count(&labels, "deferred/scope_blocked");
+        assert_eq!(count(&labels, "permanent/not_retryable"), 60 - blocked);
+        assert!(if is_blocked { blocked >= 30 } else { blocked == 0 }, "{code}: {blocked} were blocked");
+    }
 }

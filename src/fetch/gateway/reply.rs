@@ -1,6 +1,7 @@
 //! A gateway's reply in a form that all providers share, and its classification.
 
 use forbear_core::signal::ResponseClass::{self, Accept, Permanent, Throttled, TooConcurrent, Transient};
+use forbear_core::signal::{CountedBy, Signal};
 use forbear_core::{Reason, Time};
 use http::HeaderMap;
 use serde::de::DeserializeOwned;
@@ -130,6 +131,13 @@ impl GatewayReply {
             cut: None,
             looks_like_shell: fields.markdown.as_ref().is_some_and(is_shell),
             fields,
+        }
+    }
+
+    /// Makes the wait for one document hold its item alone, unless a spent budget has made it the account's.
+    pub fn narrow_wait(&self, signal: &mut Signal) {
+        if self.subject == Subject::Document && signal.counted == Some(CountedBy::Host) {
+            signal.item_wait = signal.wait.take();
         }
     }
 
