@@ -193,8 +193,26 @@ fn configure(job: &Sandbox, origin: &str, line: &str) {
 
 #[test]
 fn the_line_that_an_incomplete_chain_gives_lets_the_same_job_go_on() {
+    goes_on_with_the_advised_line(sandbox());
+}
+
+#[test]
+fn a_total_that_is_not_reached_is_told_until_it_is_ignored() {
+    ends_with_the_advised_line(sandbox());
+}
+
+#[cfg(feature = "postgres")]
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_chain_in_postgresql_takes_the_advised_line_too() {
+    let cluster = Postgres::start();
+    goes_on_with_the_advised_line(sandbox().env("FORBEAR_JOB", cluster.database()));
+    ends_with_the_advised_line(sandbox().env("FORBEAR_JOB", cluster.database()));
+}
+
+fn goes_on_with_the_advised_line(job: Sandbox) {
     let server = Server::start(|request| page(cursor(request), 3, 1));
-    let job = with_rows([json!({"url": server.url("/items"), "customer_id": 7})]);
+    job.write_lines("items.jsonl", [json!({"url": server.url("/items"), "customer_id": 7})]);
 
     let run = job.forbear("run items.jsonl --paginate").exits(1);
     let line = advised_line(&job);
@@ -244,10 +262,8 @@ fn a_scroll_goes_on_past_a_page_without_its_list_until_its_objects_end() {
     assert_eq!(job.forbear("export --items").exits(0).stderr, "");
 }
 
-#[test]
-fn a_total_that_is_not_reached_is_told_until_it_is_ignored() {
+fn ends_with_the_advised_line(job: Sandbox) {
     let server = Server::always(Reply::json(r#"{"count": 50, "next": null, "results": [{"id": 1}]}"#));
-    let job = sandbox();
     job.forbear(format!("run {} --paginate", server.url("/items"))).exits(1).says("1 of the 50");
 
     configure(&job, server.origin(), &advised_line(&job));

@@ -88,7 +88,7 @@ fn a_chain_that_release_1_began_goes_on() {
     let mut page = Exchange::of(get(""), "").then(&get("?page=5"), before);
     for (body, expected) in [
         (r#"{"items":[1],"total":9,"next":"?page=6"}"#, "next"),
-        (r#"{"items":[1],"total":9}"#, "next"),
+        (r#"{"items":[1],"total":9}"#, "end"),
         (r#"{"items":[1],"total":9,"next":null}"#, "end"),
     ] {
         page.body = body.into();

@@ -79,10 +79,11 @@ fn shown<'a>(page: &Page<'a>, numbers: &Numbers) -> Vec<Lead<'a>> {
     cursors.sort_by_key(|lead| (!lead.sign.starts_with("next"), lead.strength != Strength::Promise));
     leads.extend(cursors);
     leads.extend(count(page, numbers));
-    leads.extend(
-        last_id(page).filter(|_| numbers.total.is_none() || page.sent.has_cursor() || is_stripes(page)),
-    );
-    leads.push(guessed_count(page));
+    // An API that states a total or a page size is more likely to count than to take an id.
+    let names = "perpage pagesize totalpages";
+    let has_pages = page.sent.named(names).next().is_some() || page.envelope.named(names).next().is_some();
+    leads.extend(last_id(page).filter(|lead| lead.is_plain || !has_pages && numbers.total.is_none()));
+    leads.push(guessed_count(has_pages));
     leads
 }
 
@@ -131,7 +132,11 @@ fn cursor<'a>(page: &Page<'a>, field: &Field<'a>) -> Option<Lead<'a>> {
         (Some(name), _) => (name, true),
         (_, "lastid") => ((if has("object") { "after" } else { "after_id" }).to_owned(), has("firstid")),
         (_, "endcursor") => ("after".to_owned(), false),
-        (_, name) => (conventions::parameter_for(field.written_name()), name == "nexttoken"),
+        (_, name) => {
+            // No `paginate` can name a header, so a guess is all that there is for one.
+            let is_in_header = field.json_path().is_none() && name.starts_with("next");
+            (conventions::parameter_for(field.written_name()), name == "nexttoken" || is_in_header)
+        }
     };
     let variable = [2, 1].into_iter().find_map(|levels| sent.variable_for(field.above(levels)));
     let names = [plain(&likely), field.name.clone()];
@@ -161,7 +166,9 @@ fn count<'a>(page: &Page<'a>, numbers: &Numbers) -> Option<Lead<'a>> {
     let counter = numbers.counter.clone()?;
     let is_plain = numbers::counts(page) && (page.objects.is_some() || !counter.is_offset);
     // Without knowing how many objects came before, only an empty page shows that the total is reached.
-    let is_open = numbers.seen.is_none() && page.objects.is_some() && numbers.total > page.count();
+    let is_open = numbers.seen.is_none()
+        && page.count().is_some_and(|count| numbers.total > Some(count))
+        && page.api.before.is_none_or(|before| before.total.is_some());
     let strength = if is_open { Strength::Offer } else { Strength::Fallback };
     Some(Lead { is_plain, ..Lead::plain(Way::Count(counter), strength, "") })
 }
@@ -190,9 +197,7 @@ fn is_stripes(page: &Page<'_>) -> bool {
 }
 
 /// The commonest names, for a page that shows no way at all.
-fn guessed_count<'a>(page: &Page<'a>) -> Lead<'a> {
-    let names = "perpage pagesize totalpages";
-    let has_pages = page.sent.named(names).next().is_some() || page.envelope.named(names).next().is_some();
+fn guessed_count<'a>(has_pages: bool) -> Lead<'a> {
     let parameter = if has_pages { "page" } else { "offset" }.to_owned();
     let counter = Counter { parameter, is_offset: !has_pages, at: has_pages.into() };
     Lead { is_plain: false, ..Lead::plain(Way::Count(counter), Strength::Fallback, "") }

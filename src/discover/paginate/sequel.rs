@@ -157,8 +157,7 @@ impl<'p, 'a> Decision<'p, 'a> {
                 )
             }
             Some((_, line)) => format!("Check the parameter's name in the API's docs, and try: {line}"),
-            None => "No `paginate` can read the cursor from where it is, so add the next request as a row"
-                .to_owned(),
+            None => "No `paginate` can read the cursor from where it is".to_owned(),
         };
         Ok(self.missing(format!("the page says that more follows, but not how to ask for it. {mend}")))
     }
