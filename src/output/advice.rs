@@ -131,8 +131,8 @@ impl Advice {
             (_, NotFound) => format!("correct or remove the URL, then {run}"),
             (_, Dns) => format!("check the host name. If it is right, {retry}"),
             (_, Unauthorized) => format!(
-                "put a valid credential in a [[site]] of forbear.toml, or set a valid key for the gateway. \
-                 Then {retry}"
+                "put a valid credential in a [[site]] of forbear.toml or in the proxy's address, \
+                 or set a valid key for the gateway. Then {retry}"
             ),
             (_, Forbidden) => format!("get permission, or a credential that has it. Then {retry}"),
             (_, AccessPolicy) => {
@@ -234,7 +234,7 @@ pub fn reason_meaning(reason: Reason) -> &'static str {
         Reason::InvalidEncoding => "the body cannot be decompressed",
         Reason::InvalidInput => "the input line cannot be used",
         Reason::NotFound => "the server has no such page",
-        Reason::Unauthorized => "the server wants a valid credential",
+        Reason::Unauthorized => "the server or a proxy wants a valid credential",
         Reason::Forbidden => "the server denies access",
         Reason::AccessPolicy => "the server refuses automated access",
         Reason::CreditExhausted => "a quota or the credit is spent, or a payment is needed",
