@@ -291,3 +291,16 @@ fn a_link_header_in_latin_1_is_followed_byte_for_byte() {
 
     assert_eq!(server.paths(), ["/1", "/K%F6ln"]);
 }
+
+#[test]
+fn a_proxys_refusal_is_not_held_against_the_servers_credential() {
+    in_parallel(["http", "https"], |scheme| {
+        let (port, proxy) = (ClosedPort::reserve(), Server::always(Reply::status(407)));
+        let job = with_urls((0..30).map(|n| port.url(&format!("/{n}")).replace("http", scheme)));
+
+        job.forbear(format!("run urls.txt --proxy {} -H 'Authorization: Bearer t0ken'", proxy.origin()))
+            .exits(1);
+
+        assert_all_have(&job.records(), 30, unresolved("permanent", "unauthorized"));
+    });
+}

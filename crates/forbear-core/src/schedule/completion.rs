@@ -19,6 +19,7 @@ const GATEWAY_REFUSALS_TO_BLOCK_UNPROVEN: u32 = 1;
 /// A route's first scope is its host. `Route::first_of` returns this if it finds none of the kinds.
 const HOST_POSITION: usize = 0;
 
+const PROXY_UNAUTHORIZED: u16 = 407;
 /// The status with which nginx enforces a limit by default.
 const UNAVAILABLE: u16 = 503;
 
@@ -115,6 +116,8 @@ impl Completion {
         let is_relayed = route.first_of(&[ScopeKind::Target]) != HOST_POSITION;
         let is_about_target = is_relayed && self.signal.counted == Some(CountedBy::Host);
         let (position, unproven) = match self.reason()? {
+            // A proxy's refusal says nothing of the server's credential. A refused tunnel has no status.
+            Reason::Unauthorized if matches!(self.status, None | Some(PROXY_UNAUTHORIZED)) => return None,
             Reason::Forbidden | Reason::NotRetryable if is_about_target => return None,
             Reason::NotRetryable if is_relayed => (HOST_POSITION, DENIALS_TO_BLOCK_UNPROVEN),
             Reason::Unauthorized | Reason::CreditExhausted if is_relayed => {
