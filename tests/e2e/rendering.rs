@@ -189,3 +189,149 @@ fn requests_that_a_closed_tab_leaves_in_the_queue_do_not_cancel_its_page() {
     job.forbear("run urls.txt --mode render --rate 40/s --render-budget 3s").exits(0);
     assert_eq!(column(&job.records(), "state"), ["success"; 4]);
 }
+
+/// An application that shows its fragment, after enough text to pass for an ordinary page.
+fn routed() -> Server {
+    let page = format!(
+        "<p>{}<p id=view></p><a href='#/case/9'></a><a href='#top'></a>\
+         <script>view.textContent = 'View ' + location.hash</script>",
+        "Welcome. ".repeat(200)
+    );
+    Server::start(move |request| match &*request.path {
+        "/ui" => Reply::redirect("/ui/"),
+        "/short" => Reply::html("<meta http-equiv=refresh content='0;/ui#/case/5'>"),
+        _ => Reply::html(page.clone()),
+    })
+}
+
+/// The fragment that each item's document shows.
+fn views(job: &Sandbox) -> Vec<String> {
+    let view = |record: &Value| {
+        let text = record["document"]["content"].as_str().unwrap();
+        text.split_once("View ").map_or("", |(_, view)| view).to_owned()
+    };
+    job.export("--content text").iter().map(view).collect()
+}
+
+#[test]
+fn without_rendering_a_fragment_makes_no_item_and_a_route_gets_a_warning() {
+    let server = routed();
+    let job = with_urls(["/a#one", "/a#two", "/ui/#/case/7", "/ui/#/case/8"].map(|path| server.url(path)));
+
+    job.forbear("run urls.txt --follow 1").exits(0);
+
+    let records = job.records();
+    assert_eq!((records.len(), server.count(), &records[0]["warnings"]), (2, 2, &json!([])));
+    assert!(records[1]["warnings"][0].as_str().unwrap().contains("--mode render"));
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn each_fragment_is_rendered_through_redirects_and_links() {
+    let server = routed();
+    let job = with_rows([
+        json!({"url": server.url("/ui/#/case/7")}),
+        json!({"url": server.url("/ui/#inbox"), "mode": "render"}),
+        json!({"url": server.url("/ui#!/case/8")}),
+        json!({"url": server.url("/short")}),
+    ]);
+
+    job.forbear("run items.jsonl --mode auto --follow 1").exits(0);
+
+    assert_eq!(views(&job), ["#/case/7", "#inbox", "#!/case/8", "#/case/5", "#/case/9"]);
+    assert_all_have(&job.records(), 5, json!({"warnings": []}));
+    let explained = job.forbear(format!("explain '{}'", server.url("/ui/#/case/9"))).exits(0);
+    assert!(!explained.text().contains("case/7"));
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn an_item_from_before_fragments_counted_keeps_its_id_and_its_document() {
+    let server = routed();
+    let job = with_urls([server.url("/ui/")]);
+    job.forbear("run urls.txt --mode render").exits(0);
+    // The first release stored the same for a row with a fragment, apart from its `url`.
+    job.sql("forbear.db", "UPDATE items SET url = url || '#/case/7'");
+    let id = job.record()["id"].clone();
+    job.write_lines("urls.txt", [server.url("/ui/#/case/7"), server.url("/ui/#/case/8")]);
+
+    job.forbear("run urls.txt").exits(0);
+    assert_eq!((views(&job), server.count()), (vec![String::new(), "#/case/8".to_owned()], 2));
+
+    job.forbear("refresh").exits(0);
+    assert_eq!(views(&job), ["#/case/7", "#/case/8"]);
+    assert_eq!(job.records()[0]["id"], id);
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_job_that_begins_to_render_reads_its_list_again() {
+    let server = routed();
+    let job = with_urls([server.url("/ui/#/case/7"), server.url("/ui/#/case/8")]);
+    job.forbear("run urls.txt").exits(0);
+
+    job.forbear("refresh --mode render").exits(75).says("forbear run");
+    job.forbear("run").exits(0);
+
+    assert_eq!(views(&job), ["#/case/7", "#/case/8"]);
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_rendered_page_says_that_it_is_utf_8_and_an_empty_one_gets_a_warning() {
+    let server = Server::start(|request| match &*request.path {
+        "/empty" => Reply::html("<title>Shop</title><div id=root></div><script></script>"),
+        _ => Reply::status(200).body(
+            "text/html; charset=windows-1252",
+            &b"<meta charset=windows-1252><a href='?q=\xe9'>caf\xe9</a>"[..],
+        ),
+    });
+    let job = with_urls([server.url("/page"), server.url("/empty")]);
+
+    job.forbear("run urls.txt --mode render -o out.warc").exits(0);
+
+    let archive = String::from_utf8(job.read("out.warc")).unwrap();
+    for part in [
+        "\nx-archive-orig-content-type: text/html; charset=windows-1252\r",
+        "\ncontent-type: text/html; charset=utf-8\r",
+        "<meta charset=\"utf-8\">",
+        "?q=%E9\">café<",
+    ] {
+        assert!(archive.contains(part), "{part} is not in {archive}");
+    }
+    assert!(!archive.contains("\ncontent-type: text/html; charset=windows-1252"));
+    let records = job.records();
+    assert_eq!(records[0]["warnings"], json!([]));
+    assert!(records[1]["warnings"][0].as_str().unwrap().contains("the rendered page has no text"));
+}
+
+#[test]
+fn a_gateway_is_given_the_fragment_unless_it_holds_a_credential() {
+    let page = json!({"ok": true, "status_code": 200, "results": {"markdown": "Price"}});
+    let (gateway, site) = (Server::always(Reply::json(page.to_string())), Server::healthy());
+    let urls = ["/ui/#/case/7", "/ui/#access_token=s3cret-t0ken"].map(|path| site.url(path));
+    let job = with_urls(urls.clone()).env("ANYCRAWLER_API_KEY", "key-7d1e4b90c2a35f68");
+
+    job.forbear(format!("run urls.txt --mode render --via anycrawler --via-url {}", gateway.origin()))
+        .exits(1);
+
+    let order: Value = serde_json::from_slice(&gateway.requests()[0].body).unwrap();
+    assert_eq!((&order["url"], gateway.count()), (&json!(urls[0]), 1));
+    let refused = &job.records()[1];
+    assert_has(refused, unresolved("permanent", "gateway_unsupported"));
+    assert!(!refused.to_string().contains("s3cret"), "{refused}");
+}
+
+#[cfg(feature = "postgres")]
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_item_in_postgres_is_kept_when_its_fragment_begins_to_count() {
+    let (cluster, server) = (Postgres::start(), shop());
+    let at = format!("--job {}", cluster.database());
+    let job = with_urls([server.url("/static#one"), server.url("/static#two")]);
+    job.forbear(format!("run urls.txt {at}")).exits(0);
+
+    job.forbear(format!("run urls.txt {at} --mode auto --browser /bin/false")).exits(0);
+
+    assert_eq!((job.export(&at).len(), server.count()), (2, 2));
+}

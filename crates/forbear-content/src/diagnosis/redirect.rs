@@ -2,6 +2,7 @@
 
 use url::Url;
 
+use crate::address::is_route;
 use crate::source::BodySource;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,8 +20,10 @@ pub(super) fn destination(source: &BodySource<'_>) -> Option<RedirectTarget> {
     }
     let (asked, reached) = (Url::parse(source.requested_url).ok()?, Url::parse(source.url).ok()?);
     let destination = classify(&reached).filter(|&kind| classify(&asked) != Some(kind))?;
+    // A single-page application shows all its views at one path.
+    let is_view = reached.fragment().is_some_and(is_route);
     // A short link may well lead to another site's home page, which is what was wanted.
-    (destination != RedirectTarget::Home || site(&asked) == site(&reached)).then_some(destination)
+    (destination != RedirectTarget::Home || site(&asked) == site(&reached) && !is_view).then_some(destination)
 }
 
 fn site(url: &Url) -> Option<&str> {
