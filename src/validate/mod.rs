@@ -2,6 +2,7 @@
 
 mod api_error;
 mod body;
+mod sitemap;
 
 use std::io::{self, Read};
 
@@ -15,7 +16,9 @@ use crate::discover::Discoverer;
 use crate::model::body::Chunks;
 use crate::model::redact::Secrets;
 use crate::model::text::clip;
-use crate::model::{Failed, Findings, ItemResult, NextPage, ResponseHead, ResponseId, Role, WaitingItem};
+use crate::model::{
+    Failed, Findings, ItemResult, NextPage, ResponseHead, ResponseId, Role, SITEMAP_WARNING, WaitingItem,
+};
 
 /// The type of a page as a browser gives it back, whatever its `<meta>` still says.
 pub const RENDERED: &str = "text/html; charset=utf-8";
@@ -46,6 +49,7 @@ impl Validator {
     pub fn without_reading(&self, head: &ResponseHead, len: u64) -> Option<Vec<ItemResult>> {
         let mut rules = self.items.iter().map(|item| &item.rules).chain([&self.shared]);
         let must_read = self.has_custom_validators()
+            || sitemap::may_be_sitemap(head.content_type.as_deref())
             || self.is_api_reply(head)
             || self.items.iter().any(|item| self.discoverer.must_read(item.provenance))
             || rules.any(|rules| forbear_content::needs_validation(head.content_type.as_deref(), len, rules));
@@ -86,6 +90,12 @@ impl Validator {
         earlier: &[(ResponseId, Chunks)],
     ) -> io::Result<ItemResult> {
         let mut result = self.apply_rules(item, body)?;
+        if item.provenance.role == Role::Input && body.with_source(sitemap::is_sitemap) {
+            match &mut result.result {
+                Ok(findings) => findings.warnings.push(SITEMAP_WARNING.to_owned()),
+                Err((_, detail)) => *detail += &format!("; {SITEMAP_WARNING}"),
+            }
+        }
         let is_refusal = matches!(result.result, Err((Reason::AccessPolicy | Reason::ApiError, _)));
         if !is_refusal && self.discoverer.must_read(item.provenance) {
             let is_accepted = result.result.is_ok();

@@ -31,6 +31,23 @@ fn warnings_are_counted_and_shown_even_when_quiet_and_leave_with_their_rows() {
 }
 
 #[test]
+fn a_sitemap_is_known_by_its_body_and_named_unless_it_is_given_as_one() {
+    let map = "<?xml version=\"1.0\"?>\n<!-- made today -->\n<urlset></urlset>";
+    let server = Server::start(move |request| match &*request.path {
+        "/map" => Reply::status(200).body("text/xml; charset=utf-8", map),
+        "/packed" => Reply::status(200).body("application/gzip", Encoding::Gzip.encode(map.as_bytes())),
+        _ => Reply::status(200).body("application/xml", "<notes><urlset/></notes>"),
+    });
+    let job = with_urls(["/map", "/packed", "/sitemap.xml"].map(|path| server.url(path)));
+
+    job.forbear("run urls.txt").exits(0).says("2 items were accepted with a warning").says("--sitemap");
+    job.forbear("check --expect Price").exits(1).says("--sitemap");
+
+    let proper = job.forbear(format!("run --sitemap {} --job other.db", server.url("/map")));
+    assert!(!proper.stderr.contains("--sitemap"), "{}", proper.stderr);
+}
+
+#[test]
 fn a_dry_run_a_run_and_its_resumption_name_the_same_unused_settings() {
     let server = Server::healthy();
     let job = with_rows([json!({"url": server.url("/a?day=${DAY}"), "expects": "x", "title": "y"})]);
