@@ -21,7 +21,8 @@ pub struct JobConnection {
     /// The job's [`IDENTITY`] when it was opened. It is also the key of the job's advisory lock.
     identity: i64,
     server: RefCell<Session>,
-    /// The statements of the transaction that is open.
+    /// Without a pooler, statements stay prepared. That saves each a round trip and a plan in every transaction.
+    is_direct: bool,
     prepared: RefCell<HashMap<String, Statement>>,
     /// For each scope, the end of the last hold that this worker recorded.
     pub own_holds: RefCell<HashMap<String, Time>>,
@@ -38,10 +39,12 @@ impl JobConnection {
         session: i64,
         reconnected_at: Option<Instant>,
     ) -> Result<JobConnection> {
+        let mut server = job.connect()?;
         Ok(JobConnection {
             job: job.clone(),
             identity,
-            server: job.connect()?.into(),
+            is_direct: server.is_direct()?,
+            server: server.into(),
             prepared: RefCell::default(),
             own_holds: RefCell::default(),
             session,
@@ -92,7 +95,9 @@ impl JobConnection {
 
     fn end(&self, statements: &str) -> Result<()> {
         // Dropping a statement closes it, which must happen while a pooler still lends us this connection.
-        self.prepared.borrow_mut().clear();
+        if !self.is_direct {
+            self.prepared.borrow_mut().clear();
+        }
         Ok(self.server.borrow_mut().client.batch_execute(statements)?)
     }
 

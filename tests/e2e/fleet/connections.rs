@@ -36,6 +36,21 @@ fn workers_share_a_job_and_a_ledger_through_a_pooler_and_leave_nothing_on_its_co
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn a_direct_connection_prepares_a_statement_once_for_all_its_transactions() {
+    let (fleet, server) = (Fleet::new(), Server::healthy());
+    let url = format!("{}?options=-c%20log_min_duration_statement%3D0", fleet.url);
+
+    with_urls(server.urls(5)).forbear(format!("run urls.txt --job '{url}'")).exits(0);
+
+    let log = fleet.cluster.log();
+    let count = |step| log.lines().filter(|it| it.contains(step) && it.contains("INTO receipts")).count();
+    let (prepared, run) = (count(" parse "), count(" execute "));
+    // The statement has one form for each kind of lock.
+    assert!(prepared <= 2 && run > 2, "prepared {prepared} times, and run {run} times");
+}
+
+#[test]
 #[ignore = "needs PostgreSQL and PgBouncer"]
 fn a_refused_login_ends_the_run_with_its_cause_and_no_wait() {
     let (fleet, server) = (Fleet::new(), Server::healthy());

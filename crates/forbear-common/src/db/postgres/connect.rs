@@ -18,13 +18,14 @@ use crate::tls::{trusting_file, trusting_system};
 pub fn connect(address: &PostgresAddress, timeouts: Timeouts) -> Result<Session> {
     let mut result = Err(Error::new(NO_ANSWER));
     for config in address.parameters.logins()? {
-        result = log_in_within_timeout(address, config);
+        let name = config.get_application_name().unwrap_or_default().to_owned();
+        result = log_in_within_timeout(address, config).map(|client| Session::new(client, name, timeouts));
         // As in libpq, a host that refuses the login ends the search.
         if !result.as_ref().is_err_and(is_transient) {
             break;
         }
     }
-    Ok(Session::new(result?, timeouts))
+    result
 }
 
 /// libpq's `connect_timeout` covers the whole login, while the driver's covers only the TCP handshake.
