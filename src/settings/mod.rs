@@ -156,6 +156,7 @@ impl Settings {
                 selectors: Some(selectors),
                 change,
                 notices: Vec::new(),
+                outdated_writes: 0,
                 matched_in_browser: earlier.matched_in_browser,
             },
             hooks: Hooks::default(),

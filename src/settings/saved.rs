@@ -34,6 +34,8 @@ pub struct SavedSettings {
     pub(super) change: Option<SelectorChange>,
     /// What the end of the run found to have had no effect.
     pub notices: Vec<Notice>,
+    /// The writes whose selectors had changed when the run began, and that it did not send again.
+    pub outdated_writes: u64,
     /// The sites and quotas that were matched while pages were rendered.
     pub matched_in_browser: BTreeSet<String>,
 }

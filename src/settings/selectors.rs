@@ -137,11 +137,13 @@ impl SelectorChange {
         })
     }
 
-    /// Whether a request that ended at `last_url` would now ask for something else, and may be sent again.
+    pub fn may_send_again(&self, spec: &RequestSpec) -> bool {
+        let site = self.idempotent.iter().find(|(pattern, _)| pattern.matches(&spec.url));
+        !spec.is_write() || site.is_some_and(|(_, is_idempotent)| *is_idempotent)
+    }
+
+    /// Whether a request that ended at `last_url` would now ask for something else.
     pub fn outdates(&self, spec: &RequestSpec, last_url: Option<&Url>) -> bool {
-        let is_idempotent = || {
-            self.idempotent.iter().find(|(pattern, _)| pattern.matches(&spec.url)).is_some_and(|(_, is)| *is)
-        };
         let differs_at = |url: &Url| {
             let (before, after) = (self.before.at(url), self.after.at(url));
             // A row's own value overrides the settings.
@@ -154,7 +156,7 @@ impl SelectorChange {
                 values[0] != values[1] && !values.contains(&Some(&None)) && !is_own(name)
             })
         };
-        (!spec.is_write() || is_idempotent()) && (differs_at(&spec.url) || last_url.is_some_and(differs_at))
+        differs_at(&spec.url) || last_url.is_some_and(differs_at)
     }
 }
 
@@ -210,7 +212,7 @@ mod tests {
     }
 
     #[test]
-    fn only_the_site_s_own_reads_and_idempotent_writes_are_outdated() {
+    fn only_the_site_s_own_requests_are_outdated_and_a_write_is_sent_again_only_if_idempotent() {
         let (saved, _) = run("SITE query.since = '1'", "unused", SavedSettings::default());
         let change =
             |more: &str| run(&format!("SITE query.since = '2'\n{more}"), "unused", saved.clone()).1.unwrap();
@@ -218,7 +220,8 @@ mod tests {
         let write = RequestSpec { method: Some("POST".to_owned()), ..inside.clone() };
 
         assert!(!change("").outdates(&outside, None) && change("").outdates(&outside, Some(&inside.url)));
-        assert!(!change("").outdates(&write, None) && change("idempotent = true").outdates(&write, None));
+        assert!(change("").outdates(&write, None) && change("").may_send_again(&inside));
+        assert!(!change("").may_send_again(&write) && change("idempotent = true").may_send_again(&write));
     }
 
     #[test]

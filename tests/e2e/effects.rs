@@ -151,6 +151,22 @@ fn a_changed_query_is_fetched_again_and_a_rotated_key_is_not() {
     a_changed_query_is_fetched_again("");
 }
 
+#[test]
+fn a_changed_query_that_a_write_was_sent_without_is_named_and_the_advice_sends_it() {
+    let server = Server::healthy();
+    let job = with_rows([json!({"url": server.url("/search"), "body": "lamp"})]);
+    let run = |command: &str, keys: &str| {
+        job.write("forbear.toml", site(&server, "/", keys));
+        let is_named = job.forbear(command).exits(0).stderr.contains("no effect on 1 write");
+        (is_named, server.requests().iter().filter(|request| request.path.starts_with("/search")).count())
+    };
+
+    assert_eq!(run("run items.jsonl", "query = { since = '1', api_key = 'first' }"), (false, 1));
+    assert_eq!(run("run", "query = { since = '1', api_key = 'second' }"), (false, 1));
+    assert_eq!(run("run --include a", "query.since = '2'"), (true, 1));
+    assert_eq!(run("refresh", "query.since = '2'\nidempotent = true"), (false, 2));
+}
+
 #[cfg(feature = "postgres")]
 #[test]
 #[ignore = "needs PostgreSQL"]

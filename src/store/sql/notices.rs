@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::db::{AsJson, Db, params};
 use super::runs;
 use crate::model::{Findings, InputId, ItemId, ItemUse, Layout, Notice, Provenance, WarnedItem, Warnings};
+use crate::settings::SavedSettings;
 
 /// Findings begin with their warnings. In the first release those came after the evidence, of which there
 /// was then none. The texts are compared because a function here would cost every update a statement journal.
@@ -49,7 +50,18 @@ struct NotedLayout {
 pub fn all(db: &dyn Db) -> Result<Vec<Notice>> {
     let inputs =
         db.all("SELECT layout FROM inputs ORDER BY id", (), |row| row.json::<NotedLayout>("layout"))?;
-    Ok(inputs.into_iter().flat_map(|input| input.notices).chain(runs::saved_settings(db)?.notices).collect())
+    let saved = runs::saved_settings(db)?;
+    let of_writes = (saved.outdated_writes > 0).then(|| of_outdated_writes(saved.outdated_writes));
+    Ok(inputs.into_iter().flat_map(|input| input.notices).chain(of_writes).chain(saved.notices).collect())
+}
+
+/// A search or a GraphQL query is often a POST, and its old answer would otherwise pass for the new one.
+fn of_outdated_writes(count: u64) -> Notice {
+    let writes = if count == 1 { "1 write that was".to_owned() } else { format!("{count} writes that were") };
+    Notice::new(
+        format!("A changed header or `query` had no effect on {writes} already sent."),
+        "If such a request only reads, as a search does, give its [[site]] idempotent = true and refresh the job.",
+    )
 }
 
 pub fn note_input(db: &dyn Db, input: InputId, notices: &[Notice]) -> Result<()> {
@@ -62,6 +74,16 @@ pub fn note_settings(db: &dyn Db, notices: &[Notice], matched_in_browser: &BTree
     let mut saved = runs::saved_settings(db)?;
     saved.notices = notices.to_vec();
     saved.matched_in_browser.extend(matched_in_browser.iter().cloned());
+    save(db, &saved)
+}
+
+pub fn note_outdated_writes(db: &dyn Db, count: u64) -> Result<()> {
+    let mut saved = runs::saved_settings(db)?;
+    saved.outdated_writes = count;
+    save(db, &saved)
+}
+
+fn save(db: &dyn Db, saved: &SavedSettings) -> Result<()> {
     db.run("UPDATE runs SET settings = ? WHERE id = (SELECT max(id) FROM runs)", [AsJson(saved)]).map(drop)
 }
 

@@ -4,8 +4,8 @@ use forbear_common::error::{Result, bail};
 
 use super::db::{AsJson, Db};
 use super::items::PENDING;
-use super::responses;
 use super::workers::OtherRuns;
+use super::{notices, responses};
 use crate::model::RequestId;
 use crate::settings::SelectorChange;
 
@@ -20,11 +20,15 @@ pub fn queue_again(db: &dyn Db, change: &SelectorChange, turn: i64, other_runs: 
         WHERE id > ? AND key <> 0 AND sent_spec ISNULL AND (response NOTNULL OR failure NOTNULL)
           AND NOT EXISTS (SELECT 1 FROM history WHERE request = requests.id AND kind = 'gateway')
         ORDER BY id LIMIT ?";
-    let (mut after, mut has_outdated) = (0, false);
+    let (mut after, mut has_outdated, mut writes) = (0, false, 0);
     loop {
         let batch: Vec<(RequestId, bool)> = db.all(sql, [after, BATCH_REQUESTS], |row| {
             let last_url = row.get::<Option<String>>("url")?.and_then(|url| url.parse().ok());
-            Ok((row.get("id")?, change.outdates(&row.json("spec")?, last_url.as_ref())))
+            let spec = row.json("spec")?;
+            let (is_outdated, may_send) =
+                (change.outdates(&spec, last_url.as_ref()), change.may_send_again(&spec));
+            writes += u64::from(is_outdated && !may_send);
+            Ok((row.get("id")?, is_outdated && may_send))
         })?;
         let Some(&(last, _)) = batch.last() else { break };
         after = last;
@@ -40,6 +44,9 @@ pub fn queue_again(db: &dyn Db, change: &SelectorChange, turn: i64, other_runs: 
         }
         forget_results(db, &outdated, turn)?;
         has_outdated = true;
+    }
+    if writes > 0 {
+        notices::note_outdated_writes(db, writes)?;
     }
     if has_outdated { drop_replaced(db) } else { Ok(()) }
 }
