@@ -12,6 +12,9 @@ const MAX_NAME_BYTES: usize = 64;
 /// A tag's further attributes are dropped, because building a tree is quadratic in their number.
 const MAX_ATTRIBUTES: usize = 128;
 
+/// A value is cut here if the visitor wants only the tag's `style`.
+const MAX_STYLE_BYTES: usize = 1024;
+
 /// Text goes to the visitor at each tag, or once this much has collected.
 const TEXT_RUN_BYTES: usize = 8 * 1024;
 
@@ -22,7 +25,8 @@ pub(super) struct TokenAssembler<'a, V> {
     stopped: &'a Cell<bool>,
     text: Vec<u8>,
     tag: Tag,
-    keeps_attribute: bool,
+    /// How much of the current attribute's value is kept, if the attribute is.
+    kept_bytes: Option<usize>,
     /// The element whose end tag will close the raw text being read.
     raw_element: Vec<u8>,
     /// Whether the last token was a tag with markup after it, which is when the tokenizer should yield.
@@ -37,7 +41,7 @@ impl<'a, V: MarkupVisitor> TokenAssembler<'a, V> {
             stopped,
             text: Vec::new(),
             tag: Tag::default(),
-            keeps_attribute: false,
+            kept_bytes: None,
             raw_element: Vec::new(),
             after_tag: false,
         }
@@ -54,7 +58,9 @@ impl<'a, V: MarkupVisitor> TokenAssembler<'a, V> {
             let Some(tag) = plain::tag(rest) else { break };
             self.init_tag(tag.is_end);
             self.push_tag_name(tag.name);
-            if tag.has_attributes && self.visitor.wants_attributes(&self.tag.name) {
+            if tag.has_attributes && self.visitor.wants_attributes(&self.tag.name)
+                || tag.has_style && self.visitor.wants_style(&self.tag.name)
+            {
                 break;
             }
             self.tag.self_closing = tag.self_closing;
@@ -95,7 +101,7 @@ impl<'a, V: MarkupVisitor> TokenAssembler<'a, V> {
     }
 
     fn attribute(&mut self) -> Option<&mut (Vec<u8>, Vec<u8>)> {
-        self.tag.attributes.last_mut().filter(|_| self.keeps_attribute)
+        self.tag.attributes.last_mut().filter(|_| self.kept_bytes.is_some())
     }
 }
 
@@ -141,9 +147,12 @@ impl<V: MarkupVisitor> Emitter for &mut TokenAssembler<'_, V> {
     }
 
     fn init_attribute(&mut self) {
-        self.keeps_attribute =
-            self.visitor.wants_attributes(&self.tag.name) && self.tag.attributes.len() < MAX_ATTRIBUTES;
-        if self.keeps_attribute {
+        self.kept_bytes = match &self.tag.name {
+            _ if self.tag.attributes.len() >= MAX_ATTRIBUTES => None,
+            name if self.visitor.wants_attributes(name) => Some(usize::MAX),
+            name => self.visitor.wants_style(name).then_some(MAX_STYLE_BYTES),
+        };
+        if self.kept_bytes.is_some() {
             self.tag.attributes.push(Default::default());
         }
     }
@@ -155,8 +164,8 @@ impl<V: MarkupVisitor> Emitter for &mut TokenAssembler<'_, V> {
     }
 
     fn push_attribute_value(&mut self, more: &[u8]) {
-        if let Some((_, value)) = self.attribute() {
-            value.extend_from_slice(more);
+        if let (Some(limit), Some((_, value))) = (self.kept_bytes, self.attribute()) {
+            value.extend_from_slice(&more[..more.len().min(limit - value.len())]);
         }
     }
 

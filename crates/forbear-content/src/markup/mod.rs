@@ -68,6 +68,11 @@ pub(crate) trait MarkupVisitor {
         false
     }
 
+    /// Whether it wants this element's `style`. One that has none then still takes the fast path.
+    fn wants_style(&self, _tag: &[u8]) -> bool {
+        false
+    }
+
     /// Whether the scan is inside SVG or MathML, where CDATA is text.
     fn in_foreign_content(&self) -> bool {
         false

@@ -8,6 +8,7 @@ pub(super) struct PlainTag<'a> {
     pub(super) is_end: bool,
     pub(super) self_closing: bool,
     pub(super) has_attributes: bool,
+    pub(super) has_style: bool,
     /// What follows the tag.
     pub(super) rest: &'a [u8],
 }
@@ -32,13 +33,15 @@ pub(super) fn tag(bytes: &[u8]) -> Option<PlainTag<'_>> {
     let (name, mut rest) = bytes.split_at(len);
     let has_attributes = rest.first().is_some_and(u8::is_ascii_whitespace);
     // Only straight after an attribute's name is `=` sure to begin a value.
-    let mut in_name = false;
+    let (mut in_name, mut has_style) = (false, false);
     let (self_closing, rest) = loop {
         match rest {
             [b'>', after @ ..] => break (false, after),
             [b'/', b'>', after @ ..] => break (true, after),
             [b'=', quote @ (b'"' | b'\''), value @ ..] if in_name => {
                 in_name = false;
+                let name_end = bytes[..bytes.len() - rest.len()].last_chunk::<5>();
+                has_style |= name_end.is_some_and(|name| name.eq_ignore_ascii_case(b"style"));
                 rest = &value[memchr(*quote, value)? + 1..];
             }
             [byte, after @ ..] if has_attributes && !matches!(byte, b'=' | b'/') => {
@@ -48,5 +51,5 @@ pub(super) fn tag(bytes: &[u8]) -> Option<PlainTag<'_>> {
             _ => return None,
         }
     };
-    Some(PlainTag { name, is_end, self_closing, has_attributes, rest })
+    Some(PlainTag { name, is_end, self_closing, has_attributes, has_style, rest })
 }

@@ -11,12 +11,16 @@ const ORDINALS: [&str; 9] = ["st", "nd", "rd", "th", "er", "re", "ème", "º", "
 
 const SIGNS: [char; 5] = ['-', '+', '−', '–', '±'];
 
+const CURRENCIES: [char; 4] = ['$', '€', '£', '₹'];
+
 /// What an element's edge puts between two characters that would otherwise read as one number or word.
 /// Where several meet, the last in this order counts.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Seam {
     #[default]
     None,
+    /// A space between a price and two digits that stand alone, which are most likely its cents.
+    Cents,
     /// A space between digits.
     Numbers,
     /// A space between letters or digits.
@@ -32,6 +36,7 @@ impl Seam {
             b"input" | b"mfrac" => Seam::Words,
             b"a" | b"del" | b"img" | b"ins" | b"label" | b"math" | b"mn" | b"q" | b"rt" | b"s" | b"small"
             | b"strike" | b"sub" | b"sup" | b"svg" | b"time" => Seam::Numbers,
+            b"span" => Seam::Cents,
             _ => Seam::None,
         }
     }
@@ -44,6 +49,20 @@ impl Seam {
             _ => "",
         }
     }
+}
+
+/// Whether `text` ends with a currency's sign and any whole amount. `None` if it may only continue an amount.
+pub(super) fn ends_in_price(text: &str) -> Option<bool> {
+    let before = text.trim_end_matches(|c: char| c.is_ascii_digit() || c == ',');
+    if text[before.len()..].split(',').skip(1).any(|thousands| thousands.len() != 3) {
+        return Some(false);
+    }
+    let sign = before.strip_suffix(char::is_whitespace).unwrap_or(before).chars().next_back()?;
+    Some(CURRENCIES.contains(&sign))
+}
+
+pub(super) fn is_cents(text: &str) -> bool {
+    matches!(text.trim_ascii_end().as_bytes(), [b'0'..=b'9', b'0'..=b'9'])
 }
 
 /// The text that goes around an element's content.

@@ -1,16 +1,18 @@
 //! Writes into a page's text the meaning that its layout carries, so that `10<sup>6</sup>` never reads as 106.
 //!
-//! The filters here stand between the scan and its visitor, and only add or withhold text. Evidence, plain
-//! text and Markdown therefore agree.
+//! The filters here stand between the scan and its visitor, and only add or withhold text and tags. Evidence,
+//! plain text and Markdown therefore agree.
 
 mod lines;
 mod marks;
+mod styles;
 
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 
 use self::lines::CodeLines;
 use self::marks::{Marks, Seam};
+use self::styles::StyledSpans;
 use crate::markup::{self, AfterTag, MarkupVisitor, Syntax, Tag};
 use crate::visible::Gap;
 
@@ -26,7 +28,7 @@ pub(crate) enum Reading {
     Typed,
     /// With every mark: `m^2`, `~~$20~~`.
     Text,
-    /// The same, but the Markdown writer marks what is struck out.
+    /// The same, but the Markdown writer marks what is struck out, except in code.
     Markdown,
 }
 
@@ -40,8 +42,10 @@ pub(crate) fn scan(
     let mut marker = Marker::new(visitor, reading);
     match reading {
         // Rules ignore line breaks.
-        Reading::Typed => markup::scan(reader, syntax, &mut marker)?,
-        Reading::Text | Reading::Markdown => markup::scan(reader, syntax, &mut CodeLines::new(&mut marker))?,
+        Reading::Typed => markup::scan(reader, syntax, &mut StyledSpans::new(&mut marker))?,
+        Reading::Text | Reading::Markdown => {
+            markup::scan(reader, syntax, &mut StyledSpans::new(&mut CodeLines::new(&mut marker)))?
+        }
     }
     let _ = marker.release();
     Ok(marker.has_left_out)
@@ -73,6 +77,10 @@ struct Marker<'a, V> {
     last: char,
     /// What the elements since that character ask for.
     seam: Seam,
+    /// Whether what was written ends with a currency's sign, or with a whole amount after one.
+    in_price: bool,
+    /// How many elements are open that Markdown writes as code.
+    code_depth: usize,
     /// Whether white space waits to be written after a closing mark.
     owes_space: bool,
     in_raw_text: bool,
@@ -89,6 +97,8 @@ impl<'a, V: MarkupVisitor> Marker<'a, V> {
             open: Vec::new(),
             last: ' ',
             seam: Seam::None,
+            in_price: false,
+            code_depth: 0,
             owes_space: false,
             in_raw_text: false,
             has_left_out: false,
@@ -127,7 +137,10 @@ impl<'a, V: MarkupVisitor> Marker<'a, V> {
         let state = self.visitor.tag(tag)?;
         self.in_raw_text = state.is_some();
         if gap != Gap::None {
-            self.last = ' ';
+            (self.last, self.in_price) = (' ', false);
+        }
+        if matches!(name, b"code" | b"kbd" | b"pre" | b"samp" | b"tt") {
+            self.code_depth = self.code_depth.saturating_add_signed(if tag.is_end { -1 } else { 1 });
         }
         self.seam = self.seam.max(Seam::around(name));
         if !tag.is_end {
@@ -143,6 +156,9 @@ impl<'a, V: MarkupVisitor> Marker<'a, V> {
             Some(parent) => {
                 parent.children += 1;
                 Some(Marks::in_math(&tag.name, &parent.name, parent.children - 1))
+            }
+            None if self.reading == Reading::Markdown && self.code_depth > 0 => {
+                Marks::of(&tag.name, Reading::Text, self.last, ahead)
             }
             None => Marks::of(&tag.name, self.reading, self.last, ahead),
         };
@@ -206,12 +222,20 @@ impl<'a, V: MarkupVisitor> Marker<'a, V> {
                 marks.push_str(&element.marks.open);
             }
         }
+        if self.seam == Seam::Cents && self.in_price && self.last.is_ascii_digit() && marks::is_cents(text) {
+            // This is a guess, so rules see both readings.
+            match self.reading {
+                Reading::Typed => self.has_left_out = true,
+                Reading::Text | Reading::Markdown => self.seam = Seam::Numbers,
+            }
+        }
         let next = marks.chars().chain(text.chars()).next().unwrap_or(' ');
         let separator = std::mem::take(&mut self.seam).separator(self.last, next);
         let separator = if std::mem::take(&mut self.owes_space) { " " } else { separator };
         for piece in [separator, &marks, text] {
             if let Some(last) = piece.chars().next_back() {
                 self.last = last;
+                self.in_price = marks::ends_in_price(piece).unwrap_or(self.in_price);
                 self.visitor.text(piece)?;
             }
         }

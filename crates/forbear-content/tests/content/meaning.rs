@@ -45,6 +45,35 @@ fn raised_and_lowered_text_stays_apart_where_it_matters() {
 }
 
 #[test]
+fn a_span_means_what_its_style_says() {
+    check(&[
+        (
+            r#"10<span class="a" style="color: red; Vertical-Align: super"><span>6</span>0</span>7"#,
+            "10^60 7",
+            "=",
+        ),
+        ("V<span style=vertical-align:sub>max</span>", "V_max", r"V\_max"),
+        ("<span style='text-decoration:line-through red!important'>$20</span> $15", "~~$20~~ $15", "="),
+        ("<p><span style=text-decoration:line-through>a<p>b</span>", "~~a~~\n\nb", "="),
+        ("19<span style=vertical-align:top>99</span> <span style=display:none>7</span>5", "19 99 7 5", "="),
+        ("20<span style='vertical-align:baseline;text-decoration:none'>19</span>", "2019", "="),
+    ]);
+}
+
+#[test]
+fn cents_stay_apart_from_their_price_and_other_split_numbers_stay_whole() {
+    check(&[
+        ("$19<span class=cents>99</span>", "$19 99", "="),
+        ("<span>€</span> <span>1,299</span><span>00</span>", "€ 1,299 00", "="),
+        ("$19.<span>99</span> $1,2<span>50</span> $1<span>500</span>", "$19.99 $1,250 $1500", "="),
+        ("$5 in 20<span>19</span>, $1<span>50 million</span>", "$5 in 2019, $150 million", "="),
+    ]);
+    for rule in ["$150", "$1 50"] {
+        assert!(holds(HTML, "$1<span>50</span>", rule), "{rule}");
+    }
+}
+
+#[test]
 fn formulas_quotations_and_corrections_keep_their_marks() {
     check(&[
         (
@@ -63,6 +92,7 @@ fn formulas_quotations_and_corrections_keep_their_marks() {
             "=",
         ),
         ("<ruby>漢<rp>(<rt>kan<rp>)</rp>字<rt>ji</ruby>!", "漢(kan)字(ji)!", "="),
+        ("<pre>x = <del>1</del><ins>2</ins></pre>", "x = ~~1~~2", "```\nx = ~~1~~2\n```"),
         ("He said <q>no</q>.", "He said “no”.", "="),
         ("<del>20</del><ins>15</ins>", "~~20~~15", "~~20~~ 15"),
         ("Now<s> $20 </s>$15<s></s>", "Now ~~$20~~ $15", "="),
@@ -95,6 +125,7 @@ fn the_lines_of_code_are_neither_joined_nor_doubled() {
         "<div>a</div>\n<div>  b</div>\n\n<div>c</div>\n",
         "<div><p>a<br></p></div><div><p><span>  </span>b</p></div><br>c",
         "a<br>  b<br><br>c",
+        "<span style=display:block>a</span><span style=display:block>  b\n</span>\n\nc",
         "<ol><li>a<li>  b<li>\n<li>c</ol>",
         "<table>\n <tr>\n  <td>a</td>\n </tr>\n <tr><td>  b<tr><td>\n<tr><td>c</table>",
     ] {
@@ -107,6 +138,7 @@ fn the_lines_of_code_are_neither_joined_nor_doubled() {
 fn a_rule_matches_what_is_typed_or_exported_and_never_a_joined_number() {
     for (page, matching, other) in [
         ("10<sup>6</sup> m<sup>2</sup>", &["10^6 m2", "10⁶ m²", "10^6 m^2", "10"][..], "106"),
+        (r#"10<span style="vertical-align:super">6</span>"#, &["10^6", "10⁶"], "106"),
         ("10⁶ m²", &["10^6 m2", "10⁶"], "106"),
         ("10<b>⁶</b>7", &["10^6 7"], "67"),
         ("10<sup>-3</sup>", &["10^-3"], "10-3"),
