@@ -22,6 +22,8 @@ const MAX_SEARCHED_BYTES: u64 = 64 * 1024;
 /// Enough of a target to recognise it.
 const MAX_SHOWN_CHARS: usize = 300;
 
+const RELOAD_WARNING: &str = "the page reloads itself at once, so it may only stand in for the real one";
+
 const ROUTE_WARNING: &str = "only a browser can show the route after the URL's #, so this is the page without \
     it, and rows that differ only there count as duplicates; run `forbear refresh --mode render`";
 
@@ -44,14 +46,19 @@ pub fn find(work: &Work, response: &HttpResponse) -> Option<Refresh> {
 /// Where the work's last response redirects to, if it does so by a refresh.
 pub fn redirect(work: &Work) -> Option<&Url> {
     let Refresh { delay, target } = work.refresh.as_ref()?;
-    (*delay == 0 && matches!(target.scheme(), "http" | "https")).then_some(target)
+    (*delay == 0 && *target != work.chain.url && matches!(target.scheme(), "http" | "https"))
+        .then_some(target)
 }
 
 /// Adds to each result any refresh or route that leads on from the page and was not followed.
 pub fn tell_unfollowed(work: &Work, page: &Page, results: &mut [ItemResult]) {
     // A browser may have followed the refresh.
     let refresh = work.refresh.as_ref().filter(|_| without_fragment(&page.url) == work.chain.url);
+    let refresh = refresh.filter(|it| it.target != work.chain.url || page.head.mode == FetchMode::Fetch);
     let refresh = refresh.map(|Refresh { delay, target }| {
+        if *target == work.chain.url {
+            return RELOAD_WARNING.to_owned();
+        }
         let target = clip(&work.secrets.mask_url(target), MAX_SHOWN_CHARS);
         format!("the page sends its reader to {target} after {delay} s, and forbear did not follow it")
     });

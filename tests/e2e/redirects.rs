@@ -169,6 +169,7 @@ fn a_refresh_is_bounded_as_a_redirect_is_and_one_that_is_not_followed_is_told() 
     let warning = |at: usize| records[at]["warnings"][0].as_str().unwrap();
     assert!(warning(1).contains("/new?token=") && !warning(1).contains("s3cret"), "{}", warning(1));
     assert!(warning(2).contains("app://open"), "{}", warning(2));
-    let itself = json!({"state": "success", "warnings": [], "document": {"final_url": server.url("/self")}});
+    let itself = json!({"state": "success", "document": {"final_url": server.url("/self")}});
+    assert!(warning(3).contains("reloads itself"), "{}", warning(3));
     assert_all_have(&records[3..], 2, itself);
 }

@@ -22,8 +22,9 @@ pub struct Refresh {
     pub target: Url,
 }
 
-/// The refresh of the page at `url`, unless it only loads that page again. `start` is as much of the body as
-/// should be searched, and `header` is the `Refresh` header. Most pages are not even tokenized.
+/// The refresh of the page at `url`, unless it only scrolls that page or loads it again later. `start` is as
+/// much of the body as should be searched, and `header` is the `Refresh` header.
+/// Most pages are not even tokenized.
 pub fn refresh(start: &[u8], content_type: Option<&str>, url: &Url, header: Option<&str>) -> Option<Refresh> {
     static META: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?i-u)http-equiv\s*=\s*["']?\s*refresh"#).expect("this regex is valid")
@@ -34,7 +35,8 @@ pub fn refresh(start: &[u8], content_type: Option<&str>, url: &Url, header: Opti
     let (text, len) = (url.as_str(), start.len() as u64);
     let source = BodySource { content_type, url: text, requested_url: text, len, open: &|| Box::new(start) };
     let found = find(&source, url, header).ok()??;
-    (found.target[..url::Position::AfterQuery] != url[..url::Position::AfterQuery]).then_some(found)
+    let leads_away = found.target[..url::Position::AfterQuery] != url[..url::Position::AfterQuery];
+    (leads_away || found.delay == 0 && found.target.fragment().is_none()).then_some(found)
 }
 
 fn find(source: &BodySource<'_>, url: &Url, header: Option<&str>) -> io::Result<Option<Refresh>> {
