@@ -108,3 +108,14 @@ fn json_lines_that_are_labelled_json_are_accepted_and_each_line_is_an_object() {
 
     assert_eq!(job.forbear("export --items").exits(0).text(), lines);
 }
+
+#[test]
+fn under_the_label_of_json_lines_even_a_single_line_is_an_object() {
+    let line = "{\"id\":1,\"tags\":[{}]}\n";
+    let server = Server::always(Reply::status(200).body("application/x-ndjson", line));
+    let job = with_urls([server.url("/events")]);
+
+    job.forbear("run urls.txt --expect-json '$.id'").exits(0);
+
+    assert_eq!(job.forbear("export --items").exits(0).text(), line);
+}

@@ -51,10 +51,10 @@ impl<R: BufRead> Read for RestOfLine<R> {
     }
 }
 
-/// The array of the lines of `text`, if it is JSON Lines with more than one.
-pub(crate) fn lines_as_array(text: &str) -> Option<String> {
+/// The array of the lines of `text`, if it is JSON Lines. One line counts only if it `is_labelled` so.
+pub(crate) fn lines_as_array(text: &str, is_labelled: bool) -> Option<String> {
     let lines = || text.lines().filter(|line| !line.trim_ascii().is_empty());
-    lines().nth(1)?;
+    lines().nth(if is_labelled { 0 } else { 1 })?;
     let mut array = String::new();
     for line in lines() {
         serde_json::from_str::<IgnoredAny>(line).ok()?;

@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 
 use crate::json::{self, replace_lone_surrogates};
 use crate::json_path::{JsonPath, JsonSize};
-use crate::media::BodyKind;
+use crate::media::{self, BodyKind};
 use crate::rules::{RuleFailure, ValidationFault};
 use crate::source::BodySource;
 
@@ -163,7 +163,8 @@ impl JsonTree {
             return Ok(Err((ValidationFault::TooLarge, format!("the body is over {} MiB", MAX_BYTES >> 20))));
         }
         let text = text.into_string()?;
-        let (is_lines, text) = json::lines_as_array(&text).map_or((false, text), |array| (true, array));
+        let array = json::lines_as_array(&text, media::is_labelled_json_lines(source.content_type));
+        let (is_lines, text) = array.map_or((false, text), |array| (true, array));
         Ok(JsonTree::parse(&text).map(|tree| (text, JsonTree { is_lines, ..tree })))
     }
 

@@ -57,7 +57,7 @@ pub use json_path::JsonPath;
 pub use json_tree::{JsonDocument, JsonNode, is_json};
 pub use links::{links, links_with_routes, next_link};
 pub use markdown::{Converted, markdown};
-pub use media::{MARKDOWN, media_type};
+pub use media::{MARKDOWN, is_labelled_json_lines, media_type};
 pub use refresh::{Refresh, refresh};
 pub use rules::{Rules, ValidationFault};
 pub use sitemap::{Sitemap, sitemap, sitemap_with_routes};

@@ -46,6 +46,12 @@ pub(crate) fn is_labelled_json(content_type: Option<&str>) -> bool {
     media_type(content_type).is_some_and(|label| label == "application/json" || label.ends_with("+json"))
 }
 
+/// Whether the server promised JSON Lines under one of that format's own names.
+pub fn is_labelled_json_lines(content_type: Option<&str>) -> bool {
+    media_type(content_type)
+        .is_some_and(|label| ["ndjson", "jsonl", "jsonlines"].iter().any(|name| label.ends_with(name)))
+}
+
 /// Whether `head` starts a PDF. A page may quote `%PDF-`, so a late header counts only with the PDF label.
 pub(crate) fn starts_pdf(content_type: Option<&str>, head: &[u8]) -> bool {
     const HEADER: &[u8] = b"%PDF-";

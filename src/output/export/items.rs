@@ -159,8 +159,11 @@ fn values(object: &JsonDocument, key: &JsonPath) -> Vec<String> {
 }
 
 fn read(LoadedDocument { document, chunks, .. }: &LoadedDocument) -> Result<Result<JsonDocument, Skip>> {
-    let parse =
-        |body: &BodySource<'_>| forbear_content::is_json(body)?.then(|| JsonDocument::read(body)).transpose();
+    let parse = |body: &BodySource<'_>| {
+        let is_json =
+            forbear_content::is_labelled_json_lines(body.content_type) || forbear_content::is_json(body)?;
+        is_json.then(|| JsonDocument::read(body)).transpose()
+    };
     Ok(match with_source(&document.head, document.bytes, chunks, parse).context(|| DAMAGED)? {
         Some(json) if document.bytes > 0 => json.map_err(Skip::Unreadable),
         _ => Err(Skip::OtherKind("the body is not JSON".to_owned())),

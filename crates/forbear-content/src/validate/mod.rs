@@ -10,6 +10,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnosis::{self, Diagnosis};
+use crate::media::BodyKind;
 use crate::rules::{RuleFailure, Rules, ValidationFault};
 use crate::source::BodySource;
 use crate::{json, media};
@@ -48,7 +49,10 @@ pub enum Validation {
 
 /// False when [`validate`] would accept, with no warning, without reading the body.
 pub fn needs_validation(content_type: Option<&str>, len: u64, rules: &Rules) -> bool {
-    !rules.is_empty() || media::is_labelled_json(content_type) || diagnosis::should_inspect(content_type, len)
+    !rules.is_empty()
+        || media::is_labelled_json(content_type)
+        || media::is_labelled_json_lines(content_type)
+        || diagnosis::should_inspect(content_type, len)
 }
 
 /// Validates a body. Only a regex, a selector or a JSONPath makes it hold much of the body in memory.
@@ -94,6 +98,9 @@ fn rejection(fault: ValidationFault, failures: Vec<String>, diagnosis: Diagnosis
 }
 
 fn json_fault(source: &BodySource<'_>) -> io::Result<Option<String>> {
+    if media::is_labelled_json_lines(source.content_type) {
+        return cut_line(source);
+    }
     if !media::is_labelled_json(source.content_type) {
         return Ok(None);
     }
@@ -107,6 +114,15 @@ fn json_fault(source: &BodySource<'_>) -> io::Result<Option<String>> {
         (_, error) => error,
     };
     Ok(error.map(|error| format!("the body is labelled JSON but does not parse: {error}")))
+}
+
+/// JSON Lines is often streamed with no length. Only a line that stops short fails it, since such files are
+/// also served compressed, or with `NaN` in them.
+fn cut_line(source: &BodySource<'_>) -> io::Result<Option<String>> {
+    let (BodyKind::Text, text) = source.decode()? else { return Ok(None) };
+    let (whole_lines, error) = json::check_lines(text)?;
+    let error = error.filter(|error| whole_lines > 0 && error.starts_with("EOF"));
+    Ok(error.map(|error| format!("the body is labelled JSON Lines but a line is cut off: {error}")))
 }
 
 /// The results of the rules that have been applied so far.

@@ -136,6 +136,16 @@ fn json_lines_may_be_labelled_json_unless_a_line_is_cut() {
 }
 
 #[test]
+fn under_its_own_label_json_lines_fails_only_if_a_line_is_cut() {
+    for label in ["application/x-ndjson", "application/jsonl; charset=utf-8", "application/x-jsonlines"] {
+        assert!(fault(Some(label), "{}\n{\"a\":").unwrap().contains("cut off"), "{label}");
+        for body in ["", "{}", "{\"a\":NaN}\n", "{\n  \"a\": 1\n}\n"] {
+            assert_eq!(fault(Some(label), body), None, "{body}");
+        }
+    }
+}
+
+#[test]
 fn a_path_sees_json_lines_as_an_array_and_a_name_applies_to_each_line() {
     let body = "{\"id\": 1.0}\n{\"id\": 2}\n";
     let json = crate::with_body(JSON, body.as_bytes(), JsonDocument::read).unwrap();
