@@ -64,7 +64,11 @@ impl Received {
             Err(failure) => return Completion::without_response(failure.class, took, failure.reached),
         };
         let signal = match self.gateway_reply() {
-            Some(reply) => gateway_signal(response, reply, now),
+            Some(reply) => {
+                let mut signal = gateway_signal(response, reply, now);
+                reply.narrow_wait(&mut signal);
+                signal
+            }
             None => server_signal(work, response, now),
         };
         Completion { signal, status: Some(response.status.as_u16()), took, reached: true }

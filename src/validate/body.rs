@@ -5,10 +5,11 @@ use std::io::{self, Read};
 
 use forbear_content::{BodySource, Rules, Validation, ValidationFault};
 use forbear_core::Reason;
+use forbear_core::signal::BODY_START_BYTES;
 
 use crate::model::ResponseHead;
 use crate::model::body::Chunks;
-use crate::model::hooks::{Hooks, Response};
+use crate::model::hooks::{Class, Hooks, Response};
 use crate::pdf;
 
 pub struct BodyUnderTest<'a> {
@@ -63,6 +64,14 @@ impl<'a> BodyUnderTest<'a> {
         let (ResponseHead { status, headers, .. }, mut body) = (self.head, Vec::new());
         self.chunks.reader().read_to_end(&mut body)?;
         Ok(hooks.validate(&Response { url: self.head.base(), status: *status, headers, body: &body }))
+    }
+
+    /// Whether a library caller's classifier wants the body kept, even if it looks like an error.
+    pub fn is_accepted_by(&self, hooks: &Hooks) -> io::Result<bool> {
+        let (ResponseHead { status, headers, .. }, mut body) = (self.head, Vec::new());
+        self.chunks.reader().take(BODY_START_BYTES as u64).read_to_end(&mut body)?;
+        let response = Response { url: self.head.base(), status: *status, headers, body: &body };
+        Ok(hooks.classify(&response) == Some(Class::Accept))
     }
 
     fn pdf_text(&self) -> io::Result<&Result<String, String>> {

@@ -135,7 +135,9 @@ impl Validator {
         let (Validation::Accepted { needs_javascript, .. } | Validation::Rejected { needs_javascript, .. }) =
             validation;
         let mut acceptance = self.masked(validation);
-        if let Some(error) = self.api_error(body)? {
+        if let Some(error) = self.api_error(body)?
+            && !body.is_accepted_by(self.discoverer.settings.hooks())?
+        {
             acceptance = self.with_api_error(acceptance, error);
         }
         if acceptance.is_ok()
