@@ -230,7 +230,7 @@ fn no_error_for_a_wrong_type_names_a_type_of_rust() {
         for (key, value) in keys.split(' ').flat_map(|key| {
             ["'x'", "-1", "1.5", "true", "[1]", "{ a = 1 }", "2026-01-01"].map(|value| (key, value))
         }) {
-            let error = error_of(&format!("{table}\n{key} = {value}")).filter(|error| jargon.is_match(error));
+            let error = error_of(format!("{table}\n{key} = {value}")).filter(|error| jargon.is_match(error));
             faults.extend(error.map(|error| format!("{key} = {value}: {error}")));
         }
     }
