@@ -262,6 +262,16 @@ fn a_scroll_goes_on_past_a_page_without_its_list_until_its_objects_end() {
     assert_eq!(job.forbear("export --items").exits(0).stderr, "");
 }
 
+#[test]
+fn empty_pages_go_on_while_the_cursor_in_their_header_changes() {
+    let server = Server::start(|request| match cursor(request) {
+        4 => Reply::json("[1]"),
+        number => Reply::json("[]").header("link", &format!("<?cursor={}>; rel=next", number + 1)),
+    });
+    sandbox().forbear(format!("run {} --paginate", server.url("/items"))).exits(0);
+    assert_eq!(server.count(), 5);
+}
+
 fn ends_with_the_advised_line(job: Sandbox) {
     let server = Server::always(Reply::json(r#"{"count": 50, "next": null, "results": [{"id": 1}]}"#));
     job.forbear(format!("run {} --paginate", server.url("/items"))).exits(1).says("1 of the 50");

@@ -11,14 +11,15 @@ const ENVELOPES: &str = "links meta metadata page pages pageinfo info cursor cur
     hydraview searchinformation continue";
 
 pub const MORE: &str = "hasmore hasnext hasnextpage hasmorepages hasmoreresults hasmoreitems hasmoredata \
-    moreresults morerecords moreavailable moreitemsincollection istruncated exceededtransferlimit \
+    moreresult moreresults morerecords moreavailable moreitemsincollection istruncated exceededtransferlimit \
     more? next? nextpage? truncated?";
-pub const LAST: &str = "islast islastpage endofstream last? lastpage?";
+pub const LAST: &str = "islast islastpage endofstream endofrecords last? lastpage?";
 pub const LINKS: &str = "next nexturl nexturi nextlink nexthref nextpage nextpageurl nextpageuri nextpagelink \
-    odatanextlink nextrecordsurl hydranext afterurl";
+    odatanextlink nextrecordsurl hydranext afterurl nextresults";
 
 /// Cursors that a last page lacks. So is a name that begins with `next` and has one of the endings below.
-const CURSORS: &str = "continuationtoken continuation paginationtoken resumptiontoken next? cursor?";
+const CURSORS: &str = "continuationtoken continuation paginationtoken resumptiontoken nextpageid \
+    next? cursor? nextid? nextbatch? nextindex? nextposition?";
 const CURSOR_ENDINGS: &str = "cursor cursormark cursorstr token marker key offset page start maxid";
 /// Cursors that a last page may have too.
 pub const LASTING_CURSORS: &str =
@@ -27,34 +28,42 @@ pub const CURSOR_PARAMETERS: &str = "cursor after pagetoken paginationtoken next
     aftercursor endcursor startingafter afterid continuationtoken cursormark marker scrollid pageafter \
     pagecursor skiptoken continue";
 
-pub const PAGE: &str = "page currentpage pagenumber pagenum pageno pageindex paginationpage";
-pub const OFFSET: &str = "offset startat skip startindex resultoffset pageoffset";
+pub const PAGE: &str =
+    "page currentpage currentpagenumber pagenumber pagenum pageno pageindex paginationpage";
+pub const OFFSET: &str = "offset startat skip startindex resultoffset pageoffset retstart";
 /// Names for an offset that also hold times and other numbers.
 pub const DOUBTFUL_OFFSET: &str = "start from";
-pub const SIZE: &str = "perpage pagesize limit size maxresults rows top itemsperpage hitsperpage";
+pub const SIZE: &str =
+    "perpage pagesize limit size maxresults rows top itemsperpage hitsperpage resultsperpage retmax";
 pub const TOTAL_PAGES: &str =
     "totalpages totalpagecount pagecount numpages nbpages numberofpages lastpage? pages?";
 /// The surest come first.
 pub const TOTAL: &str = "totalcount totalresults totalitems totalelements totalrecords totalentries totalsize \
     totalhits totaldocs totalrows totalrecordcount hydratotalitems odatacount numfound nbhits numbermatched \
-    total count";
+    hitcount recordsfiltered totalmatches found total count";
+
+/// Fields that show an object to be one thing, such as an article, and no page.
+pub const OWN_NAMES: &str = "id uuid slug title name";
+/// Beside one of these, a bare `total` is a sum, as in an order.
+pub const BESIDE_A_SUM: &str = "id uuid currency subtotal tax";
 
 /// A field whose parameter is known, written as `parent.name` or `name`, with the name of a field that must
 /// stand beside it, if any. The first row that fits counts. Without a parameter, it is the field's name less `next`.
 pub type Known = (&'static str, &'static str, &'static str);
 
 pub const KNOWN_CURSORS: &[Known] = &[
-    ("nextpagetoken", "issues", "nextPageToken"), // Jira
-    ("nextpagetoken", "", ""),                    // Google
-    ("meta.nexttoken", "", "pagination_token"),   // X
+    ("nextpagetoken", "issues", "nextPageToken"),     // Jira
+    ("nextpagetoken", "moreresult", "nextPageToken"), // Marketo
+    ("nextpagetoken", "", ""),                        // Google
+    ("meta.nexttoken", "", "pagination_token"),       // X
     ("nextcontinuationtoken", "keycount", "continuation-token"), // S3
-    ("nextcontinuationtoken", "", ""),            // AWS
-    ("nextmarker", "", ""),                       // AWS, Box
-    ("lastevaluatedkey", "", "ExclusiveStartKey"), // DynamoDB
-    ("responsemetadata.nextcursor", "", ""),      // Slack
-    ("nextcursor", "object", "start_cursor"),     // Notion
-    ("nextpagestart", "", "start"),               // Bitbucket
-    ("nextpage", "", ""),                         // GitLab, Stripe's search
+    ("nextcontinuationtoken", "", ""),                // AWS
+    ("nextmarker", "", ""),                           // AWS, Box
+    ("lastevaluatedkey", "", "ExclusiveStartKey"),    // DynamoDB
+    ("responsemetadata.nextcursor", "", ""),          // Slack
+    ("nextcursor", "object", "start_cursor"),         // Notion
+    ("nextpagestart", "", "start"),                   // Bitbucket
+    ("nextpage", "", ""),                             // GitLab, Stripe's search
     ("nextoffset", "", ""),
     ("data.after", "children", "after"),          // Reddit
     ("next.after", "", "after"),                  // HubSpot
@@ -149,8 +158,14 @@ pub fn more_by_flag(name: &str, value: JsonNode<'_>, is_near: bool) -> Option<bo
 
 /// Whether the body reports a failure despite a status of success, as GraphQL and many others do.
 pub fn reports_error(root: JsonNode<'_>) -> bool {
+    let is_none = |value: JsonNode<'_>| {
+        let code = value.get("code").unwrap_or(value);
+        value.is_blank() || as_flag(code) == Some(false) || code.text() == r#""ok""#
+    };
     root.members().into_iter().flatten().any(|(name, value)| match name.as_str() {
-        "error" | "errors" => !value.is_blank() && as_flag(value) != Some(false),
+        // A number counts the errors of what the page is about.
+        "errors" if value.text().parse::<u64>().is_ok() => false,
+        "error" | "errors" => !is_none(value),
         "ok" | "success" => value.as_bool() == Some(false),
         _ => false,
     })

@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 use forbear_content::{JsonDocument, JsonNode, JsonPath};
 use regex::Regex;
 
-use super::conventions::{self, Known, OFFSET, PAGE, TOTAL_PAGES, is_among, is_envelope, plain};
+use super::conventions::{self, Known, OFFSET, OWN_NAMES, PAGE, TOTAL_PAGES, is_among, is_envelope, plain};
+use super::objects::LISTS;
 
 /// These bound the work for one page. The shallowest objects are read first.
 const MAX_OBJECTS: usize = 256;
@@ -70,7 +71,9 @@ impl<'a> Envelope<'a> {
             if !is_above && is_about_something_else(&members, is_named, anchor.is_some()) {
                 continue;
             }
-            let counts = |name: &str| [PAGE, OFFSET, TOTAL_PAGES].iter().any(|names| is_among(name, names));
+            let counts = |name: &str| {
+                [PAGE, OFFSET, TOTAL_PAGES, "perpage pagesize"].iter().any(|names| is_among(name, names))
+            };
             let is_near = is_above
                 || is_named
                 || members
@@ -102,9 +105,9 @@ impl<'a> Envelope<'a> {
         self.0.iter().filter(move |field| field.is(names))
     }
 
-    pub fn has_beside(&self, field: &Field<'_>, name: &str) -> bool {
+    pub fn has_beside(&self, field: &Field<'_>, names: &str) -> bool {
         let parent = &field.path[..field.path.len() - 1];
-        self.0.iter().any(|other| other.name == name && other.path[..other.path.len() - 1] == *parent)
+        self.0.iter().any(|other| other.is(names) && other.path[..other.path.len() - 1] == *parent)
     }
 
     /// The parameter that `table` gives for a field.
@@ -119,6 +122,35 @@ impl<'a> Envelope<'a> {
             "" => conventions::parameter_for(field.written_name()),
             parameter => parameter.to_owned(),
         })
+    }
+
+    /// Whether the top level names the one thing that the body describes.
+    pub fn has_own_name(&self) -> bool {
+        self.named(OWN_NAMES).any(|field| field.is_in_json && field.path.len() == 1)
+    }
+
+    /// Gives the names at the top level their other meanings, since no list stands beside them.
+    pub fn read_as_one_object(&mut self) {
+        let top = self.0.iter_mut().filter(|field| field.is_in_json && field.path.len() == 1);
+        top.for_each(|field| field.is_near = false);
+    }
+
+    /// The likeliest `items` for a page with no evident list, and how many it matches. Where there is no list of
+    /// objects, that may be a list of plain values, or objects that are kept under their ids.
+    pub fn likeliest_items(&self) -> Option<(String, u64)> {
+        if let Some((list, count)) = self.longest_list() {
+            return Some((list.json_path()?, count));
+        }
+        let items = |field: &Field<'_>| match field.value.elements() {
+            Some(values) => Some((field.json_path()?, values.len() as u64)),
+            None => {
+                let members = field.is(LISTS).then(|| field.value.members())??;
+                let is_table = members.iter().all(|(_, value)| value.text().starts_with('{'));
+                is_table.then_some((format!("{}.*", field.json_path()?), members.len() as u64))
+            }
+        };
+        let filled = self.0.iter().filter(|field| field.is_near && !field.value.is_blank());
+        filled.filter_map(items).max_by_key(|(_, count)| *count)
     }
 
     /// The likeliest list in a page that has several, and its length.
@@ -176,6 +208,17 @@ pub fn outside_json(headers: &BTreeMap<String, String>, xml: &str) -> Result<Jso
         ELEMENT.captures_iter(xml).map(|found| found.extract()).map(|(_, [name, text])| (name, text)),
     );
     JsonDocument::parse(&serde_json::json!(fields).to_string())
+}
+
+/// The target of a feed's `<link rel="next">`.
+pub fn next_in_feed(xml: &str) -> Option<String> {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [r#"<(?:[[:word:]]+:)?link [^<>]*rel=["']next["'][^<>]*>"#, r#"href=(?:"([^"]+)"|'([^']+)')"#]
+            .map(|pattern| Regex::new(&pattern.replace(' ', "[[:space:]]")).expect("a constant pattern"))
+    });
+    let [link, href] = &*PATTERNS;
+    let (_, [target]) = href.captures(link.find(xml)?.as_str())?.extract();
+    Some(target.replace("&amp;", "&").replace("&#038;", "&").replace("&#38;", "&"))
 }
 
 /// The names with which a path begins. They end at a list, because a field in an element is about that element.

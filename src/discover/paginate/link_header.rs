@@ -10,7 +10,9 @@ pub fn find<'h>(mut header: &'h str, wanted: &str) -> Option<&'h str> {
             .find(|(name, _)| name.trim().eq_ignore_ascii_case("rel"))
             .map_or("", |(_, value)| value.trim().trim_matches(['"', '\'']));
         if relations.split_whitespace().any(|relation| relation.eq_ignore_ascii_case(wanted)) {
-            return Some(target.trim()).filter(|target| !target.is_empty());
+            // Sentry links on from its last page too, and says so.
+            let leads_nowhere = parameters.contains(r#"results="false""#);
+            return Some(target.trim()).filter(|target| !target.is_empty() && !leads_nowhere);
         }
         header = &rest[parameters.len()..];
     }

@@ -89,13 +89,15 @@ impl ApiPage<'_> {
             json => json,
         };
         let html_link = if is_json { None } else { forbear_content::next_link(source)?.map(String::from) };
-        let is_xml = !is_json && source.content_type.is_some_and(|label| label.contains("/xml"));
+        let is_xml = !is_json
+            && source.content_type.is_some_and(|label| label.contains("xml") && !label.contains("html"));
         let xml = if is_xml { start_of(source)? } else { Vec::new() };
+        let xml = String::from_utf8_lossy(&xml);
+        let html_link = html_link.or_else(|| envelope::next_in_feed(&xml));
         let decide = || {
             let no_json = if source.len == 0 { "{}" } else { "null" };
             let json = json.unwrap_or_else(|| JsonDocument::parse(no_json)).map_err(invalid_shape)?;
-            let outside = envelope::outside_json(self.headers, &String::from_utf8_lossy(&xml))
-                .map_err(invalid_shape)?;
+            let outside = envelope::outside_json(self.headers, &xml).map_err(invalid_shape)?;
             let page = Page::of(self, paging, &json, &outside).map_err(invalid_shape)?;
             let (mut sequel, shape) = sequel::of(&Page { html_link, ..page })?;
             if let Sequel::Next(request) | Sequel::Missing { request, .. } = &mut sequel {

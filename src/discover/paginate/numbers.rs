@@ -1,7 +1,7 @@
 //! Works out where a page stands in its collection, from page numbers, offsets and stated totals.
 
 use super::conventions::{
-    DOUBTFUL_OFFSET, KNOWN_OFFSETS, OFFSET, PAGE, SIZE, TOTAL, TOTAL_PAGES, is_among, plain,
+    BESIDE_A_SUM, DOUBTFUL_OFFSET, KNOWN_OFFSETS, OFFSET, PAGE, SIZE, TOTAL, TOTAL_PAGES, is_among, plain,
 };
 use super::envelope::Field;
 use super::more::More;
@@ -24,6 +24,8 @@ pub struct Numbers {
     pub seen: Option<u64>,
     pub total: Option<u64>,
     pub more: More,
+    /// Whether `more` comes from a number of pages, which needs no count of objects.
+    pub is_by_pages: bool,
     /// False if the total may be only the number of objects in this page.
     pub is_sure: bool,
     /// Whether the request asks for a page after the collection's first.
@@ -43,9 +45,14 @@ impl Numbers {
         let by_pages = more_by_pages(page, counter.as_ref(), skipped);
         // Where the chain has a way of its own that has ended, a greater total is a shortfall, and not a next page.
         let can_go_on = page.is_first() && page.is_automatic() || counter.is_some() && counts(page);
-        let longest =
-            || page.envelope.longest_list().filter(|_| page.objects.is_none() && skipped == Some(0));
-        let by_total = match (seen.or_else(|| Some(longest()?.1)), total) {
+        // A list of plain values may be one object's tags, unless the page has a position too.
+        let may_have_list = counter.is_some() || page.envelope.longest_list().is_some();
+        let likeliest = || {
+            let (_, count) =
+                (page.objects.is_none() && may_have_list).then(|| page.envelope.likeliest_items())??;
+            Some(skipped?.saturating_add(count))
+        };
+        let by_total = match (seen.or_else(likeliest), total) {
             (Some(seen), Some(total)) if seen < total && can_go_on && !page.is_empty() => More::Yes,
             (Some(_), Some(_)) if seen == total => More::No,
             _ => More::Unknown,
@@ -56,6 +63,7 @@ impl Numbers {
             seen,
             total,
             more: by_pages.unwrap_or(by_total),
+            is_by_pages: by_pages.is_some(),
             is_sure: by_pages.is_some() || total > count,
             is_midway: skipped != Some(0),
         }
@@ -85,13 +93,19 @@ fn total(page: &Page<'_>) -> Option<u64> {
         let is_other = match field.name.as_str() {
             // It is as often the size of the page.
             "count" if Some(number) <= page.count() || page.sent.named("count").next().is_some() => true,
-            // An object with an id is one thing, such as an order, and its total is a sum.
-            "count" | "total" => page.envelope.has_beside(field, "id"),
+            // The total of one thing, such as an order, is a sum. Such a thing has no position.
+            "count" | "total" => {
+                let has = |names| page.envelope.has_beside(field, names);
+                has(BESIDE_A_SUM) && !has(PAGE) && !has(OFFSET)
+            }
             _ => false,
         };
         (!is_other).then_some(number.saturating_add(is_bound.into()))
     };
-    let names = TOTAL.split(' ').filter(|_| !page.paging.ignore_total);
+    // Such as `total_users` beside `users`.
+    let of_list =
+        page.list.as_ref().and_then(|list| list.path.last()).map(|name| format!("total{}", plain(name)));
+    let names = TOTAL.split(' ').chain(of_list.as_deref()).filter(|_| !page.paging.ignore_total);
     names.flat_map(|name| page.envelope.named(name)).filter(|field| field.is_near).find_map(read)
 }
 

@@ -5,7 +5,7 @@ use forbear_content::{JsonDocument, JsonNode, JsonPath};
 use super::conventions::{LINKS, MORE, TOTAL, is_among, is_cursor, is_envelope, plain};
 
 /// The usual names of the member that holds the list.
-const LISTS: &str = "items data results records value values entries edges nodes hits objects rows elements \
+pub const LISTS: &str = "items data results records value values entries edges nodes hits objects rows elements \
     features hydramember";
 
 /// Members that accompany a page's list, and never hold it.

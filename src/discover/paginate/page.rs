@@ -21,7 +21,7 @@ pub struct Page<'a> {
     pub paging: &'a Pagination,
     /// `null` for a page that is not JSON.
     pub json: &'a JsonDocument,
-    /// The link of an HTML page.
+    /// The link of an HTML page or a feed.
     pub html_link: Option<String>,
     /// The page's one evident list, if the settings name none.
     pub list: Option<List<'a>>,
@@ -49,7 +49,18 @@ impl<'a> Page<'a> {
         let to_cursor = paging.cursor.as_ref().or(paging.next.as_ref()).map(names_in);
         let root = objects::head_and_list(json.root()).map_or(json.root(), |(head, _)| head);
         let envelope = Envelope::of(root, outside.root(), to_list.as_deref(), to_cursor.as_deref());
-        Ok(Page { api, paging, json, html_link: None, list, objects, envelope, sent: Sent::of(api.request) })
+        let sent = Sent::of(api.request);
+        let mut page = Page { api, paging, json, html_link: None, list, objects, envelope, sent };
+        if page.may_be_one_object() && page.objects.is_none() && page.envelope.longest_list().is_none() {
+            page.envelope.read_as_one_object();
+        }
+        Ok(page)
+    }
+
+    /// Whether the body names one thing, and neither the settings nor a page before it say that it is a page.
+    pub fn may_be_one_object(&self) -> bool {
+        let has_usual_list = self.list.as_ref().is_some_and(|list| list.is_usual);
+        self.is_first() && self.is_automatic() && !has_usual_list && self.envelope.has_own_name()
     }
 
     pub fn is_first(&self) -> bool {

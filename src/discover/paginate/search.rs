@@ -6,6 +6,7 @@ use super::conventions::{self, CURSOR_PARAMETERS, KNOWN_CURSORS, LASTING_CURSORS
 use super::envelope::{Field, json_path};
 use super::lead::{Difference, Lead, Strength, Way, difference};
 use super::link_header;
+use super::more;
 use super::numbers::{self, Counter, Numbers};
 use super::page::Page;
 use crate::model::PageShape;
@@ -78,6 +79,7 @@ fn shown<'a>(page: &Page<'a>, numbers: &Numbers) -> Vec<Lead<'a>> {
     // Beside a `next_cursor`, a `cursor` is the one that was sent.
     cursors.sort_by_key(|lead| (!lead.sign.starts_with("next"), lead.strength != Strength::Promise));
     leads.extend(cursors);
+    leads.extend(last_edge(page));
     leads.extend(count(page, numbers));
     // An API that states a total or a page size is more likely to count than to take an id.
     let names = "perpage pagesize totalpages";
@@ -164,13 +166,33 @@ fn cursor<'a>(page: &Page<'a>, field: &Field<'a>) -> Option<Lead<'a>> {
 
 fn count<'a>(page: &Page<'a>, numbers: &Numbers) -> Option<Lead<'a>> {
     let counter = numbers.counter.clone()?;
-    let is_plain = numbers::counts(page) && (page.objects.is_some() || !counter.is_offset);
+    // Objects that cannot be counted give no offset, and never show that a total has been reached.
+    let tells_its_end = numbers.is_by_pages || matches!(more::flag(page), Ok(Some(_)));
+    let is_plain = numbers::counts(page) && (page.objects.is_some() || !counter.is_offset && tells_its_end);
     // Without knowing how many objects came before, only an empty page shows that the total is reached.
     let is_open = numbers.seen.is_none()
         && page.count().is_some_and(|count| numbers.total > Some(count))
         && page.api.before.is_none_or(|before| before.total.is_some());
     let strength = if is_open { Strength::Offer } else { Strength::Fallback };
     Some(Lead { is_plain, ..Lead::plain(Way::Count(counter), strength, "") })
+}
+
+/// The cursor of the last edge, for a GraphQL query that does not ask for `endCursor`.
+fn last_edge<'a>(page: &Page<'a>) -> Option<Lead<'a>> {
+    let path = &page.list.as_ref().filter(|_| page.sent.graphql.is_some())?.path;
+    let (edges, is_backwards) = (page.objects.as_ref()?, page.sent.goes_backwards());
+    let (edge, index) = if is_backwards { (edges.first()?, 0) } else { (edges.last()?, -1) };
+    let cursor = edge.get("cursor").filter(|cursor| !cursor.is_blank())?;
+    let variable = page.sent.variable_for(path.iter().rev().nth(1)?);
+    Some(Lead {
+        is_plain: variable.is_some(),
+        path: Some(format!("{}[{index}].cursor", json_path(path))),
+        ..Lead::plain(
+            Way::Cursor(variable.unwrap_or("after").to_owned(), cursor),
+            Strength::Offer,
+            "edgecursor",
+        )
+    })
 }
 
 /// The last object's id as a cursor, as at Stripe.

@@ -177,10 +177,13 @@ impl<'p, 'a> Decision<'p, 'a> {
                 Some(why)
             }
             _ if self.more == More::Unknown && page.is_first() && page.is_automatic() && !page.is_empty() => {
-                let is_full = page.count().is_some() && page.count() == numbers::size(page);
-                let line = self.leads.first().and_then(|lead| self.line(lead)).filter(|_| is_full);
+                let may_be_full = page.count().is_some_and(|count| match numbers::size(page) {
+                    Some(size) => count == size,
+                    None => self.numbers.counter.is_some(),
+                });
+                let line = self.leads.first().and_then(|lead| self.line(lead)).filter(|_| may_be_full);
                 line.map(|line| {
-                    format!("the page is full, and does not say whether more follows. If it may, try: {line}")
+                    format!("the page may be full, and does not say whether more follows. To ask for more, try: {line}")
                 })
             }
             _ => None,
@@ -190,7 +193,9 @@ impl<'p, 'a> Decision<'p, 'a> {
 
     /// Rejects a page with which the chain would stop, if it is an error or no page of the chain.
     fn check_last(&self) -> Result<(), Rejection> {
-        if reports_error(self.page.json.root()) && more::flag(self.page) != Ok(Some(false)) {
+        // The errors of one thing, such as a build, are its data.
+        let has_error = reports_error(self.page.json.root()) && !self.page.may_be_one_object();
+        if has_error && more::flag(self.page) != Ok(Some(false)) {
             Err(invalid_shape("the page reports an error, and names no next page"))
         } else if self.page.api.before.is_some_and(|before| self.shape.is_unrelated_to(before)) {
             Err(invalid_shape(
@@ -208,8 +213,8 @@ impl<'p, 'a> Decision<'p, 'a> {
     /// The line of `forbear.toml` that takes a lead.
     fn line(&self, lead: &Lead<'_>) -> Option<String> {
         let mut keys = lead.keys()?;
-        let unclear_list = self.page.envelope.longest_list().filter(|_| self.page.objects.is_none());
-        keys.extend(unclear_list.and_then(|(list, _)| list.json_path()).map(|path| ("items", path.into())));
+        let items = self.page.envelope.likeliest_items().filter(|_| self.page.objects.is_none());
+        keys.extend(items.map(|(path, _)| ("items", path.into())));
         Some(self.page.paging.line(keys))
     }
 }

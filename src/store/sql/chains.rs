@@ -74,7 +74,9 @@ pub fn extend(
     let is_scroll = next.provenance.before.is_some_and(|page| page.is_scroll);
     let is_repeat =
         !is_scroll && (is_first_page || db.exists(sql, params![root, is_staged, next.row.fingerprint])?);
-    let is_stuck = parent.seq != root && repeats_previous_page(db, parent)?;
+    // Empty pages are all alike if their cursors are in headers. Discovery limits how many there may be.
+    let is_empty = next.provenance.before.is_some_and(|page| page.empty_pages > 0);
+    let is_stuck = parent.seq != root && !is_empty && repeats_previous_page(db, parent)?;
 
     // The request has no key, so no other item can share it and each chain fetches its own pages.
     let request = db.insert("INSERT INTO requests (key, spec) VALUES (0, ?)", "id", params![text])?;
