@@ -25,15 +25,30 @@ const MAX_BATCH: usize = 10_000;
 
 /// The fields that hold an error, and those that may hold its words. All names are as `normalize` gives them.
 const ERROR_FIELDS: &[&str] = &["error", "errormessage", "errormsg", "errorcode", "errcode"];
-const MESSAGE_FIELDS: &[&str] =
-    &["message", "msg", "errmsg", "errordescription", "info", "text", "detail", "description", "title"];
+const MESSAGE_FIELDS: &[&str] = &[
+    "message",
+    "msg",
+    "errmsg",
+    "errordescription",
+    "info",
+    "text",
+    "detail",
+    "description",
+    "title",
+    "reason",
+];
 /// The other fields of an error's envelope, which are not data.
 #[rustfmt::skip]
 const ENVELOPE_FIELDS: &[&str] = &[
     "errors", "ok", "success", "status", "stat", "code", "statuscode", "errorname", "errorid", "erroruri",
     "message", "msg", "errmsg", "errordescription", "description", "requestid", "traceid", "timestamp",
     "warning", "warnings", "needed", "provided", "responsemetadata", "servedby", "docref", "documentationurl",
+    "reason",
 ];
+/// The fields that are false in a reply that has failed.
+const SUCCESS_FLAGS: &[&str] = &["ok", "success", "Response"];
+/// What may stand beside a list of errors that is about the request.
+const BESIDE_ERRORS: &[&str] = &["errors", "data", "includes", "included", "meta", "links", "jsonapi"];
 
 /// A flag by which an API says that its results are incomplete, and a field that only such a reply has.
 const PARTIAL_FLAGS: &[(&str, &str)] = &[
@@ -64,6 +79,7 @@ pub fn find(body: &[u8], is_graphql: bool) -> Option<ApiError> {
         return reply
             .call_error(is_graphql)
             .or_else(|| reply.envelope_error())
+            .or_else(|| reply.coded_errors())
             .or_else(|| reply.partial_flag());
     }
     // Any other list holds records, which may well be records of errors.
@@ -116,9 +132,10 @@ impl<'a> Reply<'a> {
                 .filter_map(named)
                 .find_map(|(_, value)| parse_field(value).filter(|it| !is_blank(it)))
         };
-        let is_denied = ["ok", "success"].iter().any(|flag| self.get(flag) == Some(Value::Bool(false)));
+        let is_false = |flag: &str| self.get(flag).is_some_and(|it| it == false || is_word(&it, &["false"]));
+        let is_denied = SUCCESS_FLAGS.iter().any(|flag| is_false(flag));
         let is_flagged = is_denied
-            || field(&["status", "stat"]).is_some_and(|status| status == "error" || status == "fail");
+            || field(&["status", "stat"]).is_some_and(|status| is_word(&status, &["error", "fail"]));
         // A bare list of errors may be what was asked for. MediaWiki's comes with a pointer to its manual.
         let listed = field(&["errors"]).filter(|_| is_flagged || self.has("docref"));
         let error = field(ERROR_FIELDS).or(listed);
@@ -129,8 +146,9 @@ impl<'a> Reply<'a> {
         let has_error = error.is_some();
         let words = join(error.as_ref().and_then(words), message)?;
         let has_data = self.0.iter().any(|(key, value)| {
-            let key = normalize(key);
-            !ERROR_FIELDS.contains(&&*key)
+            let (is_flag, key) = (SUCCESS_FLAGS.contains(&&**key) && is_false(key), normalize(key));
+            !is_flag
+                && !ERROR_FIELDS.contains(&&*key)
                 && !ENVELOPE_FIELDS.contains(&&*key)
                 && !parse_field(value).is_some_and(|value| is_empty(&value))
         });
@@ -139,6 +157,15 @@ impl<'a> Reply<'a> {
         }
         // An object with an id is a record, and its error is that of whatever it records.
         (is_denied && has_error && !self.has("id")).then_some(ApiError::Partial(words))
+    }
+
+    /// A list of errors with codes, as X and JSON:API send. It could be what was asked for, so it only warns.
+    fn coded_errors(&self) -> Option<ApiError> {
+        let errors =
+            self.0.keys().all(|key| BESIDE_ERRORS.contains(&&**key)).then(|| self.get("errors"))??;
+        let first = errors.get(0)?;
+        let has_code = ["code", "status", "type"].iter().any(|name| first.get(name).is_some());
+        has_code.then(|| words(first))?.map(ApiError::Partial)
     }
 
     fn partial_flag(&self) -> Option<ApiError> {
@@ -171,15 +198,17 @@ fn is_empty(value: &Value) -> bool {
     }
 }
 
+fn is_word(value: &Value, words: &[&str]) -> bool {
+    value.as_str().is_some_and(|text| words.iter().any(|word| text.eq_ignore_ascii_case(word)))
+}
+
 /// Whether the value of an error's field says that there is no error.
 fn is_blank(value: &Value) -> bool {
-    let is_none =
-        |text: &str| ["0", "ok", "none", "success"].iter().any(|none| text.eq_ignore_ascii_case(none));
     is_empty(value)
         || *value == false
         || *value == 0
         || *value == 200
-        || value.as_str().is_some_and(is_none)
+        || is_word(value, &["0", "ok", "none", "success"])
         || value.get("code").is_some_and(|code| !code.is_null() && is_blank(code))
 }
 
