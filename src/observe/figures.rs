@@ -95,6 +95,11 @@ pub fn figures(observed: &[Observed], items: &[ItemCount], now: Time) -> (Figure
 }
 
 impl ScopeFigures {
+    /// Whether the scope is named by a credential's hash, alone or after a host.
+    pub fn is_credential(&self) -> bool {
+        self.scope.starts_with("credential:") || self.scope.contains('#')
+    }
+
     fn new(observed: &Observed, queued: u64, now: Time) -> ScopeFigures {
         let Observed { scope, counts, accepted_at, readings } = observed;
         let is_live = |reading: &&ScopeReading| reading.next_at.is_some_and(|next| now < next + MAX_OVERDUE);

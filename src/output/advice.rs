@@ -101,7 +101,8 @@ impl Advice {
             }
             (_, CircuitOpen) => format!(
                 "check that the host is up and accepts your requests, then {run}. \
-                 With {}, a run keeps trying for longer",
+                 With {}, a run keeps trying for longer. \
+                 If the host is up, these URLs are at fault, and a few more runs end them as retry_exhausted",
                 raised_limits(reason, bounds, &[Bound::Patience, Bound::Attempts])
             ),
             (_, ScopeBlocked) => format!("add credit, fix the credential or get access, then {run}"),

@@ -115,8 +115,7 @@ impl ProgressView<'_> {
     /// The scopes that are unhealthy or have work. A healthy credential would only repeat its host's row.
     fn notable(&self) -> impl Iterator<Item = &ScopeFigures> {
         self.status.scopes.iter().filter(|scope| {
-            let is_credential = scope.scope.starts_with("credential:") || scope.scope.contains('#');
-            scope.health != Health::Healthy || (scope.figures.queued > 0 && !is_credential)
+            scope.health != Health::Healthy || (scope.figures.queued > 0 && !scope.is_credential())
         })
     }
 

@@ -14,6 +14,7 @@ use super::{Count, JobView, Printable};
 use crate::model::text::clip;
 use crate::model::units::Span;
 use crate::model::{Credits, ItemQuery, Notice, Refreshed, StoredItem};
+use crate::observe::ScopeFigures;
 
 /// A longer list of items, hosts or ids is cut to this many, so that the summary stays short.
 pub const MAX_NAMED: usize = 3;
@@ -96,7 +97,7 @@ impl<'a> Summary<'a> {
         for input in &status.unread_inputs {
             write!(f, "{}", Caveat::unread(input, advice, !self.ends_a_run))?;
         }
-        for scope in status.scopes.iter().filter(|scope| scope.health >= Health::Stalled).take(MAX_NAMED) {
+        for scope in troubled_scopes(status).take(MAX_NAMED) {
             writeln!(f, "{}.", describe_health(scope, *now))?;
         }
         for hold in status.holds.iter().take(MAX_NAMED) {
@@ -193,6 +194,21 @@ impl fmt::Display for Caveat {
         writeln!(f, "{}", self.text)?;
         self.next_action.as_ref().map_or(Ok(()), |action| writeln!(f, "  Next: {action}"))
     }
+}
+
+/// The scopes that are stalled or blocked, less those that only share another's trouble.
+fn troubled_scopes(status: &JobStatus) -> impl Iterator<Item = &ScopeFigures> {
+    let is_host = move |name: &str| status.unresolved.iter().any(|cause| cause.hosts.contains_key(name));
+    let hosts: Vec<_> = status.scopes.iter().filter(|scope| is_host(&scope.scope)).collect();
+    status.scopes.iter().filter(|scope| scope.health >= Health::Stalled).filter(move |scope| {
+        if scope.is_credential() {
+            let trouble = (scope.health, scope.figures.queued);
+            !hosts.iter().any(|host| (host.health, host.figures.queued) == trouble)
+        } else {
+            // A gateway that refuses the account blocks the work of its targets, which have refused nothing.
+            scope.health != Health::Blocked || is_host(&scope.scope)
+        }
+    })
 }
 
 fn write_credits(f: &mut fmt::Formatter<'_>, credits: &Credits) -> fmt::Result {

@@ -275,6 +275,13 @@ fn a_bad_key_or_spent_credit_stops_the_accounts_other_work() {
 }
 
 #[test]
+fn the_summary_names_a_blocked_gateway_once() {
+    let scene = Scene::new(Server::always(fault(401, "INVALID_API_KEY"))).pages(5);
+    let run = scene.run("--via anycrawler --concurrency 1 --quiet").exits(75);
+    assert_eq!(run.stderr.matches("is blocked (no access or no credit).").count(), 1, "{}", run.stderr);
+}
+
+#[test]
 fn a_gateways_wait_holds_its_account_and_not_the_target() {
     let scene =
         Scene::new(Server::always(fault(429, "RATE_LIMIT_REACHED").header("retry-after", "86400"))).pages(2);
