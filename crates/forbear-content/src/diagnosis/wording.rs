@@ -65,7 +65,8 @@ const PHRASES: [(NoticeKind, &str); 5] = [
     (
         NoticeKind::JavaScript,
         "(enable|activate|turn on|requires?|without) javascript\
-         |javascript (is )?(required|disabled|enabled)|(^| )loading([.]{3}|$)",
+         |javascript (is )?(required|disabled|enabled)|(^| )(loading|redirecting)([.]{3}|$)\
+         |(being|not|n.t) (automatically )?redirected",
     ),
 ];
 

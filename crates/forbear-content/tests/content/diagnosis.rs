@@ -33,6 +33,8 @@ fn a_guess_explains_a_failure_and_otherwise_only_warns() {
             true,
         ),
         ("<p>Loading…<script src=a></script>", "JavaScript shell", true),
+        ("<p>Redirecting…<script>location.replace('/new')</script>", "JavaScript shell", true),
+        ("<p>Click if you aren’t redirected.<script>location = '/new'</script>", "JavaScript shell", true),
         ("<form>Name <input type=password></form><script src=a></script>", "login page", false),
         (&format!("<title>Sign in | Shop</title><input type=password>{}", prose()), "login page", false),
         ("<h1>Before you continue</h1><button>Agree</button>", "consent page", false),

@@ -4,7 +4,7 @@ use crate::{HTML, JSON, URL};
 
 /// The delay and the target, without the page's origin.
 fn refresh(label: Option<&str>, page: impl AsRef<[u8]>, header: Option<&str>) -> Option<String> {
-    let found = forbear_content::refresh(page.as_ref(), label, &URL.parse().unwrap(), header)?;
+    let found = forbear_content::refresh(page.as_ref(), label, &URL.parse().expect("a URL"), header)?;
     Some(format!("{} {}", found.delay, found.target.as_str().trim_start_matches("https://shop.example")))
 }
 
