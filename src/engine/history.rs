@@ -90,7 +90,7 @@ pub fn completed(
         }
         (Some(failure), _) => Some(secrets.mask(&failure.detail)),
         (None, Some((response, reason))) => {
-            let words = secrets.mask_message(&String::from_utf8_lossy(&response.sample.start));
+            let words = secrets.mask_message(&String::from_utf8_lossy(response.sample.start()));
             entry.excerpt = Some(clip(words.trim(), MAX_EXCERPT_CHARS)).filter(|excerpt| !excerpt.is_empty());
             Some(match reply {
                 Some(reply) => gateway_detail(response, reply, reason, secrets),

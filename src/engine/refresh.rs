@@ -1,8 +1,6 @@
 //! Reads a page's `<meta http-equiv=refresh>` or `Refresh` header, and decides whether it is a redirect.
 //! It also tells the user where a page leads that was not followed.
 
-use std::borrow::Cow;
-
 use forbear_content::Refresh;
 use http::header::{CONTENT_TYPE, REFRESH};
 use percent_encoding::{CONTROLS, percent_encode};
@@ -16,9 +14,6 @@ use crate::model::ItemResult;
 use crate::model::request::{FetchMode, without_fragment};
 use crate::model::text::clip;
 
-/// A page that only redirects is small. In a larger one, only the start that is at hand anyway is searched.
-const MAX_SEARCHED_BYTES: u64 = 64 * 1024;
-
 /// Enough of a target to recognise it.
 const MAX_SHOWN_CHARS: usize = 300;
 
@@ -30,17 +25,15 @@ const ROUTE_WARNING: &str = "only a browser can show the route after the URL's #
 /// The refresh in a response, if that is a whole page for an item.
 pub fn find(work: &Work, response: &HttpResponse) -> Option<Refresh> {
     let HttpResponse { headers, sample, body, .. } = response;
-    let body = body.as_ref()?.as_ref().ok().filter(|_| work.way == Way::Direct && !work.is_internal())?;
+    if !matches!(body, Some(Ok(_))) || work.way != Way::Direct || work.is_internal() {
+        return None;
+    }
     let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let header = headers.get(REFRESH).map(|value| percent_encode(value.as_bytes(), CONTROLS).to_string());
     if header.is_none() && content_type.is_some_and(|label| label.contains("json")) {
         return None;
     }
-    let start = match body.len {
-        ..=MAX_SEARCHED_BYTES if !sample.tail.is_empty() => Cow::Owned(body.read().ok()?),
-        _ => Cow::Borrowed(&sample.start[..]),
-    };
-    forbear_content::refresh(&start, content_type, &work.chain.url, header.as_deref())
+    forbear_content::refresh(&sample.first, content_type, &work.chain.url, header.as_deref())
 }
 
 /// Where the work's last response redirects to, if it does so by a refresh.

@@ -103,7 +103,7 @@ impl Received {
 
 fn server_signal(work: &Work, response: &HttpResponse, now: Time) -> Signal {
     let HttpResponse { status, headers, sample, body, .. } = response;
-    let matches_throttle_rule = || work.profile.throttle.matches(status.as_u16(), &sample.start);
+    let matches_throttle_rule = || work.profile.throttle.matches(status.as_u16(), sample.start());
     let custom =
         classify(work, response).or_else(|| matches_throttle_rule().then_some(Class::Throttle(None)));
     // A throttle or a failure that the user has described is read as the usual one, with its waits.
@@ -112,7 +112,7 @@ fn server_signal(work: &Work, response: &HttpResponse, now: Time) -> Signal {
         Some(Class::Transient) => StatusCode::SERVICE_UNAVAILABLE,
         _ => *status,
     };
-    let (body_start, body_end) = (&sample.start, &sample.tail);
+    let (body_start, body_end) = (sample.start(), &sample.tail);
     let mut signal =
         signal::read(&ResponseInfo { status: read_as.as_u16(), headers, body_start, body_end, now });
     if let Some(Class::Throttle(wait)) = custom {
@@ -151,7 +151,7 @@ fn classify(work: &Work, response: &HttpResponse) -> Option<Class> {
         url: &work.secrets.mask_url(&work.chain.url),
         status: response.status.as_u16(),
         headers: &work.secrets.mask_headers(&response.headers, |_| true),
-        body: &response.sample.start,
+        body: response.sample.start(),
     })
 }
 
@@ -161,7 +161,7 @@ fn gateway_signal(response: &HttpResponse, reply: &GatewayReply, now: Time) -> S
     let (read_as, body_start) = match reply.class {
         ResponseClass::Throttled if is_about_page => (StatusCode::TOO_MANY_REQUESTS, &[][..]),
         ResponseClass::Throttled | ResponseClass::TooConcurrent => {
-            (StatusCode::TOO_MANY_REQUESTS, &response.sample.start[..])
+            (StatusCode::TOO_MANY_REQUESTS, response.sample.start())
         }
         ResponseClass::Transient(_) => (StatusCode::SERVICE_UNAVAILABLE, &[][..]),
         _ => (response.status, &[][..]),

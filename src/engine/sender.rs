@@ -152,7 +152,7 @@ impl Decoder {
 
 /// The body, or only its start if the transport has not kept it.
 fn bytes(response: &HttpResponse, max: u64) -> io::Result<Vec<u8>> {
-    let Some(Ok(body)) = &response.body else { return Ok(response.sample.start.clone()) };
+    let Some(Ok(body)) = &response.body else { return Ok(response.sample.start().to_vec()) };
     let mut bytes = Vec::new();
     io::copy(&mut io::Read::take(body.chunks.reader(), max), &mut bytes)?;
     Ok(bytes)

@@ -265,6 +265,7 @@ pub fn reason_meaning(reason: Reason) -> &'static str {
         Reason::GatewayUnsupported => "the request cannot go through its gateway",
         Reason::Unlisted => "the item has left the job, and does not count towards the verdict",
         Reason::ScopeBlocked => "the server has stopped serving this client",
+        Reason::NotRetryable => "the server's answer is of no use, and would be the same again",
         _ => "the server refused the request",
     }
 }

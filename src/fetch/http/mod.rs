@@ -75,22 +75,30 @@ pub struct HttpResponse {
     pub may_be_cut: bool,
 }
 
-/// The parts of a body that signals are read from.
+/// A page that only redirects by a `<meta>` refresh is smaller than this, inline styles included.
+const FIRST_BYTES: usize = 64 * 1024;
+
+/// The parts of a body that are read before it is validated, kept so that it need not be decompressed.
 #[derive(Debug, Default)]
 pub struct BodySample {
-    pub start: Vec<u8>,
-    /// Empty unless the body goes on past `start`.
+    pub first: Vec<u8>,
+    /// Empty unless the body goes on past [`BodySample::start`].
     pub tail: Vec<u8>,
 }
 
 impl BodySample {
+    /// The part that signals are read from.
+    pub fn start(&self) -> &[u8] {
+        &self.first[..self.first.len().min(BODY_START_BYTES)]
+    }
+
     /// Adds the body's next bytes.
     pub fn push(&mut self, bytes: &[u8]) {
-        let (start, rest) = bytes.split_at(bytes.len().min(BODY_START_BYTES - self.start.len()));
-        self.start.extend_from_slice(start);
+        let rest = &bytes[bytes.len().min(BODY_START_BYTES - self.start().len())..];
+        self.first.extend_from_slice(&bytes[..bytes.len().min(FIRST_BYTES - self.first.len())]);
         if !rest.is_empty() {
             if self.tail.is_empty() {
-                self.tail.extend_from_slice(&self.start[BODY_START_BYTES - TAIL_BYTES..]);
+                self.tail.extend_from_slice(&self.first[BODY_START_BYTES - TAIL_BYTES..BODY_START_BYTES]);
             }
             self.tail.extend_from_slice(&rest[rest.len().saturating_sub(TAIL_BYTES)..]);
             self.tail.drain(..self.tail.len() - TAIL_BYTES);

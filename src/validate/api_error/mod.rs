@@ -134,7 +134,9 @@ impl<'a> Reply<'a> {
         };
         let is_false = |flag: &str| self.get(flag).is_some_and(|it| it == false || is_word(&it, &["false"]));
         let is_denied = SUCCESS_FLAGS.iter().any(|flag| is_false(flag));
+        let is_failure_code = |code: Value| code.as_u64().is_some_and(|code| (400..600).contains(&code));
         let is_flagged = is_denied
+            || field(&["code", "statuscode", "status"]).is_some_and(is_failure_code)
             || field(&["status", "stat"]).is_some_and(|status| is_word(&status, &["error", "fail"]));
         // A bare list of errors may be what was asked for. MediaWiki's comes with a pointer to its manual.
         let listed = field(&["errors"]).filter(|_| is_flagged || self.has("docref"));
