@@ -74,7 +74,7 @@ fn list_under<'a>(node: JsonNode<'a>, depth: u32) -> Option<List<'a>> {
     let mut members = node.members()?;
     // A GraphQL connection may give the same objects both ways.
     let has_nodes = members.iter().any(|(name, _)| name == "nodes") && node.get("pageInfo").is_some();
-    members.retain(|(name, _)| !is_among(name, NOT_LISTS) && !(has_nodes && name == "edges"));
+    members.retain(|(name, _)| !(is_among(name, NOT_LISTS) || has_nodes && name == "edges"));
     let (usual, other): (Vec<_>, Vec<_>) = members.into_iter().partition(|(name, _)| is_among(name, LISTS));
     let lists_in = |members: Vec<(String, JsonNode<'a>)>, is_usual: bool| -> Vec<_> {
         let list_in = |(name, value): (String, JsonNode<'a>)| {
