@@ -3,12 +3,14 @@
 //! - [`record`] is one item and [`status`] is the whole job. Everything else is built on these two.
 //! - [`changes`] compares the versions of a document.
 //! - `export` writes records in a file format. A new format goes there.
-//! - [`advice`], `summary`, `explain`, `progress`, `limits` and `budget` hold the text that the terminal shows.
+//! - [`advice`], `summary`, `caveat`, `explain`, `progress`, `limits` and `budget` hold the text for people.
 //! - `report` is the HTML report, and [`metrics`] is the text for Prometheus.
 
 pub mod advice;
 #[cfg(feature = "cli")]
 mod budget;
+#[cfg(feature = "cli")]
+pub mod caveat;
 pub mod changes;
 mod claims;
 pub mod content;

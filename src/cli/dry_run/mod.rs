@@ -23,7 +23,7 @@ use super::console::print;
 use crate::input::Writes;
 use crate::model::InputRow;
 use crate::model::units::Span;
-use crate::output::summary::Caveat;
+use crate::output::caveat::Caveat;
 use crate::output::{Count, Printable};
 use crate::runner::{self, JobLocation, RunInputs};
 use crate::settings::{GivenSettings, QUOTA_PREFIX, Settings};

@@ -10,8 +10,9 @@ use super::{ShortList, brief};
 use crate::model::{Timestamp, Used};
 use crate::output::JobView;
 use crate::output::advice::meaning;
+use crate::output::caveat::Caveat;
 use crate::output::status::{Cause, JobStatus, JobVerdict};
-use crate::output::summary::{Caveat, MAX_NAMED};
+use crate::output::summary::MAX_NAMED;
 
 /// A longer list of claims would push the causes far down the page.
 const MAX_CLAIMS: usize = 20;
