@@ -11,14 +11,12 @@ use tracing::{info, warn};
 use super::output::{self, PlannedOutput};
 use super::watch::{WatchArgs, Watchers};
 use super::{Exit, signals};
-use crate::model::Position;
-use crate::model::RequestId;
+use crate::model::{Position, RequestId};
 use crate::output::advice::Advice;
 use crate::output::export::Stream;
 use crate::output::status::{JobResult, JobStatus};
 use crate::output::summary::Summary;
-use crate::runner::RunEvent;
-use crate::runner::{OpenJob, PreparedRun, RunKind, RunRequest};
+use crate::runner::{OpenJob, PreparedRun, RunEvent, RunKind, RunRequest};
 use crate::settings::GivenSettings;
 
 const STORAGE_ADVICE: &str =

@@ -64,13 +64,8 @@ impl Advice {
         }
     }
 
-    #[cfg(test)]
-    pub fn next_action(&self, outcome: Outcome) -> Option<String> {
-        self.next_action_under(outcome, &[])
-    }
-
-    /// What to do about an outcome. A success needs nothing. `bounds` are the limits that bound the last run.
-    pub fn next_action_under(&self, outcome: Outcome, bounds: &[(Reason, Bound)]) -> Option<String> {
+    /// What to do about an outcome. A success needs nothing. `bounds` are the limits that made the last run defer work.
+    pub fn next_action(&self, outcome: Outcome, bounds: &[(Reason, Bound)]) -> Option<String> {
         let run = self.run("run", "");
         Some(sentence(match (outcome.state, outcome.reason) {
             (State::Success, None) => return None,
@@ -317,7 +312,7 @@ mod tests {
     #[test]
     fn advice_without_a_job_does_not_repeat_itself() {
         for &reason in Reason::ALL {
-            let action = Advice::NoJob.next_action(Outcome::new(State::Permanent, reason)).unwrap();
+            let action = Advice::NoJob.next_action(Outcome::new(State::Permanent, reason), &[]).unwrap();
             assert!(action.to_lowercase().matches("try again").count() <= 1, "{action}");
         }
     }
@@ -326,7 +321,7 @@ mod tests {
     fn only_an_implausible_wait_points_to_release() {
         for (hours, points) in [(3, false), (24, false), (24 * 365, true)] {
             let until = system_time() + Duration::from_secs(hours * 3600);
-            let action = Advice::DefaultJob.next_action(Outcome::deferred_until(Reason::ServerWait, until));
+            let action = Advice::DefaultJob.next_action(Outcome::deferred_until(Reason::ServerWait, until), &[]);
             assert_eq!(action.unwrap().contains("limits --release"), points, "{hours} h");
         }
     }

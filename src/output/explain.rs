@@ -58,7 +58,7 @@ impl fmt::Display for Explanation<'_> {
         for attempt in &item.history {
             write_attempt(f, attempt)?;
         }
-        let action = self.advice.next_action_under(item.outcome, self.bounds);
+        let action = self.advice.next_action(item.outcome, self.bounds);
         action.map_or(Ok(()), |action| writeln!(f, "\nNext: {action}{}", repeat_hint([item])))
     }
 }

@@ -83,7 +83,7 @@ impl JobView<'_> {
         if item.is_listing { Reading::default() } else { self.settings.readings.at(url) }
     }
 
-    /// Lets the advice for each deferred item name the limit that bound.
+    /// Lets the advice for each deferred item name the limit that deferred it.
     #[cfg(feature = "cli")]
     pub async fn with_bounds(self) -> forbear_common::error::Result<Self> {
         Ok(JobView { bounds: crate::observe::bounds(&self.store.observed().await?), ..self })
@@ -107,7 +107,7 @@ impl JobView<'_> {
         let is_write = |sent: &HistoryEntry| {
             sent.kind == "fetch" && sent.method.parse::<Method>().is_ok_and(|method| !method.is_safe())
         };
-        match self.advice.next_action_under(item.outcome, &self.bounds) {
+        match self.advice.next_action(item.outcome, &self.bounds) {
             None if !self.is_too_stale(item) => None,
             None if item.history.iter().any(is_write) => Some(self.advice.refresh_write()),
             None => Some(self.advice.refresh()),

@@ -226,7 +226,7 @@ fn causes(groups: &[ItemCount], advice: &Advice, bounds: &Bounds) -> Vec<Cause> 
     }
     let mut causes: Vec<_> = causes.into_values().collect();
     for cause in &mut causes {
-        cause.next_action = advice.next_action_under(cause.outcome(), bounds);
+        cause.next_action = advice.next_action(cause.outcome(), bounds);
     }
     causes.sort_by_key(|cause| Reverse((cause.required, cause.items)));
     causes

@@ -18,7 +18,7 @@ const MAX_EACH: usize = 32;
 /// Excel's limit for the name of a sheet.
 pub const MAX_TABLE_CHARS: usize = 31;
 
-/// The sites that say anything of the kind, the narrowest first. Unlike all the settings, it needs no secrets.
+/// The sites that describe a list, the narrowest first. An export can have these without any credential.
 #[derive(Clone, Debug, Default)]
 pub struct Collections(Vec<Site>);
 
@@ -50,7 +50,6 @@ impl Collections {
     }
 
     /// Whether objects may belong to different tables.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub fn has_tables(&self) -> bool {
         self.has_children() || self.0.iter().filter(|site| site.table.is_some()).count() > 1
     }

@@ -11,8 +11,7 @@ use rustls::ClientConfig;
 use rustls::client::ResolvesClientCert;
 use url::Url;
 
-use super::variables::WITHHELD;
-use super::variables::{Environment, expand, has_reference};
+use super::variables::{Environment, WITHHELD, expand, has_reference};
 use super::{Layer, Settings, pick};
 
 const PROXY_VARIABLES: [&str; 6] =

@@ -5,9 +5,8 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::Collections;
 use super::pagination::Pagination;
-use super::{Layer, Settings, pick};
+use super::{Collections, Layer, Settings, pick};
 use crate::model::Lineage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

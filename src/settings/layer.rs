@@ -68,27 +68,33 @@ pub struct Layer {
     #[cfg_attr(feature = "cli", arg(long, value_name = "HASH"))]
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub expect_sha256: Vec<String>,
+
     /// A value to take from every body, as NAME=EXPR. EXPR is a JSONPath, css:SELECTOR, css:SELECTOR@attribute,
     /// jsonld:PATH or regex:PATTERN. NAME?= is optional, and NAME[]= takes all matches. Repeatable
     #[cfg_attr(feature = "cli", arg(long, value_name = "NAME=EXPR"))]
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub field: Vec<String>,
+
     /// Make text, Markdown and comparisons only from the elements that match this CSS selector. Repeatable
     #[cfg_attr(feature = "cli", arg(long, value_name = "CSS", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub select: Vec<String>,
+
     /// Leave the elements that match this CSS selector out of them. Repeatable
     #[cfg_attr(feature = "cli", arg(long, value_name = "CSS", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub drop: Vec<String>,
+
     /// Text that matches this regular expression is no change when a page is refreshed. Repeatable
     #[cfg_attr(feature = "cli", arg(long, value_name = "REGEX", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub ignore: Vec<String>,
+
     /// How many earlier versions of each document to keep for `forbear diff` [default: 2]
     #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep_versions: Option<u32>,
+
     /// Withhold a document as not usable if it was last checked longer ago than this; 0 removes the limit
     #[cfg_attr(feature = "cli", arg(long, value_name = "D"))]
     pub max_stale: Option<Span>,
@@ -97,19 +103,23 @@ pub struct Layer {
     #[cfg_attr(feature = "cli", arg(long, value_name = "SERVICE"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub search_via: Option<SearchVia>,
+
     /// That service's base address, or '' for its usual one
     #[cfg_attr(feature = "cli", arg(long, value_name = "URL"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub search_url: Option<String>,
+
     /// How many results to take from each search, up to 100 [default: 10]
     #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub results: Option<NonZeroU32>,
+
     /// Count a query or a claim as supported once this many different sites are usable, and fetch no more for
     /// it; 0 turns this off
     #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_sources: Option<u32>,
+
     /// Follow links up to this many steps from each input, within its origin
     #[cfg_attr(feature = "cli", arg(long, value_name = "DEPTH"))]
     pub follow: Option<u32>,
@@ -151,10 +161,12 @@ pub struct Layer {
     #[cfg_attr(feature = "cli", arg(long, value_name = "CSS|idle", allow_hyphen_values = true))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait_for: Option<String>,
+
     /// Scroll a rendered page to its end up to this many times, so that it loads more
     #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scroll: Option<u32>,
+
     /// The Chromium or Chrome to render with [default: the one on the PATH]
     #[cfg_attr(feature = "cli", arg(long, value_name = "PATH"))]
     pub browser: Option<PathBuf>,
@@ -177,6 +189,7 @@ pub struct Layer {
     #[cfg_attr(feature = "cli", arg(long, value_name = "TEMPLATE"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+
     /// The HTTP method for rows that have none [default: GET, or POST with a body]
     #[cfg_attr(feature = "cli", arg(short = 'X', long, value_name = "METHOD"))]
     pub request: Option<String>,
@@ -198,35 +211,43 @@ pub struct Layer {
     #[cfg_attr(feature = "cli", arg(long, value_name = "DATA", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub data_raw: Vec<String>,
+
     /// As --data, but a file keeps its line breaks
     #[cfg_attr(feature = "cli", arg(long, value_name = "DATA", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub data_binary: Vec<String>,
+
     /// As --data, but percent-encoded: TEXT, NAME=TEXT, @FILE or NAME@FILE
     #[cfg_attr(feature = "cli", arg(long, value_name = "DATA", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub data_urlencode: Vec<String>,
+
     /// As --data-binary, and sets Content-Type and Accept to JSON
     #[cfg_attr(feature = "cli", arg(long, value_name = "DATA", allow_hyphen_values = true))]
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub json: Vec<String>,
+
     /// Send the data in the query of a GET
     #[cfg_attr(feature = "cli", arg(short = 'G', long, num_args = 0..=1, require_equals = true))]
     #[cfg_attr(feature = "cli", arg(default_missing_value = "true", value_name = "BOOL"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub get: Option<bool>,
+
     /// Cookies to send, as 'name=value; other=value', or a cookies.txt file. Repeatable
     #[cfg_attr(feature = "cli", arg(short = 'b', long, value_name = "COOKIES|FILE"))]
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub cookie: Vec<String>,
+
     /// The user and password for Basic authentication, or '' for none
     #[cfg_attr(feature = "cli", arg(short = 'u', long, value_name = "USER:PASSWORD"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
+
     /// The Referer header to send
     #[cfg_attr(feature = "cli", arg(short = 'e', long, value_name = "URL"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub referer: Option<String>,
+
     /// The User-Agent to send, which is also the name looked for in robots.txt [default: forbear/VERSION]
     #[cfg_attr(feature = "cli", arg(short = 'A', long, value_name = "NAME"))]
     pub user_agent: Option<String>,
@@ -243,10 +264,12 @@ pub struct Layer {
     #[cfg_attr(feature = "cli", arg(long, value_name = "FILE"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cert: Option<String>,
+
     /// The client certificate's key, as a PEM file
     #[cfg_attr(feature = "cli", arg(long, value_name = "FILE"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cert_key: Option<String>,
+
     /// Further names of headers and query parameters whose values are credentials.
     #[cfg_attr(feature = "cli", arg(skip))]
     #[serde(deserialize_with = "one_or_many")]

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use forbear_common::bail;
-use forbear_common::error::Result;
+use forbear_common::error::{Result, bail};
 use forbear_core::Route;
 use url::Url;
 

@@ -18,7 +18,7 @@ use super::{Additions, Layer, RepeatWrites, SavedSettings};
 use crate::model::redact::SecretNames;
 use crate::model::request::RequestSpec;
 
-/// These say who asks and how the answer travels, and not what is asked for.
+/// These describe the client and the transfer, so they select no content.
 const NEUTRAL_HEADERS: &str = "accept-encoding cache-control connection content-type date dnt from \
     idempotency-key origin pragma referer traceparent tracestate user-agent x-correlation-id x-request-id";
 /// A value from a variable is a credential if its own name or the variable's has one of these words.

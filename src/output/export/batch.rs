@@ -86,7 +86,7 @@ fn answer<'a>(record: &'a ExportRecord, loaded: &LoadedDocument) -> Result<Respo
 
 /// The response that has ended the item, if it was an HTTP error.
 fn http_error(record: &ExportRecord) -> Result<Option<Response<'_>>> {
-    // An unfinished item has no last word, and the history of a killed run may end with an earlier attempt.
+    // An unfinished item has no final response, and the history of a killed run may end with an earlier attempt.
     let has_ended = !record.state.resumes() && record.reason != Some(Reason::UnknownOutcome);
     let Some(attempt) = last_attempt(record).filter(|attempt| has_ended && attempt.reason.is_some()) else {
         return Ok(None);

@@ -1,6 +1,6 @@
 //! The format `csv`: a table that a spreadsheet opens directly, and in which no cell can run as a formula.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 
 use forbear_common::error::{Context, Result};
@@ -34,8 +34,7 @@ impl CsvWriter {
     }
 
     pub fn line(&mut self, text: &str) -> Result<()> {
-        let written: io::Result<()> = write!(self.out.writer(), "{text}\r\n");
-        written.context(|| CANNOT_WRITE)
+        write!(self.out.writer(), "{text}\r\n").context(|| CANNOT_WRITE)
     }
 
     /// A comma or a semicolon is quoted wherever a reader might take it for the delimiter.

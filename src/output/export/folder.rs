@@ -110,8 +110,8 @@ fn count_files(folder: &Path) -> io::Result<usize> {
     Ok(count)
 }
 
-/// Replaces the files and leaves the folder where it is, so that no crash can take a repository along. The index
-/// lists every file at every moment, so the next export can finish what was cut short.
+/// Replaces the files and leaves the folder where it is, so that a crash cannot lose a repository in it. The
+/// index lists every file at every moment, so the next export can finish what was cut short.
 fn refill(new: &Path, target: &Path) -> io::Result<()> {
     remove_files(target)?;
     fs::rename(new.join(INDEX), target.join(INDEX))?;

@@ -67,7 +67,7 @@ pub async fn write(mut cursor: ExportCursor<'_>, sheet: &Sheet, path: &Path) -> 
     }
 }
 
-/// Each is JSON.
+/// The fields and the outcome of an item, each as JSON.
 fn new_cells(item: &StoredItem, fields: &OwnColumns, view: &JobView<'_>) -> Vec<String> {
     let mut detail = item.detail.iter().chain(&item.findings.warnings).cloned().collect::<Vec<_>>();
     detail.extend(
@@ -90,7 +90,7 @@ impl Results {
             .map(drop)
     }
 
-    /// Notes the keys of a row that has an item, by which the rows that repeat it find that.
+    /// Notes the keys of a row that has an item, so that the rows that repeat it find its cells.
     fn add_keys(&self, line: u64, keys: [i64; 2]) -> rusqlite::Result<()> {
         let mut insert =
             self.0.prepare_cached("INSERT OR IGNORE INTO keys SELECT ?, line FROM lines WHERE line = ?")?;

@@ -1,7 +1,6 @@
 //! Tells of a failing rule that the user did not give for this run, and so may not know of.
 
-use forbear_content::Field;
-use forbear_content::Rules;
+use forbear_content::{Field, Rules};
 
 use crate::model::Notice;
 use crate::settings::Settings;

@@ -1,4 +1,4 @@
-//! The settings that nothing in the job makes use of, each with its likely mend.
+//! The settings that nothing in the job makes use of, each with advice.
 
 use forbear_core::Pacing;
 use url::Url;

@@ -54,6 +54,7 @@ pub enum Added {
 
 pub struct Table<'a> {
     pub name: &'a str,
+    #[cfg_attr(not(feature = "xlsx"), allow(dead_code))]
     pub rows: u64,
     spool: &'a Spool,
     schema: Schema,

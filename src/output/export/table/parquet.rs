@@ -1,4 +1,4 @@
-//! The format `parquet`: one table, with a nullable column for each of its own.
+//! The format `parquet`: one table, in which every column is nullable.
 
 use std::io::Write;
 use std::path::Path;

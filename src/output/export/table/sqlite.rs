@@ -1,4 +1,4 @@
-//! The format `sqlite`: a database with a table for each.
+//! The format `sqlite`: a database that holds all the tables.
 
 use std::fs::File;
 use std::io::{self, Read};
