@@ -43,9 +43,10 @@ pub struct Usage {
     /// The units of `--max-cost` that no request has.
     uncounted: Vec<String>,
     roles: Vec<Role>,
+    /// The most results that any search asks for, if there is a search.
+    most_results: Option<u32>,
     /// Whether any item has each of these.
     has_document: bool,
-    has_search: bool,
     has_json: bool,
     has_rendered: bool,
     asks_rendering: bool,
@@ -80,8 +81,8 @@ impl Usage {
             matched: BTreeMap::new(),
             origins: BTreeSet::new(),
             roles: Vec::new(),
+            most_results: None,
             has_document: false,
-            has_search: false,
             has_json: false,
             has_rendered: false,
             asks_rendering: false,
@@ -97,8 +98,8 @@ impl Usage {
 
     pub fn see_item(&mut self, ItemUse { spec, role, redirects, document, .. }: &ItemUse) {
         let settings = self.settings.clone();
-        if spec.search.is_some() {
-            self.has_search = true;
+        if let Some(search) = &spec.search {
+            self.most_results = self.most_results.max(Some(search.results));
             return settings.search_endpoint().iter().for_each(|url| self.see_url(url));
         }
         let (mode, gateway) = (settings.mode(spec), settings.gateway(&spec.url));

@@ -1,5 +1,6 @@
 use super::*;
 use crate::model::request::RequestSpec;
+use crate::model::search::SearchRequest;
 use crate::settings::{GivenSettings, SavedSettings};
 
 fn resolve(file: Option<&str>, earlier: SavedSettings) -> Arc<Settings> {
@@ -99,6 +100,20 @@ fn a_setting_that_any_item_uses_is_not_named() {
     ] {
         assert_eq!(notices(file, &[page(), other], true), [""; 0], "{file}");
     }
+}
+
+#[test]
+fn a_number_of_results_that_no_search_asks_for_is_named() {
+    let named = |numbers: &[u32]| {
+        let search = |&results: &u32| SearchRequest { results, ..SearchRequest::default() }.into_spec();
+        let items: Vec<_> = numbers.iter().map(search).map(|it| ItemUse::of_row(it, Role::Input)).collect();
+        notices("search_via = 'brave'\nresults = 8", &items, true)
+    };
+
+    let found = named(&[3, 5]);
+
+    assert!(matches!(&found[..], [one] if one.starts_with("--results") && one.contains("--search")), "{found:?}");
+    assert_eq!([named(&[8, 3]).len(), named(&[20]).len()], [0, 0]);
 }
 
 #[test]

@@ -96,6 +96,10 @@ impl Usage {
         self.roles.contains(&role)
     }
 
+    fn has_search(&self) -> bool {
+        self.most_results.is_some()
+    }
+
     fn paginates(&self) -> bool {
         let of_sites = || self.settings.sites.iter().any(|(site, _)| site.paginate.is_some());
         self.settings.general.paginate.unwrap_or_else(of_sites)
@@ -105,7 +109,7 @@ impl Usage {
         // A sitemap may list any URL, and a link may lead anywhere on its own host.
         let may_be_found = |pattern: &Pattern| {
             self.has(Role::Sitemap)
-                || self.has_search
+                || self.has_search()
                 || self.has_list
                 || self.settings.follow() > 0 && self.origins.iter().any(|origin| is_on(pattern, origin))
         };
@@ -199,7 +203,7 @@ impl Usage {
 
     fn unused_for_discovery(&self, is_finished: bool) -> Vec<Notice> {
         let (settings, general) = (&self.settings, &self.settings.general);
-        let discovers = settings.follow() > 0 || self.has(Role::Sitemap) || self.has_search;
+        let discovers = settings.follow() > 0 || self.has(Role::Sitemap) || self.has_search();
         let has_searched = is_finished && self.has_document;
         let has_found = self.has(Role::Link) || self.has(Role::Listed);
         let mut notices = Vec::new();
@@ -219,6 +223,11 @@ impl Usage {
         }
         let has_filter = is_given(&general.include);
         notices.extend(those_that_hold([
+            (
+                general.results.zip(self.most_results).is_some_and(|(wanted, most)| wanted.get() > most),
+                "--results has no effect, because each search keeps the lower number that it was added with.",
+                "To get more results for a query, give it again with --search or --search-file.",
+            ),
             (
                 has_searched && settings.follow() > 0 && !has_found && !has_filter,
                 "--follow added no item, because no page has a further link to its own host.",
