@@ -98,8 +98,10 @@ impl<'a> Summary<'a> {
         self.write_usage(f)?;
         let refreshed = status.refreshed.changed + status.refreshed.unchanged;
         if self.ends_a_run && refreshed > 0 {
-            // Other bytes are a change only if a reader would see one.
-            let changed = status.refreshed.changed.min(status.changes.changed + status.changes.uncompared);
+            // Other bytes are a change only if a reader would see one, but the job counts those only once it has
+            // had a refresh. Before that, as after a `retry`, the bytes decide.
+            let visible = status.changes.since.map(|_| status.changes.changed + status.changes.uncompared);
+            let changed = status.refreshed.changed.min(visible.unwrap_or(u64::MAX));
             let (documents, unchanged) = (Count(refreshed, "document"), refreshed - changed);
             writeln!(f, "This run refreshed {documents}: {changed} changed, {unchanged} unchanged.")?;
         }

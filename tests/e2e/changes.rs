@@ -190,3 +190,15 @@ fn a_refresh_that_is_cut_off_loses_no_change(job: Sandbox) {
     job.forbear("export -o all/").exits(0);
     job.forbear("export --changed -o all/").exits(2).says("holds an export");
 }
+
+#[test]
+fn a_retry_counts_a_changed_document_in_a_job_that_has_had_no_refresh() {
+    let site = Site::with(&[("/", "<p>Back soon")]);
+    let job = with_urls([site.0.url("/")]);
+    job.forbear("run urls.txt").exits(0);
+    job.forbear("check --expect Price").exits(1);
+
+    site.edit(&[("/", "<p>Price: 8")]);
+
+    job.forbear("retry --reason expected_content_missing").exits(0).says("1 changed, 0 unchanged");
+}
