@@ -75,10 +75,13 @@ impl Since {
         // The result has the mark's own form, which is the one that the API is known to write.
         let earlier = mark.parse::<DateTime>().or_else(|_| mark.trim_end_matches(['Z', 'z']).parse()).ok()?;
         let earlier = earlier.checked_sub(SignedDuration::try_from(overlap).ok()?).ok()?;
-        Some(match (mark.get(10..11), mark.get(19..)) {
+        let has_colon = |at: usize| mark.as_bytes().get(at) == Some(&b':');
+        // Some writers leave out the seconds when they are zero.
+        let (clock, end) = if has_colon(16) { ("%H:%M:%S", 19) } else { ("%H:%M", 16) };
+        Some(match (mark.get(10..11), mark.get(end..)) {
             (None, _) => earlier.date().to_string(),
-            (Some(separator @ ("T" | " ")), Some(rest)) => {
-                format!("{}{separator}{}{rest}", earlier.date(), earlier.strftime("%H:%M:%S"))
+            (Some(separator @ ("T" | " ")), Some(rest)) if has_colon(13) => {
+                format!("{}{separator}{}{rest}", earlier.date(), earlier.strftime(clock))
             }
             _ => return None,
         })
@@ -141,6 +144,8 @@ mod tests {
         for (mark, expected) in [
             ("2026-01-01T00:02:00.250Z", "2025-12-31T23:57:00.250Z"),
             ("2026-01-01 10:00:00+02:00", "2026-01-01 09:55:00+02:00"),
+            ("2026-01-01T10:00+02:00", "2026-01-01T09:55+02:00"),
+            ("2026-01-01T10:00Z", "2026-01-01T09:55Z"),
             ("2026-01-01", "2025-12-31"),
             ("1767225600", "1767225300"),
             ("1767225600000", "1767225300000"),
