@@ -73,10 +73,15 @@ impl JobArgs {
             Ok(None) if job.as_os_str() != NO_JOB => job.to_string_lossy().into_owned(),
             _ => return Advice::NoJob,
         };
-        let needs_quotes = job.contains(|c: char| c.is_whitespace() || "?&[".contains(c));
         let name = self.name.as_ref().map(|name| format!(" --name {name}")).unwrap_or_default();
-        Advice::Job(if needs_quotes { format!("'{job}'{name}") } else { job + &name })
+        Advice::Job(shell_word(job) + &name)
     }
+}
+
+/// Quotes a text that a shell would not read as one plain word.
+fn shell_word(text: String) -> String {
+    let needs_quotes = text.contains(|c: char| c.is_whitespace() || "!\"#$&'()*;<>?[`{|".contains(c));
+    if needs_quotes { format!("'{}'", text.replace('\'', r"'\''")) } else { text }
 }
 
 /// Refuses an output path that is one of a job's `files`, or a folder that contains one.
@@ -162,5 +167,18 @@ pub struct SelectionArgs {
 impl SelectionArgs {
     pub fn flags(self) -> Layer {
         Layer { select: self.select, drop: self.drop, ..Layer::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suggested_command_names_its_job_as_a_shell_reads_it() {
+        for (job, word) in [("a/b.db", "a/b.db"), ("shop(1).db", "'shop(1).db'"), ("it's.db", r"'it'\''s.db'")] {
+            let advice = JobArgs { job: Some(job.into()), name: None }.advice();
+            assert_eq!(advice.command("run").unwrap(), format!("`forbear run --job {word}`"));
+        }
     }
 }
