@@ -67,3 +67,14 @@ fn a_stream_has_each_item_once_and_the_quick_ones_first() {
         [json!({"id": 1}), json!({"id": 2})]
     );
 }
+
+#[test]
+fn a_stream_refuses_the_flags_of_a_folder_unless_there_is_one() {
+    let server = Server::healthy();
+    let job = with_urls(server.urls(1));
+
+    job.forbear("run urls.txt --stream --front-matter").exits(2).says("-o DIR/");
+
+    assert_eq!(server.count(), 0);
+    assert_eq!(job.forbear("run urls.txt --stream --front-matter -o pages/").exits(0).json_lines().len(), 1);
+}
