@@ -176,7 +176,9 @@ mod tests {
 
     #[test]
     fn a_suggested_command_names_its_job_as_a_shell_reads_it() {
-        for (job, word) in [("a/b.db", "a/b.db"), ("shop(1).db", "'shop(1).db'"), ("it's.db", r"'it'\''s.db'")] {
+        for (job, word) in
+            [("a/b.db", "a/b.db"), ("shop(1).db", "'shop(1).db'"), ("it's.db", r"'it'\''s.db'")]
+        {
             let advice = JobArgs { job: Some(job.into()), name: None }.advice();
             assert_eq!(advice.command("run").unwrap(), format!("`forbear run --job {word}`"));
         }

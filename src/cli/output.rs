@@ -147,8 +147,8 @@ impl OutputArgs {
             bail!("--stream prints JSON Lines; for another --format, name a file with -o");
         }
         if stream {
-            let export =
-                ShapeArgs { format: Some(ExportFormat::Jsonl), ..shape }.export(stdout, collections.clone())?;
+            let export = ShapeArgs { format: Some(ExportFormat::Jsonl), ..shape }
+                .export(stdout, collections.clone())?;
             // With -o, a flag that a stream cannot use may be meant for that export.
             if planned.at_end.is_none() {
                 export.check_writable(stdout)?;

@@ -321,7 +321,8 @@ mod tests {
     fn only_an_implausible_wait_points_to_release() {
         for (hours, points) in [(3, false), (24, false), (24 * 365, true)] {
             let until = system_time() + Duration::from_secs(hours * 3600);
-            let action = Advice::DefaultJob.next_action(Outcome::deferred_until(Reason::ServerWait, until), &[]);
+            let action =
+                Advice::DefaultJob.next_action(Outcome::deferred_until(Reason::ServerWait, until), &[]);
             assert_eq!(action.unwrap().contains("limits --release"), points, "{hours} h");
         }
     }

@@ -112,7 +112,10 @@ fn a_number_of_results_that_no_search_asks_for_is_named() {
 
     let found = named(&[3, 5]);
 
-    assert!(matches!(&found[..], [one] if one.starts_with("--results") && one.contains("--search")), "{found:?}");
+    assert!(
+        matches!(&found[..], [one] if one.starts_with("--results") && one.contains("--search")),
+        "{found:?}"
+    );
     assert_eq!([named(&[8, 3]).len(), named(&[20]).len()], [0, 0]);
 }
 
