@@ -174,6 +174,15 @@ fn retry_after_is_the_longest_wait_that_makes_sense() {
 }
 
 #[test]
+fn a_reset_is_known_to_be_a_date_or_a_delay() {
+    let is_date = |reset| {
+        let headers = [("x-ratelimit-remaining", "5"), ("x-ratelimit-reset", reset)];
+        read(200, &headers, "").allowances[0].is_reset_a_date
+    };
+    assert_eq!(["2026-10-05T10:00:30Z", "1791194430", "30", "1m0s"].map(is_date), [true, true, false, false]);
+}
+
+#[test]
 fn backoff_is_seen_at_the_end_of_a_long_body() {
     let body = json!({"items": vec!["é"; BODY_START_BYTES], "backoff": 10, "quota_remaining": 9});
     let signal = read(200, NO_HEADERS, body.to_string());

@@ -58,7 +58,7 @@ impl<'a> ServerClock<'a> {
 
     fn until_time(self, at: Time, rounding: Duration) -> StatedDuration {
         let (now, lag) = self.present();
-        StatedDuration { length: at.since(now), rounding: rounding + lag }
+        StatedDuration { length: at.since(now), rounding: rounding + lag, is_date: true }
     }
 
     /// The present, and how far it may lag behind the real time, because `Date` has only whole seconds.

@@ -20,6 +20,8 @@ pub(super) struct StatedDuration {
     pub(super) length: Duration,
     /// How much rounding may have added to `length`.
     pub(super) rounding: Duration,
+    /// Whether the server stated a point in time, and `length` is what was left until it as the response came.
+    pub(super) is_date: bool,
 }
 
 impl StatedDuration {
@@ -64,7 +66,7 @@ impl StatedDuration {
 
     /// Adds a term in a finer unit, which sets the precision of the sum.
     fn plus(self, finer: StatedDuration) -> StatedDuration {
-        StatedDuration { length: (self.length + finer.length).min(MAX_DURATION), rounding: finer.rounding }
+        StatedDuration { length: (self.length + finer.length).min(MAX_DURATION), ..finer }
     }
 }
 
@@ -147,7 +149,7 @@ impl Decimal {
             let nanos = billionths.saturating_mul(unit.as_nanos()).div_ceil(Decimal::ONE);
             Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX)).min(MAX_DURATION)
         };
-        StatedDuration { length: scale(self.billionths), rounding: scale(self.step) }
+        StatedDuration { length: scale(self.billionths), rounding: scale(self.step), is_date: false }
     }
 }
 
@@ -171,7 +173,8 @@ mod tests {
             ("PT1M5S", 65_000, 1000),
             ("00:01:30", 90_000, 1000),
         ] {
-            let expected = StatedDuration { length: length * MILLISECOND, rounding: rounding * MILLISECOND };
+            let (length, rounding) = (length * MILLISECOND, rounding * MILLISECOND);
+            let expected = StatedDuration { length, rounding, is_date: false };
             assert_eq!(StatedDuration::parse(text, SECOND), Some(expected), "{text}");
         }
     }

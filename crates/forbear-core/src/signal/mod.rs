@@ -95,6 +95,8 @@ pub struct Allowance {
     pub reset: Option<Duration>,
     /// How much earlier the real reset may be, because the server stated it coarsely.
     pub reset_error: Duration,
+    /// Whether the server gave the reset as a point in time, and not as a delay.
+    pub is_reset_a_date: bool,
     /// The length of time that `limit` applies to.
     pub window: Option<Duration>,
     /// Whether the server says that it refills evenly, by its limit in each window.

@@ -177,7 +177,7 @@ impl Balance {
         }
         self.is_priced = report.grant.demand.size.is_some();
         self.advance(now);
-        let reading = self.reading(at, allowance, remaining, mark.totals);
+        let reading = self.reading((at, report.took), allowance, remaining, mark.totals);
         self.learn_cost(reading, report.grant.mark.is_some() && report.is_charged);
         self.latest = reading;
         self.resets_at = allowance.reset.map(|reset| now + reset);
@@ -193,12 +193,23 @@ impl Balance {
     }
 
     /// Learns how the budget refills, and returns the least that was left when the request arrived.
-    fn reading(&mut self, at: Time, allowance: &Allowance, remaining: u64, totals: Totals) -> Reading {
+    fn reading(
+        &mut self,
+        (at, took): (Time, Duration),
+        allowance: &Allowance,
+        remaining: u64,
+        totals: Totals,
+    ) -> Reading {
         let (was_bucket, limit) = (self.is_bucket(), self.capacity());
         let rounding = (self.step() / 2.0).max(1.0);
-        let reset = allowance.reset.map(|reset| reset.as_secs_f64());
-        let seconds_to_reset =
-            reset.map(|reset| ((reset - allowance.reset_error.as_secs_f64()).max(0.0), reset));
+        // The time to a date is measured from the response, but what is left may be as old as the request.
+        let age = if allowance.is_reset_a_date { took } else { Duration::ZERO };
+        let seconds_to_reset = allowance.reset.map(|reset| {
+            (
+                reset.saturating_sub(allowance.reset_error).as_secs_f64(),
+                reset.saturating_add(age).as_secs_f64(),
+            )
+        });
         if let Some(window) = allowance.window.filter(|_| allowance.is_bucket) {
             self.refill = Refill::stated(limit / window.as_secs_f64());
         } else if let Some(seconds_to_reset) = seconds_to_reset.filter(|_| self.limit.is_some()) {
@@ -305,5 +316,36 @@ impl Balance {
             resets_at: resets_at.filter(|reset| *reset > now),
             is_bucket: rate.is_some(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_reply_with_a_date_for_its_reset_does_not_overstate_the_refill() {
+        const LIMIT: u64 = 120_000;
+        const RATE: f64 = 2000.0;
+        let took = Duration::from_millis(800);
+        // Each request takes a second's refill from a bucket that fills in a minute.
+        let allowance = |requests: u64| Allowance {
+            name: "input-tokens".into(),
+            limit: Some(LIMIT),
+            reset: Some(Duration::from_secs(requests) - took),
+            reset_error: Duration::from_secs(1),
+            is_reset_a_date: true,
+            ..Allowance::default()
+        };
+        let mut balance = Balance::new(&allowance(1));
+
+        for requests in 1..60 {
+            let remaining = LIMIT - requests * RATE as u64;
+            balance.reading((time(1000.0), took), &allowance(requests), remaining, Totals::default());
+
+            assert!(balance.rate() <= RATE, "{} after {requests} requests", balance.rate());
+            assert!(balance.is_bucket() || requests < 5, "no bucket after {requests} requests");
+        }
+        assert!(balance.rate() > 0.99 * RATE, "{}", balance.rate());
     }
 }

@@ -169,19 +169,20 @@ impl PartialBudget {
             remaining,
             reset: reset.map(|reset| reset.length),
             reset_error: reset.map_or(Duration::ZERO, |reset| reset.rounding),
+            is_reset_a_date: reset.is_some_and(|reset| reset.is_date),
             window: self.window,
             is_bucket: false,
         })
     }
 
     fn plausible_reset(&self) -> Option<StatedDuration> {
-        let StatedDuration { length, rounding } = self.reset?;
+        let StatedDuration { length, rounding, is_date } = self.reset?;
         // A bare number is in milliseconds if only then does it fit in the window.
         let fits_as_millis =
             |window| length > window * MAX_RESET_WINDOWS && length <= window * MILLIS_PER_SECOND;
         let in_millis = self.unitless_reset && rounding == SECOND && self.window.is_some_and(fits_as_millis);
         let scale = if in_millis { MILLIS_PER_SECOND } else { 1 };
-        Some(StatedDuration { length: length / scale, rounding: rounding / scale })
+        Some(StatedDuration { length: length / scale, rounding: rounding / scale, is_date })
             .filter(|reset| reset.length <= MAX_WINDOW)
     }
 
