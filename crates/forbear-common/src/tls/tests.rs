@@ -64,3 +64,9 @@ fn its_names_and_dates_are_checked_and_no_other_passes_for_it() {
         assert!(message.contains(words), "{message}");
     }
 }
+
+#[test]
+fn a_server_that_wants_a_client_certificate_is_met_with_the_flag_for_one() {
+    let error = rustls::Error::AlertReceived(rustls::AlertDescription::CertificateRequired);
+    assert!(explain(&error, "--cacert", "http://").contains("name one with --cert,"));
+}

@@ -16,8 +16,8 @@ pub fn explain(error: &Error, to_trust: &str, for_plain: &str) -> String {
             "the server has no version of TLS in common with forbear; it must offer TLS 1.2 or 1.3".into()
         }
         Error::AlertReceived(Alert::CertificateRequired | Alert::BadCertificate) => {
-            "the server wants a client certificate, which forbear cannot send; \
-             go through a local proxy that holds it"
+            "the server wants a client certificate that it trusts; name one with --cert, \
+             or for PostgreSQL go through a local proxy that holds it"
                 .into()
         }
         Error::AlertReceived(Alert::HandshakeFailure | Alert::InsufficientSecurity) => {
