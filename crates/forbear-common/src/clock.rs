@@ -60,3 +60,19 @@ pub fn in_words(span: Duration) -> String {
     let scale = if value < 10.0 && unit != "ms" { 10.0 } else { 1.0 };
     format!("{} {unit}", (value * scale).round() / scale)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_clock_still_sleeps_after_a_year() {
+        let clock = Clock::start();
+        tokio::time::sleep(Duration::from_secs(400 * 24 * 3600)).await;
+        let time = clock.now() + Duration::from_secs(3600);
+
+        clock.sleep_until(time).await;
+
+        assert_eq!(clock.now(), time);
+    }
+}
