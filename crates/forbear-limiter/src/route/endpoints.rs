@@ -16,7 +16,7 @@ const LEARNED_SUFFIX: char = '*';
 
 /// The names of the learned endpoints, by origin.
 #[derive(Debug, Default)]
-pub struct Endpoints(HashMap<String, HashSet<String>>);
+pub(crate) struct Endpoints(HashMap<String, HashSet<String>>);
 
 impl Endpoints {
     /// Adds the learned endpoints that appear in the name of a scope or a route.
@@ -29,7 +29,7 @@ impl Endpoints {
     }
 
     /// Forgets the endpoints of a host. The ledger reports them again when the host is next used.
-    pub(crate) fn forget(&mut self, origin: &str) {
+    pub fn forget(&mut self, origin: &str) {
         self.0.remove(origin);
     }
 

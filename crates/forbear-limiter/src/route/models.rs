@@ -17,6 +17,8 @@ use forbear_core::schedule::Completion;
 use forbear_core::signal::{Allowance, CountedBy, ResponseClass};
 use forbear_core::{Route, Scope, ScopeKind, Time};
 
+use super::is_plain_word;
+
 const MODEL_OPENING: &str = "{model:";
 const POOL_OPENING: &str = "{models:";
 const MAX_NAME_BYTES: usize = 80;
@@ -31,8 +33,7 @@ const REFUNDS: f64 = 0.02;
 
 /// Adds the scope of the model that a request names.
 pub fn with_model(mut route: Route, model: &str) -> Route {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._:/@".contains(c);
-    let word = if model.len() <= MAX_NAME_BYTES && model.chars().all(is_plain) {
+    let word = if model.len() <= MAX_NAME_BYTES && is_plain_word(model) {
         model.to_owned()
     } else {
         format!("{:08x}", digest::key([model]) as u32)

@@ -7,6 +7,7 @@ use forbear_common::error::{Result, bail};
 use forbear_core::{Ceilings, Route, Scope, ScopeKind};
 use url::Url;
 
+use super::is_plain_word;
 use super::pattern::UrlPattern;
 
 /// Comes before a quota's name in the name of its scope.
@@ -70,8 +71,7 @@ pub struct QuotaPart {
 impl QuotaPart {
     /// `whole` is the name of the quota's scope. A value that is not a short, plain word is hashed.
     pub fn new(whole: &Arc<str>, value: &str, is_secret: bool) -> QuotaPart {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._:/@".contains(c);
-        let name = if !is_secret && value.len() <= MAX_SHOWN_VALUE_BYTES && value.chars().all(is_plain) {
+        let name = if !is_secret && value.len() <= MAX_SHOWN_VALUE_BYTES && is_plain_word(value) {
             format!("{whole}/{value}")
         } else {
             format!("{whole}/#{:08x}", digest::key([value]) as u32)
