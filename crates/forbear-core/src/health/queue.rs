@@ -24,7 +24,7 @@ pub struct QueueSize {
 
 #[derive(Debug, Default)]
 pub(super) struct QueueHistory {
-    /// When `Queue::items` reached each value. Items leave roughly in order, so this gives the queue's age.
+    /// When `QueueSize::items` reached each value. Items leave roughly in order, so this gives the queue's age.
     arrivals: VecDeque<(Time, u64)>,
     /// The time of the last check, and the queue's length and age then.
     last_check: Option<(Time, u64, Duration)>,

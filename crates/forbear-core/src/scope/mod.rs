@@ -121,39 +121,6 @@ pub struct ScopeState {
 }
 
 impl ScopeState {
-    pub fn view(&self, now: Time) -> ScopeView {
-        let mut members = self.members.clone();
-        members.drop_expired(now);
-        let mut rates: Vec<_> = members.ceilings().flat_map(|ceilings| ceilings.rates.clone()).collect();
-        rates.sort_by_key(|rate| (rate.window, rate.count));
-        rates.dedup_by_key(|rate| rate.window);
-        let learned = self.learner.conclusion();
-        ScopeView {
-            used: self.used,
-            processes: members.ceilings().count(),
-            in_flight: members.in_flight(),
-            held_until: self.held_until(now),
-            probe_at: self.streak.as_ref().map(|streak| streak.next_start().0),
-            rates,
-            concurrency: members.concurrency(),
-            learned,
-            learned_rate: learned.map(|limit| limit.per_second()),
-            learned_concurrency: self.concurrency.slots(),
-            declared: self.declared_views(now),
-            budgets: self.budget_uses(now),
-        }
-    }
-
-    /// Where both have a budget, the balance has the better figures. Only the count knows the length of a window.
-    fn declared_views(&self, now: Time) -> Vec<DeclaredView> {
-        let (mut counted, mut views) = (self.declared.view(now), self.cost_views(now));
-        for view in views.iter_mut().filter(|view| view.window.is_none()) {
-            view.window = counted.iter().find(|it| it.name == view.name).and_then(|it| it.window);
-        }
-        counted.retain(|view| !self.balances.governs(&view.name));
-        [counted, views].concat()
-    }
-
     /// The end of a stated wait, if one is running.
     pub fn held_until(&self, now: Time) -> Option<Time> {
         Some(self.held_until).filter(|until| *until > now)

@@ -68,7 +68,7 @@ fn millis(span: Duration) -> u64 {
 }
 
 impl History {
-    /// Whether the marks are in the order of their times and numbers, as a stored history's may not.
+    /// Whether the marks are in the order of their times and numbers. Those of a stored history may not be.
     pub fn is_sound(&self) -> bool {
         let follows = |a: &Mark, b: &Mark| a.at <= b.at && a.starts < b.starts;
         self.0.is_sorted_by(follows)
