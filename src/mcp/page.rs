@@ -21,6 +21,9 @@ use crate::output::content::{ContentForm, LoadedDocument};
 /// In Base64 this is 5 MB, which is the most that some models take.
 const MAX_IMAGE_BYTES: usize = 3_750_000;
 
+/// The address of a link in Markdown.
+static ADDRESS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\]\([^)]*\)").expect("a constant pattern"));
+
 #[derive(Serialize, JsonSchema)]
 pub struct DocumentPart {
     job: String,
@@ -71,10 +74,16 @@ impl DocumentPart {
             }
             _ => {}
         }
-        let (whole, headings) = match read_text(&item, document, form, view).await? {
+        let (whole, mut headings) = match read_text(&item, document, form, view).await? {
             Ok(read) => read,
             Err(why) => bail!("{id} cannot be read as text: {why}"),
         };
+        if form == TextForm::Article
+            && heading.is_some()
+            && let Ok(page) = Document::of(&item, document, view).await?
+        {
+            restore_headline(&mut headings, page);
+        }
         let total_chars = whole.chars().count();
         let section = heading.map_or(Ok(0..total_chars), |heading| section(&whole, &headings, &heading))?;
         let offset = offset.max(section.start);
@@ -122,12 +131,25 @@ async fn read_text(
     }))
 }
 
+/// An article leaves out the headline that repeats the title, but a passage may name it. Its section begins
+/// where the article does.
+fn restore_headline(headings: &mut Vec<Heading>, page: Document) {
+    let title = letters(&page.title.unwrap_or_default());
+    let mut named = page.headings.into_iter().map(|heading| (letters(&heading.text), heading));
+    if let Some((name, headline)) = named.find(|(name, _)| !name.is_empty() && title.contains(name.as_str()))
+        && headings.iter().all(|heading| letters(&heading.text) != name)
+    {
+        headings.insert(0, Heading { start: 0, ..headline });
+    }
+}
+
+/// What is compared of a heading, so that its case, its Markdown and its links' addresses do not matter.
+fn letters(heading: &str) -> String {
+    ADDRESS.replace_all(heading, "").to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
+}
+
 /// The characters from a heading to the next of its level or above. An exact name outranks a part of one.
 fn section(text: &str, headings: &[Heading], wanted: &str) -> Result<Range<usize>> {
-    static ADDRESS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\]\([^)]*\)").expect("a constant pattern"));
-    let letters =
-        |text: &str| ADDRESS.replace_all(text, "").to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
     let name = letters(wanted);
     let exact = headings.iter().position(|heading| letters(&heading.text) == name);
     let partial =

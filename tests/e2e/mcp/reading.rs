@@ -55,6 +55,20 @@ fn passages_are_whole_sentences_of_the_main_content_and_read_finds_them() {
 }
 
 #[test]
+fn the_headline_that_an_article_leaves_out_still_names_its_section() {
+    let (site, user) = (site(), sandbox());
+    let mut client = Client::start(&user, LOCAL);
+    let fetched = client.call("fetch", json!({"sources": [{"id": "a", "url": site.url("/a")}]}));
+    let heading = &fetched["sources"][0]["untrusted"]["passages"][0]["heading"];
+    assert_eq!(heading, "Lamps");
+
+    let section = client.call("read", json!({"id": "a", "form": "article", "heading": heading}));
+
+    let text = section["untrusted"]["text"].as_str().unwrap().trim();
+    assert!(text.starts_with("A lamp on the desk") && text.ends_with("Never use water."), "{text}");
+}
+
+#[test]
 fn a_login_or_error_page_supports_no_claim_even_with_its_evidence() {
     let (site, user) = (site(), sandbox());
     let mut client = Client::start(&user, LOCAL);
