@@ -1,4 +1,4 @@
-//! The result of `fetch`, `retry` and `status`: what a job has and lacks, within a size limit.
+//! The result of `fetch`, `search`, `retry` and `status`: what a job has and lacks, within a size limit.
 
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use super::UNTRUSTED;
 use super::calls::{MAX_NAME_CHARS, MAX_SOURCES};
 use super::document::Document;
 use super::passage::{MAX_MARGIN_BYTES, Passage};
+use crate::model::claim::can_support;
 use crate::model::schema::{ReasonName, StateName};
 use crate::model::search::{ResultMeta, SEARCH_SCHEME, SearchStatus};
 use crate::model::text::clip;
@@ -28,6 +29,8 @@ const MAX_PASSAGES: usize = 5;
 const MAX_FIELD_CHARS: usize = 300;
 /// What is left of a URL when even a single source does not fit.
 const MIN_URL_CHARS: usize = 40;
+const SUBSTITUTE_ACTION: &str =
+    "it looks like a login or error page, so it supports no claim; read its `warning`, and use another source";
 
 #[derive(Serialize, JsonSchema)]
 pub struct JobReport {
@@ -48,7 +51,7 @@ pub struct JobReport {
     max_chars: usize,
     /// If not all sources fit, give this to `status` as `offset` to get the rest.
     next_offset: Option<usize>,
-    notice: &'static str,
+    notice: String,
     /// Missing sources come first.
     sources: Vec<SourceReport>,
 }
@@ -80,7 +83,7 @@ struct SourceReport {
     state: State,
     #[schemars(with = "Option<ReasonName>")]
     reason: Option<Reason>,
-    /// Why it is missing, and what to do.
+    /// Why it is missing or supports no claim, and what to do.
     next_action: Option<String>,
     /// A retry sends nothing before this time.
     not_before: Option<Timestamp>,
@@ -135,6 +138,15 @@ impl JobReport {
         for item in items.iter().skip(offset) {
             sources.push(SourceReport::of(item, view, Instant::now() < passages_until).await?);
         }
+        let usable_sources = status.usable.saturating_sub(usable_searches.count() as u64);
+        // Such a page is a document that its rules accept, so the verdict does not tell of it.
+        let notice = match items.iter().filter(|item| is_substitute(item, view)).count() {
+            0 => UNTRUSTED.to_owned(),
+            count => format!(
+                "Login or error pages make up {count} of the {usable_sources} usable sources. \
+                 They support no claim, whatever the verdict is. {UNTRUSTED}"
+            ),
+        };
         let unsupported = status.claims.into_iter().filter(|claim| !claim.supported);
         let mut report = JobReport {
             job: job.to_owned(),
@@ -145,11 +157,11 @@ impl JobReport {
             claims_left_out: 0,
             searches: status.searches.into_iter().map(with_detail).collect(),
             total_sources: status.items.saturating_sub(searches.len() as u64),
-            usable_sources: status.usable.saturating_sub(usable_searches.count() as u64),
+            usable_sources,
             warned_sources: status.warnings.items.saturating_sub(warned_searches.count() as u64),
             max_chars,
             next_offset: None,
-            notice: UNTRUSTED,
+            notice,
             sources,
         };
         report.fit(offset);
@@ -219,7 +231,10 @@ impl SourceReport {
             usable: document.is_some(),
             state: outcome.state,
             reason: outcome.reason,
-            next_action: document.is_none().then(|| next_action(outcome)),
+            next_action: match document {
+                Some(_) => is_substitute(item, view).then(|| SUBSTITUTE_ACTION.to_owned()),
+                None => Some(next_action(outcome)),
+            },
             not_before: outcome.not_before.map(Timestamp),
             untrusted: UntrustedText {
                 detail: detail.map(|detail| clip_field(detail)),
@@ -271,6 +286,11 @@ pub async fn sources_of(view: &JobView<'_>) -> Result<Vec<StoredItem>> {
 
 pub fn usable<'a>(item: &'a StoredItem, view: &JobView<'_>) -> Option<&'a StoredDocument> {
     item.document.as_ref().filter(|_| !view.is_too_stale(item))
+}
+
+/// Whether its document is usable, but is a login page, an error page or the like.
+fn is_substitute(item: &StoredItem, view: &JobView<'_>) -> bool {
+    usable(item, view).is_some() && !can_support(&item.findings.warnings)
 }
 
 /// Advice in terms of the tools, because a caller cannot use flags or commands.

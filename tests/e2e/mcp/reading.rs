@@ -91,6 +91,22 @@ fn a_login_or_error_page_supports_no_claim_even_with_its_evidence() {
 }
 
 #[test]
+fn a_report_says_which_of_its_usable_sources_are_login_or_error_pages() {
+    let (site, user) = (site(), sandbox());
+    let mut client = Client::start(&user, LOCAL);
+
+    let doubtful = client.call("fetch", json!({"sources": [site.url("/login"), site.url("/error")]}));
+    let real = client.call("fetch", json!({"sources": [site.url("/a")]}));
+
+    let notice = |report: &Value| report["notice"].as_str().unwrap().to_owned();
+    assert!(notice(&doubtful).starts_with("Login or error pages make up 2 of the 2 usable"), "{doubtful}");
+    for source in doubtful["sources"].as_array().unwrap() {
+        assert!(source["next_action"].as_str().unwrap().contains("supports no claim"), "{source}");
+    }
+    assert!(!notice(&real).contains("Login") && real["sources"][0]["next_action"].is_null(), "{real}");
+}
+
+#[test]
 fn search_fetches_its_results_and_cannot_be_led_to_a_private_address() {
     let (site, user) = (site(), sandbox());
     let engine = crate::search::service("searxng", vec![site.url("/a")]);
