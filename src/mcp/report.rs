@@ -168,10 +168,11 @@ impl JobReport {
         Ok(report)
     }
 
-    /// Shrinks the report to `max_chars`. It narrows passages first, and then leaves out the last sources.
+    /// Shrinks the report to `max_chars`. It narrows passages first, then leaves out the last sources, and then
+    /// the searches' details.
     fn fit(&mut self, offset: usize) {
-        // Claims get at most half of the room, so that every page has room for a source.
-        let room = self.max_chars / 2;
+        // Claims get at most half of the room that the searches leave, so that every page has room for a source.
+        let room = (self.max_chars - json_chars(&self.searches).min(self.max_chars / 2)) / 2;
         if json_chars(&self.unsupported_claims) > room {
             // The names of the claims matter more than the lists of their missing sources.
             for claim in &mut self.unsupported_claims {
@@ -193,17 +194,17 @@ impl JobReport {
                 for passage in self.sources.iter_mut().flat_map(|source| &mut source.untrusted.passages) {
                     passage.narrow(margin);
                 }
-            } else if let [only] = &mut self.sources[..] {
+            } else if self.sources.len() > 1 {
+                self.sources.pop();
+                self.next_offset = Some(offset + self.sources.len());
+            } else if self.searches.iter_mut().rev().find_map(|search| search.detail.take()).is_none() {
                 // One source always stays, or paging would make no progress.
+                let Some(only) = self.sources.first_mut() else { return };
                 if only.untrusted.passages.pop().is_none() {
                     only.untrusted = UntrustedText::default();
                     only.url = clip(&only.url, MIN_URL_CHARS);
                     return;
                 }
-            } else if self.sources.pop().is_some() {
-                self.next_offset = Some(offset + self.sources.len());
-            } else if self.searches.iter_mut().rev().find_map(|search| search.detail.take()).is_none() {
-                return;
             }
         }
     }
@@ -322,4 +323,53 @@ pub fn clip_field(text: &str) -> String {
 
 pub fn json_chars(value: &impl Serialize) -> usize {
     serde_json::to_string(value).map_or(0, |json| json.chars().count())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::search::SearchOutcome;
+
+    #[test]
+    fn the_smallest_report_has_room_for_ten_failed_searches_and_a_source() {
+        let query = "q".repeat(MAX_NAME_CHARS);
+        let search = |_| SearchReport {
+            status: SearchStatus { query: query.clone(), outcome: SearchOutcome::Failed, results: 0 },
+            detail: Some("d".repeat(MAX_FIELD_CHARS)),
+        };
+        let claim = |_| UnsupportedClaim { name: query.repeat(2), missing: Vec::new() };
+        let source = SourceReport {
+            id: "lamp".to_owned(),
+            url: "https://a.test/".to_owned(),
+            required: false,
+            usable: true,
+            state: State::Success,
+            reason: None,
+            next_action: None,
+            not_before: None,
+            fetched_at: None,
+            query: Some(query.clone()),
+            rank: Some(1),
+            untrusted: UntrustedText { title: Some("Lamp".to_owned()), ..UntrustedText::default() },
+        };
+        let mut report = JobReport {
+            job: "job-1".to_owned(),
+            verdict: JobVerdict::Insufficient,
+            unsupported_claims: (0..10).map(claim).collect(),
+            claims_left_out: 0,
+            searches: (0..10).map(search).collect(),
+            total_sources: 1,
+            usable_sources: 1,
+            warned_sources: 0,
+            max_chars: 4000,
+            next_offset: None,
+            notice: UNTRUSTED.to_owned(),
+            sources: vec![source],
+        };
+
+        report.fit(0);
+
+        assert!(json_chars(&report) <= 4000, "{}", json_chars(&report));
+        assert_eq!((report.searches.len(), report.sources[0].untrusted.title.as_deref()), (10, Some("Lamp")));
+    }
 }
