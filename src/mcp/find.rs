@@ -1,5 +1,6 @@
 //! The result of `find`: the passages of a job that best match some words, ranked by BM25.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use forbear_common::error::Result;
@@ -26,7 +27,8 @@ const LENGTH_WEIGHT: f64 = 0.75;
 #[derive(Serialize, JsonSchema)]
 pub struct Findings {
     job: String,
-    /// The ids of the sources with a document that was not searched: one without text, or a login or error page.
+    /// The ids of the sources with a document that was not searched: one without text, a very large one, or a login
+    /// or error page.
     unsearched: Vec<String>,
     notice: &'static str,
     /// The best comes first.
@@ -77,9 +79,9 @@ impl Findings {
     ) -> Result<Findings> {
         let (terms, max_chars) = (call.terms(terms)?, call.max_chars.checked()?);
         let (mut matches, mut unsearched, mut all_windows, mut all_words) = (Vec::new(), Vec::new(), 0, 0);
-        let mut seen_bodies = std::collections::HashSet::new();
+        let mut searched_bodies = HashSet::new();
         for item in sources_of(view).await? {
-            let Some(stored) = usable(&item, view).filter(|it| seen_bodies.insert(it.sha256.clone())) else {
+            let Some(stored) = usable(&item, view).filter(|it| !searched_bodies.contains(&it.sha256)) else {
                 continue;
             };
             let is_searched = can_support(&item.findings.warnings) && stored.bytes <= MAX_SEARCHED_BYTES;
@@ -88,6 +90,7 @@ impl Findings {
                 unsearched.push(item.id.clone());
                 continue;
             };
+            searched_bodies.insert(stored.sha256.clone());
             // Counting characters from the start for each passage would take quadratic time.
             let (mut counted_bytes, mut counted_chars) = (0, 0);
             for (range, heading) in windows(&document) {
