@@ -20,7 +20,7 @@ use http::{HeaderMap, Method};
 use url::Url;
 
 pub use self::call::{Call, Verdict};
-pub use self::refusal::{REFUSAL_HEADER, Refusal, SHOULD_RETRY_HEADER};
+pub use self::refusal::{Refusal, SHOULD_RETRY_HEADER, own_response};
 use self::warnings::Warnings;
 use crate::model::request::{IDEMPOTENCY_KEY, RequestSpec};
 use crate::settings::{RepeatWrites, Settings};

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 /// Marks a response as forbear's own. Its value is the reason.
-pub const REFUSAL_HEADER: HeaderName = HeaderName::from_static("x-forbear-refusal");
+const REFUSAL_HEADER: HeaderName = HeaderName::from_static("x-forbear-refusal");
 /// Providers' SDKs obey it, so their retries do not multiply ours.
 pub const SHOULD_RETRY_HEADER: HeaderName = HeaderName::from_static("x-should-retry");
 
@@ -58,12 +58,9 @@ impl Refusal {
         }
     }
 
-    /// The body has the shape of the errors that providers' SDKs show.
     pub fn response(&self) -> Response<String> {
-        let error = json!({"type": "forbear_refusal", "code": self.reason, "message": self.to_string()});
-        let mut response = Response::new(json!({"error": error}).to_string());
         // A 429 would tell the caller that the request has had no effect.
-        *response.status_mut() = match (self.last_attempt, self.reason) {
+        let status = match (self.last_attempt, self.reason) {
             (Some(LastAttempt::Answered(status)), _) if status.is_server_error() => status,
             (Some(LastAttempt::Unanswered), _) => StatusCode::BAD_GATEWAY,
             (_, Reason::InvalidInput) => StatusCode::BAD_REQUEST,
@@ -71,9 +68,8 @@ impl Refusal {
             (_, Reason::InternalError) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::TOO_MANY_REQUESTS,
         };
+        let mut response = own_response(status, self.reason.name(), &self.to_string());
         let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.insert(REFUSAL_HEADER, HeaderValue::from_static(self.reason.name()));
         headers.insert(SHOULD_RETRY_HEADER, HeaderValue::from_static("false"));
         if !matches!(self.reason, Reason::InvalidInput | Reason::RequestTooLarge) {
             let seconds = self.retry_after.map_or(1, |wait| wait.as_secs_f64().ceil() as u64).max(1);
@@ -81,6 +77,17 @@ impl Refusal {
         }
         response
     }
+}
+
+/// An error that forbear answers with itself. Its body has the shape of the errors that providers' SDKs show.
+pub fn own_response(status: StatusCode, code: &'static str, message: &str) -> Response<String> {
+    let error = json!({"type": "forbear_refusal", "code": code, "message": message});
+    let mut response = Response::new(json!({"error": error}).to_string());
+    *response.status_mut() = status;
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert(REFUSAL_HEADER, HeaderValue::from_static(code));
+    response
 }
 
 impl fmt::Display for Refusal {

@@ -1,30 +1,23 @@
 //! The responses that the proxy makes itself.
 
-use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, Response, StatusCode};
-use serde_json::json;
 
 use crate::fetch::http::HttpFailure;
-use crate::gate::{REFUSAL_HEADER, Refusal, SHOULD_RETRY_HEADER};
+use crate::gate::{Refusal, SHOULD_RETRY_HEADER, own_response};
 
 /// Why a caller gets no response from an upstream.
 #[derive(Debug)]
 pub struct Answer {
-    /// The value of [`REFUSAL_HEADER`].
+    /// The reason that the response gives, by which the metrics count it.
     pub code: &'static str,
     pub response: Box<Response<String>>,
 }
 
 impl Answer {
-    /// It has the same form as the gate's refusals.
     pub fn new(status: StatusCode, code: &'static str, message: &str) -> Answer {
-        let error =
-            json!({"type": "forbear_refusal", "code": code, "message": format!("forbear: {message}")});
-        let mut response = Response::new(json!({"error": error}).to_string());
-        *response.status_mut() = status;
+        let mut response = own_response(status, code, &format!("forbear: {message}"));
         let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.insert(REFUSAL_HEADER, HeaderValue::from_static(code));
         if status == StatusCode::SERVICE_UNAVAILABLE {
             headers.insert(RETRY_AFTER, 1.into());
         } else if status == StatusCode::UNAUTHORIZED {

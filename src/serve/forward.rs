@@ -283,8 +283,8 @@ impl Received {
 
 /// A failure's body may state a wait, and a small success in JSON may be a rejection. Events are never held back.
 fn start_may_change_verdict(head: &response::Parts, length: Option<u64>, call: &Call) -> bool {
-    let label = head.headers.get(CONTENT_TYPE).and_then(|label| label.to_str().ok()).unwrap_or_default();
-    let media_type = label.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let label = head.headers.get(CONTENT_TYPE).and_then(|label| label.to_str().ok());
+    let media_type = forbear_content::media_type(label).unwrap_or_default();
     let is_json = media_type.ends_with("/json") || media_type.ends_with("+json");
     let is_small = length.is_none_or(|length| length <= BODY_START_BYTES as u64);
     media_type != "text/event-stream"
