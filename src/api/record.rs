@@ -10,8 +10,7 @@ use forbear_core::{Reason, State};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::model;
-use crate::model::{Timestamp, header};
+use crate::model::{self, Timestamp, header};
 use crate::output::content::ContentForm;
 use crate::output::{JobView, record};
 
@@ -95,7 +94,7 @@ impl Record {
     /// The value of a [field](crate::Job::field). A number that does not fit 64 bits is rounded; the record's JSON has
     /// all its digits.
     pub fn field(&self, name: &str) -> Option<Value> {
-        serde_json::from_str::<serde_json::Map<_, _>>(self.record.fields.get()).ok()?.remove(name)
+        serde_json::from_str::<Map<_, _>>(self.record.fields.get()).ok()?.remove(name)
     }
 
     /// How the item ended.

@@ -122,7 +122,7 @@ macro_rules! shared_setters {
             self
         }
 
-        /// The most requests in flight for each host. The default is 8.
+        /// The most requests in flight for each host. The default is 8, or 64 for prompts.
         pub fn concurrency(mut self, most: u32) -> $builder {
             self.$($field).+.concurrency = Some(most);
             self

@@ -20,7 +20,8 @@ pub enum Verdict {
     Complete,
     /// Only optional items are missing.
     Partial,
-    /// A required item is missing, or the job has no items. Do not base an answer on it.
+    /// A required item is missing, an input was not read to its end, a claim lacks its `min_sources`, or the job
+    /// has no items. Do not base an answer on it.
     Insufficient,
 }
 
@@ -63,7 +64,7 @@ impl Status {
         self.0.warnings.items
     }
 
-    /// For each setting that had no effect, a few sentences that name it and its likely mend.
+    /// For each setting that had no effect, a few sentences that name it and say what to do.
     pub fn notices(&self) -> impl Iterator<Item = String> {
         self.0.notices.iter().map(|notice| format!("{} {}", notice.text, notice.next_action))
     }
@@ -80,12 +81,13 @@ impl<'a> Claim<'a> {
         &self.0.name
     }
 
-    /// Whether all of its required sources, and at least one source, are usable.
+    /// Whether all of its required sources, and at least one source, are usable. Under `min_sources`, it is
+    /// whether that many sites have a usable one. A login or error page supports no claim.
     pub fn supported(self) -> bool {
         self.0.supported
     }
 
-    /// The ids of its first thousand sources that have no usable document.
+    /// The ids of its first thousand sources that have no usable document, or only a login or error page.
     pub fn missing(self) -> impl Iterator<Item = &'a str> {
         self.0.missing.iter().map(String::as_str)
     }

@@ -91,7 +91,7 @@ pub struct MinSources(pub u32);
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RetryCall {
-    /// The job's name, as `fetch` returned it. The default is the latest job.
+    /// The job's name, as `fetch` or `search` returned it. The default is the latest job.
     pub job: Option<String>,
     /// Retry only sources in these states. Without this or `reasons`, the deferred, cancelled and exhausted
     /// sources are retried.
@@ -110,7 +110,7 @@ pub struct RetryCall {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StatusCall {
-    /// The job's name, as `fetch` returned it. The default is the latest job.
+    /// The job's name, as `fetch` or `search` returned it. The default is the latest job.
     pub job: Option<String>,
     /// How many sources to skip: the `next_offset` of an earlier result.
     #[serde(default)]
@@ -122,7 +122,7 @@ pub struct StatusCall {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadCall {
-    /// The job's name, as `fetch` returned it. The default is the latest job.
+    /// The job's name, as `fetch` or `search` returned it. The default is the latest job.
     pub job: Option<String>,
     /// The source's id, or its URL.
     pub id: String,

@@ -26,7 +26,7 @@ pub struct Upstream {
     base: Url,
     /// The path at the proxy that stands for the base, with no slash at its end.
     prefix: String,
-    /// One for each proxy and file of certificates that the settings give any of its paths.
+    /// One for each combination of a proxy and certificates that the settings give any of its paths.
     relays: Mutex<Vec<(PoolKey, Arc<Relay<PartlyRead>>)>>,
     pub(super) figures: UpstreamFigures,
 }

@@ -41,7 +41,8 @@ impl LimiterBuilder {
 
     /// Calls `watch` with each event, in place of any earlier callback. It must not block.
     ///
-    /// A limiter's only events are [warnings](Event::Warning) that its ledger cannot be used.
+    /// A limiter's only events are [warnings](Event::Warning): that its ledger cannot be used, or that a quota's
+    /// `used` finds no number in a response.
     pub fn on_event(mut self, watch: impl Fn(Event<'_>) + Send + Sync + 'static) -> LimiterBuilder {
         self.events = EventSink(Some(Arc::new(watch)));
         self
