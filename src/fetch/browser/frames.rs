@@ -30,7 +30,7 @@ pub struct Snapshot {
     pub is_too_large: bool,
     /// Whether it has the element that is waited for.
     pub has_element: bool,
-    /// `None` if it is a whole page that has not changed since the last snapshot.
+    /// `None` if it is too large, or is a whole page that has not changed since the last snapshot.
     pub html: Option<String>,
 }
 
@@ -127,9 +127,11 @@ impl FrameReader<'_> {
         }
         let own: Snapshot = serde_json::from_value(frame.run(&world, SNAPSHOT, arguments).await?)
             .map_err(|_| RenderFailure::broken("the page left no document to read"))?;
+        // A frame that shows an error gives no HTML, so nothing in it or in its own frames counts.
+        let is_kept = own.html.as_deref() != Some("");
         Ok(Snapshot {
-            has_element: has_element || own.has_element,
-            is_too_large: is_too_large || own.is_too_large,
+            has_element: is_kept && (has_element || own.has_element),
+            is_too_large: is_kept && (is_too_large || own.is_too_large),
             ..own
         })
     }

@@ -47,15 +47,19 @@
     }
   }
 
-  // A lazy frame below the first screen would never load.
-  for (const frame of document.querySelectorAll("iframe[loading=lazy i]")) frame.loading = "eager";
+  // The document, and the open shadow roots that the loop finds in it.
+  const trees = [document];
+  for (const tree of trees) {
+    for (const element of tree.querySelectorAll("*")) if (element.shadowRoot) trees.push(element.shadowRoot);
+    // A lazy frame below the first screen would never load.
+    for (const frame of tree.querySelectorAll("iframe[loading=lazy i]")) frame.loading = "eager";
+  }
 
-  const hosts = Array.from(document.querySelectorAll("*")).filter((element) => element.shadowRoot);
   // The page of an error, be it the server's or the browser's own, is no content of the page around it.
   const status = performance.getEntriesByType("navigation")[0]?.responseStatus;
   const isError = location.protocol === "chrome-error:" || status >= 400;
   let root = isInner ? (isError ? null : document.body) : document.documentElement;
-  if (root && (isInner || frames.size > 0 || hosts.length > 0)) {
+  if (root && (isInner || frames.size > 0 || trees.length > 1)) {
     root = flatten(root, document.implementation.createHTMLDocument());
   }
   let html = (isInner ? root?.innerHTML : root?.outerHTML) ?? "";

@@ -25,10 +25,11 @@ fn resource(path: &str, body: &str) -> Resource {
         _ => "text/html; charset=utf-8",
     };
     let headers = [(http::header::CONTENT_TYPE, http::HeaderValue::from_static(kind))];
-    Resource { status: 200, headers: headers.into_iter().collect(), body: body.into() }
+    let status = if path == "/missing" { 404 } else { 200 };
+    Resource { status, headers: headers.into_iter().collect(), body: body.into() }
 }
 
-/// A request for `/held` is never answered.
+/// A request for `/held` is never answered, one for `/missing` gets a 404, and one that the table lacks fails.
 fn page(html: &str, table: ResourceTable) -> (RenderRequest, SubrequestLog) {
     let (network, mut requests) = mpsc::unbounded_channel::<Subrequest>();
     let log = SubrequestLog::default();
@@ -333,6 +334,44 @@ async fn visible_frames_of_any_site_are_in_their_places_with_their_own_links() {
         frameset.contains("Near") && frameset.contains("Far") && !frameset.contains("<frameset"),
         "{frameset}"
     );
+}
+
+#[tokio::test]
+#[ignore = "needs chromium"]
+async fn a_frame_that_fails_gives_no_content_and_ends_no_wait() {
+    let table = &[
+        ("/missing", "<p class=price>Not found<iframe src=/within></iframe>"),
+        ("/within", "<p class=price>Within"),
+        ("/fine", "<p>Fine"),
+    ];
+    let html = "<iframe src=/missing></iframe><iframe src=http://other.test/missing></iframe>
+        <iframe src=/unanswered></iframe><iframe src=/fine></iframe>";
+    let browser = browser();
+
+    let kept = rendered(&browser, awaiting("Fine", page(html, table).0)).await.html;
+    let waiting = RenderRequest {
+        wait_for: WaitFor::Element(".price".to_owned()),
+        budget: Duration::from_secs(5),
+        ..page(html, table).0
+    };
+
+    assert!(kept.contains("<div data-frame><p>Fine</p></div>"), "{kept}");
+    assert_eq!(kept.matches("data-frame").count(), 1, "{kept}");
+    assert_eq!(failure(&browser, waiting).await, Reason::ExpectedContentMissing);
+}
+
+#[tokio::test]
+#[ignore = "needs chromium"]
+async fn lazy_frames_far_below_the_screen_are_loaded() {
+    let table = &[("/near", "<p>Near"), ("/far", "<p>Far"), ("/shadowed", "<p>Shadowed")];
+    let html = "<div style='height: 30000px'></div>
+        <iframe loading=lazy src=/near></iframe><iframe loading=lazy src=http://other.test/far></iframe>
+        <div id=host></div><script>
+        host.attachShadow({ mode: 'open' }).innerHTML = '<iframe loading=lazy src=/shadowed></iframe>'</script>";
+
+    let html = rendered(&browser(), awaiting("Shadowed", page(html, table).0)).await.html;
+
+    assert!(["Near", "Far", "Shadowed"].iter().all(|text| html.contains(text)), "{html}");
 }
 
 #[tokio::test]
