@@ -29,8 +29,7 @@ const MAX_PASSAGES: usize = 5;
 const MAX_FIELD_CHARS: usize = 300;
 /// What is left of a URL when even a single source does not fit.
 const MIN_URL_CHARS: usize = 40;
-const SUBSTITUTE_ACTION: &str =
-    "it looks like a login or error page, so it supports no claim; read its `warning`, and use another source";
+const SUBSTITUTE_ACTION: &str = "it looks like a login or error page, so it supports no claim; read its `warning`, and use another source";
 
 #[derive(Serialize, JsonSchema)]
 pub struct JobReport {

@@ -89,7 +89,10 @@ fn a_login_or_error_page_supports_no_claim_even_with_its_evidence() {
     );
     assert_has(&client.call("find", json!({"query": "bulbs"}))["passages"][0], json!({"id": "real"}));
     // The two login pages have the same body.
-    assert_eq!(client.call("find", json!({"query": "bulbs"}))["unsearched"], json!(["login", "error", "named"]));
+    assert_eq!(
+        client.call("find", json!({"query": "bulbs"}))["unsearched"],
+        json!(["login", "error", "named"])
+    );
 }
 
 #[test]
