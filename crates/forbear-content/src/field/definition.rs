@@ -32,8 +32,9 @@ impl<'a> Field<'a> {
         let refuse = |why: &str| format!("the field `{text}` is not valid: {why}");
         let (marked, expression) =
             text.split_once('=').ok_or_else(|| refuse("write NAME=EXPR, as in price=css:.price"))?;
-        let name = marked.trim_end_matches(['?', '[', ']', ' ']).trim_start();
-        let marks = marked.trim()[name.len()..].trim();
+        let marked = marked.trim();
+        let name = marked.trim_end_matches(|c: char| matches!(c, '?' | '[' | ']') || c.is_whitespace());
+        let marks = marked[name.len()..].trim();
         if name.is_empty() || name.chars().count() > MAX_NAME_CHARS || name.contains(['$', '[', ':']) {
             return Err(refuse(&format!(
                 "begin it with a name of up to {MAX_NAME_CHARS} characters, as in price=$.price"

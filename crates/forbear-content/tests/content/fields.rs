@@ -95,3 +95,10 @@ fn a_bad_definition_is_named() {
         assert!(rules.check().unwrap_err().contains("field"), "{fields:?}");
     }
 }
+
+#[test]
+fn any_white_space_may_follow_a_name() {
+    for field in ["x =css:title", "x\t=css:title", "x\u{a0}=css:title", "x\t?\t=css:title"] {
+        assert_eq!(read(HTML, PAGE, &[field]).unwrap(), r#"{"x":"Lamp"}"#, "{field:?}");
+    }
+}
