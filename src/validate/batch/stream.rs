@@ -51,6 +51,10 @@ pub fn assemble(stream: &str) -> Result<Value, StreamFault> {
             return Err(StreamFault::Failed(api_error::words(error).unwrap_or_default()));
         }
         match &*kind {
+            "ping" => {}
+            "message_stop" => has_ended = true,
+            // A stream of another kind may use one of the names below for an event that is no object.
+            _ if !event.is_object() => others.extend((reply.is_empty() && event != "[DONE]").then_some(event)),
             "response.completed" | "response.incomplete" => return Ok(event["response"].take()),
             "response.created" => overwrite(&mut reply, event["response"].take()),
             "message_start" => overwrite(&mut reply, event["message"].take()),
@@ -61,10 +65,8 @@ pub fn assemble(stream: &str) -> Result<Value, StreamFault> {
                     overwrite(usage, event["usage"].take());
                 }
             }
-            "ping" => {}
-            "message_stop" => has_ended = true,
             _ if event["choices"].is_array() => add_chunk(&mut reply, event),
-            _ if reply.is_empty() && event != "[DONE]" => others.push(event),
+            _ if reply.is_empty() => others.push(event),
             _ => {}
         }
     }
@@ -253,6 +255,13 @@ mod tests {
         assert_eq!(assembled(events.clone(), ""), Ok(events[1]["response"].clone()));
         assert_eq!(assembled([events[0].clone()], ""), Err(StreamFault::CutShort));
         assert_eq!(assembled([json!({"a": 1}), json!([2])], "data: x"), Ok(json!([{"a": 1}, [2], "x"])));
+    }
+
+    #[test]
+    fn a_known_name_on_an_event_that_is_no_object_gives_a_list() {
+        let stream = "event: message_delta\ndata: Hello\n\nevent: response.completed\ndata: [1]\n\n";
+
+        assert_eq!(assemble(stream), Ok(json!(["Hello", [1]])));
     }
 
     #[test]
