@@ -51,6 +51,7 @@ mod text;
 mod title;
 mod validate;
 mod visible;
+mod widgets;
 
 pub use address::is_route;
 pub use article::{MainText, article};

@@ -141,17 +141,3 @@ impl Gap {
         }
     }
 }
-
-/// Whether these include a class that Pygments, Rouge, Chroma, highlight.js, Prism or another gives to line numbers.
-pub(crate) fn names_line_numbers(classes: &str) -> bool {
-    #[rustfmt::skip]
-    const NAMES: &[&str] = &[
-        "blob-num", "gutter", "hljs-ln-numbers", "line-number", "line-numbers", "line-numbers-rows", "lineno",
-        "linenodiv", "linenos", "linenumber", "ln", "lnt", "rouge-gutter",
-    ];
-    classes.split_ascii_whitespace().any(|class| NAMES.contains(&class))
-}
-
-pub(crate) fn is_numbers(text: &str) -> bool {
-    text.chars().all(|c| c.is_ascii_digit() || c.is_whitespace())
-}

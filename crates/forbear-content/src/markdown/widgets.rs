@@ -4,14 +4,17 @@ use std::collections::HashMap;
 
 use dom_query::{Document, NodeRef};
 
-use crate::visible::{is_numbers, names_line_numbers};
+use crate::widgets::{Task, is_numbers, names_line_numbers};
 
 /// The writer would escape a task's brackets, so these noncharacters stand in for them until the end.
-pub(super) const DONE: (&str, &str) = ("\u{fdd1}", "[x]");
-pub(super) const TO_DO: (&str, &str) = ("\u{fdd2}", "[ ]");
+pub(super) const DONE: (&str, &str) = ("\u{fdd1}", Task::Done.mark());
+pub(super) const TO_DO: (&str, &str) = ("\u{fdd2}", Task::ToDo.mark());
 
 /// A task's box is at most this many elements deep in its item.
 const MAX_BOX_DEPTH: usize = 3;
+
+/// The element that is named for line numbers is at most this many elements deep, counting its cell.
+const MAX_GUTTER_DEPTH: usize = 6;
 
 pub(super) fn simplify(document: &Document) {
     let (mut tabs, mut panels) = (Vec::new(), HashMap::new());
@@ -50,8 +53,8 @@ fn is_line_number(node: NodeRef<'_>) -> bool {
 fn unnumber_table(table: NodeRef<'_>) {
     let rows: Vec<_> = elements(table).flat_map(elements).filter(|row| row.has_name("tr")).collect();
     let is_gutter = |cell: NodeRef<'_>| {
-        let mut firsts = std::iter::successors(Some(cell), |node| elements(*node).next());
-        firsts.by_ref().take(2 * MAX_BOX_DEPTH).any(is_line_number)
+        let firsts = std::iter::successors(Some(cell), |node| elements(*node).next());
+        firsts.take(MAX_GUTTER_DEPTH).any(is_line_number)
     };
     let Some(last) = rows.last().filter(|row| elements(**row).next().is_some_and(is_gutter)) else { return };
     let cells = elements(*last).skip(1);
@@ -79,12 +82,13 @@ fn mark_task(input: NodeRef<'_>) {
     };
     let mut leading =
         std::iter::successors(Some(input), NodeRef::parent).take(MAX_BOX_DEPTH).take_while(is_first);
-    // A box that can be ticked and has a name belongs to a form or a menu.
-    let is_task = input.attr("type").is_some_and(|kind| kind.eq_ignore_ascii_case("checkbox"))
-        && (input.has_attr("disabled") || !input.has_attr("name") && !input.has_attr("id"))
-        && leading.any(|node| node.parent().is_some_and(|parent| parent.has_name("li")));
-    if is_task {
-        let (stand_in, _) = if input.has_attr("checked") { DONE } else { TO_DO };
+    if let Some(task) = Task::of_input(input.attr("type").as_deref(), |name| input.has_attr(name))
+        && leading.any(|node| node.parent().is_some_and(|parent| parent.has_name("li")))
+    {
+        let (stand_in, _) = match task {
+            Task::Done => DONE,
+            Task::ToDo => TO_DO,
+        };
         input.rename("span");
         input.set_text(format!("{stand_in} "));
     }

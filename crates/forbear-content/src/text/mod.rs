@@ -190,7 +190,7 @@ impl MarkupVisitor for HtmlToText {
         if !self.elements.is_hidden() {
             self.lay_out(tag);
             if let Some(task) = self.widgets.advance(tag) {
-                self.text(task)?;
+                self.text(&format!("{} ", task.mark()))?;
             }
         }
         ControlFlow::Continue(state)

@@ -1,7 +1,7 @@
 //! Follows the line numbers and the task boxes of a page as its markup streams by.
 
 use crate::markup::Tag;
-use crate::visible::{is_numbers, names_line_numbers};
+use crate::widgets::{Task, is_numbers, names_line_numbers};
 
 #[derive(Default)]
 pub(super) struct Widgets {
@@ -13,7 +13,7 @@ pub(super) struct Widgets {
 
 impl Widgets {
     /// Returns the state of a task, if this tag is its box.
-    pub(super) fn advance(&mut self, tag: &Tag) -> Option<&'static str> {
+    pub(super) fn advance(&mut self, tag: &Tag) -> Option<Task> {
         match &mut self.numbers {
             Some((name, 0)) if *name == tag.name && tag.is_end => self.numbers = None,
             Some((name, depth)) if *name == tag.name => {
@@ -27,12 +27,7 @@ impl Widgets {
         if tag.name == b"li" {
             self.at_item_start = !tag.is_end;
         }
-        let has = |name| tag.attribute(name).is_some();
-        // A box that can be ticked and has a name belongs to a form or a menu.
-        let is_task = self.at_item_start
-            && tag.attribute("type").is_some_and(|kind| kind.eq_ignore_ascii_case(b"checkbox"))
-            && (has("disabled") || !has("name") && !has("id"));
-        is_task.then(|| if has("checked") { "[x] " } else { "[ ] " })
+        Task::of_input(tag.text("type"), |name| tag.attribute(name).is_some()).filter(|_| self.at_item_start)
     }
 
     /// Whether this text is the numbers of lines, if it is in code.
