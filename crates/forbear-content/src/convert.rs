@@ -9,14 +9,16 @@ use crate::source::BodySource;
 use crate::text;
 use crate::validate::Evidence;
 
-/// The forms in which a page can be read.
+/// The forms in which a page can be read. In each, JSON comes as JSON if it parses, and other text as it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TextForm {
-    /// As [`text`](crate::text()) gives it.
+    /// Plain text, with a blank line between paragraphs, a line for each list item or table row, and tabs between
+    /// cells. XML comes as its text, with a line for each field.
     Text,
-    /// As [`markdown`](crate::markdown()) gives it.
+    /// The whole page as Markdown.
     Markdown,
-    /// As [`article`](crate::article()) gives it.
+    /// The main content as Markdown, without a headline that repeats the title. A page in which none is found, or
+    /// that is too large to search, is converted whole.
     Article,
 }
 

@@ -18,7 +18,7 @@ use dom_query::Document;
 use self::kind::PageKind;
 use self::outline::Outline;
 use crate::convert::with_html;
-use crate::markdown::{Converted, LinkStyle, Writer};
+use crate::markdown::{Converted, Writer};
 use crate::markup::Syntax;
 use crate::media::BodyKind;
 use crate::rules::Rules;
@@ -32,18 +32,10 @@ const MIN_LETTERS: usize = 60;
 /// The main content of a page as plain text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct MainText {
-    /// Its lines are lines of the whole page's [`text`](crate::text()).
+    /// Its lines are lines of the whole page's plain text.
     pub text: String,
     /// The level and the text of each heading in it.
     pub headings: Vec<(u8, String)>,
-}
-
-/// Converts the main content of an HTML page to Markdown, without the headline that repeats the
-/// page's title. A page in which none is found, or that is too large to search, is converted whole.
-/// Other bodies come as they do from [`markdown`](crate::markdown()).
-pub fn article(source: &BodySource<'_>) -> io::Result<Converted> {
-    let writer = Writer { links: LinkStyle::Absolute, encoding: source.encoding()? };
-    Ok(convert(source, writer, &[])?.0)
 }
 
 /// The article, or else the whole page with a warning that says why.

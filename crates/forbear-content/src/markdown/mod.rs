@@ -35,12 +35,6 @@ pub enum Converted {
     Refused(String),
 }
 
-/// Converts a whole HTML page to Markdown with absolute links. JSON comes as JSON if it parses,
-/// and other text as it is.
-pub fn markdown(source: &BodySource<'_>) -> io::Result<Converted> {
-    Writer { links: LinkStyle::Absolute, encoding: source.encoding()? }.convert(source, |_| {})
-}
-
 /// How a page's links are written.
 #[derive(Clone, Copy, Default)]
 pub enum LinkStyle<'a> {

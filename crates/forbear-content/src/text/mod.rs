@@ -23,10 +23,8 @@ const MAX_CELL_BYTES: usize = 1024;
 /// A table that lies deeper than this shares the columns of the one around it.
 const MAX_TABLE_DEPTH: usize = 512;
 
-/// Converts a whole HTML page to plain text: a blank line between paragraphs, a line for each list
-/// item or table row, and tabs between cells. XML comes as its text, a line for each field. JSON
-/// comes as JSON if it parses, and other text as it is.
-pub fn text(source: &BodySource<'_>) -> io::Result<Converted> {
+/// The body as [`TextForm::Text`](crate::TextForm::Text).
+pub(crate) fn text(source: &BodySource<'_>) -> io::Result<Converted> {
     let writer = match source.decode()? {
         (BodyKind::Markup(Syntax::Xml), text) => {
             let mut xml = XmlToText::default();

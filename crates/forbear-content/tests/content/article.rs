@@ -1,7 +1,8 @@
 //! Extracting the main content of a page.
 
-use forbear_content::{Converted, article, markdown};
+use forbear_content::Converted;
 
+use crate::forms::{article, markdown};
 use crate::{HTML, convert, with_body};
 
 const PROSE: &str = "A lamp on the desk should light the page, not the reader, and most lamps that we tried, \

@@ -5,6 +5,7 @@ mod decoding;
 mod diagnosis;
 mod evidence;
 mod fields;
+mod forms;
 mod json;
 mod limits;
 mod links;
@@ -76,7 +77,7 @@ fn holds(content_type: Option<&str>, body: impl AsRef<[u8]>, text: &str) -> bool
 }
 
 fn content(content_type: Option<&str>, body: impl AsRef<[u8]>) -> Converted {
-    with_body(content_type, body.as_ref(), forbear_content::markdown)
+    with_body(content_type, body.as_ref(), forms::markdown)
 }
 
 #[track_caller]

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, thread};
 
 use dom_query::Document;
-use forbear_content::markdown;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
+use crate::forms::{article, markdown};
 use crate::convert;
 
 fn pages(folder: &Path) -> Vec<PathBuf> {
@@ -89,7 +89,7 @@ fn an_article_keeps_every_signature_and_code_block_and_no_footer() {
 
 fn assert_article_is_whole(path: &Path) {
     let html = fs::read_to_string(path).expect("a page");
-    let (page, article) = (Document::from(&*html), convert(forbear_content::article, &html));
+    let (page, article) = (Document::from(&*html), convert(article, &html));
     assert!(!article.contains("Please donate") && !article.contains("Previous topic"), "{}", path.display());
     let texts = Parser::new(&article).filter_map(|event| match event {
         Event::Text(text) | Event::Code(text) => Some(letters(&text)),

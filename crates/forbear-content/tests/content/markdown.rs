@@ -120,7 +120,7 @@ fn numbered_code_tabs_and_tasks_come_out_as_such() {
             "- [x] done\n- [ ] open",
         ),
     ] {
-        assert_eq!(crate::convert(forbear_content::markdown, html), expected);
-        assert_eq!(crate::convert(forbear_content::article, &format!("<main>{html}</main>")), expected);
+        assert_eq!(crate::convert(crate::forms::markdown, html), expected);
+        assert_eq!(crate::convert(crate::forms::article, &format!("<main>{html}</main>")), expected);
     }
 }

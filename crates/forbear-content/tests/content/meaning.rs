@@ -1,8 +1,9 @@
 //! Text that is derived from a page may lose layout, and never changes meaning.
 
-use forbear_content::{Validation, article, markdown, text};
+use forbear_content::Validation;
 use serde_json::json;
 
+use crate::forms::{article, markdown, text};
 use crate::{HTML, convert, holds, validate_by};
 
 /// Checks pages, with their text and their Markdown. `=` means that the Markdown is the same as the text.

@@ -60,8 +60,8 @@ fn all_results(source: &BodySource<'_>) -> io::Result<String> {
     Ok(format!(
         "{validation:?} {others:?} {:?} {:?} {:?}",
         forbear_content::title(source)?,
-        forbear_content::markdown(source)?,
-        forbear_content::text(source)?
+        crate::forms::markdown(source)?,
+        crate::forms::text(source)?
     ))
 }
 

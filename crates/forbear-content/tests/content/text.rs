@@ -1,7 +1,8 @@
 //! Converting a page to plain text.
 
-use forbear_content::{Converted, text};
+use forbear_content::Converted;
 
+use crate::forms::{article, markdown, text};
 use crate::{JSON, convert, with_body};
 
 #[track_caller]
@@ -44,7 +45,7 @@ fn xml_comes_as_its_text() {
 
 #[test]
 fn json_and_plain_text_are_the_same_in_every_form() {
-    for form in [forbear_content::markdown, forbear_content::article, text] {
+    for form in [markdown, article, text] {
         let json = with_body(JSON, br#"{ "a": 1.0 }"#, form);
         assert!(matches!(&json, Converted::Json(json) if json.get() == r#"{"a":1.0}"#), "{json:?}");
         let plain = with_body(Some("text/plain"), b"a_b  *\r\n", form);
