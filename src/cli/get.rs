@@ -81,6 +81,7 @@ pub async fn execute(GetArgs { url, content, output, settings }: GetArgs) -> Res
                 let (converted, warnings) = loaded.convert_with(conversion)?;
                 warnings
                     .iter()
+                    .map(ToString::to_string)
                     .filter(|it| !item.findings.warnings.contains(it))
                     .for_each(|it| warn!("{it}"));
                 write_body(&loaded, converted, out)

@@ -4,7 +4,7 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use forbear_common::error::{Context, Result};
-use forbear_content::{BodySource, Conversion, Converted, LinkStyle, Selection, TextForm};
+use forbear_content::{BodySource, Conversion, ConversionWarning, Converted, LinkStyle, Selection, TextForm};
 use serde_json::value::RawValue;
 
 use crate::model::StoredDocument;
@@ -94,7 +94,7 @@ impl LoadedDocument {
     }
 
     /// The body in its form, and warnings about what that was made from.
-    pub fn convert_with(&self, conversion: Conversion<'_>) -> Result<(ConvertedBody, Vec<String>)> {
+    pub fn convert_with(&self, conversion: Conversion<'_>) -> Result<(ConvertedBody, Vec<ConversionWarning>)> {
         let form = match self.form {
             ContentForm::None => return Ok((ConvertedBody::Omitted, Vec::new())),
             ContentForm::Raw => return Ok((ConvertedBody::Raw, Vec::new())),

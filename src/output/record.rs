@@ -5,7 +5,7 @@ use std::io::Read;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use forbear_common::digest;
 use forbear_common::error::{Context, Result};
-use forbear_content::{Conversion, Evidence, LinkStyle, Selection};
+use forbear_content::{Conversion, ConversionWarning, Evidence, LinkStyle, Selection};
 use forbear_core::{Reason, State, Time};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -26,6 +26,9 @@ pub struct PendingRecord {
     pub is_listing: bool,
     /// `None` if the item has no document or it is withheld or damaged. Formats read bodies only from here.
     pub body: Option<(LoadedDocument, ConvertedBody)>,
+    /// Those of the record's warnings that are about a selector, and that the run has not given.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub selector_warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -141,16 +144,17 @@ impl LoadedRecord {
         if loaded.take_if(|loaded| loaded.is_damaged()).is_some() {
             record.warnings.push(NOT_INTACT.to_owned());
         }
-        let mut body = None;
+        let (mut body, mut selector_warnings) = (None, Vec::new());
         if let Some((loaded, document)) = loaded.zip(record.document.as_ref()) {
             let conversion = Conversion { selection: &selection, links, evidence: &document.evidence };
             let (converted, mut warnings) = loaded.convert_with(conversion)?;
             // The run has warned of its own selectors already.
-            warnings.retain(|warning| !record.warnings.contains(warning));
-            record.warnings.extend(warnings);
+            warnings.retain(|warning| !record.warnings.contains(&warning.to_string()));
+            record.warnings.extend(warnings.iter().map(ToString::to_string));
+            selector_warnings.extend(warnings.into_iter().filter_map(ConversionWarning::of_selector));
             body = Some((loaded, converted));
         }
-        Ok(PendingRecord { record, ancestry, is_listing, body })
+        Ok(PendingRecord { record, ancestry, is_listing, body, selector_warnings })
     }
 }
 

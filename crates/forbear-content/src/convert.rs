@@ -1,5 +1,6 @@
 //! Converts a body to a text form, after a selection has cut it down.
 
+use std::fmt;
 use std::io::{self, Read};
 
 use crate::article::{self, MainText};
@@ -22,6 +23,34 @@ pub enum TextForm {
     Article,
 }
 
+/// A warning about what a body's text was made from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ConversionWarning {
+    /// A selector did not have its effect, as this sentence says. That is likely to hold for many pages.
+    Selector(String),
+    /// The whole page stands in for its article, for this reason.
+    WholePage(&'static str),
+}
+
+impl ConversionWarning {
+    /// The sentence, if it is about a selector.
+    pub fn of_selector(self) -> Option<String> {
+        match self {
+            Self::Selector(sentence) => Some(sentence),
+            Self::WholePage(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for ConversionWarning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Selector(sentence) => f.write_str(sentence),
+            Self::WholePage(why) => write!(f, "this is the whole page, because {why}; --select chooses a part of it"),
+        }
+    }
+}
+
 /// The choices that a conversion follows.
 #[derive(Clone, Copy)]
 pub struct Conversion<'a> {
@@ -35,7 +64,7 @@ pub struct Conversion<'a> {
 
 impl Conversion<'_> {
     /// The body in this form, and warnings about what it was made from.
-    pub fn convert(self, source: &BodySource<'_>, form: TextForm) -> io::Result<(Converted, Vec<String>)> {
+    pub fn convert(self, source: &BodySource<'_>, form: TextForm) -> io::Result<(Converted, Vec<ConversionWarning>)> {
         let selected = self.selection.apply(source)?;
         let (converted, doubt) = with_html(source, selected.html.as_deref(), |page| {
             let writer = markdown::Writer { links: self.links, encoding: source.encoding()? };
@@ -45,7 +74,8 @@ impl Conversion<'_> {
                 TextForm::Markdown | TextForm::Article => Ok((writer.convert(page, |_| {})?, None)),
             }
         })?;
-        Ok((converted, selected.warnings.into_iter().chain(doubt).collect()))
+        let warnings = selected.warnings.into_iter().map(ConversionWarning::Selector);
+        Ok((converted, warnings.chain(doubt.map(ConversionWarning::WholePage)).collect()))
     }
 
     /// The main content of an HTML page, as a part of its form [`TextForm::Text`].

@@ -55,7 +55,7 @@ mod widgets;
 
 pub use address::is_route;
 pub use article::MainText;
-pub use convert::{Conversion, TextForm};
+pub use convert::{Conversion, ConversionWarning, TextForm};
 pub use diagnosis::{is_blank, substitute_warning, warns_of_substitute};
 pub use field::Field;
 pub use json::replace_lone_surrogates;

@@ -102,11 +102,10 @@ impl Converter {
         let is_first = |warning: &str| {
             self.told.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.to_owned())
         };
-        for warning in &pending.record.warnings[known..] {
-            // A selector's warning begins with its flag, and is likely to hold for many pages.
-            if warning == NOT_INTACT || warning.starts_with("--") && is_first(warning) {
-                tracing::warn!("{}: {}", Printable(&pending.record.url), Printable(warning));
-            }
+        let damage = pending.record.warnings[known..].iter().filter(|warning| *warning == NOT_INTACT);
+        // A selector's warning is likely to hold for many pages, so it is told once.
+        for warning in damage.chain(pending.selector_warnings.iter().filter(|warning| is_first(warning))) {
+            tracing::warn!("{}: {}", Printable(&pending.record.url), Printable(warning));
         }
         Ok(pending)
     }

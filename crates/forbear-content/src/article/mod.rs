@@ -38,23 +38,22 @@ pub struct MainText {
     pub headings: Vec<(u8, String)>,
 }
 
-/// The article, or else the whole page with a warning that says why.
+/// The article, or else the whole page and the reason for that.
 pub(crate) fn convert(
     source: &BodySource<'_>,
     writer: Writer<'_>,
     evidence: &[Evidence],
-) -> io::Result<(Converted, Option<String>)> {
+) -> io::Result<(Converted, Option<&'static str>)> {
     let (mut doubt, mut lacks_evidence) = (None, false);
     let article = writer.convert(source, |document| {
         doubt = keep_main_content(document, Headline::Dropped).err();
         lacks_evidence = doubt.is_none() && !holds(source, document, evidence);
     })?;
-    let warning = |why| format!("this is the whole page, because {why}; --select chooses a part of it");
     if lacks_evidence {
         let why = "its main content lacks the evidence that it was accepted for";
-        return Ok((writer.convert(source, |_| {})?, Some(warning(why))));
+        return Ok((writer.convert(source, |_| {})?, Some(why)));
     }
-    Ok((article, doubt.map(warning)))
+    Ok((article, doubt))
 }
 
 /// `None` if the body is no HTML page. With `is_whole`, all of it counts as main content.

@@ -1,6 +1,6 @@
 //! Converting the chosen parts of a page, and the warnings that come with that.
 
-use forbear_content::{Conversion, Evidence, LinkStyle, Selection, TextForm};
+use forbear_content::{Conversion, ConversionWarning, Evidence, LinkStyle, Selection, TextForm};
 
 use crate::{HTML, into_text, with_body};
 
@@ -14,7 +14,7 @@ fn convert(form: TextForm, select: &[&str], drop: &[&str], rule: &str) -> (Strin
     let evidence = &[Evidence { rule: rule.to_owned(), excerpt: String::new() }];
     let conversion = Conversion { selection, links: LinkStyle::None, evidence };
     let (converted, warnings) = with_body(HTML, PAGE.as_bytes(), |source| conversion.convert(source, form));
-    (into_text(converted), warnings)
+    (into_text(converted), warnings.iter().map(ToString::to_string).collect())
 }
 
 #[test]
@@ -59,6 +59,18 @@ fn dropping_all_that_is_chosen_is_a_warning() {
         let (text, warnings) = convert(TextForm::Text, &["h1"], &[dropped], "");
         assert_eq!((&*text, &*warnings[0]), ("", "--drop takes away all that --select matches"));
     }
+}
+
+#[test]
+fn a_warning_tells_whether_it_is_about_a_selector() {
+    let selection = &Selection { select: Vec::new(), drop: vec![".banner".to_owned()] };
+    let conversion = Conversion { selection, links: LinkStyle::None, evidence: &[] };
+    let (_, warnings) = with_body(HTML, b"<p>Lamp", |source| conversion.convert(source, TextForm::Article));
+    let expected = [
+        ConversionWarning::Selector("--drop `.banner` matches nothing".to_owned()),
+        ConversionWarning::WholePage("no main content stands out in it"),
+    ];
+    assert_eq!(warnings, expected);
 }
 
 fn read(form: TextForm, page: &str) -> String {
