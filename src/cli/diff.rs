@@ -1,10 +1,11 @@
 //! `forbear diff`: prints what is new, changed and gone.
 
-use forbear_common::bail;
-use forbear_common::error::{Context, Result};
+use std::collections::HashSet;
+
+use forbear_common::error::{Context, Result, bail};
 use forbear_core::Time;
 use serde_json::json;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::Exit;
 use super::arguments::{JobArgs, SelectionArgs, ViewArgs};
@@ -12,7 +13,8 @@ use super::console::print;
 use super::explain::find_items;
 use crate::model::units::Span;
 use crate::model::{Position, Timestamp};
-use crate::output::changes::listing::ItemChange;
+use crate::output::Printable;
+use crate::output::changes::listing::{ItemChange, ItemChanges};
 use crate::settings::Layer;
 use crate::store::JobAccess;
 
@@ -44,7 +46,7 @@ pub async fn execute(args: DiffArgs, job_args: &JobArgs) -> Result<Exit> {
     let (view, age) = (reader.view(job_args.advice()), args.since.map(|span| span.0));
     let since = view.changes_from(age).await?;
     let from = since.unwrap_or(Time::NEVER);
-    let mut out = Printer { is_json: args.json, since, printed: 0 };
+    let mut out = Printer { is_json: args.json, since, printed: 0, told: HashSet::new() };
     if let Some(name) = &args.item {
         for item in find_items(&job, name).await? {
             if item.document.is_none() {
@@ -52,12 +54,8 @@ pub async fn execute(args: DiffArgs, job_args: &JobArgs) -> Result<Exit> {
             }
             // Without --since, every version is shown, but the first is news only if the last refresh brought it.
             let changed_from = if age.is_some() { from } else { Time::EPOCH };
-            view.changes_of(&item, from, changed_from)
-                .await?
-                .iter()
-                .try_for_each(|change| out.print(change))?;
-            let from = changed_from;
-            for gone in view.store.gone(from).await?.iter().filter(|gone| gone.id == item.id) {
+            out.print_item(&item.url, view.changes_of(&item, from, changed_from).await?)?;
+            for gone in view.store.gone(changed_from).await?.iter().filter(|gone| gone.id == item.id) {
                 out.print(&ItemChange::gone(gone))?;
             }
         }
@@ -69,7 +67,7 @@ pub async fn execute(args: DiffArgs, job_args: &JobArgs) -> Result<Exit> {
     {
         after = last.position;
         for item in &items {
-            view.changes_of(item, from, from).await?.iter().try_for_each(|change| out.print(change))?;
+            out.print_item(&item.url, view.changes_of(item, from, from).await?)?;
         }
     }
     view.store.gone(from).await?.iter().try_for_each(|gone| out.print(&ItemChange::gone(gone)))?;
@@ -81,11 +79,20 @@ struct Printer {
     is_json: bool,
     since: Option<Time>,
     printed: u64,
+    /// The warnings that have been given. One is likely to hold for many pages, so each is given once.
+    told: HashSet<String>,
 }
 
 impl Printer {
     fn opening(&self) -> String {
         format!("{{\"since\":{},\"changes\":[", json!(self.since.map(Timestamp)))
+    }
+
+    fn print_item(&mut self, url: &str, ItemChanges { changes, warnings }: ItemChanges) -> Result<()> {
+        for warning in warnings.iter().filter(|warning| self.told.insert(warning.to_string())) {
+            warn!("{}: {}", Printable(url), Printable(warning));
+        }
+        changes.iter().try_for_each(|change| self.print(change))
     }
 
     fn print(&mut self, change: &ItemChange) -> Result<()> {

@@ -159,6 +159,21 @@ fn a_sites_selectors_shape_the_text_and_the_comparison_and_warn_if_they_match_no
 }
 
 #[test]
+fn diff_warns_once_of_a_selector_that_matches_nothing() {
+    let site = Site::with(&[("/a", "<main>Lamp</main>"), ("/b", "<main>Chair</main>")]);
+    let job = with_urls([site.0.url("/a"), site.0.url("/b")]);
+    job.forbear("run urls.txt").exits(0);
+    site.edit(&[("/a", "<main>Lamps</main>"), ("/b", "<main>Chairs</main>")]);
+    job.forbear("refresh").exits(0);
+
+    let warnings = |selector: &str| {
+        job.forbear(format!("diff --select {selector}")).exits(0).stderr.matches("matches nothing").count()
+    };
+
+    assert_eq!((warnings("article"), warnings("main")), (1, 0));
+}
+
+#[test]
 fn a_box_a_column_an_indent_and_an_attribute_of_xml_are_changes() {
     let pages = [
         (

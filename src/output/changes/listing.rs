@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use similar::TextDiff;
 
-use super::{Difference, ValueChange};
+use super::{Compared, Difference, ValueChange};
 use crate::model::{GoneItem, StoredItem, Timestamp};
 use crate::output::{JobView, Printable};
 
@@ -36,6 +36,15 @@ pub struct ItemChange {
     values: Option<Vec<ValueChange>>,
     /// Why a change has neither.
     note: Option<String>,
+}
+
+/// How one item has changed.
+#[derive(Default)]
+pub struct ItemChanges {
+    /// The oldest comes first.
+    pub changes: Vec<ItemChange>,
+    /// A sentence for each selector that did not have its effect on a version.
+    pub warnings: Vec<String>,
 }
 
 impl ItemChange {
@@ -82,33 +91,34 @@ impl JobView<'_> {
         Ok(first_at >= since || self.changed_at(item).await? >= Some(since))
     }
 
-    /// Whether an item is new since one time, and how it has changed since another, the oldest change first.
+    /// Whether an item is new since one time, and how it has changed since another.
     pub async fn changes_of(
         &self,
         item: &StoredItem,
         new_since: Time,
         since: Time,
-    ) -> Result<Vec<ItemChange>> {
+    ) -> Result<ItemChanges> {
         let Some(first_at) = first_at(item).filter(|_| !self.is_too_stale(item)) else {
-            return Ok(Vec::new());
+            return Ok(ItemChanges::default());
         };
         let plain = |change, at| ItemChange::plain(&item.id, &item.url, change, at);
         let mut changes = Vec::from_iter((first_at >= new_since).then(|| plain(ChangeKind::New, first_at)));
         let changed_at = item.lifetime.changed_at.filter(|at| *at >= since);
         if changed_at.is_none() && !item.lifetime.is_uncompared {
-            return Ok(changes);
+            return Ok(ItemChanges { changes, warnings: Vec::new() });
         }
         let versions = self.store.versions(item.id.clone()).await?;
         if let Some(at) = changed_at.filter(|at| versions.iter().all(|version| version.replaced_at != *at)) {
             changes.push(ItemChange { note: Some(NOT_KEPT.to_owned()), ..plain(ChangeKind::Changed, at) });
         }
+        let mut all_warnings = Vec::new();
         for (index, version) in versions.iter().enumerate().filter(|(_, it)| it.replaced_at >= since) {
             let times = [version.document.checked_at, version.replaced_at];
-            changes.extend(
-                self.difference(item, &versions, index).await?.map(|it| ItemChange::changed(item, times, it)),
-            );
+            let Compared { difference, warnings } = self.compare_version(item, &versions, index).await?;
+            changes.extend(difference.map(|it| ItemChange::changed(item, times, it)));
+            all_warnings.extend(warnings);
         }
-        Ok(changes)
+        Ok(ItemChanges { changes, warnings: all_warnings })
     }
 }
 

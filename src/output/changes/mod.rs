@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use forbear_common::digest;
 use forbear_common::error::{Context, Result};
+use forbear_content::{Conversion, ConversionWarning, LinkStyle};
 use forbear_core::Time;
 use regex::Regex;
 use serde_json::value::RawValue;
@@ -30,26 +31,31 @@ pub enum Difference {
     Bytes { old: String, new: String },
 }
 
+/// What the comparison of two versions found.
+#[derive(Default)]
+struct Compared {
+    difference: Option<Difference>,
+    /// A sentence for each selector that did not have its effect on one of them.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    warnings: Vec<String>,
+}
+
 /// A document and its fields.
 type Side<'a> = (&'a StoredDocument, Option<&'a str>);
 
 impl JobView<'_> {
-    /// How the version at `index` differs from its successor, which for the last is the item's document.
-    pub async fn difference(
-        &self,
-        item: &StoredItem,
-        versions: &[Version],
-        index: usize,
-    ) -> Result<Option<Difference>> {
+    /// Compares the version at `index` with its successor, which for the last is the item's document.
+    async fn compare_version(&self, item: &StoredItem, versions: &[Version], index: usize) -> Result<Compared> {
         let side = |index| versions.get(index).map(|it: &Version| (&it.document, it.fields.as_deref()));
         let current = item.document.as_ref().map(|document| (document, item.findings.fields.as_deref()));
-        let Some((old, new)) = side(index).zip(side(index + 1).or(current)) else { return Ok(None) };
+        let Some((old, new)) = side(index).zip(side(index + 1).or(current)) else { return Ok(Compared::default()) };
         self.compare(old, new, self.reading(item)).await
     }
 
-    async fn compare(&self, old: Side<'_>, new: Side<'_>, reading: Reading) -> Result<Option<Difference>> {
+    async fn compare(&self, old: Side<'_>, new: Side<'_>, reading: Reading) -> Result<Compared> {
         if let Some(changes) = old.1.zip(new.1).and_then(|(old, new)| of_fields(old, new, &reading.ignore)) {
-            return Ok((!changes.is_empty()).then_some(Difference::Values(changes)));
+            let difference = (!changes.is_empty()).then_some(Difference::Values(changes));
+            return Ok(Compared { difference, warnings: Vec::new() });
         }
         let old = LoadedDocument::of(old.0.clone(), ContentForm::Text, self.store).await?;
         let new = LoadedDocument::of(new.0.clone(), ContentForm::Text, self.store).await?;
@@ -66,7 +72,7 @@ impl JobView<'_> {
         let mut comparisons = Vec::new();
         for (index, version) in versions.iter().enumerate().filter(|(_, it)| !it.is_compared) {
             let differs = match item {
-                Some(item) => self.difference(item, versions, index).await?.is_some(),
+                Some(item) => self.compare_version(item, versions, index).await?.difference.is_some(),
                 None => false,
             };
             comparisons.push(Comparison { version: version.id, differs });
@@ -79,7 +85,7 @@ impl JobView<'_> {
         if item.lifetime.is_uncompared {
             let versions = self.store.versions(item.id.clone()).await?;
             for (index, version) in versions.iter().enumerate().rev() {
-                if version.is_compared || self.difference(item, &versions, index).await?.is_some() {
+                if version.is_compared || self.compare_version(item, &versions, index).await?.difference.is_some() {
                     return Ok(Some(version.replaced_at));
                 }
             }
@@ -97,22 +103,27 @@ fn of_fields(old: &str, new: &str, ignore: &[Regex]) -> Option<Vec<ValueChange>>
     (!common.is_empty()).then(|| changes.collect())
 }
 
-fn of_bodies(old: &LoadedDocument, new: &LoadedDocument, reading: &Reading) -> Result<Option<Difference>> {
+fn of_bodies(old: &LoadedDocument, new: &LoadedDocument, reading: &Reading) -> Result<Compared> {
     use ConvertedBody::{Json, Omitted, PdfText, Text};
-    let read = |loaded: &LoadedDocument| {
+    let mut warnings = Vec::new();
+    let mut read = |loaded: &LoadedDocument| -> Result<ConvertedBody> {
         if loaded.is_damaged() {
             return Ok(Omitted);
         }
-        loaded
-            .xml_source()?
-            .map_or_else(|| loaded.convert(&reading.selection), |xml| Ok(Text(xml.replace("><", ">\n<"))))
+        if let Some(xml) = loaded.xml_source()? {
+            return Ok(Text(xml.replace("><", ">\n<")));
+        }
+        let conversion = Conversion { selection: &reading.selection, links: LinkStyle::Absolute, evidence: &[] };
+        let (body, given) = loaded.convert_with(conversion)?;
+        warnings.extend(given.into_iter().filter_map(ConversionWarning::of_selector));
+        Ok(body)
     };
     let lines = |body| match body {
         Text(text) | PdfText(text) => Some(compared_lines(text, &reading.ignore)),
         Json(json) => Some(compared_lines(json.get().to_owned(), &reading.ignore)),
         _ => None,
     };
-    Ok(match (read(old)?, read(new)?) {
+    let difference = match (read(old)?, read(new)?) {
         (Json(old), Json(new)) => Some(values::changes("$", &old, &new, &reading.ignore))
             .filter(|it| !it.is_empty())
             .map(Difference::Values),
@@ -125,7 +136,8 @@ fn of_bodies(old: &LoadedDocument, new: &LoadedDocument, reading: &Reading) -> R
                 (old != new).then_some(Difference::Bytes { old, new })
             }
         },
-    })
+    };
+    Ok(Compared { difference, warnings })
 }
 
 fn without_ignored(text: String, ignore: &[Regex]) -> String {
