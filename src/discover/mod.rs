@@ -1,4 +1,4 @@
-//! Finds the items that a response leads to: a sitemap's entries, a page's links, an API's next page, and the
+//! Finds the items that a response leads to: a sitemap's entries, a page's links, an API's next page, the
 //! children of its objects, and a search's results.
 
 pub mod children;

@@ -9,7 +9,7 @@ use crate::model::search::{NO_RESULTS, ResultMeta, SearchPage, SearchRequest, Se
 use crate::model::{Discoveries, FoundItem, InputRow, NextPage, Provenance, ResponseHead, Role};
 use crate::settings::Settings;
 
-/// Brave has no later page, and it bounds what a service with short pages can cost.
+/// Brave gives no more pages than this. The limit also bounds what a service with short pages can cost.
 const MAX_PAGES: u32 = 10;
 
 pub fn results(

@@ -1,11 +1,9 @@
 //! Collects the fields that describe a page: its headers, and all of its JSON that lies outside its objects.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::LazyLock;
+use std::collections::VecDeque;
 
-use forbear_content::{JsonDocument, JsonNode, JsonPath};
-use regex::Regex;
+use forbear_content::{JsonNode, JsonPath};
 
 use super::conventions::{self, Known, OFFSET, OWN_NAMES, PAGE, TOTAL_PAGES, is_among, is_envelope, plain};
 use super::objects::LISTS;
@@ -183,42 +181,6 @@ fn members_of(object: JsonNode<'_>) -> Vec<(String, JsonNode<'_>)> {
     }
     members.retain(|(name, _)| name.len() <= MAX_NAME_BYTES);
     members
-}
-
-/// A page's headers, and the paging elements of an XML listing, as one JSON object.
-pub fn outside_json(headers: &BTreeMap<String, String>, xml: &str) -> Result<JsonDocument, String> {
-    static ELEMENT: LazyLock<Regex> = LazyLock::new(|| {
-        let names =
-            "IsTruncated|KeyCount|NextContinuationToken|NextMarker|NextToken|nextToken|resumptionToken";
-        Regex::new(&format!("<({names})(?: [^<>]*)?>([^<&]*)</")).expect("a constant pattern")
-    });
-    let mut fields = BTreeMap::new();
-    for (name, value) in headers {
-        if name == "content-range" && !value.starts_with("bytes") {
-            fields.extend(value.rsplit_once('/').map(|(_, total)| ("total", total)));
-        } else if name == "x-wp-totalpages" {
-            fields.extend([("totalpages", value.as_str()), ("wordpress", "")]);
-        } else {
-            let prefixes = ["x-", "wp-", "ms-", "pagination-"];
-            let name = prefixes.iter().fold(name.as_str(), |name, prefix| name.trim_start_matches(prefix));
-            fields.insert(name, value.as_str());
-        }
-    }
-    fields.extend(
-        ELEMENT.captures_iter(xml).map(|found| found.extract()).map(|(_, [name, text])| (name, text)),
-    );
-    JsonDocument::parse(&serde_json::json!(fields).to_string())
-}
-
-/// The target of a feed's `<link rel="next">`.
-pub fn next_in_feed(xml: &str) -> Option<String> {
-    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [r#"<(?:[[:word:]]+:)?link [^<>]*rel=["']next["'][^<>]*>"#, r#"href=(?:"([^"]+)"|'([^']+)')"#]
-            .map(|pattern| Regex::new(&pattern.replace(' ', "[[:space:]]")).expect("a constant pattern"))
-    });
-    let [link, href] = &*PATTERNS;
-    let (_, [target]) = href.captures(link.find(xml)?.as_str())?.extract();
-    Some(target.replace("&amp;", "&").replace("&#038;", "&").replace("&#38;", "&"))
 }
 
 /// The names with which a path begins. They end at a list, because a field in an element is about that element.

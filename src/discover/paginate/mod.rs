@@ -13,6 +13,7 @@ mod link_header;
 mod more;
 mod numbers;
 mod objects;
+mod outside;
 mod page;
 mod parameter;
 mod search;
@@ -95,11 +96,11 @@ impl ApiPage<'_> {
             && source.content_type.is_some_and(|label| label.contains("xml") && !label.contains("html"));
         let xml = if is_xml { start_of(source)? } else { Vec::new() };
         let xml = String::from_utf8_lossy(&xml);
-        let html_link = html_link.or_else(|| envelope::next_in_feed(&xml));
+        let html_link = html_link.or_else(|| outside::next_in_feed(&xml));
         let decide = || {
             let no_json = if source.len == 0 { "{}" } else { "null" };
             let json = json.unwrap_or_else(|| JsonDocument::parse(no_json)).map_err(invalid_shape)?;
-            let outside = envelope::outside_json(self.headers, &xml).map_err(invalid_shape)?;
+            let outside = outside::as_json(self.headers, &xml).map_err(invalid_shape)?;
             let page = Page::of(self, paging, &json, &outside).map_err(invalid_shape)?;
             let (mut sequel, shape) = sequel::of(&Page { html_link, ..page })?;
             if let Sequel::Next(request) | Sequel::Missing { request, .. } = &mut sequel {
@@ -129,7 +130,7 @@ impl ApiPage<'_> {
                 return Ok(false);
             }
         }
-        let (Ok(json), Ok(outside)) = (JsonDocument::read(source)?, envelope::outside_json(self.headers, ""))
+        let (Ok(json), Ok(outside)) = (JsonDocument::read(source)?, outside::as_json(self.headers, ""))
         else {
             return Ok(false);
         };
