@@ -71,7 +71,7 @@ impl Conversion<'_> {
             match form {
                 TextForm::Text => text::text(page).map(|text| (text, None)),
                 TextForm::Article if !selected.is_chosen => article::convert(page, writer, self.evidence),
-                TextForm::Markdown | TextForm::Article => Ok((writer.convert(page, |_| {})?, None)),
+                TextForm::Markdown | TextForm::Article => Ok((writer.convert(page)?, None)),
             }
         })?;
         let warnings = selected.warnings.into_iter().map(ConversionWarning::Selector);

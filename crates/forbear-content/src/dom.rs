@@ -4,6 +4,7 @@
 //! quadratic time or memory. That cannot be predicted from the source. Instead the parser is measured after
 //! each token, and stopped when it exceeds a limit.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::fmt;
@@ -16,11 +17,15 @@ use html5ever::tokenizer::{self, TagKind, Token, TokenSink, TokenSinkResult};
 use html5ever::tree_builder::{Tracer, TreeBuilder, TreeBuilderOpts};
 use html5ever::{Attribute, LocalName, QualName, ns};
 
+use crate::detail::Detail;
 use crate::markup::{self, AfterTag, MarkupVisitor, State, Syntax, Tag};
 use crate::reading::{self, Reading};
 
 /// The most elements that may be open at once. Browsers stop nesting here too.
 const MAX_DEPTH: usize = 512;
+
+/// The open elements are counted at least once in this many tokens. Counting for each would be slow.
+const MAX_UNCOUNTED_TOKENS: usize = 16;
 
 /// The most memory that a tree may take. A densely marked-up page takes about ten times its source.
 const MAX_BYTES: usize = 256 * 1024 * 1024;
@@ -81,6 +86,7 @@ pub(crate) fn parse(
     syntax: Syntax,
     len: u64,
     reading: Option<Reading>,
+    detail: Detail,
 ) -> io::Result<Result<ParsedPage, TreeLimit>> {
     // One attribute can be as long as the source, and is held whole before it can be measured.
     if len > MAX_BYTES as u64 {
@@ -90,8 +96,12 @@ pub(crate) fn parse(
     let options = TreeBuilderOpts { scripting_enabled: false, iframe_srcdoc: true, ..Default::default() };
     let mut parser = MeteredParser {
         builder: TreeBuilder::new(Document::default(), options),
+        detail,
+        skips_text: false,
         memory: MemoryBudget(MAX_BYTES),
         measured_nodes: 0,
+        open: 0,
+        uncounted_tokens: 0,
         newest: None,
         markers: 0,
         steps: 0,
@@ -115,9 +125,15 @@ pub(crate) fn parse(
 /// Feeds the scan's tokens to html5ever's tree builder, and measures what each one costs.
 struct MeteredParser {
     builder: TreeBuilder<NodeId, Document>,
+    detail: Detail,
+    /// Whether the scan is in raw text that the tree leaves out.
+    skips_text: bool,
     memory: MemoryBudget,
     measured_nodes: usize,
-    /// The newest element that has been measured. Ids rise in the order of creation.
+    /// How many elements the parser held when they were last counted.
+    open: usize,
+    uncounted_tokens: usize,
+    /// The newest element that has been counted. Ids rise in the order of creation.
     newest: Option<NodeId>,
     /// How many elements may have left a marker in the parser's list of formatting elements. The parser has
     /// to step over markers, but does not show them to a tracer.
@@ -154,29 +170,36 @@ impl MeteredParser {
     }
 
     fn measure(&mut self, payload: usize, weight: usize) -> Result<(), TreeLimit> {
+        let nodes = self.builder.sink.tree.len();
+        let new_nodes = nodes - std::mem::replace(&mut self.measured_nodes, nodes);
+        let copied = if new_nodes > 1 { self.reopened_attributes() } else { 0 };
+        self.uncounted_tokens += 1;
+        // The parser holds a new element at most twice, so no page passes the limit without being counted.
+        let may_be_too_deep = self.open + 2 * self.uncounted_tokens > MAX_DEPTH;
+        if new_nodes > 1 || may_be_too_deep || self.uncounted_tokens == MAX_UNCOUNTED_TOKENS {
+            self.count_open();
+        }
+        if self.open > MAX_DEPTH {
+            return Err(TreeLimit::Depth);
+        }
+        self.steps += self.open * weight + self.markers;
+        if self.steps > MAX_STEPS || self.names.len() > MAX_NAMES {
+            return Err(TreeLimit::Work);
+        }
+        self.memory.spend(new_nodes * size_of::<TreeNode>() + payload + copied)
+    }
+
+    fn count_open(&mut self) {
         let (open, newest) = (Cell::new(0), Cell::new(self.newest));
         self.builder.trace_handles(&NodeTracer(|id| {
             open.update(|count| count + 1);
             newest.update(|newest| newest.max(Some(id)));
         }));
-        if open.get() > MAX_DEPTH {
-            return Err(TreeLimit::Depth);
-        }
-        self.steps += open.get() * weight + self.markers;
-        if self.steps > MAX_STEPS || self.names.len() > MAX_NAMES {
-            return Err(TreeLimit::Work);
-        }
-
-        let nodes = self.builder.sink.tree.len();
-        let new_nodes = nodes - self.measured_nodes;
-        let copied = if new_nodes > 1 { self.reopened_attributes() } else { 0 };
-        self.measured_nodes = nodes;
-        self.newest = newest.get();
-        self.memory.spend(new_nodes * size_of::<TreeNode>() + payload + copied)
+        (self.open, self.newest, self.uncounted_tokens) = (open.get(), newest.get(), 0);
     }
 
-    /// The bytes of the attributes that were just copied. The parser reopens an unclosed `<a>` or `<font>` in
-    /// each later block, with all its attributes.
+    /// The bytes of the attributes of the elements that are new since the last count. The parser reopens an
+    /// unclosed `<a>` or `<font>` in each later block, with a copy of all its attributes.
     fn reopened_attributes(&self) -> usize {
         let bytes = Cell::new(0);
         self.builder.trace_handles(&NodeTracer(|id: NodeId| {
@@ -198,7 +221,7 @@ impl MarkupVisitor for MeteredParser {
             b"html" | b"body" => self.root_tags += 1,
             _ => {}
         }
-        let attrs = if tag.is_end { Vec::new() } else { attributes(tag) };
+        let attrs = if tag.is_end { Vec::new() } else { attributes(tag, self.detail) };
         let name = local_name(&tag.name);
         let names = attrs.iter().map(|attr| &attr.name.local).chain([&name]);
         self.names.extend(names.filter(|name| name.len() > MAX_INLINE_NAME_BYTES).cloned());
@@ -210,15 +233,20 @@ impl MarkupVisitor for MeteredParser {
             attrs,
             had_duplicate_attributes: false,
         });
-        self.feed(token, weight)
+        let state = self.feed(token, weight)?;
+        self.skips_text = state.is_some() && !self.detail.has_raw_text_of(tag);
+        ControlFlow::Continue(state)
     }
 
     fn text(&mut self, text: &str) -> ControlFlow<()> {
+        if self.skips_text {
+            return ControlFlow::Continue(());
+        }
         self.feed(Token::CharacterTokens(text.into()), 1).map_continue(drop)
     }
 
     fn wants_attributes(&self, tag: &[u8]) -> bool {
-        self.root_tags < MAX_ROOT_TAGS || !matches!(tag, b"html" | b"body")
+        self.detail.has_attributes_of(tag) && (self.root_tags < MAX_ROOT_TAGS || !matches!(tag, b"html" | b"body"))
     }
 
     fn in_foreign_content(&self) -> bool {
@@ -227,19 +255,25 @@ impl MarkupVisitor for MeteredParser {
 }
 
 /// Converts a tag's attributes. Of several with one name, the first counts.
-fn attributes(tag: &Tag) -> Vec<Attribute> {
-    let mut attributes: Vec<Attribute> = Vec::with_capacity(tag.attributes.len());
-    for (name, value) in &tag.attributes {
+fn attributes(tag: &Tag, detail: Detail) -> Vec<Attribute> {
+    let wanted = || tag.attributes.iter().filter(|(name, _)| detail.has_attribute(name));
+    let mut attributes: Vec<Attribute> = Vec::with_capacity(wanted().count());
+    for (name, value) in wanted() {
         let name = QualName::new(None, ns!(), local_name(name));
         if attributes.iter().all(|earlier| earlier.name != name) {
-            attributes.push(Attribute { name, value: String::from_utf8_lossy(value).as_ref().into() });
+            attributes.push(Attribute { name, value: decoded(value).as_ref().into() });
         }
     }
     attributes
 }
 
 fn local_name(name: &[u8]) -> LocalName {
-    String::from_utf8_lossy(name).into()
+    decoded(name).into()
+}
+
+/// Only a name that was cut short is not UTF-8, and the strict check is much faster than the lossy one.
+fn decoded(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 fn size_in_memory(attributes: &[Attribute]) -> usize {

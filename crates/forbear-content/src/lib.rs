@@ -28,6 +28,7 @@ mod article;
 mod charset;
 mod convert;
 mod decode;
+mod detail;
 mod diagnosis;
 mod dom;
 mod field;

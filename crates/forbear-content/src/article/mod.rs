@@ -18,6 +18,7 @@ use dom_query::Document;
 use self::kind::PageKind;
 use self::outline::Outline;
 use crate::convert::with_html;
+use crate::detail::Detail;
 use crate::markdown::{Converted, Writer};
 use crate::markup::Syntax;
 use crate::media::BodyKind;
@@ -45,13 +46,15 @@ pub(crate) fn convert(
     evidence: &[Evidence],
 ) -> io::Result<(Converted, Option<&'static str>)> {
     let (mut doubt, mut lacks_evidence) = (None, false);
-    let article = writer.convert(source, |document| {
+    let rules = rules_of(evidence);
+    let detail = if rules.expect_css.is_empty() { Detail::ForMarkdown } else { Detail::Whole };
+    let article = writer.convert_part(source, detail, |document| {
         doubt = keep_main_content(document, Headline::Dropped).err();
-        lacks_evidence = doubt.is_none() && !holds(source, document, evidence);
+        lacks_evidence = doubt.is_none() && !holds(source, document, &rules);
     })?;
     if lacks_evidence {
         let why = "its main content lacks the evidence that it was accepted for";
-        return Ok((writer.convert(source, |_| {})?, Some(why)));
+        return Ok((writer.convert(source)?, Some(why)));
     }
     Ok((article, doubt))
 }
@@ -61,7 +64,7 @@ pub(crate) fn main_text(source: &BodySource<'_>, is_whole: bool) -> io::Result<O
     let (BodyKind::Markup(syntax @ (Syntax::Html | Syntax::Xhtml)), html) = source.decode()? else {
         return Ok(None);
     };
-    let Ok(dom::ParsedPage { document, .. }) = dom::parse(html, syntax, source.len, None)? else {
+    let Ok(dom::ParsedPage { document, .. }) = dom::parse(html, syntax, source.len, None, Detail::Whole)? else {
         return Ok(None);
     };
     if !is_whole {
@@ -130,19 +133,23 @@ fn story<'a>(content: &Outline<'a>, kind: PageKind) -> Option<Outline<'a>> {
     is_enough.then_some(story)
 }
 
-/// Whether what is left of a page still meets the rules that ask for a text or an element.
-fn holds(source: &BodySource<'_>, document: &Document, evidence: &[Evidence]) -> bool {
+/// The rules behind this evidence that ask for a text or an element.
+fn rules_of(evidence: &[Evidence]) -> Rules {
     let of_kind =
         |kind| evidence.iter().filter_map(|found| Some(found.rule.strip_prefix(kind)?.to_owned())).collect();
-    let rules = Rules {
+    Rules {
         expect: of_kind("expect: "),
         expect_regex: of_kind("expect_regex: "),
         expect_css: of_kind("expect_css: "),
         ..Rules::default()
-    };
+    }
+}
+
+/// Whether what is left of a page still meets the rules.
+fn holds(source: &BodySource<'_>, document: &Document, rules: &Rules) -> bool {
     rules.is_empty()
         || matches!(
-            with_html(source, Some(&document.html()), |page| validate(page, &rules)),
+            with_html(source, Some(&document.html()), |page| validate(page, rules)),
             Ok(Validation::Accepted { .. })
         )
 }

@@ -15,6 +15,7 @@ use url::Url;
 
 use self::link::LinkResolver;
 use crate::decode::DecodedText;
+use crate::detail::Detail;
 use crate::dom::{self, ParsedPage, TreeLimit};
 use crate::json;
 use crate::markup::Syntax;
@@ -55,16 +56,21 @@ pub(crate) struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// Converts what `trim` leaves of an HTML page.
-    pub(crate) fn convert(
+    pub(crate) fn convert(self, source: &BodySource<'_>) -> io::Result<Converted> {
+        self.convert_part(source, Detail::ForMarkdown, |_| {})
+    }
+
+    /// Converts what `trim` leaves of an HTML page. `detail` is what `trim` needs of the tree.
+    pub(crate) fn convert_part(
         self,
         source: &BodySource<'_>,
+        detail: Detail,
         trim: impl FnOnce(&Document),
     ) -> io::Result<Converted> {
         match source.decode()? {
             (BodyKind::Markup(syntax @ (Syntax::Html | Syntax::Xhtml)), text) => {
                 let markdown =
-                    dom::parse(text, syntax, source.len, Some(Reading::Markdown))?.and_then(|page| {
+                    dom::parse(text, syntax, source.len, Some(Reading::Markdown), detail)?.and_then(|page| {
                         widgets::simplify(&page.document);
                         trim(&page.document);
                         self.write(page, source.url)

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use dom_query::NodeRef;
 
 use super::RuleResults;
+use crate::detail::Detail;
 use crate::dom::{self, ParsedPage};
 use crate::markup::Syntax;
 use crate::media::BodyKind;
@@ -45,7 +46,7 @@ pub(super) fn apply(
 
 pub(crate) fn parse(source: &BodySource<'_>) -> io::Result<Result<ParsedPage, RuleFailure>> {
     Ok(match source.decode()? {
-        (BodyKind::Markup(syntax), text) => dom::parse(text, syntax, source.len, None)?
+        (BodyKind::Markup(syntax), text) => dom::parse(text, syntax, source.len, None, Detail::Whole)?
             .map_err(|exceeded| (ValidationFault::TooLarge, exceeded.to_string())),
         _ => Err((ValidationFault::ExpectedContentMissing, "the body is not HTML or XML".to_owned())),
     })

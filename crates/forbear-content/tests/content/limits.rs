@@ -3,8 +3,9 @@
 use std::io::{self, Read};
 
 use forbear_content::{Converted, Validation};
+use serde_json::json;
 
-use crate::{HTML, content, expect, holds, text, with_reader};
+use crate::{HTML, content, expect, holds, rejection, text, validate_by, with_reader};
 
 #[track_caller]
 fn assert_refused(page: &str, why: &str) {
@@ -31,6 +32,16 @@ fn deep_nesting_is_validated_but_not_converted() {
 fn nesting_within_the_limit_fits_the_stack() {
     for (tags, times) in [("<blockquote>", 500), ("<ul><li>", 250), ("<b><i>", 120), ("<dl><dt>", 250)] {
         assert!(text(HTML, tags.repeat(times) + "Price").contains("Price"), "{tags}");
+    }
+}
+
+#[test]
+fn the_limit_on_nesting_is_exact_wherever_the_nesting_begins() {
+    for breaks in 0..20 {
+        // The parser also holds the document, `html`, `head` and `body`.
+        let page = |depth| "<br>".repeat(breaks) + &"<div>".repeat(depth);
+        assert!(matches!(content(HTML, page(508)), Converted::Text(_)), "{breaks}");
+        assert_refused(&page(509), "nested too deeply");
     }
 }
 
@@ -66,7 +77,11 @@ fn small_pages_that_would_grow_huge_are_refused() {
 #[test]
 fn a_page_that_would_take_too_long_is_refused() {
     assert_refused(&"<template></template>".repeat(20_000), "too long");
-    assert_refused(&numbered(60_000, |n| format!("<br data-number-{n}>")), "too long");
+    assert_refused(&numbered(60_000, |n| format!("<x-number-{n}></x-number-{n}>")), "too long");
+    // Only a selector's tree has these attributes.
+    let page = numbered(60_000, |n| format!("<br data-number-{n}>"));
+    let (_, why, _) = rejection(validate_by(HTML, &page, json!({"expect_css": ["br"]})));
+    assert!(why.contains("too long"), "{why}");
 }
 
 #[test]

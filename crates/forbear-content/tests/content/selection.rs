@@ -54,6 +54,15 @@ fn an_article_that_lacks_the_evidence_is_the_whole_page_with_a_warning() {
 }
 
 #[test]
+fn a_selector_that_was_evidence_sees_every_attribute_of_the_article() {
+    let page = b"<nav>Menu</nav><main><p data-sku=12>The lamp is in stock, and leaves us today.</main>";
+    let evidence = &[Evidence { rule: "expect_css: [data-sku]".to_owned(), excerpt: String::new() }];
+    let conversion = Conversion { selection: &Selection::default(), links: LinkStyle::None, evidence };
+    let (article, warnings) = with_body(HTML, page, |source| conversion.convert(source, TextForm::Article));
+    assert_eq!((&*into_text(article), warnings.len()), ("The lamp is in stock, and leaves us today.", 0));
+}
+
+#[test]
 fn dropping_all_that_is_chosen_is_a_warning() {
     for dropped in ["html", "main"] {
         let (text, warnings) = convert(TextForm::Text, &["h1"], &[dropped], "");
