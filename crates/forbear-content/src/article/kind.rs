@@ -65,19 +65,18 @@ struct Declarations {
 impl Declarations {
     fn of(document: &Document) -> Declarations {
         let mut found = Declarations::default();
-        for node in document.root().descendants_it().filter(|node| node.is_element()) {
-            let value = |name| node.attr(name).unwrap_or_default();
-            if node.has_name("meta") {
-                match (&*value("name"), &*value("property")) {
+        for node in document.root().descendants_it() {
+            let Some(element) = node.element_ref() else { continue };
+            let value = |name| element.attr(name).unwrap_or_default();
+            match &*element.name.local {
+                "meta" => match (&*value("name"), &*value("property")) {
                     ("generator", _) => found.generator += &value("content").to_ascii_lowercase(),
                     (_, "og:type") => found.open_graph = value("content").to_ascii_lowercase(),
                     (_, "article:published_time") => found.is_dated = true,
                     _ => {}
-                }
-            } else if node.has_name("script") && &*value("type") == "application/ld+json" {
-                found.types += &node.text();
-            } else if let Some(name) = node.attr("itemtype") {
-                found.types.extend([&*name, "\""]);
+                },
+                "script" if &*value("type") == "application/ld+json" => found.types += &node.text(),
+                _ => found.types.extend(element.attr("itemtype").iter().flat_map(|name| [&**name, "\""])),
             }
         }
         found

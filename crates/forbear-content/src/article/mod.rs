@@ -99,7 +99,7 @@ fn keep_main_content(document: &Document, headline: Headline) -> Result<(), &'st
     if headline == Headline::Dropped {
         clutter::drop_headline(&mut outline, document);
     }
-    let found = outline.kept_text()[0];
+    let found = outline.kept_total();
     if found.all == 0 || !is_marked && found.unlinked() < MIN_LETTERS {
         return Err("no main content stands out in it");
     }
@@ -123,7 +123,7 @@ fn story<'a>(content: &Outline<'a>, kind: PageKind) -> Option<Outline<'a>> {
     structure::restore(&mut story);
     clutter::remove(&mut story);
     story.parts.iter_mut().zip(&content.parts).for_each(|(part, outer)| part.kept &= outer.kept);
-    let found = story.kept_text()[0];
+    let found = story.kept_total();
     // A page that calls itself a story often has others after it. Any other page must lose little.
     let is_enough = if kind == PageKind::Story {
         found.prose * 10 > whole.prose * 3

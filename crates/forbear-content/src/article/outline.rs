@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use dom_query::{Document, NodeData, NodeRef};
 use html5ever::LocalName;
+use html5ever::tendril::StrTendril;
 
 use crate::visible;
 
@@ -20,6 +21,7 @@ const BYTES_PER_STEP: usize = 64;
 
 /// A heading is compared with this many letters of a title or an id.
 const MAX_COMPARED_LETTERS: usize = 500;
+
 /// A block with this many letters outside links is prose.
 const MIN_PROSE_LETTERS: usize = 50;
 
@@ -44,6 +46,14 @@ pub(super) struct OutlinePart<'a> {
 }
 
 impl OutlinePart<'_> {
+    /// The content of a run of text, which is shared and not copied.
+    pub(super) fn text(&self) -> StrTendril {
+        self.node.query_or(StrTendril::new(), |node| match &node.data {
+            NodeData::Text { contents } => contents.clone(),
+            _ => StrTendril::new(),
+        })
+    }
+
     pub(super) fn is_heading(&self) -> bool {
         matches!(&*self.name, "h1" | "h2" | "h3" | "h4" | "h5" | "h6")
     }
@@ -51,7 +61,10 @@ impl OutlinePart<'_> {
     /// Whether one of these attributes has one of these words.
     pub(super) fn is_named(&self, attributes: &[&str], names: &[&str]) -> bool {
         let is_listed = |word: &str| names.iter().any(|name| word.eq_ignore_ascii_case(name));
-        attributes.iter().filter_map(|name| self.node.attr(name)).any(|value| words(&value).any(is_listed))
+        self.node.element_ref().is_some_and(|element| {
+            let mut chosen = element.attrs.iter().filter(|attr| attributes.contains(&&*attr.name.local));
+            chosen.any(|attr| words(&attr.value).any(is_listed))
+        })
     }
 
     /// Whether its id is a target for links, made from the words of a heading, and so says nothing of its purpose.
@@ -69,6 +82,12 @@ impl OutlinePart<'_> {
 
     pub(super) fn is_kept_text(&self) -> bool {
         self.kept && self.letters > 0
+    }
+
+    /// How much of the article it is, without its descendants.
+    fn kept_letters(&self) -> LetterCount {
+        let count = |holds: bool| if self.kept && holds { self.letters } else { 0 };
+        LetterCount { all: count(true), linked: count(self.in_link), prose: count(self.is_prose) }
     }
 }
 
@@ -90,6 +109,10 @@ impl LetterCount {
     pub(super) fn unlinked(self) -> usize {
         self.all - self.linked
     }
+
+    fn plus(self, other: LetterCount) -> LetterCount {
+        LetterCount { all: self.all + other.all, linked: self.linked + other.linked, prose: self.prose + other.prose }
+    }
 }
 
 #[derive(Clone)]
@@ -101,15 +124,13 @@ pub(super) struct Outline<'a> {
 impl<'a> Outline<'a> {
     /// `None` if the page has no body, or one that would cost too much to search.
     pub(super) fn new(document: &'a Document) -> Option<Self> {
-        let mut parts: Vec<OutlinePart<'a>> = Vec::new();
+        let mut parts: Vec<OutlinePart<'a>> = Vec::with_capacity(document.tree.len().min(MAX_NODES));
         let (mut text, mut work) = (0, 0_usize);
         let mut stack = vec![(document.body()?, 0, 0_usize)];
         while let Some((node, parent, depth)) = stack.pop() {
             let (name, bytes, letters) = node.query(|node| match &node.data {
                 NodeData::Element(element) => (element.name.local.clone(), 0, 0),
-                NodeData::Text { contents } => {
-                    ("".into(), contents.len(), contents.chars().filter(|c| c.is_alphanumeric()).count())
-                }
+                NodeData::Text { contents } => ("".into(), contents.len(), count_letters(contents)),
                 _ => ("".into(), 0, 0),
             })?;
             text += bytes;
@@ -174,36 +195,38 @@ impl<'a> Outline<'a> {
 
     /// For each part, how much of the article it holds.
     pub(super) fn kept_text(&self) -> Vec<LetterCount> {
-        let mut amounts = vec![LetterCount::default(); self.parts.len()];
+        let mut amounts: Vec<_> = self.parts.iter().map(OutlinePart::kept_letters).collect();
         for (index, part) in self.parts.iter().enumerate().skip(1).rev() {
-            if part.is_kept_text() {
-                let count = |holds| if holds { part.letters } else { 0 };
-                amounts[index] = LetterCount {
-                    all: part.letters,
-                    linked: count(part.in_link),
-                    prose: count(part.is_prose),
-                };
+            if amounts[index].all > 0 {
+                amounts[part.parent] = amounts[part.parent].plus(amounts[index]);
             }
-            amounts[part.parent].prose += amounts[index].prose;
-            amounts[part.parent].all += amounts[index].all;
-            amounts[part.parent].linked += amounts[index].linked;
         }
         amounts
+    }
+
+    /// How much text the article has.
+    pub(super) fn kept_total(&self) -> LetterCount {
+        self.parts.iter().map(OutlinePart::kept_letters).fold(LetterCount::default(), LetterCount::plus)
     }
 
     /// Removes from the page whatever is not kept and holds nothing that is.
     pub(super) fn prune(mut self) {
         for index in (1..self.parts.len()).rev() {
-            let OutlinePart { node, parent, kept, ref name, .. } = self.parts[index];
-            match &**name {
-                _ if kept => self.parts[parent].kept = true,
+            let OutlinePart { parent, kept, .. } = self.parts[index];
+            self.parts[parent].kept |= kept;
+        }
+        let mut index = 1;
+        while let Some(part) = self.parts.get(index) {
+            index = if part.kept { index + 1 } else { part.end };
+            match &*part.name {
+                _ if part.kept => {}
                 "base" => {}
                 // Readability replaces line breaks with its own paragraphs, so it never keeps one.
                 "br" => {}
-                "" if node.is_text() && node.text().trim_ascii().is_empty() => {}
+                "" if part.node.is_ascii_empty() => {}
                 // An empty cell stays, so that its neighbours keep their columns.
-                "td" | "th" => node.remove_children(),
-                _ => node.remove_from_parent(),
+                "td" | "th" => part.node.remove_children(),
+                _ => part.node.remove_from_parent(),
             }
         }
     }
@@ -220,6 +243,14 @@ fn words(names: &str) -> impl Iterator<Item = &str> {
         rest = after;
         Some(word)
     })
+}
+
+fn count_letters(text: &str) -> usize {
+    if text.is_ascii() {
+        text.bytes().filter(u8::is_ascii_alphanumeric).count()
+    } else {
+        text.chars().filter(|c| c.is_alphanumeric()).count()
+    }
 }
 
 fn mark_prose(parts: &mut [OutlinePart<'_>]) {

@@ -59,7 +59,7 @@ impl Candidate<'_, '_> {
     }
 
     fn is_named(&self, words: &[&str]) -> bool {
-        self.part.is_named(if self.part.has_anchor_id() { &["class"] } else { &["class", "id"] }, words)
+        self.part.is_named(&["class"], words) || self.part.is_named(&["id"], words) && !self.part.has_anchor_id()
     }
 }
 
@@ -144,7 +144,7 @@ fn is_named_frame(candidate: &Candidate<'_, '_>) -> bool {
     let Candidate { part, own, whole, .. } = candidate;
     let is_named = candidate.is_named(FRAME_WORDS)
         || own.linked * 3 >= own.all && candidate.is_named(LINK_WORDS) && !candidate.is_entry()
-        || UNSEEN_CLASSES.iter().any(|class| part.node.has_class(class));
+        || part.node.class().is_some_and(|classes| classes.split_ascii_whitespace().any(|it| UNSEEN_CLASSES.contains(&it)));
     is_named
         && own.all * 2 < whole.all
         && candidate.is_minor()
@@ -159,8 +159,11 @@ fn is_main(part: &OutlinePart<'_>) -> bool {
 
 /// The innermost `main` that has most of the text of any. One with next to no text is for scripts to fill.
 fn find_main(outline: &Outline<'_>, kind: PageKind) -> Option<usize> {
-    let amounts = outline.kept_text();
     let mains: Vec<_> = (1..outline.parts.len()).filter(|&index| is_main(&outline.parts[index])).collect();
+    if mains.is_empty() {
+        return None;
+    }
+    let amounts = outline.kept_text();
     let most = mains.iter().map(|&index| amounts[index].all).max()?;
     let main = mains.into_iter().rfind(|&index| amounts[index].all * 2 > most)?;
     (amounts[main].all >= MIN_MAIN_LETTERS

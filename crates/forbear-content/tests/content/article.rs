@@ -54,6 +54,15 @@ fn clutter_inside_the_story_is_dropped() {
 }
 
 #[test]
+fn a_story_that_readability_finds_only_under_looser_rules_is_kept() {
+    let page = format!(
+        r#"<script type="application/ld+json">{{"@type":"NewsArticle"}}</script>
+        <div class=extra><p>{PROSE}<p class=caption>A lamp at night<p>{PROSE}<p>{PROSE}</div>"#
+    );
+    assert_eq!(convert(article, &page), [PROSE; 3].join("\n\n"));
+}
+
+#[test]
 fn a_page_with_no_main_content_is_converted_whole() {
     let links = "<li><a href=/a>Another page of this site</a>".repeat(30);
     for page in
