@@ -94,7 +94,10 @@ impl LoadedDocument {
     }
 
     /// The body in its form, and warnings about what that was made from.
-    pub fn convert_with(&self, conversion: Conversion<'_>) -> Result<(ConvertedBody, Vec<ConversionWarning>)> {
+    pub fn convert_with(
+        &self,
+        conversion: Conversion<'_>,
+    ) -> Result<(ConvertedBody, Vec<ConversionWarning>)> {
         let form = match self.form {
             ContentForm::None => return Ok((ConvertedBody::Omitted, Vec::new())),
             ContentForm::Raw => return Ok((ConvertedBody::Raw, Vec::new())),

@@ -46,7 +46,9 @@ impl fmt::Display for ConversionWarning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Selector(sentence) => f.write_str(sentence),
-            Self::WholePage(why) => write!(f, "this is the whole page, because {why}; --select chooses a part of it"),
+            Self::WholePage(why) => {
+                write!(f, "this is the whole page, because {why}; --select chooses a part of it")
+            }
         }
     }
 }
@@ -64,7 +66,11 @@ pub struct Conversion<'a> {
 
 impl Conversion<'_> {
     /// The body in this form, and warnings about what it was made from.
-    pub fn convert(self, source: &BodySource<'_>, form: TextForm) -> io::Result<(Converted, Vec<ConversionWarning>)> {
+    pub fn convert(
+        self,
+        source: &BodySource<'_>,
+        form: TextForm,
+    ) -> io::Result<(Converted, Vec<ConversionWarning>)> {
         let selected = self.selection.apply(source)?;
         let (converted, doubt) = with_html(source, selected.html.as_deref(), |page| {
             let writer = markdown::Writer { links: self.links, encoding: source.encoding()? };

@@ -23,7 +23,9 @@ impl Detail {
 
     /// Whether the tree has the raw text that follows this tag. JSON-LD tells what kind of page it is.
     pub(crate) fn has_raw_text_of(self, tag: &Tag) -> bool {
-        self == Detail::Whole || !visible::is_unseen(&tag.name) || tag.text("type") == Some("application/ld+json")
+        self == Detail::Whole
+            || !visible::is_unseen(&tag.name)
+            || tag.text("type") == Some("application/ld+json")
     }
 }
 

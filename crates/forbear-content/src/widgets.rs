@@ -25,7 +25,8 @@ impl Task {
     /// has an attribute.
     pub(crate) fn of_input(kind: Option<&str>, has: impl Fn(&str) -> bool) -> Option<Task> {
         // A box that can be ticked and has a name belongs to a form or a menu.
-        let is_task = kind?.eq_ignore_ascii_case("checkbox") && (has("disabled") || !has("name") && !has("id"));
+        let is_task =
+            kind?.eq_ignore_ascii_case("checkbox") && (has("disabled") || !has("name") && !has("id"));
         is_task.then(|| if has("checked") { Task::Done } else { Task::ToDo })
     }
 

@@ -92,12 +92,7 @@ impl JobView<'_> {
     }
 
     /// Whether an item is new since one time, and how it has changed since another.
-    pub async fn changes_of(
-        &self,
-        item: &StoredItem,
-        new_since: Time,
-        since: Time,
-    ) -> Result<ItemChanges> {
+    pub async fn changes_of(&self, item: &StoredItem, new_since: Time, since: Time) -> Result<ItemChanges> {
         let Some(first_at) = first_at(item).filter(|_| !self.is_too_stale(item)) else {
             return Ok(ItemChanges::default());
         };

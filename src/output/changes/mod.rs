@@ -45,10 +45,17 @@ type Side<'a> = (&'a StoredDocument, Option<&'a str>);
 
 impl JobView<'_> {
     /// Compares the version at `index` with its successor, which for the last is the item's document.
-    async fn compare_version(&self, item: &StoredItem, versions: &[Version], index: usize) -> Result<Compared> {
+    async fn compare_version(
+        &self,
+        item: &StoredItem,
+        versions: &[Version],
+        index: usize,
+    ) -> Result<Compared> {
         let side = |index| versions.get(index).map(|it: &Version| (&it.document, it.fields.as_deref()));
         let current = item.document.as_ref().map(|document| (document, item.findings.fields.as_deref()));
-        let Some((old, new)) = side(index).zip(side(index + 1).or(current)) else { return Ok(Compared::default()) };
+        let Some((old, new)) = side(index).zip(side(index + 1).or(current)) else {
+            return Ok(Compared::default());
+        };
         self.compare(old, new, self.reading(item)).await
     }
 
@@ -85,7 +92,9 @@ impl JobView<'_> {
         if item.lifetime.is_uncompared {
             let versions = self.store.versions(item.id.clone()).await?;
             for (index, version) in versions.iter().enumerate().rev() {
-                if version.is_compared || self.compare_version(item, &versions, index).await?.difference.is_some() {
+                if version.is_compared
+                    || self.compare_version(item, &versions, index).await?.difference.is_some()
+                {
                     return Ok(Some(version.replaced_at));
                 }
             }
@@ -113,7 +122,8 @@ fn of_bodies(old: &LoadedDocument, new: &LoadedDocument, reading: &Reading) -> R
         if let Some(xml) = loaded.xml_source()? {
             return Ok(Text(xml.replace("><", ">\n<")));
         }
-        let conversion = Conversion { selection: &reading.selection, links: LinkStyle::Absolute, evidence: &[] };
+        let conversion =
+            Conversion { selection: &reading.selection, links: LinkStyle::Absolute, evidence: &[] };
         let (body, given) = loaded.convert_with(conversion)?;
         warnings.extend(given.into_iter().filter_map(ConversionWarning::of_selector));
         Ok(body)

@@ -54,7 +54,9 @@ pub fn assemble(stream: &str) -> Result<Value, StreamFault> {
             "ping" => {}
             "message_stop" => has_ended = true,
             // A stream of another kind may use one of the names below for an event that is no object.
-            _ if !event.is_object() => others.extend((reply.is_empty() && event != "[DONE]").then_some(event)),
+            _ if !event.is_object() => {
+                others.extend((reply.is_empty() && event != "[DONE]").then_some(event))
+            }
             "response.completed" | "response.incomplete" => return Ok(event["response"].take()),
             "response.created" => overwrite(&mut reply, event["response"].take()),
             "message_start" => overwrite(&mut reply, event["message"].take()),

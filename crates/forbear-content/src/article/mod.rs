@@ -64,7 +64,8 @@ pub(crate) fn main_text(source: &BodySource<'_>, is_whole: bool) -> io::Result<O
     let (BodyKind::Markup(syntax @ (Syntax::Html | Syntax::Xhtml)), html) = source.decode()? else {
         return Ok(None);
     };
-    let Ok(dom::ParsedPage { document, .. }) = dom::parse(html, syntax, source.len, None, Detail::Whole)? else {
+    let Ok(dom::ParsedPage { document, .. }) = dom::parse(html, syntax, source.len, None, Detail::Whole)?
+    else {
         return Ok(None);
     };
     if !is_whole {

@@ -111,7 +111,11 @@ impl LetterCount {
     }
 
     fn plus(self, other: LetterCount) -> LetterCount {
-        LetterCount { all: self.all + other.all, linked: self.linked + other.linked, prose: self.prose + other.prose }
+        LetterCount {
+            all: self.all + other.all,
+            linked: self.linked + other.linked,
+            prose: self.prose + other.prose,
+        }
     }
 }
 

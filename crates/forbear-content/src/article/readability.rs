@@ -33,8 +33,12 @@ pub(super) fn choose(outline: &mut Outline<'_>) -> Option<()> {
 
 /// Makes one attempt under a `policy`, or else as many as Readability needs.
 fn attempt(outline: &mut Outline<'_>, policy: Option<ParsePolicy>) -> Option<()> {
-    let config =
-        Config { keep_classes: true, disable_json_ld: true, char_threshold: ENOUGH_CHARS, ..Config::default() };
+    let config = Config {
+        keep_classes: true,
+        disable_json_ld: true,
+        char_threshold: ENOUGH_CHARS,
+        ..Config::default()
+    };
     let mut reader = Readability::new(BLANK_PAGE, None, Some(config)).ok()?;
     let tree = &reader.doc.tree;
 
@@ -71,7 +75,9 @@ fn attempt(outline: &mut Outline<'_>, policy: Option<ParsePolicy>) -> Option<()>
     let article = reader.doc.select_single("#readability-page-1");
     outline.set_kept(0..copies.len(), false);
     // Ids rise in the order of creation, so the copies are sorted.
-    for index in article.nodes().first()?.descendants_it().filter_map(|node| copies.binary_search(&node.id).ok()) {
+    for index in
+        article.nodes().first()?.descendants_it().filter_map(|node| copies.binary_search(&node.id).ok())
+    {
         outline.parts[index].kept = true;
     }
     Some(())

@@ -59,7 +59,8 @@ impl Candidate<'_, '_> {
     }
 
     fn is_named(&self, words: &[&str]) -> bool {
-        self.part.is_named(&["class"], words) || self.part.is_named(&["id"], words) && !self.part.has_anchor_id()
+        self.part.is_named(&["class"], words)
+            || self.part.is_named(&["id"], words) && !self.part.has_anchor_id()
     }
 }
 
@@ -144,7 +145,10 @@ fn is_named_frame(candidate: &Candidate<'_, '_>) -> bool {
     let Candidate { part, own, whole, .. } = candidate;
     let is_named = candidate.is_named(FRAME_WORDS)
         || own.linked * 3 >= own.all && candidate.is_named(LINK_WORDS) && !candidate.is_entry()
-        || part.node.class().is_some_and(|classes| classes.split_ascii_whitespace().any(|it| UNSEEN_CLASSES.contains(&it)));
+        || part
+            .node
+            .class()
+            .is_some_and(|classes| classes.split_ascii_whitespace().any(|it| UNSEEN_CLASSES.contains(&it)));
     is_named
         && own.all * 2 < whole.all
         && candidate.is_minor()

@@ -69,8 +69,8 @@ impl Writer<'_> {
     ) -> io::Result<Converted> {
         match source.decode()? {
             (BodyKind::Markup(syntax @ (Syntax::Html | Syntax::Xhtml)), text) => {
-                let markdown =
-                    dom::parse(text, syntax, source.len, Some(Reading::Markdown), detail)?.and_then(|page| {
+                let markdown = dom::parse(text, syntax, source.len, Some(Reading::Markdown), detail)?
+                    .and_then(|page| {
                         widgets::simplify(&page.document);
                         trim(&page.document);
                         self.write(page, source.url)

@@ -5,7 +5,8 @@ use std::io;
 use forbear_content::{BodySource, Conversion, Converted, LinkStyle, Selection, TextForm};
 
 fn whole(source: &BodySource<'_>, form: TextForm) -> io::Result<Converted> {
-    let conversion = Conversion { selection: &Selection::default(), links: LinkStyle::Absolute, evidence: &[] };
+    let conversion =
+        Conversion { selection: &Selection::default(), links: LinkStyle::Absolute, evidence: &[] };
     Ok(conversion.convert(source, form)?.0)
 }
 

@@ -6,8 +6,8 @@ use std::{fs, thread};
 use dom_query::Document;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use crate::forms::{article, markdown};
 use crate::convert;
+use crate::forms::{article, markdown};
 
 fn pages(folder: &Path) -> Vec<PathBuf> {
     let paths =
