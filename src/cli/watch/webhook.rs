@@ -4,9 +4,8 @@
 use std::time::Duration;
 
 use forbear_common::error::{Result, bail};
-use http::StatusCode;
 use http::header::CONTENT_TYPE;
-use reqwest::Client;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -14,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::warn;
 use url::Url;
 
-use crate::fetch::http::standalone_client;
+use crate::fetch::http::{Client, request};
 use crate::observe::Alert;
 
 /// Bounds how long one unanswered post holds up the alerts behind it.
@@ -39,7 +38,7 @@ impl Webhook {
         let Some(url) = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
             bail!("--alert-url takes an http or https URL");
         };
-        let client = standalone_client(&url)?;
+        let client = Client::standalone(&url)?;
         let closing = CancellationToken::new();
         let (queue, alerts) = mpsc::channel(MAX_QUEUED_ALERTS);
         let task = tokio::spawn(deliver_all(client, url, alerts, closing.clone()));
@@ -91,16 +90,17 @@ async fn deliver(
 ) -> Result<(), String> {
     let mut pauses = RETRY_DELAYS.into_iter();
     loop {
-        let request = client.post(url.clone()).header(CONTENT_TYPE, "application/json").timeout(POST_TIMEOUT);
-        let (why, may_retry) = match request.body(body.clone()).send().await.map(|response| response.status())
-        {
-            Ok(status) if status.is_success() => return Ok(()),
-            Ok(status) => (
+        let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        let post = async { client.send(request(Method::POST, url, headers, body.clone().into())?).await.0 };
+        let status = timeout(POST_TIMEOUT, post).await.map(|sent| sent.map(|response| response.status()));
+        let (why, may_retry) = match status {
+            Ok(Ok(status)) if status.is_success() => return Ok(()),
+            Ok(Ok(status)) => (
                 format!("the webhook answered {status}"),
                 status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
             ),
-            Err(error) if error.is_connect() => ("cannot connect to the webhook".to_owned(), true),
-            Err(_) => ("the webhook did not answer".to_owned(), false),
+            Ok(Err(failure)) if !failure.reached => ("cannot connect to the webhook".to_owned(), true),
+            _ => ("the webhook did not answer".to_owned(), false),
         };
         match pauses.next().filter(|_| may_retry && !closing.is_cancelled()) {
             Some(pause) => drop(timeout(pause, closing.cancelled()).await),

@@ -1,105 +1,152 @@
-//! Opens the connections of a [`Relay`](super::relay::Relay): directly or through a proxy, with or without TLS.
+//! Opens connections: directly or through a proxy, with or without TLS.
 
 use std::error::Error;
 use std::io::{self, IoSlice};
-use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use forbear_common::error::{Result, bail};
+use forbear_common::error::Result;
 use forbear_common::tls;
 use futures_util::future::BoxFuture;
+use http::header::USER_AGENT;
 use http::uri::Scheme;
-use http::{HeaderValue, Uri};
+use http::{HeaderMap, HeaderValue, Uri};
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::client::proxy::matcher::Intercept;
 use rustls::ClientConfig;
 use tokio::time::timeout;
-use tower::{Service, ServiceExt, service_fn};
+use tower::{Service, ServiceExt};
 use url::Url;
 
 use super::proxy::find_proxy;
-use super::resolver::Resolver;
-use super::{HttpFailure, reuse};
-use crate::settings::ConnectionSettings;
+use super::resolver::{PoolResolver, Resolver};
+use super::{HttpFailure, reuse, socks};
+use crate::settings::{ConnectionSettings, DEFAULT_USER_AGENT};
 
-/// Covers the look-up, any tunnel and the handshake.
-const MAX_CONNECT_TIME: Duration = Duration::from_secs(30);
 /// Probes at this interval keep a quiet connection open through a NAT, and show when its peer has gone.
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
+const KEEPALIVE_PROBES: u32 = 3;
+/// No probe is sent while data is unacknowledged, so that case needs a limit of its own.
+#[cfg(target_os = "linux")]
+const MAX_UNACKNOWLEDGED_TIME: Duration = Duration::from_secs(30);
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
+/// What the connectors of different origins share.
+pub(super) struct Network {
+    resolver: Arc<Resolver>,
+    /// Reading the system's certificates takes longer than a local request, so it is done on first use.
+    system_tls: OnceLock<ClientConfig>,
+    /// Even this one has a large cache of sessions, which its copies share.
+    unused_tls: OnceLock<ClientConfig>,
+}
+
+/// Connects to one origin. The client copies it for each request.
 #[derive(Clone)]
 pub(super) struct Connector {
-    resolver: Arc<Resolver>,
+    resolver: PoolResolver,
     tls: Arc<ClientConfig>,
     /// The proxy, and the TLS settings for it, which do not offer HTTP/2.
     proxy: Option<Arc<(Intercept, Arc<ClientConfig>)>>,
+    /// Covers the look-up, any tunnel and the handshake.
+    time_limit: Duration,
+}
+
+impl Network {
+    pub fn system() -> Network {
+        Network::new(Resolver::system())
+    }
+
+    pub fn new(resolver: Resolver) -> Network {
+        Network { resolver: Arc::new(resolver), system_tls: OnceLock::new(), unused_tls: OnceLock::new() }
+    }
+
+    /// A connector for the origin of `url`. With `public_only`, it refuses a name that has a private address.
+    pub fn connector(
+        &self,
+        url: &Url,
+        settings: &ConnectionSettings,
+        public_only: bool,
+    ) -> Result<Connector> {
+        let proxy = find_proxy(url, &settings.proxy);
+        let is_proxy_secure =
+            proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme() == Some(&Scheme::HTTPS));
+        let mut tls = match &settings.authorities {
+            Some(tls) => ClientConfig::clone(tls),
+            None if url.scheme() == "https" || is_proxy_secure => {
+                shared(&self.system_tls, tls::trusting_system)?
+            }
+            None => shared(&self.unused_tls, tls::trusting_nothing)?,
+        };
+        if let Some(identity) = &settings.identity {
+            tls.client_auth_cert_resolver = identity.clone();
+            // A resumed session would keep the identity of the connection that began it.
+            tls.resumption = rustls::client::Resumption::default();
+        }
+        let proxy = proxy.map(|proxy| Arc::new((proxy, Arc::new(tls.clone()))));
+        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+
+        // Behind a proxy, the name that we connect to is the proxy's own.
+        let resolver =
+            PoolResolver { resolver: self.resolver.clone(), public_only: public_only && proxy.is_none() };
+        Ok(Connector { resolver, tls: Arc::new(tls), proxy, time_limit: Duration::MAX })
+    }
+}
+
+fn shared(cell: &OnceLock<ClientConfig>, make: fn() -> Result<ClientConfig>) -> Result<ClientConfig> {
+    let tls = cell.get().cloned().map_or_else(make, Ok)?;
+    Ok(cell.get_or_init(|| tls).clone())
 }
 
 impl Connector {
-    /// A connector for the origin of `url`.
-    pub fn new(url: &Url, settings: &ConnectionSettings) -> Result<Connector> {
-        let proxy = find_proxy(url, &settings.proxy);
-        let proxy_scheme = proxy.as_ref().and_then(|proxy| proxy.uri().scheme_str());
-        if proxy_scheme.is_some_and(|scheme| scheme.starts_with("socks")) {
-            bail!("`serve` and `exec` cannot go through a SOCKS proxy; give another, or --proxy ''");
-        }
-        let mut tls = match &settings.authorities {
-            Some(tls) => ClientConfig::clone(tls),
-            None if url.scheme() == "https" || proxy_scheme == Some("https") => tls::trusting_system()?,
-            None => tls::trusting_nothing()?,
-        };
-        let proxy = proxy.map(|proxy| Arc::new((proxy, Arc::new(tls.clone()))));
-        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Connector { resolver: Arc::new(Resolver::system()), tls: Arc::new(tls), proxy })
+    pub fn with_time_limit(self, time_limit: Duration) -> Connector {
+        Connector { time_limit, ..self }
     }
 
     pub fn is_proxied(&self) -> bool {
         self.proxy.is_some()
     }
 
-    pub fn proxy_authorization(&self) -> Option<&HeaderValue> {
-        self.proxy.as_ref()?.0.basic_auth()
+    /// A request carries it only where there is no tunnel, since inside one it would reach the server.
+    pub fn proxy_authorization(&self, target: &Uri) -> Option<&HeaderValue> {
+        let (proxy, _) = self.proxy.as_deref()?;
+        proxy.basic_auth().filter(|_| target.scheme() == Some(&Scheme::HTTP) && !socks::is_socks(proxy))
     }
 
     async fn connect(self, target: Uri) -> Result<Stream, BoxError> {
-        let Connector { resolver, tls, proxy } = self;
-        let mut tcp =
-            HttpConnector::new_with_resolver(service_fn(move |name| look_up(resolver.clone(), name)));
+        let Connector { resolver, tls, proxy, .. } = self;
+        let mut tcp = HttpConnector::new_with_resolver(resolver.clone());
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(KEEPALIVE_INTERVAL));
         tcp.set_keepalive_interval(Some(KEEPALIVE_INTERVAL));
+        tcp.set_keepalive_retries(Some(KEEPALIVE_PROBES));
+        #[cfg(target_os = "linux")]
+        tcp.set_tcp_user_timeout(Some(MAX_UNACKNOWLEDGED_TIME));
+
         let Some((proxy, proxy_tls)) = proxy.as_deref() else {
             return Stream::open(HttpsConnector::from((tcp, tls)), target, false).await;
         };
+        if socks::is_socks(proxy) {
+            let tunnel = socks::tunnel(proxy, &target, tcp, &resolver.resolver).await?;
+            return Stream::open(HttpsConnector::from((tunnel, tls)), target, false).await;
+        }
         let to_proxy = HttpsConnector::from((tcp, proxy_tls.clone()));
         if target.scheme() == Some(&Scheme::HTTP) {
             return Stream::open(to_proxy, proxy.uri().clone(), true).await;
         }
-        let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
+        let agent = HeaderMap::from_iter([(USER_AGENT, HeaderValue::from_static(DEFAULT_USER_AGENT))]);
+        let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy).with_headers(agent);
         if let Some(authorization) = proxy.basic_auth() {
             tunnel = tunnel.with_auth(authorization.clone());
         }
         Stream::open(HttpsConnector::from((tunnel, tls)), target, false).await
     }
-}
-
-type Addresses = std::vec::IntoIter<SocketAddr>;
-
-fn look_up(resolver: Arc<Resolver>, name: Name) -> BoxFuture<'static, Result<Addresses, String>> {
-    Box::pin(async move {
-        let addresses = resolver.addresses(name.as_str()).await?;
-        Ok(Vec::from_iter(addresses.into_iter().map(|address| SocketAddr::new(address, 0))).into_iter())
-    })
 }
 
 impl Service<Uri> for Connector {
@@ -112,11 +159,10 @@ impl Service<Uri> for Connector {
     }
 
     fn call(&mut self, target: Uri) -> Self::Future {
-        let connecting = timeout(MAX_CONNECT_TIME, self.clone().connect(target));
-        Box::pin(async {
-            let late =
-                |_| HttpFailure { reached: false, ..HttpFailure::timeout(MAX_CONNECT_TIME, "no connection") };
-            connecting.await.map_err(late)?.map(reuse::on_opened)
+        let (limit, connecting) = (self.time_limit, self.clone().connect(target));
+        Box::pin(async move {
+            let late = |_| HttpFailure { reached: false, ..HttpFailure::timeout(limit, "no connection") };
+            timeout(limit, connecting).await.map_err(late)?.inspect(|_| reuse::note_opened())
         })
     }
 }

@@ -9,8 +9,12 @@ use forbear_common::tls;
 use forbear_core::Reason;
 use forbear_core::signal::ResponseClass::{self, Permanent, Transient};
 
-use super::clients::{MAX_HEADER_KIB, MAX_HEADERS};
 use crate::model::units::{Size, Span};
+
+/// The most headers in an HTTP/1 response. A site that sets many cookies can send a few hundred.
+pub(super) const MAX_HEADERS: usize = 1000;
+/// The size of a response's headers. The library fixes this one for HTTP/1, and HTTP/2 is given the same.
+pub(super) const MAX_HEADER_KIB: u32 = 408;
 
 // The HTTP library tells these cases apart only by their text.
 const NEVER_WRITTEN: &str = "client error (Canceled)";
@@ -18,7 +22,6 @@ const LOOKUP_FAILED: &str = "dns error";
 const TUNNEL_WANTS_PASSWORD: &str = "tunnel error: proxy authorization required";
 const TUNNEL_REFUSED: &str = "tunnel error: unsuccessful";
 
-/// An error of reqwest, or of the hyper client that it is built on.
 pub type AnyError = dyn Error + 'static;
 
 /// Why there is no response, or no whole body.
@@ -55,6 +58,11 @@ impl HttpFailure {
         Self { class: Permanent(Reason::PrivateAddress), detail, reached: false }
     }
 
+    pub(super) fn unsendable(why: impl fmt::Display) -> Self {
+        let detail = format!("the request cannot be sent: {why}");
+        Self { class: Permanent(Reason::InvalidInput), detail, reached: false }
+    }
+
     pub(super) fn truncated(received: u64, promised: Option<u64>) -> Self {
         let of = promised.map(|promised| format!(" of {promised}")).unwrap_or_default();
         Self::new(Transient(Reason::Truncated), format!("the body stopped after {received}{of} bytes"))
@@ -67,7 +75,6 @@ impl HttpFailure {
         }
         let cause = causes(error).last().map(ToString::to_string).unwrap_or_default();
         let is_dns = causes(error).any(|cause| cause.to_string() == LOOKUP_FAILED);
-        let is_builder = find(error).is_some_and(reqwest::Error::is_builder);
         if let Some(fault) = tls_fault(error, &cause) {
             let detail = tls::explain(&fault, "--cacert FILE", "http://");
             return Self { class: Permanent(Reason::Tls), detail, reached: false };
@@ -78,8 +85,6 @@ impl HttpFailure {
             (Permanent(Reason::Dns), format!("{name} does not resolve: {cause}"))
         } else if is_dns {
             broken(&format!("{name} could not be looked up"))
-        } else if is_builder {
-            (Permanent(Reason::InvalidInput), format!("the request cannot be sent: {cause}"))
         } else if cause == TUNNEL_WANTS_PASSWORD {
             let detail = "the proxy answered 407; put a valid user:password@ in the proxy's address";
             (Permanent(Reason::Unauthorized), detail.to_owned())
@@ -101,7 +106,7 @@ impl HttpFailure {
         } else {
             broken("the connection broke before a response")
         };
-        Self { class, detail, reached: !(is_connect(error) || is_builder || is_unprocessed(error)) }
+        Self { class, detail, reached: !(is_connect(error) || is_unprocessed(error)) }
     }
 
     /// Classifies an error from reading a body, which may have passed through its decoders.

@@ -1,12 +1,12 @@
 //! Sends one HTTP request and reads its response. Nothing here retries, follows a redirect or keeps a cookie.
 
-mod clients;
-#[cfg(feature = "cli")]
+mod client;
 mod connector;
 mod descriptors;
 mod download;
 mod failure;
 mod part_files;
+mod pools;
 mod proxy;
 mod receive;
 #[cfg(feature = "cli")]
@@ -14,6 +14,7 @@ pub mod relay;
 mod resolver;
 mod reuse;
 mod send;
+mod socks;
 #[cfg(test)]
 mod tests;
 
@@ -26,7 +27,7 @@ use forbear_core::signal::BODY_START_BYTES;
 use http::{HeaderMap, Method, StatusCode};
 use url::Url;
 
-pub use self::clients::standalone_client;
+pub use self::client::{Client, request};
 pub use self::descriptors::DescriptorBudget;
 pub use self::failure::{HttpFailure, lacks_close_notify};
 pub use self::receive::decoded;

@@ -2,26 +2,12 @@
 
 use std::env;
 
-use forbear_common::error::{Context, Result};
 use http::Uri;
 use http::uri::Authority;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use url::Url;
 
 use crate::settings::Proxy;
-
-/// The proxy that `url` goes through, if any, and whether the connection to that proxy uses TLS.
-pub(super) fn proxy_for(url: &Url, proxy: &Proxy) -> Result<Option<(reqwest::Proxy, bool)>> {
-    let Some(found) = find_proxy(url, proxy) else { return Ok(None) };
-    let mut proxy = reqwest::Proxy::all(found.uri().to_string()).context(|| "cannot use the proxy")?;
-    if let Some(auth) = found.basic_auth() {
-        proxy = proxy.custom_http_auth(auth.clone());
-    }
-    if let Some((user, password)) = found.raw_auth() {
-        proxy = proxy.basic_auth(user, password);
-    }
-    Ok(Some((proxy, found.uri().scheme_str() == Some("https"))))
-}
 
 pub(super) fn find_proxy(url: &Url, proxy: &Proxy) -> Option<Intercept> {
     let matcher = match proxy {

@@ -11,8 +11,10 @@ use async_compression::tokio::bufread::{
 use bytes::Bytes;
 use forbear_common::clock::after;
 use futures_util::StreamExt;
-use http::Version;
 use http::header::{CONTENT_ENCODING, TRANSFER_ENCODING};
+use http::{HeaderMap, Version};
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::io::StreamReader;
@@ -48,8 +50,10 @@ pub struct Deadlines {
 
 /// The body before decompression.
 struct RawBody {
-    response: reqwest::Response,
+    body: Incoming,
     promised: Option<u64>,
+    /// Whether only the closing of the connection shows where the body ends.
+    ends_with_connection: bool,
     deadlines: Deadlines,
     /// Each chunk moves this deadline on by the time that it would take at the minimum speed.
     steady_until: Instant,
@@ -64,19 +68,20 @@ impl RawBody {
         let until = self.steady_until.max(after(began, timeout)).min(after(began, max_duration));
         // `timeout_at` never fires while chunks are ready, so a fast and endless body needs the second check.
         let late = || HttpFailure::timeout(began.elapsed(), "the body was still arriving");
-        let chunk = timeout_at(until, self.response.chunk())
+        let chunk = timeout_at(until, self.body.frame())
             .await
             .ok()
             .filter(|_| Instant::now() <= until)
             .ok_or_else(late)?;
         let chunk = match chunk {
-            Ok(Some(chunk)) => chunk,
-            Ok(None) => return Ok(None),
-            Err(error) if self.ends_with_connection() && failure::lacks_close_notify(&error) => {
+            // The only other kind of frame holds the trailers, which come last.
+            Some(Ok(frame)) => frame.into_data().unwrap_or_default(),
+            None => return Ok(None),
+            Some(Err(error)) if self.ends_with_connection && failure::lacks_close_notify(&error) => {
                 self.cut_flag.get_or_init(|| ());
                 return Ok(None);
             }
-            Err(_) => return Err(HttpFailure::truncated(self.received, self.promised)),
+            Some(Err(_)) => return Err(HttpFailure::truncated(self.received, self.promised)),
         };
         self.received += chunk.len() as u64;
         if self.received > self.limit {
@@ -88,34 +93,45 @@ impl RawBody {
         .min(after(Instant::now(), timeout));
         Ok(Some(chunk))
     }
-
-    /// Whether only the closing of the connection shows where the body ends.
-    fn ends_with_connection(&self) -> bool {
-        self.promised.is_none()
-            && self.response.version() < Version::HTTP_2
-            && !self.response.headers().contains_key(TRANSFER_ENCODING)
-    }
 }
 
 /// A body as it came, and the codings that it came in.
 pub struct Encoded {
     reader: BodyStream,
     encoding: String,
+    /// The length that the server has stated.
+    pub promised: Option<u64>,
+    pub cut_flag: CutFlag,
 }
 
 /// Pass the errors of its methods, and those of its reader, to [`HttpFailure::of_body`].
 impl Encoded {
-    pub fn of(response: reqwest::Response, deadlines: Deadlines, limit: u64, cut_flag: CutFlag) -> Encoded {
-        let values =
-            response.headers().get_all(CONTENT_ENCODING).iter().filter_map(|value| value.to_str().ok());
+    pub fn of(
+        body: Incoming,
+        (version, headers): (Version, &HeaderMap),
+        deadlines: Deadlines,
+        limit: u64,
+    ) -> Encoded {
+        let values = headers.get_all(CONTENT_ENCODING).iter().filter_map(|value| value.to_str().ok());
         let encoding = values.collect::<Vec<_>>().join(",");
-        let promised = response.content_length();
-        let steady_until = Instant::now() + RAMP_UP_TIME;
-        let raw = RawBody { response, promised, deadlines, steady_until, received: 0, limit, cut_flag };
+
+        let (promised, cut_flag) = (body.size_hint().exact(), CutFlag::default());
+        let raw = RawBody {
+            body,
+            promised,
+            ends_with_connection: promised.is_none()
+                && version < Version::HTTP_2
+                && !headers.contains_key(TRANSFER_ENCODING),
+            deadlines,
+            steady_until: Instant::now() + RAMP_UP_TIME,
+            received: 0,
+            limit,
+            cut_flag: cut_flag.clone(),
+        };
         let chunks = futures_util::stream::try_unfold(raw, |mut raw| async {
             io::Result::Ok(raw.next().await.map_err(io::Error::other)?.map(|chunk| (chunk, raw)))
         });
-        Encoded { reader: Box::pin(StreamReader::new(chunks.fuse())), encoding }
+        Encoded { reader: Box::pin(StreamReader::new(chunks.fuse())), encoding, promised, cut_flag }
     }
 
     /// Takes the whole body if it is gzip that can be stored as it is. Otherwise nothing is taken.

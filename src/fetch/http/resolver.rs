@@ -1,13 +1,18 @@
 //! DNS look-ups, limited in number and cached. Private addresses are refused where a request asks for that.
 
 use std::collections::HashMap;
+use std::error::Error;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll};
 use std::time::Duration;
+use std::vec;
 
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use futures_util::future::BoxFuture;
+use hyper_util::client::legacy::connect::dns::Name;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::Instant;
+use tower::Service;
 
 use super::HttpFailure;
 use crate::fetch::address::is_public;
@@ -76,20 +81,29 @@ impl Resolver {
 }
 
 /// One pool's resolver. It connects to the very addresses that were checked, which defeats DNS rebinding.
+#[derive(Clone)]
 pub(super) struct PoolResolver {
     pub resolver: Arc<Resolver>,
     pub public_only: bool,
 }
 
-impl Resolve for PoolResolver {
-    fn resolve(&self, name: Name) -> Resolving {
+impl Service<Name> for PoolResolver {
+    type Response = vec::IntoIter<SocketAddr>;
+    type Error = Box<dyn Error + Send + Sync>;
+    type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Self::Future {
         let (resolver, public_only) = (self.resolver.clone(), self.public_only);
         Box::pin(async move {
             let addresses = resolver.addresses(name.as_str()).await?;
             if public_only && !addresses.iter().copied().all(is_public) {
                 return Err(HttpFailure::private_address().into());
             }
-            Ok(Box::new(addresses.into_iter().map(|address| SocketAddr::new(address, 0))) as Addrs)
+            Ok(Vec::from_iter(addresses.into_iter().map(|address| SocketAddr::new(address, 0))).into_iter())
         })
     }
 }

@@ -1,12 +1,11 @@
 //! Tells whether a request met a connection that its server was giving up.
 
 use std::cell::Cell;
-use std::error::Error;
 
 use http::header::CONNECTION;
-use http::{HeaderMap, StatusCode};
-use reqwest::ClientBuilder;
-use tower::util::MapResponseLayer;
+use http::{HeaderMap, Response, StatusCode};
+use hyper::body::Incoming;
+use hyper_util::client::legacy::{Error, ResponseFuture};
 
 use super::failure;
 
@@ -16,25 +15,17 @@ tokio::task_local! {
     static HAS_OPENED_CONNECTION: Cell<bool>;
 }
 
-/// Makes a client's new connections known to [`send`].
-pub(super) fn watch(builder: ClientBuilder) -> ClientBuilder {
-    builder.connector_layer(MapResponseLayer::new(on_opened))
-}
-
-pub(super) fn on_opened<T>(connection: T) -> T {
+/// Makes a new connection known to [`send`].
+pub(super) fn note_opened() {
     let _ = HAS_OPENED_CONNECTION.try_with(|has_opened| has_opened.set(true));
-    connection
 }
 
 /// Sends a request. The flag is that of [`super::Exchange::is_stale`].
-pub(super) async fn send<R, E: Error + 'static>(
-    sending: impl Future<Output = Result<R, E>>,
-    head_of: fn(&R) -> (StatusCode, &HeaderMap),
-) -> (Result<R, E>, bool) {
+pub(super) async fn send(sending: ResponseFuture) -> (Result<Response<Incoming>, Error>, bool) {
     let sending = async {
         let result = sending.await;
         let is_reused = !HAS_OPENED_CONNECTION.with(Cell::get);
-        let is_stale = match result.as_ref().map(head_of) {
+        let is_stale = match result.as_ref().map(|response| (response.status(), response.headers())) {
             // Another connection may lead to a server that does answer for this host (RFC 9110, 15.5.20).
             Ok((StatusCode::MISDIRECTED_REQUEST, _)) => true,
             Ok((status, headers)) => is_reused && is_idle_timeout(status, headers),

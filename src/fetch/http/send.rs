@@ -1,4 +1,4 @@
-//! The real [`Transport`]: HTTP/1.1 and HTTP/2 through reqwest.
+//! The real [`Transport`]: it sends a request to the network, and reads the response within its limits.
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
@@ -9,18 +9,23 @@ use async_trait::async_trait;
 use forbear_common::clock::after;
 use forbear_common::error::{Context, Result};
 use forbear_core::signal::{BODY_START_BYTES, ResponseClass};
-use http::HeaderValue;
 use http::header::{ACCEPT_ENCODING, RANGE};
+use http::response::Parts;
+use http::{HeaderValue, Response};
+use hyper::body::Incoming;
+use hyper_util::client::legacy::connect::HttpInfo;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use tokio::time::{Instant, timeout_at};
+use url::Url;
 
-use super::clients::{Clients, Pool};
+use super::connector::Network;
 use super::descriptors::DescriptorBudget;
 use super::download::Download;
 use super::part_files::PartFiles;
-use super::receive::{self, CutFlag, Deadlines, Encoded};
+use super::pools::Pools;
+use super::receive::{self, Deadlines, Encoded};
 use super::resolver::Resolver;
-use super::{BodySample, Exchange, HttpFailure, HttpRequest, HttpResponse, Transport, reuse};
+use super::{BodySample, Exchange, HttpFailure, HttpRequest, HttpResponse, Transport, client};
 use crate::fetch::address;
 use crate::model::body::Body;
 use crate::settings::Settings;
@@ -32,7 +37,7 @@ const MAX_ERROR_BODY_BYTES: u64 = 4 * BODY_START_BYTES as u64;
 
 pub struct HttpTransport {
     settings: Arc<Settings>,
-    clients: Clients,
+    pools: Pools,
     spill_dir: Arc<Path>,
     parts: Arc<PartFiles>,
 }
@@ -52,69 +57,39 @@ impl Transport for HttpTransport {
             is_alone,
             download,
         } = request;
+        let unsent = |failure| Ok(Exchange { took: Duration::ZERO, response: Err(failure), is_stale: false });
         let seems_public = address::seems_public(&url);
         if public_only && !seems_public {
-            let response = Err(HttpFailure::private_address());
-            return Ok(Exchange { took: Duration::ZERO, response, is_stale: false });
+            return unsent(HttpFailure::private_address());
         }
-        let Pool { client, is_proxied } =
-            self.clients.get(&url, &self.settings.connection(&url), public_only, is_alone)?;
+
+        let client = self.pools.client(&url, &self.settings.connection(&url), public_only, is_alone)?;
         let cannot_write = || format!("cannot write a body to {}", self.spill_dir.display());
         let key = download.filter(|_| !headers.contains_key(RANGE));
-        let mut download =
+        let download =
             Download::open(self.parts.clone(), key, self.spill_dir.clone()).await.context(cannot_write)?;
         download.ask(&url, &mut headers);
-        let deadlines = Deadlines { began: Instant::now(), timeout, max_duration };
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static(receive::ACCEPT_ENCODING));
-        let is_read = method.is_safe();
-        let request = client.request(method, url).headers(headers);
-        let request = if let Some(body) = body { request.body(body) } else { request };
+        let request = match client::request(method, &url, headers, body.unwrap_or_default()) {
+            Ok(request) => request,
+            Err(failure) => return unsent(failure),
+        };
 
-        let sending = reuse::send(request.send(), |response| (response.status(), response.headers()));
-        let head = timeout_at(after(deadlines.began, timeout), sending).await;
-        let is_stale = matches!(head, Ok((_, true)));
+        let deadlines = Deadlines { began: Instant::now(), timeout, max_duration };
+        let head = timeout_at(after(deadlines.began, timeout), client.send(request)).await;
+        let (head, is_stale) =
+            head.unwrap_or_else(|_| (Err(HttpFailure::timeout(timeout, "no response")), false));
         let took = deadlines.began.elapsed();
         let response = match head {
-            Err(_) => Err(HttpFailure::timeout(timeout, "no response")),
-            // The URL may hold a credential.
-            Ok((Err(error), _)) => Err(HttpFailure::of_request(&error.without_url(), is_proxied, is_read)),
-            Ok((Ok(response), _)) => {
-                let (mut status, mut headers) = (response.status(), response.headers().clone());
-                let (cut_flag, mut has_progressed) = (CutFlag::default(), false);
-                let peer = response.remote_addr().filter(|_| !is_proxied);
-                let is_public = peer.map_or(seems_public, |peer| address::is_public(peer.ip()));
-                let body = match download.begin(response.url(), &mut status, &mut headers) {
-                    Err(failure) => Some(Err(failure)),
-                    Ok(()) if status.is_success() => {
-                        let body = read_body(response, deadlines, max_body, &mut download, cut_flag.clone())
-                            .await
-                            .context(cannot_write)?;
-                        match body.as_ref().map_err(|failure| failure.class) {
-                            Ok(_) => {}
-                            Err(ResponseClass::Transient(_)) => {
-                                has_progressed = download.keep().context(cannot_write)?
-                            }
-                            Err(_) => download.discard(),
-                        }
-                        Some(body)
-                    }
-                    Ok(()) => {
-                        sample_body(response, timeout.saturating_sub(took), &mut download.sample).await;
-                        None
-                    }
-                };
-                Ok(HttpResponse {
-                    status,
-                    headers,
-                    sample: download.sample,
-                    has_progressed,
-                    is_public,
-                    body,
-                    may_be_cut: cut_flag.get().is_some(),
-                })
-            }
+            Ok(response) => response,
+            Err(failure) => return Ok(Exchange { took, response: Err(failure), is_stale }),
         };
-        Ok(Exchange { took, response, is_stale })
+
+        let peer = response.extensions().get::<HttpInfo>().filter(|_| !client.is_proxied());
+        let is_public = peer.map_or(seems_public, |peer| address::is_public(peer.remote_addr().ip()));
+        let response =
+            read_response(response, &url, deadlines, max_body, download).await.context(cannot_write)?;
+        Ok(Exchange { took, response: Ok(HttpResponse { is_public, ..response }), is_stale })
     }
 }
 
@@ -137,7 +112,7 @@ impl HttpTransport {
             .join(format!(".forbear-parts-{:016x}", RandomState::new().hash_one(std::process::id())));
         HttpTransport {
             settings,
-            clients: Clients::new(descriptors, resolver),
+            pools: Pools::new(descriptors, Network::new(resolver)),
             spill_dir,
             parts: Arc::new(PartFiles::new(folder, false)),
         }
@@ -149,18 +124,62 @@ impl HttpTransport {
     }
 }
 
-/// Reads a whole body. The outer error is the disk's, and the inner one the server's.
-async fn read_body(
-    response: reqwest::Response,
+/// Reads the body of a success, or the start of any other. An error is the disk's.
+async fn read_response(
+    response: Response<Incoming>,
+    url: &Url,
     deadlines: Deadlines,
     max_body: u64,
+    mut download: Download,
+) -> std::io::Result<HttpResponse> {
+    let (Parts { mut status, mut headers, version, .. }, incoming) = response.into_parts();
+    let (mut may_be_cut, mut has_progressed) = (false, false);
+    let body = match download.begin(url, &mut status, &mut headers) {
+        Err(failure) => Some(Err(failure)),
+        Ok(()) if status.is_success() => {
+            let encoded = Encoded::of(incoming, (version, &headers), deadlines, max_body);
+            let cut_flag = encoded.cut_flag.clone();
+            let body = read_body(encoded, max_body, &mut download).await?;
+            may_be_cut = cut_flag.get().is_some();
+            match body.as_ref().map_err(|failure| failure.class) {
+                Ok(_) => {}
+                Err(ResponseClass::Transient(_)) => has_progressed = download.keep()?,
+                Err(_) => download.discard(),
+            }
+            Some(body)
+        }
+        Ok(()) => {
+            let timeout =
+                deadlines.timeout.saturating_sub(deadlines.began.elapsed()).min(MAX_ERROR_BODY_TIME);
+            let deadlines = Deadlines { began: Instant::now(), timeout, max_duration: timeout };
+            sample_body(
+                Encoded::of(incoming, (version, &headers), deadlines, u64::MAX),
+                &mut download.sample,
+            )
+            .await;
+            None
+        }
+    };
+    Ok(HttpResponse {
+        status,
+        headers,
+        sample: download.sample,
+        has_progressed,
+        is_public: false,
+        body,
+        may_be_cut,
+    })
+}
+
+/// Reads a whole body. The outer error is the disk's, and the inner one the server's.
+async fn read_body(
+    mut encoded: Encoded,
+    max_body: u64,
     download: &mut Download,
-    cut_flag: CutFlag,
 ) -> std::io::Result<Result<Body, HttpFailure>> {
-    if response.content_length().is_some_and(|length| length.saturating_add(download.len()) > max_body) {
+    if encoded.promised.is_some_and(|length| length.saturating_add(download.len()) > max_body) {
         return Ok(Err(HttpFailure::too_large(max_body)));
     }
-    let mut encoded = Encoded::of(response, deadlines, max_body, cut_flag);
     match encoded.take_small_gzip(max_body).await {
         Ok(Some(whole)) => return Ok(Ok(download.finish_with(whole))),
         Ok(None) => {}
@@ -188,11 +207,9 @@ async fn read_body(
 }
 
 /// Reads the start of a body that will not be kept. Errors are ignored, because the status is known already.
-async fn sample_body(response: reqwest::Response, time_left: Duration, sample: &mut BodySample) {
-    let timeout = time_left.min(MAX_ERROR_BODY_TIME);
-    let deadlines = Deadlines { began: Instant::now(), timeout, max_duration: timeout };
+async fn sample_body(encoded: Encoded, sample: &mut BodySample) {
     let mut start = Vec::new();
-    if let Ok(reader) = Encoded::of(response, deadlines, u64::MAX, CutFlag::default()).decompressed().await {
+    if let Ok(reader) = encoded.decompressed().await {
         let _ = reader.take(MAX_ERROR_BODY_BYTES).read_to_end(&mut start).await;
     }
     sample.push(&start);
