@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use forbear_core::Time;
-use forbear_core::round::{self, Round, RoundReply};
+use forbear_core::round::{self, Round, RoundReply, ScopeUpdate};
 use forbear_core::scope::ScopeState;
 
 /// A smaller map costs too little memory to be worth searching for idle scopes.
@@ -13,6 +13,8 @@ const MIN_SCOPES_TO_EVICT: usize = 1024;
 /// How long a scope is kept after its last round, its hold and its rate windows have all ended. An evicted
 /// scope starts again as a new one, so this is far longer than the pauses of a scope that is in use.
 const MAX_IDLE: Duration = Duration::from_secs(3600);
+/// Past this many scopes, a copy is kept only if a limit would be lost with it. Any other scope can begin anew.
+const MAX_PLAIN_COPIES: usize = 2048;
 
 #[derive(Debug, Default)]
 pub(super) struct ScopeMap {
@@ -34,13 +36,28 @@ struct TrackedScope {
 enum KeptState {
     Live(Box<ScopeState>),
     /// A copy that may never be needed takes a quarter of the memory as JSON.
-    Saved(Box<str>),
+    Saved(Arc<str>),
 }
 
 /// A state as a database has stored it.
 pub struct SavedState {
-    pub json: String,
-    pub held_until: Option<Time>,
+    pub json: Arc<str>,
+    held_until: Option<Time>,
+    knows_a_limit: bool,
+}
+
+impl SavedState {
+    pub fn new(state: &ScopeState, json: Arc<str>, now: Time) -> SavedState {
+        SavedState { json, held_until: state.held_until(now), knows_a_limit: knows_a_limit(state, now) }
+    }
+}
+
+fn knows_a_limit(state: &ScopeState, now: Time) -> bool {
+    let view = state.view(now);
+    view.learned_rate.is_some()
+        || view.learned_concurrency.is_some()
+        || !view.declared.is_empty()
+        || state.has_endpoints()
 }
 
 impl ScopeMap {
@@ -55,29 +72,26 @@ impl ScopeMap {
         let mut states: Vec<_> =
             round.updates.iter().map(|update| take(&update.scope).unwrap_or_default()).collect();
         let reply = round::apply(round, &mut states, now);
-        self.keep(
-            round,
-            states.into_iter().map(|state| (state.held_until(now), KeptState::Live(state.into()))),
-            now,
-        );
+        for (update, state) in round.updates.iter().zip(states) {
+            self.keep(update, state.held_until(now), KeptState::Live(state.into()), now);
+        }
         reply
     }
 
-    /// Stores the states in which a round elsewhere has left its scopes.
+    /// Keeps copies of the states in which a round elsewhere has left its scopes.
     pub fn store(&mut self, round: &Round, states: Vec<SavedState>, now: Time) {
-        self.keep(
-            round,
-            states.into_iter().map(|it| (it.held_until, KeptState::Saved(it.json.as_str().into()))),
-            now,
-        );
+        for (update, SavedState { json, held_until, knows_a_limit }) in round.updates.iter().zip(states) {
+            let is_limited = knows_a_limit || held_until.is_some() || !update.longest_window().is_zero();
+            if is_limited || self.scopes.len() < MAX_PLAIN_COPIES || self.scopes.contains_key(&update.scope) {
+                self.keep(update, held_until, KeptState::Saved(json), now);
+            }
+        }
     }
 
-    fn keep(&mut self, round: &Round, states: impl Iterator<Item = (Option<Time>, KeptState)>, now: Time) {
-        for (update, (held_until, state)) in round.updates.iter().zip(states) {
-            let before = self.scopes.get(&update.scope).map_or(now, |scope| scope.idle_from);
-            let idle_from = before.max(now + update.longest_window()).max(held_until.unwrap_or(now));
-            self.scopes.insert(update.scope.clone(), TrackedScope { state, held_until, idle_from });
-        }
+    fn keep(&mut self, update: &ScopeUpdate, held_until: Option<Time>, state: KeptState, now: Time) {
+        let before = self.scopes.get(&update.scope).map_or(now, |scope| scope.idle_from);
+        let idle_from = before.max(now + update.longest_window()).max(held_until.unwrap_or(now));
+        self.scopes.insert(update.scope.clone(), TrackedScope { state, held_until, idle_from });
         if self.scopes.len() >= MIN_SCOPES_TO_EVICT.max(2 * self.len_after_eviction) {
             self.scopes.retain(|_, scope| scope.is_needed(now));
             self.len_after_eviction = self.scopes.len();
@@ -101,14 +115,9 @@ impl TrackedScope {
             KeptState::Live(state) => &**state,
             KeptState::Saved(json) => &ScopeState::from_json(json.as_bytes()),
         };
-        let view = state.view(now);
-        // Learning a limit again would cost rejections, so it is kept as long as a database would keep it.
-        let knows_a_limit = view.learned_rate.is_some()
-            || view.learned_concurrency.is_some()
-            || !view.declared.is_empty()
-            || state.has_endpoints();
-        // A process counts for as long as it has requests in flight or is waiting to start one.
-        view.processes > 0 || knows_a_limit && now < state.expires()
+        // A process counts for as long as it has requests in flight or is waiting to start one. Learning a limit
+        // again would cost rejections, so it is kept as long as a database would keep it.
+        state.view(now).processes > 0 || knows_a_limit(state, now) && now < state.expires()
     }
 }
 
@@ -171,6 +180,39 @@ mod tests {
         assert!(process(scope("held")).poll().await.is_none());
         assert!(process(once_in("weekly", week)).poll().await.is_none());
         assert!(process(one_slot("busy")).poll().await.is_none());
+    }
+
+    /// Keeps the rounds that it is given, as a ledger in a file does.
+    #[derive(Default)]
+    struct Copying(std::sync::Mutex<(ScopeMap, ScopeMap)>);
+
+    #[async_trait::async_trait]
+    impl crate::ledger::Ledger for Copying {
+        async fn apply(&self, round: Round) -> forbear_common::error::Result<RoundReply> {
+            let ((file, copies), now) = (&mut *self.0.lock().unwrap(), Time::EPOCH + HOUR);
+            let reply = file.apply(&round, now);
+            let saved = round.updates.iter().map(|update| match &file.scopes[&update.scope].state {
+                KeptState::Live(state) => SavedState::new(state, state.to_json().unwrap().into(), now),
+                KeptState::Saved(_) => unreachable!(),
+            });
+            copies.store(&round, saved.collect(), now);
+            Ok(reply)
+        }
+    }
+
+    #[tokio::test]
+    async fn of_very_many_scopes_only_those_with_a_limit_are_copied() {
+        let ledger = Arc::new(Copying::default());
+        let process = |scope| TestProcess::new(ledger.clone(), &[scope]);
+        for host in 0..MAX_PLAIN_COPIES + 10 {
+            process(scope(&format!("plain-{host}"))).run(None).await;
+        }
+        process(scope("held")).run(Some(HOUR)).await;
+        process(once_in("hourly", HOUR)).run(None).await;
+
+        let copies = &ledger.0.lock().unwrap().1.scopes;
+        assert!(copies.contains_key("held") && copies.contains_key("hourly"));
+        assert_eq!(copies.len(), MAX_PLAIN_COPIES + 2);
     }
 
     fn idle(json: &str) -> TrackedScope {

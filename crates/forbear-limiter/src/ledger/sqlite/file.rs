@@ -2,6 +2,7 @@
 //!
 //! Every call blocks, and fails as busy if another process keeps the lock for more than a moment.
 
+use std::collections::HashMap;
 use std::fs::{self, DirBuilder};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -48,6 +49,8 @@ pub struct LedgerFile {
     /// The count of rounds at which the next pruning is due.
     next_pruning: u64,
     needs_sync: bool,
+    /// The states that the last round saved. Parsing one again would take longer than the round itself.
+    last_saved: HashMap<Arc<str>, (Arc<str>, ScopeState)>,
 }
 
 impl LedgerFile {
@@ -77,25 +80,32 @@ impl LedgerFile {
             rounds: 0,
             next_pruning: 1,
             needs_sync: false,
+            last_saved: HashMap::new(),
         })
     }
 
     /// Applies a round. Returns the reply and the new states of the round's scopes.
     pub fn apply(&mut self, round: &Round) -> Result<(RoundReply, Vec<SavedState>)> {
-        let (reply, states, extends_hold) = self.transact(|db, now| {
-            let mut states =
-                round.updates.iter().map(|update| load(db, &update.scope)).collect::<Result<Vec<_>>>()?;
+        let mut last_saved = std::mem::take(&mut self.last_saved);
+        let (reply, states, saved, extends_hold) = self.transact(|db, now| {
+            let states =
+                round.updates.iter().map(|update| load(db, &update.scope, last_saved.remove(&update.scope)));
+            let mut states = states.collect::<Result<Vec<_>>>()?;
             let before = long_holds(&states, now);
             let reply = round::apply(round, &mut states, now);
             let saved = round.updates.iter().zip(&states).map(|(update, state)| {
-                save(db, &update.scope, state)
-                    .map(|json| SavedState { json, held_until: state.held_until(now) })
+                save(db, &update.scope, state).map(|json| SavedState::new(state, json, now))
             });
-            Ok((reply, saved.collect::<Result<_>>()?, long_holds(&states, now) != before))
+            let (saved, extends_hold) =
+                (saved.collect::<Result<Vec<_>>>()?, long_holds(&states, now) != before);
+            Ok((reply, states, saved, extends_hold))
         })?;
+
         self.rounds += 1;
         self.needs_sync |= extends_hold;
-        Ok((reply, states))
+        let names = round.updates.iter().map(|update| update.scope.clone());
+        self.last_saved = names.zip(saved.iter().map(|saved| saved.json.clone()).zip(states)).collect();
+        Ok((reply, saved))
     }
 
     /// Makes each scope's hold last at least until the time given.
@@ -103,7 +113,7 @@ impl LedgerFile {
         self.needs_sync |= !holds.is_empty();
         self.transact(|db, _| {
             for (name, until) in holds {
-                let mut state = load(db, name)?;
+                let mut state = load(db, name, None)?;
                 state.hold(*until);
                 save(db, name, &state)?;
             }
@@ -113,7 +123,7 @@ impl LedgerFile {
 
     pub fn change(&mut self, name: &str, change: impl FnOnce(&mut ScopeState, Time)) -> Result<()> {
         self.transact(|db, now| {
-            let mut state = load(db, name)?;
+            let mut state = load(db, name, None)?;
             change(&mut state, now);
             save(db, name, &state).map(drop)
         })
@@ -175,20 +185,25 @@ fn create(path: &Path) -> io::Result<()> {
     sqlite::private_file(path).map(drop)
 }
 
-fn load(db: &Connection, name: &str) -> Result<ScopeState> {
+/// `known` is a state with its JSON. It serves if no other process has changed the scope since.
+fn load(db: &Connection, name: &str, known: Option<(Arc<str>, ScopeState)>) -> Result<ScopeState> {
     let mut select = db.prepare_cached("SELECT state FROM scopes WHERE name = ?1")?;
-    Ok(select.query_row([name], read_state).optional()?.unwrap_or_default())
+    let read = |row: &Row<'_>| match known {
+        Some((json, state)) if row.get_ref(0)?.as_bytes() == Ok(json.as_bytes()) => Ok(state),
+        _ => read_state(row),
+    };
+    Ok(select.query_row([name], read).optional()?.unwrap_or_default())
 }
 
 /// Returns the JSON that it has stored.
-fn save(db: &Connection, name: &str, state: &ScopeState) -> Result<String> {
+fn save(db: &Connection, name: &str, state: &ScopeState) -> Result<Arc<str>> {
     let json = state.to_json().context(|| format!("the state of {name} cannot be written"))?;
     db.prepare_cached(
         "INSERT INTO scopes (name, expires, state) VALUES (?1, ?2, ?3)
          ON CONFLICT (name) DO UPDATE SET expires = excluded.expires, state = excluded.state",
     )?
     .execute((name, state.expires().micros(), &json))?;
-    Ok(json)
+    Ok(json.into())
 }
 
 fn read_state(row: &Row<'_>) -> rusqlite::Result<ScopeState> {
