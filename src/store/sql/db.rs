@@ -27,6 +27,12 @@ pub trait Db: BatchStatements + WorkerRegistry {
     /// `visit` may run other statements.
     fn query(&self, sql: &str, values: SqlParams<'_>, visit: &mut RowVisitor<'_>) -> Result<()>;
 
+    /// Takes hashed keys with their places in a list. It may leave out those that no item or request has, and
+    /// puts the rest in the best order.
+    fn worth_looking_up(&self, keys: Vec<(i64, usize)>) -> Result<Vec<(i64, usize)>> {
+        Ok(keys)
+    }
+
     /// The clause that ends a query of the queue and keeps other processes from claiming the same rows.
     fn claim_clause(&self) -> &'static str;
 }

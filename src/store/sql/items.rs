@@ -4,7 +4,7 @@ use forbear_common::error::Result;
 use forbear_core::{Outcome, Reason};
 
 use super::batch::each;
-use super::db::{AsJson, Db};
+use super::db::{AsJson, Db, outcome_columns};
 use crate::model::{Failed, RequestId};
 
 /// The SQL assignments that make an item wait for its request.
@@ -29,17 +29,8 @@ pub fn rank_of(required: bool, priority: i64) -> i64 {
 
 /// Gives each failure to every item that waits for its request.
 pub fn fail(db: &dyn Db, failures: &[(RequestId, &Failed)]) -> Result<()> {
-    db.change_each(
-        "UPDATE items SET state = ?, reason = ?, not_before = ?, detail = ?
-         WHERE request = ? AND state = 'pending' AND NOT removed AND awaited ISNULL",
-        each!(failures, |(request, Failed { outcome, detail })| [
-            outcome.state.name(),
-            outcome.reason.map(Reason::name),
-            outcome.not_before,
-            detail,
-            request
-        ]),
-    )?;
+    set_outcomes(db, "request = ? AND state = 'pending' AND NOT removed AND awaited ISNULL", failures)?;
+
     // Invalid input is no result of a request, and the row or the settings may be mended.
     let is_open = |outcome: Outcome| outcome.state.resumes() || outcome.reason == Some(Reason::InvalidInput);
     // A withheld write keeps its earlier result, which applies again if the user undoes the edit.
@@ -48,6 +39,17 @@ pub fn fail(db: &dyn Db, failures: &[(RequestId, &Failed)]) -> Result<()> {
     db.change_each(
         sql,
         each!(failures, |(request, failed)| [is_open(failed.outcome), AsJson(failed), request]),
+    )
+    .map(drop)
+}
+
+/// Gives each failure to the items that meet `condition`, whose one parameter is the id beside it.
+pub fn set_outcomes(db: &dyn Db, condition: &str, failures: &[(i64, &Failed)]) -> Result<()> {
+    let rows: Vec<_> =
+        failures.iter().map(|(id, it)| (outcome_columns(it.outcome), &it.detail, id)).collect();
+    db.change_each(
+        &format!("UPDATE items SET state = ?, reason = ?, not_before = ?, detail = ? WHERE {condition}"),
+        each!(rows, |((state, reason, not_before), detail, id)| [state, reason, not_before, detail, id]),
     )
     .map(drop)
 }

@@ -127,8 +127,13 @@ pub fn all(db: &dyn Db) -> Result<Vec<Observed>> {
             waited_ms: row.get("waited_ms")?,
         };
         let accepted_at = row.get("accepted_at")?;
-        let new =
-            |scope: &String| Observed { scope: scope.clone(), counts, accepted_at, readings: Vec::new() };
+        // Only a fleet leaves more than one reading, and a job may have very many scopes.
+        let new = |scope: &String| Observed {
+            scope: scope.clone(),
+            counts,
+            accepted_at,
+            readings: Vec::with_capacity(1),
+        };
         scopes.entry(row.get("name")?).or_insert_with_key(new).readings.push(row.json("reading")?);
         Ok(())
     })?;

@@ -40,13 +40,12 @@ pub fn find_or_add_each(db: &dyn Db, specs: &[&RequestSpec]) -> Result<Vec<(Requ
         if specs[index].is_write() { index } else { *firsts.entry(encoded).or_insert(index) }
     };
     let owners: Vec<usize> = encoded.iter().enumerate().map(first).collect();
-    let mut reads: Vec<_> = firsts.into_values().collect();
-    // Keys are hashes, and are found fastest in their order.
-    reads.sort_unstable_by_key(|&index| encoded[index].0);
+    let reads = db.worth_looking_up(firsts.into_values().map(|index| (encoded[index].0, index)).collect())?;
     let mut found = vec![(0, true); specs.len()];
-    db.query_each(FIND, each!(reads, |&index| [encoded[index].0, encoded[index].1]), &mut |at, row| {
-        row.get(0).map(|request| found[reads[at]] = (request, false))
+    db.query_each(FIND, each!(reads, |&(key, index)| [key, encoded[index].1]), &mut |at, row| {
+        row.get(0).map(|request| found[reads[at].1] = (request, false))
     })?;
+
     let new: Vec<_> = (0..specs.len()).filter(|&index| owners[index] == index && found[index].1).collect();
     let sql = "INSERT INTO requests (key, spec) VALUES (?, ?)";
     for (&index, request) in new.iter().zip(db.create_each(

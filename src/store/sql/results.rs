@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use forbear_common::error::Result;
-use forbear_core::{Outcome, Reason, Time};
+use forbear_core::{Outcome, Time};
 
 use super::batch::{chosen, each};
 use super::branches::{self, Source};
@@ -13,7 +13,7 @@ use super::db::{AsJson, Db};
 use super::found::{self, Parent};
 use super::queue::QueueWriter;
 use super::versions::{self, Outgoing};
-use super::{chains, responses};
+use super::{chains, items, responses};
 use crate::model::body::Body;
 use crate::model::{
     Discoveries, Failed, Findings, ItemResult, NextPage, Refreshed, RequestId, ResponseHead, ResponseId,
@@ -127,17 +127,7 @@ pub fn store_revalidated(
                 .map(|(it, _)| (result.item, it)),
         );
     }
-    db.change_each(
-        "UPDATE items SET state = ?, reason = ?, not_before = ?, detail = ? WHERE seq = ?",
-        each!(kept, |(item, Failed { outcome, detail })| [
-            outcome.state.name(),
-            outcome.reason.map(Reason::name),
-            outcome.not_before,
-            detail,
-            item
-        ]),
-    )
-    .map(drop)
+    items::set_outcomes(db, "seq = ?", &kept)
 }
 
 /// Records that servers say these responses are unchanged. Returns how many items succeed by that.

@@ -1,12 +1,14 @@
 //! Runs the job's statements on a SQLite connection.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell, RefCell};
 
 use forbear_common::error::{Context, Error, Result};
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, Row, Statement};
 
+use super::bulk::BulkInsert;
+use super::keys;
 use crate::store::sql::batch::{Batch, BatchStatements, BatchVisitor};
 use crate::store::sql::db::{Db, RowVisitor, SqlParams, SqlRow};
 use crate::store::sql::value::SqlValue;
@@ -26,7 +28,11 @@ impl Db for Connection {
 
     fn query(&self, sql: &str, values: SqlParams<'_>, visit: &mut RowVisitor<'_>) -> Result<()> {
         let mut statement = bind(self, sql, values)?;
-        visit_rows(&mut statement, &OnceCell::new(), visit)
+        visit_rows(&mut statement, &Columns::default(), visit)
+    }
+
+    fn worth_looking_up(&self, keys: Vec<(i64, usize)>) -> Result<Vec<(i64, usize)>> {
+        keys::only_indexed(self, keys)
     }
 
     fn claim_clause(&self) -> &'static str {
@@ -36,10 +42,16 @@ impl Db for Connection {
 
 impl BatchStatements for Connection {
     fn insert_each(&self, sql: &str, batch: &Batch<'_>) -> Result<()> {
-        self.change_each(sql, batch).map(drop)
+        match BulkInsert::of(sql, batch) {
+            Some(bulk) => bulk.run(self, batch).map(drop),
+            None => self.change_each(sql, batch).map(drop),
+        }
     }
 
     fn create_each(&self, sql: &str, _: &str, batch: &Batch<'_>) -> Result<Vec<i64>> {
+        if let Some(bulk) = BulkInsert::of(sql, batch) {
+            return bulk.run(self, batch).map(|last| (last + 1 - batch.len as i64..=last).collect());
+        }
         for_each(self, &without_journal(sql), batch, |_, statement| {
             Ok(statement.raw_execute().map(|_| self.last_insert_rowid())?)
         })
@@ -50,9 +62,9 @@ impl BatchStatements for Connection {
     }
 
     fn query_each(&self, sql: &str, batch: &Batch<'_>, visit: &mut BatchVisitor<'_>) -> Result<()> {
-        let names = OnceCell::new();
+        let columns = Columns::default();
         for_each(self, sql, batch, |index, statement| {
-            visit_rows(statement, &names, &mut |row| visit(index, row))
+            visit_rows(statement, &columns, &mut |row| visit(index, row))
         })
         .map(drop)
     }
@@ -69,27 +81,23 @@ fn for_each<T>(
     }
     let mut statement = connection.prepare_cached(sql)?;
     let results = (0..batch.len).map(|index| {
-        (batch.bind)(index, &mut |values| bind_values(&mut statement, values))?;
+        (batch.bind)(index, &mut |values| bind_values(&mut statement, 0, values))?;
         run(index, &mut statement)
     });
     results.collect()
 }
 
-fn visit_rows(
-    statement: &mut Statement<'_>,
-    names: &OnceCell<Vec<String>>,
-    visit: &mut RowVisitor<'_>,
-) -> Result<()> {
+fn visit_rows(statement: &mut Statement<'_>, columns: &Columns, visit: &mut RowVisitor<'_>) -> Result<()> {
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next()? {
-        visit(&NamedRow { row, names })?;
+        visit(&NamedRow { row, columns, asked: Cell::new(0) })?;
     }
     Ok(())
 }
 
 /// SQLite copies every page that a statement touches, so that it can undo that statement alone. Here any
 /// error undoes the whole transaction, so `OR FAIL` is added to spare it the copies.
-fn without_journal(sql: &str) -> Cow<'_, str> {
+pub(super) fn without_journal(sql: &str) -> Cow<'_, str> {
     match sql.split_once(' ') {
         Some((verb @ ("INSERT" | "UPDATE"), rest)) => [verb, " OR FAIL ", rest].concat().into(),
         _ => sql.into(),
@@ -98,12 +106,17 @@ fn without_journal(sql: &str) -> Cow<'_, str> {
 
 fn bind<'c>(connection: &'c Connection, sql: &str, values: SqlParams<'_>) -> Result<CachedStatement<'c>> {
     let mut statement = connection.prepare_cached(sql)?;
-    bind_values(&mut statement, values).map(|()| statement)
+    bind_values(&mut statement, 0, values).map(|()| statement)
 }
 
-fn bind_values(statement: &mut Statement<'_>, values: SqlParams<'_>) -> Result<()> {
-    debug_assert_eq!(statement.parameter_count(), values.len(), "{statement:?}");
-    for (number, value) in (1usize..).zip(values) {
+/// Binds the parameters that follow the first `skipped`.
+pub(super) fn bind_values(
+    statement: &mut Statement<'_>,
+    skipped: usize,
+    values: SqlParams<'_>,
+) -> Result<()> {
+    debug_assert!(statement.parameter_count().is_multiple_of(values.len()), "{statement:?}");
+    for (number, value) in (skipped + 1..).zip(values) {
         let value = value.to_value()?;
         let value = match &value {
             SqlValue::Null => ValueRef::Null,
@@ -117,16 +130,32 @@ fn bind_values(statement: &mut Statement<'_>, values: SqlParams<'_>) -> Result<(
     Ok(())
 }
 
-/// A row whose statement is asked for the names of its columns only once.
+/// What the rows of one statement have in common.
+#[derive(Default)]
+struct Columns {
+    names: OnceCell<Vec<String>>,
+    /// The positions that the last row was asked for, in turn. The next is likely to be asked for the same.
+    asked: RefCell<Vec<usize>>,
+}
+
 struct NamedRow<'a> {
     row: &'a Row<'a>,
-    names: &'a OnceCell<Vec<String>>,
+    columns: &'a Columns,
+    /// How many positions this row has been asked for.
+    asked: Cell<usize>,
 }
 
 impl SqlRow for NamedRow<'_> {
     fn position(&self, name: &str) -> Result<usize> {
-        let names = self.names.get_or_init(|| self.row.as_ref().column_names().map(str::to_owned).collect());
+        let names =
+            self.columns.names.get_or_init(|| self.row.as_ref().column_names().map(str::to_owned).collect());
+        let (mut asked, turn) = (self.columns.asked.borrow_mut(), self.asked.replace(self.asked.get() + 1));
+        if let Some(&likely) = asked.get(turn).filter(|&&likely| names[likely] == name) {
+            return Ok(likely);
+        }
         let position = names.iter().position(|column| column == name);
+        asked.truncate(turn);
+        asked.extend(position);
         position.ok_or_else(|| Error::new(format!("the job lacks the column {name}")))
     }
 

@@ -5,10 +5,19 @@
 
 use forbear_common::error::Result;
 
-use super::Db;
+use crate::store::sql::db::{AsJson, Db};
 
 /// Each batch rewrites all of the small table. The more that holds, the less of the large one is rewritten.
 const MAX_NEW_KEYS: u64 = 1 << 18;
+
+/// The keys that are in the index, in their order. One statement rules out new ones faster than one for each would.
+pub fn only_indexed(db: &dyn Db, mut keys: Vec<(i64, usize)>) -> Result<Vec<(i64, usize)>> {
+    keys.sort_unstable();
+    let sql = "SELECT list.key FROM json_each(?) AS list
+        WHERE EXISTS (SELECT 1 FROM new_keys WHERE key = value) OR EXISTS (SELECT 1 FROM old_keys WHERE key = value)";
+    let list: Vec<_> = keys.iter().map(|(key, _)| key).collect();
+    db.all(sql, [AsJson(list)], |row| Ok(keys[row.get::<u64>(0)? as usize]))
+}
 
 /// Moves keys from `new_keys` to `old_keys`. It continues where it last stopped and wraps around, because
 /// new keys are densest in the range that it has left alone for longest.
@@ -61,6 +70,11 @@ mod tests {
         }
 
         let mut find = connection.prepare("SELECT 1 FROM keyed_requests WHERE key = ? AND id = ?").unwrap();
+        let asked = vec![(8, 0), (i64::MAX, 1), (7, 2), (keys[1003], 3), (i64::MIN, 4), (7, 5)];
+        let mut indexed =
+            Vec::from_iter(only_indexed(db, asked).unwrap().into_iter().map(|(_, place)| place));
+        indexed.sort();
+        assert_eq!(indexed, [1, 2, 3, 4, 5]);
         for (id, key) in (1..).zip(keys) {
             assert!(find.exists([key, id]).unwrap(), "{key}");
         }

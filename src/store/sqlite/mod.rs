@@ -1,5 +1,6 @@
 //! A job in one SQLite file, worked by one process and read by any number.
 
+mod bulk;
 mod db;
 mod files;
 mod keys;
@@ -11,8 +12,10 @@ use std::sync::Arc;
 
 use forbear_common::db::THREAD_STOPPED;
 use forbear_common::error::{Context, Fault, Result};
+use futures_util::FutureExt;
 use rusqlite::{Connection, TransactionBehavior};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio_util::task::AbortOnDropHandle;
 
 use self::files::WatchedFiles;
 use self::keys::KeyMerger;
@@ -99,15 +102,27 @@ impl Backend for SqliteStore {
         intent: Intent,
         work: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (mut database, watched) = (self.database.clone().lock_owned().await, self.watched.clone());
-        let task = tokio::task::spawn_blocking(move || {
-            let result = database.transact(intent, work);
-            // SQLite leaves the log of a file that has moved. The moved job would then lack the results in
-            // it, and the log would corrupt a file that takes the job's name.
-            let empty_log =
-                |_: &_| drop(database.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"));
-            watched.check().inspect_err(empty_log).and(result)
-        });
-        task.await.context(|| THREAD_STOPPED)?.map_err(|error| error.about(Fault::Storage))
+        // Transactions keep the order of their calls, so this one takes its place in the lock's queue now.
+        let mut turn = Box::pin(self.database.clone().lock_owned());
+        let (at_once, watched) = ((&mut turn).now_or_never(), self.watched.clone());
+        let run = move |mut database: OwnedMutexGuard<JobFile>| {
+            tokio::task::spawn_blocking(move || {
+                let result = database.transact(intent, &work);
+                // SQLite leaves the log of a file that has moved. The moved job would then lack the results in
+                // it, and the log would corrupt a file that takes the job's name.
+                let empty_log =
+                    |_: &_| drop(database.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"));
+                let result = watched.check().inspect_err(empty_log).and(result);
+                // Freeing a large batch takes long enough to let the next transaction begin first.
+                drop(database);
+                result
+            })
+        };
+        let result = match at_once {
+            Some(database) => run(database).await,
+            // A task of its own begins it as soon as the lock is free, however busy the caller is by then.
+            None => AbortOnDropHandle::new(tokio::spawn(turn.then(run))).await.flatten(),
+        };
+        result.context(|| THREAD_STOPPED)?.map_err(|error| error.about(Fault::Storage))
     }
 }

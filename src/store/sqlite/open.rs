@@ -27,7 +27,7 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// Leaves room for the statements that run for each item, so that none is prepared twice.
 const MAX_PREPARED_STATEMENTS: usize = 128;
 /// Trades memory for fewer reads of index pages in a large job.
-const CACHE_KIB: u32 = 32_000;
+const CACHE_KIB: u32 = 16_000;
 /// After a checkpoint, the write-ahead log is cut back to this size.
 const MAX_IDLE_LOG_BYTES: u32 = 64 << 20;
 

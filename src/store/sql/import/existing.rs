@@ -60,9 +60,7 @@ pub fn by_id(db: &dyn Db, id: &str) -> Result<Option<ExistingItem>> {
 }
 
 pub fn by_ids(db: &dyn Db, ids: &[&str]) -> Result<Vec<Option<Box<ExistingItem>>>> {
-    let mut keys: Vec<_> = ids.iter().enumerate().map(|(index, id)| (digest::key([id]), index)).collect();
-    // Keys are hashes, and are found fastest in their order.
-    keys.sort_unstable();
+    let keys = db.worth_looking_up(ids.iter().map(|id| digest::key([id])).zip(0..).collect())?;
     let mut found: Vec<_> = ids.iter().map(|_| None).collect();
     let sql = select_where!("keyed_items", "items.key = ? AND items.id = ?");
     db.query_each(sql, each!(keys, |&(key, index)| [key, ids[index]]), &mut |at, row| {
