@@ -25,6 +25,8 @@ pub(super) struct TokenAssembler<'a, V> {
     stopped: &'a Cell<bool>,
     text: Vec<u8>,
     tag: Tag,
+    /// The buffers of earlier tags' attributes, to be used again.
+    spare_attributes: Vec<(Vec<u8>, Vec<u8>)>,
     /// How much of the current attribute's value is kept, if the attribute is.
     kept_bytes: Option<usize>,
     /// The element whose end tag will close the raw text being read.
@@ -41,6 +43,7 @@ impl<'a, V: MarkupVisitor> TokenAssembler<'a, V> {
             stopped,
             text: Vec::new(),
             tag: Tag::default(),
+            spare_attributes: Vec::new(),
             kept_bytes: None,
             raw_element: Vec::new(),
             after_tag: false,
@@ -63,9 +66,9 @@ impl<'a, V: MarkupVisitor> TokenAssembler<'a, V> {
             };
             self.init_tag(tag.is_end);
             self.push_tag_name(tag.name);
-            if tag.has_attributes && self.visitor.wants_attributes(&self.tag.name)
-                || tag.has_style && self.visitor.wants_style(&self.tag.name)
-            {
+            let is_wanted = !tag.attributes.is_empty() && self.visitor.wants_attributes(&self.tag.name)
+                || tag.has_style && self.visitor.wants_style(&self.tag.name);
+            if is_wanted && !self.take_attributes(tag.attributes) {
                 break;
             }
             self.tag.self_closing = tag.self_closing;
@@ -74,6 +77,17 @@ impl<'a, V: MarkupVisitor> TokenAssembler<'a, V> {
         }
         self.after_tag = false;
         (bytes.len() - rest.len(), state.unwrap_or(State::Data))
+    }
+
+    /// Returns false if one of them needs the tokenizer, which then begins the tag again.
+    fn take_attributes(mut self: &mut Self, mut bytes: &[u8]) -> bool {
+        while let Some((name, value, rest)) = plain::attribute(bytes.trim_ascii_start()) {
+            self.init_attribute();
+            self.push_attribute_name(name);
+            self.push_attribute_value(value);
+            bytes = rest;
+        }
+        bytes.trim_ascii_start().is_empty()
     }
 
     fn flush_text(&mut self, len: usize) {
@@ -96,7 +110,7 @@ impl<'a, V: MarkupVisitor> TokenAssembler<'a, V> {
 
     fn init_tag(&mut self, is_end: bool) {
         self.tag.name.clear();
-        self.tag.attributes.clear();
+        self.spare_attributes.append(&mut self.tag.attributes);
         self.tag.is_end = is_end;
         self.tag.self_closing = false;
     }
@@ -163,7 +177,10 @@ impl<V: MarkupVisitor> Emitter for &mut TokenAssembler<'_, V> {
             name => self.visitor.wants_style(name).then_some(MAX_STYLE_BYTES),
         };
         if self.kept_bytes.is_some() {
-            self.tag.attributes.push(Default::default());
+            let (mut name, mut value) = self.spare_attributes.pop().unwrap_or_default();
+            name.clear();
+            value.clear();
+            self.tag.attributes.push((name, value));
         }
     }
 

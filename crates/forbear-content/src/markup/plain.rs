@@ -10,7 +10,8 @@ pub(super) struct PlainTag<'a> {
     pub(super) name: &'a [u8],
     pub(super) is_end: bool,
     pub(super) self_closing: bool,
-    pub(super) has_attributes: bool,
+    /// What is between the name and the end of the tag.
+    pub(super) attributes: &'a [u8],
     pub(super) has_style: bool,
     /// What follows the tag.
     pub(super) rest: &'a [u8],
@@ -59,5 +60,22 @@ pub(super) fn tag(bytes: &[u8]) -> Option<PlainTag<'_>> {
             _ => return None,
         }
     };
-    Some(PlainTag { name, is_end, self_closing, has_attributes, has_style, rest })
+    let attributes = &bytes[len..bytes.len() - rest.len() - if self_closing { 2 } else { 1 }];
+    Some(PlainTag { name, is_end, self_closing, attributes, has_style, rest })
+}
+
+/// The name and the value with which a plain tag's attributes start, and the rest, if they need only copying.
+pub(super) fn attribute(bytes: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
+    let is_in_name = |byte: &&u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b':' | b'_');
+    let (name, rest) = bytes.split_at(bytes.iter().take_while(is_in_name).count());
+    let (value, rest) = match rest {
+        _ if name.is_empty() => return None,
+        [b'=', quote @ (b'"' | b'\''), rest @ ..] => {
+            let len = memchr(*quote, rest)?;
+            (&rest[..len], &rest[len + 1..])
+        }
+        [byte, ..] if !byte.is_ascii_whitespace() => return None,
+        _ => (&rest[..0], rest),
+    };
+    memchr3(b'&', b'\r', 0, value).is_none().then_some((name, value, rest))
 }

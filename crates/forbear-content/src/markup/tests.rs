@@ -11,6 +11,7 @@ use super::*;
 const FRAGMENTS: &[&str] = &[
     "<p>", "</p>", "<p", "</p", "<a", "<a href=\"x\">", "<br/>", "<P", "<svg", "<x-y:1", "<script>", "</script>",
     "<title", "</title>", "<", "</", ">", ">", ">", "/", "/>", " ", " ", " a", " b=\"", " c='", "=", "\"", "'",
+    " d=\"e\"", " f='g h'", " i-_:1=\"\"", " J=\"k\"", "<a d=\"", "\">", "<a i", "<a i>", "<a i/>",
     "=\"a>b\"", "\t", "\r", "\n", "\x0b", "\x0c", "\0", "é", "&amp;", "&not", "&", "<!--", "-->", "<![CDATA[", "]]>",
 ];
 
@@ -44,7 +45,7 @@ fn by_the_tokenizer_alone(page: &[u8], syntax: Syntax) -> io::Result<String> {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 4000,
+        cases: 20_000,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
