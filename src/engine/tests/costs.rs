@@ -104,9 +104,8 @@ async fn rounded_budgets_of_input_and_of_output_are_spent() {
         ]
     };
     let call = Call { max_output: 4000.0, output: 400.0, ..CALL };
-    // Most runs reach 0.98, but the same seed gives as little as 0.82 in some.
-    check(Dialect::Anthropic, &budgets(100_000.0, 200_000.0), call, (30.0, 6000.0), 0.75).await;
-    check(Dialect::Anthropic, &budgets(400_000.0, 50_000.0), call, (30.0, 300.0), 0.75).await;
+    check(Dialect::Anthropic, &budgets(100_000.0, 200_000.0), call, (30.0, 6000.0), 0.93).await;
+    check(Dialect::Anthropic, &budgets(400_000.0, 50_000.0), call, (30.0, 300.0), 0.93).await;
 }
 
 #[tokio::test(start_paused = true)]
