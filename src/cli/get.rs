@@ -77,7 +77,7 @@ pub async fn execute(GetArgs { url, content, output, settings }: GetArgs) -> Res
             None => {
                 let conversion =
                     Conversion { selection, links: LinkStyle::Absolute, evidence: &item.findings.evidence };
-                let loaded = LoadedDocument::of(document, content, &*job.store).await?;
+                let loaded = LoadedDocument::of(document, content, &job.store).await?;
                 let (converted, warnings) = loaded.convert_with(conversion)?;
                 warnings
                     .iter()

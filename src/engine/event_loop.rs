@@ -157,7 +157,7 @@ impl Engine {
             limiter,
             sender: Sender::new(services.clone(), run.sends == SendFilter::Selected),
             renderer: Renderer::new(services.clone()),
-            validation: ValidationPool::new(settings.clone()),
+            validation: ValidationPool::new(settings.clone(), store.clone()),
             outbox: Outbox::new(),
             monitor: Monitor::new(observer, services.clone(), run),
             services,
@@ -206,14 +206,14 @@ impl Engine {
                 }
                 starts = self.limiter.next_starts() => self.on_starts(clock.now(), starts?),
                 Some(returned) = self.sender.next() => {
-                    self.on_returned(clock.now(), returned?)?;
+                    self.on_returned(clock.now(), returned?);
                     self.take_returned(clock.now())?;
                 }
                 Some(Ok((auth, grant))) = self.token_commands.join_next() => self.on_token(clock.now(), &auth, grant),
                 Some(validated) = self.validation.next() => {
-                    validated?.into_iter().try_for_each(|one| self.on_validated(clock.now(), one))?;
+                    validated?.into_iter().for_each(|one| self.on_validated(clock.now(), one));
                 }
-                Some(event) = self.renderer.next() => self.on_renderer_event(clock.now(), event?)?,
+                Some(event) = self.renderer.next() => self.on_renderer_event(clock.now(), event?),
                 () = clock.sleep_until(wake) => {}
             }
         }
@@ -259,7 +259,7 @@ impl Engine {
     /// Takes every response that has already arrived, so that one round reports them all.
     fn take_returned(&mut self, now: Time) -> Result<()> {
         while let Some(returned) = self.sender.try_next() {
-            self.on_returned(now, returned?)?;
+            self.on_returned(now, returned?);
         }
         Ok(())
     }

@@ -194,7 +194,7 @@ impl Tools {
     fn view<'a>(&self, named: &'a NamedJob) -> JobView<'a> {
         let settings =
             ViewSettings::clone(self.settings.view()).with_min_sources(named.order.flags.min_sources);
-        let mut view = JobView::new(&*named.job.store, Advice::NoJob, Arc::new(settings));
+        let mut view = JobView::new(&named.job.store, Advice::NoJob, Arc::new(settings));
         for secret in self.settings.secrets() {
             view.secrets.add(secret);
         }

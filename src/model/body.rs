@@ -15,6 +15,8 @@ use flate2::bufread::GzDecoder;
 pub const CHUNK_BYTES: usize = 256 * 1024;
 /// Once a body has this many compressed bytes in memory, the rest go to a temporary file.
 const MAX_MEMORY_BYTES: u64 = 256 * 1024;
+/// A stored body of up to this many chunks is decompressed only once for all its readers.
+const MAX_PLAIN_CHUNKS: usize = 4;
 /// Higher levels save a few percent and cost more than the rest of the pipeline.
 const ZSTD_LEVEL: i32 = 1;
 
@@ -64,7 +66,7 @@ pub struct Chunks {
     file: Option<Mutex<File>>,
     /// Where in `file` each frame after those in `memory` lies.
     spilled: Vec<Range<u64>>,
-    /// A body of one chunk is also kept uncompressed while it is being read.
+    /// A small body is also kept uncompressed while it is being read.
     plain: Option<Vec<u8>>,
 }
 
@@ -134,11 +136,14 @@ impl Chunks {
         Ok(hash.finish().as_ref().to_vec())
     }
 
-    /// Decompresses a body of one chunk once, for all the readers that follow.
+    /// Decompresses a body that is small enough once, for all the readers that follow.
     pub fn keep_uncompressed(&mut self) {
-        if self.memory.len() == 1 && self.spilled.is_empty() && self.plain.is_none() {
-            let plain = self.frames().next().and_then(|frame| decompress(frame).ok());
-            self.plain = plain;
+        if self.memory.len() <= MAX_PLAIN_CHUNKS && self.spilled.is_empty() && self.plain.is_none() {
+            let chunks = self.frames().map(decompress).collect::<io::Result<Vec<_>>>().unwrap_or_default();
+            self.plain = chunks.into_iter().reduce(|mut whole, chunk| {
+                whole.extend(chunk);
+                whole
+            });
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use forbear_common::error::{Context, Result};
 use forbear_content::{BodySource, Conversion, ConversionWarning, Converted, LinkStyle, Selection, TextForm};
@@ -73,7 +74,7 @@ pub struct LoadedDocument {
 }
 
 impl LoadedDocument {
-    pub async fn of(document: StoredDocument, form: ContentForm, store: &dyn Store) -> Result<Self> {
+    pub async fn of(document: StoredDocument, form: ContentForm, store: &Arc<dyn Store>) -> Result<Self> {
         let max_bytes = if form == ContentForm::None { MAX_TITLE_SEARCH_BYTES } else { u64::MAX };
         Ok(LoadedDocument { chunks: store.body(document.id, max_bytes).await?, document, form })
     }

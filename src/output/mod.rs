@@ -49,7 +49,7 @@ use crate::store::Store;
 
 /// A job, with the time and the settings under which it is read.
 pub struct JobView<'a> {
-    pub store: &'a dyn Store,
+    pub store: &'a Arc<dyn Store>,
     pub advice: Advice,
     pub now: Time,
     /// A document that was last checked before this is over `--max-stale`.
@@ -62,7 +62,7 @@ pub struct JobView<'a> {
 }
 
 impl JobView<'_> {
-    pub fn new(store: &dyn Store, advice: Advice, settings: Arc<ViewSettings>) -> JobView<'_> {
+    pub fn new(store: &Arc<dyn Store>, advice: Advice, settings: Arc<ViewSettings>) -> JobView<'_> {
         let now = system_time();
         let fresh_from = settings.fresh_from(now);
         JobView {

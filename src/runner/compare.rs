@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use forbear_common::clock::Clock;
+use forbear_common::cores;
 use forbear_common::error::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -16,7 +17,6 @@ pub const COMPARE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What is cut off is left for the next run.
 pub async fn compare_versions(view: &JobView<'_>, keep: u32) -> Result<()> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     loop {
         let batch = view.store.uncompared(BATCH_ITEMS).await?;
         if batch.is_empty() {
@@ -26,7 +26,7 @@ pub async fn compare_versions(view: &JobView<'_>, keep: u32) -> Result<()> {
             view.comparisons(item.as_ref(), &versions).await.map(|comparisons| (id, comparisons))
         };
         let compared: Vec<_> =
-            stream::iter(batch).map(compare).buffer_unordered(cores + 1).try_collect().await?;
+            stream::iter(batch).map(compare).buffer_unordered(cores() + 1).try_collect().await?;
         view.store.settle_versions(compared, keep).await?;
     }
 }

@@ -101,7 +101,7 @@ impl PreparedRun<'_> {
             }
             std::future::pending().await
         };
-        let view = JobView::new(&*job.store, Advice::NoJob, settings.view().clone());
+        let view = JobView::new(&job.store, Advice::NoJob, settings.view().clone());
         let result = tokio::select! {
             result = engine::work(services, task, cancelled.clone()) => result,
             never = shut_down_when_due => never,

@@ -113,7 +113,7 @@ pub struct JobReader {
 impl JobReader {
     /// The job as it stands now, for a status, a record or an export.
     pub fn view(&self, advice: Advice) -> JobView<'_> {
-        JobView::new(&*self.store, advice, self.settings.clone())
+        JobView::new(&self.store, advice, self.settings.clone())
     }
 
     /// The status that `forbear status` shows, without advice.

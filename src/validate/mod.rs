@@ -27,9 +27,6 @@ use crate::model::{
 /// The type of a page as a browser gives it back, whatever its `<meta>` still says.
 pub const RENDERED: &str = "text/html; charset=utf-8";
 
-/// With no rules, a body this small is validated in less time than it takes to hand it to another thread.
-const MAX_QUICK_BYTES: u64 = 32 * 1024;
-
 /// Enough of a server's error to act on.
 const MAX_ERROR_CHARS: usize = 400;
 
@@ -64,18 +61,6 @@ impl Validator {
             .then(|| self.items.iter().map(|item| ItemResult::new(item, Ok(Findings::default()))).collect())
     }
 
-    /// Whether [`Validator::validate`] is quick enough for an I/O thread.
-    pub fn is_quick(&self, len: u64) -> bool {
-        let is_plain = |item: &WaitingItem| {
-            item.rules.is_empty() && !self.discoverer_for(item).must_read(item.provenance)
-        };
-        len <= MAX_QUICK_BYTES
-            && self.shared.is_empty()
-            && self.selection.is_empty()
-            && !self.has_custom_validators()
-            && matches!(&self.items[..], [item] if is_plain(item))
-    }
-
     /// Items that share a request may have come from different lists.
     fn discoverer_for(&self, item: &WaitingItem) -> Cow<'_, Discoverer> {
         match item.provenance.role {
@@ -90,7 +75,7 @@ impl Validator {
         self.discoverer.request.is_batch
     }
 
-    pub fn has_custom_validators(&self) -> bool {
+    fn has_custom_validators(&self) -> bool {
         !self.discoverer.settings.hooks().validators.is_empty()
     }
 

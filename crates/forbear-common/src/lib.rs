@@ -4,7 +4,10 @@
 //! This crate is a part of `forbear` and has no stable interface of its own.
 
 pub mod clock;
+mod cores;
 pub mod db;
 pub mod digest;
 pub mod error;
 pub mod tls;
+
+pub use self::cores::cores;

@@ -3,7 +3,6 @@
 use std::num::NonZeroU32;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use forbear_common::error::Result;
 use forbear_core::cost::{Basis, Cost};
 use forbear_core::schedule::{Completion, Hop, Next};
 use forbear_core::signal::ResponseClass;
@@ -24,7 +23,7 @@ const UNCOUNTED_OUTPUT: &str = "--max-cost cannot count a reply that reports no 
     Give max_tokens, or for a stream, \"stream_options\": {\"include_usage\": true}";
 
 impl Engine {
-    pub fn on_returned(&mut self, now: Time, (mut started, received): Returned) -> Result<()> {
+    pub fn on_returned(&mut self, now: Time, (mut started, received): Returned) {
         // Whatever a server sends, a panic in receiving or reading it fails only its own request.
         if let Some(received) = received
             && let Ok((completion, entry)) =
@@ -35,7 +34,7 @@ impl Engine {
                 self.monitor.observer.on_attempt(now, &started.route().name, &blameless, is_retry(&started));
                 self.record(now, started.work().queued_request(), entry);
                 self.withdraw(now, &auth, started, true);
-                return Ok(());
+                return;
             }
             let is_stale = received.exchange.is_stale
                 && started.may_resend(&completion, started.work().chain.method.is_safe());
@@ -46,7 +45,6 @@ impl Engine {
             return self.on_next(now, next, received);
         }
         self.cancel_sent(now, started, INTERNAL_ERROR);
-        Ok(())
     }
 
     /// Works out how a request has ended, and keeps what its work will need of that.
@@ -126,7 +124,7 @@ impl Engine {
         next
     }
 
-    fn on_next(&mut self, now: Time, next: Next<Box<Work>>, received: Received) -> Result<()> {
+    fn on_next(&mut self, now: Time, next: Next<Box<Work>>, received: Received) {
         match next {
             Next::Retrying(_) => {}
             Next::Redirected(hop) => self.follow(now, hop, received),
@@ -141,10 +139,9 @@ impl Engine {
                 Purpose::Subrequest { .. } => answer_tab(*work, Some(received), None),
                 Purpose::Token(auth) => self.on_token_reply(now, &auth, received),
                 Purpose::Robots(_) => self.on_robots_file(now, work, received),
-                Purpose::Item => return self.on_response(now, work, received),
+                Purpose::Item => self.on_response(now, work, received),
             },
         }
-        Ok(())
     }
 
     /// Adds an entry to a request's history. An internal request has none, and is only counted.

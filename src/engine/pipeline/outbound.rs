@@ -24,7 +24,6 @@ impl Engine {
                 self.admit(now, Work::new(claim, lane.clone(), &self.services.settings));
             }
         }
-        self.validation.begin_stored(&self.services.store);
     }
 
     fn admit(&mut self, now: Time, mut work: Box<Work>) {
@@ -37,7 +36,7 @@ impl Engine {
                 return self.finish(now, &work, Change::Failed(request, failed));
             }
             Some(StoredResult::Response(document)) => {
-                return self.validation.validate_stored(work, document, &self.services.store);
+                return self.validation.validate_stored(work, document);
             }
             None => {}
         }

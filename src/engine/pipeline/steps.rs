@@ -2,7 +2,6 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use forbear_common::error::Result;
 use forbear_core::{Outcome, Reason, State, Time};
 use http::StatusCode;
 
@@ -17,23 +16,22 @@ use crate::fetch::gateway::CutPdf;
 use crate::model::{Change, HistoryEntry, StoredResult};
 
 impl Engine {
-    pub(super) fn on_response(&mut self, now: Time, mut work: Box<Work>, received: Received) -> Result<()> {
+    pub(super) fn on_response(&mut self, now: Time, mut work: Box<Work>, received: Received) {
         if received.response().is_some_and(|response| response.status == StatusCode::NOT_MODIFIED)
             && let Some((stored, _)) = work.revalidation()
         {
             self.finish(now, &work, Change::Unchanged(work.claim.request, stored, now));
-            return Ok(());
+            return;
         }
         match catch_unwind(AssertUnwindSafe(|| received.deliver(&mut work, now))) {
-            Ok(Ok(())) => return self.advance(now, work, StepResult::Fetched),
+            Ok(Ok(())) => self.advance(now, work, StepResult::Fetched),
             Ok(Err(failed)) => self.fail_with(now, work, failed),
             Err(_) => self.fail(now, work, INTERNAL_ERROR),
         }
-        Ok(())
     }
 
     /// Takes an item's next step.
-    fn advance(&mut self, now: Time, mut work: Box<Work>, result: StepResult) -> Result<()> {
+    fn advance(&mut self, now: Time, mut work: Box<Work>, result: StepResult) {
         match step::next(work.mode, work.way, work.can_render(), result) {
             NextStep::Fetch(Way::Browser) => self.render(now, work),
             NextStep::Fetch(way) => {
@@ -47,15 +45,10 @@ impl Engine {
                     self.fail(now, work, Outcome::new(State::BudgetExhausted, Reason::Timeout));
                 }
             }
-            NextStep::Validate => {
-                if let Some(validated) = self.validation.validate_page(work) {
-                    return self.on_validated(now, validated?);
-                }
-            }
+            NextStep::Validate => self.validation.validate_page(work),
             NextStep::Finish => self.finish_with_page(now, work),
             NextStep::Fail(outcome) => self.fail(now, work, outcome),
         }
-        Ok(())
     }
 
     fn render(&mut self, now: Time, mut work: Box<Work>) {
@@ -70,7 +63,7 @@ impl Engine {
         }
     }
 
-    pub fn on_renderer_event(&mut self, now: Time, event: RendererEvent) -> Result<()> {
+    pub fn on_renderer_event(&mut self, now: Time, event: RendererEvent) {
         match event {
             RendererEvent::Subrequest(request, tab) => {
                 if let Some(work) = Work::for_tab(*request, tab, &self.services.settings) {
@@ -78,16 +71,15 @@ impl Engine {
                 }
             }
             RendererEvent::Ended(attempt) => {
-                self.on_rendered(now, attempt)?;
+                self.on_rendered(now, attempt);
                 for (route, work) in self.renderer.resume() {
                     self.queue(now, route, work);
                 }
             }
         }
-        Ok(())
     }
 
-    fn on_rendered(&mut self, now: Time, attempt: RenderAttempt) -> Result<()> {
+    fn on_rendered(&mut self, now: Time, attempt: RenderAttempt) {
         let RenderAttempt { mut work, began, troubles, result } = attempt;
         let (reason, detail) = match &result {
             Ok(()) => (None, None),
@@ -121,12 +113,11 @@ impl Engine {
                 // The fetched copy must not stand in for a page whose script leads to an error.
                 work.results = None;
                 self.fail(now, work, failed.outcome);
-                Ok(())
             }
         }
     }
 
-    pub fn on_validated(&mut self, now: Time, Validated { mut work, results }: Validated) -> Result<()> {
+    pub fn on_validated(&mut self, now: Time, Validated { mut work, results }: Validated) {
         match (results, &work.claim.stored, &work.page) {
             (Some(mut results), Some(StoredResult::Response(document)), _) => {
                 if let Some(cut) = CutPdf::of(&document.head) {
@@ -146,13 +137,12 @@ impl Engine {
                         step = pages.map_or(step, |pages| StepResult::Cut { pages });
                     }
                     work.results = Some(results);
-                    return self.advance(now, work, step);
+                    self.advance(now, work, step);
                 }
                 Err(failed) => self.fail_with(now, work, failed),
             },
             _ => self.fail(now, work, INTERNAL_ERROR),
         }
-        Ok(())
     }
 
     pub(super) fn finish_with_page(&mut self, now: Time, mut work: Box<Work>) {

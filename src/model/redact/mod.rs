@@ -12,7 +12,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use http::header::{COOKIE, HeaderMap};
+use http::header::{COOKIE, HeaderMap, HeaderName};
 use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
 use url::Url;
@@ -230,14 +230,16 @@ impl Secrets {
 
     /// The headers that `keep` selects, masked, with the values of a repeated header joined.
     pub fn mask_headers(&self, headers: &HeaderMap, keep: impl Fn(&str) -> bool) -> BTreeMap<String, String> {
-        let names = headers.keys().map(|name| name.as_str()).filter(|name| keep(name));
-        names.map(|name| (name.to_owned(), self.mask_header(name, &joined(headers, name)))).collect()
+        let names = headers.keys().filter(|name| keep(name.as_str()));
+        names
+            .map(|name| (name.as_str().to_owned(), self.mask_header(name.as_str(), &joined(headers, name))))
+            .collect()
     }
 
     /// All the headers, masked, as a document keeps them. [`header::unescape`] gives a value's bytes.
     pub fn stored_headers(&self, headers: &HeaderMap) -> BTreeMap<String, String> {
-        let stored = headers.keys().map(|name| name.as_str()).map(|name| {
-            let bytes = joined(headers, name);
+        let stored = headers.keys().map(|name| {
+            let (bytes, name) = (joined(headers, name), name.as_str());
             (name.to_owned(), header::stored(&self.mask_header(name, &bytes), &bytes))
         });
         stored.collect()
@@ -254,8 +256,9 @@ impl Secrets {
     }
 }
 
-fn joined(headers: &HeaderMap, name: &str) -> Vec<u8> {
-    headers.get_all(name).iter().map(|value| value.as_bytes()).collect::<Vec<_>>().join(&b", "[..])
+fn joined<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Cow<'a, [u8]> {
+    let values = headers.get_all(name).iter().map(|value| Cow::from(value.as_bytes()));
+    values.reduce(|all, value| [&all, &b", "[..], &value].concat().into()).unwrap_or_default()
 }
 
 fn mask_each<'a>(secrets: impl Iterator<Item = &'a Secret>, text: &str) -> String {

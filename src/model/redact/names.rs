@@ -61,5 +61,7 @@ impl SecretNames {
 
 /// Makes `X-Api-Key` and `x_api_key` the same name.
 fn normalise(name: &str) -> String {
-    name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+    let mut name = name.to_ascii_lowercase();
+    name.retain(|c| c.is_ascii_alphanumeric());
+    name
 }

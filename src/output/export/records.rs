@@ -4,6 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::vec;
 
+use forbear_common::cores;
 use forbear_common::error::{Context, Result};
 use forbear_content::LinkStyle;
 use tokio::task::JoinHandle;
@@ -15,7 +16,7 @@ use crate::output::content::ContentForm;
 use crate::output::record::{LoadedRecord, PendingRecord};
 
 /// A thread gets this many records at a time, or fewer if their bodies reach this size.
-const GROUP_RECORDS: usize = 128;
+const GROUP_RECORDS: usize = 256;
 const GROUP_BYTES: u64 = 1 << 20;
 /// No more is read ahead while the bodies under way have this size, so very large ones go one at a time.
 const MAX_BYTES_AHEAD: u64 = 16 << 20;
@@ -57,7 +58,7 @@ impl<'a> ExportCursor<'a> {
             form,
             convert: Arc::new(convert),
             converter: Arc::default(),
-            max_groups: 2 * std::thread::available_parallelism().map_or(1, usize::from),
+            max_groups: 2 * cores(),
             groups: VecDeque::new(),
             ready: vec::IntoIter::default(),
             has_read_all: false,
