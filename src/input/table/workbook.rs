@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use calamine::{DataRef, Hyperlink, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 use zip::ZipArchive;
 
-use super::formats::NumberFormat;
+use super::formats::{NumberFormat, is_date};
 use super::row::{Cell, TableReader, TableRow};
 use crate::input::address;
 use crate::input::bytes::ByteStream;
@@ -24,8 +24,6 @@ const MAX_PACKED: Size = Size(50_000_000);
 const MAX_UNPACKED: Size = Size(500_000_000);
 /// Excel's own limit.
 const MAX_COLUMNS: usize = 16_384;
-/// Excel's number for the day after 9999-12-31, its last date.
-const END_OF_DATES: f64 = 2_958_466.0;
 /// How far the thread that reads a sheet may run ahead. It bounds the rows in memory.
 const MAX_QUEUED_ROWS: usize = 32;
 
@@ -178,7 +176,7 @@ fn each_row(
             format = Some(NumberFormat::of(styles.styles().get(id)));
         }
         let number = format.as_ref().and_then(|format| format.number(&cell.value));
-        let displayed = format.zip(number.as_ref()).and_then(|(format, (number, _))| format.display(*number));
+        let displayed = format.and_then(|format| format.display(&cell.value));
         let flag = if let DataRef::Bool(flag) = cell.value { Some(flag) } else { None };
         let cell = Cell { link, number, flag, ..Cell::of(&displayed.unwrap_or_else(|| text_of(cell.value))) };
         size += cell.size();
@@ -230,9 +228,7 @@ fn text_of(value: DataRef) -> String {
         DataRef::Error(error) => error.to_string(),
         DataRef::SharedString(text) => text.to_owned(),
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text,
-        DataRef::DateTime(time) if time.is_duration() || !(0.0..END_OF_DATES).contains(&time.as_f64()) => {
-            time.as_f64().to_string()
-        }
+        DataRef::DateTime(time) if !is_date(&time) => time.as_f64().to_string(),
         DataRef::DateTime(time) => match time.to_ymd_hms_milli() {
             (_, _, _, hour, minute, second, _) if time.as_f64() < 1.0 => {
                 format!("{hour:02}:{minute:02}:{second:02}")
