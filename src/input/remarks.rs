@@ -77,7 +77,7 @@ pub struct Remarks {
 impl Remarks {
     pub(super) fn new(name: Option<&str>, layout: &Layout, is_workbook: bool) -> Remarks {
         let name = name.map_or("the command line", |name| if name == "-" { "standard input" } else { name });
-        let has_unused_sheet = !is_workbook && layout.sheet.as_ref().is_some_and(|sheet| !sheet.is_empty());
+        let has_unused_sheet = !is_workbook && layout.sheet_name().is_some();
         let sheet = has_unused_sheet.then(|| {
             let text = format!("--sheet has no effect on {name}, which is not a workbook.");
             Notice::new(text, "Give the xlsx file, or drop the flag with --sheet ''.")

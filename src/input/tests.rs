@@ -244,6 +244,13 @@ fn a_workbook_gives_the_links_behind_its_cells_from_the_sheet_that_is_named() {
     assert_eq!((rows[0].line, rows[0].meta.as_deref()), (2, Some(r#"{"Product":"Lamp"}"#)));
 }
 
+#[test]
+fn an_empty_name_chooses_no_sheet() {
+    let layout = Layout { sheet: Some(String::new()), ..Layout::default() };
+    let rows = read_with("a.xlsx", workbook(&[("Data", sheet("url\na.com/1"))]), &layout).unwrap();
+    assert_eq!(urls(&rows), ["https://a.com/1"]);
+}
+
 /// Checks that line numbers rise, since exports page by them, and that each `meta` is one line of JSON.
 fn assert_sound(bytes: &[u8]) {
     for (name, layout) in [

@@ -52,6 +52,11 @@ impl Layout {
         }
     }
 
+    /// An empty `--sheet` names none, and so drops the name that the job remembers.
+    pub fn sheet_name(&self) -> Option<&str> {
+        self.sheet.as_deref().filter(|name| !name.is_empty())
+    }
+
     pub fn is_templated(&self) -> bool {
         !self.placeholders.is_empty()
     }

@@ -32,7 +32,7 @@ type Workbook = Xlsx<WorkbookBytes>;
 
 /// Opens the sheet with this name, or else the only visible one that has URLs, or the columns for `--url`.
 pub fn open(bytes: ByteStream, layout: &Layout) -> io::Result<SheetReader> {
-    let (bytes, name) = (load(bytes)?, layout.sheet.as_deref());
+    let (bytes, name) = (load(bytes)?, layout.sheet_name());
     let mut workbook = Xlsx::new(bytes.clone()).map_err(unreadable)?;
     // One reader gives a cell's formula or its style, and not both.
     let styles = (layout.reads_formats || layout.is_templated())
