@@ -251,6 +251,13 @@ fn an_empty_name_chooses_no_sheet() {
     assert_eq!(urls(&rows), ["https://a.com/1"]);
 }
 
+#[test]
+fn a_workbooks_row_whose_first_cell_is_too_long_is_invalid() {
+    let table = format!("url\na.com/1\na.com/{}", "x".repeat(MAX_LINE_BYTES));
+    let rows = read("a.xlsx", workbook(&[("Data", sheet(&table))]));
+    assert_eq!(urls(&rows), ["https://a.com/1", "the row is longer than 1 MB"]);
+}
+
 /// Checks that line numbers rise, since exports page by them, and that each `meta` is one line of JSON.
 fn assert_sound(bytes: &[u8]) {
     for (name, layout) in [

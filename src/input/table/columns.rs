@@ -99,7 +99,7 @@ impl TableColumns {
         let is_header = width > usize::from(self.url.is_none())
             && row.cells.iter().map(|cell| &cell.text).eq(&self.header);
         let is_comment = self.url.is_some() && row.filled() == 1 && row.cells[0].address().starts_with("# ");
-        if row.filled() == 0 || is_header || is_comment {
+        if row.error.is_none() && row.filled() == 0 || is_header || is_comment {
             return ListEntry::Blank;
         }
         let mut error = row.error;
