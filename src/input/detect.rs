@@ -24,8 +24,8 @@ pub fn open(bytes: ByteStream, name: &str, layout: &Layout, is_pipe: bool) -> io
     let mut found_url = false;
     // A pipe's first URL is fetched without waiting to see what follows it.
     while head.len() < MAX_HEAD_ROWS && head_bytes < MAX_HEAD_BYTES && !(found_url && lines.would_wait()) {
-        if !has_content && JsonValues::begins(lines.upcoming()?) {
-            return Ok(Box::new(JsonValues::new(lines)));
+        if !has_content && JsonValues::begins(lines.upcoming()?, layout.is_templated()) {
+            return Ok(Box::new(JsonValues::new(lines, layout.is_templated())));
         }
         let Some(line) = lines.next()? else { break };
         let text = address::trim(&line.text);

@@ -2,6 +2,9 @@
 
 use std::io;
 
+use serde_json::Value;
+
+use super::address;
 use super::lines::{Line, Lines, MAX_LINE_BYTES, too_long};
 use super::list::{List, ListEntry};
 
@@ -13,6 +16,8 @@ pub struct JsonValues {
     /// The number given to the last value. Values that share a line count on from it, to keep their order.
     last_number: u64,
     is_in_array: bool,
+    /// Whether `--url` makes the requests, so that a string or a number is a value for it.
+    is_templated: bool,
 }
 
 /// The bytes of a value so far, without the white space between its tokens.
@@ -48,17 +53,18 @@ impl PartialValue {
 
 impl JsonValues {
     /// Whether these bytes begin such JSON, and not JSON Lines or a title like `[Draft]`.
-    pub fn begins(bytes: &[u8]) -> bool {
+    pub fn begins(bytes: &[u8], is_templated: bool) -> bool {
         let line = bytes.split(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default();
         match line.trim_ascii() {
+            [b'[', rest @ ..] if is_templated && begins_with_number(rest) => true,
             [b'[', rest @ ..] => matches!(rest.trim_ascii(), [] | [b'{' | b'"' | b']', ..]),
             b"{" => bytes[line.len()..].trim_ascii_start().starts_with(b"\""),
             _ => false,
         }
     }
 
-    pub fn new(lines: Lines) -> JsonValues {
-        JsonValues { line: lines.count + 1, lines, last_number: 0, is_in_array: false }
+    pub fn new(lines: Lines, is_templated: bool) -> JsonValues {
+        JsonValues { line: lines.count + 1, lines, last_number: 0, is_in_array: false, is_templated }
     }
 
     /// Reads the next value. It is empty at the end of the list.
@@ -108,6 +114,11 @@ impl List for JsonValues {
         }
         self.last_number = value.line.max(self.last_number + 1);
         let line = self.lines.decode(self.last_number, value.bytes);
+        if self.is_templated
+            && let Some(text) = as_first_column(&line.text)
+        {
+            return Ok(Some(ListEntry::Line(Line { text, ..line })));
+        }
         Ok(Some(ListEntry::Line(match serde_json::from_str::<String>(&line.text) {
             Ok(text) => Line { text, ..line },
             Err(_) if line.text.starts_with('{') => line,
@@ -118,4 +129,21 @@ impl List for JsonValues {
     fn would_wait(&self) -> bool {
         self.lines.would_wait_for(*b"\"}")
     }
+}
+
+/// Whether the inside of an array begins with a whole number, unlike that of a title such as `[2024] Sales`.
+fn begins_with_number(inside: &[u8]) -> bool {
+    let inside = inside.trim_ascii();
+    let digits = inside.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    digits > 0 && matches!(inside[digits..].trim_ascii(), [] | [b']'] | [b',', ..])
+}
+
+/// Makes a string or a number into a row's object. A number then stays one, and `#12` is no comment.
+fn as_first_column(json: &str) -> Option<String> {
+    let value = match serde_json::from_str(json).ok()? {
+        Value::String(text) => Value::from(address::trim(&text)).to_string(),
+        Value::Number(_) => json.to_owned(),
+        _ => return None,
+    };
+    Some(format!(r#"{{"column 1":{value}}}"#))
 }

@@ -258,6 +258,19 @@ fn a_workbooks_row_whose_first_cell_is_too_long_is_invalid() {
     assert_eq!(urls(&rows), ["https://a.com/1", "the row is longer than 1 MB"]);
 }
 
+#[test]
+fn each_string_or_number_of_an_array_is_a_row_for_a_template() {
+    let layout = Layout { placeholders: vec!["1".into()], ..Layout::default() };
+    let metas = |text: &str| -> Vec<_> {
+        read_with("ids.json", text, &layout).unwrap().into_iter().map(|row| row.meta.unwrap()).collect()
+    };
+    for text in ["[101, 102]", "[\n  101,\n  102\n]\n"] {
+        assert_eq!(metas(text), [r#"{"column 1":101}"#, r#"{"column 1":102}"#], "{text}");
+    }
+    assert_eq!(metas(r##"[" a", "#12"]"##), [r#"{"column 1":"a"}"#, r##"{"column 1":"#12"}"##]);
+    assert_eq!(metas("[2024] Sales"), [r#"{"column 1":"[2024] Sales"}"#]);
+}
+
 /// Checks that line numbers rise, since exports page by them, and that each `meta` is one line of JSON.
 fn assert_sound(bytes: &[u8]) {
     for (name, layout) in [
