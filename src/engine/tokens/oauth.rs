@@ -65,7 +65,7 @@ impl Grant {
             lifetime: seconds
                 .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
                 .filter(|life| !life.is_zero()),
-            refresh_token: reply["refresh_token"].as_str().map(Into::into),
+            refresh_token: reply["refresh_token"].as_str().filter(|new| !new.is_empty()).map(Into::into),
             ..Grant::of_token(token)?
         })
     }
@@ -79,5 +79,17 @@ impl Grant {
         let mut header = header.ok_or("what it gives is not a token, which is one word on one line")?;
         header.set_sensitive(true);
         Ok(Grant { header, lifetime: None, refresh_token: None })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_refresh_token_replaces_none() {
+        let refresh_token = |reply: &str| Grant::of_reply(reply.as_bytes()).unwrap().refresh_token;
+        assert_eq!(refresh_token(r#"{"access_token": "a", "refresh_token": "r"}"#).as_deref(), Some("r"));
+        assert_eq!(refresh_token(r#"{"access_token": "a", "refresh_token": ""}"#), None);
     }
 }
