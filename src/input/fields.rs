@@ -8,8 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::names::{self, URL_NAMES};
 use crate::model::Layout;
-pub use crate::model::template::text_of;
-use crate::model::template::{Filling, member};
+use crate::model::template::{Filling, member, text_of};
 use crate::settings::one_or_many;
 
 #[derive(Default, Deserialize)]

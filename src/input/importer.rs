@@ -56,7 +56,7 @@ impl Importer {
     /// Imports some inputs and then closes them together, because a row may have moved between them.
     async fn import_group(&self, inputs: Vec<(InputId, InputSource)>) -> Result<()> {
         for (id, source) in &inputs {
-            let name = source.input.name.as_deref().unwrap_or("the command line");
+            let name = source.name();
             self.import(*id, source.clone()).await.context(|| format!("cannot import {name}"))?;
         }
         let is_cut = |source: &InputSource| matches!(&source.location, InputLocation::SpoolFeed(feed) if feed.is_cut());

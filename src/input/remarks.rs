@@ -5,11 +5,11 @@ use std::fmt;
 
 use serde_json::value::RawValue;
 
-use super::fields::text_of;
 use super::list::ListEntry;
 use super::names::{self, REQUEST_FIELDS};
 use super::near_miss;
 use crate::model::request::RequestSpec;
+use crate::model::template::text_of;
 use crate::model::text::clip;
 use crate::model::{InputRow, Layout, Notice};
 use crate::settings::unexpanded_variable;

@@ -38,14 +38,14 @@ pub fn of_line(line: Line, layout: &Layout, settings: &Settings) -> Option<Input
             fields.set_meta("column 1", text);
             read_fields(fields, &mut row, settings)
         }
-        None => read_url(&address::complete(address::without_comment(text)), &mut row, settings),
+        None => read_url(&address::complete(address::without_comment(text)), false, &mut row, settings),
     };
     Some(finished(row, spec, text, settings))
 }
 
 /// The row of a table's cells.
-pub fn of_fields(line: u64, fields: Fields, settings: &Settings) -> InputRow {
-    let (mut row, mut fields) = (blank(line), fields);
+pub fn of_fields(line: u64, mut fields: Fields, settings: &Settings) -> InputRow {
+    let mut row = blank(line);
     fields.are_cells = true;
     let text = fields.to_json().unwrap_or_default();
     let spec = read_fields(fields, &mut row, settings);
@@ -59,7 +59,7 @@ pub fn of_argument(line: u64, text: &str, is_sitemap: bool, settings: &Settings)
     let spec = if text.starts_with('{') {
         Fields::of_object(text, &Layout::default()).and_then(|fields| read_fields(fields, &mut row, settings))
     } else {
-        read_url(text, &mut row, settings)
+        read_url(text, false, &mut row, settings)
     };
     finished(row, spec, text, settings)
 }
@@ -139,12 +139,8 @@ fn invalid(row: InputRow, text: &str, detail: String, names: &SecretNames) -> In
     InputRow { identity: digest::key([&url]), fingerprint, url, request: Err(detail), ..row }
 }
 
-fn read_url(text: &str, row: &mut InputRow, settings: &Settings) -> Result<RequestSpec, String> {
-    read_address(text, false, row, settings)
-}
-
 /// Parses a URL, which may be relative to `--base-url`, and notes in `row` how records show it.
-fn read_address(
+fn read_url(
     text: &str,
     is_batch: bool,
     row: &mut InputRow,
@@ -180,7 +176,7 @@ fn read_fields(mut fields: Fields, row: &mut InputRow, settings: &Settings) -> R
     let batch_identity = url.as_ref().ok().and_then(|url| batch_identity(url, &fields, settings));
     let is_batch = batch_identity.is_some();
     row.identity = batch_identity.unwrap_or_default();
-    let spec = url.and_then(|url| read_address(&url, is_batch, row, settings));
+    let spec = url.and_then(|url| read_url(&url, is_batch, row, settings));
     row.claims = fields.take_texts("claims")?;
     row.required = fields.take_flag("required")?.unwrap_or(true);
     row.priority = fields.take_whole("priority")?.unwrap_or(0);

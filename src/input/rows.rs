@@ -82,21 +82,7 @@ impl Rows {
         let (remarks, custom_ids) = (&mut self.remarks, &mut self.custom_ids);
         let (list, layout) = match &mut self.entries {
             Entries::Arguments { urls, kind } => {
-                let rows = urls.map(|(line, url)| match kind {
-                    ArgumentKind::Query => {
-                        let query = url.split_whitespace().collect::<Vec<_>>().join(" ");
-                        row::of_search(
-                            line,
-                            SearchRequest {
-                                query,
-                                results: settings.search_results(),
-                                ..SearchRequest::default()
-                            },
-                            settings,
-                        )
-                    }
-                    _ => row::of_argument(line, &url, *kind == ArgumentKind::Sitemap, settings),
-                });
+                let rows = urls.map(|(line, text)| row_of_argument(line, &text, *kind, settings));
                 let rows = rows.take(max_rows).map(|row| custom_ids.check(row));
                 let rows: Vec<_> = rows.inspect(|row| remarks.see_row(row, false)).collect();
                 if rows.len() < max_rows {
@@ -142,4 +128,13 @@ impl Rows {
             None => Ok(rows),
         }
     }
+}
+
+fn row_of_argument(line: u64, text: &str, kind: ArgumentKind, settings: &Settings) -> InputRow {
+    if kind != ArgumentKind::Query {
+        return row::of_argument(line, text, kind == ArgumentKind::Sitemap, settings);
+    }
+    let query = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let search = SearchRequest { query, results: settings.search_results(), ..SearchRequest::default() };
+    row::of_search(line, search, settings)
 }

@@ -154,6 +154,11 @@ impl InputSource {
         InputSource { input, location }
     }
 
+    /// The input, as a message calls it.
+    pub fn name(&self) -> &str {
+        self.input.name.as_deref().unwrap_or("the command line")
+    }
+
     pub fn is_stream(&self) -> bool {
         matches!(self.location, InputLocation::Stream(_) | InputLocation::SpoolFeed(_))
     }

@@ -6,9 +6,8 @@ use forbear_content::Evidence;
 use forbear_core::{Reason, Time};
 use serde::{Deserialize, Serialize};
 
-use super::Mark;
 use super::request::FetchMode;
-use super::{ResponseId, Timestamp};
+use super::{Mark, ResponseId, Timestamp};
 
 /// What validation found in an accepted body: the text that met each rule, and any warnings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -116,7 +116,7 @@ impl Observer {
                 Change::Spared(request, _) => self.on_outcome(
                     now,
                     *request,
-                    Outcome::new(forbear_core::State::Deferred, Reason::EnoughSources),
+                    Outcome::new(State::Deferred, Reason::EnoughSources),
                 ),
                 Change::Failed(request, failed) => self.on_outcome(now, *request, failed.outcome),
                 Change::LaneStopped(lane, outcome) => {

@@ -73,7 +73,7 @@ fn scan_rows(
     settings: &Settings,
     mut visit: impl FnMut(InputRow, &str),
 ) -> Result<Vec<Notice>> {
-    let name = source.input.name.as_deref().unwrap_or("the command line");
+    let name = source.name();
     let cannot_import = || format!("cannot import {name}");
     let mut reader = Rows::open(source, settings).context(cannot_import)?;
     loop {

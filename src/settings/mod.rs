@@ -50,7 +50,6 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::search::SearchService;
 use forbear_common::error::Result;
 pub use forbear_limiter::route::QUOTA_PREFIX;
 use forbear_limiter::route::Router;
@@ -85,6 +84,7 @@ pub use self::reading::Reading;
 pub use self::row_template::{FilledRow, RowTemplate};
 pub use self::rules::tidied;
 pub use self::saved::{GivenSettings, SavedSettings};
+use self::search::SearchService;
 pub use self::selectors::SelectorChange;
 use self::selectors::Selectors;
 pub use self::siblings::Siblings;

@@ -4,8 +4,7 @@ use forbear_common::error::{Context, Result};
 use http::Method;
 use http::header::CONTENT_TYPE;
 
-use super::Settings;
-use super::{Layer, RowTemplate};
+use super::{Layer, RowTemplate, Settings};
 use crate::model::request::RequestSpec;
 
 /// The empty name gives `None`, and so drops the method that the job remembers.

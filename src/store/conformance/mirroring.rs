@@ -44,14 +44,7 @@ pub async fn a_document_outlives_the_request_that_its_item_has_left(store: &dyn 
     run_with(store, rows("/b")).await;
 
     let goal = RunGoal::Retry(OutcomeFilter { states: vec![State::Success], reasons: Vec::new() });
-    let plan = RunPlan {
-        syncs: Vec::new(),
-        now: Time::EPOCH,
-        settings: SavedSettings::default(),
-        rules_fingerprint: 0,
-        goal,
-    };
-    accept_all(store, store.begin_run(plan).await.unwrap()).await;
+    accept_all(store, store.begin_run(plan(goal)).await.unwrap()).await;
 
     let moved = items(store).await.remove(1);
     assert_eq!((moved.outcome, moved.document.is_some()), (Outcome::PENDING, true));

@@ -79,17 +79,12 @@ fn row(line: u64, path: &str, expect: &[&str]) -> InputRow {
     }
 }
 
+fn plan(goal: RunGoal) -> RunPlan {
+    RunPlan { syncs: Vec::new(), now: Time::EPOCH, settings: SavedSettings::default(), rules_fingerprint: 0, goal }
+}
+
 async fn begin(store: &dyn Store) -> RunInfo {
-    store
-        .begin_run(RunPlan {
-            syncs: Vec::new(),
-            now: Time::EPOCH,
-            settings: SavedSettings::default(),
-            rules_fingerprint: 0,
-            goal: RunGoal::Resume { checked_before: Time::EPOCH },
-        })
-        .await
-        .unwrap()
+    store.begin_run(plan(RunGoal::Resume { checked_before: Time::EPOCH })).await.unwrap()
 }
 
 async fn open_file(store: &dyn Store) -> InputId {
@@ -129,15 +124,7 @@ fn accepted(claim: &ClaimedRequest, body: &str) -> Change {
         fetched_at: Time::EPOCH,
         is_public: false,
     };
-    let result = |item: &WaitingItem| ItemResult {
-        item: item.item,
-        fingerprint: item.fingerprint,
-        result: Ok(Findings::default()),
-        earlier: None,
-        document: item.document,
-        discoveries: Discoveries::default(),
-        needs_javascript: false,
-    };
+    let result = |item| ItemResult::new(item, Ok(Findings::default()));
     Change::Fetched(
         claim.request,
         Box::new((head, Body::of(body.as_bytes()))),

@@ -14,14 +14,7 @@ async fn list_both(store: &dyn Store, run: RunInfo) {
 
 async fn refresh(store: &dyn Store, rules_fingerprint: i64) -> RunInfo {
     let goal = RunGoal::Refresh { checked_before: Time::NEVER };
-    let plan = RunPlan {
-        syncs: Vec::new(),
-        now: Time::EPOCH,
-        settings: SavedSettings::default(),
-        rules_fingerprint,
-        goal,
-    };
-    store.begin_run(plan).await.unwrap()
+    store.begin_run(RunPlan { rules_fingerprint, ..plan(goal) }).await.unwrap()
 }
 
 /// How many items count, how many are unlisted, and how many are exported with a document.
