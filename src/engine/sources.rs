@@ -9,7 +9,7 @@ use forbear_core::Time;
 
 use crate::model::RequestId;
 
-/// A source that takes longer goes on, and the next is tried beside it.
+/// A source that takes longer than this is still fetched, and the next is tried beside it.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// A request whose items all have claims.
@@ -33,7 +33,7 @@ pub struct Sources<T> {
     active: HashMap<RequestId, (String, Vec<String>)>,
     /// The claims for which a search has found a source on each site. It may have joined a request under way.
     found: HashMap<String, Vec<String>>,
-    /// When each of those counts as slow, in order.
+    /// When each request that is being fetched counts as slow, in order.
     timers: VecDeque<(Time, RequestId)>,
     /// The claims whose waiting sources must be offered again.
     changed: Vec<String>,

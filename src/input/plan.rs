@@ -33,7 +33,7 @@ impl ImportPlan {
         let mut are_all_imported = true;
         for InputSource { input, .. } in &mut plan.sources {
             let last = known.iter().find(|last| last.key == input.key);
-            // Only files have a fingerprint.
+            // An input that the job does not mirror has no fingerprint, and is always read.
             let Some(fingerprint) = &mut input.fingerprint else { continue };
             if let Some(last) = last {
                 input.layout = input.layout.over(&last.layout);

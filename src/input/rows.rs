@@ -23,7 +23,7 @@ const MAX_BATCH_BYTES: usize = 4 << 20;
 /// Keeps the error for an unknown key short.
 const MAX_LISTED_CHARS: usize = 600;
 
-/// Reads an input in bounded memory. It needs no store, and its calls block.
+/// Reads an input as a stream, and keeps only a hash for each `custom_id`. It needs no store, and its calls block.
 pub struct Rows {
     entries: Entries,
     custom_ids: CustomIds,

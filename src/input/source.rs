@@ -128,8 +128,7 @@ impl InputSource {
         let name = path.to_string_lossy();
         let hint =
             if address::begins_with_host(&name) { " (a URL begins with https:// or http://)" } else { "" };
-        // With a colon, the name may be a mistyped URL with a password. An `@` alone is usual in a file's
-        // name.
+        // With a colon, the name may be a mistyped URL with a password. An `@` alone is usual in a path.
         let mask = if name.contains(':') { mask_malformed } else { mask_by_name };
         let metadata = fs::metadata(path).context(|| format!("cannot read {}{hint}", mask(&name)))?;
         if metadata.is_dir() {

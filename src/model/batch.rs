@@ -1,6 +1,6 @@
 //! What OpenAI's batch format adds to a row. Such a row has a `custom_id`, a relative URL and a `body`.
 //!
-//! A row with a whole URL is never a batch row, because its `custom_id` has always been plain data.
+//! A row with a whole URL is never a batch row. Its `custom_id` is plain data, and is no part of its identity.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;

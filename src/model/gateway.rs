@@ -129,8 +129,8 @@ impl Provider {
             (Provider::Anycrawler, GatewayService::Search(_)) => 20,
             (Provider::Firecrawl, GatewayService::Search(results)) => 2 * results.div_ceil(10),
             (Provider::Anycrawler, GatewayService::Fetch) => 2,
-            // AnyCrawler publishes no price for a render. Its smaller screenshot includes one, and reserves
-            // 20.
+            // AnyCrawler publishes no price for a render, so this is that of its smaller screenshot, which
+            // includes one.
             (Provider::Anycrawler, GatewayService::Render) => 20,
             (Provider::Anycrawler, GatewayService::Screenshot) => 50,
             (Provider::Firecrawl, _) if target.domain().is_some_and(is_x) => FIRECRAWL_X_PRICE,

@@ -18,7 +18,8 @@ pub struct Input {
     pub key: String,
     /// The name that records show. URLs on the command line have none.
     pub name: Option<String>,
-    /// Changes when the file does. Only files have one, since only they are kept in step with the job.
+    /// Changes when the rows do. Only a file and a library caller's list have one, since the job mirrors
+    /// only those.
     pub fingerprint: Option<String>,
     /// The fingerprint that the file had when the job last began to read it.
     pub last_fingerprint: Option<String>,

@@ -120,7 +120,7 @@ pub(super) fn plan_import(
     Ok(plan)
 }
 
-/// Clears the fingerprints of a job's files, so that a plan reads them again.
+/// Empties the fingerprints of a job's files, so that a plan reads them again.
 pub(super) fn mark_files_as_edited(inputs: &mut [Input]) {
     for fingerprint in inputs.iter_mut().filter_map(|input| input.fingerprint.as_mut()) {
         fingerprint.clear();

@@ -17,7 +17,7 @@ const TABLES: TableSet<'_> = TableSet {
     migrations: &[include_str!("sql/001_job.sql"), include_str!("sql/002_changes.sql")],
 };
 const DEFAULT_NAME: &str = "default";
-/// PostgreSQL cuts a schema's name at 63 bytes.
+/// PostgreSQL cuts a schema's name at 63 bytes, and the prefix takes some of them.
 const MAX_NAME_BYTES: usize = 50;
 /// A frozen server's machine still accepts connections, so only time tells that it will not answer.
 /// This much is allowed beyond the login.

@@ -1,7 +1,8 @@
 //! A job in a PostgreSQL schema, worked by any number of processes.
 //!
 //! A transaction that writes takes the job's advisory lock. The lock is shared if the transaction changes
-//! only its own leased requests, as claims and most results do. Otherwise it is exclusive.
+//! only its own leased requests, as claims and most results do, or if it only adds items. Those that add take
+//! turns by a second lock. For any other transaction, the job's lock is exclusive.
 
 mod address;
 mod batch;

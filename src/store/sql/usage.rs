@@ -1,7 +1,6 @@
 //! Stores the tokens and points that each run has used in each scope.
 //!
-//! The sums are rows of `readings` under names that no scope has, which other releases pass over. A table of
-//! their own would take a migration, and an older job could then not be read where it cannot be written.
+//! The sums are rows of `readings`, under names that no scope has.
 
 use std::collections::BTreeMap;
 
