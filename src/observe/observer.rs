@@ -113,11 +113,9 @@ impl Observer {
                     self.on_outcome(now, *request, if accepted { Outcome::SUCCESS } else { rejection });
                 }
                 Change::Unchanged(request, ..) => self.on_outcome(now, *request, Outcome::SUCCESS),
-                Change::Spared(request, _) => self.on_outcome(
-                    now,
-                    *request,
-                    Outcome::new(State::Deferred, Reason::EnoughSources),
-                ),
+                Change::Spared(request, _) => {
+                    self.on_outcome(now, *request, Outcome::new(State::Deferred, Reason::EnoughSources))
+                }
                 Change::Failed(request, failed) => self.on_outcome(now, *request, failed.outcome),
                 Change::LaneStopped(lane, outcome) => {
                     let id = self.touch(now, lane);

@@ -57,7 +57,9 @@ impl NumberFormat {
         }
         // Excel rounds in decimal, so 1.005 shows as 1.01, although the nearest double is just below it.
         let nudged = if number.fract() == 0.0 { number } else { number * (1.0 + 2.0 * f64::EPSILON) };
-        ssfmt::format_default(nudged, &self.code).ok().filter(|text| !self.is_regional && !text.trim().is_empty())
+        ssfmt::format_default(nudged, &self.code)
+            .ok()
+            .filter(|text| !self.is_regional && !text.trim().is_empty())
     }
 }
 

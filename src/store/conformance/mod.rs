@@ -80,7 +80,13 @@ fn row(line: u64, path: &str, expect: &[&str]) -> InputRow {
 }
 
 fn plan(goal: RunGoal) -> RunPlan {
-    RunPlan { syncs: Vec::new(), now: Time::EPOCH, settings: SavedSettings::default(), rules_fingerprint: 0, goal }
+    RunPlan {
+        syncs: Vec::new(),
+        now: Time::EPOCH,
+        settings: SavedSettings::default(),
+        rules_fingerprint: 0,
+        goal,
+    }
 }
 
 async fn begin(store: &dyn Store) -> RunInfo {
