@@ -85,15 +85,14 @@ mod tests {
 
     #[test]
     fn a_format_that_cannot_show_a_number_does_not_lose_it() {
-        let format = |code: &str| NumberFormat { code: code.into(), is_regional: false };
         let day = |number| DataRef::DateTime(ExcelDateTime::new(number, ExcelDateTimeType::DateTime, false));
-        let dates = format("yyyy-mm-dd");
+        let dates = NumberFormat { code: "yyyy-mm-dd".into(), is_regional: false };
 
         assert_eq!(dates.display(&day(45_000.0)).as_deref(), Some("2023-03-15"));
         for number in [-5.0, 20_240_131.0] {
             assert_eq!(dates.display(&day(number)), None);
             assert_eq!(dates.number(&day(number)).unwrap().0, number);
         }
-        assert_eq!(format(";;;").display(&DataRef::Float(7.0)), None);
+        assert_eq!(dates.display(&DataRef::Float(-5.0)), None);
     }
 }
