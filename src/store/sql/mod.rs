@@ -184,7 +184,7 @@ impl<B: Backend> Store for B {
 
     async fn observe(&self, run: RunInfo, mut observations: Vec<Observation>) -> Result<()> {
         // All workers lock rows in the same order, so they cannot deadlock.
-        observations.sort_by(|a, b| a.scope.cmp(&b.scope));
+        observations.sort_unstable_by(|a, b| a.scope.cmp(&b.scope));
         self.transact(Intent::WriteLeased, move |db| observed::record(db, run, &observations)).await
     }
 

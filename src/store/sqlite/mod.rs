@@ -3,6 +3,7 @@
 mod bulk;
 mod db;
 mod files;
+mod key_filter;
 mod keys;
 mod open;
 mod read_only;
@@ -42,26 +43,21 @@ struct JobFile {
 
 impl SqliteStore {
     pub fn open(path: &Path, access: JobAccess) -> Result<SqliteStore> {
-        open::file(path, access).map(SqliteStore::new)
+        SqliteStore::new(open::file(path, access)?)
     }
 
     pub fn temporary() -> Result<SqliteStore> {
         let (connection, spill_dir) = (open::temporary()?, std::env::temp_dir());
-        Ok(SqliteStore::new(OpenedFile {
-            connection,
-            lock: None,
-            watched: WatchedFiles::default(),
-            spill_dir,
-        }))
+        SqliteStore::new(OpenedFile { connection, lock: None, watched: WatchedFiles::default(), spill_dir })
     }
 
-    fn new(OpenedFile { connection, lock, watched, spill_dir }: OpenedFile) -> SqliteStore {
-        let database = JobFile { connection, key_merger: KeyMerger::new(), _lock: lock };
-        SqliteStore {
+    fn new(OpenedFile { connection, lock, watched, spill_dir }: OpenedFile) -> Result<SqliteStore> {
+        let database = JobFile { key_merger: KeyMerger::of(&connection)?, connection, _lock: lock };
+        Ok(SqliteStore {
             database: Arc::new(Mutex::new(database)),
             watched: watched.into(),
             spill_dir: spill_dir.into(),
-        }
+        })
     }
 
     /// Whether there is a job at `path` that this user can only read.
