@@ -5,6 +5,7 @@
 
 mod ledgers;
 mod read_only;
+mod second_format;
 
 use crate::support::*;
 
