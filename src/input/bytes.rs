@@ -1,6 +1,6 @@
 //! Undoes gzip and UTF-16 and recognises a workbook, going by a list's first bytes and never by its name.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read};
 
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -42,9 +42,11 @@ pub fn unpack(bytes: ByteStream) -> io::Result<Unpacked> {
     Ok(Unpacked::Text(Box::new(decoded)))
 }
 
-/// The first bytes, and a reader that starts again before them.
-fn peek(mut bytes: ByteStream) -> io::Result<(Vec<u8>, ByteStream)> {
-    let mut start = Vec::new();
+/// The first bytes, and a reader that starts again before them. Its first read gives all that has arrived, since
+/// the kind of a list is told from that.
+fn peek(bytes: ByteStream) -> io::Result<(Vec<u8>, ByteStream)> {
+    let (mut bytes, mut start) = (BufReader::new(bytes), Vec::new());
     bytes.by_ref().take(SIGNATURE_BYTES).read_to_end(&mut start)?;
-    Ok((start.clone(), Box::new(Cursor::new(start).chain(bytes))))
+    let arrived = [&start, bytes.buffer()].concat();
+    Ok((start, Box::new(Cursor::new(arrived).chain(bytes.into_inner()))))
 }

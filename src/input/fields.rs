@@ -122,6 +122,7 @@ impl Fields {
         }
         let position = |name: &&str| self.named.iter().position(|(key, _)| key.eq_ignore_ascii_case(name));
         if self.get("url").is_none()
+            && !layout.columns.contains_key("url")
             && let Some(at) = URL_NAMES.iter().find_map(position)
         {
             self.named[at].0 = "url".to_owned();

@@ -24,6 +24,18 @@ fn a_job_remembers_its_columns_and_a_change_of_them_is_an_edit() {
 }
 
 #[test]
+fn a_row_that_lacks_the_chosen_column_does_not_use_another() {
+    let (server, job) = (Server::healthy(), sandbox());
+    let rows = [json!({"site": server.url("/site")}), json!({"link": server.url("/link")})];
+    job.write("list.jsonl", format!("{}\n{}\n", rows[0], rows[1]));
+
+    job.forbear("run list.jsonl --column url=site").exits(1);
+
+    assert_eq!(server.paths(), ["/site"]);
+    assert_has(&job.records()[1], json!({"reason": "invalid_input"}));
+}
+
+#[test]
 fn a_table_or_an_array_on_standard_input_is_fetched_while_it_is_being_read() {
     for is_table in [true, false] {
         let (server, job) = (Server::healthy(), sandbox());
