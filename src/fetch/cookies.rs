@@ -1,5 +1,6 @@
 //! Cookies, kept for one run and never stored.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use cookie_store::{Cookie, RawCookie};
@@ -42,8 +43,11 @@ impl CookieJars {
         let key = (credential, site(url));
         let Some(jar) = self.jars.get(&key).or_else(|| self.given.get(&key.1)) else { return };
         let given = headers.get(COOKIE).map(|value| header::escape(value.as_bytes()).into_owned());
-        let kept = jar.iter().filter(|cookie| !cookie.is_expired() && cookie.matches(url));
-        let kept = kept.map(|cookie| format!("{}={}", cookie.name(), cookie.value()));
+        let mut kept: Vec<_> =
+            jar.iter().filter(|cookie| !cookie.is_expired() && cookie.matches(url)).collect();
+        // Of two cookies with one name, servers expect that of the longer path first (RFC 6265, 5.4).
+        kept.sort_by_key(|cookie| Reverse(cookie.path.len()));
+        let kept = kept.into_iter().map(|cookie| format!("{}={}", cookie.name(), cookie.value()));
         let all = given.into_iter().chain(kept).collect::<Vec<_>>().join("; ");
         if let Some(value) =
             HeaderValue::try_from(header::unescape(&all)).ok().filter(|value| !value.is_empty())
@@ -115,6 +119,17 @@ mod tests {
         assert_eq!(sent_to("https://api.shop.co.uk/", None, "a=1"), None);
         assert_eq!(sent_to("https://api.shop.co.uk/", None, "a=1; Domain=api.shop.co.uk"), None);
         assert_eq!(sent_to("http://www.shop.co.uk/", None, "a=1; Secure"), None);
+    }
+
+    #[test]
+    fn the_cookie_of_the_longer_path_goes_first() {
+        let (mut jars, url) = (CookieJars::default(), "https://shop.example/cart/1".parse().unwrap());
+        let response = ["id=site; Path=/", "id=cart; Path=/cart"].map(|it| (SET_COOKIE, it.parse().unwrap()));
+        jars.store_from_response(&HeaderMap::from_iter(response), &url, None);
+
+        let mut request = HeaderMap::new();
+        jars.add_to_request(&mut request, &url, None);
+        assert_eq!(request[COOKIE], "id=cart; id=site");
     }
 
     #[test]

@@ -96,6 +96,22 @@ fn socks(listener: TcpListener, target: &str) -> [String; 3] {
 }
 
 #[test]
+#[ignore = "needs Python"]
+fn another_programs_requests_go_through_a_socks_proxy_too() {
+    let (server, listener) = (Server::healthy(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (address, target) = (listener.local_addr().unwrap(), server.origin().replace("http://", ""));
+    let proxy = thread::spawn(move || socks(listener, &target));
+
+    let flags = format!("--env API=http://shop.invalid --proxy socks5h://me:secret@{address}");
+    let user = sandbox();
+    user.write("get.py", "import os, urllib.request\nurllib.request.urlopen(os.environ['API'] + '/a')");
+    user.forbear(format!("exec {flags} -- {PYTHON} get.py")).exits(0);
+
+    assert_eq!(proxy.join().unwrap(), ["me", "secret", "shop.invalid"]);
+    assert_eq!(server.paths(), ["/a"]);
+}
+
+#[test]
 fn a_socks_proxy_gets_the_password_and_the_name() {
     let (server, listener) = (Server::healthy(), TcpListener::bind("127.0.0.1:0").unwrap());
     let (address, target) = (listener.local_addr().unwrap(), server.origin().replace("http://", ""));

@@ -43,7 +43,7 @@ pub(super) async fn tunnel(
     .parse()?;
 
     let (host, port) = host_and_port(proxy.uri(), DEFAULT_PORT);
-    let address = format!("{host}:{port}").parse()?;
+    let address = format!("{scheme}://{host}:{port}").parse()?;
     let socks = match (scheme, proxy.raw_auth()) {
         ("socks4" | "socks4a", _) => BoxService::new(SocksV4::new(address, tcp).map_err(BoxError::from)),
         (_, login) => {
