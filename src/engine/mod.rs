@@ -15,6 +15,7 @@ mod outbox;
 mod page;
 mod pipeline;
 mod prefetch;
+mod progress;
 mod refresh;
 mod renderer;
 mod request;
