@@ -1,5 +1,7 @@
 //! What the command line adds to every run: signals, progress, the export and the summary.
 
+use std::fmt;
+
 use forbear_common::clock::after;
 use forbear_common::error::{Error, Result, bail};
 use serde_json::json;
@@ -83,10 +85,12 @@ pub async fn run_and_report(
         None => streamed,
     };
     let summary = Summary::of(&status, &view).await?.ending_a_run().to_string();
+    // The text format never reads the fields, which are large in a job of many hosts.
+    let fields = fmt::from_fn(|f| write!(f, "{}", json!(status)));
     if status.result == JobResult::Done && status.warnings.items == 0 && status.notices.is_empty() {
-        info!(event = "summary", fields = %json!(status), "{}", summary.trim_end());
+        info!(event = "summary", %fields, "{}", summary.trim_end());
     } else {
-        warn!(event = "summary", fields = %json!(status), "{}", summary.trim_end());
+        warn!(event = "summary", %fields, "{}", summary.trim_end());
     }
     if export.is_none() && planned.stream.is_none() && status.usable > 0 {
         let first = reader.items_after(Position::default(), 1).await?;

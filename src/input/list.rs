@@ -31,7 +31,6 @@ pub trait List: Send {
     }
 
     /// All the rows as they stand in the file, if the list is a table. No entry may have been read.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     fn into_table(self: Box<Self>) -> Option<WholeTable> {
         None
     }

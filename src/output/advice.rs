@@ -66,11 +66,11 @@ impl Advice {
 
     /// What to do about an outcome. A success needs nothing. `bounds` are the limits that made the last run defer work.
     pub fn next_action(&self, outcome: Outcome, bounds: &[(Reason, Bound)]) -> Option<String> {
-        let run = self.run("run", "");
+        let run = || self.run("run", "");
         Some(sentence(match (outcome.state, outcome.reason) {
             (State::Success, None) => return None,
-            (State::Pending, None) => format!("if a run is under way, wait for it. Otherwise {run}"),
-            (_, None) => format!("{run} to continue"),
+            (State::Pending, None) => format!("if a run is under way, wait for it. Otherwise {}", run()),
+            (_, None) => format!("{} to continue", run()),
             (_, Some(reason)) => self.action_for(reason, outcome, bounds),
         }))
     }

@@ -37,7 +37,6 @@ pub enum ContentForm {
 /// How Markdown has its links.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub enum Links {
     /// With their whole URLs
     #[default]

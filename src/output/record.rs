@@ -20,14 +20,11 @@ use crate::model::{Ancestry, Findings, HistoryEntry, StoredDocument, StoredItem,
 #[derive(Debug)]
 pub struct PendingRecord {
     pub record: ExportRecord,
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub ancestry: Ancestry,
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub is_listing: bool,
     /// `None` if the item has no document or it is withheld or damaged. Formats read bodies only from here.
     pub body: Option<(LoadedDocument, ConvertedBody)>,
     /// Those of the record's warnings that are about a selector, and that the run has not given.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub selector_warnings: Vec<String>,
 }
 

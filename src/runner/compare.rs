@@ -6,6 +6,7 @@ use forbear_common::clock::Clock;
 use forbear_common::cores;
 use forbear_common::error::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::Notify;
 
 use crate::model::Versions;
 use crate::output::JobView;
@@ -31,11 +32,12 @@ pub async fn compare_versions(view: &JobView<'_>, keep: u32) -> Result<()> {
     }
 }
 
-/// Compares versions as they arrive, and never returns.
-pub async fn keep_comparing<T>(view: &JobView<'_>, keep: u32, clock: Clock) -> T {
+/// Compares versions as commits bring them, and never returns.
+pub async fn keep_comparing<T>(view: &JobView<'_>, keep: u32, clock: Clock, commits: &Notify) -> T {
     loop {
         clock.sleep_until(clock.now() + COMPARE_INTERVAL).await;
         // A fault that lasts is reported by the comparison that ends the run.
         let _ = compare_versions(view, keep).await;
+        commits.notified().await;
     }
 }

@@ -8,6 +8,7 @@ use forbear_common::db::sqlite::beside;
 use forbear_common::error::{Error, Result};
 use forbear_core::Time;
 use futures_util::FutureExt;
+use tokio::sync::Notify;
 
 use super::JobLocation;
 use super::compare::{COMPARE_INTERVAL, compare_versions, keep_comparing};
@@ -51,10 +52,15 @@ impl PreparedRun<'_> {
         let deadline = settings.deadline().map_or(Time::NEVER, |deadline| clock.now() + deadline);
         // The job keeps no record of the requests that a page makes in the browser, so they are noted here.
         let usage = Arc::new(Mutex::new(Usage::new(settings.clone())));
-        let watched = usage.clone();
+        let commits = Arc::new(Notify::new());
+        let (watched, committed) = (usage.clone(), commits.clone());
         let on_event = move |event: RunEvent<'_>| {
-            if let RunEvent::Attempt(attempt) = event {
-                watched.lock().unwrap_or_else(PoisonError::into_inner).see_request(&attempt.url);
+            match event {
+                RunEvent::Attempt(attempt) => {
+                    watched.lock().unwrap_or_else(PoisonError::into_inner).see_request(&attempt.url)
+                }
+                RunEvent::Committed(_) => committed.notify_one(),
+                _ => {}
             }
             on_event(event);
         };
@@ -105,7 +111,7 @@ impl PreparedRun<'_> {
         let result = tokio::select! {
             result = engine::work(services, task, cancelled.clone()) => result,
             never = shut_down_when_due => never,
-            never = keep_comparing(&view, settings.keep_versions(), clock) => never,
+            never = keep_comparing(&view, settings.keep_versions(), clock, &commits) => never,
         };
         browser.close().await;
         // If the job is gone, that is the cause of any other error.

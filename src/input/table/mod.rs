@@ -62,7 +62,6 @@ pub enum TableStyle {
 }
 
 /// A table as it stands in its file.
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub struct WholeTable {
     pub style: TableStyle,
     /// The header, if there is one, and the rows above it.

@@ -21,7 +21,6 @@ use crate::settings::Reading;
 
 /// How two versions differ.
 #[derive(Debug)]
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub enum Difference {
     /// In their fields, or in the values of their JSON.
     Values(Vec<ValueChange>),
@@ -36,7 +35,6 @@ pub enum Difference {
 struct Compared {
     difference: Option<Difference>,
     /// A sentence for each selector that did not have its effect on one of them.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     warnings: Vec<String>,
 }
 

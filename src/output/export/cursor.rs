@@ -19,7 +19,7 @@ use crate::output::record::{LoadedRecord, PendingRecord};
 use crate::store::Store;
 
 /// A larger page takes more memory, and a smaller one more calls to the store.
-pub const PAGE_ITEMS: u32 = 256;
+pub const PAGE_ITEMS: u32 = 512;
 /// A page's bodies up to this size are read in one call, since a call costs more than such a body does.
 const MAX_BATCHED_BODY_BYTES: u64 = 32 * 1024;
 

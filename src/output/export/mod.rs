@@ -6,7 +6,7 @@
 //!    writes each record of [`ExportCursor::records`], and calls `finish`.
 //! 2. Add a variant to [`ExportFormat`]. Its doc comment is its help for `--format`. The compiler then asks for
 //!    its file extensions in [`ExportFormat::extensions`], and for the call in [`Export::write`].
-//! 3. Add it to the two other lists of formats: the help for `-o` in `cli/arguments.rs`, and docs/commands.md.
+//! 3. Add it to the two other lists of formats: the help for `-o` in `cli/output.rs`, and docs/commands.md.
 
 mod batch;
 mod columns;

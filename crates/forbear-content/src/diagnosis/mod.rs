@@ -76,7 +76,7 @@ pub fn substitute_warning(source: &BodySource<'_>) -> io::Result<Option<String>>
 
 /// Whether a warning says that something else was served in place of the page. Jobs store only the words.
 pub fn warns_of_substitute(warning: &str) -> bool {
-    // Keep these in step with `Substitute::diagnosis`, and keep those that an earlier release wrote.
+    // These must go on matching what an earlier release wrote.
     let starts = [
         "the page looks like",
         "the page is a bot challenge",
@@ -174,5 +174,20 @@ impl Substitute {
             is_challenge: matches!(self, Self::MarkedChallenge(_)),
             needs_javascript: self == Self::Shell,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{RedirectTarget as To, Substitute::*, *};
+
+    #[test]
+    fn the_warning_of_each_substitute_is_known_by_its_words() {
+        let redirected = [To::Home, To::Login, To::Consent, To::NotFound].map(Redirected);
+        let served = [MarkedChallenge("a vendor"), Challenge, NotFound, Error, Login, Consent, Shell];
+        for cause in served.into_iter().chain(redirected).flat_map(|it| it.diagnosis().causes) {
+            assert!(warns_of_substitute(&cause), "{cause}");
+        }
+        assert!(!warns_of_substitute("the page reloads itself at once"));
     }
 }

@@ -7,10 +7,12 @@ use html5gum::{Readable, Reader};
 
 /// Larger than a decoded block of ASCII, so that one read usually takes a whole block.
 const BUFFER_BYTES: usize = 16 * 1024;
+/// The buffer has this size until a read fills it, since clearing a whole one costs more than a small page does.
+const FIRST_BUFFER_BYTES: usize = 512;
 
 pub(super) struct InputBuffer<'a, R> {
     reader: R,
-    buffer: Box<[u8]>,
+    buffer: Vec<u8>,
     start: usize,
     end: usize,
     /// Ends the input when set. The tokenizer yields only between tokens, so nothing else stops it in long
@@ -20,7 +22,7 @@ pub(super) struct InputBuffer<'a, R> {
 
 impl<'a, R: Read> InputBuffer<'a, R> {
     pub(super) fn new(reader: R, stopped: &'a Cell<bool>) -> Self {
-        Self { reader, buffer: vec![0; BUFFER_BYTES].into(), start: 0, end: 0, stopped }
+        Self { reader, buffer: vec![0; FIRST_BUFFER_BYTES], start: 0, end: 0, stopped }
     }
 
     /// What has been read and not yet consumed.
@@ -43,6 +45,9 @@ impl<'a, R: Read> InputBuffer<'a, R> {
 
     #[cold]
     fn refill(&mut self, len: usize) -> io::Result<()> {
+        if self.end == self.buffer.len() {
+            self.buffer.resize(BUFFER_BYTES, 0);
+        }
         self.buffer.copy_within(self.start..self.end, 0);
         self.end -= self.start;
         self.start = 0;

@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 pub use self::amount::Amount;
 pub use self::size::{Size, model_name};
 
+/// A prompt's tokens are at least this share of its size.
+pub(crate) const LEAST_INPUT: f64 = 2.0 / 3.0;
+
 /// What is known of a request's cost before it is sent.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cost {

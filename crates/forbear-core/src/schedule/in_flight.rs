@@ -96,7 +96,7 @@ pub enum Next<T> {
     Accepted(T),
     /// Pass it to [`Scheduler::follow`], or end it.
     Redirected(Hop<T>),
-    /// Do nothing. The item starts again after this delay, or ends in a [`SchedulerEvent`].
+    /// Do nothing. The item starts again after this delay, or ends in a [`SchedulerEvent`](super::SchedulerEvent).
     Retrying(Duration),
     Ended(T, Outcome),
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::lane::{LaneId, StartRisk};
 use super::{Completion, InFlight, Scheduler, SchedulerEvent};
-use crate::cost::{Cost, Excess, Size};
+use crate::cost::{Cost, Excess, LEAST_INPUT, Size};
 use crate::signal::{Allowance, ResponseClass};
 use crate::{Reason, Time};
 
@@ -15,8 +15,6 @@ use crate::{Reason, Time};
 const MAX_OFFERED: u32 = 16;
 /// A budget is as good as full with this share of its limit left.
 const NEARLY_FULL: f64 = 0.9;
-/// A prompt's tokens are at least this share of its size.
-const LEAST_INPUT: f64 = 2.0 / 3.0;
 
 /// The serial numbers of the tasks that a lane asks to start, and their costs.
 pub(super) type Offer = (Vec<u64>, Vec<Option<Arc<Cost>>>);

@@ -13,13 +13,11 @@ use super::log::StartLog;
 use super::meter::padded;
 use super::running_total::RunningTotal;
 use crate::Time;
-use crate::cost::{Amount, Basis, CostRate, Demand, Excess, QuotaUse};
+use crate::cost::{Amount, Basis, CostRate, Demand, Excess, LEAST_INPUT, QuotaUse};
 use crate::round::{RequestReport, WaitCause};
 
 /// How soon to ask again while the requests ahead need all of a window.
 const TURN_INTERVAL: Duration = Duration::from_millis(250);
-/// The most by which the tokens of a text are taken to fall short of its size.
-const LEAST_INPUT: f64 = 2.0 / 3.0;
 /// The share of a limit that one request may hold beyond its likely cost, so that caution wastes no more.
 const MAX_MARGIN: f64 = 0.1;
 
