@@ -13,8 +13,9 @@ pub(crate) enum Detail {
 }
 
 impl Detail {
-    pub(crate) fn has_attributes_of(self, element: &[u8]) -> bool {
-        self == Detail::Whole || !matches!(element, b"link" | b"path")
+    /// A `path` outside SVG is an unknown element, which may hold text.
+    pub(crate) fn has_attributes_of(self, element: &[u8], is_foreign: bool) -> bool {
+        self == Detail::Whole || !(element == b"link" || element == b"path" && is_foreign)
     }
 
     pub(crate) fn has_attribute(self, name: &[u8]) -> bool {

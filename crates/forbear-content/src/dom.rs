@@ -246,7 +246,7 @@ impl MarkupVisitor for MeteredParser {
     }
 
     fn wants_attributes(&self, tag: &[u8]) -> bool {
-        self.detail.has_attributes_of(tag)
+        self.detail.has_attributes_of(tag, self.in_foreign_content())
             && (self.root_tags < MAX_ROOT_TAGS || !matches!(tag, b"html" | b"body"))
     }
 

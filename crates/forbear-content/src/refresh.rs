@@ -26,10 +26,7 @@ pub struct Refresh {
 /// much of the body as should be searched, and `header` is the `Refresh` header.
 /// Most pages are not even tokenized.
 pub fn refresh(start: &[u8], content_type: Option<&str>, url: &Url, header: Option<&str>) -> Option<Refresh> {
-    static META: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?i-u)http-equiv\s*=\s*["']?\s*refresh"#).expect("this regex is valid")
-    });
-    if header.is_none() && !META.is_match(&charset::preview(start, charset::stated(start, content_type))) {
+    if header.is_none() && !may_have_meta(&charset::preview(start, charset::stated(start, content_type))) {
         return None;
     }
     let (text, len) = (url.as_str(), start.len() as u64);
@@ -37,6 +34,15 @@ pub fn refresh(start: &[u8], content_type: Option<&str>, url: &Url, header: Opti
     let found = find(&source, url, header).ok()??;
     let leads_away = found.target[..url::Position::AfterQuery] != url[..url::Position::AfterQuery];
     (leads_away || found.delay == 0 && found.target.fragment().is_none()).then_some(found)
+}
+
+/// Every page is searched, so this looks for the rarest letter of `http-equiv` first.
+fn may_have_meta(page: &[u8]) -> bool {
+    static META: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"^(?i-u)quiv\s*=\s*["']?\s*refresh"#).expect("this regex is valid"));
+    let follows_start =
+        |at: usize| page[..at].last_chunk::<6>().is_some_and(|it| it.eq_ignore_ascii_case(b"http-e"));
+    memchr::memchr2_iter(b'q', b'Q', page).any(|at| follows_start(at) && META.is_match(&page[at..]))
 }
 
 fn find(source: &BodySource<'_>, url: &Url, header: Option<&str>) -> io::Result<Option<Refresh>> {

@@ -139,3 +139,14 @@ fn forums_products_and_listings_keep_all_of_their_parts() {
     let cards = (1..20).map(|n| format!("<li><a href=/p/{n}>Desk lamp {n}</a> ${n}0, in stock"));
     has_all(&framed(format!("<ul>{}</ul>", cards.collect::<String>())), &["Desk lamp 1]", "$190"], &frame);
 }
+
+#[test]
+fn a_hidden_element_is_left_out_whatever_its_name() {
+    for name in ["span", "path"] {
+        has_all(
+            &convert(article, &format!("<{name} hidden>gamma</{name}><p>{PROSE}")),
+            &["desk"],
+            &["gamma"],
+        );
+    }
+}
