@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use forbear_core::Time;
 use forbear_core::round::{self, Round, RoundReply, ScopeUpdate};
-use forbear_core::scope::ScopeState;
+use forbear_core::scope::{ScopeState, ScopeView};
 
 /// A smaller map costs too little memory to be worth searching for idle scopes.
 const MIN_SCOPES_TO_EVICT: usize = 1024;
 /// How long a scope is kept after its last round, its hold and its rate windows have all ended. An evicted
 /// scope starts again as a new one, so this is far longer than the pauses of a scope that is in use.
 const MAX_IDLE: Duration = Duration::from_secs(3600);
-/// Past this many scopes, a copy is kept only if a limit would be lost with it. Any other scope can begin anew.
+/// Past this many scopes, a copy is kept only for a limit, a hold or a pause. Any other scope can begin anew,
+/// since each round brings its ceilings and its requests in flight.
 const MAX_PLAIN_COPIES: usize = 2048;
 
 #[derive(Debug, Default)]
@@ -21,6 +22,8 @@ pub(super) struct ScopeMap {
     scopes: HashMap<Arc<str>, TrackedScope>,
     /// The next eviction waits until the map is twice this size, so its cost for each new scope is constant.
     len_after_eviction: usize,
+    /// A map that has stopped growing is searched again once its scopes have had time to become idle.
+    evicted_at: Time,
 }
 
 #[derive(Debug)]
@@ -43,17 +46,19 @@ enum KeptState {
 pub struct SavedState {
     pub json: Arc<str>,
     held_until: Option<Time>,
-    knows_a_limit: bool,
+    /// Whether the scope has a limit, a hold or a pause that a new one would lack.
+    is_limited: bool,
 }
 
 impl SavedState {
     pub fn new(state: &ScopeState, json: Arc<str>, now: Time) -> SavedState {
-        SavedState { json, held_until: state.held_until(now), knows_a_limit: knows_a_limit(state, now) }
+        let (view, held_until) = (state.view(now), state.held_until(now));
+        let is_limited = knows_a_limit(state, &view) || held_until.is_some() || view.probe_at.is_some();
+        SavedState { json, held_until, is_limited }
     }
 }
 
-fn knows_a_limit(state: &ScopeState, now: Time) -> bool {
-    let view = state.view(now);
+fn knows_a_limit(state: &ScopeState, view: &ScopeView) -> bool {
     view.learned_rate.is_some()
         || view.learned_concurrency.is_some()
         || !view.declared.is_empty()
@@ -75,26 +80,32 @@ impl ScopeMap {
         for (update, state) in round.updates.iter().zip(states) {
             self.keep(update, state.held_until(now), KeptState::Live(state.into()), now);
         }
+        self.evict_if_due(now);
         reply
     }
 
     /// Keeps copies of the states in which a round elsewhere has left its scopes.
     pub fn store(&mut self, round: &Round, states: Vec<SavedState>, now: Time) {
-        for (update, SavedState { json, held_until, knows_a_limit }) in round.updates.iter().zip(states) {
-            let is_limited = knows_a_limit || held_until.is_some() || !update.longest_window().is_zero();
+        for (update, SavedState { json, held_until, is_limited }) in round.updates.iter().zip(states) {
+            let is_limited = is_limited || !update.longest_window().is_zero();
             if is_limited || self.scopes.len() < MAX_PLAIN_COPIES || self.scopes.contains_key(&update.scope) {
                 self.keep(update, held_until, KeptState::Saved(json), now);
             }
         }
+        self.evict_if_due(now);
     }
 
     fn keep(&mut self, update: &ScopeUpdate, held_until: Option<Time>, state: KeptState, now: Time) {
         let before = self.scopes.get(&update.scope).map_or(now, |scope| scope.idle_from);
         let idle_from = before.max(now + update.longest_window()).max(held_until.unwrap_or(now));
         self.scopes.insert(update.scope.clone(), TrackedScope { state, held_until, idle_from });
-        if self.scopes.len() >= MIN_SCOPES_TO_EVICT.max(2 * self.len_after_eviction) {
+    }
+
+    fn evict_if_due(&mut self, now: Time) {
+        let is_due = self.scopes.len() >= 2 * self.len_after_eviction || now >= self.evicted_at + MAX_IDLE;
+        if is_due && self.scopes.len() >= MIN_SCOPES_TO_EVICT {
             self.scopes.retain(|_, scope| scope.is_needed(now));
-            self.len_after_eviction = self.scopes.len();
+            (self.len_after_eviction, self.evicted_at) = (self.scopes.len(), now);
         }
     }
 
@@ -117,7 +128,8 @@ impl TrackedScope {
         };
         // A process counts for as long as it has requests in flight or is waiting to start one. Learning a limit
         // again would cost rejections, so it is kept as long as a database would keep it.
-        state.view(now).processes > 0 || knows_a_limit(state, now) && now < state.expires()
+        let view = state.view(now);
+        view.processes > 0 || knows_a_limit(state, &view) && now < state.expires()
     }
 }
 
@@ -210,9 +222,12 @@ mod tests {
         process(scope("held")).run(Some(HOUR)).await;
         process(once_in("hourly", HOUR)).run(None).await;
 
-        let copies = &ledger.0.lock().unwrap().1.scopes;
-        assert!(copies.contains_key("held") && copies.contains_key("hourly"));
-        assert_eq!(copies.len(), MAX_PLAIN_COPIES + 2);
+        let copies = &mut ledger.0.lock().unwrap().1;
+        assert!(copies.scopes.contains_key("held") && copies.scopes.contains_key("hourly"));
+        assert_eq!(copies.scopes.len(), MAX_PLAIN_COPIES + 2);
+        // Although the map no longer grows, its idle scopes make room in the end.
+        copies.evict_if_due(Time::EPOCH + 24 * HOUR);
+        assert!(!copies.scopes.contains_key("plain-0"));
     }
 
     fn idle(json: &str) -> TrackedScope {

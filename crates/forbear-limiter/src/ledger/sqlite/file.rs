@@ -36,6 +36,8 @@ const MAX_BUSY_TRIES: i32 = 300;
 const ROUNDS_BETWEEN_PRUNINGS: u64 = 256;
 /// Bounds how long one pruning keeps the lock.
 const MAX_PRUNED_AT_ONCE: u32 = 1000;
+/// A row's expiry is rounded up to this, so that most rounds need not write its index too.
+const EXPIRY_STEP_MICROS: i64 = 60_000_000;
 /// The write-ahead log is emptied past this size. That stops every process for a sync, so it must be rare.
 const MAX_LOG_BYTES: u64 = 16 << 20;
 /// A new process empties a smaller log, because each process that starts alone has to read all of it.
@@ -198,11 +200,16 @@ fn load(db: &Connection, name: &str, known: Option<(Arc<str>, ScopeState)>) -> R
 /// Returns the JSON that it has stored.
 fn save(db: &Connection, name: &str, state: &ScopeState) -> Result<Arc<str>> {
     let json = state.to_json().context(|| format!("the state of {name} cannot be written"))?;
-    db.prepare_cached(
-        "INSERT INTO scopes (name, expires, state) VALUES (?1, ?2, ?3)
-         ON CONFLICT (name) DO UPDATE SET expires = excluded.expires, state = excluded.state",
-    )?
-    .execute((name, state.expires().micros(), &json))?;
+    let expires = (state.expires().micros() / EXPIRY_STEP_MICROS + 1).saturating_mul(EXPIRY_STEP_MICROS);
+    let row = (name, expires, &json);
+    if db.prepare_cached("UPDATE scopes SET state = ?3 WHERE name = ?1 AND expires = ?2")?.execute(row)? == 0
+    {
+        db.prepare_cached(
+            "INSERT INTO scopes (name, expires, state) VALUES (?1, ?2, ?3)
+             ON CONFLICT (name) DO UPDATE SET expires = excluded.expires, state = excluded.state",
+        )?
+        .execute(row)?;
+    }
     Ok(json.into())
 }
 
