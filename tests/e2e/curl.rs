@@ -112,6 +112,24 @@ fn another_programs_requests_go_through_a_socks_proxy_too() {
 }
 
 #[test]
+fn a_password_that_a_socks_proxy_refuses_is_not_tried_again() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || {
+        let mut client = listener.accept().unwrap().0;
+        for reply in [[5, 2], [1, 1]] {
+            assert!(client.read(&mut [0; 64]).unwrap() > 0);
+            client.write_all(&reply).unwrap();
+        }
+    });
+
+    sandbox()
+        .forbear(format!("get http://shop.invalid/ -x socks5h://me:bad@{address}"))
+        .exits(1)
+        .says("refused the password");
+}
+
+#[test]
 fn a_socks_proxy_gets_the_password_and_the_name() {
     let (server, listener) = (Server::healthy(), TcpListener::bind("127.0.0.1:0").unwrap());
     let (address, target) = (listener.local_addr().unwrap(), server.origin().replace("http://", ""));

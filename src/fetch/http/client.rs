@@ -1,6 +1,5 @@
 //! An HTTP/1.1 and HTTP/2 client for one origin, with its own pool of connections.
 
-use std::error::Error;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -16,7 +15,7 @@ use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
 use super::connector::{Connector, Network};
-use super::failure::{MAX_HEADER_KIB, MAX_HEADERS};
+use super::failure::{BoxError, MAX_HEADER_KIB, MAX_HEADERS};
 use super::{HttpFailure, reuse};
 use crate::settings::{ConnectionSettings, DEFAULT_USER_AGENT};
 
@@ -57,7 +56,7 @@ impl Client {
 
 impl<B> Client<B>
 where
-    B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + Unpin + 'static,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin + 'static,
 {
     pub(super) fn new(builder: &Builder, connector: Connector) -> Client<B> {
         Client { pool: builder.build(connector.clone()), connector }

@@ -1,6 +1,5 @@
 //! Opens connections: directly or through a proxy, with or without TLS.
 
-use std::error::Error;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
@@ -23,6 +22,7 @@ use tokio::time::timeout;
 use tower::{Service, ServiceExt};
 use url::Url;
 
+use super::failure::BoxError;
 use super::proxy::find_proxy;
 use super::resolver::{PoolResolver, Resolver};
 use super::{HttpFailure, reuse, socks};
@@ -34,8 +34,6 @@ const KEEPALIVE_PROBES: u32 = 3;
 /// No probe is sent while data is unacknowledged, so that case needs a limit of its own.
 #[cfg(target_os = "linux")]
 const MAX_UNACKNOWLEDGED_TIME: Duration = Duration::from_secs(30);
-
-type BoxError = Box<dyn Error + Send + Sync>;
 
 /// What the connectors of different origins share.
 pub(super) struct Network {
@@ -91,9 +89,7 @@ impl Network {
         let proxy = proxy.map(|proxy| Arc::new((proxy, Arc::new(tls.clone()))));
         tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
 
-        // Behind a proxy, the name that we connect to is the proxy's own.
-        let resolver =
-            PoolResolver { resolver: self.resolver.clone(), public_only: public_only && proxy.is_none() };
+        let resolver = PoolResolver { resolver: self.resolver.clone(), public_only };
         Ok(Connector { resolver, tls: Arc::new(tls), proxy, time_limit: Duration::MAX })
     }
 }
@@ -120,7 +116,9 @@ impl Connector {
 
     async fn connect(self, target: Uri) -> Result<Stream, BoxError> {
         let Connector { resolver, tls, proxy, .. } = self;
-        let mut tcp = HttpConnector::new_with_resolver(resolver.clone());
+        // A proxy is the user's own choice, and may well have a private address.
+        let public_only = resolver.public_only && proxy.is_none();
+        let mut tcp = HttpConnector::new_with_resolver(PoolResolver { public_only, ..resolver.clone() });
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(KEEPALIVE_INTERVAL));
@@ -133,7 +131,7 @@ impl Connector {
             return Stream::open(HttpsConnector::from((tcp, tls)), target, false).await;
         };
         if socks::is_socks(proxy) {
-            let tunnel = socks::tunnel(proxy, &target, tcp, &resolver.resolver).await?;
+            let tunnel = socks::tunnel(proxy, &target, tcp, &resolver).await?;
             return Stream::open(HttpsConnector::from((tunnel, tls)), target, false).await;
         }
         let to_proxy = HttpsConnector::from((tcp, proxy_tls.clone()));

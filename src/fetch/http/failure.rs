@@ -20,9 +20,11 @@ pub(super) const MAX_HEADER_KIB: u32 = 408;
 const NEVER_WRITTEN: &str = "client error (Canceled)";
 const LOOKUP_FAILED: &str = "dns error";
 const TUNNEL_WANTS_PASSWORD: &str = "tunnel error: proxy authorization required";
+const SOCKS_WANTS_PASSWORD: &str = "credentials not accepted";
 const TUNNEL_REFUSED: &str = "tunnel error: unsuccessful";
 
 pub type AnyError = dyn Error + 'static;
+pub type BoxError = Box<dyn Error + Send + Sync>;
 
 /// Why there is no response, or no whole body.
 #[derive(Clone, Debug)]
@@ -87,6 +89,9 @@ impl HttpFailure {
             broken(&format!("{name} could not be looked up"))
         } else if cause == TUNNEL_WANTS_PASSWORD {
             let detail = "the proxy answered 407; put a valid user:password@ in the proxy's address";
+            (Permanent(Reason::Unauthorized), detail.to_owned())
+        } else if cause.ends_with(SOCKS_WANTS_PASSWORD) {
+            let detail = "the proxy refused the password; put a valid user:password@ in the proxy's address";
             (Permanent(Reason::Unauthorized), detail.to_owned())
         } else if cause == TUNNEL_REFUSED {
             let detail = "the proxy refused to open a tunnel; it forbids this host, or cannot reach it";

@@ -1,6 +1,5 @@
 //! Sends another program's request to one origin, and leaves both bodies as streams.
 
-use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,6 +11,7 @@ use url::Url;
 use super::HttpFailure;
 use super::client::{self, Client, MAX_IDLE};
 use super::connector::Network;
+use super::failure::BoxError;
 use crate::settings::ConnectionSettings;
 
 /// The caller decides how long to wait for a response, but a connection must come within this time.
@@ -38,7 +38,7 @@ pub struct Relay<B> {
 
 impl<B> Relay<B>
 where
-    B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + Unpin + 'static,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin + 'static,
 {
     pub fn new(url: &Url, settings: &ConnectionSettings) -> Result<Relay<B>> {
         let connector = Network::system().connector(url, settings, false)?.with_time_limit(MAX_CONNECT_TIME);

@@ -1,7 +1,6 @@
 //! DNS look-ups, limited in number and cached. Private addresses are refused where a request asks for that.
 
 use std::collections::HashMap;
-use std::error::Error;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
@@ -15,6 +14,7 @@ use tokio::time::Instant;
 use tower::Service;
 
 use super::HttpFailure;
+use super::failure::BoxError;
 use crate::fetch::address::is_public;
 
 /// Each look-up occupies a thread, and home routers drop queries that come in floods.
@@ -87,9 +87,19 @@ pub(super) struct PoolResolver {
     pub public_only: bool,
 }
 
+impl PoolResolver {
+    pub async fn addresses(&self, name: &str) -> Result<Vec<IpAddr>, BoxError> {
+        let addresses = self.resolver.addresses(name).await?;
+        if self.public_only && !addresses.iter().copied().all(is_public) {
+            return Err(HttpFailure::private_address().into());
+        }
+        Ok(addresses)
+    }
+}
+
 impl Service<Name> for PoolResolver {
     type Response = vec::IntoIter<SocketAddr>;
-    type Error = Box<dyn Error + Send + Sync>;
+    type Error = BoxError;
     type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
@@ -97,12 +107,9 @@ impl Service<Name> for PoolResolver {
     }
 
     fn call(&mut self, name: Name) -> Self::Future {
-        let (resolver, public_only) = (self.resolver.clone(), self.public_only);
+        let resolver = self.clone();
         Box::pin(async move {
             let addresses = resolver.addresses(name.as_str()).await?;
-            if public_only && !addresses.iter().copied().all(is_public) {
-                return Err(HttpFailure::private_address().into());
-            }
             Ok(Vec::from_iter(addresses.into_iter().map(|address| SocketAddr::new(address, 0))).into_iter())
         })
     }

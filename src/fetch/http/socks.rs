@@ -1,6 +1,5 @@
 //! Opens a tunnel through a SOCKS proxy.
 
-use std::error::Error;
 use std::net::{IpAddr, SocketAddr};
 
 use http::Uri;
@@ -13,11 +12,10 @@ use tokio::net::TcpStream;
 use tower::ServiceExt;
 use tower::util::BoxService;
 
-use super::resolver::{PoolResolver, Resolver};
+use super::failure::BoxError;
+use super::resolver::PoolResolver;
 
 const DEFAULT_PORT: u16 = 1080;
-
-type BoxError = Box<dyn Error + Send + Sync>;
 
 pub(super) fn is_socks(proxy: &Intercept) -> bool {
     proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks"))
@@ -29,7 +27,7 @@ pub(super) async fn tunnel(
     proxy: &Intercept,
     target: &Uri,
     tcp: HttpConnector<PoolResolver>,
-    resolver: &Resolver,
+    resolver: &PoolResolver,
 ) -> Result<BoxService<Uri, TokioIo<TcpStream>, BoxError>, BoxError> {
     let scheme = proxy.uri().scheme_str().unwrap_or_default();
     let (host, port) = host_and_port(target, if target.scheme() == Some(&Scheme::HTTPS) { 443 } else { 80 });

@@ -78,6 +78,14 @@ fn behind_a_proxy_the_url_decides() {
     assert_eq!(proxy.count(), 2);
 }
 
+#[test]
+fn a_name_that_is_looked_up_for_a_socks_proxy_must_be_public_too() {
+    let (proxy, runtime) = (Server::healthy(), Runtime::new().unwrap());
+    let http = transport(&proxy.origin().replace("http", "socks5"));
+
+    assert_eq!(send(&runtime, &http, "http://shop.test/", true), REFUSED);
+}
+
 #[tokio::test(start_paused = true)]
 async fn an_answer_is_kept_for_a_minute_and_a_failure_not_at_all() {
     let asked = Arc::new(AtomicUsize::new(0));
