@@ -16,7 +16,7 @@ use crate::store::{RunInfo, Store};
 /// The first batch is small, so that the first request goes soon. Later ones double in size.
 const FIRST_BATCH_ROWS: usize = 1024;
 /// Results wait while the store writes a batch, so this bounds their wait.
-const MAX_BATCH_ROWS: usize = 16_384;
+const MAX_BATCH_ROWS: usize = 8192;
 
 #[derive(Debug)]
 pub enum ImportEvent {

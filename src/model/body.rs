@@ -1,4 +1,4 @@
-//! Response bodies. A body is compressed as it arrives, and moves to disk once it is large.
+//! Response bodies. A large body is compressed as it arrives, and moves to disk.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -66,7 +66,7 @@ pub struct Chunks {
     file: Option<Mutex<File>>,
     /// Where in `file` each frame after those in `memory` lies.
     spilled: Vec<Range<u64>>,
-    /// A small body is also kept uncompressed while it is being read.
+    /// A small body is kept uncompressed while it is being read. One that has just arrived has no frame yet.
     plain: Option<Vec<u8>>,
 }
 
@@ -107,11 +107,9 @@ impl Chunks {
     pub fn frames(&self) -> impl Iterator<Item = io::Result<Frame<'_>>> {
         let spilled =
             self.file.iter().flat_map(|file| self.spilled.iter().map(move |range| read_range(file, range)));
-        let all = self
-            .memory
-            .iter()
-            .map(|frame| Ok(frame.into()))
-            .chain(spilled.map(|frame| frame.map(Cow::Owned)));
+        let made = self.only_plain().map(compress).into_iter().chain(spilled);
+        let all =
+            self.memory.iter().map(|frame| Ok(frame.into())).chain(made.map(|frame| frame.map(Cow::Owned)));
         all.map(|bytes| Ok(Frame { codec: self.codec, bytes: bytes? }))
     }
 
@@ -147,10 +145,33 @@ impl Chunks {
         }
     }
 
-    /// Frees the uncompressed copy.
-    pub fn drop_uncompressed(&mut self) {
-        self.plain = None;
+    /// Compresses a small body that has just arrived. That waits until after the request, because many bodies in a
+    /// row take a quarter less time, and the request's slot is free sooner.
+    pub fn compress(&mut self) -> io::Result<()> {
+        self.only_plain().map(compress).map_or(Ok(()), |frame| self.push(Codec::Zstd, frame?))
     }
+
+    /// Frees the uncompressed copy, unless that is all there can be.
+    pub fn drop_uncompressed(&mut self) {
+        if self.compress().is_ok() {
+            self.plain = None;
+        }
+    }
+
+    fn only_plain(&self) -> Option<&[u8]> {
+        self.plain.as_deref().filter(|plain| self.memory.is_empty() && !plain.is_empty())
+    }
+}
+
+fn compress(plain: &[u8]) -> io::Result<Vec<u8>> {
+    let mut frame = COMPRESSOR.with_borrow_mut(|compressor| {
+        compressor.set_compression_level(ZSTD_LEVEL)?;
+        // Shorter matches take a seventh of the time, and save a fiftieth of the size.
+        compressor.set_parameter(zstd::zstd_safe::CParameter::MinMatch(7))?;
+        compressor.compress(plain)
+    })?;
+    frame.shrink_to_fit();
+    Ok(frame)
 }
 
 fn decompress(frame: io::Result<Frame<'_>>) -> io::Result<Vec<u8>> {
@@ -254,29 +275,19 @@ impl BodyWriter {
             self.plain.extend_from_slice(fitting);
             bytes = rest;
             if self.plain.len() == CHUNK_BYTES {
-                self.compress()?;
+                self.chunks.push(Codec::Zstd, compress(&self.plain)?)?;
                 self.plain.clear();
             }
         }
         Ok(())
     }
 
-    fn compress(&mut self) -> io::Result<()> {
-        let mut frame = COMPRESSOR.with_borrow_mut(|compressor| {
-            compressor.set_compression_level(ZSTD_LEVEL)?;
-            // Shorter matches take a seventh of the time, and save a fiftieth of the size.
-            compressor.set_parameter(zstd::zstd_safe::CParameter::MinMatch(7))?;
-            compressor.compress(&self.plain)
-        })?;
-        frame.shrink_to_fit();
-        self.chunks.push(Codec::Zstd, frame)
-    }
-
     pub fn finish(mut self) -> io::Result<Body> {
-        if !self.plain.is_empty() {
-            self.compress()?;
+        if self.len < CHUNK_BYTES as u64 {
+            self.chunks.plain = Some(self.plain);
+        } else if !self.plain.is_empty() {
+            self.chunks.push(Codec::Zstd, compress(&self.plain)?)?;
         }
-        self.chunks.plain = (self.len < CHUNK_BYTES as u64).then_some(self.plain);
         let sha256 = self.hash.finish().as_ref().to_vec();
         Ok(Body { len: self.len, sha256, chunks: self.chunks, screenshot: None })
     }
@@ -303,6 +314,9 @@ mod tests {
             let mut body = Body::of(&bytes);
             for _before_and_after_shrinking in 0..2 {
                 assert!(body.read().unwrap() == bytes, "{len} bytes");
+                let stored: Vec<_> =
+                    body.chunks.frames().flat_map(|frame| decompress(frame).unwrap()).collect();
+                assert!(stored == bytes, "{len} bytes");
                 body.chunks.drop_uncompressed();
             }
             assert_eq!(body.sha256, aws_lc_rs::digest::digest(&SHA256, &bytes).as_ref());

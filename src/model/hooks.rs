@@ -73,6 +73,10 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    pub fn has_validators(&self) -> bool {
+        !self.validators.is_empty()
+    }
+
     /// Fails with the first rejection. A validator that panics fails only this response.
     pub fn validate(&self, response: &Response<'_>) -> Result<(), (Reason, String)> {
         self.validators.iter().try_for_each(|(name, validate)| {

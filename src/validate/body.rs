@@ -88,7 +88,7 @@ impl<'a> BodyUnderTest<'a> {
 
     /// Runs a library caller's validators.
     pub fn run_hooks(&self, hooks: &Hooks) -> io::Result<Result<(), (Reason, String)>> {
-        if hooks.validators.is_empty() {
+        if !hooks.has_validators() {
             return Ok(Ok(()));
         }
         let (ResponseHead { status, headers, .. }, mut body) = (self.head, Vec::new());

@@ -50,7 +50,7 @@ impl Validator {
     /// The results, if nothing calls for reading the body.
     pub fn without_reading(&self, head: &ResponseHead, len: u64) -> Option<Vec<ItemResult>> {
         let mut rules = self.items.iter().map(|item| &item.rules).chain([&self.shared]);
-        let must_read = self.has_custom_validators()
+        let must_read = self.discoverer.settings.hooks().has_validators()
             || self.is_batch()
             || !self.selection.is_empty()
             || sitemap::may_be_sitemap(head.content_type.as_deref())
@@ -73,10 +73,6 @@ impl Validator {
 
     fn is_batch(&self) -> bool {
         self.discoverer.request.is_batch
-    }
-
-    fn has_custom_validators(&self) -> bool {
-        !self.discoverer.settings.hooks().validators.is_empty()
     }
 
     /// Takes time in proportion to the body. `earlier` has the bodies of the items' earlier documents.

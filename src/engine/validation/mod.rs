@@ -72,7 +72,7 @@ impl ValidationPool {
             self.bytes += memory_of(page);
         }
         // Nothing is known of how long a library caller's own validator takes.
-        if page_len(&work) > MAX_SMALL_BYTES || !self.settings.hooks().validators.is_empty() {
+        if page_len(&work) > MAX_SMALL_BYTES || self.settings.hooks().has_validators() {
             let (cores, settings) = (self.cores.clone(), self.settings.clone());
             self.tasks.spawn(cores.run(move || Ok(vec![validate_fetched(work, &settings)?])));
             return;
@@ -149,7 +149,12 @@ impl Cores {
     }
 }
 
-fn validate_fetched(work: Box<Work>, settings: &Arc<Settings>) -> Result<Validated> {
+fn validate_fetched(mut work: Box<Work>, settings: &Arc<Settings>) -> Result<Validated> {
+    // Otherwise the event loop would have to, before the page is stored.
+    work.page
+        .iter_mut()
+        .try_for_each(|page| page.body.chunks.compress())
+        .context(|| "cannot compress a body")?;
     let Some(page) = &work.page else { return Ok(Validated { work, results: None }) };
     let (head, body) = (&page.head, &page.body);
     let results = guarded(|| {
@@ -169,7 +174,23 @@ fn page_len(work: &Work) -> u64 {
     work.page.as_ref().map_or(0, |page| page.body.len)
 }
 
-/// The compressed body, and one chunk of it uncompressed.
-fn memory_of(page: &Page) -> u64 {
-    page.body.chunks.compressed_len() + page.body.len.min(CHUNK_BYTES as u64)
+/// A small body itself, or else its compressed form and the one chunk that is being read.
+fn memory_of(Page { body, .. }: &Page) -> u64 {
+    if body.len < CHUNK_BYTES as u64 { body.len } else { body.chunks.compressed_len() + CHUNK_BYTES as u64 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::SqliteStore;
+
+    #[test]
+    fn the_queue_for_validation_stays_short_however_small_the_bodies() {
+        let settings = Settings::resolve(Default::default(), Default::default(), &|_| None).unwrap();
+        let mut pool = ValidationPool::new(Arc::new(settings), Arc::new(SqliteStore::temporary().unwrap()));
+        pool.pages = MAX_PAGES;
+        assert!(!pool.is_full());
+        pool.pages += 1;
+        assert!(pool.is_full());
+    }
 }

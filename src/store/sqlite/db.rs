@@ -81,7 +81,7 @@ fn for_each<T>(
     }
     let mut statement = connection.prepare_cached(sql)?;
     let results = (0..batch.len).map(|index| {
-        (batch.bind)(index, &mut |values| bind_values(&mut statement, 0, values))?;
+        (batch.bind)(index, &mut |values| bind_all(&mut statement, values))?;
         run(index, &mut statement)
     });
     results.collect()
@@ -106,7 +106,12 @@ pub(super) fn without_journal(sql: &str) -> Cow<'_, str> {
 
 fn bind<'c>(connection: &'c Connection, sql: &str, values: SqlParams<'_>) -> Result<CachedStatement<'c>> {
     let mut statement = connection.prepare_cached(sql)?;
-    bind_values(&mut statement, 0, values).map(|()| statement)
+    bind_all(&mut statement, values).map(|()| statement)
+}
+
+fn bind_all(statement: &mut Statement<'_>, values: SqlParams<'_>) -> Result<()> {
+    debug_assert_eq!(statement.parameter_count(), values.len(), "{statement:?}");
+    bind_values(statement, 0, values)
 }
 
 /// Binds the parameters that follow the first `skipped`.
@@ -115,7 +120,6 @@ pub(super) fn bind_values(
     skipped: usize,
     values: SqlParams<'_>,
 ) -> Result<()> {
-    debug_assert!(statement.parameter_count().is_multiple_of(values.len()), "{statement:?}");
     for (number, value) in (skipped + 1..).zip(values) {
         let value = value.to_value()?;
         let value = match &value {

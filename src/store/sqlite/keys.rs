@@ -22,7 +22,7 @@ const MIN_KEYS_TO_FILTER: u64 = 1000;
 pub fn only_indexed(db: &dyn Db, mut keys: Vec<(i64, usize)>) -> Result<Vec<(i64, usize)>> {
     keys.sort_unstable();
     let sql = "SELECT list.key FROM json_each(?) AS list
-        WHERE EXISTS (SELECT 1 FROM new_keys WHERE key = value) 
+        WHERE EXISTS (SELECT 1 FROM new_keys WHERE key = value)
            OR may_be_old(value) AND EXISTS (SELECT 1 FROM old_keys WHERE key = value)";
     let list: Vec<_> = keys.iter().map(|(key, _)| key).collect();
     db.all(sql, [AsJson(list)], |row| Ok(keys[row.get::<u64>(0)? as usize]))

@@ -16,6 +16,7 @@ use forbear_common::error::{Context, Fault, Result};
 use futures_util::FutureExt;
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::task::coop::unconstrained;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::files::WatchedFiles;
@@ -99,7 +100,7 @@ impl Backend for SqliteStore {
         work: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         // Transactions keep the order of their calls, so this one takes its place in the lock's queue now.
-        let mut turn = Box::pin(self.database.clone().lock_owned());
+        let mut turn = Box::pin(unconstrained(self.database.clone().lock_owned()));
         let (at_once, watched) = ((&mut turn).now_or_never(), self.watched.clone());
         let run = move |mut database: OwnedMutexGuard<JobFile>| {
             tokio::task::spawn_blocking(move || {
