@@ -145,8 +145,8 @@ impl Chunks {
         }
     }
 
-    /// Compresses a small body that has just arrived. That waits until after the request, because many bodies in a
-    /// row take a quarter less time, and the request's slot is free sooner.
+    /// Compresses a small body that has just arrived. That is left until its request has ended, so that the slot is
+    /// free sooner, and a body that is never stored is spared it.
     pub fn compress(&mut self) -> io::Result<()> {
         self.only_plain().map(compress).map_or(Ok(()), |frame| self.push(Codec::Zstd, frame?))
     }
