@@ -39,7 +39,8 @@ pub fn unpack(bytes: ByteStream) -> io::Result<Unpacked> {
         _ => return Ok(Unpacked::Text(bytes)),
     };
     let decoded = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(bytes);
-    Ok(Unpacked::Text(Box::new(decoded)))
+    // The decoder's first read gives only a character or two.
+    Ok(Unpacked::Text(peek(Box::new(decoded))?.1))
 }
 
 /// The first bytes, and a reader that starts again before them. Its first read gives all that has arrived, since

@@ -262,8 +262,9 @@ fn a_workbooks_row_whose_first_cell_is_too_long_is_invalid() {
 fn an_object_over_several_lines_is_one_row_however_it_is_indented() {
     for indent in ["", " ", "    ", "\t\t\t\t\t\t"] {
         let text = format!("{{\r\n{indent}\"url\": \"https://a.test/\"\r\n}}\r\n");
-        let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [text.clone().into_bytes(), format!("\u{feff}{text}").into_bytes(), utf16] {
+        let marked = format!("\u{feff}{text}");
+        let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [utf16(&text), utf16(&marked), text.into_bytes(), marked.into_bytes()] {
             let urls: Vec<_> = read("one.json", &bytes).into_iter().map(|row| row.url).collect();
             assert_eq!(urls, ["https://a.test/"], "{bytes:?}");
         }
