@@ -3,6 +3,7 @@
 //! The browser has no network access. We give it the fetched document, and pass each request that the page
 //! makes to the caller, so that the same limits and rules apply to it as to any other request.
 
+#[cfg_attr(not(all(unix, feature = "browser")), allow(dead_code))]
 mod devtools;
 mod frames;
 mod launch;

@@ -17,6 +17,7 @@ pub struct Cell {
     /// The text with the white space around it, if it has any.
     pub untrimmed: Option<String>,
     /// A workbook cell's truth value.
+    #[cfg_attr(not(feature = "xlsx"), allow(dead_code))]
     pub flag: Option<bool>,
     /// A workbook cell's number and its format, if formats are read. The text is then the number as it is displayed.
     pub number: Option<(f64, Arc<str>)>,
