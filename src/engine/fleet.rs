@@ -67,11 +67,7 @@ pub async fn work(
 }
 
 fn not_imported(import: &ImportPlan) -> Error {
-    let names: Vec<_> = import
-        .sources
-        .iter()
-        .map(|source| source.input.name.as_deref().unwrap_or("the command line"))
-        .collect();
+    let names: Vec<_> = import.sources.iter().map(InputSource::name).collect();
     Error::new(format!(
         "did not take in {}, since another worker was still reading an input; run this again when it is done",
         names.join(", ")

@@ -151,7 +151,7 @@ impl Chunks {
         self.only_plain().map(compress).map_or(Ok(()), |frame| self.push(Codec::Zstd, frame?))
     }
 
-    /// Frees the uncompressed copy, unless that is all there can be.
+    /// Frees the uncompressed copy. It is kept if the body cannot be compressed.
     pub fn drop_uncompressed(&mut self) {
         if self.compress().is_ok() {
             self.plain = None;

@@ -4,7 +4,6 @@
 //! quadratic time or memory. That cannot be predicted from the source. Instead the parser is measured after
 //! each token, and stopped when it exceeds a limit.
 
-use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::fmt;
@@ -262,19 +261,14 @@ fn attributes(tag: &Tag, detail: Detail) -> Vec<Attribute> {
     for (name, value) in wanted() {
         let name = QualName::new(None, ns!(), local_name(name));
         if attributes.iter().all(|earlier| earlier.name != name) {
-            attributes.push(Attribute { name, value: decoded(value).as_ref().into() });
+            attributes.push(Attribute { name, value: String::from_utf8_lossy(value).as_ref().into() });
         }
     }
     attributes
 }
 
 fn local_name(name: &[u8]) -> LocalName {
-    decoded(name).into()
-}
-
-/// Only a name that was cut short is not UTF-8, and the strict check is much faster than the lossy one.
-fn decoded(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+    String::from_utf8_lossy(name).into()
 }
 
 fn size_in_memory(attributes: &[Attribute]) -> usize {

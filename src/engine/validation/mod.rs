@@ -150,11 +150,10 @@ impl Cores {
 }
 
 fn validate_fetched(mut work: Box<Work>, settings: &Arc<Settings>) -> Result<Validated> {
-    // Otherwise the event loop would have to, before the page is stored.
-    work.page
-        .iter_mut()
-        .try_for_each(|page| page.body.chunks.compress())
-        .context(|| "cannot compress a body")?;
+    // The store needs the body compressed, and doing that here keeps the work off the event loop.
+    if let Some(page) = &mut work.page {
+        page.body.chunks.compress().context(|| "cannot compress a body")?;
+    }
     let Some(page) = &work.page else { return Ok(Validated { work, results: None }) };
     let (head, body) = (&page.head, &page.body);
     let results = guarded(|| {

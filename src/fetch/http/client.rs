@@ -77,7 +77,8 @@ where
     }
 }
 
-/// A request of our own, with the usual headers where it lacks them. A user and a password in `url` become one.
+/// A request of our own, with the usual headers where it lacks them. A user and a password in `url` become an
+/// `Authorization` header.
 pub fn request(
     method: Method,
     url: &Url,

@@ -87,9 +87,10 @@ impl Transport for HttpTransport {
 
         let peer = response.extensions().get::<HttpInfo>().filter(|_| !client.is_proxied());
         let is_public = peer.map_or(seems_public, |peer| address::is_public(peer.remote_addr().ip()));
-        let response =
-            read_response(response, &url, deadlines, max_body, download).await.context(cannot_write)?;
-        Ok(Exchange { took, response: Ok(HttpResponse { is_public, ..response }), is_stale })
+        let response = read_response(response, &url, is_public, deadlines, max_body, download)
+            .await
+            .context(cannot_write)?;
+        Ok(Exchange { took, response: Ok(response), is_stale })
     }
 }
 
@@ -128,6 +129,7 @@ impl HttpTransport {
 async fn read_response(
     response: Response<Incoming>,
     url: &Url,
+    is_public: bool,
     deadlines: Deadlines,
     max_body: u64,
     mut download: Download,
@@ -160,15 +162,7 @@ async fn read_response(
             None
         }
     };
-    Ok(HttpResponse {
-        status,
-        headers,
-        sample: download.sample,
-        has_progressed,
-        is_public: false,
-        body,
-        may_be_cut,
-    })
+    Ok(HttpResponse { status, headers, sample: download.sample, has_progressed, is_public, body, may_be_cut })
 }
 
 /// Reads a whole body. The outer error is the disk's, and the inner one the server's.

@@ -106,7 +106,7 @@ impl BulkInsert<'_> {
             NUMBERED.replace_all(self.values, |found: &Captures<'_>| {
                 let number = found[1].parse().map_or(highest + 1, |own: usize| before + own);
                 highest = highest.max(number);
-                // SQLite searches a list for each parameter that has a number, so only those that need one get it.
+                // SQLite searches a list for each parameter that has a number, so a plain `?` stays plain.
                 if found[1].is_empty() { "?".to_owned() } else { format!("?{number}") }
             })
         };

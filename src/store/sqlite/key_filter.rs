@@ -3,7 +3,8 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// It takes 8 MB. It errs for one new key in 200 in a job of a million items, and for one in 4 at ten million.
+/// It takes 8 MB. By calculation, it errs for one new key in 200 in a job of a million items, and for one in 4
+/// at ten million.
 const WORD_BITS: u32 = 20;
 
 #[derive(Debug)]

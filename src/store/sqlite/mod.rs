@@ -110,7 +110,7 @@ impl Backend for SqliteStore {
                 let empty_log =
                     |_: &_| drop(database.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"));
                 let result = watched.check().inspect_err(empty_log).and(result);
-                // Freeing a large batch takes long enough to let the next transaction begin first.
+                // Freeing a large batch is slow, so unlock first and let the next transaction begin.
                 drop(database);
                 result
             })

@@ -52,9 +52,9 @@ pub struct SavedState {
 
 impl SavedState {
     pub fn new(state: &ScopeState, json: Arc<str>, now: Time) -> SavedState {
-        let (view, held_until) = (state.view(now), state.held_until(now));
-        let is_limited = knows_a_limit(state, &view) || held_until.is_some() || view.probe_at.is_some();
-        SavedState { json, held_until, is_limited }
+        let view = state.view(now);
+        let is_limited = knows_a_limit(state, &view) || view.held_until.is_some() || view.probe_at.is_some();
+        SavedState { json, held_until: view.held_until, is_limited }
     }
 }
 
